@@ -1,0 +1,17 @@
+"""The errors a user is meant to read. Anything else that is raised is a bug, and keeps its traceback."""
+
+
+class BreadcrumbsError(Exception):
+    """Something the user can mend. The message says what and how."""
+
+    exit_code = 1
+
+
+class UsageError(BreadcrumbsError):
+    """A wrong argument or setting."""
+
+    exit_code = 2
+
+
+class EngineError(BreadcrumbsError):
+    """The warehouse refused a statement."""

@@ -1,0 +1,1 @@
+"""Dagster sensors: snapshot arrival and impact. Installed as `breadcrumb_sensors`."""
