@@ -1,0 +1,3 @@
+from breadcrumb_assets.cli.main import main
+
+main(prog_name="breadcrumbs")

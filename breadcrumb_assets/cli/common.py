@@ -1,0 +1,102 @@
+"""What every command shares: --project, --target and --json, exit codes, and readable output."""
+
+import dataclasses
+import datetime as dt
+import functools
+import json
+import logging
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from breadcrumbs.errors import BreadcrumbsError
+from breadcrumbs.jsontext import to_json
+from breadcrumbs.project import Project
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    data: object  # printed under --json
+    text: str  # printed otherwise
+    ok: bool = True  # false exits 1
+
+
+class Date(click.ParamType):
+    name = "YYYY-MM-DD"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> dt.date:
+        try:
+            return dt.date.fromisoformat(str(value))
+        except ValueError:
+            self.fail(f"'{value}' is not a date like 2025-09-30", param, ctx)
+
+
+def command(
+    open_project: Callable[[Path, str | None], object] = lambda *place: Project(*place).require_initialised(),
+) -> Callable[[Callable[..., Result]], click.Command]:
+    """Makes a command of a function that takes the project, then its own options, and returns a Result."""
+
+    def decorate(function: Callable[..., Result]) -> click.Command:
+        @click.command(function.__name__.replace("_", "-"))
+        @click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
+        @click.option("--target", metavar="NAME", help="The dbt target. Default: the profile's.")
+        @click.option("--project", type=click.Path(path_type=Path), default=".", metavar="DIR", help="Default: here.")
+        @functools.wraps(function)
+        def call(project: Path, target: str | None, as_json: bool, **options: Any) -> None:
+            _show_progress()
+            try:
+                result = function(open_project(project, target), **options)
+            except (BreadcrumbsError, OSError) as error:
+                click.echo(f"Error: {error}", err=True)
+                if as_json:
+                    click.echo(json.dumps({"error": str(error)}))
+                sys.exit(error.exit_code if isinstance(error, BreadcrumbsError) else 1)
+            click.echo(to_json(result.data, indent=2) if as_json else result.text)
+            sys.exit(0 if result.ok else 1)
+
+        return call
+
+    return decorate
+
+
+def _show_progress() -> None:
+    """The library tells of long work through `logging`."""
+    logger = logging.getLogger("breadcrumbs")
+    logger.handlers = [logging.StreamHandler(sys.stderr)]
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+
+
+def table(rows: Sequence[Mapping[str, object]], columns: Sequence[str] | None = None) -> str:
+    """Rows as aligned text, wrapped to the terminal and never cut short."""
+    if not rows:
+        return "(none)"
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    names = list(columns or rows[0])
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name in names:
+        numeric = any(type(row.get(name)).__name__ in ("int", "float", "Decimal") for row in rows)
+        grid.add_column(Text(name), justify="right" if numeric else "left", overflow="fold")
+    for row in rows:
+        grid.add_row(*(Text(_cell(row.get(name))) for name in names))
+    console = Console(width=None if sys.stdout.isatty() else 10_000, color_system=None)
+    with console.capture() as captured:
+        console.print(grid)
+    return "\n".join(line.rstrip() for line in captured.get().splitlines())
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, Mapping):
+        return "\n".join(f"{key}: {_cell(item)}".replace("\n", "\n  ") for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return "\n".join(map(_cell, value))
+    text = "" if value is None else str(value)
+    # Data must not be able to steer the terminal.
+    return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)

@@ -1,0 +1,27 @@
+"""The `breadcrumbs` command. Each command's module is imported only when it is called, to start quickly."""
+
+import importlib
+
+import click
+
+# command -> the module here that defines it, as a function of the same name
+COMMANDS = {
+    "sql": "query",
+}
+
+
+class LazyCommands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = importlib.import_module(f"{__package__}.{COMMANDS[cmd_name]}")
+        return getattr(module, cmd_name.replace("-", "_"))
+
+
+@click.group(cls=LazyCommands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="data-breadcrumbs")
+def main() -> None:
+    """Prove where every row of a dbt project came from. Start with `breadcrumbs demo`."""

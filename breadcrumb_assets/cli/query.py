@@ -1,0 +1,18 @@
+"""`sql`: a read-only query."""
+
+import click
+
+from breadcrumb_assets.cli.common import Result, command, table
+from breadcrumbs.errors import UsageError
+from breadcrumbs.project import Project
+
+
+@command()
+@click.argument("query")
+def sql(project: Project, query: str) -> Result:
+    """Run a read-only query in the warehouse's own dialect."""
+    with project.warehouse(read_only=True) as warehouse:
+        if not warehouse.only_reads(query):
+            raise UsageError("`sql` runs one query that only reads. Change tables through dbt or a delivery.")
+        rows = warehouse.run(query)
+    return Result(rows, f"{table(rows)}\n{len(rows):,} row{'' if len(rows) == 1 else 's'}")

@@ -1,0 +1,1 @@
+"""The ledger: append-only tables that say what was delivered, decided and built."""

@@ -1,0 +1,41 @@
+"""What all ledger tables share: they are only appended to, and each row carries the format version."""
+
+from collections.abc import Mapping, Sequence
+
+from breadcrumbs.errors import BreadcrumbsError
+from breadcrumbs.sqltext import Column, Relation
+from breadcrumbs.warehouse import Row, Warehouse
+
+FORMAT_VERSION = 1
+
+
+class LedgerTable:
+    def __init__(self, name: str, **types: str) -> None:
+        self.name = name
+        self.columns = [Column(*column) for column in {**types, "format_version": "integer"}.items()]
+
+    def relation(self, warehouse: Warehouse) -> Relation:
+        return Relation(warehouse.ledger_schema, self.name)
+
+    def create(self, warehouse: Warehouse) -> None:
+        if not warehouse.exists(self.relation(warehouse)):
+            warehouse.create_table(self.relation(warehouse), self.columns)
+
+    def append(self, warehouse: Warehouse, rows: Sequence[Mapping[str, object]]) -> None:
+        """All the rows or none."""
+        self.create(warehouse)
+        stamped = [{**row, "format_version": FORMAT_VERSION} for row in rows]
+        warehouse.append(self.relation(warehouse), self.columns, stamped)
+
+    def read(self, warehouse: Warehouse, clauses: str = "") -> list[Row]:
+        """`clauses` is what follows `from`'s table. A ledger that is not there yet has no rows."""
+        if not warehouse.exists(self.relation(warehouse)):
+            return []
+        rows = warehouse.query(f"select * from {self.relation(warehouse)} {clauses}")
+        newest = max((row.pop("format_version") for row in rows), default=FORMAT_VERSION)
+        if newest > FORMAT_VERSION:
+            raise BreadcrumbsError(
+                f"This warehouse is in format {newest}, and this release reads up to {FORMAT_VERSION}. "
+                "Upgrade Data Breadcrumbs."
+            )
+        return rows

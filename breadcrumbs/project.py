@@ -1,0 +1,77 @@
+"""A dbt project folder and one of its targets: where things are, and how to reach its warehouse."""
+
+import json
+from contextlib import AbstractContextManager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from breadcrumbs import profile
+from breadcrumbs.dbt_command import fresh_manifest
+from breadcrumbs.errors import UsageError
+from breadcrumbs.manifest import Manifest, unknown
+from breadcrumbs.settings import FILE_NAME, Settings, read_settings
+from breadcrumbs.warehouse import Warehouse, connect
+
+
+class Project:
+    """Settings and manifest are read once, so a long-lived process makes a new Project for each piece of work."""
+
+    def __init__(self, directory: str | Path = ".", target: str | None = None) -> None:
+        self.dir = Path(directory).resolve()
+        self._target = target
+        if not (self.dir / "dbt_project.yml").is_file():
+            raise UsageError(
+                f"{self.dir} is not a dbt project: it has no dbt_project.yml. "
+                "Give --project DIR, or try `breadcrumbs demo`."
+            )
+
+    def require_initialised(self) -> "Project":
+        if not (self.dir / FILE_NAME).exists():
+            raise UsageError(f"{self.dir} has no {FILE_NAME}. Run `breadcrumbs init` there first.")
+        return self
+
+    @cached_property
+    def settings(self) -> Settings:
+        return read_settings(self.dir)
+
+    @cached_property
+    def target(self) -> str:
+        return self._target or profile.rendered(profile.read_profile(self.dir).get("target", "default"))
+
+    @cached_property
+    def connection(self) -> dict[str, Any]:
+        """The target's entry in profiles.yml. It may hold secrets: never log or store it."""
+        outputs = profile.read_profile(self.dir).get("outputs") or {}
+        if self.target not in outputs:
+            raise unknown("dbt target", self.target, outputs)
+        return profile.rendered(outputs[self.target])
+
+    @property
+    def landing(self) -> Path:
+        return self.dir / self.settings.landing
+
+    @cached_property
+    def work_dir(self) -> Path:
+        """Locks, dbt's artefacts and scratch files for this target. Nothing in it is a record."""
+        path = self.dir / ".breadcrumbs" / "work" / self.target
+        path.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def lock(self, name: str) -> FileLock:
+        """A lock among this machine's processes, which the system frees when its holder dies."""
+        return FileLock(self.work_dir / f"{name}.lock")
+
+    @cached_property
+    def manifest_path(self) -> Path:
+        return fresh_manifest(self)
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return Manifest(json.loads(self.manifest_path.read_bytes()))
+
+    def warehouse(self, *, read_only: bool = False) -> AbstractContextManager[Warehouse]:
+        """Opens the warehouse, waiting for it if need be. On DuckDB others wait in turn, so close it soon."""
+        return connect(self, read_only=read_only)

@@ -1,0 +1,61 @@
+"""`breadcrumbs.yml`. Every setting is optional; the file's presence is what turns the product on."""
+
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import pydantic
+import yaml
+
+from breadcrumbs.errors import UsageError
+
+FILE_NAME = "breadcrumbs.yml"
+
+Meaning = Literal["consulted", "fed"]
+Parsed = TypeVar("Parsed", bound=pydantic.BaseModel)
+
+
+class Strict(pydantic.BaseModel):
+    """Settings written by a user: a misspelt name is an error, never ignored."""
+
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+class PythonAsset(Strict):
+    """A pandas function that reads traced tables and writes one."""
+
+    function: str  # file.py:name, relative to the project
+    inputs: dict[str, str]  # argument name -> model or dataset
+    description: str = ""
+    owner: str | None = None
+    columns: dict[str, list[str]] | None = None  # output column -> the `input.column`s it is made of
+
+
+class Settings(Strict):
+    landing: str = "landing"
+    ledger_schema: str = "ledger"
+    select: str | None = None
+    src_set: Meaning = "consulted"
+    vars: dict[str, Any] = {}
+    python_assets: dict[str, PythonAsset] = {}
+    schedule: str = "5 0 * * *"
+    explorer_url: str = "http://127.0.0.1:3100"
+
+
+def validated(kind: type[Parsed], values: object, place: str) -> Parsed:
+    try:
+        return kind.model_validate(values or {})
+    except pydantic.ValidationError as error:
+        faults = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
+        raise UsageError(f"{place}: {faults}") from None
+
+
+def read_yaml(path: Path) -> Any:
+    try:
+        return yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError as error:
+        raise UsageError(f"{path} is not valid YAML: {error}") from None
+
+
+def read_settings(project_dir: Path) -> Settings:
+    path = project_dir / FILE_NAME
+    return validated(Settings, read_yaml(path) if path.exists() else None, FILE_NAME)

@@ -1,0 +1,106 @@
+"""What every engine offers.
+
+Our own SQL is written once, in DuckDB's dialect, and goes through `execute` and `query`, which translate it.
+A model's SQL is already in the engine's dialect, and goes through `run`.
+"""
+
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from breadcrumbs.sqltext import Column, Relation, literal, quote, quote_all
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Row = dict[str, Any]
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    """A result may name two columns alike; a Row must lose neither."""
+    taken: dict[str, None] = {}
+    for name in names:
+        spellings = itertools.chain([name], (f"{name}_{n}" for n in itertools.count(1)))
+        taken[next(spelling for spelling in spellings if spelling not in taken)] = None
+    return list(taken)
+
+
+class Warehouse(ABC):
+    dialect: str  # sqlglot's name for it
+    has_transactions: bool  # several statements can commit as one, and rows can be deleted
+
+    def __init__(self, ledger_schema: str) -> None:
+        self.ledger_schema = ledger_schema
+
+    @abstractmethod
+    def run(self, native_sql: str) -> list[Row]:
+        """One statement in the engine's own dialect. Structs come back as dicts, instants as naive UTC."""
+
+    @abstractmethod
+    def translate(self, sql: str) -> str:
+        """A statement or expression in DuckDB's dialect, in this engine's."""
+
+    @abstractmethod
+    def columns(self, relation: Relation) -> list[Column] | None:
+        """None if there is no such table or view. Types are spelt as the engine spells them."""
+
+    @abstractmethod
+    def only_reads(self, native_sql: str) -> bool:
+        """Whether this is a single statement that changes nothing."""
+
+    @abstractmethod
+    def read_frame(self, sql: str) -> "pd.DataFrame": ...
+
+    @abstractmethod
+    def write_frame(self, relation: Relation, frame: "pd.DataFrame", computed: Mapping[str, str]) -> None:
+        """Replaces a table with the frame, followed by columns computed by SQL expressions."""
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing where the engine `has_transactions`; elsewhere each statement stands alone."""
+        yield
+
+    def execute(self, sql: str) -> None:
+        self.run(self.translate(sql))
+
+    def query(self, sql: str) -> list[Row]:
+        return self.run(self.translate(sql))
+
+    def value(self, sql: str) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.query(sql)
+        return next(iter(rows[0].values())) if rows else None
+
+    def exists(self, relation: Relation) -> bool:
+        return self.columns(relation) is not None
+
+    def create_schema(self, relation: Relation) -> None:
+        """Makes sure of the schema that `relation` belongs in."""
+        self.execute(f"create schema if not exists {Relation('', relation.schema, relation.catalog)}")
+
+    def create_table(self, relation: Relation, columns: Sequence[Column]) -> None:
+        self.create_schema(relation)
+        definitions = ", ".join(f"{quote(column.name)} {column.type}" for column in columns)
+        self.execute(f"create table if not exists {relation} ({definitions})")
+
+    def replace_table(self, relation: Relation, native_query: str) -> None:
+        self.run(f"create or replace table {self.name(relation)} as {native_query}")
+
+    def replace_view(self, relation: Relation, native_query: str) -> None:
+        self.run(f"create or replace view {self.name(relation)} as {native_query}")
+
+    def name(self, relation: Relation) -> str:
+        """A relation's name for use in native SQL."""
+        return str(relation)
+
+    def append(self, relation: Relation, columns: Sequence[Column], rows: Sequence[Mapping[str, object]]) -> None:
+        """Adds a few rows, as for the ledger, in one statement. A missing value is NULL."""
+        if not rows:
+            return
+        values = ", ".join(
+            "(" + ", ".join(f"cast({literal(row.get(column.name))} as {column.type})" for column in columns) + ")"
+            for row in rows
+        )
+        self.execute(f"insert into {relation} ({quote_all(column.name for column in columns)}) values {values}")

@@ -1,0 +1,133 @@
+"""DuckDB. Its file takes one writing process or several readers, so opening it means waiting for a turn."""
+
+import logging
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+from filelock import FileLock
+
+from breadcrumbs.errors import EngineError, UsageError
+from breadcrumbs.sqltext import Column, Relation, literal, quote
+from breadcrumbs.warehouse.base import Row, Warehouse, distinct_names
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from breadcrumbs.project import Project
+
+log = logging.getLogger(__name__)
+
+
+class DuckDBWarehouse(Warehouse):
+    dialect = "duckdb"
+    has_transactions = True
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection, ledger_schema: str = "ledger") -> None:
+        super().__init__(ledger_schema)
+        self.connection = connection
+        self._in_transaction = False
+
+    def run(self, native_sql: str) -> list[Row]:
+        try:
+            result = self.connection.execute(native_sql)
+            names = distinct_names(column[0] for column in result.description or ())
+            return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+        except duckdb.Error as error:
+            raise EngineError(str(error)) from error
+
+    def translate(self, sql: str) -> str:
+        return sql
+
+    def columns(self, relation: Relation) -> list[Column] | None:
+        # Asked first because the error for a missing table searches the whole catalog for a near name.
+        if not self.exists(relation):
+            return None
+        return [Column(row["column_name"], row["column_type"]) for row in self.run(f"describe {relation}")]
+
+    def exists(self, relation: Relation) -> bool:
+        catalog = literal(relation.catalog) if relation.catalog else "current_database()"
+        return bool(
+            self.run(
+                f"select 1 from information_schema.tables where lower(table_catalog) = lower({catalog}) "
+                f"and lower(table_schema) = lower({literal(relation.schema)}) "
+                f"and lower(table_name) = lower({literal(relation.name)})"
+            )
+        )
+
+    def only_reads(self, native_sql: str) -> bool:
+        try:
+            return [found.type for found in duckdb.extract_statements(native_sql)] == [duckdb.StatementType.SELECT]
+        except duckdb.Error as error:
+            raise EngineError(str(error)) from error
+
+    def read_frame(self, sql: str) -> "pd.DataFrame":
+        import pandas as pd
+
+        # Through Arrow, so that decimals and integers beside NULLs do not become floats.
+        return self.connection.execute(sql).to_arrow_table().to_pandas(types_mapper=pd.ArrowDtype)
+
+    def write_frame(self, relation: Relation, frame: "pd.DataFrame", computed: Mapping[str, str]) -> None:
+        self.create_schema(relation)
+        self.connection.register("breadcrumbs_frame", frame)
+        added = "".join(f", {sql} as {quote(name)}" for name, sql in computed.items())
+        self.replace_table(relation, f"select *{added} from breadcrumbs_frame")
+        self.connection.unregister("breadcrumbs_frame")
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        if self._in_transaction:
+            yield
+            return
+        self.run("begin")
+        self._in_transaction = True
+        try:
+            yield
+        except BaseException:
+            self.run("rollback")
+            raise
+        else:
+            self.run("commit")
+        finally:
+            self._in_transaction = False
+
+
+def database_path(project: "Project") -> Path:
+    path = str(project.connection.get("path", ":memory:"))
+    if path.startswith((":memory:", "md:")):
+        raise UsageError(f"The target '{project.target}' needs a `path` to a DuckDB file, to keep history in.")
+    return project.dir / Path(path).expanduser()
+
+
+def open_when_free(path: Path, read_only: bool, config: Mapping[str, Any]) -> duckdb.DuckDBPyConnection:
+    # Whoever waits holds this, so a stream of readers cannot starve a writer.
+    with FileLock(f"{path}.turn"):
+        pauses = 0
+        while True:
+            try:
+                return duckdb.connect(path, read_only=read_only and path.exists(), config=dict(config))
+            except duckdb.Error as error:
+                if not any(sign in str(error) for sign in ("Could not set lock", "different configuration")):
+                    raise EngineError(str(error)) from error
+            pauses += 1
+            if pauses == 100:
+                log.info("Waiting for %s, which another program has open.", path.name)
+            time.sleep(0.05)
+
+
+@contextmanager
+def connect(project: "Project", read_only: bool) -> Iterator[DuckDBWarehouse]:
+    path = database_path(project)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open_when_free(path, read_only, project.connection.get("config_options") or {}) as connection:
+        settings = {"TimeZone": "UTC", **(project.connection.get("settings") or {})}
+        warehouse = DuckDBWarehouse(connection, project.settings.ledger_schema)
+        for name, value in settings.items():
+            warehouse.run(f"set {name} = {literal(str(value))}")
+        for attached in project.connection.get("attach") or ():
+            alias = f" as {quote(attached['alias'])}" if attached.get("alias") else ""
+            warehouse.run(f"attach if not exists {literal(str(project.dir / attached['path']))}{alias} (read_only)")
+        yield warehouse
