@@ -1,0 +1,1 @@
+"""The example project, and the macros that `breadcrumbs init` offers to others."""
