@@ -1,0 +1,7 @@
+select *
+from (
+    select region, order_month, line_amount_usd from {{ ref('int_order_lines') }}
+)
+pivot (
+    sum(line_amount_usd) for order_month in ('2025-07' as july, '2025-08' as august, '2025-09' as september)
+)
