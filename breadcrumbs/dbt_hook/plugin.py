@@ -1,0 +1,5 @@
+from dbt.plugins.manager import dbtPlugin
+
+
+class Breadcrumbs(dbtPlugin):
+    pass
