@@ -32,6 +32,9 @@ class PythonAsset(Strict):
 
 class Settings(Strict):
     landing: str = "landing"
+    kept: str = ".breadcrumbs/kept"  # the unchanging copy of every delivered file
+    settle_seconds: float = 2  # how long a file in the landing folder must be still before it counts as whole
+    staging: str | None = None  # Spark and Databricks: a folder or volume that the cluster can read
     ledger_schema: str = "ledger"
     select: str | None = None
     src_set: Meaning = "consulted"

@@ -5,15 +5,17 @@ A model's SQL is already in the engine's dialect, and goes through `run`.
 """
 
 import itertools
+import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from breadcrumbs.sqltext import Column, Relation, literal, quote, quote_all
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
 Row = dict[str, Any]
 
@@ -33,6 +35,8 @@ class Warehouse(ABC):
 
     def __init__(self, ledger_schema: str) -> None:
         self.ledger_schema = ledger_schema
+        self._scratch: list[Relation] = []
+        self._lasting_scratch: list[Relation] = []
 
     @abstractmethod
     def run(self, native_sql: str) -> list[Row]:
@@ -56,6 +60,42 @@ class Warehouse(ABC):
     @abstractmethod
     def write_frame(self, relation: Relation, frame: "pd.DataFrame", computed: Mapping[str, str]) -> None:
         """Replaces a table with the frame, followed by columns computed by SQL expressions."""
+
+    @abstractmethod
+    def staged(self, batches: Callable[[], "pa.RecordBatchReader"]) -> AbstractContextManager[Callable[[], str]]:
+        """Lets the engine read a stream. Each call of the result gives a table expression that is good for one scan."""
+
+    @abstractmethod
+    def _create_scratch(self, name: str, native_query: str) -> Relation: ...
+
+    def scratch(self, sql: str, *, lasting: bool = False) -> Relation:
+        """Stores a query's rows until the enclosing `scratch_space` ends or, if `lasting`, the connection does."""
+        relation = self._create_scratch(f"scratch_{uuid.uuid4().hex}", self.translate(sql))
+        (self._lasting_scratch if lasting else self._scratch).append(relation)
+        return relation
+
+    @contextmanager
+    def scratch_space(self) -> Iterator[None]:
+        outer, self._scratch = self._scratch, []
+        try:
+            yield
+            while self._scratch:
+                self.execute(f"drop table if exists {self._scratch.pop()}")
+        finally:
+            self._scratch = outer + self._scratch  # after a failure, closing the connection drops them
+
+    @contextmanager
+    def sole_writer(self) -> Iterator[None]:
+        """Keeps other loaders out. An engine that takes one writer at a time needs no more."""
+        yield
+
+    def add_columns(self, relation: Relation, columns: Sequence[Column]) -> None:
+        for column in columns:
+            self.execute(f"alter table {relation} add column {quote(column.name)} {column.type}")
+
+    def delete(self, relation: Relation, test: str) -> None:
+        """Removes rows for good. Only erasure and retention may do this to history."""
+        self.execute(f"delete from {relation} where {test}")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

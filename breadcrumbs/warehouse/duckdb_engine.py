@@ -1,8 +1,9 @@
 """DuckDB. Its file takes one writing process or several readers, so opening it means waiting for a turn."""
 
 import logging
+import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,10 +17,12 @@ from breadcrumbs.warehouse.base import Row, Warehouse, distinct_names
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
     from breadcrumbs.project import Project
 
 log = logging.getLogger(__name__)
+_WRITER = threading.RLock()
 
 
 class DuckDBWarehouse(Warehouse):
@@ -76,6 +79,25 @@ class DuckDBWarehouse(Warehouse):
         added = "".join(f", {sql} as {quote(name)}" for name, sql in computed.items())
         self.replace_table(relation, f"select *{added} from breadcrumbs_frame")
         self.connection.unregister("breadcrumbs_frame")
+
+    @contextmanager
+    def staged(self, batches: Callable[[], "pa.RecordBatchReader"]) -> Iterator[Callable[[], str]]:
+        def scan() -> str:
+            self.connection.register("breadcrumbs_stream", batches())
+            return "breadcrumbs_stream"
+
+        yield scan
+        self.connection.unregister("breadcrumbs_stream")
+
+    def _create_scratch(self, name: str, native_query: str) -> Relation:
+        self.run(f"create temp table {name} as {native_query}")
+        return Relation("main", name, "temp")
+
+    @contextmanager
+    def sole_writer(self) -> Iterator[None]:
+        # Other processes cannot open the file, but other threads of this one can.
+        with _WRITER:
+            yield
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

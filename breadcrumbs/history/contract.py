@@ -1,0 +1,140 @@
+"""A dataset's contract: its key, its columns and its terms, read from a dbt source."""
+
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from breadcrumbs.errors import UsageError
+from breadcrumbs.history.terms import Formerly, LineageField, Terms
+from breadcrumbs.history.types import canonical
+from breadcrumbs.manifest import Manifest, Node, meta_of, unknown
+from breadcrumbs.settings import validated
+from breadcrumbs.sqltext import Column, Relation
+
+MAX_COLUMNS = 2000
+
+
+def plain_name(header: str) -> str:
+    """What headers are matched by: `Order ID`, `order_id` and `OrderId` are one name."""
+    return "".join(char for char in header.casefold() if char.isalnum()) or header.strip()
+
+
+@dataclass(frozen=True)
+class Field(Column):
+    """A declared column. `slot` is its name inside our own SQL, where a user's name could clash with ours."""
+
+    slot: str = ""
+    pii: bool = False
+    description: str = ""
+    source_field: str | None = None
+    header: str | None = None
+    formerly: Formerly | None = None
+    format: str | None = None
+
+
+@dataclass(frozen=True)
+class Contract:
+    dataset: str
+    relation: Relation
+    columns: tuple[Field, ...]
+    terms: Terms
+    description: str = ""
+
+    @property
+    def key_fields(self) -> list[Field]:
+        return [self.column(name) for name in self.terms.key]
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return tuple(field.name for field in self.key_fields)
+
+    @property
+    def sk(self) -> str:
+        return self.own(f"{self.dataset.partition('.')[2]}_sk")
+
+    @property
+    def scd2(self) -> Relation:
+        return self.relation.suffixed("__scd2")
+
+    @property
+    def pit(self) -> Relation:
+        return self.relation.suffixed("__pit")
+
+    @property
+    def quarantine(self) -> Relation:
+        return self.relation.suffixed("__quarantine")
+
+    @property
+    def lineage_columns(self) -> dict[str, str]:
+        """The lineage fields that are on, and the name of each."""
+        if not self.terms.lineage:
+            return {}
+        names = {field: self.terms.lineage.columns.get(field, f"_{field}") for field in get_args(LineageField)}
+        return {field: name for field, name in names.items() if name}
+
+    def column(self, name: str) -> Field:
+        for field in self.columns:
+            if field.name.lower() == name.lower():
+                return field
+        raise unknown(f"column of {self.dataset} named", name, [field.name for field in self.columns])
+
+    def own(self, name: str) -> str:
+        """The name of a column that we add. It gives way to a declared column."""
+        taken = {field.name.lower() for field in self.columns}
+        while name.lower() in taken:
+            name = f"_{name}"
+        return name
+
+
+def contracts(manifest: Manifest) -> dict[str, Contract]:
+    return {node.name: contract_of(node) for node in manifest.sources if "key" in node.options}
+
+
+def find_contract(manifest: Manifest, dataset: str) -> Contract:
+    found = contracts(manifest)
+    if dataset not in found:
+        raise unknown("dataset with a contract named", dataset, found)
+    return found[dataset]
+
+
+def contract_of(node: Node) -> Contract:
+    place = f"The contract of {node.name}"
+    terms = validated(Terms, node.options, place)
+    if any(char in node.name for char in "|@/\\"):
+        raise UsageError(f"{place}: a dataset's name cannot hold | @ / or \\.")
+    # Users document the columns that the source view adds; a file does not bring them.
+    added = ("trace", f"{node.entry['name']}_sk".lower())
+    declared = {name: entry for name, entry in node.columns.items() if name.lower() not in added or name in terms.key}
+    if "trace" in map(str.lower, declared) or (node.columns.get("trace") or {}).get("data_type") in ("string", "text"):
+        raise UsageError(f"{place}: `trace` is the capsule. Name the column otherwise, with meta `header: trace`.")
+    if not 0 < len(declared) <= MAX_COLUMNS:
+        raise UsageError(f"{place} must declare 1 to {MAX_COLUMNS} columns. `breadcrumbs contract FILE` drafts them.")
+    fields = tuple(_field(node, name, f"c{index}") for index, name in enumerate(declared))
+    if len({plain_name(field.header or field.name) for field in fields}) < len(fields):
+        raise UsageError(f"{place}: two columns differ only in case, spacing or punctuation.")
+    contract = Contract(node.name, node.relation, fields, terms, node.entry.get("description") or "")
+    for name in (*terms.key, *terms.required, *(terms.objectives.filled if terms.objectives else ())):
+        contract.column(name)
+    if terms.mode == "snapshot" and (terms.delete_column or terms.delete_values):
+        raise UsageError(f"{place}: `delete_column` and `delete_values` need `mode: changes`.")
+    return contract
+
+
+def _field(node: Node, name: str, slot: str) -> Field:
+    entry, place = node.columns[name], f"The contract of {node.name}, column {name}"
+    meta: dict[str, Any] = {**meta_of(entry), **(meta_of(entry).get("breadcrumbs") or {})}
+    formerly = {"name": meta["formerly"]} if isinstance(meta.get("formerly"), str) else meta.get("formerly")
+    try:
+        type_ = canonical(entry.get("data_type") or "string")
+    except UsageError as error:
+        raise UsageError(f"{place}: {error}.") from None
+    return Field(
+        name,
+        type_,
+        slot,
+        pii=name.lower() in node.pii,
+        description=entry.get("description") or "",
+        source_field=meta.get("source_field"),
+        header=meta.get("header"),
+        formerly=validated(Formerly, formerly, place) if formerly else None,
+        format=meta.get("date_format"),
+    )

@@ -1,0 +1,71 @@
+"""Where each declared column is stored. Stored columns are only ever added, so an old view stays true."""
+
+import re
+from typing import Any
+
+from breadcrumbs.errors import UsageError
+from breadcrumbs.history.contract import Contract, Field
+from breadcrumbs.history.types import widens
+from breadcrumbs.sqltext import Column
+
+
+class Layout:
+    """The contract's columns laid over those of the last load. A column that was widened has several homes."""
+
+    def __init__(self, contract: Contract, recorded: dict[str, Any]) -> None:
+        self.contract = contract
+        self.recorded = recorded
+        self.homes = {field.name: self._recorded_homes(field) for field in contract.columns}
+        if recorded:
+            self._refuse_another_meaning()
+
+    def read(self, field: Field) -> str:
+        homes = [
+            home.name if home.type == field.type else f"cast({home.name} as {field.type})"
+            for home in reversed(self.homes[field.name])
+        ]
+        if not homes:
+            return f"cast(null as {field.type})"
+        return homes[0] if len(homes) == 1 else f"coalesce({', '.join(homes)})"
+
+    def home(self, field: Field) -> Column:
+        return self.homes[field.name][-1]
+
+    def grown(self) -> "Layout":
+        """With a home for every declared column."""
+        count, columns = self.recorded.get("count", 0), {}
+        for field in self.contract.columns:
+            homes = self.homes[field.name]
+            if not homes or homes[-1].type != field.type:
+                count += 1
+                homes = [*homes, Column(f"{re.sub('[^a-z0-9]+', '_', field.name.lower())[:40]}_{count}", field.type)]
+            columns[field.name.lower()] = [[_starts_with_letter(home.name), home.type] for home in homes]
+        key = sorted(name.lower() for name in self.contract.key)
+        recorded = {"key": key, "mode": self.contract.terms.mode, "columns": columns, "count": count}
+        return Layout(self.contract, {**recorded, "lineage": repr(self.contract.terms.lineage)})
+
+    def _recorded_name(self, field: Field) -> str:
+        name = field.name.lower()
+        renamed = field.formerly and name not in self.recorded.get("columns", {})
+        return field.formerly.name.lower() if field.formerly and renamed else name
+
+    def _recorded_homes(self, field: Field) -> list[Column]:
+        homes = [Column(*home) for home in self.recorded.get("columns", {}).get(self._recorded_name(field), [])]
+        if homes and homes[-1].type != field.type and not widens(homes[-1].type, field.type):
+            raise UsageError(
+                f"{self.contract.dataset}.{field.name} has history as {homes[-1].type}, which {field.type} could "
+                f"change. Widen the type, or declare a new column with meta `header: {field.name}`."
+            )
+        return homes
+
+    def _refuse_another_meaning(self) -> None:
+        key, mode = self.recorded["key"], self.recorded["mode"]
+        if sorted(map(self._recorded_name, self.contract.key_fields)) != key or mode != self.contract.terms.mode:
+            raise UsageError(
+                f"The history of {self.contract.dataset} has the key ({', '.join(key)}) and the mode {mode}. "
+                "Another key or mode is another dataset: give it a new name. For a renamed key, use `formerly`."
+            )
+
+
+def _starts_with_letter(name: str) -> str:
+    return name if name[0].isalpha() else f"c{name}"

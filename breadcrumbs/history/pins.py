@@ -1,0 +1,103 @@
+"""Pinning: moving a source view and its point-in-time table to one cut and one ledger position."""
+
+import datetime as dt
+import hashlib
+
+from breadcrumbs import clock
+from breadcrumbs.capsule import TRACE, Build, constant_capsule, source_route
+from breadcrumbs.history.difference import State, only_in
+from breadcrumbs.history.store import Store
+from breadcrumbs.ledger.table import LedgerTable
+from breadcrumbs.sqltext import literal, quote
+from breadcrumbs.warehouse import Row, Warehouse
+
+PINS = LedgerTable(
+    "pins",
+    dataset="varchar",
+    seq="bigint",
+    cut="date",
+    position="bigint",
+    tag="varchar",
+    kept_cuts="varchar",  # those that a user pinned, separated by spaces
+    shape="varchar",
+    pinned_at="timestamp",
+)
+CURRENT = "current"  # the current cut's pointers carry no date, so a new day rewrites none of them
+
+
+def last_pin(warehouse: Warehouse, dataset: str) -> Row | None:
+    rows = PINS.read(warehouse, f"where dataset = {literal(dataset)} order by seq desc limit 1")
+    return rows[0] if rows else None
+
+
+def kept_cuts(pin: Row | None) -> list[dt.date]:
+    return [dt.date.fromisoformat(text) for text in pin["kept_cuts"].split()] if pin else []
+
+
+def move_pin(store: Store, state: State, build: Build | None, kept: list[dt.date] | None = None) -> None:
+    """Without a build, the source view is left alone and only the pointers are made."""
+    warehouse, contract, (cut, position) = store.warehouse, store.contract, state
+    old = last_pin(warehouse, contract.dataset)
+    kept = kept_cuts(old) if kept is None else sorted(set(kept))
+    tag, shape = store.tag_at(cut, position), _shape(store)
+    relations = (contract.relation, contract.pit, store.relation("pointers"))
+    intact = old if old and old["shape"] == shape and all(map(warehouse.exists, relations)) else None
+    same_rows = intact and (intact["tag"], store.last_change(intact["position"])) == (tag, store.last_change(position))
+    same_cuts = kept == kept_cuts(old)
+    if intact and same_rows and same_cuts and intact["cut"] == cut:
+        return
+    with warehouse.transaction():
+        warehouse.create_schema(contract.relation)
+        if not (same_rows and same_cuts):
+            if intact and intact["tag"] and same_cuts and warehouse.has_transactions:
+                _patch_pointers(store, (intact["cut"], intact["position"]), state, kept)
+            else:
+                _fill_pointers(store, state, kept)
+        _show_pointers(store, cut, kept)
+        if build and not same_rows:
+            capsule = constant_capsule([tag] if tag else [], source_route(contract.dataset), build)
+            rows = store.named(store.rows(cut, position))
+            view = f"select *, {capsule} as {quote(TRACE)} from ({rows}) as pinned"
+            warehouse.replace_view(contract.relation, warehouse.translate(view))
+        pin = {"dataset": contract.dataset, "cut": cut, "position": position, "tag": tag, "shape": shape}
+        order = {"seq": old["seq"] + 1 if old else 1, "pinned_at": clock.now()}
+        if not build and old:
+            pin["shape"] = old["shape"]
+        PINS.append(warehouse, [{**pin, **order, "kept_cuts": " ".join(map(str, kept))}])
+
+
+def _shape(store: Store) -> str:
+    """Changes when the view's columns or their homes do."""
+    text = store.named(store.rows(dt.date.min, 0)) + str(store.contract.key)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _pointers(store: Store, label: str, rows: str) -> str:
+    keys = ", ".join(f"{slot} as k{index}" for index, slot in enumerate(store.key_slots))
+    return f"select {literal(label)} as cut_label, {keys}, sk from {rows} as r"
+
+
+def _fill_pointers(store: Store, state: State, kept: list[dt.date]) -> None:
+    cuts = {CURRENT: state[0], **{str(cut): cut for cut in kept}}
+    query = " union all ".join(_pointers(store, label, store.rows(cut, state[1])) for label, cut in cuts.items())
+    store.warehouse.replace_table(store.relation("pointers"), store.warehouse.translate(query))
+
+
+def _patch_pointers(store: Store, old: State, new: State, kept: list[dt.date]) -> None:
+    table = store.relation("pointers")
+    moves = {CURRENT: (old, new), **{str(cut): ((cut, old[1]), (cut, new[1])) for cut in kept}}
+    for label, (before, after) in moves.items():
+        gone = f"select sk from {only_in(store, before, after)} as r"
+        store.warehouse.execute(f"delete from {table} where cut_label = {literal(label)} and sk in ({gone})")
+        store.warehouse.execute(f"insert into {table} {_pointers(store, label, only_in(store, after, before))}")
+
+
+def _show_pointers(store: Store, cut: dt.date, kept: list[dt.date]) -> None:
+    contract = store.contract
+    keys = ", ".join(f"k{index} as {quote(name)}" for index, name in enumerate(contract.key))
+    date = f"cast(case when cut_label = '{CURRENT}' then '{cut}' else cut_label end as date)"
+    view = (
+        f"select {date} as {quote(contract.own('cut_date'))}, {keys}, sk as {quote(contract.sk)} "
+        f"from {store.relation('pointers')}" + (f" where cut_label <> '{cut}'" if cut in kept else "")
+    )
+    store.warehouse.replace_view(contract.pit, store.warehouse.translate(view))

@@ -1,0 +1,95 @@
+"""Comparing a delivery with the state at its date, and writing down what it said.
+
+`incoming` is a query with one row per key: `seq` (a number unique in the delivery), `verb`, the origin columns and
+the slots. The verb is `upsert`, `delete`, or `carry` for a key whose record is in quarantine.
+"""
+
+import datetime as dt
+from dataclasses import dataclass
+
+from breadcrumbs.history.store import ORIGIN, Store, count_of, same
+from breadcrumbs.ledger.journal import Delivery
+from breadcrumbs.sqltext import literal
+
+
+@dataclass(frozen=True)
+class Comparison:
+    incoming: str
+    matched: str | None  # per incoming row: seq, verb, the origin, old_sk, unchanged. None if nothing came before
+    state: str
+    before: int
+    added: int
+    changed: int
+    removed: int
+    carried: int
+    last_seq: int
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {"added": self.added, "changed": self.changed, "removed": self.removed, "carried": self.carried}
+
+
+def compare(store: Store, incoming: str, date: dt.date) -> Comparison:
+    warehouse, position = store.warehouse, store.journal.position
+    state = store.rows(date, position)
+    upsert = "verb = 'upsert'"
+    if store.tag_at(date, position) is None:
+        [row] = warehouse.query(f"select {count_of(upsert)} as added, max(seq) as last_seq from {incoming} as i")
+        return Comparison(incoming, None, state, 0, row["added"], 0, 0, 0, row["last_seq"] or 0)
+    payload = [slot for slot in store.slots if slot not in store.key_slots]
+    matched = warehouse.scratch(
+        f"select seq, verb, {', '.join(ORIGIN)}, s.sk as old_sk, "
+        f"{upsert} and s.sk is not null and {same(payload, 'i', 's')} as unchanged "
+        f"from {incoming} as i left join {state} as s on {store.same_key('i', 's')}"
+    )
+    tests = {
+        "added": f"{upsert} and old_sk is null",
+        "changed": f"{upsert} and old_sk is not null and not unchanged",
+        "deleted": "verb = 'delete' and old_sk is not null",
+        "carried": "verb = 'carry' and old_sk is not null",
+    }
+    [row] = warehouse.query(
+        f"select {', '.join(f'{count_of(test)} as {name}' for name, test in tests.items())}, count(old_sk) as found, "
+        f"max(seq) as last_seq, (select count(*) from {state} as s) as held from {matched}"
+    )
+    removed = row["held"] - row["found"] if store.contract.terms.mode == "snapshot" else row["deleted"]
+    counts = (row["held"], row["added"], row["changed"], removed, row["carried"], row["last_seq"] or 0)
+    return Comparison(incoming, str(matched), state, *counts)
+
+
+def record(store: Store, found: Comparison, delivery: Delivery, position: int, *, extend: bool) -> None:
+    """Stores what the delivery said, under surrogate keys above its `last_sk`.
+
+    With `extend` it is later than all others, and its changes go straight onto the end of the timeline.
+    """
+    new_sk, origin = f"{delivery.last_sk} + seq", {name: name for name in ORIGIN}
+    news = f"{found.incoming} as i"
+    if found.matched:
+        news += f" where seq in (select seq from {found.matched} where not unchanged)"
+    version = {
+        "sk": new_sk,
+        "valid_from": literal(delivery.date),
+        "live": "verb = 'upsert'" if extend else "false",
+        "snapshot": literal(delivery.tag),
+    }
+    store.append("versions", position, {**version, **origin, **{slot: slot for slot in store.slots}}, news)
+    sk = f"case when unchanged then old_sk else {new_sk} end" if found.matched else new_sk
+    store.append("mentions", position, {"sk": sk, "verb": "verb", **origin}, f"{found.matched or found.incoming} as m")
+    if not (extend and (found.changed or found.removed)):
+        return
+    ended = f"select old_sk as sk from {found.matched} where old_sk is not null and not unchanged and verb <> 'carry'"
+    if found.removed and store.contract.terms.mode == "snapshot":
+        ended += f" union all select sk from {found.state} as s anti join {found.matched} as m on m.old_sk = s.sk"
+    store.append("ends", position, {"sk": "sk", "valid_to": literal(delivery.date)}, f"({ended}) as ended")
+
+
+def as_recorded(store: Store, delivery: Delivery) -> str:
+    """What a delivery said, in the shape of `incoming`."""
+    origin = ", ".join(f"m.{name}" for name in ORIGIN)
+    return str(
+        store.warehouse.scratch(
+            f"select row_number() over (order by m.sk) as seq, verb, {origin}, {', '.join(store.slots)} "
+            f"from {store.table('mentions')} as m join {store.versions(store.journal.position)} as v on v.sk = m.sk "
+            f"where m.pos = {delivery.recorded_in}"
+        )
+    )

@@ -1,0 +1,121 @@
+"""Working out the timeline again from a date on, after a late delivery, a correction or a withdrawal.
+
+A key whose state on that date is unchanged is unchanged on every later date too. So only the keys that differ there
+are replayed, from the mentions of the deliveries that now count.
+"""
+
+import datetime as dt
+from collections.abc import Sequence
+
+from breadcrumbs.history.store import OPEN, ORIGIN, Store, effective, listed
+from breadcrumbs.ledger.journal import Delivery
+from breadcrumbs.sqltext import Relation, literal
+
+ABSENT = -1  # stands for the values of a key that is not there
+
+
+def revise(store: Store, date: dt.date, tags: Sequence[Delivery], position: int, last_sk: int) -> int:
+    """Makes history agree with `tags`, the dataset's tags as they now stand. Returns the last surrogate key used."""
+    warehouse = store.warehouse
+    steps = [step for step in effective(tags, store.contract.terms.mode) if step.date and step.date >= date]
+    withdrawn = listed(["", *(tag.tag for tag in tags if tag.status == "withdrawn")])
+    known = _versions_of(store, _suspects(store, date, steps, withdrawn, position), position)
+    open_to_change = f"live and (valid_from >= {literal(date)} or valid_to >= {literal(date)})"
+    # A version is used again if it says the same from the same date, unless a withdrawn file is its evidence.
+    reusable = (
+        f"select value_id, valid_from, coalesce(max(case when valid_to > valid_from then sk end), max(sk)) as sk "
+        f"from {known} where {open_to_change} and snapshot not in ({withdrawn}) group by value_id, valid_from"
+    )
+    wanted = warehouse.scratch(
+        f"select w.*, r.sk as old_sk, coalesce(r.sk, {last_sk} + row_number() over "
+        "(order by case when r.sk is null then 0 else 1 end, w.key_id, w.valid_from)) as sk "
+        f"from ({_timeline(store, known, date, steps)}) as w "
+        f"left join ({reusable}) as r on r.value_id = w.value_id and r.valid_from = w.valid_from"
+    )
+    opened = {name: f"w.{name}" for name in ("sk", "valid_from", "snapshot", *ORIGIN)}
+    store.append(
+        "versions",
+        position,
+        {**opened, "live": "true", **{slot: f"k.{slot}" for slot in store.slots}},
+        f"{wanted} as w join {known} as k on k.sk = w.value_id where w.old_sk is null",
+    )
+    ends = (
+        f"select k.sk, coalesce(w.valid_to, k.valid_from) as valid_to "
+        f"from (select * from {known} where {open_to_change}) as k left join {wanted} as w on w.old_sk = k.sk "
+        "where coalesce(w.valid_to, k.valid_from) <> k.valid_to "
+        f"union all select sk, valid_to from {wanted} where old_sk is null and valid_to < {OPEN}"
+    )
+    store.append("ends", position, {"sk": "sk", "valid_to": "valid_to"}, f"({ends}) as moved")
+    return max(last_sk, warehouse.value(f"select max(sk) from {wanted}") or 0)
+
+
+def _suspects(store: Store, date: dt.date, steps: Sequence[Delivery], withdrawn: str, position: int) -> str:
+    """Surrogate keys that cover every key whose state on the date may differ."""
+    before = store.journal.position
+    now = {step.recorded_in for step in steps if step.date == date}
+    mentions = f"select sk from {store.table('mentions')} as m where pos in "
+    if store.contract.terms.mode == "changes":
+        then = {step.recorded_in for step in store.effective() if step.date == date}
+        differing = f"{mentions} ({listed([0, *(now ^ then)])})"
+    else:
+        day_before = f"select sk from {store.rows(date - dt.timedelta(days=1), before)} as r"
+        new = f"{mentions} ({listed(now)})" if now else day_before
+        both = f"select sk from {store.rows(date, before)} as r union all {new}"
+        differing = f"select sk from ({both}) as sides group by sk having count(*) = 1"
+    return (
+        f"{differing} union all select sk from {store.versions(position)} as v "
+        f"where live and valid_from = {literal(date)} and snapshot in ({withdrawn})"
+    )
+
+
+def _versions_of(store: Store, suspects: str, position: int) -> Relation:
+    """Every stored row of the suspects' keys, with one number for its key and one for its key and values."""
+    versions, keys = store.versions(position), ", ".join(store.key_slots)
+    return store.warehouse.scratch(
+        f"select v.*, coalesce(e.valid_to, {OPEN}) as valid_to, min(v.sk) over (partition by {keys}) as key_id, "
+        f"min(v.sk) over (partition by {', '.join(store.slots)}) as value_id "
+        f"from (select v.* from {versions} as v semi join (select {keys} from {versions} as v where sk in ({suspects})) "
+        f"as s on {store.same_key('v', 's')}) as v left join {store.ends(position)} as e on e.sk = v.sk"
+    )
+
+
+def _timeline(store: Store, known: Relation, date: dt.date, steps: Sequence[Delivery]) -> str:
+    """The versions that the known keys should have, from the one that was true the day before."""
+    origin = ", ".join(ORIGIN)
+    events = (
+        f"select key_id, valid_from, value_id, snapshot, {origin} from {known} "
+        f"where live and valid_from < {literal(date)} and valid_to >= {literal(date)}"
+    )
+    if steps:
+        events += f" union all {_events(store, known, steps)}"
+    in_order = "over (partition by key_id order by valid_from)"
+    return (
+        f"select * from (select key_id, valid_from, value_id, snapshot, {origin}, "
+        f"coalesce(lead(valid_from) {in_order}, {OPEN}) as valid_to "
+        f"from (select *, coalesce(lag(value_id) {in_order}, {ABSENT}) as was from ({events}) as events) as compared "
+        f"where value_id <> was) as turns where value_id <> {ABSENT}"
+    )
+
+
+def _events(store: Store, known: Relation, steps: Sequence[Delivery]) -> str:
+    """What each date finally says of each key. A carried key has no event, so it stays as it was."""
+    origin = ", ".join(ORIGIN)
+    rows = ", ".join(f"({listed([step.recorded_in, step.date, step.n, step.tag])})" for step in steps)
+    dated = f"(values {rows}) as d (pos, valid_from, n, snapshot)"
+    said = (
+        f"(select m.pos, k.key_id, k.value_id, m.verb, {', '.join(f'm.{name}' for name in ORIGIN)} "
+        f"from {store.table('mentions')} as m join {known} as k on k.sk = m.sk "
+        f"where m.pos in ({listed(step.recorded_in for step in steps)})) as said"
+    )
+    value = f"case when verb = 'upsert' then value_id else {ABSENT} end as value_id"
+    if store.contract.terms.mode == "snapshot":
+        return (
+            f"select ids.key_id, valid_from, {value}, snapshot, {origin} "
+            f"from (select distinct key_id from {known}) as ids cross join {dated} "
+            f"left join {said} on said.key_id = ids.key_id and said.pos = d.pos where verb is distinct from 'carry'"
+        )
+    return (
+        f"select key_id, valid_from, {value}, snapshot, {origin} from (select said.*, valid_from, snapshot, "
+        "row_number() over (partition by key_id, valid_from order by n desc) as age "
+        f"from {said} join {dated} on said.pos = d.pos where verb <> 'carry') as ranked where age = 1"
+    )

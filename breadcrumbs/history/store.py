@@ -1,0 +1,187 @@
+"""One dataset's append-only tables, and the SQL that reads them as of a ledger position.
+
+versions   one row of values per surrogate key. A row that is not `live` only remembers what a delivery said.
+ends       a version's `valid_to`. The last one counts; none means open, and `valid_from` means it was never true.
+mentions   for every good record of every delivery, its line and the version that has its values.
+rejects    quarantined records.
+"""
+
+import datetime as dt
+from collections.abc import Iterable, Mapping, Sequence
+
+from breadcrumbs.history.contract import Contract
+from breadcrumbs.history.layout import Layout
+from breadcrumbs.ledger.journal import Delivery, Journal
+from breadcrumbs.sqltext import Column, Relation, literal, quote
+from breadcrumbs.warehouse import Warehouse
+
+OPEN = literal(dt.date(9999, 12, 31))
+ORIGIN = {"file": "varchar", "line": "bigint", "upstream": "varchar[]"}
+TABLES = {
+    "versions": {"sk": "bigint", "valid_from": "date", "live": "boolean", "snapshot": "varchar", **ORIGIN},
+    "ends": {"sk": "bigint", "valid_to": "date"},
+    "mentions": {"sk": "bigint", "verb": "varchar", **ORIGIN},
+    "rejects": {"snapshot": "varchar", **ORIGIN, "reasons": "varchar[]", "record": "varchar", "key_texts": "varchar[]"},
+}
+
+
+class Store:
+    def __init__(self, warehouse: Warehouse, contract: Contract, journal: Journal) -> None:
+        self.warehouse, self.contract, self.journal = warehouse, contract, journal
+        recorded = next((entry.layout for entry in reversed(journal.of(contract.dataset)) if entry.layout), {})
+        self.layout = Layout(contract, recorded)
+        self.slots = [field.slot for field in contract.columns]
+        self.key_slots = [field.slot for field in contract.key_fields]
+
+    @classmethod
+    def open(cls, warehouse: Warehouse, contract: Contract, position: int | None = None) -> "Store":
+        return cls(warehouse, contract, Journal.read(warehouse, position))
+
+    @property
+    def exists(self) -> bool:
+        return bool(self.layout.recorded)
+
+    def relation(self, kind: str) -> Relation:
+        return self.contract.relation.suffixed(f"__{kind}")
+
+    def columns(self, kind: str) -> list[Column]:
+        homes = [home for homes in self.layout.homes.values() for home in homes] if kind == "versions" else []
+        return [*(Column(*column) for column in {"pos": "bigint", **TABLES[kind]}.items()), *homes]
+
+    def table(self, kind: str) -> str:
+        return str(self.relation(kind)) if self.exists else self.empty(kind)
+
+    def empty(self, kind: str) -> str:
+        return f"(select {', '.join(f'cast(null as {c.type}) as {c.name}' for c in self.columns(kind))} where false)"
+
+    def counted(self, position: int) -> str:
+        """A test for the rows that count at a position. It is made of constants, so it never changes its mind."""
+        abandoned = self.journal.abandoned(position)
+        return f"pos <= {position}" + (f" and pos not in ({listed(abandoned)})" if abandoned else "")
+
+    def read(self, kind: str, position: int) -> str:
+        return f"(select * from {self.table(kind)} as t where {self.counted(position)})"
+
+    def values(self) -> str:
+        return ", ".join(f"{self.layout.read(field)} as {field.slot}" for field in self.contract.columns)
+
+    def versions(self, position: int) -> str:
+        own = ", ".join(TABLES["versions"])
+        return f"(select pos, {own}, {self.values()} from {self.table('versions')} as t where {self.counted(position)})"
+
+    def ends(self, position: int, among: str | None = None) -> str:
+        """Each version's latest `valid_to`. `among` is a query for the surrogate keys wanted."""
+        only = f" where sk in ({among})" if among else ""
+        return (
+            f"(select sk, arg_max(valid_to, pos) as valid_to from {self.read('ends', position)} as e{only} group by sk)"
+        )
+
+    def rows(self, cut: dt.date, position: int, among: str | None = None) -> str:
+        """`sk` and the slots of the versions that were true on a date."""
+        ended = f"select sk from {self.ends(position, among)} as e where valid_to <= {literal(cut)}"
+        return (
+            f"(select v.sk, {', '.join(self.slots)} from {self.versions(position)} as v "
+            f"anti join ({ended}) as ended on ended.sk = v.sk where live and valid_from <= {literal(cut)}"
+            + (f" and v.sk in ({among}))" if among else ")")
+        )
+
+    def named(self, rows: str) -> str:
+        """Rows of slots and `sk`, under the names that the user knows."""
+        columns = ", ".join(f"r.{field.slot} as {quote(field.name)}" for field in self.contract.columns)
+        return f"select {columns}, r.sk as {quote(self.contract.sk)} from {rows} as r"
+
+    def same_key(self, left: str, right: str) -> str:
+        return same(self.key_slots, left, right)
+
+    def effective(self, position: int | None = None) -> list[Delivery]:
+        return effective(self.journal.tags(self.contract.dataset, position).values(), self.contract.terms.mode)
+
+    def tag_at(self, cut: dt.date, position: int) -> str | None:
+        dates = [delivery.date for delivery in self.effective(position) if delivery.date and delivery.date <= cut]
+        entries = reversed(self.journal.of(self.contract.dataset, position))
+        return next(e.tag for e in entries if e.in_force and e.date == dates[-1]) if dates else None
+
+    def last_change(self, position: int) -> int:
+        """The last position, up to this one, at which the dataset's rows could have changed."""
+        entries = self.journal.of(self.contract.dataset, position)
+        return max((e.position for e in entries if e.status in ("loaded", "withdrawn") or e.layout), default=0)
+
+    def prepare(self) -> bool:
+        """Makes room for the contract's columns. Says whether the layout changed."""
+        before, self.layout = self.layout.recorded, self.layout.grown()
+        if self.layout.recorded == before:
+            return False
+        self._create_tables()
+        return True
+
+    def _create_tables(self) -> None:
+        for kind in TABLES:
+            stored = self.warehouse.columns(self.relation(kind))
+            if stored is None:
+                self.warehouse.create_table(self.relation(kind), self.columns(kind))
+            elif missing := [c for c in self.columns(kind) if c.name not in {column.name for column in stored}]:
+                self.warehouse.add_columns(self.relation(kind), missing)
+
+    def append(self, kind: str, position: int, values: Mapping[str, str], source: str) -> None:
+        """Adds the rows of `select <values> from <source>`. `values` is by column or slot; the others are NULL."""
+        homes = {self.layout.home(field).name: values.get(field.slot) for field in self.contract.columns}
+        given = {"pos": str(position), **homes, **values}
+        columns = self.columns(kind)
+        select = ", ".join(f"cast({given.get(c.name) or 'null'} as {c.type}) as {c.name}" for c in columns)
+        self._insert(kind, columns, f"select {select} from {source}")
+
+    def _insert(self, kind: str, columns: Sequence[Column], query: str) -> None:
+        self.warehouse.execute(f"insert into {self.relation(kind)} ({', '.join(c.name for c in columns)}) {query}")
+
+
+class Rehearsal(Store):
+    """A store that keeps what is added to it in scratch tables, to see what a load would do."""
+
+    def __init__(self, warehouse: Warehouse, contract: Contract, journal: Journal) -> None:
+        super().__init__(warehouse, contract, journal)
+        self._stored = {kind: (self.table_as_stored(kind), self.columns(kind)) for kind in TABLES}
+        self._added: dict[str, list[Relation]] = {kind: [] for kind in TABLES}
+
+    def table_as_stored(self, kind: str) -> str:
+        return super().table(kind)
+
+    def table(self, kind: str) -> str:
+        table, stored = self._stored[kind]
+        padded = ", ".join(c.name if c in stored else f"cast(null as {c.type}) as {c.name}" for c in self.columns(kind))
+        parts = [f"select {padded} from {table} as t", *(f"select * from {added}" for added in self._added[kind])]
+        return f"({' union all '.join(parts)})"
+
+    def _create_tables(self) -> None:
+        """A rehearsal creates none."""
+
+    def _insert(self, kind: str, columns: Sequence[Column], query: str) -> None:
+        self._added[kind].append(self.warehouse.scratch(query, lasting=True))
+
+
+def effective(tags: Iterable[Delivery], mode: str) -> list[Delivery]:
+    """The deliveries that make the timeline, in the order in which they apply."""
+    loaded = sorted((d for d in tags if d.kind == "delivery" and d.status == "loaded"), key=lambda d: (d.date, d.n))
+    if mode == "snapshot":
+        return list({delivery.date: delivery for delivery in loaded}.values())
+    replaced = {delivery.replaces for delivery in loaded}
+    return [delivery for delivery in loaded if delivery.tag not in replaced]
+
+
+def same(slots: Iterable[str], left: str, right: str) -> str:
+    return balanced("and", [f"({left}.{slot} is not distinct from {right}.{slot})" for slot in slots] or ["true"])
+
+
+def balanced(operator: str, tests: Sequence[str]) -> str:
+    """Tests joined as a shallow tree, since engines limit how deep an expression may be."""
+    if len(tests) <= 8:
+        return f"({f' {operator} '.join(tests)})"
+    half = len(tests) // 2
+    return f"({balanced(operator, tests[:half])} {operator} {balanced(operator, tests[half:])})"
+
+
+def listed(values: Iterable[object]) -> str:
+    return ", ".join(map(literal, values))
+
+
+def count_of(test: str) -> str:
+    return f"count(case when {test} then 1 end)"

@@ -1,0 +1,76 @@
+"""One write to a dataset's history: its rows first, then the journal entries that make them count."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from breadcrumbs.history.contract import Contract
+from breadcrumbs.history.record import Comparison, record
+from breadcrumbs.history.restate import retag
+from breadcrumbs.history.revise import revise
+from breadcrumbs.history.store import Rehearsal, Store
+from breadcrumbs.history.views import create_views
+from breadcrumbs.ledger import journal as ledger
+from breadcrumbs.ledger.journal import Delivery
+from breadcrumbs.warehouse import Warehouse
+
+
+class Writer:
+    def __init__(self, store: Store, position: int) -> None:
+        self.store, self.position = store, position
+        self.tags = store.journal.tags(store.contract.dataset)
+        self.rehearsing = isinstance(store, Rehearsal)
+        self._last_sk = max((entry.last_sk for entry in store.journal.of(store.contract.dataset)), default=0)
+        self._entries: dict[str, Delivery] = {}
+        self._new_layout = store.prepare()
+        if self._new_layout and not self.rehearsing:
+            create_views(store)
+
+    def note(self, entry: Delivery) -> None:
+        """An entry that leaves the timeline alone."""
+        self._entries[entry.tag] = entry
+        if entry.event != ledger.REPEATED:
+            self.tags[entry.tag] = entry
+
+    def enter(self, delivery: Delivery, found: Comparison) -> None:
+        """Stores a held or loaded delivery, and applies a loaded one."""
+        assert delivery.date
+        loaded = delivery.status == "loaded"
+        dates = [tag.date for tag in self.tags.values() if tag.status == "loaded" and tag.date]
+        extend = loaded and all(date < delivery.date for date in dates)
+        delivery = delivery.but(recorded_in=self.position, last_sk=self._last_sk, **found.counts)
+        record(self.store, found, delivery, self.position, extend=extend)
+        self._last_sk += found.last_seq
+        if extend:
+            self.note(delivery.but(in_force=True, basis=delivery.tag))
+        elif loaded:
+            self.revise_for(delivery)
+        else:
+            self.note(delivery)
+
+    def revise_for(self, cause: Delivery) -> None:
+        """Applies a delivery's coming or going to its date and all later ones."""
+        assert cause.date
+        self.note(cause)
+        tags = list(self.tags.values())
+        self._last_sk = revise(self.store, cause.date, tags, self.position, self._last_sk)
+        for entry in retag(self.store, cause, tags, self.position):
+            self.note(entry)
+
+    def amend(self, tag: str, **changes: object) -> None:
+        self.note(self._entries[tag].but(**changes))
+
+    def commit(self) -> Sequence[Delivery]:
+        layout = self.store.layout.recorded if self._new_layout else {}
+        entries = [entry.but(last_sk=self._last_sk, layout=layout) for entry in self._entries.values()]
+        entries = self.store.journal.stamped(entries, self.position)
+        if not self.rehearsing:
+            ledger.commit(self.store.warehouse, entries)
+        self.store.journal.entries.extend(entries)
+        return entries
+
+
+@contextmanager
+def writer(warehouse: Warehouse, contract: Contract) -> Iterator[Writer]:
+    """Nothing that the writer stores counts unless its `commit` is called."""
+    with warehouse.scratch_space(), ledger.writing(warehouse) as (journal, position):
+        yield Writer(Store(warehouse, contract, journal), position)
