@@ -8,9 +8,10 @@ from graphlib import TopologicalSorter
 from typing import Any
 
 from breadcrumbs.errors import UsageError
+from breadcrumbs.settings import PythonAsset
 from breadcrumbs.sqltext import Relation
 
-BUILT_KINDS = ("model", "seed", "snapshot")
+BUILT_KINDS = ("model", "seed", "snapshot", "python")
 
 
 def meta_of(entry: Mapping[str, Any]) -> dict[str, Any]:
@@ -20,7 +21,7 @@ def meta_of(entry: Mapping[str, Any]) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Node:
-    """A source, seed, model or snapshot. A source is named `<source>.<table>`, the others by dbt's name."""
+    """A source, seed, model, snapshot or pandas asset. A source is named `<source>.<table>`."""
 
     id: str
     kind: str
@@ -85,13 +86,47 @@ class Manifest:
         order = TopologicalSorter({key: nodes[key].parents for key in sorted(nodes)}).static_order()
         return {key: nodes[key] for key in order if key in nodes}
 
+    @cached_property
+    def catalog(self) -> str | None:
+        """Where the project's own models go. Spark has none."""
+        return next((node.relation.catalog for node in self.nodes.values() if node.kind != "source"), None)
+
+    @cached_property
+    def tests(self) -> dict[str, list[Mapping[str, Any]]]:
+        """dbt's data and unit tests, by the id of each node that they read."""
+        found: dict[str, list[Mapping[str, Any]]] = {}
+        for entry in (*self.data["nodes"].values(), *self.data.get("unit_tests", {}).values()):
+            if entry["resource_type"] in ("test", "unit_test"):
+                for parent in entry["depends_on"]["nodes"]:
+                    found.setdefault(parent, []).append(entry)
+        return found
+
+    def with_python_assets(self, assets: Mapping[str, PythonAsset]) -> "Manifest":
+        """Adds the pandas assets of breadcrumbs.yml. One may read another that is listed above it."""
+        manifest = self
+        for label, asset in assets.items():
+            schema, _, name = label.rpartition(".")
+            if not schema or any(node.name == name for node in manifest.nodes.values()):
+                raise UsageError(f"python_assets: '{label}' must be SCHEMA.TABLE, with a name that no model has.")
+            entry = {
+                "unique_id": f"python.{label}",
+                "resource_type": "python",
+                **{"name": name, "alias": name, "schema": schema, "database": self.catalog},
+                "depends_on": {"nodes": [manifest.find(read).id for read in asset.inputs.values()]},
+                "config": {"materialized": "table", "asset": asset.model_dump(), "meta": {"owner": asset.owner}},
+                "description": asset.description,
+                "original_file_path": asset.function.rpartition(":")[0],
+            }
+            manifest = Manifest({**self.data, "nodes": {**manifest.data["nodes"], entry["unique_id"]: entry}})
+        return manifest
+
     @property
     def sources(self) -> list[Node]:
         return [node for node in self.nodes.values() if node.kind == "source"]
 
     @property
     def built(self) -> list[Node]:
-        """What dbt makes a table or view of, parents first."""
+        """What becomes a table or a view, parents first."""
         return [node for node in self.nodes.values() if node.materialized not in ("source", "ephemeral")]
 
     def inputs(self, node: Node) -> list[Node]:

@@ -70,7 +70,7 @@ class Project:
 
     @cached_property
     def manifest(self) -> Manifest:
-        return Manifest(json.loads(self.manifest_path.read_bytes()))
+        return Manifest(json.loads(self.manifest_path.read_bytes())).with_python_assets(self.settings.python_assets)
 
     def warehouse(self, *, read_only: bool = False) -> AbstractContextManager[Warehouse]:
         """Opens the warehouse, waiting for it if need be. On DuckDB others wait in turn, so close it soon."""

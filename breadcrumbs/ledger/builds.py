@@ -1,0 +1,244 @@
+"""`ledger.builds`: what each relation holds, what it was made from, and which snapshots it is verified for."""
+
+import dataclasses
+import datetime as dt
+import json
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from breadcrumbs import clock
+from breadcrumbs.capsule import Route, prov_hash
+from breadcrumbs.jsontext import to_json
+from breadcrumbs.ledger.table import LedgerTable
+from breadcrumbs.sqltext import Column, Relation
+from breadcrumbs.warehouse import Row, Warehouse
+
+if TYPE_CHECKING:
+    from breadcrumbs.steps import Query, Table
+
+BUILDS = LedgerTable(
+    "builds",
+    seq="bigint",
+    run_id="varchar",
+    model="varchar",
+    kind="varchar",
+    relation="varchar",
+    action="varchar",
+    reason="varchar",
+    cut="date",
+    position="bigint",
+    verified_for="varchar[]",
+    verified_hash="varchar",
+    built_by="varchar",
+    row_count="bigint",
+    rows_added="bigint",
+    rows_changed="bigint",
+    rows_removed="bigint",
+    seconds="double",
+    recorded_at="timestamp",
+    state="varchar",  # JSON of STATE
+    definition="varchar",  # JSON of DEFINITION; NULL where the relation's previous entry has the same
+)
+STATE = ("generation", "basis", "previous", "changed_columns", "tested")
+DEFINITION = (
+    *("relation", "materialized", "contract", "code_hash", "sql", "inputs", "columns", "hidden", "pii"),
+    *("capsule", "routes", "opaque", "volatile", "capsules"),
+)
+UNFINISHED = ("started", "failed")
+
+
+def key_of(relation: Relation) -> str:
+    return ".".join(part for part in (relation.catalog, relation.schema, relation.name) if part).lower()
+
+
+@dataclass(frozen=True)
+class Record:
+    """One entry. A relation's latest entry says what it holds now."""
+
+    name: str
+    kind: str  # source, seed, model, snapshot or python
+    relation: Relation
+    materialized: str
+    action: str = "started"  # then rebuilt, patched, skipped or failed; a source is pinned
+    reason: str = ""
+    run_id: str = ""
+    built_by: str = ""  # the last run that wrote rows
+    cut: dt.date | None = None
+    position: int = 0
+    verified_for: tuple[str, ...] = ()
+    row_count: int | None = None
+    rows_added: int | None = None  # by this entry's run; None where they were not counted
+    rows_changed: int | None = None
+    rows_removed: int | None = None
+    seconds: float = 0.0
+
+    generation: str = ""  # names the rows; for a view, its SQL
+    basis: Mapping[str, str] = field(default_factory=dict)  # the generation of all it read, looking through views
+    previous: str = ""  # the generation before
+    changed_columns: tuple[str, ...] | None = None  # since `previous`; None where rows came or went
+    tested: str = ""  # a hash of the dbt tests that these rows passed
+
+    contract: bool = False  # a source with history, read at (cut, position)
+    code_hash: str = ""
+    sql: str | None = None  # as dbt compiled it, without tracing
+    inputs: tuple[str, ...] = ()  # keys
+    columns: tuple[Column, ...] = ()  # those that `*` gives
+    hidden: tuple[str, ...] = ()
+    pii: frozenset[str] = frozenset()
+    capsule: str | None = None  # the column that holds it
+    routes: tuple[Route, ...] | None = None
+    opaque: str | None = None
+    volatile: str | None = None  # why the same inputs may give other rows
+    capsules: tuple[Mapping[str, Any], ...] | None = None  # as last measured, with row counts
+
+    @property
+    def key(self) -> str:
+        return key_of(self.relation)
+
+    @property
+    def finished(self) -> bool:
+        return self.action not in UNFINISHED
+
+    @property
+    def is_view(self) -> bool:
+        return self.materialized == "view"
+
+    @property
+    def keeps_history(self) -> bool:
+        """Its rows depend on earlier runs, not on its inputs alone."""
+        return self.materialized not in ("view", "table", "seed", "source")
+
+    @property
+    def verified_hash(self) -> str:
+        return prov_hash(self.verified_for)
+
+    def but(self, **changes: Any) -> "Record":
+        return dataclasses.replace(self, **changes)
+
+
+class Builds:
+    """The latest record of each relation. Records that are added stay in memory until `save`."""
+
+    def __init__(self, dialect: str, records: Mapping[str, Record] | None = None, seq: int = 0) -> None:
+        self.dialect = dialect
+        self.records = dict(records or {})
+        self._seq = seq
+        self._unsaved: list[Row] = []
+        self._queries: dict[tuple[Any, ...], Query] = {}
+
+    @classmethod
+    def read(cls, warehouse: Warehouse, condition: str = "true") -> "Builds":
+        """`condition` on the table's columns gives the ledger as it stood earlier."""
+        relation = BUILDS.relation(warehouse)
+        latest = f"select max(seq) from {relation} where {condition} group by relation, definition is null"
+        rows = BUILDS.read(warehouse, f"where seq in ({latest}) order by seq")
+        definitions = {row["relation"]: row["definition"] for row in rows if row["definition"]}
+        newest = {row["relation"]: row for row in rows}
+        records = {key: _record(row, definitions[key]) for key, row in newest.items()}
+        return cls(warehouse.dialect, records, rows[-1]["seq"] if rows else 0)
+
+    def add(self, record: Record) -> Record:
+        before = self.records.get(record.key)
+        repeats = before is not None and all(getattr(before, name) == getattr(record, name) for name in DEFINITION)
+        self.records[record.key] = record
+        self._seq = max(self._seq + 1, time.time_ns() // 1000)
+        self._unsaved.append(_row(record, self._seq, with_definition=not repeats))
+        return record
+
+    def save(self, warehouse: Warehouse) -> None:
+        if self._unsaved:
+            BUILDS.append(warehouse, self._unsaved)
+            self._unsaved = []
+
+    def draft(self) -> "Builds":
+        """A copy to try things on."""
+        draft = Builds(self.dialect, self.records, self._seq)
+        draft._queries = self._queries
+        return draft
+
+    def get(self, relation: Relation) -> Record | None:
+        """SQL may leave out the catalog."""
+        key = key_of(relation)
+        if key in self.records or relation.catalog or not relation.schema:
+            return self.records.get(key)
+        alike = [record for record in self.records.values() if record.relation.label.lower() == key]
+        return alike[0] if len(alike) == 1 else None
+
+    def inputs(self, record: Record) -> list[Record]:
+        return [self.records[key] for key in record.inputs if key in self.records and key != record.key]
+
+    def upstream(self, record: Record) -> list[Record]:
+        """Its inputs, and those of each view among them, and so on."""
+        found: dict[str, Record] = {}
+        waiting = self.inputs(record)
+        while waiting:
+            read = waiting.pop()
+            if read.key not in found:
+                found[read.key] = read
+                waiting += self.inputs(read) if read.is_view else []
+        return list(found.values())
+
+    def basis(self, record: Record) -> dict[str, str]:
+        """What it would be built from now."""
+        return {read.key: read.generation for read in self.upstream(record)}
+
+    def input_tags(self, record: Record) -> tuple[str, ...]:
+        return tuple(sorted({tag for read in self.upstream(record) if not read.is_view for tag in read.verified_for}))
+
+    def tags(self, record: Record) -> tuple[str, ...]:
+        """The snapshots that it is verified for. A view follows its inputs."""
+        return self.input_tags(record) if record.is_view else record.verified_for
+
+    def behind(self, record: Record) -> str | None:
+        """Why its rows may not be what its SQL gives on its inputs as they are now."""
+        if not record.finished:
+            return "its last build failed" if record.action == "failed" else "its last build was interrupted"
+        moved = (read for read in self.upstream(record) if record.basis.get(read.key) != read.generation)
+        return None if record.is_view else next((f"{read.name} has changed since" for read in moved), None)
+
+    def table(self, relation: Relation) -> "Table | None":
+        from breadcrumbs.steps import Table
+
+        record = self.get(relation)
+        if record is None or not record.columns:
+            return None
+        return Table(record.name, record.relation, record.columns, record.hidden, record.pii, record.capsule or "trace")
+
+    def query(self, record: Record) -> "Query":
+        """Its SQL as logical steps, parsed once."""
+        from breadcrumbs.steps import parse
+
+        key = (record.sql, *((read.key, read.columns, read.hidden, read.pii) for read in self.inputs(record)))
+        if key not in self._queries:
+            self._queries[key] = parse(record.sql or "", self.dialect, self.table)
+        return self._queries[key]
+
+    def __iter__(self) -> Iterator[Record]:
+        return iter(self.records.values())
+
+
+def _row(record: Record, seq: int, *, with_definition: bool) -> Row:
+    shared = {column.name: getattr(record, column.name, None) for column in BUILDS.columns}
+    return shared | {
+        "seq": seq,
+        "model": record.name,
+        "relation": record.key,
+        "recorded_at": clock.now(),
+        "state": to_json({name: getattr(record, name) for name in STATE}),
+        "definition": to_json({name: getattr(record, name) for name in DEFINITION}) if with_definition else None,
+    }
+
+
+def _record(row: Row, definition: str) -> Record:
+    values = {**row, **json.loads(row["state"]), **json.loads(definition), "name": row["model"]}
+    values = {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+    routes = values["routes"]
+    values |= {
+        "relation": Relation(**values["relation"]),
+        "columns": tuple(Column(**column) for column in values["columns"]),
+        "pii": frozenset(values["pii"]),
+        "routes": routes and tuple(Route(tuple(route["ops"]), tuple(route["datasets"])) for route in routes),
+    }
+    return Record(**{field.name: values[field.name] for field in dataclasses.fields(Record)})

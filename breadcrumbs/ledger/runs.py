@@ -1,0 +1,59 @@
+"""`ledger.runs`: the cut and the ledger position that each build pinned, and the code that it ran."""
+
+import dataclasses
+import datetime as dt
+from dataclasses import dataclass
+
+from breadcrumbs.capsule import Build
+from breadcrumbs.ledger.table import LedgerTable
+from breadcrumbs.sqltext import literal
+from breadcrumbs.warehouse import Warehouse
+
+RUNS = LedgerTable(
+    "runs",
+    run_id="varchar",
+    target="varchar",
+    replay_schema="varchar",
+    cut="date",
+    position="bigint",
+    code_ref="varchar",
+    version="varchar",
+    variables="varchar",
+    started_at="timestamp",
+)
+
+
+@dataclass(frozen=True)
+class Run:
+    run_id: str
+    target: str
+    replay_schema: str | None  # None for a build of the current tables
+    cut: dt.date
+    position: int
+    code_ref: str
+    version: str
+    variables: str  # JSON
+    started_at: dt.datetime
+
+    @property
+    def build(self) -> Build:
+        return Build(self.run_id, self.code_ref, self.version, self.started_at)
+
+
+def record_run(warehouse: Warehouse, run: Run) -> None:
+    RUNS.append(warehouse, [dataclasses.asdict(run)])
+
+
+def newest_run(warehouse: Warehouse, condition: str) -> Run | None:
+    rows = RUNS.read(warehouse, f"where {condition} order by started_at desc limit 1")
+    return Run(**rows[0]) if rows else None
+
+
+def find_run(warehouse: Warehouse, run_id: str) -> Run | None:
+    return newest_run(warehouse, f"run_id = {literal(run_id)}")
+
+
+def last_run(warehouse: Warehouse, target: str, replay_schema: str | None = None) -> Run | None:
+    """The run whose pin the current tables read, or those of a replay."""
+    schema = "replay_schema is null" if replay_schema is None else f"replay_schema = {literal(replay_schema.lower())}"
+    return newest_run(warehouse, f"target = {literal(target)} and {schema}")
