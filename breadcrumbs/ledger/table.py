@@ -10,7 +10,7 @@ FORMAT_VERSION = 1
 
 
 class LedgerTable:
-    def __init__(self, name: str, **types: str) -> None:
+    def __init__(self, name: str, /, **types: str) -> None:
         self.name = name
         self.columns = [Column(*column) for column in {**types, "format_version": "integer"}.items()]
 
