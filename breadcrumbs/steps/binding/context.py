@@ -1,0 +1,117 @@
+"""What binding one statement keeps track of, and how a name finds its column."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from sqlglot import exp
+
+from breadcrumbs.steps.binding.verbatim import Source
+from breadcrumbs.steps.expression import Field
+from breadcrumbs.steps.query import Ask, Mention, Tables
+from breadcrumbs.steps.step import Output, Step
+
+
+class Opaque(Exception):
+    """SQL that cannot be followed. The message names it for the user, and holds no literal."""
+
+
+class CapsuleRead(Exception):
+    """A capsule that seemed only to be passed on is read after all."""
+
+
+@dataclass(frozen=True)
+class Named:
+    """A column as SQL sees it."""
+
+    name: str
+    field: Field | None  # None for an input's capsule that is only passed on: it has a place, and no effect
+    hidden: bool = False
+    guessed: bool = False  # the engine makes this name up, and we cannot be sure of it
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A query or table with its names resolved."""
+
+    step: Step
+    columns: tuple[Named, ...]
+    label: str  # what `join:` and `union:` call it
+
+    @property
+    def output(self) -> Output:
+        real = [(column.name, column.field) for column in self.columns if column.field and not column.hidden]
+        return Output(self.step, tuple(f for _, f in real), tuple(name for name, _ in real))
+
+
+@dataclass
+class Context:
+    source: Source
+    tables: Tables
+    ask: Ask | None
+    bind_query: Callable[[exp.Expr, "Scope"], Bound]
+    keeps_capsules: bool = False  # capsules that are passed on are real columns, since something reads them
+    mentions: list[Mention] = field(default_factory=list)
+    must_render: bool = False
+    volatile: bool = False
+
+    @property
+    def dialect(self) -> str:
+        return self.source.dialect
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The names that one select can see."""
+
+    context: Context
+    ctes: Mapping[str, Callable[[], Bound]] = field(default_factory=dict)
+    outer: "Scope | None" = None
+    columns: tuple[Named, ...] = ()  # in the order of `*`, with `using` keys once
+    sources: Mapping[str, tuple[Named, ...]] = field(default_factory=dict)  # by lower-case alias
+    grouped: Mapping[Field, Field] | None = None  # above a grouping: the key that stands for each input field
+
+    def nested(self) -> "Scope":
+        return Scope(self.context, self.ctes, self)
+
+    def over(self, bound: Bound, alias: str = "") -> "Scope":
+        return replace(self, columns=bound.columns, sources={alias.lower(): bound.columns} if alias else {})
+
+    def find(self, path: Sequence[str]) -> tuple[Named, Sequence[str]] | None:
+        """The column that a dotted name starts with, and the struct members after it. Outer scopes are not tried."""
+        for qualifiers in range(min(len(path) - 1, 3), 0, -1):
+            if column := pick(self.sources.get(path[qualifiers - 1].lower(), ()), path[qualifiers]):
+                self.context.must_render |= qualifiers > 1 or column.hidden
+                return column, path[qualifiers + 1 :]
+        if column := pick(self.columns, path[0]):
+            self.context.must_render |= column.hidden
+            return column, path[1:]
+        return None
+
+
+def pick(columns: Iterable[Named], name: str) -> Named | None:
+    wanted = name.lower()
+    matches = [column for column in columns if column.name.lower() == wanted]
+    visible = [column for column in matches if column.field and not column.hidden]
+    if len(visible) > 1:
+        raise Opaque(f"the ambiguous column {name}")
+    return next(iter(visible or matches), None)
+
+
+def unique_names(columns: Iterable[Named]) -> tuple[Named, ...]:
+    """A repeated name gets `_1`, `_2`, as in a DuckDB subquery or table."""
+    taken, renamed = set(), []
+    for column in columns:
+        name, repeat = column.name, 0
+        while column.field and name.lower() in taken:
+            repeat += 1
+            name = f"{column.name}_{repeat}"
+        taken.add(name.lower() if column.field else "")
+        renamed.append(replace(column, name=name) if repeat else column)
+    return tuple(renamed)
+
+
+def only(node: exp.Expr, *understood: str) -> None:
+    """Refuses a clause that the caller does not handle, rather than dropping it."""
+    for clause, value in node.args.items():
+        if value and clause not in understood:
+            raise Opaque(f"`{clause.rstrip('_')}` in a {node.key}")

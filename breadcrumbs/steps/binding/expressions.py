@@ -1,0 +1,310 @@
+"""Binds one expression. Aggregates, windows and unnests in it are set aside for the steps that compute them."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from sqlglot import exp
+
+from breadcrumbs.steps import dialect as dialects
+from breadcrumbs.steps.binding import calls, functions
+from breadcrumbs.steps.binding.context import CapsuleRead, Named, Opaque, Scope
+from breadcrumbs.steps.binding.verbatim import placeholder
+from breadcrumbs.steps.expression import Call, Choice, Expr, Field, Member, Part, Struct, Subquery, joined, sql
+
+COMPARISONS = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
+QUERIES = (exp.Select, exp.SetOperation, exp.Subquery)
+UNFOLLOWED = (exp.Star, exp.Columns, exp.PositionalColumn, exp.Placeholder, exp.Parameter, exp.Table, exp.AggFunc)
+NAMES_A_UNIT = {"timestampadd", "timestampdiff", "dateadd", "datediff", "date_add", "date_diff", "timediff"}
+
+
+@dataclass
+class Grouping:
+    rows: "Binder"  # binds against the rows before they are grouped
+    keys: dict[Expr, Field] = field(default_factory=dict)
+    key_nodes: dict[int, Field] = field(default_factory=dict)
+    computed_kinds: set[type] = field(default_factory=set)
+    calls: dict[Call, Field] = field(default_factory=dict)
+
+    def key_for(self, node: exp.Expr) -> Field | None:
+        """The computed key that the node repeats."""
+        if type(node) not in self.computed_kinds:
+            return None
+        try:
+            return self.key_nodes.get(id(node)) or self.keys.get(self.rows.bind(node))
+        except Opaque:
+            return None
+
+
+@dataclass(frozen=True)
+class Binder:
+    scope: Scope
+    aliases: Mapping[str, exp.Expr] = field(default_factory=dict)  # of the select list, by lower-case name
+    grouping: Grouping | None = None
+    windows: dict[Call, Field] | None = None
+    named_windows: Mapping[str, exp.Window] = field(default_factory=dict)
+    unnests: dict[Expr, Field] | None = None
+    parameters: frozenset[str] = frozenset()  # of the enclosing lambdas and comprehensions
+
+    def bind(self, node: exp.Expr) -> Expr:
+        part = self._special(node)
+        if part is None:
+            bound: list[Part] = []
+            return Expr(self.scope.context.source.parts(self._stencil(node, bound), bound))
+        return part if isinstance(part, Expr) else Expr((part,))
+
+    def conjuncts(self, node: exp.Expr) -> tuple[Expr, ...]:
+        return tuple(self.bind(operand) for operand in _operands(node.unnest() if _is_and(node) else node))
+
+    def is_capsule(self, node: exp.Expr) -> bool:
+        """Whether the node is an input's whole capsule, which must not split groups."""
+        found = self.scope.find(path(node)) if isinstance(node, exp.Column) else None
+        return bool(found and not found[1] and (found[0].field is None or found[0].field.is_capsule))
+
+    def _stencil(self, node: exp.Expr, bound: list[Part]) -> exp.Expr:
+        """A copy of the node, with a placeholder for each child that has a meaning of its own."""
+        inner = self
+        if isinstance(node, exp.Lambda | exp.Comprehension):
+            declared = node.expressions or [node.expression, node.args.get("position")]
+            inner = replace(self, parameters=self.parameters | {name.name.lower() for name in declared if name})
+
+        def copy(child: Any) -> Any:
+            if isinstance(child, list):
+                return [copy(item) for item in child]
+            if not isinstance(child, exp.Expr):
+                return child
+            if isinstance(child, exp.DataType):
+                return child.copy()
+            if (part := inner._special(child)) is None:
+                return inner._stencil(child, bound)
+            bound.append(part)
+            return placeholder(len(bound) - 1)
+
+        return type(node)(**{name: copy(child) for name, child in node.args.items()})
+
+    def _special(self, node: exp.Expr) -> Part | None:
+        if self.grouping and (key := self.grouping.key_for(node)):
+            return key
+        handler = HANDLERS.get(type(node))
+        if handler is None and isinstance(node, UNFOLLOWED):
+            raise Opaque(f"`{node.key}` inside an expression")
+        return handler(self, node) if handler else None
+
+    def _column(self, node: exp.Column) -> Part | None:
+        if known := node.meta_get("field"):
+            return self._through_grouping(self.scope, Named(known.name, known))
+        if isinstance(node.this, exp.Star):
+            raise Opaque("`*` inside an expression")
+        names = path(node)
+        if names[0].lower() in self.parameters or self._is_unit(node):
+            return None
+        if part := self._resolve(names):
+            return part
+        if len(names) == 1 and names[0].lower() in ("current_schema", "current_database", "user"):
+            self.scope.context.volatile = True
+            return None
+        raise Opaque(f"the unknown column {'.'.join(names)}")
+
+    def _is_unit(self, node: exp.Column) -> bool:
+        """Spark's `timestampadd(day, 1, t)`."""
+        call, source = node.parent, self.scope.context.source
+        if source.dialect == "duckdb" or node.index != 0 or not call or len(call.expressions) != 3:
+            return False
+        return functions.function_name(source, call) in NAMES_A_UNIT
+
+    def _resolve(self, names: Sequence[str]) -> Part | None:
+        scope: Scope | None = self.scope
+        alias = self.aliases.get(names[0].lower())
+        while scope:
+            found = scope.find(names)
+            ungrouped = found and scope.grouped is not None and found[0].field not in scope.grouped
+            if found and not (ungrouped and alias):
+                return self._member(self._through_grouping(scope, found[0]), found[1])
+            if len(names) == 1 and names[0].lower() in scope.sources and not alias:
+                return self._whole_row(scope, scope.sources[names[0].lower()])
+            if alias:
+                others = {name: node for name, node in self.aliases.items() if node is not alias}
+                value = replace(self, aliases=others).bind(alias)
+                return self._member(value.field or sql("({})", value), names[1:])
+            scope = scope.outer
+        return None
+
+    def _through_grouping(self, scope: Scope, column: Named) -> Field:
+        if column.field is None:
+            raise CapsuleRead
+        if scope.grouped is None:
+            return column.field
+        if column.field not in scope.grouped:
+            raise Opaque(f"{column.name}, which is neither grouped nor inside a known aggregate")
+        return scope.grouped[column.field]
+
+    def _member(self, base: Part, members: Sequence[str]) -> Part:
+        if not members:
+            return base
+        dialect = self.scope.context.dialect
+        suffix = "".join(f".{name if name.isidentifier() else dialects.quote(dialect, name)}" for name in members)
+        return Member((base, suffix), Expr((base,)), tuple(name.lower() for name in members))
+
+    def _whole_row(self, scope: Scope, columns: Sequence[Named]) -> Part:
+        members = {c.name: self._through_grouping(scope, c) for c in columns if c.field and not c.hidden}
+        text = dialects.struct(scope.context.dialect, dict(members))
+        return Struct(text.parts, tuple((name.lower(), Expr((f,))) for name, f in members.items()))
+
+    def _dot(self, node: exp.Dot) -> Part | None:
+        """`(x).member`, `column.function()` or `schema.function()`."""
+        if isinstance(node.expression, exp.Identifier):
+            base = self.bind(node.this.unnest() if isinstance(node.this, exp.Paren) else node.this)
+            return self._member(base.field, [node.expression.name]) if base.field else None
+        name = functions.function_name(self.scope.context.source, node.expression)
+        if name in functions.GENERATORS or functions.is_aggregate(self.scope.context.dialect, name):
+            raise Opaque(f"{name}() called with a dot")
+        chain = list(node.this.flatten()) if isinstance(node.this, exp.Dot) else [node.this]
+        if not all(isinstance(link, exp.Identifier) for link in chain) or chain[0].name.lower() in self.parameters:
+            return None
+        receiver = self._resolve([link.name for link in chain])
+        self.scope.context.volatile |= receiver is None
+        return sql("({}).{}", receiver, self.bind(node.expression)) if receiver else None
+
+    def _connector(self, node: exp.Connector) -> Part:
+        return joined(f" {node.key} ", [self.bind(operand) for operand in node.flatten(unnest=False)])
+
+    def _paren(self, node: exp.Paren) -> Part:
+        inner = self.bind(node.this)
+        return inner.field or Expr(("(", inner, ")"), separate=True)
+
+    def _not(self, node: exp.Not) -> Part:
+        if isinstance(node.this, exp.Is) and isinstance(node.this.expression, exp.Null):
+            return sql("{} is not null", self.bind(node.this.this))
+        return Expr(("not ", self._special(node.this) or self.bind(node.this)), separate=True)
+
+    def _case(self, node: exp.Case) -> Part:
+        operand = self.bind(node.this) if node.this else None
+        parts: list[Part] = ["case ", operand, " "] if operand else ["case "]
+        branches: list[tuple[Expr | None, Expr]] = []
+        for branch in node.args["ifs"]:
+            when, then = self.bind(branch.this), self.bind(branch.args["true"])
+            parts += ["when ", when, " then ", then, " "]
+            branches.append((sql("({}) = ({})", operand, when) if operand else when, then))
+        if default := node.args.get("default"):
+            branches.append((None, self.bind(default)))
+            parts += ["else ", branches[-1][1], " "]
+        return Choice((*parts, "end"), tuple(branches), separate=not operand)
+
+    def _if(self, node: exp.If) -> Part:
+        when, then, otherwise = (self.bind(node.args.get(name) or exp.Null()) for name in ("this", "true", "false"))
+        parts = sql("if({}, {}, {})", when, then, otherwise).parts
+        return Choice(parts, ((when, then), (None, otherwise)), separate=True)
+
+    def _struct(self, node: exp.Expr) -> Part | None:
+        source = self.scope.context.source
+        if not node.expressions or not all(isinstance(member, exp.PropertyEQ) for member in node.expressions):
+            return None
+        members = {source.value(member.this): self.bind(member.expression) for member in node.expressions}
+        text = dialects.struct(source.dialect, dict(members))
+        return Struct(text.parts, tuple((name.lower(), value) for name, value in members.items()))
+
+    def _map(self, node: exp.ToMap) -> Part:
+        pairs = [sql("{}: {}", self.bind(pair.this), self.bind(pair.expression)) for pair in node.this.expressions]
+        return sql("map {{}}", joined(", ", pairs))
+
+    def _function(self, node: exp.Expr) -> Part | None:
+        context = self.scope.context
+        name = functions.function_name(context.source, calls.function_of(node))
+        context.volatile |= not functions.is_known(context.dialect, name)
+        if not isinstance(node, exp.Anonymous) or functions.is_aggregate(context.dialect, name):
+            return calls.set_aside(self, node)
+        if name in functions.GENERATORS or name in functions.WIDE_GENERATORS:
+            return calls.set_aside_generator(self, name, node.expressions)
+        if name in ("coalesce", "ifnull", "nvl"):
+            *firsts, last = values = [self.bind(argument) for argument in node.expressions]
+            branches = (*((sql("({}) is not null", value), value) for value in firsts), (None, last))
+            return Choice(sql(name + "({})", joined(", ", values)).parts, branches)
+        if name == "columns":
+            raise Opaque("columns() inside an expression")
+        if name == "array" and len(node.expressions) == 1 and isinstance(node.expressions[0], QUERIES[:2]):
+            return self._subquery(node.expressions[0], "array")
+        if name == "named_struct" and all(key.is_string for key in node.expressions[::2]):
+            values = [self.bind(argument) for argument in node.expressions]
+            keys = [context.source.value(key).lower() for key in node.expressions[::2]]
+            return Struct(
+                sql("named_struct({})", joined(", ", values)).parts, tuple(zip(keys, values[1::2], strict=True))
+            )
+        if name == "struct" and context.dialect != "duckdb":
+            return self._spark_struct(node.expressions)
+        return self._struct(node) if name == "struct_pack" else None
+
+    def _spark_struct(self, arguments: Sequence[exp.Expr]) -> Part:
+        """Its members are named after columns, and rendering renames those."""
+        members = {}
+        for place, argument in enumerate(arguments, 1):
+            name = argument.alias_or_name if isinstance(argument, exp.Alias | exp.Column) else f"col{place}"
+            members[name] = self.bind(argument.unalias())
+        text = dialects.struct(self.scope.context.dialect, dict(members))
+        return Struct(text.parts, tuple((name.lower(), value) for name, value in members.items()))
+
+    def _explode(self, node: exp.Expr) -> Part:
+        name = "unnest" if self.scope.context.dialect == "duckdb" else "explode"
+        return calls.set_aside_generator(self, name, [node.this, *node.expressions] if node.this else node.expressions)
+
+    def _subquery(self, node: exp.Expr, kind: str, left: exp.Expr | None = None, operator: str = "=") -> Subquery:
+        output = self.scope.context.bind_query(node, self.scope.nested()).output
+        operands = left.expressions if isinstance(left, exp.Tuple) and len(output.fields) > 1 else [left]
+        return Subquery(output, kind, tuple(self.bind(operand) for operand in operands if operand), operator)
+
+    def _in(self, node: exp.In) -> Part | None:
+        return self._subquery(node.args["query"], "in", node.this) if node.args.get("query") else None
+
+    def _comparison(self, node: exp.Binary) -> Part | None:
+        right = node.expression
+        if isinstance(right, exp.Any | exp.All) and isinstance(right.this, QUERIES):
+            return self._subquery(right.this, right.key, node.this, COMPARISONS[type(node)])
+        return None
+
+
+HANDLERS: dict[type, Callable[[Binder, Any], Part | None]] = {
+    exp.Column: Binder._column,
+    exp.Dot: Binder._dot,
+    exp.And: Binder._connector,
+    exp.Or: Binder._connector,
+    exp.Paren: Binder._paren,
+    exp.Not: Binder._not,
+    exp.Case: Binder._case,
+    exp.If: Binder._if,
+    exp.Struct: Binder._struct,
+    exp.ToMap: Binder._map,
+    exp.In: Binder._in,
+    exp.Explode: Binder._explode,
+    exp.Unnest: Binder._explode,
+    exp.Exists: lambda binder, node: binder._subquery(node.this, "exists") if not node.expression else None,
+    exp.Array: lambda binder, node: (
+        binder._subquery(node.expressions[0], "array")
+        if node.expressions and isinstance(node.expressions[0], QUERIES[:2])
+        else None
+    ),
+    **dict.fromkeys(COMPARISONS, Binder._comparison),
+    **dict.fromkeys((*QUERIES, exp.Union, exp.Intersect, exp.Except), lambda b, node: b._subquery(node, "scalar")),
+    **dict.fromkeys((exp.Anonymous, *calls.WRAPPERS), Binder._function),
+}
+
+
+def path(node: exp.Column) -> list[str]:
+    return [part.name for part in node.parts]
+
+
+def column_node(field: Field) -> exp.Expr:
+    """A column that is already resolved, as those of `*` are."""
+    node = exp.Column(this=exp.Identifier(this=""))
+    node.meta["field"] = field
+    return node
+
+
+def _is_and(node: exp.Expr) -> bool:
+    return isinstance(node.unnest() if isinstance(node, exp.Paren) else node, exp.And)
+
+
+def _operands(node: exp.Expr) -> Iterator[exp.Expr]:
+    if isinstance(node, exp.And):
+        for operand in node.flatten(unnest=False):
+            yield from _operands(operand.unnest()) if _is_and(operand) else [operand]
+    else:
+        yield node

@@ -1,0 +1,83 @@
+"""Binds what makes rows without a query: a table, `values`, a table function, Spark's lateral view."""
+
+from dataclasses import replace
+
+from sqlglot import exp
+
+from breadcrumbs.steps.binding.context import Bound, Named, Opaque, Scope
+from breadcrumbs.steps.binding.expressions import Binder
+from breadcrumbs.steps.binding.functions import function_name
+from breadcrumbs.steps.expression import Expr, Field, joined, sql
+from breadcrumbs.steps.rowwise import Unnest
+from breadcrumbs.steps.scan import Scan, Table, TableFunction, Values
+
+JSON_WALK = ("key", "value", "type", "atom", "id", "parent", "fullkey", "path")
+# Only functions whose rows come from their arguments: `read_csv` and the like read what no tag names.
+DUCKDB_FUNCTIONS = {
+    "unnest": ("unnest",),
+    "range": ("range",),
+    "generate_series": ("generate_series",),
+    "json_each": JSON_WALK,
+    "json_tree": JSON_WALK,
+}
+SPARK_FUNCTIONS = {"range": ("id",), "explode": ("col",), "posexplode": ("pos", "col")}
+
+
+def scan(table: Table) -> Bound:
+    columns = [Named(c.name, Field(c.name, c.name.lower() in table.pii, c.type)) for c in table.columns]
+    columns += [Named(name, Field(name, is_capsule=name == table.capsule), hidden=True) for name in table.hidden]
+    step = Scan(table, {column.field: column.name for column in columns if column.field})
+    return Bound(step, tuple(columns), table.short_name)
+
+
+def bind_values(node: exp.Expr, scope: Scope) -> Bound:
+    binder = Binder(scope)
+    cells = (row.expressions if isinstance(row, exp.Tuple) else [row] for row in node.expressions)
+    rows = tuple(tuple(binder.bind(cell) for cell in row) for row in cells)
+    first = 0 if scope.context.dialect == "duckdb" else 1
+    fields = tuple(Field(f"col{first + n}", any(row[n].pii for row in rows)) for n in range(len(rows[0])))
+    step = Values(fields, rows, entries=(f"values:{len(rows)}",))
+    return Bound(step, tuple(Named(f.name, f) for f in fields), node.alias or "values")
+
+
+def bind_function(node: exp.Expr, scope: Scope) -> Bound:
+    call = node.this if isinstance(node, exp.Table | exp.Lateral) else node
+    name, expr = _call(call, scope)
+    known = DUCKDB_FUNCTIONS if scope.context.dialect == "duckdb" else SPARK_FUNCTIONS
+    names = list(known.get(name.removesuffix("_outer"), ()))
+    if not names or (name == "unnest" and len(call.expressions) > 1):
+        raise Opaque(f"the table function {name}()")
+    if node.args.get("ordinality") or call.args.get("offset"):
+        expr, names = sql("{} with ordinality", expr), [*names, "ordinality"]
+    if isinstance(ordinal := call.args.get("offset"), exp.Identifier):  # sqlglot moves the last alias here
+        names[-1] = ordinal.name
+    fields = tuple(Field(column, expr.pii) for column in names)
+    step = TableFunction(expr, fields, entries=(f"unnest:{_arguments(expr) if name == 'unnest' else expr.label()}",))
+    return Bound(step, tuple(Named(f.name, f) for f in fields), node.alias or name)
+
+
+def bind_lateral_view(node: exp.Expr, bound: Bound, scope: Scope) -> tuple[Bound, Scope]:
+    name, expr = _call(node.this, scope)
+    alias = node.args.get("alias")
+    names = [column.name for column in alias.args.get("columns") or ()] if alias else []
+    if not names or (node.args.get("outer") and name not in ("explode", "posexplode", "inline")):
+        raise Opaque(f"this lateral view of {name}()")
+    if node.args.get("outer"):
+        expr = Expr((f"{name}_outer(", *expr.parts[1:]))
+    added = tuple(Named(column, Field(column, expr.pii)) for column in names)
+    fields = tuple(column.field for column in added if column.field)
+    step = Unnest(bound.step, ((fields, expr),), entries=(f"unnest:{_arguments(expr)}",))
+    bound = replace(bound, step=step, columns=bound.columns + added)
+    return bound, replace(scope, columns=bound.columns, sources={**scope.sources, node.alias.lower(): added})
+
+
+def _arguments(call: Expr) -> str:
+    return call.label().partition("(")[2].rpartition(")")[0]
+
+
+def _call(node: exp.Expr, scope: Scope) -> tuple[str, Expr]:
+    name = "unnest" if isinstance(node, exp.Unnest) else function_name(scope.context.source, node)
+    if not name:
+        raise Opaque(f"`{node.key}` in `from`")
+    arguments = [Binder(scope).bind(argument) for argument in node.expressions]
+    return name, sql(name + "({})", joined(", ", arguments))

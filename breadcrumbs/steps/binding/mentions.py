@@ -1,0 +1,93 @@
+"""What can still be told about SQL that cannot be followed, from its tokens: the tables and names in it."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from sqlglot.tokens import TokenType as T
+
+from breadcrumbs.sqltext import Relation
+from breadcrumbs.steps.binding.functions import cte_names
+from breadcrumbs.steps.binding.leaves import DUCKDB_FUNCTIONS, SPARK_FUNCTIONS
+from breadcrumbs.steps.binding.verbatim import Source
+from breadcrumbs.steps.query import Mention, Tables
+
+PIVOTS = {T.PIVOT, T.UNPIVOT}
+BEFORE_TABLE = {T.FROM, T.JOIN, T.LATERAL, *PIVOTS}
+BEFORE_STAR = {T.SELECT, T.DISTINCT, T.COMMA, T.ALL}
+CLAUSES = {T.SELECT, T.WHERE, T.GROUP_BY, T.HAVING, T.QUALIFY, T.ORDER_BY, T.WITH, T.VALUES, T.WINDOW}
+
+
+def find_mentions(source: Source, tables: Tables) -> tuple[tuple[Mention, ...], str | None]:
+    """The known tables that the SQL names, and the first other thing that it reads."""
+    tokens, ctes, found, outside = source.tokens, cte_names(source), [], []
+    for at in _table_places(source):
+        end = at
+        while source.kind(end + 1) == T.DOT and end + 2 < len(tokens):
+            end += 2
+        name, schema, catalog = [*(part.text for part in reversed(tokens[at : end + 1 : 2])), "", ""][:3]
+        if source.kind(end + 1) == T.L_PAREN:
+            outside += [] if name.lower() in (*DUCKDB_FUNCTIONS, *SPARK_FUNCTIONS) else [f"{name}()"]
+        elif not schema and name.lower() in ctes:
+            continue
+        elif table := tables(Relation(schema, name, catalog or None)):
+            aliased = source.kind(end + 1) in (T.ALIAS, T.VAR, T.IDENTIFIER) and not _is_join_word(source, end + 1)
+            found.append(Mention(table, tokens[at].start, tokens[end].end + 1, aliased))
+        else:
+            outside.append(f"{schema}.{name}" if schema else name)
+    return tuple(found), next(iter(outside), None)
+
+
+def _table_places(source: Source) -> Iterator[int]:
+    in_from: list[bool | None] = [False]  # for each open bracket; None where `from` is part of a function
+    for at, token in enumerate(source.tokens):
+        kind, before = token.token_type, source.kind(at - 1)
+        expected = before in BEFORE_TABLE or before in (T.COMMA, T.L_PAREN)
+        if kind in (T.L_PAREN, T.L_BRACKET, T.L_BRACE):
+            own_syntax = source.tokens[at - 1].text.lower() in ("extract", "trim", "substring", "substr", "overlay")
+            in_from.append(None if own_syntax else bool(in_from[-1]) and expected and before not in PIVOTS)
+        elif kind in (T.R_PAREN, T.R_BRACKET, T.R_BRACE) and len(in_from) > 1:
+            in_from.pop()
+        elif kind in CLAUSES or kind in PIVOTS or kind == T.FROM:
+            if in_from[-1] is not None and before != T.DISTINCT:
+                in_from[-1] = kind not in CLAUSES
+        elif in_from[-1] and expected and kind != T.LATERAL:
+            yield at
+        elif kind == T.ON and any(earlier.token_type in PIVOTS for earlier in source.tokens[max(at - 8, 0) : at]):
+            in_from[-1] = False
+
+
+@lru_cache(maxsize=4)
+def words(sql: str, dialect: str) -> frozenset[str]:
+    return frozenset(token.text.lower() for token in Source(sql, dialect).tokens if token.token_type != T.STRING)
+
+
+def stars_over(sql: str, dialect: str, mentions: Sequence[Mention]) -> Iterator[tuple[int, list[Mention]]]:
+    """The end of each unadorned `*` or `t.*` in a select list, with those of the mentions that it expands."""
+    source = Source(sql, dialect)
+    tokens, selects, select_of = source.tokens, [-1], {}
+    for at, token in enumerate(tokens):
+        if token.token_type == T.L_PAREN:
+            selects.append(-1)
+        elif token.token_type == T.R_PAREN and len(selects) > 1:
+            selects.pop()
+        elif token.token_type == T.SELECT:
+            selects[-1] = at
+        select_of[token.start] = selects[-1]
+    aliases = {mention: _alias(source, mention) for mention in mentions}
+    for at, token in enumerate(tokens):
+        if token.token_type != T.STAR or source.kind(at + 1) not in (T.COMMA, T.FROM):
+            continue
+        over = [mention for mention in mentions if select_of[mention.start] == select_of[token.start]]
+        if source.kind(at - 1) == T.DOT:
+            over = [mention for mention in over if aliases[mention] == tokens[at - 2].text.lower()]
+        if over and source.kind(at - 1) in (*BEFORE_STAR, T.DOT):
+            yield token.end + 1, over
+
+
+def _alias(source: Source, mention: Mention) -> str:
+    after = (token for token in source.tokens if token.start >= mention.end and token.token_type != T.ALIAS)
+    return (next(after).text if mention.aliased else mention.table.relation.name).lower()
+
+
+def _is_join_word(source: Source, at: int) -> bool:
+    return source.kind(at) == T.VAR and source.tokens[at].text.lower() in ("positional", "asof", "at")

@@ -1,0 +1,58 @@
+"""A model's SQL as it would run if its inputs had no hidden columns, except for those that it names."""
+
+import re
+from collections.abc import Iterator
+
+from breadcrumbs.steps.dialect import quote, relation_name
+from breadcrumbs.steps.query import Mention, Query
+from breadcrumbs.steps.render import to_sql
+
+Edit = tuple[int, int, str]
+
+
+def plain_sql(query: Query) -> str:
+    """The model's own text wherever that is enough, with each table narrowed to the columns that `*` should give."""
+    if query.output and query.must_render:
+        return to_sql(query.output, query.dialect)
+    text = query.sql
+    edits = [_narrowed(query, mention) for mention in query.mentions]
+    for start, end, replacement in sorted([*edits, *_star_exclusions(query)], reverse=True):
+        text = text[:start] + replacement + text[end:]
+    return text
+
+
+def named_hidden(query: Query, mention: Mention) -> list[str]:
+    """The table's hidden columns that opaque SQL seems to name."""
+    if query.output:
+        return []
+    from breadcrumbs.steps.binding.mentions import words
+
+    return [name for name in mention.table.hidden if name.lower() in words(query.sql, query.dialect)]
+
+
+def _narrowed(query: Query, mention: Mention) -> Edit:
+    table, dialect = mention.table, query.dialect
+    source = relation_name(dialect, table.relation)
+    if table.hidden:
+        items = [quote(dialect, column.name) for column in table.columns]
+        for name in named_hidden(query, mention):
+            # A capsule that is only passed on is blanked, so that it cannot split a group.
+            looked_into = re.search(rf"\b{re.escape(name)}[\"`]?\s*[.\[]", query.sql, re.IGNORECASE)
+            blank = name == table.capsule and not looked_into
+            items.append(f"null as {quote(dialect, name)}" if blank else quote(dialect, name))
+        source = f"(select {', '.join(items)} from {source})"
+    alias = "" if mention.aliased or not table.hidden else f" as {quote(dialect, table.relation.name)}"
+    return mention.start, mention.end, source + alias
+
+
+def _star_exclusions(query: Query) -> Iterator[Edit]:
+    """Where opaque SQL needs a hidden column by name, `*` over that table must still leave it out."""
+    kept = {mention: names for mention in query.mentions if (names := named_hidden(query, mention))}
+    if not kept:
+        return
+    from breadcrumbs.steps.binding.mentions import stars_over
+
+    keyword = "exclude" if query.dialect == "duckdb" else "except"
+    for end, mentions in stars_over(query.sql, query.dialect, list(kept)):
+        left_out = dict.fromkeys(quote(query.dialect, name) for mention in mentions for name in kept[mention])
+        yield end, end, f" {keyword} ({', '.join(left_out)})"

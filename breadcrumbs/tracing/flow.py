@@ -1,0 +1,78 @@
+"""A step, rewritten so that each row's paths and feed can be read from it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from breadcrumbs import capsule
+from breadcrumbs.errors import BreadcrumbsError
+from breadcrumbs.steps import Expr, Field, Project, Scan, Step, sql
+from breadcrumbs.steps import dialect as dialects
+from breadcrumbs.steps.expression import joined
+from breadcrumbs.tracing import feeds
+from breadcrumbs.tracing.feeds import Feed
+from breadcrumbs.tracing.lookup import MAX_LISTED, bigint, by_value, texts
+from breadcrumbs.tracing.paths import UNKNOWN, Computed, Listed, Paths
+from breadcrumbs.tracing.provenance import Provenance
+
+
+@dataclass(frozen=True)
+class Flow:
+    # Both stay expressions for as long as they can: a projection between two joins would stop their reordering.
+    step: Step
+    paths: Paths
+    feed: Feed
+
+    @property
+    def is_constant(self) -> bool:
+        return self.paths.value is None and self.feed.value is None
+
+    def computing(self, computed: Mapping[Field, Expr]) -> "Flow":
+        return replace(self, step=Project(self.step, computed)) if computed else self
+
+
+def with_capsule(scan: Scan, provenance: Provenance) -> tuple[Scan, Field]:
+    stored = Field(provenance.column)
+    return replace(scan, columns={**scan.columns, stored: provenance.column}), stored
+
+
+def scan_flow(scan: Scan, provenance: Provenance, bits: Mapping[str, int], dialect: str, trusting: bool) -> Flow:
+    """`bits` is empty unless `src_set` means `fed`."""
+    own = {dataset: bits[dataset] for dataset in capsule.datasets_of(provenance.tags) if dataset in bits}
+    everything = sum(own.values())
+    routes = sorted(set(provenance.routes or ()), key=lambda route: (route.ops, route.datasets))
+    masks = [sum(own.get(dataset, 0) for dataset in route.datasets) for route in routes]
+    if not provenance.stored:
+        if len(routes) > 1:
+            raise BreadcrumbsError(f"{scan.table.name} has no capsule, so it cannot have several routes.")
+        return Flow(scan, Listed((routes[0].ops if routes else UNKNOWN,)), feeds.constant(everything))
+    is_source = len(routes) == 1 and routes[0] == capsule.source_route(scan.table.name)
+    certain = is_source or (provenance.certain and trusting)
+    if certain and len(routes) == 1:
+        return Flow(scan, Listed((routes[0].ops,)), feeds.constant(masks[0]))
+
+    scan, stored = with_capsule(scan, provenance)
+    if not routes or len(routes) > 4 * MAX_LISTED:
+        return Flow(
+            scan, Computed(sql("coalesce({}.ops, {})", stored, texts(dialect, UNKNOWN))), _read(stored, own, dialect)
+        )
+    route_id, options = sql("{}.route", stored), list(dict.fromkeys(route.ops for route in routes))
+    place = by_value(route_id, {route.id: str(options.index(route.ops)) for route in routes})
+    narrowed = {route.id: bigint(mask) for route, mask in zip(routes, masks, strict=True) if mask != everything}
+    feed = feeds.feed({*masks, everything}, by_value(route_id, narrowed, bigint(everything)))
+    return Flow(scan, Listed(tuple(options), place, unsure=True), feed)
+
+
+def dataset_in_tag(tag: str) -> str:
+    return f"regexp_extract({tag}, '^(.*)@', 1)"
+
+
+def _read(stored: Field, bits: Mapping[str, int], dialect: str) -> Feed:
+    """From the datasets that the stored tags name. The tags themselves may be older than the input is verified for."""
+    if not bits:
+        return feeds.constant(0)
+    datasets = dialects.spell(dialect, "transform", sql("{}.src_set", stored), dataset_in_tag("e"))
+    absent = "case when not array_contains({}, {}) then 0 else {} end"
+    mask = joined(
+        " + ", (sql(absent, datasets, dialects.text(dialect, name), bigint(bit)) for name, bit in bits.items())
+    )
+    return feeds.merged(Feed(frozenset({0, *bits.values()})), sql("({})", mask))

@@ -1,0 +1,22 @@
+"""What tracing is told about each input, and what it answers."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from breadcrumbs.capsule import TRACE, Route
+
+
+@dataclass(frozen=True)
+class Provenance:
+    tags: Collection[str]  # the snapshots that the input is verified for
+    routes: Collection[Route] | None  # those that its rows may have; None if that is not known
+    stored: bool = True  # false where it has no capsule, and `routes` is the one route of all its rows
+    column: str = TRACE
+    certain: bool = False  # no row has another route, so a single one need not be read
+
+
+@dataclass(frozen=True)
+class Traced:
+    sql: str
+    routes: tuple[Route, ...] | None  # those that the rows may have; None if there are too many to list
+    opaque: str | None

@@ -1,0 +1,111 @@
+"""`trace`: a query's SQL with the capsule as its last column."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from breadcrumbs import capsule
+from breadcrumbs.capsule import TRACE, Build
+from breadcrumbs.errors import BreadcrumbsError, UsageError
+from breadcrumbs.steps import Expr, Field, Output, Query, plain_sql, sql
+from breadcrumbs.steps import dialect as dialects
+from breadcrumbs.steps.render import Renderer
+from breadcrumbs.tracing import feeds
+from breadcrumbs.tracing.assemble import Assembler
+from breadcrumbs.tracing.paths import Listed, held_in
+from breadcrumbs.tracing.provenance import Provenance, Traced
+from breadcrumbs.tracing.rollup import with_rollup
+from breadcrumbs.tracing.tracer import Tracer
+
+
+def trace(
+    query: Query,
+    inputs: Mapping[str, Provenance],
+    build: Build,
+    *,
+    meaning: str = "consulted",
+    live_tags: str | None = None,
+    column: str = TRACE,
+    rollup: Mapping[str, Any] | None = None,
+) -> Traced:
+    """`live_tags` is for views: a scalar subquery for the sorted tags in force, read whenever the view is."""
+    if meaning not in ("consulted", "fed"):
+        raise UsageError(f"`src_set` is `consulted` or `fed`, not `{meaning}`.")
+    if rollup:
+        query = with_rollup(query, rollup, inputs)
+    _refuse_own_column(query, column)
+    live = sql("({})", live_tags) if live_tags else None
+    every_tag = {tag for provenance in inputs.values() for tag in provenance.tags}
+    unlisted = next((table.name for table in query.inputs if table.name not in inputs), None)
+    if query.output is None or unlisted:
+        reason = query.opaque or f"{unlisted}, whose snapshots are not known"
+        return _opaque(query, inputs, Assembler(query.dialect, build, every_tag, {}, live), column, reason)
+
+    tags = {tag for table in query.inputs for tag in inputs[table.name].tags}
+    datasets = capsule.datasets_of(tags) if meaning == "fed" else ()
+    if len(datasets) > feeds.MAX_DATASETS:
+        reason = f"`fed` over more than {feeds.MAX_DATASETS} datasets"
+        return _opaque(query, inputs, Assembler(query.dialect, build, every_tag, {}, live), column, reason)
+    bits = {dataset: 1 << place for place, dataset in enumerate(datasets)}
+    assembler = Assembler(query.dialect, build, tags, bits, live, narrow_live=tags != every_tag)
+    # A view outlives what it was told about its inputs, so it always checks their routes.
+    tracer = Tracer(query.dialect, inputs, bits, trusting=live is None)
+    flow = tracer.folded(tracer.flow(query.output.step))
+    routes = assembler.routes(flow.paths, flow.feed)
+    if flow.is_constant:
+        return Traced(_stamped(query, "*", assembler.capsule(flow.paths, flow.feed), column), routes, None)
+
+    place, mask, tags_now, result = Field("path"), Field("feed"), Field("tags"), Field(column)
+    carried = {place: flow.paths.value, mask: flow.feed.value, tags_now: live if flow.feed.value else None}
+    flow = flow.computing({f: value for f, value in carried.items() if value})
+    assembler = replace(assembler, live_tags=tags_now) if carried[tags_now] else assembler
+    paths = held_in(flow.paths, place) if flow.paths.value else flow.paths
+    flow = flow.computing({result: assembler.capsule(paths, feeds.feed(flow.feed.options, mask))})
+    output = Output(flow.step, (*query.output.fields, result), (*query.columns, column))
+    return Traced(Renderer(query.dialect, ctes=tracer.ctes).statement(output), routes, None)
+
+
+def _stamped(query: Query, columns: str, constant: Expr, column: str) -> str:
+    renderer = Renderer(query.dialect)
+    stamp = f"{renderer.text(constant)} as {renderer.quote(column)}"
+    return f"select {columns}, {stamp}\nfrom (\n{plain_sql(query)}\n) as model"
+
+
+def _opaque(query: Query, inputs: Mapping[str, Provenance], assembler: Assembler, column: str, reason: str) -> Traced:
+    earlier = (route for provenance in inputs.values() for route in provenance.routes or ())
+    paths, feed = Listed((capsule.opaque_route(earlier, f"opaque:{reason}").ops,)), feeds.constant(0)
+    columns = "*"
+    passed_on = [
+        name for name in dict.fromkeys(t.capsule for t in query.inputs) if not query.output and _selects(query, name)
+    ]
+    if passed_on and query.dialect == "duckdb":
+        names = ", ".join(dialects.text(query.dialect, name.lower()).text for name in passed_on)
+        columns = f"columns(lambda name: lower(name) not in ({names}))"
+    elif passed_on:
+        columns = f"* except ({', '.join(dialects.quote(query.dialect, name) for name in passed_on)})"
+    return Traced(
+        _stamped(query, columns, assembler.capsule(paths, feed), column), assembler.routes(paths, feed), reason
+    )
+
+
+def _selects(query: Query, name: str) -> bool:
+    """Whether opaque SQL seems to pass on an input's capsule."""
+    if not any(name in table.hidden for table in query.inputs):
+        return False
+    return bool(
+        re.search(rf"(?<!as )(?<!as [\"`])\b{re.escape(name)}[\"`]?\s*(,|from\b|as\b)", query.sql, re.IGNORECASE)
+    )
+
+
+def _refuse_own_column(query: Query, column: str) -> None:
+    names = list(query.columns)
+    if query.output is None:
+        aliased = re.search(rf"\bas\s+[\"`]?{re.escape(column)}[\"`]?\s*(,|from\b|$)", query.sql, re.IGNORECASE)
+        names = [column] if aliased and not _selects(query, column) else []
+        names += [found.name for table in query.inputs for found in table.columns]
+    if column.lower() in map(str.lower, names):
+        raise BreadcrumbsError(
+            f"The model has a column of its own named `{column}`, where the capsule would go. Move the capsule with "
+            "`meta: {breadcrumbs: {trace_column: other_name}}`, or leave the model untraced with `trace: false` there."
+        )
