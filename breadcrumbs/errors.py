@@ -15,3 +15,7 @@ class UsageError(BreadcrumbsError):
 
 class EngineError(BreadcrumbsError):
     """The warehouse refused a statement."""
+
+
+class BusyError(BreadcrumbsError):
+    """Another program has the warehouse, and the caller would not wait longer."""

@@ -72,6 +72,6 @@ class Project:
     def manifest(self) -> Manifest:
         return Manifest(json.loads(self.manifest_path.read_bytes())).with_python_assets(self.settings.python_assets)
 
-    def warehouse(self, *, read_only: bool = False) -> AbstractContextManager[Warehouse]:
-        """Opens the warehouse, waiting for it if need be. On DuckDB others wait in turn, so close it soon."""
-        return connect(self, read_only=read_only)
+    def warehouse(self, *, read_only: bool = False, patience: float | None = None) -> AbstractContextManager[Warehouse]:
+        """Opens the warehouse, waiting up to `patience` seconds. On DuckDB others wait in turn, so close it soon."""
+        return connect(self, read_only=read_only, patience=patience)

@@ -12,10 +12,23 @@ from breadcrumbs.history.contract import Contract
 from breadcrumbs.history.difference import Changes, State, difference
 from breadcrumbs.history.pins import kept_cuts, last_pin, move_pin
 from breadcrumbs.history.store import Store
+from breadcrumbs.ledger import erasures as erasure_log
 from breadcrumbs.ledger.journal import Journal
 from breadcrumbs.warehouse import Warehouse
 
-__all__ = ["Changes", "State", "changes", "in_force", "keep_cuts", "pin", "pinned", "position", "rows_at"]
+__all__ = [
+    "Changes",
+    "State",
+    "changes",
+    "erasures",
+    "in_force",
+    "keep_cuts",
+    "pin",
+    "pinned",
+    "position",
+    "revision",
+    "rows_at",
+]
 
 
 def position(warehouse: Warehouse, known_at: dt.datetime | None = None) -> int:
@@ -38,6 +51,17 @@ def rows_at(warehouse: Warehouse, contract: Contract, cut: dt.date, position: in
     """A query for the declared columns and the surrogate key. Only an erasure can change what it returns."""
     store = Store.open(warehouse, contract, position)
     return store.named(store.rows(cut, position))
+
+
+def revision(warehouse: Warehouse, contract: Contract, cut: dt.date, position: int) -> str:
+    """Where two of these are equal, so are the rows, surrogate keys included. Where they differ, ask `changes`."""
+    store = Store.open(warehouse, contract, position)
+    return f"{store.tag_at(cut, position)} {store.last_change(position, cut)} {erasures(warehouse, contract.dataset)}"
+
+
+def erasures(warehouse: Warehouse, dataset: str) -> int:
+    """How many erasures the dataset has had. `changes` cannot see them, since they take a key out of every state."""
+    return len(erasure_log.erasures(warehouse, dataset))
 
 
 def pin(warehouse: Warehouse, contract: Contract, cut: dt.date, position: int, build: Build) -> None:

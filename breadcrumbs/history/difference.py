@@ -64,4 +64,4 @@ def only_in(store: Store, state: State, other: State) -> str:
 
 def _signature(store: Store, state: State) -> tuple[str | None, int]:
     tag = store.tag_at(*state)
-    return tag, store.last_change(state[1]) if tag else 0
+    return tag, store.last_change(state[1], state[0]) if tag else 0

@@ -5,7 +5,7 @@ from typing import Any
 
 from breadcrumbs.errors import UsageError
 from breadcrumbs.history.contract import Contract, Field
-from breadcrumbs.history.types import widens
+from breadcrumbs.history.types import INTEGER_DIGITS, widens
 from breadcrumbs.sqltext import Column
 
 
@@ -51,7 +51,9 @@ class Layout:
 
     def _recorded_homes(self, field: Field) -> list[Column]:
         homes = [Column(*home) for home in self.recorded.get("columns", {}).get(self._recorded_name(field), [])]
-        if homes and homes[-1].type != field.type and not widens(homes[-1].type, field.type):
+        # An erased key is known again by its text, which only integers keep when they widen.
+        may_widen = field.type in INTEGER_DIGITS or field.name not in self.contract.key
+        if homes and homes[-1].type != field.type and not (may_widen and widens(homes[-1].type, field.type)):
             raise UsageError(
                 f"{self.contract.dataset}.{field.name} has history as {homes[-1].type}, which {field.type} could "
                 f"change. Widen the type, or declare a new column with meta `header: {field.name}`."

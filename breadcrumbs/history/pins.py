@@ -42,7 +42,9 @@ def move_pin(store: Store, state: State, build: Build | None, kept: list[dt.date
     tag, shape = store.tag_at(cut, position), _shape(store)
     relations = (contract.relation, contract.pit, store.relation("pointers"))
     intact = old if old and old["shape"] == shape and all(map(warehouse.exists, relations)) else None
-    same_rows = intact and (intact["tag"], store.last_change(intact["position"])) == (tag, store.last_change(position))
+    horizon = max([cut, *kept])
+    then = intact and (intact["tag"], store.last_change(intact["position"], horizon))
+    same_rows = then == (tag, store.last_change(position, horizon))
     same_cuts = kept == kept_cuts(old)
     if intact and same_rows and same_cuts and intact["cut"] == cut:
         return

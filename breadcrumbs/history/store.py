@@ -17,6 +17,7 @@ from breadcrumbs.warehouse import Warehouse
 
 OPEN = literal(dt.date(9999, 12, 31))
 ORIGIN = {"file": "varchar", "line": "bigint", "upstream": "varchar[]"}
+APPLIED = ("delivered", "accepted", "reloaded")
 TABLES = {
     "versions": {"sk": "bigint", "valid_from": "date", "live": "boolean", "snapshot": "varchar", **ORIGIN},
     "ends": {"sk": "bigint", "valid_to": "date"},
@@ -101,10 +102,13 @@ class Store:
         entries = reversed(self.journal.of(self.contract.dataset, position))
         return next(e.tag for e in entries if e.in_force and e.date == dates[-1]) if dates else None
 
-    def last_change(self, position: int) -> int:
-        """The last position, up to this one, at which the dataset's rows could have changed."""
+    def last_change(self, position: int, cut: dt.date = dt.date.max) -> int:
+        """The last position, up to this one, at which the rows on or before a date could have changed."""
         entries = self.journal.of(self.contract.dataset, position)
-        return max((e.position for e in entries if e.status in ("loaded", "withdrawn") or e.layout), default=0)
+        moves = (
+            e for e in entries if e.in_force or e.event == "withdrawn" or (e.event in APPLIED and e.status == "loaded")
+        )
+        return max((e.position for e in moves if e.date and e.date <= cut), default=0)
 
     def prepare(self) -> bool:
         """Makes room for the contract's columns. Says whether the layout changed."""
@@ -139,11 +143,9 @@ class Rehearsal(Store):
 
     def __init__(self, warehouse: Warehouse, contract: Contract, journal: Journal) -> None:
         super().__init__(warehouse, contract, journal)
-        self._stored = {kind: (self.table_as_stored(kind), self.columns(kind)) for kind in TABLES}
+        stored = Store(warehouse, contract, journal)
+        self._stored = {kind: (stored.read(kind, journal.position), stored.columns(kind)) for kind in TABLES}
         self._added: dict[str, list[Relation]] = {kind: [] for kind in TABLES}
-
-    def table_as_stored(self, kind: str) -> str:
-        return super().table(kind)
 
     def table(self, kind: str) -> str:
         table, stored = self._stored[kind]

@@ -12,12 +12,12 @@ if TYPE_CHECKING:
 
 __all__ = ["Row", "Warehouse", "connect"]
 
-# dbt adapter type -> the module whose `connect(project, read_only)` opens it
+# dbt adapter type -> the module whose `connect(project, read_only, patience)` opens it
 ENGINES = {"duckdb": "duckdb_engine"}
 
 
-def connect(project: "Project", *, read_only: bool) -> AbstractContextManager[Warehouse]:
+def connect(project: "Project", *, read_only: bool, patience: float | None = None) -> AbstractContextManager[Warehouse]:
     adapter = project.connection.get("type")
     if adapter not in ENGINES:
         raise UsageError(f"The target '{project.target}' is {adapter}; supported are {', '.join(ENGINES)}.")
-    return importlib.import_module(f"{__name__}.{ENGINES[adapter]}").connect(project, read_only)
+    return importlib.import_module(f"{__name__}.{ENGINES[adapter]}").connect(project, read_only, patience)

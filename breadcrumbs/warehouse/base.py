@@ -51,6 +51,10 @@ class Warehouse(ABC):
         """None if there is no such table or view. Types are spelt as the engine spells them."""
 
     @abstractmethod
+    def names(self, relation: Relation) -> set[str]:
+        """The tables and views in a relation's schema, in lower case."""
+
+    @abstractmethod
     def only_reads(self, native_sql: str) -> bool:
         """Whether this is a single statement that changes nothing."""
 

@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeVar
 
 import duckdb
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
-from breadcrumbs.errors import EngineError, UsageError
+from breadcrumbs.errors import BusyError, EngineError, UsageError
 from breadcrumbs.sqltext import Column, Relation, literal, quote
 from breadcrumbs.warehouse.base import Row, Warehouse, distinct_names
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from breadcrumbs.project import Project
 
 log = logging.getLogger(__name__)
+Opened = TypeVar("Opened")
 _WRITER = threading.RLock()
 
 
@@ -52,13 +53,16 @@ class DuckDBWarehouse(Warehouse):
         return [Column(row["column_name"], row["column_type"]) for row in self.run(f"describe {relation}")]
 
     def exists(self, relation: Relation) -> bool:
+        return bool(self._tables_beside(relation, f"lower(table_name) = lower({literal(relation.name)})"))
+
+    def names(self, relation: Relation) -> set[str]:
+        return {row["table_name"].lower() for row in self._tables_beside(relation, "true")}
+
+    def _tables_beside(self, relation: Relation, test: str) -> list[Row]:
         catalog = literal(relation.catalog) if relation.catalog else "current_database()"
-        return bool(
-            self.run(
-                f"select 1 from information_schema.tables where lower(table_catalog) = lower({catalog}) "
-                f"and lower(table_schema) = lower({literal(relation.schema)}) "
-                f"and lower(table_name) = lower({literal(relation.name)})"
-            )
+        return self.run(
+            f"select table_name from information_schema.tables where lower(table_catalog) = lower({catalog}) "
+            f"and lower(table_schema) = lower({literal(relation.schema)}) and {test}"
         )
 
     def only_reads(self, native_sql: str) -> bool:
@@ -124,27 +128,36 @@ def database_path(project: "Project") -> Path:
     return project.dir / Path(path).expanduser()
 
 
-def open_when_free(path: Path, read_only: bool, config: Mapping[str, Any]) -> duckdb.DuckDBPyConnection:
-    # Whoever waits holds this, so a stream of readers cannot starve a writer.
-    with FileLock(f"{path}.turn"):
-        pauses = 0
+def when_free(path: Path, open_: Callable[[], Opened], patience: float | None = None) -> Opened:
+    """Calls `open_` until no other program has the file. Without `patience`, in seconds, it waits for ever."""
+    busy, started, told = BusyError(f"Another program has {path.name} open."), time.monotonic(), False
+    try:
+        # Whoever waits holds this, so a stream of readers cannot starve a writer.
+        turn = FileLock(f"{path}.turn").acquire(timeout=-1 if patience is None else patience)
+    except Timeout:
+        raise busy from None
+    with turn:
         while True:
             try:
-                return duckdb.connect(path, read_only=read_only and path.exists(), config=dict(config))
+                return open_()
             except duckdb.Error as error:
                 if not any(sign in str(error) for sign in ("Could not set lock", "different configuration")):
                     raise EngineError(str(error)) from error
-            pauses += 1
-            if pauses == 100:
+            waited = time.monotonic() - started
+            if patience is not None and waited > patience:
+                raise busy
+            if waited > 5 and not told:
                 log.info("Waiting for %s, which another program has open.", path.name)
+                told = True
             time.sleep(0.05)
 
 
 @contextmanager
-def connect(project: "Project", read_only: bool) -> Iterator[DuckDBWarehouse]:
+def connect(project: "Project", read_only: bool, patience: float | None = None) -> Iterator[DuckDBWarehouse]:
     path = database_path(project)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with open_when_free(path, read_only, project.connection.get("config_options") or {}) as connection:
+    config = project.connection.get("config_options") or {}
+    with when_free(path, lambda: duckdb.connect(path, read_only and path.exists(), config), patience) as connection:
         settings = {"TimeZone": "UTC", **(project.connection.get("settings") or {})}
         warehouse = DuckDBWarehouse(connection, project.settings.ledger_schema)
         for name, value in settings.items():

@@ -1,0 +1,144 @@
+"""Checks on a dataset. Each counts the stored rows again and does not take the ledger's word."""
+
+import datetime as dt
+from dataclasses import dataclass, field
+
+from breadcrumbs import clock
+from breadcrumbs.history.contract import Contract
+from breadcrumbs.history.pins import kept_cuts, last_pin
+from breadcrumbs.history.store import Store, count_of, same
+from breadcrumbs.sqltext import literal, quote, quote_all
+from breadcrumbs.warehouse import Warehouse
+
+
+@dataclass(frozen=True)
+class Check:
+    passed: bool
+    description: str
+    numbers: dict[str, int | float] = field(default_factory=dict)
+
+
+def gaps(warehouse: Warehouse, contract: Contract) -> dict[str, list[str]]:
+    """For each delivery, where its counts and its stored rows disagree."""
+    store = Store.open(warehouse, contract)
+    position, found = store.journal.position, {}
+    good = warehouse.query(
+        f"select m.pos, count(*) as n from {store.read('mentions', position)} as m "
+        f"semi join {store.read('versions', position)} as v on v.sk = m.sk where verb <> 'carry' group by m.pos"
+    )
+    bad = warehouse.query(
+        f"select snapshot, count(*) as n from {store.read('rejects', position)} as r group by snapshot"
+    )
+    good_at, bad_of = {row["pos"]: row["n"] for row in good}, {row["snapshot"]: row["n"] for row in bad}
+    for tag, one in store.journal.tags(contract.dataset).items():
+        sums = {
+            "records were delivered": (one.source, one.good + one.quarantined + one.dropped),
+            "good records should be in history": (one.good - one.erased_good, good_at.get(one.recorded_in, 0)),
+            "records should be in quarantine": (one.quarantined - one.erased_quarantined, bad_of.get(tag, 0)),
+        }
+        found[tag] = [
+            f"{due:,} {what}, but {seen:,} are accounted for" for what, (due, seen) in sums.items() if due != seen
+        ]
+    return found
+
+
+def check_counts(warehouse: Warehouse, contract: Contract) -> Check:
+    faults = [f"{tag}: {gap}" for tag, found in gaps(warehouse, contract).items() for gap in found]
+    given = [
+        tag for tag in Store.open(warehouse, contract).journal.tags(contract.dataset).values() if tag.kind == "delivery"
+    ]
+    numbers: dict[str, int | float] = {"deliveries": len(given), "gaps": len(faults)}
+    numbers |= {name: sum(getattr(tag, name) for tag in given) for name in ("source", "good", "quarantined", "dropped")}
+    return Check(
+        not faults, "; ".join(faults[:10]) or "Every delivered record is good, quarantined or dropped.", numbers
+    )
+
+
+def check_history(warehouse: Warehouse, contract: Contract) -> Check:
+    store = Store.open(warehouse, contract)
+    if not store.exists:
+        return Check(True, "There is no history yet.", {"overlaps": 0})
+    stored = {column.name.lower() for column in warehouse.columns(contract.scd2) or ()}
+    # The view keeps a key's old name until the next delivery.
+    keys = [f.formerly.name if f.formerly and f.name.lower() not in stored else f.name for f in contract.key_fields]
+    times = ("valid_from", "valid_to", "known_from", "known_to")
+    rows = (
+        f"select {', '.join(f'{quote(key)} as k{n}' for n, key in enumerate(keys))}, {quote(contract.sk)} as sk, "
+        f"{', '.join(f'{quote(contract.own(name))} as {name}' for name in times)} from {contract.scd2}"
+    )
+    slots = [f"k{n}" for n in range(len(keys))]
+    meet = " and ".join(
+        f"({one}.{line}_to is null or {other}.{line}_from < {one}.{line}_to)"
+        for line in ("valid", "known")
+        for one, other in ("ab", "ba")
+    )
+    with warehouse.scratch_space():
+        spans = warehouse.scratch(rows)
+        several = f"select {', '.join(slots)} from {spans} group by {', '.join(slots)} having count(*) > 1"
+        numbered = warehouse.scratch(
+            f"select s.*, row_number() over (partition by {', '.join(slots)} order by sk, known_from) as nth "
+            f"from {spans} as s semi join ({several}) as m on {same(slots, 's', 'm')}"
+        )
+        overlaps = warehouse.value(
+            f"select count(*) from {numbered} as a join {numbered} as b on {same(slots, 'a', 'b')} and a.nth < b.nth and {meet}"
+        )
+    text = f"{overlaps:,} pairs of versions overlap" if overlaps else "No two versions of a key overlap"
+    return Check(not overlaps, f"{text} on both timelines.", {"overlaps": overlaps})
+
+
+def check_pit(warehouse: Warehouse, contract: Contract) -> Check:
+    pin = last_pin(warehouse, contract.dataset)
+    if pin is None:
+        return Check(True, "No cut is pinned yet.", {"rows": 0})
+    if not (warehouse.exists(contract.pit) and warehouse.exists(contract.relation.suffixed("__pointers"))):
+        return Check(False, "The PIT is missing. The next run makes it again.", {"rows": 0})
+    store, cut_date, sk = Store.open(warehouse, contract), quote(contract.own("cut_date")), quote(contract.sk)
+    due = " union all ".join(
+        f"select {literal(cut)} as cut, sk from {store.rows(cut, pin['position'])} as r"
+        for cut in {pin["cut"], *kept_cuts(pin)}
+    )
+    [found] = warehouse.query(
+        f"select count(p.{sk}) as pointers, {count_of('d.sk is null')} as stray, {count_of(f'p.{sk} is null')} as missing "
+        f"from {contract.pit} as p full join ({due}) as d on d.cut = p.{cut_date} and d.sk = p.{sk}"
+    )
+    twice = f"select 1 as one from {contract.pit} group by {cut_date}, {quote_all(contract.key)} having count(*) > 1"
+    faults = {
+        "repeated": warehouse.value(f"select count(*) from ({twice}) as t"),
+        "stray": found["stray"],
+        "missing": found["missing"],
+    }
+    wrong = ", ".join(f"{count:,} {name}" for name, count in faults.items() if count)
+    text = (
+        f"Pointers: {wrong}. `breadcrumbs pin {contract.dataset}` makes them again."
+        if wrong
+        else "One pointer per key and cut."
+    )
+    return Check(not wrong, text, {"rows": found["pointers"], **faults})
+
+
+def check_objectives(warehouse: Warehouse, contract: Contract, today: dt.date | None = None) -> Check:
+    """The score is the share of the objectives that the delivery now in force meets."""
+    goals, today, store = contract.terms.objectives, today or clock.today(), Store.open(warehouse, contract)
+    if goals is None:
+        return Check(True, "The contract states no objectives.", {"score": 1.0})
+    last = next((one for one in reversed(store.effective()) if one.date and one.date <= today), None)
+    if last is None or last.date is None:
+        return Check(False, "No delivery is in force.", {"score": 0.0})
+    filled = {name: contract.column(name).slot for name in goals.filled}
+    counts = "".join(f", count({slot}) as {slot}" for slot in set(filled.values()))
+    [found] = warehouse.query(f"select count(*) as n{counts} from {store.rows(today, store.journal.position)} as r")
+    judged = last.good + last.quarantined
+    measured = {
+        "age_days": ((today - last.date).days, goals.fresh_days),
+        "good_share": (last.good / judged if judged else 1.0, goals.min_good),
+        "rows": (found["n"], goals.min_rows),
+        **{f"filled_{name}": (found[slot] / max(found["n"], 1), goals.filled[name]) for name, slot in filled.items()},
+    }
+    stated = {name: (seen, goal) for name, (seen, goal) in measured.items() if goal is not None}
+    missed = [
+        f"{name} is {seen:.6g} against {goal:g}"
+        for name, (seen, goal) in stated.items()
+        if (seen > goal if name == "age_days" else seen < goal)
+    ]
+    numbers = {"score": 1 - len(missed) / max(len(stated), 1), **{name: seen for name, (seen, _) in stated.items()}}
+    return Check(not missed, "; ".join(missed) or f"{last.tag} meets every objective.", numbers)

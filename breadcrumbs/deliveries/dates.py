@@ -1,0 +1,117 @@
+"""SQL that reads text as a date or an instant.
+
+A format becomes a regular expression whose groups are put together again as ISO text. That reads alike on every
+engine, which their own format letters do not.
+"""
+
+import re
+from dataclasses import dataclass
+
+from breadcrumbs.deliveries.numbers import matches, trimmed
+from breadcrumbs.errors import UsageError
+from breadcrumbs.sqltext import literal
+
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+MONTH_NAME = "(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)"  # noqa: E501
+PARTS = {
+    "Y": r"\d{4}",
+    "y": r"\d\d",
+    "m": r"\d\d?",
+    "b": MONTH_NAME,
+    "d": r"\d\d?",
+    "H": r"2[0-3]|[01]?\d",
+    "M": r"[0-5]\d",
+    "S": r"[0-5]\d",
+    "f": r"\d{1,6}",
+    "p": "[AaPp][Mm]",
+    "z": r"Z|UTC|GMT|[+-]\d\d(?::?\d\d)?",
+}
+SAME_AS = {"B": "b", "I": "H", "Z": "z"}
+ANY_TIME = r"(?:(?:T|,? +)%H:%M(?::%S(?:[.,]%f0*)?)?(?: ?%p)?(?: ?%z)?)?"
+PLAIN_DATE = r"\d{4}-\d\d-\d\d"
+PLAIN_INSTANT = rf"{PLAIN_DATE}(?:[T ](?:2[0-3]|[01]\d):[0-5]\d:[0-5]\d(?:\.\d{{1,6}})?Z?)?"
+
+
+@dataclass(frozen=True)
+class Spelling:
+    template: str  # a regular expression, with %Y and the like standing for its only groups
+
+    @property
+    def pattern(self) -> str:
+        # With nothing between them, the parts need both their digits, or 2025111 would have two readings.
+        parts = PARTS | dict.fromkeys("mdH", r"\d\d") if re.search("%[Yymd]%[Yymd]", self.template) else PARTS
+        return re.sub(r"(?<!\\)%(\w)", lambda part: f"({parts[part[1]]})", self.template)
+
+    def part(self, text: str, letter: str) -> str:
+        letters = re.findall(r"(?<!\\)%(\w)", self.template)
+        if letter not in letters:
+            return "''"
+        return f"regexp_extract({text}, {literal(f'^{self.pattern}$')}, {letters.index(letter) + 1})"
+
+
+DAY_FIRST, MONTH_FIRST = Spelling(f"%d[/-]%m[/-]%Y{ANY_TIME}"), Spelling(f"%m[/-]%d[/-]%Y{ANY_TIME}")
+ISO = Spelling(f"%Y[/.-]%m[/.-]%d{ANY_TIME}")
+COMPACT = Spelling(f"%Y%m%d{ANY_TIME}")
+UNAMBIGUOUS = (
+    ISO,
+    COMPACT,
+    Spelling(rf"%d\. ?%m\. ?%Y{ANY_TIME}"),
+    Spelling(rf"%d(?:st|nd|rd|th|\.)?[ /-]?%b\.?,?[ /-]?%Y{ANY_TIME}"),
+    Spelling(rf"%b\.? %d(?:st|nd|rd|th)?,? %Y{ANY_TIME}"),
+)
+
+
+def stated(format_: str) -> Spelling:
+    """
+    >>> stated("%d.%m.%y").template.startswith(r"%d\\.%m\\.%y")
+    True
+    """
+    template = ""
+    for percent, char in re.findall("(%?)(.)", format_):
+        if percent and SAME_AS.get(char, char) not in PARTS:
+            raise UsageError(f"The format '{format_}' has %{char}; known are %{' %'.join([*PARTS, *SAME_AS])}.")
+        template += f"%{SAME_AS.get(char, char)}" if percent else char if char.isalnum() else f"\\{char}"
+    if not all(re.search(f"%[{letters}]", template) for letters in ("Yy", "mb", "d")):
+        raise UsageError(f"The format '{format_}' needs a year, a month and a day, as in %d/%m/%Y.")
+    return Spelling(template if "%H" in template else template + ANY_TIME)
+
+
+def plain_date(text: str, type_: str) -> str:
+    pattern = PLAIN_DATE if type_ == "date" else PLAIN_INSTANT
+    return f"case when {matches(text, pattern)} and {text} >= '0001' then try_cast({text} as {type_}) end"
+
+
+def any_date(text: str, type_: str, spellings: tuple[Spelling, ...]) -> str:
+    """The first of the spellings that fits. A date takes a time only if it is midnight."""
+    text = trimmed(text)
+    cases = "".join(f" when {matches(text, one.pattern)} then {_read(text, type_, one)}" for one in spellings)
+    return f"case{cases} end"
+
+
+def _read(text: str, type_: str, spelling: Spelling) -> str:
+    def part(letter: str) -> str:
+        return spelling.part(text, letter)
+
+    def number(letter: str) -> str:
+        return f"coalesce(try_cast({part(letter)} as integer), 0)"
+
+    year = (
+        part("Y")
+        if "%Y" in spelling.template
+        else f"case when {number('y')} < 69 then '20' else '19' end || {part('y')}"
+    )
+    month = part("m")
+    if "%b" in spelling.template:
+        numbered = " ".join(f"when '{name}' then '{index}'" for index, name in enumerate(MONTHS, 1))
+        month = f"case lower(substring({part('b')}, 1, 3)) {numbered} end"
+    day = f"nullif({year}, '0000') || '-' || {month} || '-' || {part('d')}"
+    hour = (
+        f"case lower({part('p')}) when 'am' then {number('H')} % 12 when 'pm' then {number('H')} % 12 + 12 "
+        f"else {number('H')} end"
+    )
+    if type_ == "date":
+        return f"case when {hour} + {number('M')} + {number('S')} + {number('f')} = 0 then try_cast({day} as date) end"
+    clock = " || ':' || ".join(f"lpad(cast({unit} as varchar), 2, '0')" for unit in (hour, number("M"), number("S")))
+    zone = f"case when {part('z')} in ('', 'Z', 'UTC', 'GMT') then '+00:00' else {part('z')} end"
+    instant = f"{day} || ' ' || {clock} || '.' || rpad({part('f')}, 6, '0') || {zone}"
+    return f"(try_cast({instant} as timestamptz) at time zone 'UTC')"

@@ -1,0 +1,72 @@
+"""What a person can decide about a delivery. Each decision is a journal entry with who made it and why."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from breadcrumbs.capsule import dataset_of
+from breadcrumbs.deliveries.kept import hash_now, kept_files
+from breadcrumbs.deliveries.landing import file_hash
+from breadcrumbs.errors import BreadcrumbsError, UsageError
+from breadcrumbs.history.contract import find_contract
+from breadcrumbs.history.record import as_recorded, compare
+from breadcrumbs.history.writer import Writer, writer
+from breadcrumbs.ledger.journal import Delivery, Journal
+from breadcrumbs.manifest import unknown
+from breadcrumbs.project import Project
+from breadcrumbs.warehouse import Warehouse
+
+
+def accept(project: Project, warehouse: Warehouse, tag: str, who: str, why: str) -> Delivery:
+    """Loads a held delivery as it was judged on arrival."""
+    with _deciding(project, warehouse, tag, "accepted", ("held",)) as (writing, held):
+        assert held.date
+        found = compare(writing.store, as_recorded(writing.store, held), held.date)
+        writing.enter(held.after("accepted", status="loaded", who=who, why=why), found)
+        return writing.commit()[0]
+
+
+def reject(project: Project, warehouse: Warehouse, tag: str, who: str, why: str) -> Delivery:
+    """Settles a held delivery without loading it, or dismisses a refused one."""
+    with _deciding(project, warehouse, tag, "rejected", ("held", "refused")) as (writing, held):
+        writing.note(held.after("rejected", status="rejected", who=who, why=why))
+        return writing.commit()[0]
+
+
+def withdraw(project: Project, warehouse: Warehouse, tag: str, who: str, why: str) -> Delivery:
+    """From now on history is as if the delivery had never come. What was known earlier stays as it was."""
+    with _deciding(project, warehouse, tag, "withdrawn", ("loaded",)) as (writing, loaded):
+        writing.revise_for(loaded.after("withdrawn", status="withdrawn", who=who, why=why))
+        return writing.commit()[0]
+
+
+def reload(project: Project, warehouse: Warehouse, tag: str, who: str, why: str) -> Delivery:
+    """Reads the kept copy under today's contract, as a correction with the date's next number."""
+    from breadcrumbs.deliveries.load import begin, load
+
+    statuses = ("loaded", "held", "refused", "rejected", "withdrawn")
+    with _deciding(project, warehouse, tag, "loaded again", statuses) as (writing, old):
+        paths = kept_files(project, old)
+        for file in old.files:
+            path = paths.get(file["name"])
+            if not (path and path.exists() and file_hash(path) == hash_now(file)):
+                raise BreadcrumbsError(f"The kept copy of {file['name']} is gone or altered. Deliver the file again.")
+        new = begin(writing, old.date, "reload").but(event="reloaded", replaces=tag, who=who, why=why)
+        if old.status in ("held", "refused"):
+            writing.note(old.after("rejected", status="rejected", who=who, why=f"loaded again as {new.tag}"))
+        same_files = {name: getattr(old, name) for name in ("name", "fingerprint", "files", "watermark")}
+        return load(project, writing, new.but(**same_files), paths)
+
+
+@contextmanager
+def _deciding(
+    project: Project, warehouse: Warehouse, tag: str, outcome: str, statuses: tuple[str, ...]
+) -> Iterator[tuple[Writer, Delivery]]:
+    if tag not in (tags := Journal.read(warehouse).tags(None)):
+        raise unknown("delivery", tag, tags)
+    with writer(warehouse, find_contract(project.manifest, dataset_of(tag))) as writing:
+        delivery = writing.tags[tag]
+        if delivery.kind != "delivery":
+            raise UsageError(f"{tag} is a restatement of {delivery.basis}, not a delivery.")
+        if delivery.status not in statuses:
+            raise UsageError(f"{tag} is {delivery.status}; only a {' or '.join(statuses)} delivery can be {outcome}.")
+        yield writing, delivery

@@ -1,0 +1,112 @@
+"""From landing to history: what is waiting, loading it, and seeing beforehand what it would do."""
+
+import datetime as dt
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from breadcrumbs import clock
+from breadcrumbs.deliveries import landing, tables
+from breadcrumbs.deliveries.control import Control
+from breadcrumbs.deliveries.kept import hash_now
+from breadcrumbs.deliveries.landing import Arrival
+from breadcrumbs.deliveries.retention import expire
+from breadcrumbs.errors import UsageError
+from breadcrumbs.history.contract import Contract, contracts, find_contract
+from breadcrumbs.history.difference import Changes, State, difference
+from breadcrumbs.history.store import Rehearsal
+from breadcrumbs.history.writer import Writer, writer
+from breadcrumbs.ledger.journal import Delivery, Journal
+from breadcrumbs.project import Project
+from breadcrumbs.warehouse import Warehouse
+
+log = logging.getLogger(__name__)
+
+Candidate = tuple[str | Path, dt.date | None]  # a file, and its reporting date if its name has none
+
+
+@dataclass(frozen=True)
+class Preview:
+    deliveries: list[Delivery]
+    tag: str | None  # in force at the cut afterwards
+    changes: Changes  # its SQL can be run until the connection closes
+
+
+def deliver(project: Project, dataset: str, file: str | Path, date: dt.date, control: Control | None = None) -> Path:
+    """Copies a file or a folder of parts into the landing folder, where it appears all at once."""
+    find_contract(project.manifest, dataset)
+    return landing.put(project, dataset, Path(file), date, control)
+
+
+def deliveries(warehouse: Warehouse, dataset: str | None = None) -> list[Delivery]:
+    """Every tag as it now stands, in order of arrival. Restatements are among them, with their own `kind`."""
+    return list(Journal.read(warehouse).tags(dataset).values())
+
+
+def pending(project: Project, warehouse: Warehouse, dataset: str | None = None, wait: bool = True) -> list[Arrival]:
+    """With `wait`, a file that was written a moment ago is given time to prove whole; without, it is left out."""
+    journal, found = Journal.read(warehouse), []
+    for contract in [find_contract(project.manifest, dataset)] if dataset else contracts(project.manifest).values():
+        known = _known(journal, contract)
+        found += landing.arrivals(project, contract, known, wait) + tables.arrivals(warehouse, contract, known)
+    return found
+
+
+def load_pending(project: Project, warehouse: Warehouse, dataset: str, run_id: str) -> list[Delivery]:
+    """Each delivery commits on its own. A held or refused one is returned like the others, and blocks none."""
+    contract, done = find_contract(project.manifest, dataset), []
+    for arrival in pending(project, warehouse, dataset):
+        from breadcrumbs.deliveries.load import load_arrival  # brings Arrow, which a quiet run does not need
+
+        with writer(warehouse, contract) as writing:
+            # Another loader may have had its turn since the listing.
+            if arrival.fingerprint in _known(writing.store.journal, contract).get(arrival.name, ()):
+                continue
+            log.info("Loading %s/%s", dataset, arrival.name)
+            done.append(load_arrival(project, writing, arrival, run_id))
+    expire(project, warehouse, contract)
+    return [delivery for delivery in done if delivery]
+
+
+def preview(
+    project: Project,
+    warehouse: Warehouse,
+    dataset: str,
+    extra: Candidate | Sequence[Candidate] | None = None,
+    cut: dt.date | None = None,
+    since: State | None = None,
+) -> Preview:
+    """Loads what is pending, then `extra`, into scratch tables. Changes are from `since`, by default the cut as now."""
+    contract, cut = find_contract(project.manifest, dataset), cut or clock.today()
+    store = Rehearsal(warehouse, contract, Journal.read(warehouse))
+    before = since or (cut, store.journal.position)
+    candidates = [extra] if extra and isinstance(extra[0], str | Path) else extra or []
+    waiting = pending(project, warehouse, dataset) + [_candidate(contract, *one, cut) for one in candidates]  # type: ignore[misc]
+    done = []
+    for arrival in waiting:
+        from breadcrumbs.deliveries.load import load_arrival
+
+        with warehouse.scratch_space():
+            done.append(load_arrival(project, Writer(store, store.journal.position + 1), arrival, "plan"))
+    after = (cut, store.journal.position)
+    return Preview([delivery for delivery in done if delivery], store.tag_at(*after), difference(store, before, after))
+
+
+def _candidate(contract: Contract, file: str | Path, date: dt.date | None, cut: dt.date) -> Arrival:
+    path = Path(file)
+    if not path.exists():
+        raise UsageError(f"There is no file {path}.")
+    hashes = [landing.file_hash(part) for part in landing.files_of(path, contract.terms.marker).values()]
+    date = date or landing.date_in(path.name) or cut
+    return Arrival(contract.dataset, date, path.name, landing.fingerprint(hashes), path)
+
+
+def _known(journal: Journal, contract: Contract) -> dict[str, set[str]]:
+    """For each name, the bytes last delivered under it, as sent and as an erasure has left them."""
+    entries, tags = journal.of(contract.dataset), journal.tags(contract.dataset)
+    last = {entry.name: tags[entry.tag] for entry in entries if entry.event in ("delivered", "repeated")}
+    return {
+        name: {tag.fingerprint, landing.fingerprint([hash_now(file) for file in tag.files if "sha256" in file])}
+        for name, tag in last.items()
+    }

@@ -1,0 +1,190 @@
+"""Giving each record a verdict, in the engine: good, bad (quarantined), dropped, blocked (erased) or blank."""
+
+from dataclasses import dataclass
+
+from breadcrumbs.deliveries import spellings
+from breadcrumbs.deliveries.headers import FLAG, UPSTREAM
+from breadcrumbs.deliveries.raw import Raw
+from breadcrumbs.deliveries.refusal import Refusal
+from breadcrumbs.deliveries.rules import condition
+from breadcrumbs.deliveries.spellings import Styles
+from breadcrumbs.history.contract import Contract
+from breadcrumbs.history.store import balanced, count_of, listed, same
+from breadcrumbs.sqltext import literal
+from breadcrumbs.warehouse import Warehouse
+
+DELETES = (*spellings.TRUE, "d", "delete", "deleted")
+UPSERTS = (*spellings.FALSE, "", "i", "u", "c", "r", "insert", "update", "upsert", "create")
+VERDICTS = ("good", "bad", "dropped", "blocked", "blank")
+
+
+@dataclass(frozen=True)
+class Judged:
+    rows: str  # seq, file, line, upstream, shape, verb, verdict, keyed, clash, and the slots
+    counts: dict[str, int]  # by verdict
+    styles: Styles
+
+
+class Judge:
+    def __init__(self, warehouse: Warehouse, contract: Contract, raw: Raw, erased: str = "false") -> None:
+        """`erased` is a test on the slots for keys that may not come back."""
+        self.warehouse, self.contract, self.raw, self.erased = warehouse, contract, raw, erased
+        self.slots = ", ".join(field.slot for field in contract.columns)
+        self.key_slots = [field.slot for field in contract.key_fields]
+
+    def judge(self) -> Judged:
+        styles = spellings.stated_styles(self.contract)
+        rows, counts = self._first_verdicts(styles)
+        if counts["unread"] and (shown := spellings.shown_styles(self.warehouse, self.contract, self.typed(styles))):
+            styles |= shown
+            rows, counts = self._first_verdicts(styles)
+        if (seen := sum(counts[verdict] for verdict in VERDICTS)) != self.raw.rows:
+            raise Refusal(f"{self.raw.rows:,} rows were counted but {seen:,} were read; check its quotes and line ends")
+        overruled = self._overruled(rows, counts)
+        if overruled is None:
+            return Judged(f"(select *, cast(null as varchar) as clash from {rows})", counts, styles)
+        rows = (
+            f"(select j.seq, file, line, upstream, shape, verb, coalesce(o.verdict, j.verdict) as verdict, keyed, "
+            f"unread, clash, {self.slots} from {rows} as j left join {overruled} as o on o.seq = j.seq)"
+        )
+        return Judged(rows, self._count(rows), styles)
+
+    def typed(self, styles: Styles, among: str | None = None) -> str:
+        """The raw columns, with each declared column's text as `x_<slot>` and its value as `<slot>`."""
+        fields, roles = self.contract.columns, self.raw.roles
+        texts = ", ".join(f"{spellings.present(roles[f.slot], f, self.contract)} as x_{f.slot}" for f in fields)
+        values = ", ".join(f"{spellings.value(f'x_{f.slot}', f, styles.get(f.slot))} as {f.slot}" for f in fields)
+        only = f" where seq in ({among})" if among else ""
+        return f"(select *, {values} from (select *, {texts} from {self.raw.scan()} as raw{only}) as texts)"
+
+    def faults(self, styles: Styles) -> list[tuple[str, str]]:
+        """Each test that quarantines a whole record, and SQL for its reason."""
+        terms, keys, faults = self.contract.terms, self.contract.key_fields, []
+        upsert = f"{self._verb()} = 'upsert'"
+        for field in self.contract.columns:
+            text = f"x_{field.slot}"
+            if field.type != "varchar":
+                cases = spellings.misfits(text, field, styles.get(field.slot))
+                reason = f"case {' '.join(f'when {test} then {literal(why)}' for test, why in cases)} end"
+                faults.append((_unread(field.slot) + ("" if field in keys else f" and {upsert}"), reason))
+            if field in keys and not terms.allow_empty_key:
+                faults.append((_empty(text), literal(f"{field.name} is part of the key and is empty")))
+        for field in map(self.contract.column, terms.required):
+            faults.append(
+                (f"{_empty(f'x_{field.slot}')} and {upsert}", literal(f"{field.name} is required and is empty"))
+            )
+        for name, sql in terms.rules.items():
+            broken = f"not {condition(self.contract, f'rule {name}', sql)}"
+            faults.append((f"{broken} and {upsert}", literal(f"breaks the rule {name}")))
+        if FLAG in self.raw.roles and not terms.delete_values:
+            unknown = f"{self._flag()} not in ({listed((*DELETES, *UPSERTS))})"
+            faults.append((unknown, literal("its delete flag is not a known word: set `delete_values`")))
+        header = [f"{column} = {literal(name)}" for column, name in list(self.raw.headers.items())[:8]]
+        return [*faults, (balanced("and", header), literal("repeats the header"))]
+
+    def _flag(self) -> str:
+        return f"lower(trim(coalesce({self.raw.roles[FLAG]}, '')))"
+
+    def _verb(self) -> str:
+        if FLAG not in self.raw.roles:
+            return "'upsert'"
+        words = [word.lower() for word in self.contract.terms.delete_values] or DELETES
+        return f"case when {self._flag()} in ({listed(words)}) then 'delete' else 'upsert' end"
+
+    def _first_verdicts(self, styles: Styles) -> tuple[str, dict[str, int]]:
+        terms, keys = self.contract.terms, self.contract.key_fields
+        unkeyed = [_unread(field.slot) for field in keys if field.type != "varchar"]
+        unkeyed += [] if terms.allow_empty_key else [_empty(f"x_{field.slot}") for field in keys]
+        keyed = f"not {balanced('or', unkeyed or ['false'])}"
+        unread = [_unread(field.slot) for field in spellings.open_to_evidence(self.contract)]
+        unwanted = f"not {condition(self.contract, 'filter', terms.filter)}" if terms.filter else "false"
+        if terms.filter and FLAG in self.raw.roles:
+            unwanted += f" and {self._verb()} = 'upsert'"
+        verdict = (
+            f"case when shape = 'guess' then case when {self.erased} then 'erased guess' else 'guess' end "
+            f"when shape is null and {balanced('and', [_empty(column) for column in self.raw.headers])} then 'blank' "
+            f"when {self.erased} and {keyed} then 'blocked' when shape = 'broken' then 'bad' when {unwanted} then 'dropped' "
+            f"when {balanced('or', [f'({test})' for test, _ in self.faults(styles)])} then 'bad' else 'good' end"
+        )
+        upstream = [self.raw.roles.get(role, "null") for role in UPSTREAM]
+        preserved = "null" if set(upstream) == {"null"} else f"[{', '.join(upstream)}]"
+        rows = self.warehouse.scratch(
+            f"select seq, cast(file as varchar) as file, line, cast({preserved} as varchar[]) as upstream, shape, "
+            f"{self._verb()} as verb, {verdict} as verdict, {keyed} as keyed, "
+            f"shape is null and {balanced('or', unread or ['false'])} as unread, {self.slots} "
+            f"from {self.typed(styles)} as typed"
+        )
+        return str(rows), self._count(str(rows))
+
+    def _count(self, rows: str) -> dict[str, int]:
+        found = self.warehouse.query(
+            f"select verdict, count(*) as n, {count_of('unread')} as unread from {rows} as j group by verdict"
+        )
+        counts = dict.fromkeys(VERDICTS, 0) | {row["verdict"]: row["n"] for row in found}
+        return counts | {"unread": sum(row["unread"] for row in found)}
+
+    def _overruled(self, rows: str, counts: dict[str, int]) -> str | None:
+        """Verdicts that depend on other rows: repeated keys, and a broken record that may be of an erased key."""
+        keys = ", ".join(self.key_slots)
+        claims = f"(select * from {rows} where verdict in ('good', 'bad') and shape is null and keyed)"
+        repeated = self.warehouse.scratch(f"select {keys} from {claims} as c group by {keys} having count(*) > 1")
+        if not (counts.get("erased guess") or self.warehouse.value(f"select count(*) from {repeated}")):
+            return None
+        alike = f"partition by verdict, verb, {self.slots}"
+        return str(
+            self.warehouse.scratch(
+                "select seq, 'bad' as verdict, case when copies < claims then 'another record has the same key and "
+                "other values' else 'repeats an earlier record' end as clash "
+                f"from (select seq, count(*) over (partition by {keys}) as claims, count(*) over ({alike}) as copies, "
+                f"row_number() over ({alike} order by seq) as nth "
+                f"from {claims} as c semi join {repeated} as r on {same(self.key_slots, 'c', 'r')}) as ranked "
+                "where copies < claims or nth > 1 "
+                f"union all select seq, 'blocked', null from {rows} as b semi join {rows} as g "
+                "on g.verdict = 'erased guess' and g.file = b.file and g.line = b.line where b.shape = 'broken'"
+            )
+        )
+
+    def incoming(self, judged: Judged) -> str:
+        """The good records, and a `carry` for each key that only a quarantined record has."""
+        good = f"select seq, verb, file, line, upstream, {self.slots} from {judged.rows} as j where verdict = 'good'"
+        if not judged.counts["bad"]:
+            return f"({good})"
+        keys = ", ".join(self.key_slots)
+        values = [
+            f.slot if f.slot in self.key_slots else f"cast(null as {f.type}) as {f.slot}" for f in self.contract.columns
+        ]
+        doubtful = f"(select * from {judged.rows} as j where verdict in ('bad', 'guess') and keyed)"
+        carried = self.warehouse.scratch(
+            "select min(seq) as seq, 'carry' as verb, arg_min(file, seq) as file, arg_min(line, seq) as line, "
+            f"cast(null as varchar[]) as upstream, {', '.join(values)} from {doubtful} as d "
+            f"anti join ({good}) as g on {same(self.key_slots, 'd', 'g')} group by {keys}"
+        )
+        return f"({good} union all select * from {carried})"
+
+    def quarantined(self, judged: Judged, key_text: str) -> str:
+        """The bad records with every reason. They are read again, so that the good ones need not carry their text."""
+        bad = self.warehouse.scratch(
+            f"select seq, file, line, upstream, clash, verdict, {key_text} as key_text "
+            f"from {judged.rows} as j where verdict in ('bad', 'guess')"
+        )
+        reasons = ", ".join(f"case when {test} then {reason} end" for test, reason in self.faults(judged.styles))
+        record = ", ".join(f"{literal(header)}: {column}" for column, header in self.raw.headers.items())
+        wanted = f"select seq from {bad} where verdict = 'bad'"
+        return str(
+            self.warehouse.scratch(
+                "select b.file, b.line, b.upstream, k.key_texts, "
+                f"case when shape is null then list_filter([{reasons}, clash], lambda r: r is not null) else [fault] end as reasons, "
+                f"case when shape is null then cast(to_json({{{record}}}) as varchar) else text end as record "
+                f"from {self.typed(judged.styles, wanted)} as t join {bad} as b on b.seq = t.seq "
+                f"join (select file, line, array_agg(key_text) as key_texts from {bad} group by file, line) as k "
+                "on k.file = b.file and k.line = b.line"
+            )
+        )
+
+
+def _unread(slot: str) -> str:
+    return f"(x_{slot} is not null and {slot} is null)"
+
+
+def _empty(text: str) -> str:
+    return f"({text} is null or trim({text}) = '')"

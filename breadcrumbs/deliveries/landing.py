@@ -1,0 +1,191 @@
+"""The landing folder: putting files in it, and seeing which of them are whole and new."""
+
+import datetime as dt
+import hashlib
+import heapq
+import json
+import os
+import re
+import shutil
+import signal
+import sys
+import time
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from breadcrumbs.dbt_command import write_whole
+from breadcrumbs.deliveries.control import SUFFIXES, Control, control_beside, read_control
+from breadcrumbs.deliveries.refusal import MAX_FILE_BYTES
+from breadcrumbs.errors import UsageError
+from breadcrumbs.history.contract import Contract
+from breadcrumbs.project import Project
+
+DATE_IN_NAME = re.compile(r"(?<!\d)(\d{4})([-_.]?)(\d\d)\2(\d\d)(?:(?!\d)|(?=\d{4}(?:\d\d)?(?!\d)))")
+DELIVERED = re.compile(r"\d{4}-\d\d-\d\d__(\d{4,})__")  # by `deliver`: numbered, and whole from the start
+NOT_DATA = re.compile(
+    r"[._~].*|readme.*|thumbs\.db|desktop\.ini|.*(~|\.(tmp|temp|part|partial|filepart|crdownload|crc|swp|_copying_))",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """A delivery that has not been loaded."""
+
+    dataset: str
+    date: dt.date | None
+    name: str
+    fingerprint: str
+    path: Path | None = None  # None for rows of a warehouse table
+    details: Mapping[str, object] = field(default_factory=dict, compare=False)
+
+
+def date_in(name: str) -> dt.date | None:
+    """
+    >>> date_in("orders_20250930T1200.csv"), date_in("v2.csv")
+    (datetime.date(2025, 9, 30), None)
+    """
+    for year, _, month, day in DATE_IN_NAME.findall(name):
+        try:
+            if 1900 <= int(year) <= 2999:
+                return dt.date(int(year), int(month), int(day))
+        except ValueError:
+            continue
+    return None
+
+
+def parts_of(path: Path, marker: str | None = None) -> dict[str, Path]:
+    """A delivery's data files, by their names below the dataset's folder."""
+    if not path.is_dir():
+        return {path.name: path}
+    found = {part.relative_to(path): part for part in sorted(path.rglob("*")) if part.is_file()}
+    return {
+        f"{path.name}/{name.as_posix()}": part
+        for name, part in found.items()
+        if str(name) != marker and not any(map(NOT_DATA.fullmatch, name.parts))
+    }
+
+
+def files_of(path: Path, marker: str | None = None) -> dict[str, Path]:
+    """With its control file."""
+    control = control_beside(path)
+    return parts_of(path, marker) | ({control.name: control} if control else {})
+
+
+def file_hash(path: Path) -> str:
+    if (size := path.stat().st_size) > MAX_FILE_BYTES:
+        return f"unread-{size}"
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def fingerprint(hashes: Collection[str]) -> str:
+    """Of the bytes alone, so that the same delivery under another name is known."""
+    return hashlib.sha256(" ".join(hashes).encode()).hexdigest()
+
+
+def put(project: Project, dataset: str, file: Path, date: dt.date, control: Control | None = None) -> Path:
+    if not file.exists():
+        raise UsageError(f"There is no file {file}.")
+    if NOT_DATA.fullmatch(f"x{file.name}") or file.name.endswith(SUFFIXES):
+        raise UsageError(f"{file.name} is named like an unfinished or a control file, so it would never be loaded.")
+    if not 1900 <= date.year <= 2999:
+        raise UsageError(f"{date} is not a reporting date between the years 1900 and 2999.")
+    folder, file = project.landing / dataset, file.resolve()
+    if folder.resolve().is_relative_to(file):
+        raise UsageError(f"{file} holds the landing folder itself. Give the folder of the delivery's parts.")
+    folder.mkdir(parents=True, exist_ok=True)
+    said = read_control(control_beside(file)).model_dump(mode="json", exclude_defaults=True)
+    said |= control.model_dump(mode="json", exclude_defaults=True) if control else {}
+    with project.lock("deliver"):
+        # The count outlives the files, so that no name comes round again after the folder is cleared.
+        counter = folder / ".delivered"
+        taken = [int(match[1]) for name in os.listdir(folder) if (match := DELIVERED.match(name))]
+        number = 1 + max([int(counter.read_text()) if counter.exists() else 0, *taken])
+        write_whole(counter, str(number))
+        target = folder / f"{date}__{number:04}__{file.name}"
+        partial = folder / f".{target.name}"
+        if file.is_dir():
+            shutil.copytree(file, partial, copy_function=shutil.copyfile)
+        else:
+            shutil.copyfile(file, partial)
+        if said:
+            write_whole(target.with_name(target.name + SUFFIXES[0]), json.dumps(said))
+        partial.rename(target)
+    return target
+
+
+def arrivals(project: Project, contract: Contract, known: Mapping[str, Collection[str]], wait: bool) -> list[Arrival]:
+    """Whole deliveries whose fingerprint is not among those `known` for their name, in the order to load them."""
+    folder, marker, settle = project.landing / contract.dataset, contract.terms.marker, project.settings.settle_seconds
+    if not folder.is_dir():
+        return []
+    memo_path = project.work_dir / f"landing-{contract.dataset}.json"
+    memo = json.loads(memo_path.read_bytes()) if memo_path.exists() else {}
+    paths = [folder / name for name in os.listdir(folder) if not (NOT_DATA.fullmatch(name) or name.endswith(SUFFIXES))]
+    stamps = {path: _stamp(path, marker) for path in paths}
+    unseen = [path for path in paths if stamps[path] and memo.get(path.name, [None])[0] != stamps[path]]
+    restless = {path: 0 if DELIVERED.match(path.name) else settle - _age(stamps[path]) for path in unseen}
+    if wait:
+        time.sleep(max([0, *restless.values()]))
+    for path in unseen:
+        memo.pop(path.name, None)
+        if (wait or restless[path] <= 0) and (found := _fingerprint_if_whole(path, marker, stamps[path])):
+            memo[path.name] = [stamps[path], found]
+    whole = [path for path in paths if stamps[path] and path.name in memo]
+    if unseen:
+        write_whole(memo_path, json.dumps({path.name: memo[path.name] for path in whole}))
+    new = [path for path in whole if memo[path.name][1] not in known.get(path.name, ())]
+    return [
+        Arrival(contract.dataset, date_in(path.name), path.name, memo[path.name][1], path)
+        for path in _in_order({path: max(modified for _, _, modified, _ in stamps[path]) for path in new})
+    ]
+
+
+def _in_order(modified: Mapping[Path, int]) -> Iterator[Path]:
+    """Files from `deliver` keep their order. Others go by date, and fall in among them by their time of writing."""
+    numbered = {path: int(match[1]) for path in modified if (match := DELIVERED.match(path.name))}
+    others = sorted(set(modified) - set(numbered), key=lambda p: (date_in(p.name) or dt.date.min, modified[p], p.name))
+    return heapq.merge(sorted(numbered, key=numbered.__getitem__), others, key=modified.__getitem__)
+
+
+def _stamp(path: Path, marker: str | None) -> list[list]:
+    """What changes when a delivery does. The change time shows a correction that kept its size and modification time."""
+    try:
+        stats = {name: file.stat() for name, file in files_of(path, marker).items()}
+    except FileNotFoundError:
+        return []
+    return [[name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns] for name, stat in stats.items()]
+
+
+def _age(stamp: list[list]) -> float:
+    return max(time.time() - max(changed for *_, changed in stamp) / 1e9, 0)
+
+
+def _fingerprint_if_whole(path: Path, marker: str | None, stamp: list[list]) -> str | None:
+    if path.is_dir() and not DELIVERED.match(path.name):
+        unfinished = any(re.fullmatch(r"_temporary|.*\.(tmp|part|partial|filepart)", p.name) for p in path.rglob("*"))
+        if unfinished or (marker and not (path / marker).exists()):
+            return None
+    files = files_of(path, marker).values()
+    try:
+        found = None if any(map(_open_for_writing, files)) else fingerprint([file_hash(file) for file in files])
+    except FileNotFoundError:
+        return None
+    return found if _stamp(path, marker) == stamp else None
+
+
+def _open_for_writing(path: Path) -> bool:
+    """Linux grants a read lease only on a file that nobody is writing. Elsewhere, stillness is the only sign."""
+    if sys.platform != "linux":
+        return False
+    import fcntl
+
+    with path.open("rb") as file:
+        try:
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # the default signal for a broken lease would end us
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+    return False

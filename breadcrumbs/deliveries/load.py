@@ -1,0 +1,171 @@
+"""Loading one delivery: keep it, read it, judge its records, decide whether it may go in, and commit."""
+
+import datetime as dt
+import logging
+import time
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from breadcrumbs import clock
+from breadcrumbs.deliveries import kept, landing
+from breadcrumbs.deliveries.control import SUFFIXES, Control, read_control, wrong_totals
+from breadcrumbs.deliveries.judge import Judge, Judged
+from breadcrumbs.deliveries.landing import Arrival
+from breadcrumbs.deliveries.raw import Parts, Raw, raw_files, raw_table
+from breadcrumbs.deliveries.refusal import MAX_FILE_BYTES, Refusal
+from breadcrumbs.deliveries.scrub import scrub_delivery
+from breadcrumbs.history.contract import Contract
+from breadcrumbs.history.keys import is_erased, key_text
+from breadcrumbs.history.record import Comparison, compare
+from breadcrumbs.history.restate import tag_of
+from breadcrumbs.history.store import ORIGIN
+from breadcrumbs.history.writer import Writer
+from breadcrumbs.ledger.journal import REPEATED, Delivery
+from breadcrumbs.project import Project
+from breadcrumbs.sqltext import literal
+
+log = logging.getLogger(__name__)
+
+
+def load_arrival(project: Project, writer: Writer, arrival: Arrival, run_id: str) -> Delivery | None:
+    """None if there was nothing new in it."""
+    contract = writer.store.contract
+    given = [tag for tag in writer.tags.values() if tag.date == arrival.date and tag.kind == "delivery"]
+    last = max(given, key=lambda tag: tag.n, default=None)
+    if last and last.status in ("loaded", "held") and last.fingerprint == arrival.fingerprint:
+        log.info("%s has the same bytes as %s.", arrival.name, last.tag)
+        writer.note(last.after(REPEATED, name=arrival.name))
+        writer.commit()
+        return None
+    delivery = begin(writer, arrival.date, run_id).but(name=arrival.name, fingerprint=arrival.fingerprint)
+    paths = landing.files_of(arrival.path, contract.terms.marker) if arrival.path else {}
+    files = [kept.describe(name, path) for name, path in paths.items()]
+    if arrival.path and not writer.rehearsing and all(file["bytes"] <= MAX_FILE_BYTES for file in files):
+        files = kept.keep(project, delivery, paths)
+        paths = kept.kept_files(project, delivery.but(files=files))
+        if landing.fingerprint([file["sha256"] for file in files]) != arrival.fingerprint:
+            log.info("%s changed while it was copied, and waits for the next run.", arrival.name)
+            for path in paths.values():
+                path.unlink()
+            return None
+    watermark = max((dt.datetime.fromisoformat(file["modified"]) for file in files), default=None)
+    return load(project, writer, delivery.but(files=files, watermark=watermark), paths)
+
+
+def begin(writer: Writer, date: dt.date | None, run_id: str) -> Delivery:
+    contract = writer.store.contract
+    n = writer.store.journal.next_number(contract.dataset, date)
+    delivery = Delivery(tag_of(contract, date, n), contract.dataset, date, n, "loaded")
+    return delivery.but(run_id=run_id, step_id=str(uuid.uuid4()), loaded_at=clock.now())
+
+
+def load(project: Project, writer: Writer, delivery: Delivery, paths: Mapping[str, Path]) -> Delivery:
+    started = time.perf_counter()
+    try:
+        delivery, found, rejects = _examine(writer, delivery, paths)
+    except Refusal as refusal:
+        delivery, found, rejects = delivery.but(status="refused", reason=str(refusal)), None, None
+    read = time.perf_counter()
+    if rejects:
+        copied = {name: name for name in (*ORIGIN, "reasons", "record", "key_texts")}
+        writer.store.append("rejects", writer.position, {"snapshot": literal(delivery.tag), **copied}, rejects)
+    if found:
+        writer.enter(delivery, found)
+    else:
+        writer.note(delivery)
+    if not writer.rehearsing:
+        if delivery.blocked or (delivery.status == "refused" and is_erased(writer.store) != "false"):
+            files, missed = scrub_delivery(project, writer.store, delivery)
+            writer.amend(delivery.tag, files=files, notes=[*delivery.notes, *missed])
+        kept.flush(kept.kept_files(project, delivery))
+    writer.amend(delivery.tag, read_seconds=read - started, write_seconds=time.perf_counter() - read)
+    return next(entry for entry in writer.commit() if entry.tag == delivery.tag)
+
+
+def _examine(writer: Writer, delivery: Delivery, paths: Mapping[str, Path]) -> tuple[Delivery, Comparison, str | None]:
+    """Reads the delivery and writes nothing to history, so that a refusal leaves no trace there."""
+    store, contract, warehouse = writer.store, writer.store.contract, writer.store.warehouse
+    if delivery.date is None:
+        raise Refusal(
+            f"{delivery.name} has no reporting date such as 2025-09-30; rename it, or use `breadcrumbs deliver`"
+        )
+    control = _control(writer, delivery, paths)
+    with _raw(writer, delivery, delivery.date, paths) as raw:
+        judge = Judge(warehouse, contract, raw, is_erased(store))
+        judged = judge.judge()
+        rejects = judge.quarantined(judged, key_text(store)) if judged.counts["bad"] else None
+    delivery = _counted(delivery, raw, judged).but(replaces=delivery.replaces or control.replaces)
+    if control.rows not in (None, delivery.source):
+        raise Refusal(f"it has {delivery.source:,} records where the sender says {control.rows:,}; it may be cut short")
+    doubts = wrong_totals(warehouse, contract, control, judged.rows)
+    if doubts and not delivery.quarantined:  # otherwise the gap may be in quarantine, and a person decides
+        raise Refusal("; ".join(doubts))
+    found = compare(store, judge.incoming(judged), delivery.date or dt.date.min)
+    doubts += _reasons_to_hold(contract, delivery, found)
+    if doubts and rejects:
+        reason = "reasons[1]"
+        [top] = warehouse.query(
+            f"select {reason} as reason, min(file) as file, arg_min(line, {{'f': file, 'l': line}}) as line "
+            f"from {rejects} group by {reason} order by count(*) desc, reason limit 1"
+        )
+        doubts.append(f"the commonest fault, first on line {top['line']} of {top['file']}: {top['reason']}")
+    return delivery.but(status="held" if doubts else "loaded", reason="; ".join(doubts)), found, rejects
+
+
+def _control(writer: Writer, delivery: Delivery, paths: Mapping[str, Path]) -> Control:
+    control = read_control(next((path for name, path in paths.items() if name.endswith(SUFFIXES)), None))
+    if writer.store.contract.terms.control == "required" and control.rows is None and not control.totals:
+        raise Refusal(f"the contract requires a row count or totals, in {delivery.name}{SUFFIXES[0]}")
+    if control.replaces:
+        replaced = writer.tags.get(control.replaces)
+        if not (replaced and replaced.date == delivery.date and replaced.kind == "delivery"):
+            raise Refusal(f"it says that it replaces {control.replaces}, which is not a delivery for {delivery.date}")
+    if delivery.who and control.rows is not None:  # loaded again, from a copy that an erasure may have thinned
+        origin = writer.tags[delivery.replaces or ""]
+        if any("kept_sha256" in file for file in origin.files):
+            return Control(replaces=control.replaces)
+    return control
+
+
+@contextmanager
+def _raw(writer: Writer, delivery: Delivery, date: dt.date, paths: Mapping[str, Path]) -> Iterator[Raw]:
+    contract, warehouse = writer.store.contract, writer.store.warehouse
+    if contract.terms.from_table and not delivery.files:
+        yield raw_table(warehouse, contract, contract.terms.from_table, delivery.name, date)
+        return
+    for file in delivery.files:
+        if file["bytes"] > MAX_FILE_BYTES:
+            raise Refusal(f"{file['name']} is over the limit of {MAX_FILE_BYTES // 2**30} GiB; send it in parts")
+    data = {name: path for name, path in paths.items() if not name.endswith(SUFFIXES)}
+    if not data:
+        raise Refusal(f"{delivery.name} holds no data files")
+    with raw_files(warehouse, Parts(contract, data, date)) as raw:
+        yield raw
+
+
+def _counted(delivery: Delivery, raw: Raw, judged: Judged) -> Delivery:
+    counts = judged.counts
+    return delivery.but(
+        source=raw.rows - counts["blank"],
+        good=counts["good"],
+        quarantined=counts["bad"],
+        dropped=counts["dropped"] + counts["blocked"],
+        blocked=counts["blocked"],
+        notes=[f"not in the contract, and not loaded: {', '.join(raw.undeclared)}"] if raw.undeclared else [],
+    )
+
+
+def _reasons_to_hold(contract: Contract, delivery: Delivery, found: Comparison) -> list[str]:
+    terms, reasons = contract.terms, []
+    if terms.mode == "snapshot" and not delivery.source and terms.max_deleted < 1:
+        reasons.append("it has a header and no records")
+    shares = (
+        (delivery.quarantined, delivery.source, "records are quarantined", "max_quarantined", terms.max_quarantined),
+        (found.removed, found.before, "keys would be deleted", "max_deleted", terms.max_deleted),
+    )
+    for part, whole, what, setting, limit in shares:
+        if part and part / whole > limit:
+            reasons.append(f"{part:,} of {whole:,} {what} ({part / whole:.1%}; {setting} is {limit * 100:g}%)")
+    return reasons + (["the contract requires approval"] if terms.approval == "required" else [])

@@ -1,0 +1,60 @@
+"""SQL that reads text as a number. It gives NULL wherever a digit would be lost or a mark is in doubt."""
+
+from breadcrumbs.history.types import digits
+from breadcrumbs.sqltext import literal
+
+GAPS = " '\u2019\u00a0\u202f"  # what groups thousands in any convention
+IN_DOUBT = r"[(+-]?[1-9]\d{0,2}[.,]\d{3}[)-]?"  # about one, or about a thousand?
+EXPONENT = r"[+-]?\d+(\.\d*)?[eE][+-]?\d{1,3}"
+
+
+def matches(text: str, pattern: str) -> str:
+    return f"regexp_matches({text}, {literal(f'^(?:{pattern})' + chr(92) + 'z')})"
+
+
+def without(text: str, pattern: str) -> str:
+    return f"regexp_replace({text}, {literal(pattern)}, '', 'g')"
+
+
+def trimmed(text: str) -> str:
+    return without(text, "^[\\s\u00a0]+|[\\s\u00a0]+$")
+
+
+def shape(mark: str) -> str:
+    """Numbers as they are written where `mark` is the decimal mark."""
+    group = "," if mark == "." else "."
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{group}{GAPS}]\d{{3}})+|[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}})"
+    body = rf"(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)"
+    return f"[+\u2212-]?{body}(?:[eE][+-]?\\d{{1,3}})?|{body}-|\\({body}\\)"
+
+
+def plain_number(text: str, type_: str) -> str:
+    """Only digits, a sign and a point: what a program writes. Kept short, because every value goes through it."""
+    size = digits(type_)
+    if size is None:
+        number = f"try_cast({text} as double)"
+        sound = matches(text, rf"[+-]?(\d+\.?\d*|\.\d+)|{EXPONENT}")
+        return f"case when {sound} and abs({number}) <= 1.7976931348623157e308 then {number} end"
+    fraction = rf"(?:\.\d{{1,{size[1]}}})?" if size[1] else ""
+    return f"case when {matches(text, rf'[+-]?[0-9]+{fraction}')} then try_cast({text} as {type_}) end"
+
+
+def any_number(text: str, type_: str, mark: str | None) -> str:
+    """With no `mark` known, a point is the decimal mark except where it could as well group thousands."""
+    text, size = trimmed(text), digits(type_)
+    sound = matches(text, shape(mark or "."))
+    if mark is None:
+        doubt = IN_DOUBT if size and size[1] < 3 else IN_DOUBT.replace("[.,]", ",")
+        sound += f" and not {matches(text, doubt)}"
+    body = without(text, f"^[(+\u2212-]|[)-]$|[{'.' if mark == ',' else ','}{GAPS}]")
+    sign = f"case when {matches(text, '[(−-].*|.*-')} then '-' else '' end"  # noqa: RUF001
+    signed = f"({sign} || replace({body}, ',', '.'))"
+    if size is None:
+        return f"case when {sound} then {plain_number(signed, type_)} end"
+    bare = f"case when contains({signed}, '.') then {without(signed, r'[.]?0*$')} else {signed} end"
+    exact = rf"-?\d*(\.\d{{0,{size[1]}}})?0*" if size[1] else r"-?\d*(\.0*)?"
+    number = f"try_cast({signed if size[1] else bare} as {type_})"
+    # A spreadsheet shortens long numbers to 1.2E+15, so only an exponent that loses nothing for sure is taken.
+    small = r"-?\d(\.\d{1,14})?[eE]-\d{1,2}"
+    lossless = f"{matches(signed, small)} and cast({number} as double) = try_cast({signed} as double)"
+    return f"case when {sound} and ({matches(signed, exact)} or {lossless}) then {number} end"

@@ -1,0 +1,29 @@
+"""One module per file format. To add one: subclass Reader, and name its suffixes here."""
+
+import importlib
+from collections.abc import Collection
+from pathlib import Path
+
+from breadcrumbs.deliveries.readers.base import Reader
+from breadcrumbs.deliveries.refusal import Refusal
+from breadcrumbs.history.terms import Terms
+
+TEXT_FORMATS = {
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".psv", ".txt", ".dat", ""), "delimited.Delimited"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json_lines.JsonLines"),
+}
+FORMATS = {
+    **TEXT_FORMATS,
+    **{f"{suffix}.gz": reader for suffix, reader in TEXT_FORMATS.items()},
+    **dict.fromkeys((".parquet", ".pq"), "parquet.Parquet"),
+    **dict.fromkeys((".xlsx", ".xlsm"), "workbook.Workbook"),
+}
+
+
+def open_reader(path: Path, terms: Terms, wanted: Collection[str]) -> Reader:
+    suffixes = [suffix.lower() for suffix in path.suffixes]
+    suffix = next((ending for ending in ("".join(suffixes[-2:]), "".join(suffixes[-1:])) if ending in FORMATS), None)
+    if suffix is None:
+        raise Refusal(f"{path.suffix} files are not read; send CSV, TSV or JSON Lines (plain or .gz), Parquet or .xlsx")
+    module, name = FORMATS[suffix].split(".")
+    return getattr(importlib.import_module(f"{__name__}.{module}"), name)(path, terms, wanted)

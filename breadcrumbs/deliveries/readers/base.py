@@ -1,0 +1,58 @@
+"""What every reader gives: a file's headers, its records as text, and a count taken another way."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from breadcrumbs.history.contract import plain_name
+from breadcrumbs.history.terms import Terms
+
+BATCH_ROWS = 65_536
+
+
+@dataclass(frozen=True)
+class Block:
+    """Records that have the file's shape: the line of each, and one array of text per header."""
+
+    lines: pa.Array
+    columns: Sequence[pa.Array]
+
+
+@dataclass(frozen=True)
+class Broken:
+    """A record that does not. `fields` is the best split of it, for a guess at its key."""
+
+    line: int
+    text: str
+    reason: str
+    fields: Sequence[str] = ()
+
+
+class Reader(ABC):
+    headers: list[str]
+    padded = False  # every field is set off by spaces, which are not part of it
+
+    def __init__(self, path: Path, terms: Terms, wanted: Collection[str]) -> None:
+        """`wanted` holds the plain names by which the header is found."""
+        self.path, self.terms, self.wanted = path, terms, wanted
+
+    @abstractmethod
+    def count(self) -> int:
+        """The rows below the header, blank ones too, counted without the code that `read` uses."""
+
+    @abstractmethod
+    def read(self) -> Iterator[Block | Broken]:
+        """The same items in the same order every time."""
+
+    @abstractmethod
+    def copy_without(self, lines: Collection[int], target: Path) -> None:
+        """Writes the file again with the records that start on these lines left blank."""
+
+    def likeness(self, row: Sequence[str]) -> tuple[int, int]:
+        """How much a row looks like the header. With no names to look for, the widest row does."""
+        names = {plain_name(cell) for cell in row if cell.strip()}
+        found = len(names.intersection(self.wanted))
+        return (found, 0) if self.wanted else (0, len(names))

@@ -1,0 +1,204 @@
+"""CSV and TSV, plain or gzipped. Arrow splits the records; lines, or Python's strict parser, count them."""
+
+import csv
+import gzip
+import itertools
+import re
+from array import array
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from breadcrumbs.deliveries.readers.base import Block, Broken, Reader
+from breadcrumbs.deliveries.refusal import HEADER_SEARCH_ROWS, MAX_BROKEN_RECORDS, MAX_RECORD_BYTES, Refusal, too_long
+from breadcrumbs.history.terms import Terms
+
+DELIMITERS = ",;\t|"
+CHUNK = 2**20
+
+
+def open_text(path: Path, encoding: str, newline: str | None, mode: str = "r") -> IO[str]:
+    encoding = "utf-8-sig" if (encoding, mode) == ("utf-8", "r") else encoding
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, f"{mode}t", encoding=encoding, newline=newline)  # type: ignore[return-value]
+
+
+def bounded_lines(text: IO[str]) -> Iterator[str]:
+    while line := text.readline(MAX_RECORD_BYTES + 1):
+        if len(line) > MAX_RECORD_BYTES:
+            raise too_long()
+        yield line
+
+
+@dataclass
+class Survey:
+    records: int = 0
+    always_quoted: bool = False
+    ends: np.ndarray | None = None  # each record's last line, where some span several
+    misquoted: list[int] = field(default_factory=list)  # lines
+
+
+class Delimited(Reader):
+    def __init__(self, path: Path, terms: Terms, wanted: Collection[str]) -> None:
+        super().__init__(path, terms, wanted)
+        csv.field_size_limit(MAX_RECORD_BYTES)
+        with self._open() as text:
+            top = list(itertools.islice(bounded_lines(text), HEADER_SEARCH_ROWS))
+        if not any(line.strip() for line in top):
+            raise Refusal("the file is empty: it has not even a header")
+        choices = []
+        for delimiter in terms.delimiter or DELIMITERS:
+            rows = csv.reader(top, delimiter=delimiter)
+            choices += [(row, rows.line_num, delimiter) for row in rows]
+        self.headers, self.header_end, self.delimiter = max(choices, key=lambda choice: self.likeness(choice[0]))
+        self.padded = len(self.headers) > 1 and all(name.startswith(" ") for name in self.headers[1:])
+        self._header_line = top[self.header_end - 1].rstrip("\n") + "\n"
+
+    def _open(self, newline: str | None = None) -> IO[str]:
+        return open_text(self.path, self.terms.encoding, newline)
+
+    def _below_header(self) -> IO[str]:
+        text = self._open()
+        for _ in range(self.header_end):
+            text.readline()
+        return text
+
+    def count(self) -> int:
+        return self.survey.records
+
+    @cached_property
+    def survey(self) -> Survey:
+        mark, quoted = f"\\x{ord(self.delimiter):02x}", r'"(?:[^"\n]|"")*"'
+        cell = rf'(?:{quoted}|[^"{mark}\n][^{mark}\n]*)?'
+        whole_lines, all_quoted = (rf"^(?:(?:{one}(?:{mark}{one})*)?\n)*$" for one in (cell, quoted))
+        found, line_per_record = Survey(always_quoted=_matches(self._header_line, all_quoted)), True
+        with self._below_header() as text:
+            while chunk := text.read(CHUNK):
+                chunk += next(bounded_lines(text), "")
+                chunk += "" if chunk.endswith("\n") else "\n"
+                found.records += chunk.count("\n")
+                line_per_record = line_per_record and ('"' not in chunk or _matches(chunk, whole_lines))
+                found.always_quoted = found.always_quoted and _matches(chunk, all_quoted)
+        return found if line_per_record else self._survey_records(found.records)
+
+    def _survey_records(self, line_count: int) -> Survey:
+        ends, misquoted, bare = array("q"), [], re.compile(rf'"[^"]*"|[{re.escape(self.delimiter)}\n]')
+        with self._below_header() as text:
+            rows = csv.reader(text, delimiter=self.delimiter, strict=True)
+            while rows.line_num < line_count:
+                try:
+                    ends.extend(rows.line_num for _ in rows)
+                except csv.Error as error:
+                    start = (ends[-1] if ends else 0) + 1
+                    if rows.line_num > start or "expected after" not in str(error):
+                        raise Refusal(
+                            f"the quote opened on line {start + self.header_end} is not closed properly, so the "
+                            f"records after it cannot be told apart, or the field is over {MAX_RECORD_BYTES:,} bytes"
+                        ) from None
+                    ends.append(start)
+                    misquoted.append(start + self.header_end)
+        with self._below_header() as text:
+            always_quoted = not bare.sub("", self._header_line) and not bare.sub("", text.read(CHUNK)).partition('"')[0]
+        return Survey(len(ends), always_quoted, np.frombuffer(ends, np.int64) + self.header_end, misquoted)
+
+    def _lines_of(self, records: np.ndarray) -> np.ndarray:
+        """The line on which each record starts. Records are numbered from 0."""
+        if self.survey.ends is None:
+            return records + (self.header_end + 1)
+        if len(records) and records[-1] >= self.survey.records:
+            raise Refusal("its quotes can be read in two ways; quote whole fields, and double the quotes inside them")
+        return np.where(records > 0, self.survey.ends[records - 1], self.header_end) + 1
+
+    def read(self) -> Iterator[Block | Broken]:
+        if not self.count():
+            return
+        skipped: list[int] = []  # record numbers
+        texts: list[str] = []
+
+        def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+            skipped.append(row.number - self.header_end - 1)
+            texts.append(row.text)
+            return "skip" if len(skipped) <= MAX_BROKEN_RECORDS else "error"
+
+        done = 0
+        try:
+            for batch in self._batches(set_aside):
+                records = np.arange(done, done + batch.num_rows)
+                done += batch.num_rows
+                if skipped:
+                    records += np.searchsorted(np.array(skipped) - np.arange(len(skipped)), records, side="right")
+                lines = self._lines_of(records)
+                if self.survey.misquoted:
+                    sound = ~np.isin(lines, self.survey.misquoted)
+                    batch, lines = batch.filter(pa.array(sound)), lines[sound]
+                yield Block(pa.array(lines), batch.columns)
+        except pa.ArrowInvalid as error:
+            if len(skipped) > MAX_BROKEN_RECORDS:
+                raise Refusal(
+                    f"over {MAX_BROKEN_RECORDS:,} records do not have the header's number of fields"
+                ) from None
+            if "straddl" in str(error):
+                raise too_long() from None
+            raise
+        yield from self._broken(dict(zip(self._lines_of(np.array(skipped, np.int64)).tolist(), texts, strict=True)))
+
+    def _batches(self, set_aside: object) -> Iterator[pa.RecordBatch]:
+        names = [f"f{index}" for index in range(len(self.headers))]
+        # In a file that quotes every field, "" is the only way to leave one empty.
+        convert = pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=self.survey.always_quoted,
+            check_utf8=False,  # the survey has decoded it all
+        )
+        layout = pyarrow.csv.ParseOptions(
+            delimiter=self.delimiter,
+            newlines_in_values=self.survey.ends is not None,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        )
+        options = pyarrow.csv.ReadOptions(
+            use_threads=False,  # only then are bad rows numbered
+            block_size=MAX_RECORD_BYTES,
+            skip_rows=self.header_end,
+            column_names=names,
+            encoding=self.terms.encoding.removesuffix("-sig"),
+        )
+        with pa.input_stream(self.path, compression="gzip" if self.path.suffix.lower() == ".gz" else None) as stream:
+            yield from pyarrow.csv.open_csv(stream, options, layout, convert)
+
+    def _broken(self, texts: dict[int, str]) -> Iterator[Broken]:
+        misquoted = set(self.survey.misquoted)
+        if misquoted:
+            with self._open() as text:
+                texts |= {n: line.rstrip("\n") for n, line in enumerate(text, 1) if n in misquoted}
+        for line, record in sorted(texts.items()):
+            fields = next(csv.reader([record], delimiter=self.delimiter), [])
+            shape = f"has {len(fields)} fields where the header has {len(self.headers)}"
+            yield Broken(line, record, "has text after a closing quote" if line in misquoted else shape, fields)
+
+    def copy_without(self, lines: Collection[int], target: Path) -> None:
+        blank, ends = set(lines), self.survey.ends
+        if ends is not None:
+            blank.update(n for line in lines for n in range(line, ends[np.searchsorted(ends, line)] + 1))
+        copy_blanking(self.path, target, self.terms.encoding, blank)
+
+
+def copy_blanking(path: Path, target: Path, encoding: str, blank: Collection[int], newline: str = "") -> None:
+    with open_text(path, encoding, newline) as old, open_text(target, encoding, newline, "w") as new:
+        new.writelines(
+            line[len(line.rstrip("\r\n")) :] or "\n" if n in blank else line for n, line in enumerate(old, 1)
+        )
+
+
+def _matches(text: str, pattern: str) -> bool:
+    """By Arrow's regular expressions, which take linear time."""
+    return pc.match_substring_regex(pa.array([text.encode()], pa.binary()), pattern)[0].as_py()

@@ -1,0 +1,81 @@
+"""JSON Lines, plain or gzipped. The headers are all the names that any line has."""
+
+import itertools
+import re
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import IO
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from breadcrumbs.deliveries.readers.base import BATCH_ROWS, Block, Broken, Reader
+from breadcrumbs.deliveries.readers.delimited import CHUNK, bounded_lines, copy_blanking, open_text
+from breadcrumbs.deliveries.refusal import MAX_FILE_COLUMNS, Refusal
+from breadcrumbs.history.terms import Terms
+from breadcrumbs.sqltext import literal
+
+IS_OBJECT = "case when json_valid(text) then json_type(text) = 'OBJECT' else false end"
+# A JSON parser passes numbers through a double. In quotes, they keep every digit.
+NUMBERS_QUOTED = r"""regexp_replace(text, '("(?:[^"\\]|\\.)*"\s*:\s*)(-?[0-9][0-9.eE+-]*)', '\1"\2"', 'g')"""
+NAME_AND_VALUE = r'"{}"\s*:\s*"?((?:[^"\\,}}]|\\.)*)'
+
+
+class JsonLines(Reader):
+    def __init__(self, path: Path, terms: Terms, wanted: Collection[str]) -> None:
+        super().__init__(path, terms, wanted)
+        names: dict[str, None] = {}
+        with duckdb.connect() as engine:
+            for lines in self._tables():
+                keys = engine.from_arrow(lines).filter(IS_OBJECT).select("line, json_keys(text) as names")
+                for (found,) in keys.aggregate("names, min(line) as first").order("first").select("names").fetchall():
+                    names.update(dict.fromkeys(found))
+                if len(names) > MAX_FILE_COLUMNS:
+                    break
+        if not names:
+            raise Refusal("no line holds a JSON object; JSON Lines has one whole object on each line")
+        self.headers = list(names)
+
+    def _open(self) -> IO[str]:
+        return open_text(self.path, self.terms.encoding, "\n")
+
+    def _tables(self) -> Iterator[pa.Table]:
+        with self._open() as text:
+            lines, done = bounded_lines(text), 0
+            while batch := list(itertools.islice(lines, BATCH_ROWS)):
+                yield pa.table({"line": np.arange(done + 1, done + 1 + len(batch)), "text": pa.array(batch)})
+                done += len(batch)
+
+    def count(self) -> int:
+        lines, last = 0, "\n"
+        with self._open() as text:
+            while chunk := text.read(CHUNK):
+                lines, last = lines + chunk.count("\n"), chunk[-1]
+        return lines + (last != "\n")
+
+    def read(self) -> Iterator[Block | Broken]:
+        paths = literal(["/" + name.replace("~", "~0").replace("/", "~1") for name in self.headers])
+        values = ", ".join(
+            f"case when left(plain[{n}], 1) in ('{{', '[') then plain[{n}] else exact[{n}] end"
+            for n in range(1, len(self.headers) + 1)
+        )
+        sound = f"case when {IS_OBJECT} then list_unique(json_keys(text)) = len(json_keys(text)) else false end"
+        with duckdb.connect() as engine:
+            for lines in self._tables():
+                marked = engine.from_arrow(lines).select(f"*, {sound} as sound").to_arrow_table()
+                both = f"json_extract_string(text, {paths}) as plain, json_extract_string({NUMBERS_QUOTED}, {paths}) as exact"
+                objects = engine.from_arrow(marked.filter(marked["sound"])).select(f"line, {both}")
+                for batch in objects.select(f"line, {values}").to_arrow_table().to_batches():
+                    yield Block(batch.column(0), batch.columns[1:])
+                for row in marked.filter(pc.invert(marked["sound"])).to_pylist():
+                    yield self._broken(row["line"], row["text"].rstrip("\r\n"))
+
+    def _broken(self, line: int, text: str) -> Broken:
+        found = [re.search(NAME_AND_VALUE.format(re.escape(name)), text) for name in self.headers]
+        fields = [match[1].strip() if match else "" for match in found]
+        return Broken(line, text, "is not one JSON object with each name once", fields)
+
+    def copy_without(self, lines: Collection[int], target: Path) -> None:
+        copy_blanking(self.path, target, self.terms.encoding, set(lines), "\n")

@@ -1,0 +1,18 @@
+"""Why a whole delivery cannot be read, and the limits past which it is not tried."""
+
+from breadcrumbs.errors import BreadcrumbsError
+
+MAX_FILE_BYTES = 200 * 2**30
+MAX_WORKBOOK_BYTES = 4 * 2**30  # unpacked
+MAX_RECORD_BYTES = 4 * 2**20
+MAX_FILE_COLUMNS = 4000
+MAX_BROKEN_RECORDS = 200_000  # with the wrong number of fields; past this the file has another layout
+HEADER_SEARCH_ROWS = 100
+
+
+class Refusal(BreadcrumbsError):
+    """The message goes into the ledger, which erasure does not rewrite. It must not quote a record's values."""
+
+
+def too_long() -> Refusal:
+    return Refusal(f"a record is longer than the limit of {MAX_RECORD_BYTES // 2**20} MiB")

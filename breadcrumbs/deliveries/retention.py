@@ -1,0 +1,43 @@
+"""Removing kept files and quarantined records once the contract's retention period is over."""
+
+import datetime as dt
+
+from breadcrumbs import clock
+from breadcrumbs.deliveries.kept import kept_files
+from breadcrumbs.history.contract import Contract
+from breadcrumbs.history.store import listed
+from breadcrumbs.history.writer import writer
+from breadcrumbs.ledger.journal import Delivery, Journal
+from breadcrumbs.project import Project
+from breadcrumbs.warehouse import Warehouse
+
+
+def expire(project: Project, warehouse: Warehouse, contract: Contract) -> list[Delivery]:
+    """Counts and hashes stay in the ledger. A held delivery keeps everything until it is settled."""
+    if contract.terms.keep_files_days is None and contract.terms.keep_quarantine_days is None:
+        return []
+    if not any(_expired(contract, tag) for tag in Journal.read(warehouse).tags(contract.dataset).values()):
+        return []
+    with writer(warehouse, contract) as writing:
+        before = dict(writing.tags)
+        due = [entry for tag in before.values() if (entry := _expired(contract, tag))]
+        if emptied := [entry.tag for entry in due if entry.erased_quarantined > before[entry.tag].erased_quarantined]:
+            warehouse.delete(writing.store.relation("rejects"), f"snapshot in ({listed(emptied)})")
+        for entry in due:
+            writing.note(entry)
+        needed = {path for tag in writing.tags.values() for path in kept_files(project, tag).values()}
+        for path in {path for entry in due for path in kept_files(project, before[entry.tag]).values()} - needed:
+            path.unlink(missing_ok=True)
+        return list(writing.commit())
+
+
+def _expired(contract: Contract, tag: Delivery) -> Delivery | None:
+    def past(days: int | None) -> bool:
+        return bool(days is not None and tag.loaded_at and tag.loaded_at + dt.timedelta(days) <= clock.now())
+
+    after = tag
+    if past(contract.terms.keep_files_days):
+        after = after.but(files=[{name: v for name, v in file.items() if name != "kept"} for file in tag.files])
+    if past(contract.terms.keep_quarantine_days):
+        after = after.but(erased_quarantined=tag.quarantined)
+    return after.after("expired") if after != tag and tag.status != "held" else None

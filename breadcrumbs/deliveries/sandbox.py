@@ -1,0 +1,105 @@
+"""One dataset with a contract given in code and no dbt parse. The conformance suite, tests and benchmarks use it."""
+
+import datetime as dt
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from breadcrumbs import deliveries, history
+from breadcrumbs.deliveries import Delivery
+from breadcrumbs.manifest import Manifest
+from breadcrumbs.project import Project
+from breadcrumbs.sqltext import quote, quote_all
+from breadcrumbs.warehouse import Warehouse
+
+LENIENT = {"max_quarantined": 1, "max_deleted": 1}
+
+
+def day(number: int) -> dt.date:
+    return dt.date(2024, 12, 31) + dt.timedelta(number)
+
+
+class Sandbox:
+    def __init__(self, project: Project, warehouse: Warehouse, schema: str = "src", table: str = "item") -> None:
+        self.project, self.warehouse, self.schema, self.table = project, warehouse, schema, table
+        self.dataset = f"src.{table}"
+
+    def declare(self, columns: Mapping[str, Any] | None = None, **terms: Any) -> "Sandbox":
+        """A column is its type, or its entry in dbt's YAML. The key is the first column unless the terms name one."""
+        entries = {
+            n: c if isinstance(c, dict) else {"data_type": c} for n, c in (columns or dict.fromkeys("kv")).items()
+        }
+        source = {
+            "unique_id": f"source.sandbox.{self.dataset}",
+            "resource_type": "source",
+            "source_name": "src",
+            "name": self.table,
+            "identifier": self.table,
+            "schema": self.schema,
+            "database": None,
+            "columns": entries,
+            "meta": {"breadcrumbs": {"key": list(entries)[:1], **terms}},
+        }
+        self.project.manifest = Manifest({"nodes": {}, "sources": {source["unique_id"]: source}})
+        self.contract = deliveries.find_contract(self.project.manifest, self.dataset)
+        return self
+
+    def tag(self, number: int, n: int = 1) -> str:
+        return f"{self.dataset}@{day(number)}#{n}"
+
+    def deliver(self, number: int, content: str | bytes | Path, name: str = "items.csv", **control: Any) -> Path:
+        from breadcrumbs.deliveries.control import Control
+
+        path = content if isinstance(content, Path) else self.project.work_dir / name
+        if not isinstance(content, Path):
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return deliveries.deliver(self.project, self.dataset, path, day(number), Control(**control))
+
+    def load_pending(self) -> list[Delivery]:
+        return deliveries.load_pending(self.project, self.warehouse, self.dataset, "sandbox")
+
+    def load(self, number: int, content: str | bytes | Path, name: str = "items.csv", **control: Any) -> Delivery:
+        self.deliver(number, content, name, **control)
+        [delivery] = self.load_pending()
+        return delivery
+
+    def decide(self, verb: str, tag: str) -> Delivery:
+        return getattr(deliveries, verb)(self.project, self.warehouse, tag, "ana", "checked with the sender")
+
+    @property
+    def position(self) -> int:
+        return history.position(self.warehouse)
+
+    def tuples(self, sql: str) -> list[tuple]:
+        return [tuple(row.values()) for row in self.warehouse.query(sql)]
+
+    def rows(self, number: int = 999, position: int | None = None) -> list[tuple]:
+        """The declared columns on a day, in key order."""
+        sql = history.rows_at(
+            self.warehouse, self.contract, day(number), self.position if position is None else position
+        )
+        names = quote_all(field.name for field in self.contract.columns)
+        return self.tuples(f"select {names} from ({sql}) as r order by {quote_all(self.contract.key)}")
+
+    def in_force(self, number: int = 999, position: int | None = None) -> str | None:
+        position = self.position if position is None else position
+        return history.in_force(self.warehouse, [self.contract], day(number), position).get(self.dataset)
+
+    def timeline(self) -> list[tuple]:
+        """The versions as now known: declared columns, then the first day and the day after the last."""
+        names = quote_all(field.name for field in self.contract.columns)
+        start, end, known = (quote(self.contract.own(name)) for name in ("valid_from", "valid_to", "known_to"))
+        order = f"{quote_all(self.contract.key)}, {start}"
+        rows = self.tuples(
+            f"select {names}, {start}, {end} from {self.contract.scd2} where {known} is null order by {order}"
+        )
+        return [(*row[:-2], *(date and (date - day(0)).days for date in row[-2:])) for row in rows]
+
+    def quarantine(self) -> list[tuple]:
+        return self.tuples(
+            f"select line, reasons, record from {self.contract.quarantine} order by snapshot, file, line"
+        )
+
+    def failed_checks(self) -> list[str]:
+        checks = (deliveries.check_counts, deliveries.check_history, deliveries.check_pit)
+        return [found.description for check in checks if not (found := check(self.warehouse, self.contract)).passed]

@@ -1,0 +1,129 @@
+"""How each column's text becomes a value: as a program writes it, as the contract states, or as the file shows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from breadcrumbs.deliveries import dates, numbers
+from breadcrumbs.deliveries.dates import Spelling
+from breadcrumbs.deliveries.numbers import matches, trimmed
+from breadcrumbs.history.contract import Contract, Field
+from breadcrumbs.history.store import count_of, listed
+from breadcrumbs.warehouse import Row, Warehouse
+
+TRUE, FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
+TEMPORAL = ("date", "timestamp")
+
+
+@dataclass(frozen=True)
+class Style:
+    """What is known of a column beyond the plain spelling."""
+
+    mark: str | None = None
+    dates: tuple[Spelling, ...] = ()
+
+
+Styles = Mapping[str, Style]  # by slot
+
+
+def is_number(field: Field) -> bool:
+    return field.type not in ("varchar", "boolean", *TEMPORAL)
+
+
+def stated_styles(contract: Contract) -> dict[str, Style]:
+    terms, styles = contract.terms, {}
+    for field in contract.columns:
+        format_ = field.format or (terms.timestamp_format if field.type == "timestamp" else None) or terms.date_format
+        if field.type in TEMPORAL and format_:
+            styles[field.slot] = Style(dates=(dates.stated(format_), dates.ISO))
+        elif is_number(field) and terms.decimal_mark:
+            styles[field.slot] = Style(terms.decimal_mark)
+    return styles
+
+
+def open_to_evidence(contract: Contract) -> list[Field]:
+    stated = stated_styles(contract)
+    return [
+        field for field in contract.columns if field.type not in ("varchar", "boolean") and field.slot not in stated
+    ]
+
+
+def present(text: str, field: Field, contract: Contract) -> str:
+    """The text, or NULL where it stands for no value."""
+    words = contract.terms.null_values
+    if field.type == "varchar":
+        return f"case when {text} not in ({listed(words)}) then {text} end" if words else text
+    nothing = listed(sorted({"", "NULL", "null", "\\N", *words}))
+    return f"case when trim({text}) not in ({nothing}) then {text} end"
+
+
+def value(text: str, field: Field, style: Style | None) -> str:
+    """NULL where the text is not exactly a value of the column's type."""
+    if field.type == "varchar":
+        return text
+    if field.type == "boolean":
+        word = f"lower(trim({text}))"
+        return f"case when {word} in ({listed(TRUE)}) then true when {word} in ({listed(FALSE)}) then false end"
+    if field.type in TEMPORAL:
+        return dates.any_date(text, field.type, style.dates) if style else dates.plain_date(text, field.type)
+    if style and style.mark == ",":
+        return numbers.any_number(text, field.type, ",")
+    plain = numbers.plain_number(text, field.type)
+    return f"coalesce({plain}, {numbers.any_number(text, field.type, style.mark)})" if style else plain
+
+
+def misfits(text: str, field: Field, style: Style | None) -> list[tuple[str, str]]:
+    """Tests that say why a text gave no value, each with its reason. The first that holds is the reason."""
+    kind = f"{field.name} is not {'an' if field.type == 'integer' else 'a'} {field.type}"
+    if is_number(field):
+        doubt = [] if style and style.mark else [matches(trimmed(text), numbers.IN_DOUBT)]
+        advice = f"{kind}, or its mark could mean decimals or thousands: set `decimal_mark`"
+        return [*((test, advice) for test in doubt), ("true", f"{kind}, or would lose digits as one")]
+    if field.type in TEMPORAL:
+        advice = f"{field.name} could have its day, month and year in several orders: set `date_format`"
+        doubt = matches(trimmed(text), r"\d\d?[/.-]\d\d?[/.-]\d\d(\d\d)?(\D.*)?")
+        known = style and set(style.dates) - set(dates.UNAMBIGUOUS)
+        return [*([] if known else [(doubt, advice)]), ("true", kind)]
+    return [("true", kind)]
+
+
+def shown_styles(warehouse: Warehouse, contract: Contract, texts: str) -> dict[str, Style]:
+    """The styles that the file itself proves. `texts` has `x_<slot>`, the text of each column, and its plain value."""
+    fields, tests = open_to_evidence(contract), {}
+    for field in fields:
+        text, unread = trimmed(f"x_{field.slot}"), f"x_{field.slot} is not null and {field.slot} is null"
+        if is_number(field):
+            point, comma = (matches(text, numbers.shape(mark)) for mark in ".,")
+            found = {
+                "a": f"{point} and not {comma}",
+                "b": f"{comma} and not {point}",
+                "unread": f"{unread} and ({point} or {comma})",
+            }
+        else:
+            high, low = r"(1[3-9]|2\d|3[01])", "(0?[1-9]|1[0-2])"
+            found = {
+                "a": f"{unread} and " + matches(text, rf"{high}[/-]{low}[/-]\d{{4}}.*"),
+                "b": f"{unread} and " + matches(text, rf"{low}[/-]{high}[/-]\d{{4}}.*"),
+                "unread": f"{unread} and {matches(text, dates.DAY_FIRST.pattern)}",
+                **{f"s{n}": f"{unread} and {matches(text, one.pattern)}" for n, one in enumerate(dates.UNAMBIGUOUS)},
+            }
+        tests |= {f"{field.slot}_{name}": test for name, test in found.items()}
+    counts = ", ".join(f"{count_of(test)} as {name}" for name, test in tests.items())
+    [seen] = warehouse.query(f"select {counts} from {texts} as texts where shape is null")
+    styles = {}
+    for field in fields:
+        alike = [other for other in fields if is_number(other) == is_number(field)]
+        side = _proven_side(seen, [field]) or _proven_side(seen, alike)
+        unread = seen[f"{field.slot}_unread"]
+        if is_number(field) and (unread or side == "b"):
+            styles[field.slot] = Style({"a": ".", "b": ","}.get(side))
+        elif not is_number(field):
+            used = [one for n, one in enumerate(dates.UNAMBIGUOUS) if seen[f"{field.slot}_s{n}"]]
+            used += [dates.DAY_FIRST if side == "a" else dates.MONTH_FIRST] if unread and side in ("a", "b") else []
+            if used:
+                styles[field.slot] = Style(dates=tuple(dict.fromkeys([*used, dates.ISO])))
+    return styles
+
+
+def _proven_side(seen: Row, fields: list[Field]) -> str:
+    """`a` or `b` where values fit only that convention, `ab` where they conflict, and empty where all fit both."""
+    return "".join(side for side in "ab" if any(seen[f"{field.slot}_{side}"] for field in fields))

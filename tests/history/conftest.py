@@ -1,0 +1,9 @@
+import pytest
+
+from tests.history.support import open_box
+
+
+@pytest.fixture
+def box(tmp_path):
+    with open_box(tmp_path / "project") as sandbox:
+        yield sandbox

@@ -1,0 +1,22 @@
+from contextlib import contextmanager
+
+import yaml
+
+from breadcrumbs.deliveries.sandbox import Sandbox
+from breadcrumbs.project import Project
+
+
+def make_project(directory, connection=None, **settings):
+    directory.mkdir(parents=True, exist_ok=True)
+    outputs = {"dev": connection or {"type": "duckdb", "path": "warehouse.duckdb", "settings": {"threads": 1}}}
+    (directory / "dbt_project.yml").write_text("name: box\nprofile: box\n")
+    (directory / "profiles.yml").write_text(yaml.safe_dump({"box": {"target": "dev", "outputs": outputs}}))
+    (directory / "breadcrumbs.yml").write_text(yaml.safe_dump({"settle_seconds": 0, **settings}))
+    return Project(directory)
+
+
+@contextmanager
+def open_box(directory, **settings):
+    project = make_project(directory, **settings)
+    with project.warehouse() as warehouse:
+        yield Sandbox(project, warehouse)

@@ -1,0 +1,90 @@
+"""Random deliveries and decisions, against a model that works every state out again from the start."""
+
+import itertools
+import random
+
+import pytest
+
+from breadcrumbs import history
+from breadcrumbs.deliveries.sandbox import LENIENT, day
+from tests.history.test_pins import BUILD
+
+DAYS = range(1, 5)
+
+
+def state_on(cut, loaded, mode):
+    """`loaded` holds (day, n, records, replaces). A record's value is a number, `bad` or `D`."""
+    state = {}
+    replaced = {(date, replaces) for date, _, _, replaces in loaded}
+    for date, n, records, _ in sorted(loaded):
+        superseded = any(other[0] == date and other[1] > n for other in loaded)
+        if date > cut or (superseded if mode == "snapshot" else (date, n) in replaced):
+            continue
+        if mode == "snapshot":
+            state = {key: value for key, value in state.items() if key in records}
+        for key, value in records.items():
+            if value == "D":
+                state.pop(key, None)
+            elif value != "bad":
+                state[key] = value
+    return sorted(state.items())
+
+
+def random_step(box, rng, mode, files, status):
+    held, loaded = ([tag for tag in files if status[tag] == wanted] for wanted in ("held", "loaded"))
+    if held and rng.random() < 0.4:
+        tag, verb = rng.choice(held), rng.choice(["accept", "accept", "reject"])
+        status[tag] = box.decide(verb, tag).status
+    elif loaded and rng.random() < 0.2:
+        tag = rng.choice(loaded)
+        status[tag] = box.decide("withdraw", tag).status
+    else:
+        date, values = rng.choice(DAYS), [1, 1, 1, 2, 2, None, "bad", *(["D", "D"] if mode == "changes" else [])]
+        records = {key: rng.choice(values) for key in rng.sample("abcd", rng.randint(2, 4))}
+        lines = [f"{k},{'' if v in (None, 'D') else v},{int(v == 'D')},{rng.random()}" for k, v in records.items()]
+        same_day = [tag for tag in files if files[tag][0] == date]
+        replaces = rng.choice(same_day) if mode == "changes" and same_day and rng.random() < 0.3 else None
+        done = box.load(date, "\n".join(["k,v,deleted,noise", *lines]), replaces=replaces)
+        files[done.tag], status[done.tag] = (date, done.n, records, replaces and files[replaces][1]), done.status
+
+
+@pytest.mark.parametrize("mode", ["snapshot", "changes"])
+@pytest.mark.parametrize("seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 40))])
+def test_history_equals_the_model_and_the_past_never_changes(box, mode, seed):
+    rng, files, status, past, meaning = random.Random(seed), {}, {}, {}, {}
+    box.declare({"k": "string", "v": "int"}, mode=mode, **{**LENIENT, "max_quarantined": 0.3})
+    for _ in range(12):
+        before = box.position
+        random_step(box, rng, mode, files, status)
+        loaded = [files[tag] for tag in files if status[tag] == "loaded"]
+        for cut in DAYS:
+            rows = past[cut, box.position] = box.rows(cut)
+            assert rows == state_on(cut, loaded, mode)
+            assert meaning.setdefault(box.in_force(cut), rows) == rows, "one tag, two sets of rows"
+        first, second = rng.choice(DAYS), rng.choice(DAYS)
+        old, new = dict(past.get((first, before), [])), dict(past[second, box.position])
+        found = history.changes(box.warehouse, box.contract, (day(first), before), (day(second), box.position))
+        changed = sum(old[key] != new[key] for key in old.keys() & new.keys())
+        assert (found.added, found.removed, found.changed) == (len(new.keys() - old), len(old.keys() - new), changed)
+        history.pin(box.warehouse, box.contract, day(second), box.position, BUILD)
+        assert box.tuples("select k, v from src.item order by k") == past[second, box.position]
+
+    assert box.failed_checks() == []
+    versions = box.warehouse.query("select * from src.item__scd2")
+    known_at = dict(box.tuples("select * from ledger.commits"))
+    for (cut, position), rows in past.items():
+        instant = known_at[position]
+        then = [v for v in versions if v["known_from"] <= instant and (not v["known_to"] or instant < v["known_to"])]
+        true = [v for v in then if v["valid_from"] <= day(cut) < (v["valid_to"] or day(999))]
+        assert sorted((v["k"], v["v"]) for v in true) == rows
+        assert history.position(box.warehouse, instant) == position
+        assert cut % 2 or box.rows(cut, position) == rows
+    assert len({(v["item_sk"], v["k"], v["v"], v["valid_from"]) for v in versions}) == len(
+        {v["item_sk"] for v in versions}
+    )
+    for version in (v for v in versions if not v["known_to"]):
+        date, _, records, _ = files[version["snapshot"]]
+        assert status[version["snapshot"]] == "loaded" and day(date) == version["valid_from"]
+        assert list(records.items())[version["line"] - 2] == (version["k"], version["v"])
+    timeline = box.timeline()
+    assert not [a for a, b in itertools.pairwise(timeline) if a[:2] == b[:2] and a[3] == b[2]]
