@@ -7,6 +7,15 @@ import click
 # command -> the module here that defines it, as a function of the same name
 COMMANDS = {
     "sql": "query",
+    "deliver": "deliver",
+    "contract": "deliver",
+    "accept": "decide",
+    "reject": "decide",
+    "withdraw": "decide",
+    "reload": "decide",
+    "reconcile": "audit",
+    "erase": "audit",
+    "pin": "audit",
 }
 
 

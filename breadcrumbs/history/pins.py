@@ -35,7 +35,7 @@ def kept_cuts(pin: Row | None) -> list[dt.date]:
 
 
 def move_pin(store: Store, state: State, build: Build | None, kept: list[dt.date] | None = None) -> None:
-    """Without a build, the source view is left alone and only the pointers are made."""
+    """Without a build, the source view is left alone and the pointers are made afresh."""
     warehouse, contract, (cut, position) = store.warehouse, store.contract, state
     old = last_pin(warehouse, contract.dataset)
     kept = kept_cuts(old) if kept is None else sorted(set(kept))
@@ -45,7 +45,7 @@ def move_pin(store: Store, state: State, build: Build | None, kept: list[dt.date
     horizon = max([cut, *kept])
     then = intact and (intact["tag"], store.last_change(intact["position"], horizon))
     same_rows = then == (tag, store.last_change(position, horizon))
-    same_cuts = kept == kept_cuts(old)
+    same_cuts = bool(build) and kept == kept_cuts(old)
     if intact and same_rows and same_cuts and intact["cut"] == cut:
         return
     with warehouse.transaction():

@@ -32,6 +32,7 @@ def distinct_names(names: Iterable[str]) -> list[str]:
 class Warehouse(ABC):
     dialect: str  # sqlglot's name for it
     has_transactions: bool  # several statements can commit as one, and rows can be deleted
+    remnants: str  # where deleted values may linger, for an erasure's report
 
     def __init__(self, ledger_schema: str) -> None:
         self.ledger_schema = ledger_schema

@@ -29,6 +29,7 @@ _WRITER = threading.RLock()
 class DuckDBWarehouse(Warehouse):
     dialect = "duckdb"
     has_transactions = True
+    remnants = "unused blocks of the DuckDB file, until it is copied with COPY FROM DATABASE; and its backups"
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, ledger_schema: str = "ledger") -> None:
         super().__init__(ledger_schema)

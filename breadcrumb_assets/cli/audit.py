@@ -1,0 +1,60 @@
+"""`reconcile`, `erase` and `pin`: looking after what is stored."""
+
+import datetime as dt
+
+import click
+
+from breadcrumb_assets.cli.common import Date, Result, command, table
+from breadcrumb_assets.cli.decide import signed
+from breadcrumbs import history
+from breadcrumbs.deliveries import find_contract
+from breadcrumbs.deliveries import reconcile as accounts
+from breadcrumbs.project import Project
+
+
+@command()
+def reconcile(project: Project) -> Result:
+    """Account for every record, from landing to each model. Exits 1 on any gap."""
+    with project.warehouse(read_only=True) as warehouse:
+        account = accounts.reconcile(project, warehouse)
+    sections = [
+        table(account.deliveries, ["tag", "status", *accounts.COUNTS, "erased"]),
+        table(account.datasets, ["dataset", "cut", "snapshot", "good", "carried", "rows"]),
+        table(account.models, ["model", "rows_in", "rows_out"]),
+        table([{"gap": gap} for gap in account.gaps]) if account.gaps else "No gaps.",
+    ]
+    return Result(account, "\n\n".join(sections), ok=not account.gaps)
+
+
+@command()
+@click.argument("dataset")
+@click.option("--key", multiple=True, required=True, metavar="VALUE", help="Once for each part of the key, in order.")
+@click.option("--even-if-absent", "absent", is_flag=True, help="Block a key that history does not have.")
+@signed
+def erase(project: Project, dataset: str, key: tuple[str, ...], absent: bool, who: str, why: str) -> Result:
+    """Remove one subject's values everywhere, for good, and record that it was done."""
+    from breadcrumb_assets.running import after_erasure
+    from breadcrumbs.deliveries import erasure
+
+    with project.warehouse() as warehouse:
+        done = erasure.erase(project, warehouse, dataset, key, who, why, absent=absent)
+    unreached = [*done.unreached, *after_erasure(project, done)]
+    text = (
+        f"Erased {done.versions:,} versions and {done.quarantined:,} quarantined records, rewrote {len(done.files):,} "
+        f"kept files, and rebuilt what was derived. The key is blocked. Recorded as {done.id}.\n\n"
+        + table([{"not reached": copy} for copy in unreached])
+    )
+    return Result({name: value for name, value in vars(done).items() if name != "key"} | {"unreached": unreached}, text)
+
+
+@command()
+@click.argument("dataset")
+@click.option("--cut", "add", type=Date(), multiple=True, help="A date to hold pointers for.")
+@click.option("--remove", type=Date(), multiple=True, help="A date to stop holding.")
+def pin(project: Project, dataset: str, add: tuple[dt.date, ...], remove: tuple[dt.date, ...]) -> Result:
+    """Choose the cuts that a dataset's PIT holds beside the current one, and fill it again."""
+    contract = find_contract(project.manifest, dataset)
+    with project.warehouse() as warehouse:
+        cuts = history.keep_cuts(warehouse, contract, add, remove)
+    others = f" and {', '.join(map(str, cuts))}" if cuts else ""
+    return Result({"dataset": dataset, "cuts": cuts}, f"{contract.pit.label} holds the current cut{others}.")

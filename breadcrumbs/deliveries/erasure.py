@@ -1,0 +1,168 @@
+"""Erasing one key: from history, quarantine and kept files, and from every delivery still to come.
+
+The erasure is recorded before anything is removed, and each step can be done twice. So a killed one blocks the key
+at once, and running it again finishes it.
+"""
+
+import dataclasses
+import hashlib
+import secrets
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from breadcrumbs import clock
+from breadcrumbs.deliveries import landing, spellings, tables
+from breadcrumbs.deliveries.kept import kept_files, kept_root
+from breadcrumbs.deliveries.refusal import Refusal
+from breadcrumbs.deliveries.scrub import erased_lines, scrub_delivery
+from breadcrumbs.errors import BreadcrumbsError, UsageError
+from breadcrumbs.history.contract import Contract, find_contract
+from breadcrumbs.history.keys import key_text
+from breadcrumbs.history.store import Store, listed
+from breadcrumbs.history.writer import Writer, writer
+from breadcrumbs.ledger.erasures import ERASURES, erasures
+from breadcrumbs.project import Project
+from breadcrumbs.sqltext import literal
+from breadcrumbs.warehouse import Warehouse
+
+
+@dataclass(frozen=True)
+class Erasure:
+    id: str
+    dataset: str
+    key: dict[str, Any] = field(repr=False)  # for reaching derived copies; never log or store it
+    who: str
+    why: str
+    versions: int
+    quarantined: int
+    files: list[str] = field(default_factory=list)  # the kept copies that were rewritten
+    unreached: list[str] = field(default_factory=list)
+
+
+def erase(
+    project: Project,
+    warehouse: Warehouse,
+    dataset: str,
+    key: Sequence[str],
+    who: str,
+    why: str,
+    *,
+    absent: bool = False,
+) -> Erasure:
+    """`key` has one text for each part of the key. With `absent`, a key that history lacks is blocked all the same."""
+    contract = find_contract(project.manifest, dataset)
+    with writer(warehouse, contract) as writing:
+        store = writing.store
+        values, text = _read_key(store, key)
+        counted, in_quarantine = store.counted(store.journal.position), f"list_contains(key_texts, {literal(text)})"
+        versions = (
+            f"select sk from {store.versions(store.journal.position)} as v where {key_text(store)} = {literal(text)}"
+        )
+        sks = [row["sk"] for row in warehouse.query(versions)]
+        bad = warehouse.query(
+            f"select snapshot, count(*) as n from {store.table('rejects')} where {counted} and {in_quarantine} group by 1"
+        )
+        bad_of = {row["snapshot"]: row["n"] for row in bad}
+        erasure = Erasure(str(uuid.uuid4()), dataset, values, who, why, len(sks), sum(bad_of.values()))
+        erasure = _record(warehouse, erasure, text, absent)
+        _account(writing, erasure, sks, bad_of)
+        writing.commit()
+        _delete(store, sks, in_quarantine)
+    with writer(warehouse, contract) as writing:
+        erasure = _reach_files(project, writing, erasure)
+        writing.commit()
+    return erasure
+
+
+def _read_key(store: Store, parts: Sequence[str]) -> tuple[dict[str, Any], str]:
+    contract, fields = store.contract, store.contract.key_fields
+    if len(parts) != len(fields):
+        raise UsageError(
+            f"The key of {contract.dataset} is ({', '.join(contract.key)}). Give --key once for each part."
+        )
+    given = dict(zip(contract.key, parts, strict=True))
+    named = dict(part.split("=", 1) for part in parts if "=" in part)
+    given = named if named.keys() == given.keys() else given
+    typed = ", ".join(
+        f"{spellings.value(f'cast({literal(given[f.name] or None)} as varchar)', f, None)} as {f.slot}" for f in fields
+    )
+    [row] = store.warehouse.query(f"select *, {key_text(store)} as key_text from (select {typed}) as k")
+    for one in fields:
+        if row[one.slot] is None and given[one.name]:
+            raise UsageError(f"'{given[one.name]}' is not a {one.type}, as {one.name} is.")
+    return {one.name: row[one.slot] for one in fields}, row["key_text"]
+
+
+def _record(warehouse: Warehouse, erasure: Erasure, text: str, absent: bool) -> Erasure:
+    earlier = erasures(warehouse, erasure.dataset)
+    salt = earlier[0]["salt"] if earlier else secrets.token_hex(16)
+    digest = hashlib.sha256((salt + text).encode()).hexdigest()
+    if first := next((row for row in earlier if row["digest"] == digest), None):
+        return dataclasses.replace(erasure, id=first["id"])
+    if not (erasure.versions or erasure.quarantined or absent):
+        raise BreadcrumbsError(
+            f"{erasure.dataset} has no such key in history or quarantine, and nothing was erased. "
+            "To search the kept files and block the key all the same, add --even-if-absent."
+        )
+    ERASURES.append(warehouse, [{**vars(erasure), "salt": salt, "digest": digest, "erased_at": clock.now()}])
+    return erasure
+
+
+def _account(writing: Writer, erasure: Erasure, sks: Sequence[int], bad_of: dict[str, int]) -> None:
+    """Moves the erased records into counts of their own, so that each delivery still adds up."""
+    store, event = writing.store, f"erased {erasure.id}"
+    if any(entry.event == event for entry in store.journal.of(erasure.dataset)):
+        return
+    good = store.warehouse.query(
+        f"select pos, count(*) as n from {store.read('mentions', store.journal.position)} as m "
+        f"where verb <> 'carry' and sk in ({listed([0, *sks])}) group by pos"
+    )
+    good_at = {row["pos"]: row["n"] for row in good}
+    for tag in list(writing.tags.values()):
+        if tag.recorded_in in good_at or tag.tag in bad_of:
+            erased_good = tag.erased_good + good_at.get(tag.recorded_in, 0)
+            erased_bad = tag.erased_quarantined + bad_of.get(tag.tag, 0)
+            writing.note(tag.after(event, erased_good=erased_good, erased_quarantined=erased_bad))
+
+
+def _delete(store: Store, sks: Sequence[int], in_quarantine: str) -> None:
+    warehouse = store.warehouse
+    # Rows left by a killed load count for nothing, but may hold the key too.
+    abandoned = f"not ({store.counted(store.journal.position)})"
+    warehouse.delete(store.relation("rejects"), f"{in_quarantine} or {abandoned}")
+    for kind in ("pointers", "mentions", "ends", "versions"):  # versions last: they are how a second try finds the rest
+        if warehouse.exists(store.relation(kind)):
+            test = f"sk in ({listed([0, *sks])})"
+            warehouse.delete(store.relation(kind), test if kind == "pointers" else f"{test} or {abandoned}")
+
+
+def _reach_files(project: Project, writing: Writer, erasure: Erasure) -> Erasure:
+    store, rewritten, unreached = writing.store, [], []
+    for tag in list(writing.tags.values()):
+        files, missed = scrub_delivery(project, store, tag)
+        unreached += missed
+        if files != tag.files:
+            rewritten += [new["kept"] for old, new in zip(tag.files, files, strict=True) if old != new]
+            writing.note(tag.after("scrubbed", files=files))
+    recorded = {path for tag in writing.tags.values() for path in kept_files(project, tag).values()}
+    strays = [
+        path for path in (kept_root(project) / erasure.dataset).rglob("*") if path.is_file() and path not in recorded
+    ]
+    folder = project.landing / erasure.dataset
+    waiting = landing.parts_of(folder, store.contract.terms.marker).values() if folder.is_dir() else ()
+    for path in [*strays, *waiting]:
+        try:
+            if not path.name.endswith(landing.SUFFIXES) and erased_lines(store, path)[1]:
+                unreached.append(f"{path} holds the key, and is not a loaded delivery's copy")
+        except Refusal:
+            unreached.append(f"{path} could not be searched")
+    unreached += _beyond_files(store.warehouse, store.contract)
+    return dataclasses.replace(erasure, files=list(dict.fromkeys(rewritten)), unreached=list(dict.fromkeys(unreached)))
+
+
+def _beyond_files(warehouse: Warehouse, contract: Contract) -> list[str]:
+    source = contract.terms.from_table
+    sender = [f"the table {tables.relation_of(source).label}, which the deliveries come from"] if source else []
+    return [*sender, warehouse.remnants]

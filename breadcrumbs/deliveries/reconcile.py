@@ -1,0 +1,121 @@
+"""The account from landing to each model, with every count taken again from what is stored."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from breadcrumbs.deliveries.checks import gaps
+from breadcrumbs.deliveries.intake import pending
+from breadcrumbs.deliveries.kept import hash_now, kept_files
+from breadcrumbs.deliveries.landing import file_hash
+from breadcrumbs.history.contract import Contract, contracts
+from breadcrumbs.history.pins import last_pin
+from breadcrumbs.history.store import Store
+from breadcrumbs.ledger.builds import Builds, Record
+from breadcrumbs.ledger.journal import Delivery
+from breadcrumbs.project import Project
+from breadcrumbs.warehouse import Warehouse
+
+COUNTS = ("source", "good", "quarantined", "dropped", "added", "changed", "removed", "carried")
+
+
+@dataclass(frozen=True)
+class Account:
+    deliveries: list[dict[str, Any]]
+    datasets: list[dict[str, Any]]
+    models: list[dict[str, Any]]
+    gaps: list[str]
+
+
+def reconcile(project: Project, warehouse: Warehouse) -> Account:
+    account = Account([], [], [], [])
+    account.gaps.extend(f"{one.dataset}/{one.name} is in landing and not loaded" for one in pending(project, warehouse))
+    for contract in contracts(project.manifest).values():
+        store, found = Store.open(warehouse, contract), gaps(warehouse, contract)
+        for tag in store.journal.tags(contract.dataset).values():
+            if tag.kind == "delivery":
+                account.deliveries.append(_delivery_line(tag))
+                faults = [*found[tag.tag], *_altered_copies(project, tag), *_unsettled(store, tag)]
+                account.gaps.extend(f"{tag.tag}: {fault}" for fault in faults)
+        _add_dataset(account, store, contract)
+    _add_models(account, project, warehouse)
+    return account
+
+
+def _delivery_line(tag: Delivery) -> dict[str, Any]:
+    shown = ("tag", "status", *COUNTS, "run_id", "files", "watermark", "read_seconds", "write_seconds", "who", "why")
+    return {name: getattr(tag, name) for name in shown} | {"erased": tag.erased_good + tag.erased_quarantined}
+
+
+def _altered_copies(project: Project, tag: Delivery) -> list[str]:
+    paths = kept_files(project, tag)
+    kept = [(file, paths[file["name"]]) for file in tag.files if file["name"] in paths]
+    return [
+        f"the kept copy {path} {'was altered' if path.exists() else 'is gone'}"
+        for file, path in kept
+        if not path.exists() or file_hash(path) != hash_now(file)
+    ]
+
+
+def _unsettled(store: Store, tag: Delivery) -> list[str]:
+    """A refused file's records were never counted. It is a gap until it is sent again or dismissed."""
+    later = (other for other in store.effective() if other.date == tag.date and other.n > tag.n)
+    resent = any(
+        store.contract.terms.mode == "snapshot" or tag.name == other.name or tag.tag == other.replaces
+        for other in later
+    )
+    return (
+        [f"refused, and neither sent again nor rejected ({tag.reason})"]
+        if tag.status == "refused" and not resent
+        else []
+    )
+
+
+def _add_dataset(account: Account, store: Store, contract: Contract) -> None:
+    warehouse, pin = store.warehouse, last_pin(store.warehouse, contract.dataset)
+    if pin is None or not warehouse.exists(contract.relation):
+        if store.effective():
+            account.gaps.append(f"{contract.dataset} is loaded, but no build has read it")
+        return
+    due = warehouse.value(f"select count(*) from {store.rows(pin['cut'], pin['position'])} as r")
+    rows = warehouse.value(f"select count(*) from {contract.relation}")
+    account.datasets.append({"dataset": contract.dataset, "cut": pin["cut"], "snapshot": pin["tag"], "rows": rows})
+    if rows != due:
+        account.gaps.append(f"{contract.dataset} shows {rows:,} rows where history has {due:,}")
+    if (tag := store.tag_at(pin["cut"], store.journal.position)) != pin["tag"]:
+        account.gaps.append(f"{contract.dataset} was last built from {pin['tag']}, but {tag} is in force")
+    steps = [step for step in store.effective(pin["position"]) if step.date and step.date <= pin["cut"]]
+    if steps and contract.terms.mode == "snapshot":
+        last = store.journal.tags(contract.dataset)[steps[-1].tag]
+        [seen] = warehouse.query(
+            f"select count(*) as n from {store.table('mentions')} where pos = {last.recorded_in} and verb = 'carry'"
+        )
+        good = last.good - last.erased_good
+        account.datasets[-1] |= {"good": good, "carried": rows - good}
+        if not good <= rows <= good + seen["n"]:
+            account.gaps.append(f"{contract.dataset} shows {rows:,} rows, but {last.tag} had {good:,} good records")
+
+
+def _add_models(account: Account, project: Project, warehouse: Warehouse) -> None:
+    builds, counts = Builds.read(warehouse), {}
+
+    def count(record: Record) -> int | None:
+        if record.key not in counts:
+            there = warehouse.exists(record.relation)
+            counts[record.key] = warehouse.value(f"select count(*) from {record.relation}") if there else None
+        return counts[record.key]
+
+    for node in project.manifest.built:
+        record = builds.get(node.relation)
+        if record is None:
+            if not project.settings.select:
+                account.gaps.append(f"{node.name} has never been built")
+            continue
+        rows = count(record)
+        inputs = {read.name: count(read) for read in builds.inputs(record)}
+        account.models.append({"model": node.name, "rows_in": inputs, "rows_out": rows, "run_id": record.built_by})
+        if behind := builds.behind(record):
+            account.gaps.append(f"{node.name}: {behind}")
+        elif rows is None:
+            account.gaps.append(f"{node.name} was built and is gone")
+        elif not record.is_view and record.row_count not in (None, rows):
+            account.gaps.append(f"{node.name} has {rows:,} rows where its build left {record.row_count:,}")
