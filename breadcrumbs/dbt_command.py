@@ -2,11 +2,14 @@
 
 import hashlib
 import json
+import logging
 import os
 import re
+import shutil
+import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +19,8 @@ from breadcrumbs.settings import read_yaml
 
 if TYPE_CHECKING:
     from breadcrumbs.project import Project
+
+log = logging.getLogger(__name__)
 
 QUIET_ENVIRONMENT = {"DBT_SEND_ANONYMOUS_USAGE_STATS": "false", "DO_NOT_TRACK": "1"}
 CODE_FOLDERS = {
@@ -27,6 +32,7 @@ CODE_FOLDERS = {
     "packages-install-path": "dbt_packages",
 }
 CODE_SUFFIXES = (".sql", ".yml", ".yaml", ".py", ".csv", ".md", ".jinja")
+CLOCK_TIME = re.compile(r"^\d\d:\d\d:\d\d  ?")
 ENV_VAR_CALL = re.compile(rb"""env_var\(\s*['"](\w+)""")
 
 
@@ -39,20 +45,50 @@ def dbt_arguments(project: "Project", arguments: Sequence[str], artefacts: Path)
     ]
 
 
+def call_dbt(
+    project: "Project",
+    arguments: Sequence[str],
+    artefacts: Path,
+    environment: Mapping[str, str] | None = None,
+    tell: Callable[[str], None] = lambda line: None,
+) -> tuple[bool, str]:
+    """Runs dbt to its end, telling each line as it comes. Returns whether it succeeded, and all that it printed."""
+    artefacts.mkdir(parents=True, exist_ok=True)
+    parsed = project.work_dir / "parse" / "partial_parse.msgpack"
+    if parsed.exists() and parsed.parent != artefacts:
+        shutil.copy(parsed, artefacts)  # so that dbt does not parse the project again
+    lines = []
+    with subprocess.Popen(
+        dbt_arguments(project, arguments, artefacts),
+        cwd=project.dir,  # dbt-duckdb reads a relative `path` from here
+        env={**os.environ, **QUIET_ENVIRONMENT, "PYTHONUTF8": "1", **(environment or {})},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+    ) as process:
+        try:
+            for line in process.stdout or ():
+                lines.append(CLOCK_TIME.sub("", line.rstrip()))
+                tell(lines[-1])
+        except BaseException:
+            process.send_signal(signal.SIGINT)  # dbt then cancels its statements
+            raise
+    return process.returncode == 0, "\n".join(lines).strip()
+
+
 def run_dbt(
     project: "Project", arguments: Sequence[str], artefacts: Path, environment: Mapping[str, str] | None = None
 ) -> str:
-    """Runs dbt to its end and returns what it printed."""
-    done = subprocess.run(
-        dbt_arguments(project, arguments, artefacts),
-        cwd=project.dir,  # dbt-duckdb reads a relative `path` from here
-        env={**os.environ, **QUIET_ENVIRONMENT, **(environment or {})},
-        capture_output=True,
-        text=True,
-    )
-    if done.returncode:
-        raise BreadcrumbsError(f"dbt {arguments[0]} failed:\n{(done.stdout + done.stderr).strip()}")
-    return done.stdout
+    succeeded, printed = call_dbt(project, arguments, artefacts, environment)
+    if not succeeded:
+        raise BreadcrumbsError(f"dbt {arguments[0]} failed:\n{printed}")
+    return printed
+
+
+def parsed_code(project: "Project") -> str:
+    """A text that changes whenever the project's files do."""
+    return json.loads(project.manifest_path.with_suffix(".stamp").read_text())["fingerprint"]
 
 
 def fresh_manifest(project: "Project") -> Path:
@@ -64,6 +100,7 @@ def fresh_manifest(project: "Project") -> Path:
         if parsed.get("fingerprint") != _fingerprint(files, parsed.get("variables", [])):
             variables = sorted({name.decode() for path in files for name in _variables_in(path)})
             fingerprint = _fingerprint(files, variables)
+            log.info("Parsing the dbt project.")
             run_dbt(project, ["parse", "--quiet"], project.work_dir / "parse")
             (project.work_dir / "parse" / "manifest.json").replace(manifest)
             write_whole(stamp, json.dumps({"fingerprint": fingerprint, "variables": variables}))

@@ -2,9 +2,9 @@
 
 import difflib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from graphlib import TopologicalSorter
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from breadcrumbs.errors import UsageError
@@ -47,7 +47,8 @@ class Node:
 
     @property
     def materialized(self) -> str:
-        return self.config.get("materialized", "source")
+        """A source that names a table of the project's own is looked through, as an ephemeral model is."""
+        return self.config.get("materialized", "ephemeral" if self.parents else "source")
 
     @property
     def meta(self) -> dict[str, Any]:
@@ -74,6 +75,18 @@ def _is_pii(column: Mapping[str, Any]) -> bool:
     return bool(meta.get("pii") or (meta.get("breadcrumbs") or {}).get("pii") or "pii" in tags)
 
 
+def _link_sources_to_their_makers(nodes: dict[str, Node]) -> None:
+    """dbt knows no edge from a seed, or a pandas asset, to the source that names its table."""
+    made = {str(node.relation).lower(): node for node in nodes.values() if node.kind != "source"}
+    for source in [node for node in nodes.values() if node.kind == "source"]:
+        if maker := made.get(str(source.relation).lower()):
+            nodes[source.id] = replace(source, parents=(maker.id,))
+            try:
+                TopologicalSorter({key: node.parents for key, node in nodes.items()}).prepare()
+            except CycleError:
+                del nodes[source.id]  # a model that reads an earlier build of its own descendant
+
+
 class Manifest:
     def __init__(self, data: Mapping[str, Any]) -> None:
         self.data = data
@@ -83,6 +96,7 @@ class Manifest:
         """By id, parents first."""
         built = (entry for entry in self.data["nodes"].values() if entry["resource_type"] in BUILT_KINDS)
         nodes = {entry["unique_id"]: Node.of(entry) for entry in (*self.data["sources"].values(), *built)}
+        _link_sources_to_their_makers(nodes)
         order = TopologicalSorter({key: nodes[key].parents for key in sorted(nodes)}).static_order()
         return {key: nodes[key] for key in order if key in nodes}
 
@@ -111,7 +125,7 @@ class Manifest:
             entry = {
                 "unique_id": f"python.{label}",
                 "resource_type": "python",
-                **{"name": name, "alias": name, "schema": schema, "database": self.catalog},
+                "name": name, "alias": name, "schema": schema, "database": self.catalog,
                 "depends_on": {"nodes": [manifest.find(read).id for read in asset.inputs.values()]},
                 "config": {"materialized": "table", "asset": asset.model_dump(), "meta": {"owner": asset.owner}},
                 "description": asset.description,
@@ -122,7 +136,7 @@ class Manifest:
 
     @property
     def sources(self) -> list[Node]:
-        return [node for node in self.nodes.values() if node.kind == "source"]
+        return [node for node in self.nodes.values() if node.materialized == "source"]
 
     @property
     def built(self) -> list[Node]:

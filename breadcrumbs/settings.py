@@ -30,6 +30,28 @@ class PythonAsset(Strict):
     columns: dict[str, list[str]] | None = None  # output column -> the `input.column`s it is made of
 
 
+class DeclaredEdge(Strict):
+    """Lineage that no SQL shows, such as a report whose figures are keyed back into a source."""
+
+    source: str = pydantic.Field(alias="from")
+    target: str = pydantic.Field(alias="to")
+
+
+class Approval(Strict):
+    """Leave for a breaking change to reach one consumer, or all of them."""
+
+    change: str
+    by: str
+    why: str
+    consumer: str | None = None
+
+
+class OpenLineage(Strict):
+    url: str | None = None
+    file: str | None = None  # JSON Lines, relative to the project
+    namespace: str = "breadcrumbs"
+
+
 class Settings(Strict):
     landing: str = "landing"
     kept: str = ".breadcrumbs/kept"  # the unchanging copy of every delivered file
@@ -40,6 +62,9 @@ class Settings(Strict):
     src_set: Meaning = "consulted"
     vars: dict[str, Any] = {}
     python_assets: dict[str, PythonAsset] = {}
+    edges: list[DeclaredEdge] = []
+    approvals: list[Approval] = []
+    openlineage: OpenLineage | None = None
     schedule: str = "5 0 * * *"
     explorer_url: str = "http://127.0.0.1:3100"
 

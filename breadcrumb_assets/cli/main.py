@@ -6,7 +6,23 @@ import click
 
 # command -> the module here that defines it, as a function of the same name
 COMMANDS = {
+    "demo": "start",
+    "init": "start",
+    "run": "build",
+    "plan": "build",
+    "status": "build",
     "sql": "query",
+    "ui": "serve",
+    "coverage": "tracing",
+    "preview": "tracing",
+    "blast": "lineage",
+    "check-change": "lineage",
+    "graph": "lineage",
+    "impact": "hindsight",
+    "replay": "hindsight",
+    "close": "hindsight",
+    "compare": "hindsight",
+    "remove": "start",
     "deliver": "deliver",
     "contract": "deliver",
     "accept": "decide",
@@ -16,6 +32,8 @@ COMMANDS = {
     "reconcile": "audit",
     "erase": "audit",
     "pin": "audit",
+    "spark": "engines",
+    "conformance": "engines",
 }
 
 

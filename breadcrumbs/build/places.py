@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 def place(project: "Project", node: Node, schema: str | None = None) -> Relation:
     """`schema` is that of a replay or close, which holds every node."""
+    if node.kind == "source" and node.parents:
+        return place(project, project.manifest.nodes[node.parents[0]], schema)
     flat_name = node.name.replace(".", "__")
     if schema:
         return Relation(schema, flat_name, project.manifest.catalog)

@@ -16,7 +16,9 @@ from breadcrumbs.sqltext import Column, Relation
 from breadcrumbs.warehouse import Row, Warehouse
 
 if TYPE_CHECKING:
+    from breadcrumbs.lineage.edges import ColumnEdges
     from breadcrumbs.steps import Query, Table
+    from breadcrumbs.steps.query import Ask
 
 BUILDS = LedgerTable(
     "builds",
@@ -44,7 +46,7 @@ BUILDS = LedgerTable(
 STATE = ("generation", "basis", "previous", "changed_columns", "tested")
 DEFINITION = (
     *("relation", "materialized", "contract", "code_hash", "sql", "inputs", "columns", "hidden", "pii"),
-    *("capsule", "routes", "opaque", "volatile", "capsules"),
+    *("capsule", "routes", "certain", "opaque", "volatile", "capsules"),
 )
 UNFINISHED = ("started", "failed")
 
@@ -89,6 +91,7 @@ class Record:
     pii: frozenset[str] = frozenset()
     capsule: str | None = None  # the column that holds it
     routes: tuple[Route, ...] | None = None
+    certain: bool = False  # every row has one of `routes`
     opaque: str | None = None
     volatile: str | None = None  # why the same inputs may give other rows
     capsules: tuple[Mapping[str, Any], ...] | None = None  # as last measured, with row counts
@@ -127,6 +130,7 @@ class Builds:
         self._seq = seq
         self._unsaved: list[Row] = []
         self._queries: dict[tuple[Any, ...], Query] = {}
+        self._edges: dict[Query, ColumnEdges] = {}
 
     @classmethod
     def read(cls, warehouse: Warehouse, condition: str = "true") -> "Builds":
@@ -151,12 +155,6 @@ class Builds:
         if self._unsaved:
             BUILDS.append(warehouse, self._unsaved)
             self._unsaved = []
-
-    def draft(self) -> "Builds":
-        """A copy to try things on."""
-        draft = Builds(self.dialect, self.records, self._seq)
-        draft._queries = self._queries
-        return draft
 
     def get(self, relation: Relation) -> Record | None:
         """SQL may leave out the catalog."""
@@ -206,14 +204,22 @@ class Builds:
             return None
         return Table(record.name, record.relation, record.columns, record.hidden, record.pii, record.capsule or "trace")
 
-    def query(self, record: Record) -> "Query":
-        """Its SQL as logical steps, parsed once."""
+    def query(self, record: Record, ask: "Ask | None" = None) -> "Query":
+        """Its SQL as logical steps, parsed once. `ask` finds the columns of a pivot that does not list them."""
         from breadcrumbs.steps import parse
 
         key = (record.sql, *((read.key, read.columns, read.hidden, read.pii) for read in self.inputs(record)))
-        if key not in self._queries:
-            self._queries[key] = parse(record.sql or "", self.dialect, self.table)
+        if key not in self._queries or (ask and self._queries[key].opaque):
+            self._queries[key] = parse(record.sql or "", self.dialect, self.table, ask)
         return self._queries[key]
+
+    def edges(self, record: Record) -> "ColumnEdges":
+        from breadcrumbs.lineage.edges import column_edges
+
+        query = self.query(record)
+        if query not in self._edges:
+            self._edges[query] = column_edges(query)
+        return self._edges[query]
 
     def __iter__(self) -> Iterator[Record]:
         return iter(self.records.values())

@@ -1,0 +1,58 @@
+"""The checks on a built asset: its capsules, and dbt's tests of it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import dagster as dg
+
+from breadcrumb_resources.keys import Keys
+from breadcrumbs.build import measure
+from breadcrumbs.build.options import has_contract, model_options
+from breadcrumbs.ledger.builds import Record
+from breadcrumbs.manifest import Node
+
+TEST_ID = "dagster_dbt/unique_id"
+
+
+def capsule_check_specs(key: dg.AssetKey, node: Node) -> list[dg.AssetCheckSpec]:
+    traced = has_contract(node) or (node.kind != "seed" and model_options(node).trace)
+    promises = measure.CHECKS.items() if traced else ()
+    return [dg.AssetCheckSpec(name, asset=key, description=promise, blocking=True) for name, promise in promises]
+
+
+def capsule_results(key: dg.AssetKey, record: Record, wanted: set[dg.AssetCheckKey]) -> Iterator[dg.AssetCheckResult]:
+    for name, rows in measure.faulty_rows(record).items():
+        if dg.AssetCheckKey(key, name) in wanted:
+            yield dg.AssetCheckResult(
+                asset_key=key,
+                check_name=name,
+                passed=not rows,
+                description=None if record.capsule else "This model is outside the `select` of breadcrumbs.yml.",
+                metadata={"failing_rows": rows, "rows": record.row_count or 0},
+            )
+
+
+def test_check_specs(keys: Keys, node: Node) -> list[dg.AssetCheckSpec]:
+    """dbt itself holds back what follows a failed test, so these need not block."""
+    return [
+        dg.AssetCheckSpec(
+            re.sub(r"\W", "_", test["name"], flags=re.ASCII),
+            asset=keys.by_id[node.id],
+            description=test.get("description") or None,
+            metadata={TEST_ID: test["unique_id"]},
+        )
+        for test in keys.manifest.tests.get(node.id, ())
+        if (test.get("attached_node") or test["depends_on"]["nodes"][0]) == node.id
+    ]
+
+
+def test_result(check: dg.AssetCheckKey, result: Mapping[str, Any]) -> dg.AssetCheckResult:
+    return dg.AssetCheckResult(
+        asset_key=check.asset_key,
+        check_name=check.name,
+        passed=result["status"] == "pass",
+        severity=dg.AssetCheckSeverity.WARN if result["status"] == "warn" else dg.AssetCheckSeverity.ERROR,
+        description=result["message"],
+        metadata={"failing_rows": result["failures"] or 0, "seconds": result["execution_time"]},
+    )

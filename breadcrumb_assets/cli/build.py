@@ -1,0 +1,136 @@
+"""`run`, `plan` and `status`."""
+
+import dataclasses
+import datetime as dt
+from pathlib import Path
+from typing import Any
+
+import click
+
+from breadcrumb_assets import running
+from breadcrumb_assets.cli.common import Date, Result, command, table
+from breadcrumbs import clock, deliveries
+from breadcrumbs.build.plan import plan_with_pending
+from breadcrumbs.build.request import Request
+from breadcrumbs.build.staleness import standing
+from breadcrumbs.project import Project
+
+DELIVERY = ("tag", "status", "source", "good", "quarantined", "dropped", "reason")
+cut_option = click.option("--cut", type=Date(), help="The reporting date. Default: today in UTC.")
+full_option = click.option("--full", is_flag=True, help="Compute every row of every model.")
+
+
+@command()
+@cut_option
+@full_option
+@click.option("--verify", is_flag=True, help="Then hold every model against a full rebuild in a scratch schema.")
+def run(project: Project, cut: dt.date | None, full: bool, verify: bool) -> Result:
+    """Load what is pending, and build what is affected."""
+    report = running.run(project, cut, full=full)
+    if not verify or report.errors:
+        return Result(report, run_text(report), report.ok)
+    from breadcrumb_assets.cli.hindsight import comparison_text
+    from breadcrumbs.audit.compare import verify_run
+
+    verified = verify_run(project, str(report.run_id))
+    data = {**vars(report), "verified": verified}
+    return Result(data, f"{run_text(report)}\n\n{comparison_text(verified)}", report.ok and verified.same)
+
+
+@command()
+@cut_option
+@full_option
+@click.option(
+    "--file",
+    "files",
+    type=(str, click.Path(exists=True, path_type=Path)),
+    multiple=True,
+    metavar="DATASET FILE",
+    help="As if this were delivered too.",
+)
+@click.option("--date", type=Date(), help="That file's reporting date. Default: the one in its name, or else the cut.")
+def plan(
+    project: Project, cut: dt.date | None, full: bool, files: list[tuple[str, Path]], date: dt.date | None
+) -> Result:
+    """Say what `run` would do, and why. Nothing is written."""
+    request = Request(cut=cut or clock.today(), scoped=not full)
+    candidates: dict[str, list[tuple[Path, dt.date | None]]] = {}
+    for dataset, file in files:
+        candidates.setdefault(dataset, []).append((file, date))
+    _ = project.manifest  # parsed before the warehouse is held
+    with project.warehouse(read_only=True) as warehouse:
+        found = plan_with_pending(project, warehouse, request, candidates)
+    models = [
+        {"name": project.manifest.nodes[key].name, "action": decision.action, "reason": decision.reason}
+        for key, decision in found.decisions.items()
+    ]
+    report = running.Report(None, request.cut, found.deliveries, models)
+    caveat = "Nothing was written. A run may do less, where a model's inputs come out the same."
+    return Result(report, f"{run_text(report)}\n{caveat}", report.ok)
+
+
+def run_text(report: running.Report) -> str:
+    parts = []
+    if report.deliveries:
+        parts.append(table([dataclasses.asdict(found) for found in report.deliveries], DELIVERY))
+        parts += [f"{found.tag}: {note}" for found in report.deliveries for note in found.notes]
+    rows = [{**model, "rows": _counted(model)} for model in report.models]
+    parts.append(table(rows, ("name", "action", *(["rows"] if report.run_id else []), "reason")))
+    parts += [f"Error: {error}" for error in report.errors]
+    if held := [found.tag for found in report.deliveries if found.status == "held" and report.run_id]:
+        parts.append(f"Settle a held delivery with `breadcrumbs accept '{held[0]}' --why ...`, or with `reject`.")
+    return "\n\n".join([*parts, f"{f'Run {report.run_id}' if report.run_id else 'Planned'} at the cut {report.cut}."])
+
+
+def _counted(model: dict[str, Any]) -> str:
+    total = model.get("row_count")
+    if total is None or model.get("rows_added") == total:
+        return "" if total is None else f"{total:,}"
+    changes = [f"{model[f'rows_{verb}']:,} {verb}" for verb in ("added", "changed", "removed") if model[f"rows_{verb}"]]
+    return f"{total:,} ({', '.join(changes)})" if changes else f"{total:,}"
+
+
+@command()
+def status(project: Project) -> Result:
+    """Show the cut, the snapshots in force, held deliveries and stale models."""
+    _ = project.manifest  # parsed before the warehouse is held
+    with project.warehouse(read_only=True) as warehouse:
+        found = standing(project, warehouse)
+        known = deliveries.deliveries(warehouse)
+        waiting = [f"{arrival.dataset}/{arrival.name}" for arrival in deliveries.pending(project, warehouse)]
+    held = [one for one in known if one.status == "held"]
+    # A refusal is over once a later file has been loaded for that date or a later one.
+    refused = [
+        one
+        for place, one in enumerate(known)
+        if one.status == "refused"
+        and not any(
+            later.dataset == one.dataset
+            and later.status == "loaded"
+            and (later.date or dt.date.min) >= (one.date or dt.date.min)
+            for later in known[place:]
+        )
+    ]
+    stale = [{"name": name, "reason": reason} for name, reason in found.stale.items()]
+    cut = found.request.cut
+    data = {
+        "cut": cut,
+        "snapshots": found.in_force,
+        "held": held,
+        "refused": refused,
+        "pending": waiting,
+        "stale": stale,
+        "edited": found.edited,
+    }
+    parts = [
+        f"Cut: {cut}",
+        table([{"dataset": name, "snapshot in force": tag} for name, tag in found.in_force.items()]),
+    ]
+    if held or refused:
+        parts.append(table([dataclasses.asdict(one) for one in (*held, *refused)], ("tag", "status", "reason")))
+    parts += [f"Not loaded yet: {', '.join(waiting)}"] if waiting else []
+    parts += [f"Edited since they were built: {', '.join(found.edited)}"] if found.edited else []
+    parts.append(
+        f"Stale, until `breadcrumbs run`:\n{table(stale)}" if stale else "Every model is verified for these snapshots."
+    )
+    return Result(data, "\n\n".join(parts), ok=not (held or refused or stale))

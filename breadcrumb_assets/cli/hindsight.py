@@ -1,0 +1,113 @@
+"""`impact`, `replay`, `close` and `compare`."""
+
+import dataclasses
+import datetime as dt
+import getpass
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from breadcrumb_assets.cli.common import Date, Result, command, table
+from breadcrumbs.audit import close as closes
+from breadcrumbs.audit import compare as comparing
+from breadcrumbs.audit import impact as impacts
+from breadcrumbs.audit import replay as replays
+from breadcrumbs.errors import UsageError
+from breadcrumbs.lineage.blast import CAVEAT
+from breadcrumbs.lineage.current import current_graph
+from breadcrumbs.project import Project
+
+
+class Instant(click.ParamType):
+    name = "TIME"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> dt.datetime:
+        try:
+            instant = dt.datetime.fromisoformat(str(value))
+        except ValueError:
+            self.fail(f"'{value}' is not a time like 2025-10-02T18:00", param, ctx)
+        return instant.astimezone(dt.UTC).replace(tzinfo=None) if instant.tzinfo else instant
+
+
+@command()
+@click.argument("tag")
+def impact(project: Project, tag: str) -> Result:
+    """Count, for each model, the rows that used a snapshot and those that it changed, and say who consumes them."""
+    graph = current_graph(project)
+    with project.warehouse(read_only=True) as warehouse:
+        found = impacts.impact(project, warehouse, graph, tag)
+    counts = ("rows_used", "rows_added", "rows_changed", "rows_removed")
+    parts = [table([dataclasses.asdict(model) for model in found.models], ("name", "action", *counts, "reason"))]
+    parts.append("An empty count was not taken: the model is a view, is too large to compare, or lacks this snapshot.")
+    if others := sorted({other for model in found.models for other in model.together_with}):
+        parts.append(f"The changes are shared with what was new in the same run: {', '.join(others)}.")
+    told = [{"name": one.name, "email": one.email, "as": one.role, "of": one.why} for one in found.consumers]
+    return Result(found, "\n\n".join([*parts, f"Tell:\n{table(told)}\n{CAVEAT}"]))
+
+
+@command()
+@click.option("--cut", type=Date(), required=True, help="The reporting date.")
+@click.option("--known-at", type=Instant(), help="Use only what was loaded by then. UTC, unless it has an offset.")
+@click.option("--schema", required=True, metavar="NAME", help="Where to build. An earlier replay there is replaced.")
+def replay(project: Project, cut: dt.date, known_at: dt.datetime | None, schema: str) -> Result:
+    """Build the models as they stood at a cut, as SCHEMA.<model>. The current tables are not touched."""
+    found = replays.replay(project, cut, schema, known_at)
+    warnings = [f"Not exact: {warning}" for warning in found.warnings]
+    parts = [table(found.models, ("name", "row_count")), table([{"snapshot": tag} for tag in found.tags]), *warnings]
+    return Result(
+        found, "\n\n".join([*parts, f"Built in {found.schema}. Try `breadcrumbs compare {found.schema} current`."])
+    )
+
+
+@command()
+@click.argument("name")
+@click.option("--cut", type=Date(), help="The reporting date to close.")
+@click.option("--verify", is_flag=True, help="Check that the close NAME is still as it was sealed.")
+@click.option("--who", "--by", "who", default=getpass.getuser, metavar="NAME", help="Who signs. Default: your login.")
+@click.option("--why", default="", metavar="TEXT", help="For the record.")
+def close(project: Project, name: str, cut: dt.date | None, verify: bool, who: str, why: str) -> Result:
+    """Replay a cut into the schema close_<NAME> and seal it, for reporting."""
+    if verify:
+        with project.warehouse(read_only=True) as warehouse:
+            chain, faults = closes.verify(project, warehouse, name)
+        entries = table([vars(entry) for entry in chain], ("event", "cut", "who", "why", "recorded_at", "seal"))
+        said = "\n".join(faults) or f"All {len(chain[-1].tables)} tables of {chain[-1].schema} match their seal."
+        return Result({"intact": not faults, "faults": faults, "entries": chain}, f"{entries}\n\n{said}", not faults)
+    if cut is None:
+        raise UsageError("Give --cut to make a close, or --verify to check one.")
+    sealed = closes.close(project, name, cut, who, why)
+    parts = [
+        table(sealed.tables, ("name", "rows")),
+        table([{"snapshot": tag} for tag in sealed.tags]),
+        *sealed.warnings,
+    ]
+    return Result(sealed, "\n\n".join([*parts, f"Sealed in {sealed.schema} by {who}: {sealed.seal}"]))
+
+
+@command()
+@click.argument("a")
+@click.argument("b")
+def compare(project: Project, a: str, b: str) -> Result:
+    """Compare A and B, each a schema, a close, a dbt target, a run id or `current`. Exits 1 unless the rows agree."""
+    found = comparing.compare(project, a, b)
+    return Result(found, comparison_text(found), found.same)
+
+
+def comparison_text(found: comparing.Comparison) -> str:
+    rows = [
+        {"model": model.name, "verdict": model.verdict, "what differs": list(_details(model))} for model in found.models
+    ]
+    ending = "The rows are the same." if found.same else "The rows differ, or could not all be compared."
+    return f"A is {found.a}, B is {found.b}.\n{table(rows)}\n\n{ending}"
+
+
+def _details(model: comparing.ModelComparison) -> Iterator[str]:
+    for what, sides in (("snapshot", model.snapshots), ("step", model.steps), ("column", model.columns)):
+        yield from (f"{what} only in {side[-1].upper()}: {item}" for side, items in sides.items() for item in items)
+    if rows := model.rows:
+        counts = f"{rows.changed:,} changed, {rows.only_in_a:,} only in A, {rows.only_in_b:,} only in B"
+        yield f"rows: {'' if rows.counted_all else 'at least '}{counts}"
+        yield from ([f"in the columns {', '.join(rows.columns)}"] if rows.columns else [])
+        yield from (f"such as {', '.join(f'{name} = {value}' for name, value in key.items())}" for key in rows.keys[:3])
+    yield from [model.note] if model.note else []

@@ -1,0 +1,29 @@
+"""`ui`: Dagster's web page and daemon."""
+
+import os
+import sys
+
+import click
+
+from breadcrumb_assets.cli.common import Result, command
+from breadcrumb_assets.instance import dagster_home
+from breadcrumbs.project import Project
+
+
+@command()
+@click.option("--port", type=click.IntRange(1, 65535), default=3000, show_default=True)
+@click.option("--host", default="127.0.0.1", show_default=True, help="Dagster has no login: keep it on loopback.")
+def ui(project: Project, port: int, host: str) -> Result:
+    """Open Dagster on the project, with its sensors and schedule on. Runs until Ctrl-C."""
+    _ = project.manifest  # so that a fault in the project is told here, in plain words
+    environment = {
+        **os.environ,
+        "DAGSTER_HOME": str(dagster_home(project)),
+        "BREADCRUMBS_PROJECT": str(project.dir),
+        "BREADCRUMBS_TARGET": project.target,
+        "PYTHONWARNINGS": "ignore",
+    }
+    click.echo(f"Dagster is starting at http://{host}:{port}. It watches {project.landing}.", err=True)
+    options = ["--module-name", "breadcrumb_assets.definitions", "--host", host, "--port", str(port)]
+    os.chdir(project.work_dir)  # where no folder of the project can shadow a package
+    os.execve(sys.executable, [sys.executable, "-m", "dagster", "dev", *options], environment)

@@ -1,0 +1,62 @@
+"""`demo`, `init` and `remove`."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from breadcrumb_assets import example, running
+from breadcrumb_assets.cli.build import run_text
+from breadcrumb_assets.cli.common import Result, command, table
+from breadcrumbs import adoption
+from breadcrumbs.project import Project
+
+SAMPLE = "select business_key, name, country_name, trace from integration.int_customer where business_key = 'crm-1'"
+
+
+@command(open_project=lambda directory, target: (directory, target))
+@click.argument("directory", required=False, type=click.Path(path_type=Path))
+@click.option("--size", type=click.IntRange(1_000, 100_000_000), default=example.DEFAULT_SIZE, help="Order lines.")
+def demo(given: tuple[Path, str | None], directory: Path | None, size: int) -> Result:
+    """Write the example project and its deliveries to DIRECTORY (default: breadcrumbs-demo), and run it."""
+    directory = directory or (example.DEFAULT_DIR if given[0] == Path() else given[0])
+    if not example.is_example(directory):
+        example.write_example(directory, size)
+    project = Project(directory, given[1])
+    report = running.run(project)
+    if not report.ok:
+        return Result(report, run_text(report), ok=False)
+    with project.warehouse(read_only=True) as warehouse:
+        rows = warehouse.query(SAMPLE)
+    at = f"--project {shlex.quote(str(directory))}" + (f" --target {given[1]}" if given[1] else "")
+    spare = f"refdata.country {shlex.quote(str(directory / example.SPARE))}"
+    steps = {
+        "See what a release that renames one country would touch": f"plan --file {spare}",
+        "Deliver it": f"deliver {spare} --date 2025-11-01",
+        "Rebuild only what it touches": "run",
+        "Explain a number": "explain revenue_by_country revenue_usd --where \"country_name = 'Norway'\"",
+        "See whom a change to a column would hit": "blast refdata.country.name",
+        "Click any cell to see its source cells": "explore",
+        "Open Dagster, with its sensors on": "ui",
+    }
+    lines = [f"  # {what}\n  breadcrumbs {how} {at}" for what, how in steps.items()]
+    return Result(
+        report, "\n".join([run_text(report), "", "One row, with its capsule:", table(rows), "", "Try next:", *lines])
+    )
+
+
+@command(open_project=Project)
+@click.option("--macros", is_flag=True, help="Also copy in the macros for tracing by hand, and the generic tests.")
+def init(project: Project, macros: bool) -> Result:
+    """Prepare an existing dbt project. No model is changed."""
+    created = adoption.initialise(project, example.TEMPLATE if macros else None)
+    names = [str(path.relative_to(project.dir)) for path in created]
+    done = "\n".join(f"Added {name}" for name in names) or "The project was prepared already."
+    return Result({"created": names}, f"{done}\nNext: `breadcrumbs run` builds every model with its capsule.")
+
+
+@command()
+def remove(project: Project) -> Result:
+    """Take the product out of a project, so that plain dbt builds it. History and the ledger stay."""
+    done = adoption.remove(project)
+    return Result({"done": done}, "\n".join([*done, "Next: `dbt build` makes the models again without capsules."]))

@@ -1,0 +1,25 @@
+"""`coverage` and `preview`."""
+
+import click
+
+from breadcrumb_assets.cli.common import Result, command, table
+from breadcrumbs.build.inspection import coverage_of, traced_sql
+from breadcrumbs.project import Project
+
+
+@command()
+def coverage(project: Project) -> Result:
+    """List each model as exact or opaque, with the reason."""
+    _ = project.manifest  # parsed before the warehouse is held
+    with project.warehouse(read_only=True) as warehouse:
+        models = coverage_of(project, warehouse)
+    exact = sum(model["status"] == "exact" for model in models)
+    return Result({"models": models}, f"{table(models)}\n\n{exact} of {len(models)} models are traced exactly.")
+
+
+@command()
+@click.argument("model")
+def preview(project: Project, model: str) -> Result:
+    """Print the SQL that MODEL would be built with. Nothing is written."""
+    plain, traced = traced_sql(project, model)
+    return Result({"model": model, "sql": plain, "traced_sql": traced}, traced)

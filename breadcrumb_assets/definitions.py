@@ -1,0 +1,16 @@
+"""What `dagster dev` and `breadcrumbs ui` load: the project in BREADCRUMBS_PROJECT, or else the example."""
+
+import os
+
+import dagster as dg
+
+from breadcrumb_assets.defs import build_defs
+from breadcrumb_assets.example import DEFAULT_DIR, write_example
+
+
+@dg.definitions
+def defs() -> dg.Definitions:
+    directory = os.environ.get("BREADCRUMBS_PROJECT")
+    if directory is None and not DEFAULT_DIR.exists():
+        write_example(DEFAULT_DIR)
+    return build_defs(directory or DEFAULT_DIR, os.environ.get("BREADCRUMBS_TARGET"))

@@ -1,0 +1,20 @@
+"""Where Dagster keeps a project's runs and events, for both `run` and `ui`."""
+
+import os
+from pathlib import Path
+
+from breadcrumbs.dbt_command import write_whole
+from breadcrumbs.project import Project
+
+SETTINGS = "telemetry:\n  enabled: false\nnux:\n  enabled: false\n"
+
+
+def dagster_home(project: Project) -> Path:
+    """A team's own DAGSTER_HOME comes first."""
+    if chosen := os.environ.get("DAGSTER_HOME"):
+        return Path(chosen)
+    home = project.dir / ".breadcrumbs" / "dagster" / project.target
+    if not (home / "dagster.yaml").exists():
+        home.mkdir(parents=True, exist_ok=True)
+        write_whole(home / "dagster.yaml", SETTINGS)
+    return home

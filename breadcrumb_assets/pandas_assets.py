@@ -1,0 +1,48 @@
+"""The pandas assets of breadcrumbs.yml. The IO manager loads their inputs and stamps their output."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import dagster as dg
+
+from breadcrumb_assets import checks
+from breadcrumb_assets.models import request_of
+from breadcrumb_resources.io_manager import Computed
+from breadcrumb_resources.keys import IO_MANAGER, Keys
+from breadcrumbs.build.frames import draft_of, function_of
+from breadcrumbs.build.session import Session
+from breadcrumbs.ledger.runs import find_run
+from breadcrumbs.lineage.publish import publish
+from breadcrumbs.manifest import Node
+
+
+def pandas_asset(keys: Keys, node: Node) -> dg.AssetsDefinition:
+    key, declared = keys.by_id[node.id], node.config["asset"]
+    inputs = {argument: keys.by_id[keys.manifest.find(name).id] for argument, name in declared["inputs"].items()}
+
+    @dg.asset(
+        key=key,
+        ins={argument: dg.AssetIn(read, input_manager_key=IO_MANAGER) for argument, read in inputs.items()},
+        io_manager_key=IO_MANAGER,
+        required_resource_keys={"breadcrumbs"},
+        check_specs=checks.capsule_check_specs(key, node),
+        group_name=node.relation.schema,
+        kinds={"pandas", keys.project.connection["type"]},
+        description=declared["description"] or f"Computed by `{declared['function']}`.",
+    )
+    def compute(context: dg.AssetExecutionContext, **frames: Any) -> Iterator[Any]:
+        project, request = context.resources.breadcrumbs.project(), request_of(context.run)
+        with project.warehouse() as warehouse:
+            # On its own it reads what is built, and leaves the pin where it is.
+            session = Session(project, warehouse, request, writes=find_run(warehouse, request.run_id) is not None)
+            record = draft_of(session, project.manifest.nodes[node.id])
+        if record.finished:
+            yield dg.Output(record, data_version=dg.DataVersion(record.verified_hash))
+        else:
+            computed = Computed(record, function_of(project, node)(**frames))
+            yield dg.Output(computed)
+            record = computed.record
+            publish(project, request.run_id, [node.name])
+        yield from checks.capsule_results(key, record, set(context.selected_asset_check_keys))
+
+    return compute

@@ -1,0 +1,68 @@
+"""Putting the product into a dbt project, and taking it out again."""
+
+import shutil
+from pathlib import Path
+
+from breadcrumbs import history
+from breadcrumbs.deliveries import contracts
+from breadcrumbs.ledger.builds import Builds
+from breadcrumbs.project import Project
+from breadcrumbs.settings import FILE_NAME, read_yaml
+from breadcrumbs.sqltext import quote, quote_all
+
+SETTINGS = """\
+# Data Breadcrumbs traces this dbt project while this file is here. Every setting is optional.
+
+# select: tag:pilot      # a dbt selector of the models to trace; by default all
+# src_set: consulted     # or `fed`: name only the snapshots whose rows went into a row
+# landing: landing       # where deliveries arrive, in a folder for each dataset
+# ledger_schema: ledger
+# vars: {}               # dbt variables for `breadcrumbs run`
+"""
+# dbt's setting, its default, and the example's folder that goes there
+MACRO_FOLDERS = (("macro-paths", "macros", "breadcrumbs"), ("test-paths", "tests", "generic"))
+
+
+def initialise(project: Project, macros_from: Path | None) -> list[Path]:
+    """Returns the files that it added. One that is there already is left as it is."""
+    # Deliveries and the copies kept of them are data, which does not belong in git.
+    files = {
+        project.dir / FILE_NAME: SETTINGS,
+        project.landing / ".gitignore": "*\n!.gitignore\n",
+        project.dir / ".breadcrumbs" / ".gitignore": "*\n",
+    }
+    added = [path for path in files if not path.exists()]
+    for path in added:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(files[path], encoding="utf-8")
+    declared = read_yaml(project.dir / "dbt_project.yml")
+    for setting, default, folder in MACRO_FOLDERS if macros_from else ():
+        assert macros_from is not None
+        destination = project.dir / (declared.get(setting) or [default])[0] / folder
+        destination.mkdir(parents=True, exist_ok=True)
+        for file in sorted((macros_from / default / folder).glob("*.sql")):
+            if not (destination / file.name).exists():
+                added.append(Path(shutil.copyfile(file, destination / file.name)))
+    return added
+
+
+def remove(project: Project) -> list[str]:
+    """dbt replaces tables and views by itself. It would trip on a capsule in one that it only adds to."""
+    done = []
+    with project.lock("build"), project.warehouse() as warehouse:
+        for contract in contracts(project.manifest).values():
+            if pin := history.pinned(warehouse, contract):
+                names = quote_all(column.name for column in contract.columns)
+                rows = f"select {names} from ({history.rows_at(warehouse, contract, *pin)}) as at_cut"
+                warehouse.replace_view(contract.relation, warehouse.translate(rows))
+                done.append(f"{contract.relation.label} now shows its declared columns, and stays at the cut {pin[0]}.")
+        builds = Builds.read(warehouse)
+        for record in filter(None, [builds.get(node.relation) for node in project.manifest.built]):
+            stored = [column.name for column in warehouse.columns(record.relation) or ()]
+            if record.keeps_history and record.capsule in stored:
+                warehouse.execute(f"alter table {record.relation} drop column {quote(record.capsule or '')}")
+                done.append(f"{record.relation.label} no longer has the column {record.capsule}.")
+            builds.add(record.but(action="failed", reason="the product was removed, and dbt may have built it since"))
+        builds.save(warehouse)
+    (project.dir / FILE_NAME).replace(project.dir / f"{FILE_NAME}.removed")
+    return [*done, f"{FILE_NAME} is now {FILE_NAME}.removed."]

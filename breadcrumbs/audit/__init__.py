@@ -1,0 +1,1 @@
+"""Looking back: replays, closes, comparisons, and what a snapshot did."""

@@ -1,0 +1,123 @@
+"""A close: a replay that waited for its deliveries, and is then sealed."""
+
+import datetime as dt
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from breadcrumbs import clock, deliveries, history
+from breadcrumbs.audit.replay import replay
+from breadcrumbs.build.checksums import as_texts, checksum_sql
+from breadcrumbs.errors import BreadcrumbsError, UsageError
+from breadcrumbs.ledger.builds import Builds, Record
+from breadcrumbs.ledger.closes import Close, entries, record_close, sealed_in
+from breadcrumbs.ledger.runs import find_run
+from breadcrumbs.manifest import unknown
+from breadcrumbs.project import Project
+from breadcrumbs.sqltext import Relation
+from breadcrumbs.warehouse import Warehouse
+
+
+def schema_of(name: str) -> str:
+    return "close_" + re.sub(r"[^a-z0-9]+", "_", name.lower())
+
+
+def close(project: Project, name: str, cut: dt.date, who: str, why: str = "") -> Close:
+    schema = schema_of(name)
+    with project.lock(f"close-{schema}"[:100]):
+        with project.warehouse(read_only=True) as warehouse:
+            if taken := sealed_in(warehouse, schema):
+                raise BreadcrumbsError(f"The close '{taken.name}' is sealed already. Give a restatement another name.")
+            known_at = clock.now()
+            if missing := list(_obstacles(project, warehouse, cut)):
+                raise BreadcrumbsError(f"{cut} cannot be closed yet:\n" + "\n".join(f"  {line}" for line in missing))
+        replayed = replay(project, cut, schema, known_at, sealed=True)
+        with project.warehouse() as warehouse:
+            run = find_run(warehouse, replayed.run_id)
+            built = [record for record in Builds.read(warehouse) if record.run_id == replayed.run_id]
+            tables = [table_entry(warehouse, record) for record in built if record.relation.schema == schema]
+            variables = json.loads(run.variables) if run else {}
+            # A close is built by today's code on purpose.
+            warnings = [warning for warning in replayed.warnings if not warning.startswith("The code of")]
+            signed = (replayed.run_id, who, why, clock.now(), replayed.tags, variables, tables, warnings)
+            sealed = Close(name, "sealed", schema, cut, *signed).sealed_after("")
+            record_close(warehouse, sealed)
+    return sealed
+
+
+def table_entry(warehouse: Warehouse, record: Record) -> dict[str, Any]:
+    return {
+        "name": record.name,
+        "table": record.relation.name,
+        "sql": record.sql,
+        **_checksum(warehouse, record.relation),
+    }
+
+
+def verify(project: Project, warehouse: Warehouse, name: str) -> tuple[list[Close], list[str]]:
+    """The close's entries in the ledger, and each way in which it is no longer what they say."""
+    chain = [entry for entry in entries(warehouse) if name in (entry.name, entry.schema)]
+    if not chain:
+        raise unknown("close", name, {entry.name for entry in entries(warehouse)})
+    seals = ["", *(entry.seal for entry in chain)]
+    faults = [
+        f"The ledger's entry of {entry.recorded_at} does not match its seal."
+        for entry, earlier in zip(chain, seals, strict=False)
+        if entry.sealed_after(earlier).seal != entry.seal
+    ]
+    for table in chain[-1].tables:
+        found = _checksum(warehouse, Relation(chain[-1].schema, table["table"], project.manifest.catalog))
+        if found["rows"] is None:
+            faults.append(f"{table['name']} is gone.")
+        elif found["checksum"] != table["checksum"]:
+            faults.append(f"{table['name']} was changed: {found['rows']:,} rows now, {table['rows']:,} when sealed.")
+    return chain, faults
+
+
+def _checksum(warehouse: Warehouse, relation: Relation) -> dict[str, Any]:
+    columns = warehouse.columns(relation)
+    if not columns:
+        return {"rows": None, "checksum": None}
+    total = checksum_sql(warehouse, as_texts(warehouse, columns))
+    [found] = warehouse.run(f"select count(*) as n, {total} as total from {warehouse.name(relation)}")
+    names = ",".join(column.name for column in columns)
+    return {"rows": found["n"], "checksum": f"{int(found['total']):x} of {names}"}
+
+
+def _obstacles(project: Project, warehouse: Warehouse, cut: dt.date) -> Iterator[str]:
+    contracts = deliveries.contracts(project.manifest)
+    known = {found.tag: found for found in deliveries.deliveries(warehouse)}
+    in_force = history.in_force(warehouse, contracts, cut, history.position(warehouse))
+    for arrival in deliveries.pending(project, warehouse):
+        if arrival.date is None or arrival.date <= cut:
+            yield f"{arrival.dataset}: {arrival.name} has arrived and is not loaded. Run `breadcrumbs run`."
+    for dataset, contract in contracts.items():
+        last = known[in_force[dataset]].date if dataset in in_force else None
+        for found in (found for found in known.values() if found.dataset == dataset and found.date):
+            assert found.date is not None
+            matters = found.date <= cut and (last is None or found.date >= last or contract.terms.mode == "changes")
+            if found.status == "held" and matters:
+                yield f"{found.tag} is held. Accept or reject it."
+            elif found.status == "refused" and matters and (last is None or found.date > last):
+                yield f"{found.tag} was refused, and nothing has come in its place: {found.reason}"
+        earliest = _earliest_date(contract, cut)
+        if earliest and last is None:
+            yield f"{dataset} has no delivery dated on or before {cut}."
+        elif earliest and last and last < earliest:
+            yield f"{dataset} should have a delivery dated {earliest} or later; its last is {in_force[dataset]}."
+
+
+def _earliest_date(contract: deliveries.Contract, cut: dt.date) -> dt.date | None:
+    """None where the dataset may be absent."""
+    expected, objectives = contract.terms.expected, contract.terms.objectives
+    if expected is None:
+        expected = objectives.fresh_days if objectives else None
+    if isinstance(expected, int):
+        return cut - dt.timedelta(days=expected)
+    dates = {None: dt.date.min, "optional": None, "daily": cut, "monthly": cut.replace(day=1)}
+    if not isinstance(expected, str | None) or expected not in dates:
+        raise UsageError(
+            f"The contract of {contract.dataset}: `expected` is daily, monthly, optional or a count of days."
+        )
+    return dates[expected]

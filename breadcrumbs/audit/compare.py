@@ -1,0 +1,166 @@
+"""Two schemas, targets or runs, model by model: same snapshots? same steps? same rows?"""
+
+import uuid
+from dataclasses import dataclass, field
+
+from breadcrumbs.audit import rows
+from breadcrumbs.audit.replay import empty_schema, replay
+from breadcrumbs.audit.rows import RowDifference
+from breadcrumbs.audit.sides import Side, open_sides
+from breadcrumbs.build.difference import comparable
+from breadcrumbs.build.keys import row_key
+from breadcrumbs.capsule import stored_routes_sql
+from breadcrumbs.errors import BreadcrumbsError, EngineError
+from breadcrumbs.ledger.builds import Record
+from breadcrumbs.ledger.runs import find_run
+from breadcrumbs.project import Project
+from breadcrumbs.sqltext import quote_all
+
+AGREE = ("same", "other snapshots, same rows", "other steps, same rows")
+
+
+@dataclass(frozen=True)
+class ModelComparison:
+    """None is not known."""
+
+    name: str
+    verdict: str  # one of AGREE; or different, unknown, or `only in A` or `only in B`
+    same_snapshots: bool | None = None
+    same_steps: bool | None = None
+    same_rows: bool | None = None
+    snapshots: dict[str, list[str]] = field(default_factory=dict)  # only_in_a, only_in_b
+    steps: dict[str, list[str]] = field(default_factory=dict)
+    columns: dict[str, list[str]] = field(default_factory=dict)  # with their types
+    rows: RowDifference | None = None
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    a: str
+    b: str
+    same: bool  # every model is shown to have the same rows
+    models: list[ModelComparison]
+
+
+def compare(project: Project, a: str, b: str) -> Comparison:
+    with open_sides(project, a, b) as (first, second):
+        partial = [side.models.keys() for side in (first, second) if not side.whole]
+        names = partial[0] if len(partial) == 1 else {**first.models, **second.models}
+        models = [compare_model(name, first, second) for name in names]
+    if not models:
+        raise BreadcrumbsError(f"Neither {a} nor {b} has a model to compare.")
+    return Comparison(a, b, all(model.verdict in AGREE for model in models), models)
+
+
+def verify_run(project: Project, run_id: str) -> Comparison:
+    """Holds the current tables against a full rebuild at the run's pin: their rows, snapshots and routes."""
+    with project.warehouse(read_only=True) as warehouse:
+        run = find_run(warehouse, run_id)
+    if run is None:
+        raise BreadcrumbsError("The run stopped before it pinned a cut, so there is nothing to verify.")
+    schema = f"verify_{uuid.uuid4().hex[:8]}"
+    try:
+        replay(project, run.cut, schema, run.started_at)
+        with open_sides(project, "current", schema) as (current, rebuilt):
+            unrepeatable = [
+                node.id for node in project.manifest.built if _is_unrepeatable(current.models.get(node.name))
+            ]
+            left_out = {node.name for node in project.manifest.downstream(unrepeatable)}
+            models = [
+                ModelComparison(name, "unknown", note="it, or a model before it, is volatile or keeps its own history")
+                if name in left_out
+                else compare_model(name, current, rebuilt, with_routes=True)
+                for name in rebuilt.models
+            ]
+    finally:
+        with project.warehouse() as warehouse:
+            empty_schema(warehouse, schema)
+            warehouse.execute(f"drop schema if exists {schema}")
+    same = all(model.same_rows and model.same_snapshots for model in models if model.name not in left_out)
+    return Comparison("current", "a full rebuild", same, models)
+
+
+def _is_unrepeatable(record: Record | None) -> bool:
+    return record is not None and (record.keeps_history or bool(record.volatile))
+
+
+def compare_model(name: str, a: Side, b: Side, *, with_routes: bool = False) -> ModelComparison:
+    if name not in a.models or name not in b.models:
+        return ModelComparison(name, f"only in {'A' if name in a.models else 'B'}", same_rows=False)
+    one, other = a.models[name], b.models[name]
+    snapshots = _either(set(a.builds.tags(one)), set(b.builds.tags(other)))
+    paths = _paths(a, one), _paths(b, other)
+    same_steps = None if paths[0] is None or paths[1] is None else paths[0] == paths[1]
+    steps = _either(*({op for path in found or () for op in path} for found in paths)) if same_steps is False else {}
+    same_engine = a.warehouse.dialect == b.warehouse.dialect
+    described = (
+        {f"{c.name.lower()} {c.type}" if same_engine else c.name.lower() for c in r.columns} for r in (one, other)
+    )
+    columns = _either(*described)
+    found, note = _rows(name, a, b, with_routes)
+    same_rows = False if columns else None if found is None else not found
+    if not same_rows:
+        verdict = "unknown" if same_rows is None else "different"
+    else:
+        verdict = AGREE[1] if snapshots else AGREE[2] if same_steps is False else AGREE[0]
+    return ModelComparison(name, verdict, not snapshots, same_steps, same_rows, snapshots, steps, columns, found, note)
+
+
+def _either(a: set[str], b: set[str]) -> dict[str, list[str]]:
+    return {} if a == b else {"only_in_a": sorted(a - b), "only_in_b": sorted(b - a)}
+
+
+def _paths(side: Side, record: Record) -> set[tuple[str, ...]] | None:
+    """The ways through its steps."""
+    if record.routes is not None:
+        return {route.ops for route in record.routes}
+    if record.capsule and record.name not in side.gone:
+        return {tuple(row["ops"]) for row in side.warehouse.query(stored_routes_sql(record.relation, record.capsule))}
+    return None
+
+
+def _rows(name: str, a: Side, b: Side, with_routes: bool) -> tuple[RowDifference | None, str]:
+    one, other = a.models[name], b.models[name]
+    if not (one.finished and other.finished):
+        return None, "its last build did not finish"
+    if name in a.gone | b.gone:
+        return _from_the_ledger(a, one, b, other)
+    theirs = {column.name.lower(): column for column in other.columns}
+    shared = [column for column in one.columns if column.name.lower() in theirs]
+    if not shared:
+        return None, "they have no column in common"
+    node = next((node for node in a.project.manifest.built if node.name == name), None)
+    key = (
+        row_key(a.project.manifest, node, one.but(columns=tuple(shared)), a.builds.query(one) if one.sql else None)
+        if node
+        else ()
+    )
+    try:
+        if a.warehouse is not b.warehouse:
+            alike = [theirs[column.name.lower()] for column in shared]
+            hashed = rows.Hashed(a.warehouse, a.warehouse.name(one.relation), shared, key)
+            return rows.across_engines(
+                hashed, rows.Hashed(b.warehouse, b.warehouse.name(other.relation), alike, key)
+            ), ""
+        names, columns = comparable(one) if with_routes else (quote_all(column.name for column in shared), shared)
+        queries = (f"select {names} from {record.relation}" for record in (one, other))
+        return rows.in_one_engine(a.warehouse, *queries, columns, key), ""
+    except EngineError as error:
+        return None, f"the rows could not be compared: {str(error).splitlines()[0]}"
+
+
+def _from_the_ledger(a: Side, one: Record, b: Side, other: Record) -> tuple[RowDifference | None, str]:
+    """A run's rows are replaced by later runs, but what each run changed is on record."""
+    note = "the earlier rows are no longer stored"
+    if a.warehouse is b.warehouse and one.key == other.key:
+        if one.generation == other.generation and (not one.is_view or a.builds.basis(one) == b.builds.basis(other)):
+            return RowDifference(0, 0, 0), ""
+        for earlier, later in ((one, other), (other, one)):
+            counts = later.rows_removed, later.rows_added, later.rows_changed
+            if later.previous == earlier.generation and later.action != "skipped" and None not in counts:
+                went, came, changed = (count or 0 for count in counts)
+                first, second = (went, came) if earlier is one else (came, went)
+                found = RowDifference(first, second, changed, list(later.changed_columns or ()))
+                return found, f"{note}; the counts are the ledger's, and take in rows that only went another route"
+    return None, note

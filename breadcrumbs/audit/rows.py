@@ -1,0 +1,97 @@
+"""How the rows of one model differ between two sides."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from breadcrumbs.build.checksums import as_common_texts, hash_sql
+from breadcrumbs.build.difference import difference
+from breadcrumbs.sqltext import Column, quote_all
+from breadcrumbs.warehouse import Row, Warehouse
+
+SAMPLE = 10  # keys
+BUCKETS = 4096
+MAX_FETCHED = 200_000  # hashes of rows, from each engine
+
+
+@dataclass(frozen=True)
+class RowDifference:
+    only_in_a: int
+    only_in_b: int
+    changed: int  # keys that both have, with other values
+    columns: list[str] = field(default_factory=list)  # in which those differ
+    keys: list[Row] = field(default_factory=list)  # the first few that differ in any way
+    counted_all: bool = True  # otherwise the counts are of a part, and there are more
+
+    def __bool__(self) -> bool:
+        return bool(self.only_in_a or self.only_in_b or self.changed or not self.counted_all)
+
+
+def in_one_engine(warehouse: Warehouse, a: str, b: str, columns: Sequence[Column], key: Sequence[str]) -> RowDifference:
+    found = difference(warehouse, a, b, columns, key)
+    shown = quote_all(key or [column.name for column in columns])
+    keys = (
+        []
+        if found.is_empty
+        else warehouse.query(f"select distinct {shown} from {found.rows} order by all limit {SAMPLE}")
+    )
+    return RowDifference(found.removed, found.added, found.changed, sorted(found.columns or ()), keys)
+
+
+@dataclass(frozen=True)
+class Hashed:
+    """A table's rows as hashes, so that only those of differing buckets leave the engine."""
+
+    warehouse: Warehouse
+    table: str  # native
+    columns: Sequence[Column]
+    key: Sequence[str]
+
+    @property
+    def _texts(self) -> dict[str, str]:
+        names = (column.name.lower() for column in self.columns)
+        return dict(zip(names, as_common_texts(self.warehouse, self.columns), strict=True))
+
+    @property
+    def _identity(self) -> str:
+        return hash_sql(self.warehouse, [self._texts[name.lower()] for name in self.key] or list(self._texts.values()))
+
+    def buckets(self) -> dict[int, tuple[int, int]]:
+        whole = hash_sql(self.warehouse, list(self._texts.values()))
+        rows = self.warehouse.run(
+            f"select {self._identity} % {BUCKETS} as bucket, count(*) as n, "
+            f"sum(cast({whole} as decimal(38, 0))) as total from {self.table} group by 1"
+        )
+        return {row["bucket"]: (row["n"], int(row["total"])) for row in rows}
+
+    def rows(self, buckets: Sequence[int]) -> list[tuple[Any, ...]]:
+        """For each row: its identity, a hash of each column, then its key."""
+        hashes = [self._identity, *(hash_sql(self.warehouse, [text]) for text in self._texts.values())]
+        items = [*hashes, *(self.warehouse.translate(quote_all([name])) for name in self.key)]
+        listed = ", ".join(f"{item} as c{n}" for n, item in enumerate(items))
+        among = f"{self._identity} % {BUCKETS} in ({', '.join(map(str, buckets))})"
+        return [tuple(row.values()) for row in self.warehouse.run(f"select {listed} from {self.table} where {among}")]
+
+
+def across_engines(a: Hashed, b: Hashed) -> RowDifference:
+    first, second = a.buckets(), b.buckets()
+    differing = sorted(bucket for bucket in first.keys() | second.keys() if first.get(bucket) != second.get(bucket))
+    fetched, total = [], 0
+    for bucket in differing:
+        total += max(side.get(bucket, (0, 0))[0] for side in (first, second))
+        fetched += [bucket] if total <= MAX_FETCHED else []
+    if not fetched:
+        return RowDifference(0, 0, 0, counted_all=not differing)
+    width = 1 + len(a.columns)
+    found = [side.rows(fetched) for side in (a, b)]
+    in_a, in_b = (Counter(row[:width] for row in rows) for rows in found)
+    went, came = in_a - in_b, in_b - in_a
+    before, after = ({row[0]: row for row in rows} for rows in (went, came))
+    changed = before.keys() & after.keys()
+    names = [column.name.lower() for column in a.columns]
+    columns = [name for n, name in enumerate(names, 1) if any(before[one][n] != after[one][n] for one in changed)]
+    keys = {row[0]: row[width:] for rows in found for row in rows if a.key and (row[0] in before or row[0] in after)}
+    sample = [dict(zip(a.key, values, strict=True)) for values in sorted(keys.values(), key=str)[:SAMPLE]]
+    counts = went.total() - len(changed), came.total() - len(changed), len(changed)
+    return RowDifference(*counts, columns, sample, counted_all=fetched == differing)

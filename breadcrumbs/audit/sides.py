@@ -1,0 +1,94 @@
+"""What `compare` is given: a run, a target, a close or a schema, as the records of its models."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from breadcrumbs.build import measure
+from breadcrumbs.build.places import place
+from breadcrumbs.build.sources import is_capsule
+from breadcrumbs.errors import UsageError
+from breadcrumbs.ledger.builds import BUILDS, Builds, Record
+from breadcrumbs.ledger.closes import entries
+from breadcrumbs.ledger.runs import RUNS, last_run
+from breadcrumbs.profile import read_profile
+from breadcrumbs.project import Project
+from breadcrumbs.sqltext import Relation, literal
+from breadcrumbs.warehouse import Warehouse
+
+SHORTEST_RUN_ID = 8
+
+
+@dataclass(frozen=True)
+class Side:
+    name: str
+    project: Project
+    warehouse: Warehouse
+    builds: Builds  # as they stood
+    models: dict[str, Record]
+    gone: frozenset[str] = frozenset()  # the models whose rows have since been replaced
+    whole: bool = True  # it should have every model; one schema of the current tables has only some
+
+
+@contextmanager
+def open_sides(project: Project, first: str, second: str) -> Iterator[tuple[Side, Side]]:
+    targets = {
+        name: name if name in read_profile(project.dir)["outputs"] else project.target for name in (first, second)
+    }
+    projects = {
+        target: project if target == project.target else Project(project.dir, target) for target in targets.values()
+    }
+    for one in projects.values():
+        _ = one.manifest  # parsed before any warehouse is held
+    with projects[targets[first]].warehouse(read_only=True) as warehouse:
+        one = _side(projects[targets[first]], warehouse, first)
+        if targets[first] == targets[second]:
+            yield one, _side(one.project, warehouse, second)
+        else:
+            with projects[targets[second]].warehouse(read_only=True) as other:
+                yield one, _side(projects[targets[second]], other, second)
+
+
+def _side(project: Project, warehouse: Warehouse, name: str) -> Side:
+    builds = Builds.read(warehouse)
+    if name in ("current", project.target):
+        records = (builds.get(place(project, node)) for node in project.manifest.built)
+        return Side(name, project, warehouse, builds, {record.name: record for record in records if record})
+    schema = next((close.schema for close in entries(warehouse) if close.name == name), name.lower())
+    if replayed := last_run(warehouse, project.target, schema):
+        return _of_run(project, warehouse, builds, name, replayed.run_id, as_now=True)
+    if tables := warehouse.names(Relation(schema, "", project.manifest.catalog)):
+        relations = (Relation(schema, table, project.manifest.catalog) for table in sorted(tables))
+        found = (builds.get(relation) or _unrecorded(warehouse, relation) for relation in relations)
+        return Side(name, project, warehouse, builds, {record.name: record for record in found}, whole=False)
+    runs = RUNS.read(warehouse, f"where starts_with(run_id, {literal(name)})") if len(name) >= SHORTEST_RUN_ID else []
+    if len(runs) == 1:
+        return _of_run(project, warehouse, builds, name, runs[0]["run_id"], as_now=False)
+    raise UsageError(f"'{name}' is not `current`, a dbt target, a close, a schema with tables, or the id of one run.")
+
+
+def _of_run(project: Project, warehouse: Warehouse, now: Builds, name: str, run_id: str, *, as_now: bool) -> Side:
+    end = f"(select max(seq) from {BUILDS.relation(warehouse)} where run_id = {literal(run_id)})"
+    then = now if as_now else Builds.read(warehouse, f"seq <= {end}")
+    models = {record.name: record for record in then if record.run_id == run_id and record.kind != "source"}
+
+    def is_stored(record: Record) -> bool:
+        needed = [record, *(then.upstream(record) if record.is_view else ())]
+        return all(now.records[one.key].generation == one.generation for one in needed) and warehouse.exists(
+            record.relation
+        )
+
+    return Side(name, project, warehouse, then, models, frozenset(key for key in models if not is_stored(models[key])))
+
+
+def _unrecorded(warehouse: Warehouse, relation: Relation) -> Record:
+    """A copy that someone made by hand says what it can through its capsules."""
+    columns = warehouse.columns(relation) or []
+    capsule = next((column.name for column in columns if is_capsule(column)), None)
+    visible = tuple(column for column in columns if column.name != capsule)
+    record = measure.measured(
+        warehouse, Record(relation.name, "model", relation, "table", "rebuilt", columns=visible, capsule=capsule)
+    )
+    return record.but(
+        verified_for=tuple(sorted({tag for found in record.capsules or () for tag in found["src_set"] or ()}))
+    )

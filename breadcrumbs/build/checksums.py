@@ -1,0 +1,52 @@
+"""Checksums of rows as native SQL. They rest on MD5, so every engine, in every version, gives the same."""
+
+import re
+from collections.abc import Sequence
+
+from breadcrumbs.sqltext import Column, quote
+from breadcrumbs.warehouse import Warehouse
+
+NUMBER = re.compile(r"(u?(tiny|small|big|huge)?int(eger)?|long|decimal.*|double|float|real)$", re.IGNORECASE)
+
+
+def as_texts(warehouse: Warehouse, columns: Sequence[Column]) -> list[str]:
+    """Each value as its engine prints it."""
+    return [warehouse.translate(f"cast({_in_utc(column)} as varchar)") for column in columns]
+
+
+def _in_utc(column: Column) -> str:
+    return f"epoch_us({quote(column.name)})" if "time zone" in column.type.lower() else quote(column.name)
+
+
+def as_common_texts(warehouse: Warehouse, columns: Sequence[Column]) -> list[str]:
+    """Each value as both engines print it. Numbers count to nine decimals, since they divide and add differently."""
+    return [warehouse.translate(_common(quote(column.name), column.type.lower())) for column in columns]
+
+
+def _common(name: str, type_: str) -> str:
+    if NUMBER.match(type_):
+        # Moved away from zero, which Spark prints as 0E-9.
+        shifted = (
+            f"try_cast({name} as decimal(36, 9)) + cast(0.5 as decimal(36, 9)) + cast(1000000007 as decimal(36, 9))"
+        )
+        return f"coalesce(cast({shifted} as varchar), cast({name} as varchar))"
+    if type_.startswith("timestamp"):
+        return f"cast(epoch_us(cast({name} as timestamptz)) as varchar)"
+    nested = type_.startswith(("struct", "map", "array")) or type_.endswith("]")
+    return f"cast(to_json({name}) as varchar)" if nested else f"cast({name} as varchar)"
+
+
+def hash_sql(warehouse: Warehouse, texts: Sequence[str]) -> str:
+    """A number below 2^60. Each text goes in with its length, so ('4', '56') and ('45', '6') differ."""
+    joined = " || ".join(f"coalesce(cast(length({text}) as string) || ':' || {text}, '-')" for text in texts) or "''"
+    digits = f"substr(md5({joined}), 1, 15)"
+    return (
+        f"cast('0x' || {digits} as bigint)"
+        if warehouse.dialect == "duckdb"
+        else f"cast(conv({digits}, 16, 10) as bigint)"
+    )
+
+
+def checksum_sql(warehouse: Warehouse, texts: Sequence[str]) -> str:
+    """An aggregate that ignores the order of rows."""
+    return f"coalesce(sum(cast({hash_sql(warehouse, texts)} as decimal(38, 0))), 0)"

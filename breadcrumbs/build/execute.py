@@ -1,0 +1,99 @@
+"""One build from end to end: pin the sources, have dbt take up the chosen nodes, then verify the others."""
+
+import json
+import logging
+import re
+import tempfile
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from breadcrumbs.build import measure
+from breadcrumbs.build.request import Request
+from breadcrumbs.build.session import Session
+from breadcrumbs.dbt_command import call_dbt
+from breadcrumbs.ledger.builds import Record
+from breadcrumbs.manifest import Node
+from breadcrumbs.project import Project
+
+log = logging.getLogger(__name__)
+
+PROGRESS = re.compile(r"^\d+ of \d+ (?!START|PASS)")
+
+
+@dataclass
+class Outcome:
+    records: dict[str, Record] = field(default_factory=dict)  # by node id, of what this run has verified
+    results: dict[str, Mapping[str, Any]] = field(default_factory=dict)  # dbt's, by node or test id
+    error: str | None = None
+
+
+def execute(project: Project, request: Request, chosen: Collection[str], tests: Collection[str] = ()) -> Outcome:
+    """`chosen` are ids of nodes. Their dbt tests run too, and `tests` names any others."""
+    manifest = project.manifest
+    nodes = [node for node in manifest.nodes.values() if node.id in chosen and node.kind != "python"]
+    with project.lock("build"):
+        with project.lock("dbt"), project.warehouse() as warehouse:
+            session = Session(project, warehouse, request)
+            for node in (node for node in nodes if node.materialized == "source"):
+                record = session.sources.ensure(node)
+                if record.contract and not request.schema:
+                    session.builds.add(measure.measured(warehouse, record))
+            session.save()
+        aliases = [node for node in manifest.nodes.values() if node.kind == "source" and set(node.parents) & {*chosen}]
+        taken_up = [node for node in (*nodes, *aliases) if node.kind != "source" or node.id in manifest.tests]
+        entries = [*(node.entry for node in taken_up), *(manifest.data["nodes"][test] for test in tests)]
+        outcome = run_nodes(project, request, "build", entries) if entries else Outcome()
+        with project.warehouse() as warehouse:
+            session = Session(project, warehouse, request)
+            session.settle_all()
+            outcome.records = verified_records(session)
+    return outcome
+
+
+def verified_records(session: Session) -> dict[str, Record]:
+    stored = (*session.manifest.sources, *session.manifest.built)
+    return {node.id: record for node in stored if session.is_done(node) and (record := session.record(node))}
+
+
+def run_nodes(project: Project, request: Request, verb: str, entries: Iterable[Mapping[str, Any]]) -> Outcome:
+    arguments = [verb, "--select", *map(_selector, entries), "--log-level-file", "none"]
+    if request.schema:
+        arguments += ["--exclude-resource-type", "test", "--exclude-resource-type", "unit_test"]
+    with tempfile.TemporaryDirectory(prefix="dbt-", dir=project.work_dir) as folder:
+        succeeded, printed = call_dbt(project, arguments, Path(folder), request.environment, _tell)
+        written = Path(folder, "run_results.json")
+        found = json.loads(written.read_bytes())["results"] if written.exists() else []
+    results = {result["unique_id"]: result for result in found}
+    return Outcome({}, results, None if succeeded else _errors(found) or printed)
+
+
+def _selector(entry: Mapping[str, Any]) -> str:
+    if entry["resource_type"] == "source":
+        return f"source:{entry['package_name']}.{entry['source_name']}.{entry['name']}"
+    # dbt splits a selector at spaces and commas, which a folder's name may hold.
+    return f"resource_type:{entry['resource_type']},fqn:" + re.sub(r"[ ,]", "?", ".".join(entry["fqn"]))
+
+
+def _tell(line: str) -> None:
+    if PROGRESS.match(line):
+        log.info("%s", re.sub(r" \.{3,} ", " ", line))
+
+
+def _errors(results: Sequence[Mapping[str, Any]]) -> str:
+    failed = (result for result in results if result["status"] in ("error", "fail"))
+    return "\n".join(f"{result['unique_id'].split('.')[2]}: {result['message']}" for result in failed)
+
+
+def account(session: Session) -> list[dict[str, Any]]:
+    """What the run did with each model, for `run` to print."""
+    return [{"name": node.name, **_what_became_of(session, node)} for node in session.manifest.built]
+
+
+def _what_became_of(session: Session, node: Node) -> dict[str, Any]:
+    record = session.record(node)
+    if record and record.run_id == session.run.run_id:
+        counts = {name: getattr(record, name) for name in ("row_count", "rows_added", "rows_changed", "rows_removed")}
+        return {"action": record.action if record.finished else "failed", "reason": record.reason, **counts}
+    return {"action": "failed", "reason": "it was not reached, since something before it failed"}

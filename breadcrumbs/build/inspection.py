@@ -1,0 +1,52 @@
+"""Seeing how models are traced, without building them."""
+
+from breadcrumbs.build.options import model_options
+from breadcrumbs.build.places import place
+from breadcrumbs.build.request import Request
+from breadcrumbs.build.scope import Decision
+from breadcrumbs.build.session import Session
+from breadcrumbs.build.work import Builder, Work
+from breadcrumbs.errors import UsageError
+from breadcrumbs.ledger.builds import Builds, Record
+from breadcrumbs.manifest import Node
+from breadcrumbs.project import Project
+from breadcrumbs.warehouse import Warehouse
+
+
+def coverage_of(project: Project, warehouse: Warehouse) -> list[dict[str, str]]:
+    """As each model was last built."""
+    builds = Builds.read(warehouse)
+    models = (node for node in project.manifest.built if node.kind != "seed")
+    return [{"name": node.name, **_coverage(node, builds.get(place(project, node)))} for node in models]
+
+
+def _coverage(node: Node, record: Record | None) -> dict[str, str]:
+    choice = model_options(node).trace
+    if record is None or not (record.code_hash and record.columns):
+        return {"status": "not built", "reason": record.reason if record else "run `breadcrumbs run` first"}
+    if choice == "manual":
+        return {"status": "manual", "reason": "its meta says `trace: manual`"}
+    if not record.capsule:
+        return {"status": "untraced", "reason": "it is outside `select`" if choice else "its meta says `trace: false`"}
+    return {"status": "opaque" if record.opaque else "exact", "reason": record.opaque or ""}
+
+
+def traced_sql(project: Project, name: str) -> tuple[str, str]:
+    """The model's SQL as dbt compiles it now, and as it would be run."""
+    from breadcrumbs.lineage.assemble import compile_project
+
+    node = project.manifest.find(name)
+    if node not in project.manifest.built or node.entry.get("language") != "sql":
+        raise UsageError(f"{node.name} is not a SQL model that is built as a table or a view.")
+    sql = compile_project(project, node.entry["name"])["nodes"][node.id]["compiled_code"]
+    with project.warehouse(read_only=True) as warehouse:
+        session = Session(project, warehouse, Request(scoped=False), writes=False)
+        session.ready_inputs(node)
+        if unbuilt := [
+            read.name for read in project.manifest.inputs(node) if not getattr(session.record(read), "columns", ())
+        ]:
+            raise UsageError(f"{node.name} reads {', '.join(unbuilt)}, which must be built first.")
+        builder, options = Builder(session), model_options(node)
+        work = Work(node, options, Decision("rebuilt", ""), None, builder.draft(node, options, sql, ""))
+        builder.stamp(work)
+    return sql, work.sql or sql

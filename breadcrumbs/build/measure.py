@@ -1,0 +1,61 @@
+"""The capsules that a table really holds, and whether they are sound."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from breadcrumbs.capsule import prov_hash
+from breadcrumbs.jsontext import plain
+from breadcrumbs.ledger.builds import Record
+from breadcrumbs.sqltext import quote
+from breadcrumbs.warehouse import Warehouse
+
+Capsules = Sequence[Mapping[str, Any]]
+CHECKS = {
+    "trace_is_present": "Every row has a capsule.",
+    "run_id_is_set": "Every capsule names the run that computed its row.",
+    "src_set_is_not_empty": "Every capsule names a snapshot.",
+    "prov_hash_matches": "Every prov_hash is the SHA-256 of its src_set.",
+}
+
+
+def measured(warehouse: Warehouse, record: Record) -> Record:
+    """The record with its row count, and each different capsule with its rows, newest first. `ops` is left out."""
+    stored = {column.name.lower() for column in warehouse.columns(record.relation) or ()}
+    if not record.capsule or record.capsule.lower() not in stored:
+        rows = warehouse.value(f"select count(*) from {record.relation}")
+        absent = ({"present": False, "src_set": None, "prov_hash": None, "run_id": None, "rows": rows},)
+        return record.but(row_count=rows, capsules=absent if record.capsule and rows else ())
+    trace = quote(record.capsule)
+    build = ", ".join(
+        f"{trace}.build.{quote(name)} as {quote(name)}" for name in ("run_id", "code_ref", "version", "ts")
+    )
+    groups = warehouse.query(
+        f'select {trace}.src_set as src_set, {trace}.prov_hash as prov_hash, {build}, count(*) as "rows" '
+        f"from {record.relation} group by all order by ts desc, prov_hash"
+    )
+    capsules = [
+        {"present": any(group[name] is not None for name in group if name != "rows"), **group} for group in groups
+    ]
+    return record.but(row_count=sum(group["rows"] for group in groups), capsules=tuple(plain(capsules)))
+
+
+def faulty_rows(record: Record) -> dict[str, int]:
+    """For each of CHECKS, the rows of a measured record that fail it."""
+    faults = dict.fromkeys(CHECKS, 0)
+    for capsule in record.capsules or ():
+        rows = capsule["rows"]
+        if not capsule["present"]:
+            # A table that keeps its own history may have rows from before it was traced.
+            faults["trace_is_present"] += 0 if record.keeps_history else rows
+            continue
+        faults["run_id_is_set"] += 0 if capsule["run_id"] else rows
+        faults["src_set_is_not_empty"] += 0 if capsule["src_set"] or _may_name_nothing(record) else rows
+        faults["prov_hash_matches"] += 0 if capsule["prov_hash"] == prov_hash(capsule["src_set"] or ()) else rows
+    return faults
+
+
+def _may_name_nothing(record: Record) -> bool:
+    """Some of its rows come from no source: a calendar's, or under `fed` those of a branch of constants."""
+    if record.routes is None:
+        return not record.verified_for
+    return any(not route.datasets for route in record.routes)

@@ -1,0 +1,169 @@
+"""What has changed for a model since it was last verified, and so whether to skip, patch or rebuild it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from breadcrumbs.build.code import Code
+from breadcrumbs.ledger.builds import Builds, Record
+from breadcrumbs.manifest import Manifest, Node
+
+if TYPE_CHECKING:
+    from breadcrumbs.build.touched import Touched
+
+Action = Literal["rebuilt", "patched", "skipped"]
+
+
+@dataclass(frozen=True)
+class Change:
+    """How a relation differs from what a reader last saw. Where there is none, there is no Change."""
+
+    cause: str
+    # The rows are the same apart from these columns. None promises nothing: rows may have come or gone.
+    columns: frozenset[str] | None = None
+    # At least all rows that differ, as they were and as they are; asked for only when a reader can be patched.
+    rows: Callable[[], "Touched | None"] = field(default=lambda: None, compare=False)
+
+
+@dataclass(frozen=True)
+class Decision:
+    action: Action
+    reason: str
+    columns: frozenset[str] | None = None  # as in Change: no other column of the model can differ
+    key: tuple[str, ...] = ()  # of a table that is patched
+    part: tuple[str, ...] = ()  # the columns of the key by which its affected rows are found
+    parts_sql: str = ""  # their values
+
+
+SourceChange = Callable[[Record, str], Change | None]  # of a source with history, since one of its generations
+
+
+class Scope:
+    def __init__(self, manifest: Manifest, builds: Builds, source_change: SourceChange, *, can_patch: bool) -> None:
+        self.manifest = manifest
+        self.builds = builds
+        self.source_change = source_change
+        self.can_patch = can_patch
+        self.deltas: dict[str, Touched] = {}  # by the generation that they led to; known only within one process
+        self._through_views: dict[tuple[object, ...], Change | None] = {}
+
+    def decide(self, node: Node, old: Record | None, code: Code, compiled_sql: str | None = None) -> Decision:
+        """Without `compiled_sql` the model has not been compiled, and only its hash speaks for its code."""
+        if old is None:
+            return Decision("rebuilt", "it has not been built")
+        if reason := _unsafe_to_keep(old, code, compiled_sql):
+            return Decision("rebuilt", reason)
+        changes = self.input_changes(old, old.basis)
+        if not changes:
+            return Decision("skipped", "no row of its inputs changed")
+        causes = "; ".join(dict.fromkeys(change.cause for change in changes.values()))
+        if obstacle := _more_than_its_steps(node, old):
+            return Decision("rebuilt", f"{causes}; {obstacle}")
+        columns = self._affected_columns(old, changes)
+        if columns is not None and not columns:
+            return Decision("skipped", f"{causes}, which it does not read")
+        return Decision("rebuilt", causes, columns) if old.is_view else self._patch(node, old, changes, columns, causes)
+
+    def input_changes(self, record: Record, basis: Mapping[str, str]) -> dict[str, Change]:
+        """By the input's name."""
+        found = {read.name: self._since(read, basis) for read in self.builds.inputs(record)}
+        return {name: change for name, change in found.items() if change}
+
+    def _since(self, read: Record, basis: Mapping[str, str]) -> Change | None:
+        seen = basis.get(read.key)
+        if seen == read.generation:
+            return self._through(read, basis) if read.is_view else None
+        if seen and read.contract:
+            return self.source_change(read, seen)
+        if seen and seen == read.previous:
+            columns = None if read.changed_columns is None else frozenset(read.changed_columns)
+            return Change(describe(read.name, columns), columns, lambda: self.deltas.get(read.generation))
+        return Change(f"{read.name} changed")
+
+    def _through(self, view: Record, basis: Mapping[str, str]) -> Change | None:
+        """A view stores nothing, so it changes as its inputs do."""
+        upstream = self.builds.upstream(view)
+        memo = (view.key, view.generation, *((read.generation, basis.get(read.key)) for read in upstream))
+        if memo not in self._through_views:
+            self._through_views[memo] = self._view_change(view, basis)
+        return self._through_views[memo]
+
+    def _view_change(self, view: Record, basis: Mapping[str, str]) -> Change | None:
+        if view.volatile:
+            return Change(f"{view.name} is volatile: {view.volatile}")
+        changes = self.input_changes(view, basis)
+        columns = self._affected_columns(view, changes) if changes else frozenset()
+        if columns is not None and not columns:
+            return None
+        from breadcrumbs.build.touched import touched_rows
+
+        def rows() -> "Touched | None":
+            return touched_rows(self.builds.query(view), self._that_matter(view, changes))
+
+        return Change(describe(view.name, columns), columns, rows)
+
+    def _that_matter(self, record: Record, changes: Mapping[str, Change]) -> dict[str, Change]:
+        return {
+            name: change for name, change in changes.items() if self._affected_columns(record, {name: change}) != set()
+        }
+
+    def _affected_columns(self, record: Record, changes: Mapping[str, Change]) -> frozenset[str] | None:
+        edges = self.builds.edges(record)
+        if not edges.complete or any(changes[name].columns is None for name in edges.tables.intersection(changes)):
+            return None
+        changed = {(name, column) for name, change in changes.items() for column in change.columns or ()}
+        if any((edge.table, edge.column.lower()) in changed for edge in edges.rows | edges.others):
+            return None
+        return frozenset(
+            column.lower()
+            for column, inputs in edges.columns.items()
+            if any((edge.table, edge.column.lower()) in changed for edge in inputs)
+        )
+
+    def _patch(
+        self, node: Node, old: Record, changes: Mapping[str, Change], columns: frozenset[str] | None, causes: str
+    ) -> Decision:
+        from breadcrumbs.build.keys import row_key
+        from breadcrumbs.build.touched import touched_keys
+
+        query = self.builds.query(old)
+        key = row_key(self.manifest, node, old, query)
+        if query.opaque:
+            obstacle = f"its SQL cannot be followed: {query.opaque}"
+        elif not self.can_patch:
+            obstacle = "this engine cannot replace rows"
+        elif not key:
+            obstacle = "it has no known key"
+        elif found := touched_keys(query, self._that_matter(old, changes), key):
+            return Decision("patched", causes, columns, key, *found)
+        else:
+            obstacle = "the change cannot be narrowed to some of its keys"
+        return Decision("rebuilt", f"{causes}; {obstacle}", columns)
+
+
+def describe(name: str, columns: frozenset[str] | None) -> str:
+    return f"{name} changed in {', '.join(sorted(columns))}" if columns else f"rows of {name} changed"
+
+
+def _more_than_its_steps(node: Node, old: Record) -> str | None:
+    """Why the steps of its SQL do not say all that it makes of its inputs."""
+    if old.sql is None:
+        return "it is Python"
+    if old.keeps_history:
+        return f"it runs its own materialization ({old.materialized})"
+    if any(node.config.get(setting) for setting in ("pre-hook", "post-hook", "sql_header")):
+        return "it has hooks"
+    return "it keeps roll-up keys" if node.options.get("rollup") else None
+
+
+def _unsafe_to_keep(old: Record, code: Code, compiled_sql: str | None) -> str | None:
+    if not old.finished:
+        return "its last build failed" if old.action == "failed" else "its last build was interrupted"
+    if reason := code.differs(old.code_hash):
+        return reason
+    if code.dynamic and (compiled_sql is None or old.keeps_history):
+        return "its Jinja asks the warehouse or the clock"
+    # An incremental model compiles differently once its table exists.
+    if compiled_sql is not None and not old.keeps_history and compiled_sql != old.sql:
+        return "its compiled SQL changed"
+    return f"it is volatile: {old.volatile}" if old.volatile and not old.is_view else None

@@ -1,0 +1,157 @@
+"""One run's view of the project: its pin, the ledger, and the decision for each node. Nothing here writes a model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from breadcrumbs.build.code import Codebase
+from breadcrumbs.build.options import has_contract
+from breadcrumbs.build.places import place
+from breadcrumbs.build.request import Request, new_run
+from breadcrumbs.build.scope import Decision, Scope
+from breadcrumbs.build.sources import Sources, is_capsule
+from breadcrumbs.capsule import Route
+from breadcrumbs.errors import BreadcrumbsError
+from breadcrumbs.ledger.builds import BUILDS, Builds, Record, key_of
+from breadcrumbs.ledger.runs import find_run, last_run, record_run
+from breadcrumbs.manifest import Node
+from breadcrumbs.project import Project
+from breadcrumbs.sqltext import Relation
+from breadcrumbs.warehouse import Warehouse
+
+NOT_COUNTED = {"rows_added": None, "rows_changed": None, "rows_removed": None}
+UNCHANGED = {"rows_added": 0, "rows_changed": 0, "rows_removed": 0}
+
+
+class Session:
+    """A run may pass through several processes. Each makes a Session of the same request, and finds the same pin."""
+
+    def __init__(
+        self,
+        project: Project,
+        warehouse: Warehouse,
+        request: Request,
+        *,
+        writes: bool = True,
+        variables: Mapping[str, Any] | None = None,
+    ) -> None:
+        variables = project.settings.vars if variables is None else variables
+        self.project = project
+        self.manifest = project.manifest
+        self.warehouse = warehouse
+        self.request = request
+        self.writes = writes
+        self.builds = Builds.read(warehouse)
+        begun = find_run(warehouse, request.run_id)
+        self.run = begun or new_run(project, warehouse, request, variables)
+        self.code = Codebase(project, self.run.cut, variables)
+        self.sources = Sources(project, warehouse, self.builds, request, self.run, writes=writes)
+        self.scope = Scope(self.manifest, self.builds, self.sources.change_since, can_patch=warehouse.has_transactions)
+        self._names: dict[Relation, set[str]] = {}
+        self._tried: set[str] = set()
+        if writes and not begun:
+            self._pin()
+
+    def _pin(self) -> None:
+        with self.warehouse.transaction():
+            BUILDS.create(self.warehouse)  # views read it
+            for node in filter(has_contract, self.manifest.sources):
+                self.sources.ensure(node)
+            self.save()
+            record_run(self.warehouse, self.run)
+
+    def require_newest(self) -> None:
+        """dbt may outlive the run that started it, and must not undo a later one."""
+        newest = last_run(self.warehouse, self.run.target, self.request.schema)
+        if newest and newest.run_id != self.run.run_id:
+            raise BreadcrumbsError(f"The run {newest.run_id} has moved the pin since this one began.")
+
+    def save(self) -> None:
+        if self.writes:
+            self.builds.save(self.warehouse)
+
+    def relation(self, node: Node) -> Relation:
+        return place(self.project, node, self.request.schema)
+
+    def record(self, node: Node) -> Record | None:
+        return self.builds.get(self.relation(node))
+
+    def is_done(self, node: Node) -> bool:
+        """Whether this run has verified it."""
+        record = self.record(node)
+        return record is not None and record.finished and record.run_id == self.run.run_id
+
+    def ready_inputs(self, node: Node) -> list[Record]:
+        """Observes the sources that it reads, and settles the models that this run leaves alone."""
+        for read in self.manifest.inputs(node):
+            if read.kind == "source":
+                self.sources.ensure(read)
+            elif self.record(read) is None:
+                self._adopt(read)
+            else:
+                self.settle(read)
+        return [record for read in self.manifest.inputs(node) if (record := self.record(read))]
+
+    def decide(self, node: Node, compiled_sql: str | None = None) -> Decision:
+        old = self.record(node)
+        if old and not self.request.scoped:
+            return Decision("rebuilt", "every row was asked for" if self.request.managed else "dbt was run directly")
+        if old and not self._exists(old.relation):
+            return Decision("rebuilt", "its table is missing")
+        return self.scope.decide(node, old, self.code.of(node), compiled_sql)
+
+    def settle(self, node: Node) -> None:
+        """Verifies a node without building it, if all that it reads is verified and has provably not changed it."""
+        if not self.request.scoped or node.id in self._tried or self.is_done(node):
+            return
+        self._tried.add(node.id)
+        self.ready_inputs(node)
+        if all(map(self.is_done, self.manifest.inputs(node))) and (decision := self.decide(node)).action == "skipped":
+            self.skip(node, decision.reason)
+
+    def settle_all(self) -> None:
+        self._tried.clear()
+        for node in self.manifest.built:
+            self.settle(node)
+        self.save()
+
+    def skip(self, node: Node, reason: str) -> Record:
+        old = self.builds.records[key_of(self.relation(node))]
+        record = self.verified(old).but(action="skipped", reason=reason, seconds=0.0, **UNCHANGED)
+        # A view's capsule follows its inputs, so what was measured of it no longer holds.
+        stale_measure = record.is_view and record.verified_for != old.verified_for
+        return self.builds.add(record.but(capsules=None) if stale_measure else record)
+
+    def verified(self, record: Record) -> Record:
+        """The record as made from its inputs now, by this run."""
+        return record.but(
+            run_id=self.run.run_id,
+            cut=self.run.cut,
+            position=self.run.position,
+            basis=self.builds.basis(record),
+            verified_for=record.verified_for if record.kind == "seed" else self.builds.input_tags(record),
+        )
+
+    def untested(self, node: Node) -> bool:
+        record = self.record(node)
+        return record is not None and record.tested != self.code.tests_hash(node)
+
+    def _exists(self, relation: Relation) -> bool:
+        schema = Relation(relation.schema, "", relation.catalog)
+        if schema not in self._names:
+            self._names[schema] = self.warehouse.names(relation)
+        return relation.name.lower() in self._names[schema]
+
+    def _adopt(self, node: Node) -> None:
+        """A table from before the project was traced, which this run reads without building."""
+        if not self._exists(self.relation(node)):
+            return
+        columns = self.warehouse.columns(self.relation(node)) or []
+        record = Record(
+            *(node.name, node.kind, self.relation(node), "table", "skipped", "it was built before tracing"),
+            generation=f"adopted|{self.run.run_id}",
+            columns=tuple(column for column in columns if not is_capsule(column)),
+            hidden=tuple(column.name for column in columns if is_capsule(column)),
+            pii=node.pii,
+            routes=(Route((f"opaque:{node.name} was built before tracing",), ()),),
+        )
+        self.builds.add(record)

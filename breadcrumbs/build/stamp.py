@@ -1,0 +1,77 @@
+"""A model's SQL with its capsule, from what the ledger says of its inputs."""
+
+import dataclasses
+
+from breadcrumbs.build.options import ModelOptions
+from breadcrumbs.capsule import TRACE, Build, Route, constant_capsule, datasets_of, opaque_route
+from breadcrumbs.ledger.builds import BUILDS, Builds, Record
+from breadcrumbs.settings import Meaning
+from breadcrumbs.sqltext import literal, quote, quote_all
+from breadcrumbs.warehouse import Warehouse
+
+
+@dataclasses.dataclass(frozen=True)
+class Stamper:
+    warehouse: Warehouse
+    builds: Builds
+    build: Build
+    meaning: Meaning  # the project's
+
+    def stamp(self, record: Record, options: ModelOptions) -> tuple[str, Record]:
+        """The SQL to run in place of `record.sql`, and the record with what the SQL's steps say."""
+        from breadcrumbs.tracing import Provenance, plain_sql, trace
+
+        query = self.builds.query(record)
+        if options.trace is not True:
+            entry = "opaque:traced by hand" if options.trace else "opaque:not traced"
+            sql = record.sql if options.trace else plain_sql(query)
+            return sql or "", record.but(routes=None if options.trace else (self.route_past(record, entry),))
+        inputs = {}
+        for read in self.builds.inputs(record):
+            # A view outlives this run, and its inputs may gain other routes.
+            stored = read.capsule is not None
+            certain = read.contract or not stored or (read.certain and not record.is_view)
+            inputs[read.name] = Provenance(self.builds.tags(read), read.routes, stored, read.capsule or TRACE, certain)
+        if record.keeps_history:
+            # Were an incremental model's own rows an input, its routes would grow at each run.
+            inputs[record.name] = Provenance((), (Route((), ()),), stored=False, certain=True)
+        traced = trace(
+            query,
+            inputs,
+            self.build,
+            meaning=options.src_set or self.meaning,
+            live_tags=self._live_tags(record) if record.is_view else None,
+            column=options.trace_column,
+            rollup=options.rollup,
+        )
+        routes = None if record.keeps_history else traced.routes
+        certain = routes is not None and all(given.certain for given in inputs.values())
+        return traced.sql, record.but(routes=routes, certain=certain, opaque=traced.opaque)
+
+    def route_past(self, record: Record, entry: str) -> Route:
+        """The one route of a step that is not followed."""
+        routes = [route for read in self.builds.inputs(record) for route in read.routes or ()]
+        return Route(opaque_route(routes, entry).ops, datasets_of(record.verified_for))
+
+    def stamp_stored_rows(self, record: Record, route: Route) -> None:
+        """Gives a capsule to the rows that something other than the model's SQL wrote."""
+        warehouse, relation, trace = self.warehouse, record.relation, quote(record.capsule or TRACE)
+        capsule = constant_capsule(record.verified_for, route, self.build)
+        stored = [column.name for column in warehouse.columns(relation) or ()]
+        if record.capsule not in stored:
+            rows = f"select {quote_all(stored)}, {capsule} as {trace} from {relation}"
+            warehouse.replace_table(relation, warehouse.translate(rows))
+        elif warehouse.query(f"select 1 from {relation} where {trace} is null limit 1"):
+            warehouse.execute(f"update {relation} set {trace} = {capsule} where {trace} is null")
+
+    def _live_tags(self, view: Record) -> str | None:
+        """A view names what its stored inputs are verified for when it is read, so skipping it leaves no lie."""
+        keys = sorted(read.key for read in self.builds.upstream(view) if not read.is_view)
+        if not keys:
+            return None
+        ledger = BUILDS.relation(self.warehouse)
+        latest = f"select max(seq) from {ledger} where relation in ({', '.join(map(literal, keys))}) group by relation"
+        tags = (
+            f"select list_sort(list_distinct(flatten(array_agg(verified_for)))) from {ledger} where seq in ({latest})"
+        )
+        return f"({self.warehouse.translate(tags)})"

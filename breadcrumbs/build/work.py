@@ -1,0 +1,271 @@
+"""Building one node: skipping or patching it here, or standing on both sides of dbt's materialization."""
+
+import re
+import time
+import uuid
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from breadcrumbs.build import measure
+from breadcrumbs.build.code import digest
+from breadcrumbs.build.difference import Difference, comparable, difference
+from breadcrumbs.build.keys import row_key
+from breadcrumbs.build.options import ModelOptions, model_options
+from breadcrumbs.build.patch import work_out_patch
+from breadcrumbs.build.scope import Decision
+from breadcrumbs.build.session import NOT_COUNTED, UNCHANGED, Session
+from breadcrumbs.build.sources import is_capsule
+from breadcrumbs.build.stamp import Stamper
+from breadcrumbs.capsule import CAPSULE_TYPE, source_route, stored_route, stored_routes_sql
+from breadcrumbs.errors import BreadcrumbsError, EngineError
+from breadcrumbs.ledger.builds import Record, key_of
+from breadcrumbs.manifest import Node
+from breadcrumbs.sqltext import Relation, quote
+
+if TYPE_CHECKING:
+    from breadcrumbs.steps import Query
+
+MAX_COMPARED = 1_000_000  # rows; a larger table that is rebuilt is not copied first to see what changed
+MAX_ROUTES = 256
+
+
+@dataclass
+class Work:
+    node: Node
+    options: ModelOptions
+    decision: Decision
+    old: Record | None
+    record: Record
+    sql: str | None = None  # for dbt to run in place of the compiled SQL
+    before: Relation | None = None  # a copy of the old rows
+    began: float = field(default_factory=time.monotonic)
+
+
+class Builder:
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.warehouse = session.warehouse
+        self.builds = session.builds
+        self.stamper = Stamper(session.warehouse, session.builds, session.run.build, session.project.settings.src_set)
+
+    def begin(self, node: Node, compiled_sql: str | None, *, traced: bool = True) -> Work:
+        """If the work's record is `finished`, nothing is left to do. Otherwise build it, then `finish` or `fail`."""
+        session = self.session
+        session.ready_inputs(node)
+        options = model_options(node) if traced else ModelOptions(trace=False)
+        old, decision = session.record(node), session.decide(node, compiled_sql)
+        if decision.action == "skipped":
+            skipped = old if old and session.is_done(node) else session.skip(node, decision.reason)
+            return self._close(Work(node, options, decision, old, skipped), skipped)
+        work = Work(node, options, decision, old, self.draft(node, options, compiled_sql, decision.reason))
+        try:
+            self.stamp(work)
+            with self.warehouse.scratch_space():
+                if decision.action == "patched" and self._patch(work):
+                    return work
+            self._make_way(work)
+        except BreadcrumbsError as error:
+            self.fail(work, str(error))
+            raise
+        return work
+
+    def draft(self, node: Node, options: ModelOptions, compiled_sql: str | None, reason: str) -> Record:
+        session, old = self.session, self.session.record(node)
+        stored_whole = session.request.sealed and node.materialized == "view"
+        capsule = options.trace_column if options.trace and node.kind != "seed" else None
+        record = Record(
+            *(node.name, node.kind, session.relation(node), "table" if stored_whole else node.materialized),
+            reason=reason,
+            built_by=session.run.run_id,
+            generation=uuid.uuid4().hex[:16],
+            code_hash=session.code.of(node).hash,
+            sql=compiled_sql,
+            inputs=tuple(key_of(session.relation(read)) for read in session.manifest.inputs(node)),
+            columns=old.columns if old else (),
+            hidden=(capsule,) if capsule else (),
+            pii=node.pii,
+            capsule=capsule,
+        )
+        if node.kind == "seed":
+            dataset = f"seed.{node.name}"
+            tags = (f"{dataset}@{session.code.seed_hash(node)}",)
+            record = record.but(verified_for=tags, routes=(source_route(dataset),), certain=True)
+        return session.verified(record)
+
+    def stamp(self, work: Work) -> None:
+        record = work.record
+        if record.sql is None:
+            if record.kind != "seed":
+                route = self.stamper.route_past(record, f"opaque:python {record.name}")
+                inherited = {name for read in self.builds.inputs(record) for name in read.pii}
+                work.record = record.but(routes=(route,), opaque="it is Python", pii=record.pii | inherited)
+            return
+        if record.keeps_history:  # its SQL may read its own table
+            self.builds.records[record.key] = record = self._described(record)
+        query = self.builds.query(record, lambda sql: [next(iter(row.values())) for row in self.warehouse.run(sql)])
+        # It may also name a table without `ref`.
+        read = (found.key for table in query.inputs if (found := self.builds.get(table.relation)))
+        record = self.session.verified(record.but(inputs=tuple(dict.fromkeys([*record.inputs, *read]))))
+        volatile = "it keeps roll-up keys" if work.options.rollup and record.is_view else _volatility(query)
+        record = record.but(volatile=volatile, pii=record.pii | self._inherited_pii(record))
+        work.sql, work.record = self.stamper.stamp(record, work.options)
+
+    def _inherited_pii(self, record: Record) -> frozenset[str]:
+        """The output columns whose values are made from a column that is marked."""
+        marked = {(read.name, column) for read in self.builds.inputs(record) for column in read.pii}
+        if not marked:
+            return frozenset()
+        return frozenset(
+            name.lower()
+            for name, inputs in self.builds.edges(record).columns.items()
+            if any(edge.type == "DIRECT" and (edge.table, edge.column.lower()) in marked for edge in inputs)
+        )
+
+    def finish(self, work: Work) -> Record:
+        record = work.record.but(action="rebuilt")
+        if record.capsule and record.sql is None:
+            self.stamper.stamp_stored_rows(record, (record.routes or ())[0])
+        elif record.capsule and record.materialized == "table" and work.node.config.get("post-hook"):
+            self.stamper.stamp_stored_rows(record, self.stamper.route_past(record, "opaque:added by a hook"))
+            record = record.but(routes=None, certain=False)
+        record = self._described(record)
+        if record.is_view:
+            shape = (record.sql, record.columns, sorted(record.pii), record.routes or record.code_hash, record.capsule)
+            return self._close(work, record.but(generation=digest(*shape))).record
+        if record.capsule and (record.routes is None or record.keeps_history):
+            found = self.warehouse.query(f"{stored_routes_sql(record.relation, record.capsule)} limit {MAX_ROUTES + 1}")
+            routes = sorted((stored_route(**row) for row in found), key=lambda route: route.id)
+            record = record.but(routes=tuple(routes) if len(routes) <= MAX_ROUTES else None)
+        record = record.but(row_count=self.warehouse.value(f"select count(*) from {record.relation}"))
+        return self._close(work, self._compared(work, record)).record
+
+    def fail(self, work: Work, error: str) -> None:
+        """Whatever the table holds now, it is not trusted. The SQL and run that made it stay on record."""
+        kept = work.old or work.record.but(verified_for=())
+        failure = {"action": "failed", "reason": error.strip()[:2000], "run_id": self.session.run.run_id}
+        self.builds.add(kept.but(generation=work.record.generation, previous="", **failure, **NOT_COUNTED))
+        self.session.save()
+
+    def _make_way(self, work: Work) -> None:
+        record, old = work.record, work.old
+        small = old is not None and old.finished and old.row_count is not None and old.row_count <= MAX_COMPARED
+        if old and small and self.session.request.scoped and not (old.is_view or record.is_view):
+            try:
+                work.before = self.warehouse.scratch(f"select {comparable(old)[0]} from {old.relation}", lasting=True)
+            except EngineError:
+                work.before = None  # someone altered or dropped the table, which the rebuild mends
+        if record.keeps_history:
+            self._fit_capsule_column(record)
+        # If the process dies now, the table may hold either build.
+        either = tuple(sorted({*record.verified_for, *(old.verified_for if old else ())}))
+        begun = {"action": "started", "reason": record.reason, "run_id": record.run_id, "verified_for": either}
+        self.builds.add((old or record).but(generation=record.generation, previous="", **begun, **NOT_COUNTED))
+        self.session.save()
+
+    def _fit_capsule_column(self, record: Record) -> None:
+        """A table that keeps its rows gains the column, or loses it, without a full refresh."""
+        columns = self.warehouse.columns(record.relation) or []
+        for column in columns:
+            if is_capsule(column) and column.name != record.capsule:
+                self.warehouse.execute(f"alter table {record.relation} drop column {quote(column.name)}")
+        if columns and record.capsule and all(column.name.lower() != record.capsule.lower() for column in columns):
+            self.warehouse.execute(f"alter table {record.relation} add column {quote(record.capsule)} {CAPSULE_TYPE}")
+
+    def _patch(self, work: Work) -> bool:
+        old, record = work.old, work.record
+        assert old is not None and work.sql is not None
+        try:
+            patch = work_out_patch(self.warehouse, old, work.decision, work.sql)
+        except EngineError as error:
+            # Old and new rows are mixed while keys are sought, and a cast may refuse a pair that never existed.
+            work.record = record.but(reason=f"{record.reason}; patching was given up: {str(error).splitlines()[0]}")
+            return False
+        if patch is None:
+            work.record = record.but(reason=f"{record.reason}; so many rows are affected that a rebuild is cheaper")
+            return False
+        found = patch.difference
+        if found.is_empty:
+            reason = f"{record.reason}; the {patch.recomputed:,} keys in question came out the same"
+            self._close(work, self.session.skip(work.node, reason))
+            return True
+        routes = None if old.routes is None or record.routes is None else tuple({*old.routes, *record.routes})
+        record = self._after(old, record, found).but(
+            action="patched",
+            reason=f"{record.reason}; {patch.recomputed:,} keys were computed again",
+            row_count=(old.row_count or 0) + found.added - found.removed,
+            routes=routes and tuple(sorted(routes, key=lambda route: route.id)),
+            certain=record.certain and old.certain,
+        )
+        with self.warehouse.transaction():
+            patch.apply(self.warehouse)
+            self.builds.add(record)
+            self.session.save()
+        self._close(work, record)
+        return True
+
+    def _compared(self, work: Work, record: Record) -> Record:
+        old = work.old
+        if old is None or not old.finished:
+            return record.but(rows_added=record.row_count, rows_changed=0, rows_removed=0) if old is None else record
+        if work.before and (old.columns, old.capsule, old.pii) == (record.columns, record.capsule, record.pii):
+            names, columns = comparable(record)
+            key = row_key(self.session.manifest, work.node, record, self.builds.query(record) if record.sql else None)
+            rows = (f"select * from {work.before}", f"select {names} from {record.relation}")
+            try:
+                found = difference(self.warehouse, *rows, columns, key)
+            except EngineError:
+                return record  # a type that the engine cannot compare, such as a map on Spark
+            finally:
+                self.warehouse.execute(f"drop table {work.before}")
+            # Without a capsule, its routes are not in its rows.
+            if record.capsule or old.routes == record.routes:
+                return self._after(old, record, found)
+        if work.decision.columns is None:
+            return record
+        return record.but(previous=old.generation, changed_columns=tuple(sorted(work.decision.columns)))
+
+    def _after(self, old: Record, record: Record, found: Difference) -> Record:
+        """Rows that came out the same keep their generation, so no reader is dirtied."""
+        if found.is_empty:
+            same = {"generation": old.generation, "previous": old.previous, "changed_columns": old.changed_columns}
+            return record.but(**same, **UNCHANGED)
+        from breadcrumbs.build.touched import Touched
+
+        names = [column.name for column in record.columns]
+        self.session.scope.deltas[record.generation] = Touched.exactly(f"select * from {found.rows}", names)
+        columns = found.only_in_columns
+        return record.but(
+            previous=old.generation,
+            changed_columns=None if columns is None else tuple(sorted(columns)),
+            rows_added=found.added,
+            rows_changed=found.changed,
+            rows_removed=found.removed,
+        )
+
+    def _described(self, record: Record) -> Record:
+        columns = self.warehouse.columns(record.relation) or ()
+        return record.but(columns=tuple(column for column in columns if column.name not in record.hidden))
+
+    def _close(self, work: Work, record: Record) -> Work:
+        """Measures and checks the capsules, where a caller wants that. A failed check fails the build."""
+        if self.session.request.managed:
+            record = measure.measured(self.warehouse, record)
+        faults = {check: rows for check, rows in measure.faulty_rows(record).items() if rows}
+        work.record = record.but(seconds=round(time.monotonic() - work.began, 3))
+        if faults:
+            told = "; ".join(f"{check} fails on {rows:,} rows" for check, rows in faults.items())
+            work.old = work.record
+            self.fail(work, told)
+            raise BreadcrumbsError(f"The capsules of {record.name} are not sound: {told}.")
+        self.builds.add(work.record)
+        return work
+
+
+def _volatility(query: "Query") -> str | None:
+    """Why the same rows in its inputs may not give the same result."""
+    if query.outside:
+        return f"it reads {query.outside}, which dbt does not know of"
+    if query.volatile:
+        return "its SQL reads the clock or chance, or calls an unknown function"
+    looks_into = any(re.search(rf"\b{re.escape(table.capsule)}\W?\s*[.\[]", query.sql, re.I) for table in query.inputs)
+    return "it reads a capsule" if looks_into else None

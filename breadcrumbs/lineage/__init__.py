@@ -1,0 +1,1 @@
+"""Column lineage, from a source field to the people who depend on it."""

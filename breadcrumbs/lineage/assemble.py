@@ -1,0 +1,109 @@
+"""A project's whole graph: from the SQL that built it, or from compiling it as it stands."""
+
+import json
+import logging
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from breadcrumbs.build.code import Codebase
+from breadcrumbs.build.places import place
+from breadcrumbs.build.sources import is_capsule
+from breadcrumbs.clock import today
+from breadcrumbs.dbt_command import run_dbt
+from breadcrumbs.errors import UsageError
+from breadcrumbs.ledger.builds import Builds
+from breadcrumbs.lineage.graph import Graph, Link
+from breadcrumbs.lineage.semantic import SemanticGraph
+from breadcrumbs.lineage.tables import EPHEMERAL_SCHEMA, TableGraph
+from breadcrumbs.manifest import Manifest
+from breadcrumbs.project import Project
+from breadcrumbs.settings import DeclaredEdge
+from breadcrumbs.warehouse import Warehouse
+
+log = logging.getLogger(__name__)
+
+
+def assemble(tables: TableGraph, declared: Sequence[DeclaredEdge] = ()) -> Graph:
+    SemanticGraph(tables.add_all()).add_all()
+    known = Graph(tables.vertices.values(), ())
+    added = [Link(known.find(edge.source).id, known.find(edge.target).id, "direct transformation") for edge in declared]
+    links = (link for link in (*tables.links, *added) if link.source in known.vertices)
+    return Graph(known.vertices.values(), sorted(set(links)))
+
+
+def working_graph(project: Project) -> Graph:
+    """dbt compiles the project only if the ledger's SQL will not do."""
+    with project.warehouse(read_only=True) as warehouse:
+        sql = built_sql(project, Builds.read(warehouse))
+    has_ephemeral = any(
+        node.kind == "model" and node.materialized == "ephemeral" for node in project.manifest.nodes.values()
+    )
+    if sql is None or has_ephemeral:
+        sql = compiled_sql(compile_project(project))
+    with project.warehouse(read_only=True) as warehouse:
+        return assemble(_tables(project, project.manifest, warehouse, sql), project.settings.edges)
+
+
+def manifest_graph(project: Project, path: Path) -> Graph:
+    """Of another version of the project."""
+    try:
+        manifest = Manifest(json.loads(path.read_bytes()))
+        sql = compiled_sql(manifest.data)
+        missing = [node.name for node in manifest.built if node.entry.get("language") == "sql" and node.id not in sql]
+    except (ValueError, KeyError, TypeError):
+        raise UsageError(f"{path} is not a dbt manifest.") from None
+    if missing:
+        raise UsageError(f"{path} has no compiled SQL for {missing[0]}. Make it with `dbt compile`, not `dbt parse`.")
+    with project.warehouse(read_only=True) as warehouse:
+        return assemble(_tables(project, manifest.with_python_assets(project.settings.python_assets), warehouse, sql))
+
+
+def built_sql(project: Project, builds: Builds) -> dict[str, str] | None:
+    """None unless every model was last built from the code as it is now."""
+    code, found = Codebase(project, today(), project.settings.vars), {}
+    for node in (node for node in project.manifest.built if node.entry.get("language") == "sql"):
+        record = builds.get(place(project, node))
+        if not (record and record.sql) or record.code_hash.partition("@")[0] != code.of(node).hash.partition("@")[0]:
+            return None
+        found[node.id] = record.sql
+    return found
+
+
+def compile_project(project: Project, *selection: str) -> Mapping[str, Any]:
+    log.info("Compiling the dbt project.")
+    chosen = [
+        "--select",
+        *(selection or ("resource_type:model", "resource_type:snapshot")),
+        "--indirect-selection",
+        "empty",
+    ]
+    with tempfile.TemporaryDirectory(prefix="dbt-", dir=project.work_dir) as folder:
+        run_dbt(project, ["compile", "--quiet", *chosen], Path(folder))
+        return json.loads(Path(folder, "manifest.json").read_bytes())
+
+
+def compiled_sql(data: Mapping[str, Any]) -> dict[str, str]:
+    """dbt writes an ephemeral model into its readers. It is taken out again, so that it has nodes of its own."""
+    found = {}
+    for key, entry in data["nodes"].items():
+        if entry.get("language") == "sql" and (sql := entry.get("compiled_code")):
+            for cte in entry.get("extra_ctes") or ():
+                name, opening = data["nodes"][cte["id"]]["name"], cte["sql"].partition("(")[0]
+                sql = sql.replace(cte["sql"], f"{opening}(select * from {EPHEMERAL_SCHEMA}.{name})")
+            found[key] = sql
+    return found
+
+
+def _tables(project: Project, manifest: Manifest, warehouse: Warehouse, sql: Mapping[str, str]) -> TableGraph:
+    builds, stored = Builds.read(warehouse), {}
+    places = {node.id: place(project, node) for node in manifest.sources}
+    for node in (*manifest.sources, *manifest.built):
+        if record := builds.get(places.get(node.id, node.relation)):
+            stored[node.id] = record.columns
+        elif node.kind == "source":
+            stored[node.id] = tuple(
+                column for column in warehouse.columns(node.relation) or () if not is_capsule(column)
+            )
+    return TableGraph(manifest, warehouse.dialect, sql, stored, places)

@@ -1,0 +1,26 @@
+"""The graph of the project as it stands, worked out once for each state of its files and of its tables' columns."""
+
+from breadcrumbs import clock
+from breadcrumbs.build.code import digest
+from breadcrumbs.dbt_command import parsed_code, write_whole
+from breadcrumbs.ledger.builds import Builds
+from breadcrumbs.lineage.graph import Graph
+from breadcrumbs.project import Project
+
+
+def current_graph(project: Project) -> Graph:
+    """It opens the warehouse itself, and may start dbt."""
+    code = parsed_code(project)
+    with project.warehouse(read_only=True) as warehouse:
+        builds = Builds.read(warehouse)
+    # A rename's compatibility window ends with the passing of time.
+    state = digest(code, clock.today(), {record.key: (record.columns, record.sql) for record in builds})
+    cache = project.work_dir / "graph.json"
+    stamp, _, text = cache.read_text(encoding="utf-8").partition("\n") if cache.exists() else ("", "", "")
+    if stamp == state:
+        return Graph.from_text(text)
+    from breadcrumbs.lineage.assemble import working_graph
+
+    graph = working_graph(project)
+    write_whole(cache, f"{state}\n{graph.to_text()}")
+    return graph

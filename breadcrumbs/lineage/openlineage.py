@@ -1,0 +1,133 @@
+"""A run's builds as OpenLineage events: a START, then a COMPLETE or FAIL, for each model."""
+
+import datetime as dt
+import logging
+import os
+import uuid
+from collections.abc import Collection, Iterable, Iterator
+from importlib.metadata import version
+
+from openlineage.client import OpenLineageClient
+from openlineage.client.event_v2 import InputDataset, Job, OutputDataset, Run, RunEvent, RunState, set_producer
+from openlineage.client.facet_v2 import column_lineage_dataset as lineage
+from openlineage.client.facet_v2 import (
+    dataset_version_dataset,
+    error_message_run,
+    output_statistics_output_dataset,
+    parent_run,
+    schema_dataset,
+    sql_job,
+    tags_dataset,
+)
+
+from breadcrumbs import clock
+from breadcrumbs.ledger.builds import Builds, Record
+from breadcrumbs.lineage.edges import Edge
+from breadcrumbs.lineage.model_edges import edges_of
+from breadcrumbs.manifest import Node
+from breadcrumbs.project import Project
+from breadcrumbs.settings import OpenLineage
+
+log = logging.getLogger(__name__)
+
+TIMEOUT = 5  # seconds
+
+
+def emit_run(project: Project, run_id: str, names: Collection[str]) -> None:
+    settings = project.settings.openlineage or OpenLineage()
+    set_producer(f"pkg:pypi/data-breadcrumbs@{version('data-breadcrumbs')}")
+    with project.warehouse(read_only=True) as warehouse:
+        events = list(Events(project, Builds.read(warehouse), settings.namespace, run_id).of(names))
+    for transport in _transports(project, settings):
+        try:
+            client = OpenLineageClient(config={"transport": transport})
+            for event in events:
+                client.emit(event)
+        except OSError as error:  # the HTTP library's errors are among these
+            log.warning("OpenLineage events were not all sent by %s: %s", transport["type"], type(error).__name__)
+
+
+def _transports(project: Project, settings: OpenLineage) -> Iterator[dict[str, object]]:
+    if settings.file:
+        yield {"type": "file", "log_file_path": str(project.dir / settings.file), "append": True}
+    if url := settings.url or os.environ.get("OPENLINEAGE_URL"):
+        key = os.environ.get("OPENLINEAGE_API_KEY")
+        auth = {"type": "api_key", "apiKey": key} if key else {}
+        yield {"type": "http", "url": url, "timeout": TIMEOUT, "retry": {"total": 0}, "auth": auth}
+
+
+class Events:
+    def __init__(self, project: Project, builds: Builds, namespace: str, run_id: str) -> None:
+        self.manifest = project.manifest
+        self.builds = builds
+        self.namespace = namespace
+        self.run_id = run_id
+        connection = project.connection
+        self.store = f"{connection['type']}://{connection.get('host') or connection.get('path')}"
+
+    def of(self, names: Collection[str]) -> Iterator[RunEvent]:
+        nodes = {node.name: node for node in self.manifest.built}
+        for record in self.builds:
+            if (
+                record.run_id == self.run_id
+                and record.name in names
+                and record.name in nodes
+                and record.action != "skipped"
+            ):
+                yield from self._of_build(nodes[record.name], record)
+
+    def _of_build(self, node: Node, record: Record) -> Iterator[RunEvent]:
+        job = Job(self.namespace, record.name, {"sql": sql_job.SQLJobFacet(record.sql)} if record.sql else {})
+        parent = parent_run.ParentRunFacet(
+            parent_run.Run(self.run_id), parent_run.Job(self.namespace, "breadcrumbs_build")
+        )
+        run_id = str(uuid.uuid5(uuid.UUID(self.run_id), record.key))
+        inputs = [InputDataset(self.store, read.key, self._facets(read)) for read in self.builds.inputs(record)]
+        ended = clock.now().replace(tzinfo=dt.UTC)
+
+        def event(state: RunState, at: dt.datetime, output: OutputDataset, **facets: object) -> RunEvent:
+            run = Run(run_id, {"parent": parent, **facets})  # type: ignore[dict-item]
+            return RunEvent(
+                eventType=state, eventTime=at.isoformat(), run=run, job=job, inputs=inputs, outputs=[output]
+            )
+
+        bare = OutputDataset(self.store, record.key)
+        yield event(RunState.START, ended - dt.timedelta(seconds=record.seconds), bare)
+        if not record.finished:
+            yield event(
+                RunState.FAIL, ended, bare, errorMessage=error_message_run.ErrorMessageRunFacet(record.reason, "SQL")
+            )
+            return
+        counted = output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet(rowCount=record.row_count)
+        facets = {**self._facets(record), "columnLineage": self._lineage(node, record)}
+        yield event(
+            RunState.COMPLETE, ended, OutputDataset(self.store, record.key, facets, {"outputStatistics": counted})
+        )
+
+    def _facets(self, record: Record) -> dict:
+        fields = [schema_dataset.SchemaDatasetFacetFields(column.name, column.type) for column in record.columns]
+        tags = [tags_dataset.TagsDatasetFacetFields("snapshot", tag, "BREADCRUMBS") for tag in self.builds.tags(record)]
+        return {
+            "schema": schema_dataset.SchemaDatasetFacet(fields),
+            "version": dataset_version_dataset.DatasetVersionDatasetFacet(record.verified_hash),
+            "tags": tags_dataset.TagsDatasetFacet(tags),
+        }
+
+    def _lineage(self, node: Node, record: Record) -> lineage.ColumnLineageDatasetFacet:
+        edges = edges_of(self.manifest, node, record, self.builds)
+        keys = {read.name: read.key for read in self.builds.inputs(record)}
+
+        def inputs(found: Iterable[Edge]) -> list[lineage.InputField]:
+            ways: dict[tuple[str, str], list[lineage.Transformation]] = {}
+            for edge in sorted(edge for edge in found if edge.table in keys):
+                ways.setdefault((keys[edge.table], edge.column), []).append(
+                    lineage.Transformation(edge.type, edge.subtype)
+                )
+            return [lineage.InputField(self.store, table, column, how) for (table, column), how in ways.items()]
+
+        named = {name.lower(): found for name, found in edges.columns.items()}
+        fields = {
+            column.name: lineage.Fields(inputs(named.get(column.name.lower(), edges.others)))
+            for column in record.columns
+        }
+        return lineage.ColumnLineageDatasetFacet(fields, inputs(edges.rows))

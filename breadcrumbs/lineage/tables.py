@@ -1,0 +1,160 @@
+"""The graph's first half: source fields, landed columns, and the columns of every model."""
+
+import csv
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from breadcrumbs import clock
+from breadcrumbs.build.options import has_contract
+from breadcrumbs.capsule import TRACE
+from breadcrumbs.history.contract import contract_of
+from breadcrumbs.ledger.builds import key_of
+from breadcrumbs.lineage.definitions import definitions
+from breadcrumbs.lineage.edges import ColumnEdges, Edge
+from breadcrumbs.lineage.graph import ROWS, Link, Vertex
+from breadcrumbs.lineage.model_edges import node_edges
+from breadcrumbs.manifest import Manifest, Node, meta_of
+from breadcrumbs.sqltext import Column, Relation
+from breadcrumbs.steps import Table, parse
+
+EPHEMERAL_SCHEMA = "breadcrumbs_ephemeral"
+
+
+def owner_of(meta: Mapping[str, object]) -> str:
+    owner = meta.get("owner")
+    if isinstance(owner, Mapping):
+        owner = owner.get("email") or owner.get("name")
+    return ", ".join(owner) if isinstance(owner, list) else str(owner or "")
+
+
+def edge_type(edge: Edge) -> str:
+    return f"{edge.type} {edge.subtype}".lower()
+
+
+@dataclass
+class TableGraph:
+    manifest: Manifest
+    dialect: str
+    sql: Mapping[str, str]  # compiled, by node id
+    stored: Mapping[str, Sequence[Column]]  # by node id: the columns in the warehouse, of those that are there
+    places: Mapping[str, Relation] = field(default_factory=dict)  # by node id, where SQL names it otherwise than dbt
+    vertices: dict[str, Vertex] = field(default_factory=dict)
+    links: list[Link] = field(default_factory=list)
+    tables: dict[str, Table] = field(default_factory=dict)  # by name
+    _by_relation: dict[str, Table] = field(default_factory=dict)
+    _spelt: dict[str, str] = field(default_factory=dict)
+
+    def add_all(self) -> "TableGraph":
+        for node in self.manifest.nodes.values():
+            if node.materialized == "source" or node.kind == "seed":
+                self._add_source(node)
+            elif node.kind != "source" and (node.materialized != "ephemeral" or node.id in self.sql):
+                self._add_model(node)
+        return self
+
+    def table_at(self, relation: Relation) -> Table | None:
+        return self._by_relation.get(key_of(relation))
+
+    def column_id(self, table: str, column: str) -> str | None:
+        return self._spelt.get(f"{table}.{column}".lower())
+
+    def add(self, vertex: Vertex) -> str:
+        self.vertices[vertex.id] = vertex
+        if vertex.table:
+            self._spelt[vertex.id.lower()] = vertex.id
+            self.links.append(Link(vertex.table, vertex.id, ROWS))
+        return vertex.id
+
+    def link_edges(self, edges: frozenset[Edge], target: str) -> None:
+        for edge in edges:
+            # A surrogate key or a capsule has no node of its own: it stands for its row.
+            source = self.column_id(edge.table, edge.column) or edge.table
+            if source in self.vertices and source != target:
+                self.links.append(Link(source, target, edge_type(edge)))
+
+    def _register(self, node: Node, names: Sequence[str], hidden: Sequence[str]) -> None:
+        if not names:
+            return
+        types = {column.name: column.type for column in self.stored.get(node.id, ())}
+        relation = Relation(EPHEMERAL_SCHEMA, node.entry["name"]) if node.materialized == "ephemeral" else node.relation
+        table = self.tables[node.name] = Table(
+            node.name, relation, [Column(n, types.get(n, "")) for n in names], hidden
+        )
+        for known in (relation, self.places.get(node.id, relation)):
+            self._by_relation[key_of(known)] = table
+            self._by_relation.setdefault(known.label.lower(), table)
+
+    def _known_columns(self, node: Node) -> list[str]:
+        if (
+            node.kind == "seed"
+            and (path := Path(node.entry.get("root_path") or "", node.entry["original_file_path"])).exists()
+        ):
+            with path.open(encoding="utf-8-sig", newline="") as file:
+                return next(csv.reader(file, delimiter=node.config.get("delimiter") or ","), [])
+        return [column.name for column in self.stored.get(node.id, ())] or [
+            name for name in node.columns if name != TRACE
+        ]
+
+    def _add_source(self, node: Node) -> None:
+        owner = owner_of({**(node.entry.get("source_meta") or {}), **node.meta})
+        contract = contract_of(node) if has_contract(node) else None
+        names = [column.name for column in contract.columns] if contract else self._known_columns(node)
+        self.add(Vertex(node.name, "dataset", owner=owner, note="" if names else "its columns are not known"))
+        self._register(node, names, (contract.sk, TRACE) if contract else ())
+        for name in names:
+            column = self._column(node, name, "raw_column", owner)
+            declared = contract.column(name) if contract else None
+            if declared and declared.formerly and clock.today() <= (declared.formerly.until or clock.today()):
+                column = column._replace(formerly=f"{node.name}.{declared.formerly.name}")
+            self.add(column)
+            if source_field := _column_meta(node, name).get("source_field"):
+                self.add(Vertex(str(source_field), "source_column", owner=owner, pii=column.pii))
+                self.links.append(Link(str(source_field), column.id, "direct identity"))
+
+    def _add_model(self, node: Node) -> None:
+        owner = owner_of(node.meta)
+        if node.materialized == "incremental":  # it may read itself
+            self._register(node, self._known_columns(node), (TRACE,))
+        query = parse(self.sql[node.id], self.dialect, self.table_at) if node.id in self.sql else None
+        reads = self.manifest.inputs(node)
+        inputs = {
+            read.name: [c.name for c in self.tables[read.name].columns] if read.name in self.tables else []
+            for read in reads
+        }
+        edges = node_edges(self.manifest, node, query, inputs)
+        computed, rows = definitions(query) if query else ({}, str(node.entry.get("checksum", {}).get("checksum", "")))
+        extra = self._known_columns(node) if node.kind != "model" or not edges.complete else []
+        names = list({name.lower(): name for name in (*edges.columns, *extra)}.values())
+        self.add(Vertex(node.name, "model", owner=owner, note=edges.place or "", definition=rows))
+        self.add(Vertex(f"job:{node.name}", "job", owner=owner))
+        self._register(node, names, () if node.materialized == "ephemeral" else (TRACE,))
+        for name in names:
+            self.add(self._column(node, name, "model_column", owner)._replace(definition=computed.get(name, "")))
+        self._link_model(node, edges, names)
+
+    def _link_model(self, node: Node, edges: ColumnEdges, names: Sequence[str]) -> None:
+        self.link_edges(edges.rows if edges.complete else edges.rows | edges.others, node.name)
+        self.links += [
+            Link(table, node.name, ROWS) for table in edges.tables if table in self.vertices and table != node.name
+        ]
+        by_name = {name.lower(): inputs for name, inputs in edges.columns.items()}
+        for name in names:
+            column, inputs = f"{node.name}.{name}", by_name.get(name.lower(), edges.others)
+            self.link_edges(inputs if edges.complete else frozenset(), column)
+            sources = (self.column_id(edge.table, edge.column) for edge in inputs if edge.type == "DIRECT")
+            if any(source and self.vertices[source].pii for source in sources):
+                self.vertices[column] = self.vertices[column]._replace(pii=True)
+
+    def _column(self, node: Node, name: str, kind: str, owner: str) -> Vertex:
+        declared = next((entry for key, entry in node.columns.items() if key.lower() == name.lower()), {})
+        data_type = (declared.get("data_type") or "").lower().replace(" ", "")
+        own = owner_of(_column_meta(node, name)) if declared else ""
+        return Vertex(
+            f"{node.name}.{name}", kind, node.name, own or owner, pii=name.lower() in node.pii, data_type=data_type
+        )
+
+
+def _column_meta(node: Node, name: str) -> dict[str, object]:
+    meta = meta_of(next((entry for key, entry in node.columns.items() if key.lower() == name.lower()), {}))
+    return {**meta, **(meta.get("breadcrumbs") or {})}

@@ -1,0 +1,136 @@
+"""The IO manager of every asset: it loads and stores DataFrames, and reports what the warehouse holds."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import dagster as dg
+
+from breadcrumb_resources import metadata
+from breadcrumb_resources.keys import Keys
+from breadcrumbs import deliveries
+from breadcrumbs.build.frames import load_frame, store_frame
+from breadcrumbs.build.places import place
+from breadcrumbs.build.request import Request
+from breadcrumbs.errors import BreadcrumbsError
+from breadcrumbs.ledger.builds import Builds, Record
+from breadcrumbs.lineage.model_edges import edges_of
+from breadcrumbs.project import Project
+from breadcrumbs.sqltext import Relation
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Stage:
+    """The output of a landing, quarantine, SCD2 or PIT asset. Its rows are in the engine already."""
+
+    relation: Relation | None
+    arrived: Sequence[deliveries.Delivery] = ()
+
+
+@dataclass
+class Computed:
+    """The output of a pandas asset of breadcrumbs.yml. Storing it fills in `record`."""
+
+    record: Record
+    frame: "pd.DataFrame"
+
+
+class Describer:
+    """The ledger as one step of a run left it."""
+
+    def __init__(self, project: Project, keys: Keys) -> None:
+        self.project = project
+        self.keys = keys
+        with project.warehouse(read_only=True) as warehouse:
+            self.builds = Builds.read(warehouse)
+            self.deliveries = {found.tag: found for found in deliveries.deliveries(warehouse)}
+        stored = (*project.manifest.sources, *project.manifest.built)
+        self.nodes = {node.name: node for node in stored if node.id in keys.by_id}
+
+    def describe(self, record: Record) -> dict[str, Any]:
+        behind = (self.deliveries[tag] for tag in record.verified_for if tag in self.deliveries)
+        return {
+            **metadata.of_record(record, self.project.settings.explorer_url),
+            **metadata.of_deliveries(behind),
+            **self._lineage(record),
+        }
+
+    def _lineage(self, record: Record) -> dict[str, Any]:
+        node = self.nodes.get(record.name)
+        if node is None or record.kind == "seed":
+            return {}
+        names = [column.name for column in record.columns]
+        if record.kind == "source":
+            history = self.keys.stage(node, "scd2")
+            return metadata.of_lineage({name: [(history, name, "direct identity")] for name in names}, True)
+        edges = edges_of(self.project.manifest, node, record, self.builds)
+        inputs = {
+            name: [
+                (self.keys.by_id[self.nodes[table].id], column, how)
+                for table, column, how in metadata.edge_words(edges, name)
+                if table in self.nodes
+            ]
+            for name in names
+        }
+        return metadata.of_lineage(inputs, edges.complete)
+
+
+class TracedIOManager(dg.IOManager):
+    """A team's own asset may use it too: `sales/forecast` returning a DataFrame is stored as `sales.forecast`."""
+
+    def __init__(self, keys: Keys) -> None:
+        self.keys = keys
+        self.project = Project(keys.project.dir, keys.project.target)
+        self._loaded: dict[str, list[list[Record]]] = defaultdict(list)  # by the op that is reading
+        self._describers: dict[str, Describer] = {}  # by step
+
+    def load_input(self, context: dg.InputContext) -> "pd.DataFrame":
+        with self.project.warehouse(read_only=True) as warehouse:
+            frame, records = load_frame(warehouse, self._relation(context.asset_key))
+        self._loaded[context.op_def.name].append(records)
+        return frame
+
+    def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
+        if isinstance(obj, Stage):
+            context.add_output_metadata(self._measure(obj))
+            return
+        record = obj if isinstance(obj, Record) else self._store(context, obj)
+        if context.step_key not in self._describers:
+            self._describers[context.step_key] = Describer(self.project, self.keys)
+        context.add_output_metadata(self._describers[context.step_key].describe(record))
+
+    def _store(self, context: dg.OutputContext, obj: Any) -> Record:
+        import pandas as pd
+
+        if not isinstance(obj, Computed):
+            relation = self._relation(context.asset_key)
+            obj = Computed(Record(relation.name, "python", relation, "table"), obj)
+        if not isinstance(obj.frame, pd.DataFrame):
+            raise BreadcrumbsError(f"{obj.record.name} must return a DataFrame, not {type(obj.frame).__name__}.")
+        loaded = self._loaded.pop(context.op_def.name, [])
+        with self.project.warehouse() as warehouse:
+            obj.record = store_frame(self.project, warehouse, Request(context.run_id), obj.record, obj.frame, loaded)
+        context.step_context.set_data_version(context.asset_key, dg.DataVersion(obj.record.verified_hash))
+        return obj.record
+
+    def _measure(self, stage: Stage) -> dict[str, Any]:
+        values = metadata.of_deliveries(stage.arrived)
+        if stage.relation is None:
+            return values
+        with self.project.warehouse(read_only=True) as warehouse:
+            columns = warehouse.columns(stage.relation)
+            rows = warehouse.value(f"select count(*) from {stage.relation}") if columns else 0
+        return {**values, **metadata.of_table(stage.relation.label, columns or []), "dagster/row_count": rows}
+
+    def _relation(self, key: dg.AssetKey) -> Relation:
+        manifest = self.keys.manifest
+        for node_id, known in self.keys.by_id.items():
+            if known == key:
+                return place(self.project, manifest.nodes[node_id])
+        if len(key.path) < 2:
+            raise BreadcrumbsError(f"Give the asset {key.to_user_string()} a key prefix, which names its schema.")
+        return Relation(key.path[-2], key.path[-1], manifest.catalog)

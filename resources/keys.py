@@ -1,0 +1,52 @@
+"""The asset key and spec of everything in a project. dbt's nodes keep those that dagster-dbt gives them."""
+
+from functools import cached_property
+
+import dagster as dg
+from dagster_dbt import DagsterDbtTranslator
+
+from breadcrumbs.build.options import has_contract
+from breadcrumbs.manifest import Node
+from breadcrumbs.project import Project
+
+IO_MANAGER = "breadcrumbs_io_manager"
+LOAD_STAGES = ("landing", "quarantine", "scd2")
+
+
+class Keys:
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.manifest = project.manifest
+        self.translator = DagsterDbtTranslator()
+
+    def dbt_spec(self, node: Node) -> dg.AssetSpec:
+        return self.translator.get_asset_spec(self.manifest.data, node.id, None)
+
+    @cached_property
+    def by_id(self) -> dict[str, dg.AssetKey]:
+        return {
+            node.id: dg.AssetKey([node.relation.schema, node.name])
+            if node.kind == "python"
+            else self.translator.get_asset_key(node.entry)
+            for node in (*self.manifest.sources, *self.manifest.built)
+        }
+
+    def stage(self, source: Node, stage: str) -> dg.AssetKey:
+        """`refdata/country__scd2`, and the like."""
+        *prefix, name = self.by_id[source.id].path
+        return dg.AssetKey([*prefix, f"{name}__{stage}"])
+
+    def to_load(self, datasets: set[str]) -> list[dg.AssetKey]:
+        sources = (node for node in self.manifest.sources if node.name in datasets and has_contract(node))
+        return [self.stage(source, stage) for source in sources for stage in LOAD_STAGES]
+
+    def to_build(self, ids: list[str]) -> list[dg.AssetKey]:
+        """An observed source is nobody's to materialize, and a node added since the definitions loaded has no key."""
+        nodes = [self.manifest.nodes[key] for key in ids if key in self.by_id]
+        pits = [self.stage(node, "pit") for node in nodes if has_contract(node)]
+        return pits + [self.by_id[node.id] for node in nodes if node.kind != "source" or has_contract(node)]
+
+    def parents(self, node: Node) -> list[dg.AssetKey]:
+        if has_contract(node):
+            return [self.stage(node, "pit")]
+        return [self.by_id[read.id] for read in self.manifest.inputs(node)]

@@ -1,0 +1,78 @@
+"""What a materialization says of a table. Counts are numbers, so that Dagster plots them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+from urllib.parse import quote
+
+import dagster as dg
+
+from breadcrumbs.deliveries import Delivery
+from breadcrumbs.ledger.builds import Record
+from breadcrumbs.lineage import render
+from breadcrumbs.lineage.edges import ColumnEdges
+from breadcrumbs.sqltext import Column
+
+MAX_CAPSULES = 50  # listed; `capsule_count` has them all
+COUNTS = ("source", "good", "quarantined", "dropped")
+
+
+def of_record(record: Record, explorer_url: str) -> dict[str, Any]:
+    capsules = record.capsules or ()
+    listed = [{key: value for key, value in capsule.items() if key != "present"} for capsule in capsules[:MAX_CAPSULES]]
+    capsule_column = [Column(record.capsule, "capsule")] if record.capsule else []
+    values = {
+        "action": record.action,
+        "reason": record.reason or None,
+        "dagster/row_count": record.row_count,
+        "rows_added": record.rows_added,
+        "rows_changed": record.rows_changed,
+        "rows_removed": record.rows_removed,
+        "cut": str(record.cut),
+        "src_set": dg.MetadataValue.json(list(record.verified_for)),
+        "prov_hash": record.verified_hash,
+        "build": dg.MetadataValue.json({name: listed[0].get(name) for name in _BUILD}) if listed else None,
+        "capsule_count": len(capsules) if record.capsules is not None else None,
+        "capsules": dg.MetadataValue.json(listed) if listed else None,
+        "opaque": record.opaque,
+        "explorer": dg.MetadataValue.url(f"{explorer_url}/#/table/{quote(record.name, safe='')}"),
+        **of_table(record.relation.label, [*record.columns, *capsule_column]),
+    }
+    return {name: value for name, value in values.items() if value is not None}
+
+
+_BUILD = ("run_id", "code_ref", "version", "ts")
+
+
+def of_table(label: str, columns: Sequence[Column]) -> dict[str, Any]:
+    schema = dg.TableSchema([dg.TableColumn(column.name, column.type) for column in columns])
+    return {"dagster/table_name": label, "dagster/column_schema": schema}
+
+
+def of_deliveries(deliveries: Iterable[Delivery]) -> dict[str, Any]:
+    """Their counts, added up."""
+    found = list(deliveries)
+    return {f"{name}_count": sum(getattr(delivery, name) or 0 for delivery in found) for name in COUNTS}
+
+
+def of_lineage(inputs: Mapping[str, Iterable[tuple[dg.AssetKey, str, str]]], complete: bool) -> dict[str, Any]:
+    """`inputs`: for each column, the asset, column and edge type of each input. Dagster stores the first form only."""
+    rows = [(column, *edge) for column, edges in inputs.items() for edge in sorted(set(edges))]
+    direct: dict[str, set[dg.TableColumnDep]] = {column: set() for column in inputs}
+    for column, asset, read, _ in rows:
+        direct[column].add(dg.TableColumnDep(asset, read))
+    return {
+        "dagster/column_lineage": dg.TableColumnLineage({column: list(deps) for column, deps in direct.items()}),
+        "column_lineage": markdown_table(
+            ("column", "from", "how"),
+            [(column, f"{'/'.join(asset.path)}.{read}", how) for column, asset, read, how in rows],
+        ),
+        "column_lineage_is_complete": complete,
+    }
+
+
+def edge_words(edges: ColumnEdges, column: str) -> Iterable[tuple[str, str, str]]:
+    return ((edge.table, edge.column, f"{edge.type} {edge.subtype}".lower()) for edge in edges.of(column))
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> dg.MetadataValue:
+    return dg.MetadataValue.md(render.markdown_table(header, rows))

@@ -1,0 +1,56 @@
+"""The sensor that rebuilds what new snapshots can change."""
+
+from typing import Any
+
+import dagster as dg
+
+from breadcrumb_resources.keys import Keys
+from breadcrumb_sensors.runs import PATIENCE, TRIGGER_TAG, is_under_way, last_one_failed, may_try
+from breadcrumbs import deliveries, history
+from breadcrumbs.build.code import digest
+from breadcrumbs.build.plan import make_plan
+from breadcrumbs.build.request import Request
+from breadcrumbs.build.staleness import stale_models
+from breadcrumbs.dbt_command import parsed_code
+from breadcrumbs.errors import BusyError
+from breadcrumbs.ledger.runs import last_run
+from breadcrumbs.project import Project
+
+
+def impact_sensor(keys: Keys, build_job: Any, load_job: Any) -> dg.SensorDefinition:
+    @dg.sensor(
+        name="breadcrumbs_impact",
+        job=build_job,
+        minimum_interval_seconds=5,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
+    def impact(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        """Once all that has arrived is loaded, builds the assets that it can change, and any left stale."""
+        project = Project(keys.project.dir, keys.project.target)
+        if any(is_under_way(context, project, job.name) for job in (load_job, build_job)):
+            return dg.SkipReason("A run is under way.")
+        try:
+            with project.warehouse(read_only=True, patience=PATIENCE) as warehouse:
+                if deliveries.pending(project, warehouse, wait=False) and not last_one_failed(context, load_job.name):
+                    return dg.SkipReason("More files are about to be loaded.")
+                position, pinned = history.position(warehouse), last_run(warehouse, project.target)
+                stale = stale_models(project, warehouse, scan=False)
+                if not stale and position == (pinned.position if pinned else 0):
+                    return dg.SkipReason("Every model is verified for the snapshots in force.")
+                if not may_try(context, digest(position, sorted(stale), parsed_code(project))):
+                    return dg.SkipReason("This was looked at a moment ago, and will be again.")
+                plan = make_plan(project, warehouse, Request())
+        except BusyError:
+            return dg.SkipReason("Another program has the warehouse open.")
+        # An interrupted run may leave nothing to build, and models still to verify: any PIT's step does that.
+        sources = [node.id for node in project.manifest.sources] if stale else []
+        selection = keys.to_build(plan.selection) or keys.to_build(sources)
+        if not selection:
+            return dg.SkipReason("What was loaded changes no snapshot in force.")
+        return rebuild_request(selection, plan.new_tags)
+
+    return impact
+
+
+def rebuild_request(selection: list[dg.AssetKey], tags: list[str]) -> dg.RunRequest:
+    return dg.RunRequest(asset_selection=selection or None, tags={TRIGGER_TAG: ", ".join(tags)} if tags else None)
