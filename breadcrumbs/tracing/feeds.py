@@ -27,7 +27,9 @@ def feed(options: Iterable[int] | None, value: Part) -> Feed:
     masks = None if options is None else frozenset(options)
     if masks is not None and len(masks) == 1:
         return Feed(masks)
-    return Feed(masks if masks and len(masks) <= MAX_LISTED else None, Expr((value,)))
+    return Feed(
+        masks if masks and len(masks) <= MAX_LISTED else None, value if isinstance(value, Expr) else Expr((value,))
+    )
 
 
 def both(first: Feed, second: Feed) -> Feed:

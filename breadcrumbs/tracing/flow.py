@@ -10,7 +10,7 @@ from breadcrumbs.steps import dialect as dialects
 from breadcrumbs.steps.expression import joined
 from breadcrumbs.tracing import feeds
 from breadcrumbs.tracing.feeds import Feed
-from breadcrumbs.tracing.lookup import MAX_LISTED, bigint, by_value, texts
+from breadcrumbs.tracing.lookup import MAX_LISTED, bigint, keyed, texts
 from breadcrumbs.tracing.paths import UNKNOWN, Computed, Listed, Paths
 from breadcrumbs.tracing.provenance import Provenance
 
@@ -56,10 +56,14 @@ def scan_flow(scan: Scan, provenance: Provenance, bits: Mapping[str, int], diale
             scan, Computed(sql("coalesce({}.ops, {})", stored, texts(dialect, UNKNOWN))), _read(stored, own, dialect)
         )
     route_id, options = sql("{}.route", stored), list(dict.fromkeys(route.ops for route in routes))
-    place = by_value(route_id, {route.id: str(options.index(route.ops)) for route in routes})
-    narrowed = {route.id: bigint(mask) for route, mask in zip(routes, masks, strict=True) if mask != everything}
-    feed = feeds.feed({*masks, everything}, by_value(route_id, narrowed, bigint(everything)))
-    return Flow(scan, Listed(tuple(options), place, unsure=True), feed)
+    places = {route.id: options.index(route.ops) for route in routes}
+    fed = {route.id: mask for route, mask in zip(routes, masks, strict=True)}
+    last_place, last_mask = (places.popitem()[1], fed.popitem()[1]) if certain else (None, everything)
+    two_routes = certain and len(routes) == 2
+    narrowed = {key: mask for key, mask in fed.items() if mask != last_mask}
+    feed = feeds.feed({*masks, last_mask}, keyed(route_id, narrowed, last_mask, two_routes))
+    place = keyed(route_id, places, last_place, two_routes) if len(options) > 1 or not certain else None
+    return Flow(scan, Listed(tuple(options), place, unsure=not certain), feed)
 
 
 def dataset_in_tag(tag: str) -> str:

@@ -1,12 +1,43 @@
 """Choosing among constants in SQL."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 from breadcrumbs.steps import dialect as dialects
-from breadcrumbs.steps.expression import Expr, Part, joined, sql
+from breadcrumbs.steps.expression import Call, Expr, Field, Part, call, joined, sql
 
 MAX_LISTED = 64  # beyond this many possibilities, a value is computed for each row and not looked up
 LONGEST_CASE = 4
+
+
+@dataclass(frozen=True)
+class Keyed(Expr):
+    """A number that depends only on a stored route. A choice made by that number can go by the route itself."""
+
+    route: Expr
+    numbers: tuple[tuple[int, int], ...]  # route id, number
+    otherwise: int | None
+    two_routes: bool  # there is no third
+
+
+def keyed(route: Expr, numbers: Mapping[int, int], otherwise: int | None, two_routes: bool) -> Keyed:
+    text = by_value(
+        route, {key: bigint(n) for key, n in numbers.items()}, "null" if otherwise is None else bigint(otherwise)
+    )
+    return Keyed(text.parts, route, tuple(numbers.items()), otherwise, two_routes)
+
+
+def bit_union(bits: Expr, only: Expr | None) -> tuple[Expr, dict[Field, Call]]:
+    """All bits of a group's rows, and the aggregates that this needs. NULL if there is no row."""
+    if isinstance(bits, Keyed) and bits.two_routes:
+        # The least and the greatest are all there can be, and cost a fraction of a `case` on every row.
+        calls = {Field("route"): call(name, bits.route, filter=only) for name in ("min", "max")}
+        least, greatest = (keyed(Expr((f,)), dict(bits.numbers), bits.otherwise, True) for f in calls)
+        return sql("case when {} is not null then {} | {} end", next(iter(calls)), least, greatest), calls
+    found = Field("bits")
+    if not bits.fields and not bits.subqueries:
+        return sql("case when {} > 0 then {} end", found, bits), {found: call("count", "*", filter=only)}
+    return Expr((found,)), {found: call("bit_or", bits, filter=only)}
 
 
 def by_value(subject: Part, results: Mapping[int, Part], otherwise: Part = "null") -> Expr:

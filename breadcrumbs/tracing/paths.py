@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from breadcrumbs import capsule
 from breadcrumbs.steps import dialect as dialects
-from breadcrumbs.steps.expression import Call, Expr, Field, Part, call, joined, sql
-from breadcrumbs.tracing.lookup import MAX_LISTED, by_place, texts
+from breadcrumbs.steps.expression import Call, Expr, Field, Part, joined, sql
+from breadcrumbs.tracing.lookup import MAX_LISTED, Keyed, bit_union, by_place, keyed, texts
 
 Path = tuple[str, ...]
 UNKNOWN: Path = (capsule.UNKNOWN_ROUTE,)
@@ -105,15 +105,21 @@ class PathAlgebra:
             arrays = by_place(self.dialect, "e", [texts(self.dialect, path) for path in (*paths.options, UNKNOWN)])
             return self._flattened(self._spell("transform", found, arrays)), {found: self._collect(place, only)}
         unknown, first = 1 << len(different), 0 if may_be_empty else 1
-        bits = self.look_up(paths, [*(str(1 << different.index(path)) for path in paths.options), str(unknown)])
+        bits = [*(1 << different.index(path) for path in paths.options), unknown]
+        if isinstance(key := paths.value, Keyed):
+            otherwise = unknown if key.otherwise is None else bits[key.otherwise]
+            bit: Expr = keyed(key.route, {route: bits[n] for route, n in key.numbers}, otherwise, key.two_routes)
+        else:
+            bit = self.look_up(paths, list(map(str, bits)))
+        subset_found, calls = bit_union(bit, only)
         options = tuple(
             capsule.merge_paths(path for bit, path in enumerate(different) if subset >> bit & 1)
             for subset in range(first, unknown)
         )
-        place = sql("coalesce({}, 0)", found) if may_be_empty else sql("({} - 1)", found)
+        place = sql("coalesce({}, 0)" if may_be_empty else "({} - 1)", subset_found)
         if paths.unsure:
             place = sql("case when {} < {} then {} end", place, str(len(options)), place)
-        return Listed(options, place, paths.unsure), {found: call("bit_or", bits, filter=only)}
+        return Listed(options, place, paths.unsure), calls
 
     def _collect(self, value: Expr, only: Expr | None) -> Call:
         return Call("collect", self._spell("collect", value), (value,), filter=only)

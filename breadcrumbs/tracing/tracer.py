@@ -27,6 +27,7 @@ from breadcrumbs.steps.expression import Call, call
 from breadcrumbs.tracing import feeds
 from breadcrumbs.tracing.feeds import Feed
 from breadcrumbs.tracing.flow import Flow, scan_flow
+from breadcrumbs.tracing.lookup import bit_union
 from breadcrumbs.tracing.paths import Computed, Listed, PathAlgebra, held_in
 from breadcrumbs.tracing.provenance import Provenance
 
@@ -115,11 +116,11 @@ class Tracer:
         return Flow(step, self.paths.or_nothing(side.paths, marker), feeds.or_nothing(side.feed, mask)), marker
 
     def _group(self, step: Aggregate, below: Flow, only: Expr | None = None) -> Flow:
-        below, mask = self.folded(below), Field("feed")
+        below = self.folded(below)
         paths, calls = self.paths.merge(below.paths, step.has_grand_total, only)
+        mask, more = bit_union(below.feed.mask, only)
         feed = feeds.merged(below.feed, mask)
-        calls[mask] = call("bit_or", below.feed.mask, filter=only)
-        grouped = replace(step, input=below.step, calls={**step.calls, **calls})
+        grouped = replace(step, input=below.step, calls={**step.calls, **calls, **more})
         return Flow(grouped, paths, feeds.or_nothing(feed, mask) if step.has_grand_total else feed)
 
     def _window(self, step: Window) -> Flow:

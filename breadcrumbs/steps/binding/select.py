@@ -135,7 +135,8 @@ class Projection:
             renamed = value.field and value.field not in results and value.field.name.lower() != column.name.lower()
             chosen.append(f"{column.name}={value.label()}" if renamed else column.name)
             renames |= bool(renamed)
-        if renames or not kept.issuperset(offered):
+        derived = {c.name.lower() for c in self.columns if c.field in self._computed}
+        if renames or any(f not in kept and f.name.lower() not in derived for f in offered):
             entries.append(f"select:{','.join(chosen)}")
         return Project(below, self._computed, entries=tuple(entries)) if entries or self._computed else below
 
