@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from breadcrumbs import clock
-from breadcrumbs.deliveries import landing, spellings, tables
+from breadcrumbs.deliveries import landing, spellings, tables, volume
 from breadcrumbs.deliveries.kept import kept_files, kept_root
 from breadcrumbs.deliveries.refusal import Refusal
 from breadcrumbs.deliveries.scrub import erased_lines, scrub_delivery
@@ -150,7 +150,7 @@ def _reach_files(project: Project, writing: Writer, erasure: Erasure) -> Erasure
     strays = [
         path for path in (kept_root(project) / erasure.dataset).rglob("*") if path.is_file() and path not in recorded
     ]
-    folder = project.landing / erasure.dataset
+    folder = volume.local_folder(project, erasure.dataset)
     waiting = landing.parts_of(folder, store.contract.terms.marker).values() if folder.is_dir() else ()
     for path in [*strays, *waiting]:
         try:
@@ -158,6 +158,7 @@ def _reach_files(project: Project, writing: Writer, erasure: Erasure) -> Erasure
                 unreached.append(f"{path} holds the key, and is not a loaded delivery's copy")
         except Refusal:
             unreached.append(f"{path} could not be searched")
+    unreached += [f"the delivered files in {project.landing}"] if volume.is_remote(project) else []
     unreached += _beyond_files(store.warehouse, store.contract)
     return dataclasses.replace(erasure, files=list(dict.fromkeys(rewritten)), unreached=list(dict.fromkeys(unreached)))
 

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from breadcrumbs.dbt_command import write_whole
+from breadcrumbs.deliveries import volume
 from breadcrumbs.deliveries.control import SUFFIXES, Control, control_beside, read_control
 from breadcrumbs.deliveries.refusal import MAX_FILE_BYTES
 from breadcrumbs.errors import UsageError
@@ -92,7 +93,7 @@ def put(project: Project, dataset: str, file: Path, date: dt.date, control: Cont
         raise UsageError(f"{file.name} is named like an unfinished or a control file, so it would never be loaded.")
     if not 1900 <= date.year <= 2999:
         raise UsageError(f"{date} is not a reporting date between the years 1900 and 2999.")
-    folder, file = project.landing / dataset, file.resolve()
+    folder, file = volume.fetch(project, dataset), file.resolve()
     if folder.resolve().is_relative_to(file):
         raise UsageError(f"{file} holds the landing folder itself. Give the folder of the delivery's parts.")
     folder.mkdir(parents=True, exist_ok=True)
@@ -113,12 +114,13 @@ def put(project: Project, dataset: str, file: Path, date: dt.date, control: Cont
         if said:
             write_whole(target.with_name(target.name + SUFFIXES[0]), json.dumps(said))
         partial.rename(target)
-    return target
+        return volume.send(project, dataset, target)
 
 
 def arrivals(project: Project, contract: Contract, known: Mapping[str, Collection[str]], wait: bool) -> list[Arrival]:
     """Whole deliveries whose fingerprint is not among those `known` for their name, in the order to load them."""
-    folder, marker, settle = project.landing / contract.dataset, contract.terms.marker, project.settings.settle_seconds
+    folder, marker = volume.fetch(project, contract.dataset), contract.terms.marker
+    settle = project.settings.settle_seconds
     if not folder.is_dir():
         return []
     memo_path = project.work_dir / f"landing-{contract.dataset}.json"
@@ -151,7 +153,7 @@ def _in_order(modified: Mapping[Path, int]) -> Iterator[Path]:
 
 
 def _stamp(path: Path, marker: str | None) -> list[list]:
-    """What changes when a delivery does. The change time shows a correction that kept its size and modification time."""
+    """What changes when a delivery does. Only the change time shows a correction of the same size and age."""
     try:
         stats = {name: file.stat() for name, file in files_of(path, marker).items()}
     except FileNotFoundError:
@@ -164,9 +166,9 @@ def _age(stamp: list[list]) -> float:
 
 
 def _fingerprint_if_whole(path: Path, marker: str | None, stamp: list[list]) -> str | None:
-    if path.is_dir() and not DELIVERED.match(path.name):
+    if path.is_dir():
         unfinished = any(re.fullmatch(r"_temporary|.*\.(tmp|part|partial|filepart)", p.name) for p in path.rglob("*"))
-        if unfinished or (marker and not (path / marker).exists()):
+        if unfinished or (marker and not DELIVERED.match(path.name) and not (path / marker).exists()):
             return None
     files = files_of(path, marker).values()
     try:

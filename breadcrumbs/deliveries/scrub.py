@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from breadcrumbs.deliveries import spellings
+from breadcrumbs.deliveries import spellings, volume
 from breadcrumbs.deliveries.control import SUFFIXES
 from breadcrumbs.deliveries.judge import Judge
 from breadcrumbs.deliveries.kept import hash_now, kept_root
@@ -31,7 +31,7 @@ def scrub_delivery(project: Project, store: Store, delivery: Delivery) -> tuple[
                 missed.append(f"{copy} could not be searched for erased keys: {refusal}")
                 scrubbed = False
             if scrubbed or "kept_sha256" in file:
-                twin = project.landing / delivery.dataset / file["name"]
+                twin = volume.local_folder(project, delivery.dataset) / file["name"]
                 if twin.is_file() and file_hash(twin) in (file["sha256"], hash_now(file)):
                     shutil.copyfile(copy, partial := twin.with_name(f".{twin.name}"))
                     partial.replace(twin)

@@ -72,5 +72,5 @@ class Writer:
 @contextmanager
 def writer(warehouse: Warehouse, contract: Contract) -> Iterator[Writer]:
     """Nothing that the writer stores counts unless its `commit` is called."""
-    with warehouse.scratch_space(), ledger.writing(warehouse) as (journal, position):
+    with ledger.writing(warehouse) as (journal, position):
         yield Writer(Store(warehouse, contract, journal), position)

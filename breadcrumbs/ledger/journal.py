@@ -145,7 +145,7 @@ def commit(warehouse: Warehouse, entries: Sequence[Delivery]) -> None:
 @contextmanager
 def writing(warehouse: Warehouse) -> Iterator[tuple[Journal, int]]:
     """The sole right to write history: the journal as it stands, and the position to write at."""
-    with warehouse.sole_writer(), warehouse.transaction():
+    with warehouse.sole_writer(), warehouse.scratch_space(), warehouse.transaction():
         journal = Journal.read(warehouse)
         if not journal.entries:
             _create(warehouse)

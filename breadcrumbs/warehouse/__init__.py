@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 __all__ = ["Row", "Warehouse", "connect"]
 
 # dbt adapter type -> the module whose `connect(project, read_only, patience)` opens it
-ENGINES = {"duckdb": "duckdb_engine"}
+ENGINES = {"duckdb": "duckdb_engine", "spark": "spark_engine", "databricks": "databricks_engine"}
 
 
 def connect(project: "Project", *, read_only: bool, patience: float | None = None) -> AbstractContextManager[Warehouse]:

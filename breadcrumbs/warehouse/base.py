@@ -125,6 +125,9 @@ class Warehouse(ABC):
         """Makes sure of the schema that `relation` belongs in."""
         self.execute(f"create schema if not exists {Relation('', relation.schema, relation.catalog)}")
 
+    def drop_schema(self, schema: str) -> None:
+        self.execute(f"drop schema if exists {quote(schema)} cascade")
+
     def create_table(self, relation: Relation, columns: Sequence[Column]) -> None:
         self.create_schema(relation)
         definitions = ", ".join(f"{quote(column.name)} {column.type}" for column in columns)
@@ -142,10 +145,12 @@ class Warehouse(ABC):
 
     def append(self, relation: Relation, columns: Sequence[Column], rows: Sequence[Mapping[str, object]]) -> None:
         """Adds a few rows, as for the ledger, in one statement. A missing value is NULL."""
-        if not rows:
-            return
-        values = ", ".join(
+        if rows:
+            names = quote_all(column.name for column in columns)
+            self.execute(f"insert into {relation} ({names}) values {self._values(columns, rows)}")
+
+    def _values(self, columns: Sequence[Column], rows: Sequence[Mapping[str, object]]) -> str:
+        return ", ".join(
             "(" + ", ".join(f"cast({literal(row.get(column.name))} as {column.type})" for column in columns) + ")"
             for row in rows
         )
-        self.execute(f"insert into {relation} ({quote_all(column.name for column in columns)}) values {values}")

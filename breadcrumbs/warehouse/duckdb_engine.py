@@ -76,7 +76,7 @@ class DuckDBWarehouse(Warehouse):
         import pandas as pd
 
         # Through Arrow, so that decimals and integers beside NULLs do not become floats.
-        return self.connection.execute(sql).to_arrow_table().to_pandas(types_mapper=pd.ArrowDtype)
+        return self.connection.sql(sql).to_arrow_table().to_pandas(types_mapper=pd.ArrowDtype)
 
     def write_frame(self, relation: Relation, frame: "pd.DataFrame", computed: Mapping[str, str]) -> None:
         self.create_schema(relation)

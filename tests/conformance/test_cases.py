@@ -1,10 +1,17 @@
 import pytest
 
-from breadcrumbs.conformance import history_cases, record_cases
-from tests.history.support import open_box
+from breadcrumbs.conformance.suite import CASES, sandboxes
+from tests.engines.spark import spark_target
+from tests.history.support import make_project
 
 
-@pytest.mark.parametrize("case", [*history_cases.CASES, *record_cases.CASES], ids=lambda case: case.__name__)
-def test_case(case, tmp_path):
-    with open_box(tmp_path) as box:
-        case(box)
+@pytest.fixture(scope="module", params=["duckdb", pytest.param("spark", marks=pytest.mark.spark)])
+def sandbox(request, tmp_path_factory):
+    target = spark_target(request.getfixturevalue("spark_port")) if request.param == "spark" else None
+    with sandboxes(make_project(tmp_path_factory.mktemp("project"), target)) as make:
+        yield make
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)
+def test_case(case, sandbox):
+    case(sandbox())

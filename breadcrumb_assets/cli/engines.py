@@ -1,0 +1,44 @@
+"""`spark` and `conformance`: a local engine, and proof that an engine behaves."""
+
+import contextlib
+import logging
+import signal
+from pathlib import Path
+
+import click
+
+from breadcrumb_assets.cli.common import Result, command, table
+from breadcrumbs.errors import UsageError
+from breadcrumbs.project import Project
+from breadcrumbs.warehouse.spark_server import HOST, local_server
+
+log = logging.getLogger("breadcrumbs")
+
+
+@command(open_project=lambda directory, target: directory)
+@click.option("--port", type=click.IntRange(1, 65535), default=10000, envvar="SPARK_THRIFT_PORT", show_default=True)
+@click.option("--conf", multiple=True, metavar="NAME=VALUE", help="A Spark setting, such as spark.driver.memory=8g.")
+def spark(directory: Path, port: int, conf: tuple[str, ...]) -> Result:
+    """Run a local Spark server until Ctrl-C. Its tables are kept in .breadcrumbs/spark."""
+    if not all("=" in setting for setting in conf):
+        raise UsageError("--conf takes NAME=VALUE.")
+    folder, failed = directory / ".breadcrumbs" / "spark", False
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server stops with us
+    log.info("Starting Spark, which takes about half a minute.")
+    settings = dict(setting.split("=", 1) for setting in conf)
+    with contextlib.suppress(KeyboardInterrupt), local_server(folder, port, settings) as server:
+        log.info("Spark is ready on %s:%s. Use it with --target spark. Ctrl-C stops it.", HOST, port)
+        failed = server.wait() not in (0, 128 + signal.SIGINT)
+    text = f"Spark failed. Its log is {folder / 'server.log'}." if failed else "Spark has stopped."
+    return Result({"host": HOST, "port": port, "folder": folder}, text, ok=not failed)
+
+
+@command()
+@click.option("--only", metavar="TEXT", default="", help="Run the cases whose names hold this.")
+def conformance(project: Project, only: str) -> Result:
+    """Test the target's engine, in schemas that are made for it and dropped afterwards."""
+    from breadcrumbs.conformance.suite import run_suite
+
+    outcomes = run_suite(project, only)
+    failed = sum(not outcome["passed"] for outcome in outcomes)
+    return Result(outcomes, f"{table(outcomes)}\n{len(outcomes) - failed} passed, {failed} failed", ok=not failed)

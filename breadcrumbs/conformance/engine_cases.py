@@ -1,0 +1,71 @@
+"""The warehouse interface itself: text, types, frames and replacing."""
+
+import datetime as dt
+from decimal import Decimal
+
+from breadcrumbs.conformance.expect import expect
+from breadcrumbs.deliveries.sandbox import Sandbox
+from breadcrumbs.sqltext import Column, Relation, literal
+
+AWKWARD = [
+    "it's",
+    'a "quote"',
+    "back\\slash\\n",
+    "${env:HOME} %s :name ?",
+    "tab\tline\nend\r",
+    "\u00e5\U0001f35e;--",
+    "",
+]
+
+
+def constants_come_back_as_they_went_in(box: Sandbox) -> None:
+    warehouse, table = box.warehouse, Relation(box.schema, f"{box.table}_values")
+    values = {
+        "varchar": " ".join(AWKWARD),
+        "varchar[]": [*AWKWARD, None],
+        "bigint": 2**63 - 1,
+        "decimal(38,10)": Decimal("1234567890123456789012345678.0123456789"),
+        "double": 0.1,
+        "boolean": False,
+        "date": dt.date(9999, 12, 31),
+        "timestamp": dt.datetime(2025, 3, 30, 2, 30, 0, 1),
+        "struct(a varchar, b timestamp)": {"a": AWKWARD[1], "b": dt.datetime(2025, 1, 1)},
+    }
+    columns = [Column(f"c{index}", type_) for index, type_ in enumerate(values)]
+    expect("a missing table", (warehouse.exists(table), warehouse.columns(table)), (False, None))
+    warehouse.create_table(table, columns)
+    warehouse.append(table, columns, [{}, {c.name: value for c, value in zip(columns, values.values(), strict=True)}])
+    expect(
+        "values, with NULLs last",
+        box.tuples(f"select * from {table} order by c2"),
+        [tuple(values.values()), (None,) * 9],
+    )
+    expect("names", table.name in warehouse.names(table), True)
+    expect(
+        "two columns of one name",
+        warehouse.query(f"select 1 as a, {literal(AWKWARD[3])} as a"),
+        [{"a": 1, "a_1": AWKWARD[3]}],
+    )
+    expect(
+        "what only reads",
+        [warehouse.only_reads(s) for s in ("select 1", "drop table t", "select 1; select 2")],
+        [True, False, False],
+    )
+
+
+def a_table_can_be_replaced_from_itself_or_from_a_frame(box: Sandbox) -> None:
+    import pandas as pd
+
+    warehouse, table = box.warehouse, Relation(box.schema, f"{box.table}_frame")
+    frame = pd.DataFrame({"n": pd.array([2**60 + 1, None], "Int64"), "price": [Decimal("1.10"), Decimal("2.20")]})
+    warehouse.write_frame(table, frame, {"note": literal("it's")})
+    warehouse.replace_table(table, warehouse.translate(f"select n, price * 2 as price, note from {table}"))
+    back = warehouse.read_frame(f"select * from {table} order by price")
+    expect(
+        "the frame",
+        [back["n"][0], list(back["price"]), back["note"][1]],
+        [2**60 + 1, [Decimal("2.2"), Decimal("4.4")], "it's"],
+    )
+
+
+CASES = (constants_come_back_as_they_went_in, a_table_can_be_replaced_from_itself_or_from_a_frame)

@@ -1,0 +1,259 @@
+"""What Spark and Databricks share: their SQL, and doing without transactions. They differ in how they are reached."""
+
+import json
+import logging
+import socket
+import time
+import uuid
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+from breadcrumbs.errors import BusyError, EngineError
+from breadcrumbs.sqltext import Column, Relation, literal, quote, quote_all
+from breadcrumbs.warehouse import spark_dialect
+from breadcrumbs.warehouse.base import Row, Warehouse, distinct_names
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+    from breadcrumbs.project import Project
+
+log = logging.getLogger(__name__)
+
+NOT_FOUND = ("TABLE_OR_VIEW_NOT_FOUND", "SCHEMA_NOT_FOUND")
+INSTANT = "yyyy-MM-dd HH:mm:ss.SSSSSS"
+LOCK_PATIENCE = 1800.0  # seconds
+WRITERS_SCRATCH = "writer_"
+
+
+def backticked(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+class ClusterWarehouse(Warehouse):
+    has_transactions = False
+    table_format: str  # parquet or delta
+
+    def __init__(self, project: "Project", patience: float | None) -> None:
+        super().__init__(project.settings.ledger_schema)
+        self.project = project
+        self._patience = LOCK_PATIENCE if patience is None else patience
+        self._schemas: set[tuple[str | None, str]] = set()
+        self._writing = False
+
+    @abstractmethod
+    def _send(self, sql: str) -> tuple[list[str], Sequence[Sequence[Any]]]:
+        """Runs one statement, and gives the names and rows of its result as the server printed them."""
+
+    @abstractmethod
+    def stage(self, name: str, batches: "pa.RecordBatchReader") -> AbstractContextManager[str]:
+        """Writes Parquet where the cluster can read it, and gives its path until it is removed."""
+
+    @abstractmethod
+    def clear_staging(self, prefix: str) -> None: ...
+
+    def run(self, native_sql: str) -> list[Row]:
+        query = spark_dialect.bare_query(native_sql, self.dialect)
+        if query is None:
+            names, rows = self._send(native_sql)
+            return [dict(zip(distinct_names(names), row, strict=True)) for row in rows]
+        # Servers print nested values and instants each in a lossy way of their own, so each row is
+        # fetched as JSON and read by its types.
+        columns = self._send(f"describe query {query}")[1]
+        slots = ", ".join(f"c{index}" for index in range(len(columns)))
+        formats = f"map('timestampFormat', '{INSTANT}', 'timestampNTZFormat', '{INSTANT}')"
+        rows = self._send(f"select to_json(struct({slots}), {formats}) from (\n{query}\n) as result ({slots})")[1]
+        names = distinct_names(column[0] for column in columns)
+        readers = [(name, f"c{index}", spark_dialect.decoder(columns[index][1])) for index, name in enumerate(names)]
+        records = (json.loads(text, parse_float=Decimal) for (text,) in rows)
+        return [{name: read(record.get(slot)) for name, slot, read in readers} for record in records]
+
+    def translate(self, sql: str) -> str:
+        return spark_dialect.translate(sql, self.dialect)
+
+    def only_reads(self, native_sql: str) -> bool:
+        return spark_dialect.only_reads(native_sql, self.dialect)
+
+    def name(self, relation: Relation) -> str:
+        return ".".join(backticked(part) for part in (relation.catalog, relation.schema, relation.name) if part)
+
+    def _if_found(self, native_sql: str) -> list[Row] | None:
+        try:
+            return self.run(native_sql)
+        except EngineError as error:
+            if any(sign in str(error) for sign in NOT_FOUND):
+                return None
+            raise
+
+    def names(self, relation: Relation) -> set[str]:
+        return self._listed(relation, "tables")
+
+    def exists(self, relation: Relation) -> bool:
+        return relation.name.lower() in self.names(relation)
+
+    def _listed(self, relation: Relation, kind: str) -> set[str]:
+        rows = self._if_found(f"show {kind} in {self.name(Relation('', relation.schema, relation.catalog))}") or []
+        return {list(row.values())[1].lower() for row in rows}
+
+    def columns(self, relation: Relation) -> list[Column] | None:
+        rows = self._if_found(f"describe query select * from {self.name(relation)}")
+        return None if rows is None else [Column(row["col_name"], row["data_type"]) for row in rows]
+
+    def create_schema(self, relation: Relation) -> None:
+        if (relation.catalog, relation.schema) not in self._schemas:
+            super().create_schema(relation)
+            self._schemas.add((relation.catalog, relation.schema))
+
+    def drop_schema(self, schema: str) -> None:
+        super().drop_schema(schema)
+        self._schemas.clear()
+
+    def _definitions(self, columns: Sequence[Column]) -> str:
+        created = self.translate(f"create table t ({', '.join(f'{quote(c.name)} {c.type}' for c in columns)})")
+        return created[created.index("(") :]
+
+    def create_table(self, relation: Relation, columns: Sequence[Column]) -> None:
+        self.create_schema(relation)
+        self.run(
+            f"create table if not exists {self.name(relation)} {self._definitions(columns)} using {self.table_format}"
+        )
+
+    def add_columns(self, relation: Relation, columns: Sequence[Column]) -> None:
+        self.run(f"alter table {self.name(relation)} add columns {self._definitions(columns)}")
+
+    def replace_table(self, relation: Relation, native_query: str) -> None:
+        if self.table_format == "delta":
+            self.run(f"create or replace table {self.name(relation)} using delta as {native_query}")
+            return
+        # Parquet tables cannot be replaced, and the query may read the old one.
+        fresh = self.name(relation.suffixed("__next"))
+        self.run(f"drop table if exists {fresh}")
+        self.run(f"create table {fresh} using parquet as {native_query}")
+        self.run(f"drop table if exists {self.name(relation)}")
+        self.run(f"alter table {fresh} rename to {self.name(relation)}")
+
+    def append(self, relation: Relation, columns: Sequence[Column], rows: Sequence[Mapping[str, object]]) -> None:
+        if rows:
+            # One file, which appears all at once.
+            values = self.translate(f"select * from (values {self._values(columns, rows)}) as v")
+            names = self.translate(f"select {quote_all(column.name for column in columns)}").partition(" ")[2]
+            self.run(f"insert into {self.name(relation)} ({names}) select /*+ coalesce(1) */ * from ({values}) as v")
+
+    def delete(self, relation: Relation, test: str) -> None:
+        if self.table_format == "delta":
+            super().delete(relation, test)
+        elif self.value(f"select count(*) from {relation} where {test}"):
+            # The survivors are whole under this name before the table is touched, so a kill loses none.
+            survivors = Relation(self.ledger_schema, f"survivors_{uuid.uuid4().hex}")
+            self.replace_table(survivors, self.translate(f"select * from {relation} where not coalesce({test}, false)"))
+            owed = (
+                f"select {literal([relation.catalog or '', relation.schema, relation.name, survivors.name])} as names"
+            )
+            self.replace_view(self._rewrite_note, self.translate(owed))
+            self._finish_rewrite()
+
+    @property
+    def _rewrite_note(self) -> Relation:
+        return Relation(self.ledger_schema, "rewrite_in_progress")
+
+    def _finish_rewrite(self) -> None:
+        catalog, schema, name, source = self.value(f"select names from {self._rewrite_note}")
+        survivors = self.name(Relation(self.ledger_schema, source))
+        self.run(
+            f"insert overwrite table {self.name(Relation(schema, name, catalog or None))} select * from {survivors}"
+        )
+        self.run(f"drop view {self.name(self._rewrite_note)}")
+        self.run(f"drop table {survivors}")
+
+    def _create_scratch(self, name: str, native_query: str) -> Relation:
+        relation = Relation(self.ledger_schema, self._owned(name))
+        self.create_schema(relation)
+        self.run(f"create table {self.name(relation)} using {self.table_format} as {native_query}")
+        return relation
+
+    def _owned(self, name: str) -> str:
+        """What a writer makes is marked, so that the next writer can clear up after a killed one."""
+        return WRITERS_SCRATCH + name if self._writing else name
+
+    def drop_scratch(self) -> None:
+        with suppress(EngineError):  # the connection may be what failed
+            for relation in (*self._scratch, *self._lasting_scratch):
+                self.run(f"drop table if exists {self.name(relation)}")
+
+    @contextmanager
+    def staged(self, batches: Callable[[], "pa.RecordBatchReader"]) -> Iterator[Callable[[], str]]:
+        with self.stage(self._owned(f"{uuid.uuid4().hex}.parquet"), batches()) as path:
+            yield lambda: f"parquet.{quote(path)}"
+
+    def read_frame(self, sql: str) -> "pd.DataFrame":
+        import pandas as pd
+        import pyarrow as pa
+
+        rows = self.query(sql)
+        if not rows:
+            return pd.DataFrame(columns=[row["col_name"] for row in self.run(f"describe query {self.translate(sql)}")])
+        return pa.Table.from_pylist(rows).to_pandas(types_mapper=pd.ArrowDtype)
+
+    def write_frame(self, relation: Relation, frame: "pd.DataFrame", computed: Mapping[str, str]) -> None:
+        import pyarrow as pa
+
+        def for_spark(kind: Any) -> Any:
+            return (
+                pa.timestamp("us", "UTC") if pa.types.is_timestamp(kind) else pa.string() if kind == pa.null() else kind
+            )
+
+        table = pa.Table.from_pandas(frame, preserve_index=False)
+        table = table.cast(pa.schema([(field.name, for_spark(field.type)) for field in table.schema]))
+        added = "".join(f", {sql} as {quote(name)}" for name, sql in computed.items())
+        self.create_schema(relation)
+        with self.staged(table.to_reader) as scan:
+            self.replace_table(relation, self.translate(f"select *{added} from {scan()}"))
+
+    @contextmanager
+    def sole_writer(self) -> Iterator[None]:
+        """The lock is a view, because the catalog lets only one of several clients create a name."""
+        lock = Relation(self.ledger_schema, "writer_lock")
+        with self.project.lock("writer"):
+            self._take(lock)
+            self._writing = True
+            try:
+                self._clear_up()
+                yield
+            finally:
+                self._writing = False
+                with suppress(EngineError):  # if it stays, this project's next writer takes it over
+                    self.run(f"drop view if exists {self.name(lock)}")
+
+    def _take(self, lock: Relation) -> None:
+        me, started, told = f"{socket.gethostname()}:{self.project.work_dir}", time.monotonic(), False
+        self.create_schema(lock)
+        while True:
+            try:
+                self.execute(f"create view {lock} as select {literal(me)} as holder")
+                return
+            except EngineError as error:
+                found = self._if_found(f"select holder from {self.name(lock)}")
+                if not found and not any(sign in str(error).lower() for sign in ("already", "duplicate")):
+                    raise
+            holder = found[0]["holder"] if found else None
+            if holder == me:
+                return  # we have the file lock that its maker had, so that process is dead
+            if time.monotonic() - started > self._patience:
+                raise BusyError(f"{holder} is loading. If that loader is dead, free its lock: drop view {lock.label}")
+            if not told:
+                log.info("Waiting for %s, which is loading.", holder)
+                told = True
+            time.sleep(1)
+
+    def _clear_up(self) -> None:
+        found = self.names(self._rewrite_note)
+        if self._rewrite_note.name in found:
+            self._finish_rewrite()
+        for name in found:
+            if name.startswith((WRITERS_SCRATCH + "scratch_", "survivors_")):
+                self.run(f"drop table if exists {self.name(Relation(self.ledger_schema, name))}")
+        self.clear_staging(WRITERS_SCRATCH)

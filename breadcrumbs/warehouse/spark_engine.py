@@ -1,0 +1,148 @@
+"""Spark, through the Thrift server that dbt-spark's `thrift` method uses."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+from breadcrumbs.errors import EngineError, UsageError
+from breadcrumbs.warehouse.base import Row
+from breadcrumbs.warehouse.cluster import ClusterWarehouse
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from breadcrumbs.project import Project
+
+SESSION = {
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.debug.maxToStringFields": "10000",  # or a wide struct's type is cut short
+    "spark.sql.parser.escapedStringLiterals": "false",
+    "spark.sql.parquet.datetimeRebaseModeInRead": "CORRECTED",
+    "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
+    "spark.sql.parquet.int96RebaseModeInWrite": "CORRECTED",
+}
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+class SparkWarehouse(ClusterWarehouse):
+    dialect = "spark"
+    remnants = "the storage's own trash, versions and backups; on Delta, old table versions until they are vacuumed"
+
+    def __init__(self, project: "Project", patience: float | None = None) -> None:
+        super().__init__(project, patience)
+        self._connection: Any = None
+        self._sessions_go_stale = False
+        cached, extensions = (
+            self._setting(f"spark.sql.{n}") for n in ("filesourceTableRelationCacheSize", "extensions")
+        )
+        self.table_format = "delta" if "DeltaSparkSessionExtension" in extensions else "parquet"
+        # Such a session keeps a Parquet table's list of files, and would miss what others write.
+        self._sessions_go_stale = cached != "0" and self.table_format == "parquet"
+
+    def _setting(self, name: str) -> str:
+        return self._send(f"set {name}")[1][0][1]
+
+    def run(self, native_sql: str) -> list[Row]:
+        if self._sessions_go_stale:
+            self.close()
+        return super().run(native_sql)
+
+    def _send(self, sql: str) -> tuple[list[str], Sequence[Sequence[Any]]]:
+        from pyhive.exc import Error
+        from thrift.Thrift import TException
+
+        try:
+            self._connection = self._connection or _open(self.project.connection)
+            with closing(self._connection.cursor(arraysize=10_000)) as cursor:
+                cursor.execute(sql)
+                return [
+                    column[0] for column in cursor.description or ()
+                ], cursor.fetchall() if cursor.description else []
+        except Error as error:
+            said = getattr(getattr(error.args[0], "status", None), "errorMessage", None) or str(error)
+            raise EngineError(
+                re.sub(r"^(\S+Exception: |Error running query: )+", "", said.split("\n\tat ")[0])[:2000]
+            ) from None
+        except (TException, OSError, EOFError) as error:
+            self._connection, target = None, self.project.connection
+            place = f"{target.get('host')}:{target.get('port', 10001)}"
+            raise EngineError(
+                f"No Spark server answers at {place} ({error}). `breadcrumbs spark` starts a local one."
+            ) from None
+
+    def close(self) -> None:
+        from thrift.Thrift import TException
+
+        connection, self._connection = self._connection, None
+        if connection:
+            with suppress(TException, OSError, EOFError):
+                connection.close()
+
+    def _staging(self) -> tuple[Any, str, str]:
+        """The file system, the folder in it, and the folder's name on the cluster."""
+        from pyarrow import fs
+
+        folder = self.project.settings.staging
+        if folder is None and self.project.connection.get("host") not in LOOPBACK:
+            raise UsageError(
+                "Set `staging` in breadcrumbs.yml to a folder or URI that both you and the cluster can read."
+            )
+        if folder is None or "://" not in folder:
+            local = self.project.dir / folder / self.ledger_schema if folder else self.project.work_dir / "staging"
+            return fs.LocalFileSystem(), str(local), f"file:{local}"
+        uri = f"{folder.rstrip('/')}/{self.ledger_schema}"
+        return (*fs.FileSystem.from_uri(uri.replace("s3a://", "s3://")), uri)
+
+    @contextmanager
+    def stage(self, name: str, batches: "pa.RecordBatchReader") -> Iterator[str]:
+        import pyarrow.parquet as pq
+
+        system, folder, seen_as = self._staging()
+        system.create_dir(folder)
+        try:
+            with pq.ParquetWriter(f"{folder}/{name}", batches.schema, filesystem=system) as writer:
+                for batch in batches:
+                    writer.write_batch(batch)
+            yield re.sub(r"([\[\]{}*?\\])", r"\\\1", seen_as) + f"/{name}"  # Spark reads a path as a glob
+        finally:
+            with suppress(FileNotFoundError):
+                system.delete_file(f"{folder}/{name}")
+
+    def clear_staging(self, prefix: str) -> None:
+        from pyarrow import fs
+
+        system, folder, _ = self._staging()
+        for file in system.get_file_info(fs.FileSelector(folder, allow_not_found=True)):
+            if file.base_name.startswith(prefix):
+                system.delete_file(file.path)
+
+
+def _open(target: dict[str, Any]) -> Any:
+    from pyhive import hive
+
+    login = {name: target.get(name) for name in ("auth", "kerberos_service_name", "password")}
+    place = {"host": target["host"], "port": int(target.get("port", 10001)), "username": target.get("user")}
+    settings = {**{name: str(value) for name, value in (target.get("server_side_parameters") or {}).items()}, **SESSION}
+    if str(target.get("use_ssl")).lower() == "true":
+        from dbt.adapters.spark.connections import build_ssl_transport
+
+        return hive.connect(thrift_transport=build_ssl_transport(**place, **login), configuration=settings)
+    return hive.connect(**place, **login, configuration=settings)
+
+
+@contextmanager
+def connect(project: "Project", read_only: bool, patience: float | None = None) -> Iterator[SparkWarehouse]:
+    if project.connection.get("method") != "thrift":
+        raise UsageError(
+            f"The target '{project.target}' needs `method: thrift`. For Databricks, use `type: databricks`."
+        )
+    try:
+        warehouse = SparkWarehouse(project, patience)
+    except ModuleNotFoundError:
+        raise UsageError("Spark needs an extra: pip install 'data-breadcrumbs[spark]'.") from None
+    with closing(warehouse):
+        try:
+            yield warehouse
+        finally:
+            warehouse.drop_scratch()

@@ -1,0 +1,1 @@
+from tests.engines.spark import *  # noqa: F403
