@@ -6,6 +6,7 @@ import pytest
 
 from breadcrumbs import capsule
 from breadcrumbs.errors import BreadcrumbsError
+from breadcrumbs.steps import parse
 from breadcrumbs.tracing import Provenance
 from tests.sql.bench import BUILD, Bench, bag, tag
 
@@ -45,6 +46,14 @@ def steps(bench, sql, **options):
 )
 def test_each_step_has_its_entry(bench, sql, expected):
     assert steps(bench, sql) == [expected]
+
+
+def test_branches_with_one_name_are_called_by_their_sources(bench):
+    tables = {
+        "web": replace(bench.tables["web"], name="crm.people"),
+        "shop": replace(bench.tables["shop"], name="erp.people"),
+    }
+    assert parse(BOTH, "duckdb", lambda relation: tables[relation.name]).output.step.entries == ("union:crm+erp",)
 
 
 def test_a_lookup_that_found_nothing_consulted_its_snapshot_but_was_not_fed_by_it(bench):

@@ -88,7 +88,9 @@ class Binder:
         handler = HANDLERS.get(type(node))
         if handler is None and isinstance(node, UNFOLLOWED):
             raise Opaque(f"`{node.key}` inside an expression")
-        return handler(self, node) if handler else None
+        part = handler(self, node) if handler else None
+        # Inside a lambda a branch is taken for each element, so no one branch gave the value.
+        return Expr(part.parts) if self.parameters and isinstance(part, Choice) else part
 
     def _column(self, node: exp.Column) -> Part | None:
         if known := node.meta_get("field"):
@@ -175,6 +177,8 @@ class Binder:
     def _not(self, node: exp.Not) -> Part:
         if isinstance(node.this, exp.Is) and isinstance(node.this.expression, exp.Null):
             return sql("{} is not null", self.bind(node.this.this))
+        if isinstance(node.this, exp.In) and node.this.expressions:
+            return sql("{} not in ({})", self.bind(node.this.this), joined(", ", map(self.bind, node.this.expressions)))
         return Expr(("not ", self._special(node.this) or self.bind(node.this)), separate=True)
 
     def _case(self, node: exp.Case) -> Part:

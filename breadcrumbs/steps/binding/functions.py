@@ -27,6 +27,7 @@ SPARK_AGGREGATES = _names(
 GENERATORS = _names("unnest unlist regexp_split_to_table generate_subscripts explode explode_outer")
 WIDE_GENERATORS = _names("posexplode posexplode_outer inline inline_outer stack json_tuple parse_url_tuple")
 SYNTAX = _names("coalesce ifnull try unnest unlist columns percentile_cont percentile_disc grouping grouping_id")
+NOT_CALLS = _names("cast try_cast extract if")
 VOLATILE = _names(
     """age ago curdate current_catalog current_database current_localtime current_localtimestamp current_query
     current_schema current_setting current_timezone currval gen_random_uuid get_current_time get_current_timestamp
@@ -66,6 +67,20 @@ def is_volatile(source: Source) -> bool:
     )
 
 
+def unsteady_call(dialect: str, text: str) -> str | None:
+    """The first function in a piece of an expression, free of literals, that may answer differently next time."""
+    for name, parenthesis in re.findall(r"(?<![\w.\"`])([a-z_]\w*)(\()?", text.lower()):
+        if name in VOLATILE_WORDS or (parenthesis and name in VOLATILE):
+            return name
+        if parenthesis and name not in NOT_CALLS and not _is_type(dialect, name) and not is_known(dialect, name):
+            return name
+    return None
+
+
+def _is_type(dialect: str, name: str) -> bool:
+    return name.upper() in Dialect.get_or_raise(dialect).tokenizer_class.KEYWORDS
+
+
 def calls_unknown(source: Source) -> bool:
     """For SQL that is not bound. A name before a parenthesis may also be an alias with its columns."""
     defined = cte_names(source)
@@ -73,7 +88,7 @@ def calls_unknown(source: Source) -> bool:
         token.token_type == T.VAR
         and source.kind(at + 1) == T.L_PAREN
         and source.kind(at - 1) not in (T.ALIAS, T.R_PAREN, T.VAR, T.IDENTIFIER)
-        and token.text.lower() not in {*defined, "cast", "try_cast", "extract", "if"}
+        and token.text.lower() not in defined | NOT_CALLS
         and not is_known(source.dialect, token.text.lower())
         for at, token in enumerate(source.tokens)
     )

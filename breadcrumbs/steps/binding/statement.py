@@ -16,9 +16,10 @@ from breadcrumbs.steps.binding.verbatim import Source
 from breadcrumbs.steps.expression import Field, sql
 from breadcrumbs.steps.query import Ask, Tables
 from breadcrumbs.steps.rowwise import Project
-from breadcrumbs.steps.scan import Cte, Reference
+from breadcrumbs.steps.scan import Cte, Reference, Scan
 from breadcrumbs.steps.set_operation import SetOperation
 from breadcrumbs.steps.step import Output, Step
+from breadcrumbs.steps.walk import walk
 
 MODIFIERS = ("with_", "order", "limit", "offset")
 
@@ -120,7 +121,7 @@ def _set_operation(node: exp.SetOperation, scope: Scope) -> Bound:
 
     names = [column.name for column in shown if column.field]
     fields = [_merged(name, [output.fields[place] for output in outputs]) for place, name in enumerate(names)]
-    entry = f"{node.key}:{'+'.join(branch.label for branch in branches)}"
+    entry = f"{node.key}:{'+'.join(_branch_names(branches))}"
     step: Step
     if node.key == "union" and node.args.get("distinct"):
         step, keys = distinct(SetOperation("union", tuple(outputs), tuple(fields)), fields, entry)
@@ -130,6 +131,16 @@ def _set_operation(node: exp.SetOperation, scope: Scope) -> Bound:
     remaining = iter(fields)
     columns = [Named(c.name, next(remaining), guessed=c.guessed) if c.field else c for c in shown]
     return Bound(step, unique_names(columns), branches[0].label)
+
+
+def _branch_names(branches: Sequence[Bound]) -> list[str]:
+    """`crm.customers` and `erp.customers` are told apart by their sources."""
+    labels = [branch.label for branch in branches]
+    for place, branch in enumerate(branches):
+        if sum(other.label == branch.label for other in branches) > 1:
+            names = (step.table.name for step in walk(branch.step) if isinstance(step, Scan))
+            labels[place] = next(names, "").rpartition(".")[0] or branch.label
+    return labels
 
 
 def _continues(inner: exp.Expr, union: exp.Expr) -> bool:
