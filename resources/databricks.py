@@ -13,7 +13,7 @@ from breadcrumbs.warehouse import databricks_api
 def workspace_client(target: Mapping[str, Any]) -> WorkspaceClient:
     """Made for each connection and never part of a run's config, so no secret is stored or shown."""
     secrets = databricks_api.credentials(target)
-    login = {"token": secrets["token"]} if "token" in secrets else {"oauth_credentials": OauthCredentials(**secrets)}
+    login: dict[str, Any] = secrets if "token" in secrets else {"oauth_credentials": OauthCredentials(**secrets)}
     return DatabricksClientResource(host=target["host"], **login).get_client().workspace_client
 
 

@@ -33,7 +33,7 @@ def values_are_exact_or_quarantined(box: Sandbox) -> None:
     box.declare(dict(zip("kidfots", types, strict=True)), **LENIENT)
     awkward = "it's \\n ${x} 50% \u00e5\U0001f35e --"
     good = [
-        f"{awkward};-7;1.234,5;0,1;31/01/2025;2025-03-30 02:30:00.123456;Yes",
+        f"{awkward};-7,0e0;1.234,5;0,1;31/01/2025;2025-03-30 02:30:00.123456;Yes",
         "zone; 1 000 ;(2,50);1e3;1 Feb 1500;2025-01-01T09:00:00+09:00;0",
         "zz;;;;;1 Jan 2025 1:05 pm;",
     ]
@@ -63,7 +63,7 @@ def deliveries_can_come_from_a_table(box: Sandbox) -> None:
     )
     feed = box.contract.relation.suffixed("_feed")
     box.warehouse.create_schema(feed)
-    rows = "select * from (values (date '2025-01-01', 1, 1, 1.50), (date '2025-01-01', 1, 2, 1.55)) as t (as_of, batch, k, v)"
+    rows = "select date '2025-01-01' as as_of, 1 as batch, * from (values (1, 1.50), (2, 1.55)) as t (k, v)"
     box.warehouse.replace_table(feed, box.warehouse.translate(rows))
     expect("counts", [(d.tag, d.good, d.quarantined) for d in box.load_pending()], [(box.tag(1), 1, 1)])
     expect("rows, and nothing more to load", (box.rows(), box.load_pending()), ([(1, Decimal("1.5"))], []))

@@ -70,7 +70,7 @@ def check_history(warehouse: Warehouse, contract: Contract) -> Check:
     meet = " and ".join(
         f"({one}.{line}_to is null or {other}.{line}_from < {one}.{line}_to)"
         for line in ("valid", "known")
-        for one, other in ("ab", "ba")
+        for one, other in (("a", "b"), ("b", "a"))
     )
     with warehouse.scratch_space():
         spans = warehouse.scratch(rows)
@@ -80,7 +80,8 @@ def check_history(warehouse: Warehouse, contract: Contract) -> Check:
             f"from {spans} as s semi join ({several}) as m on {same(slots, 's', 'm')}"
         )
         overlaps = warehouse.value(
-            f"select count(*) from {numbered} as a join {numbered} as b on {same(slots, 'a', 'b')} and a.nth < b.nth and {meet}"
+            f"select count(*) from {numbered} as a join {numbered} as b "
+            f"on {same(slots, 'a', 'b')} and a.nth < b.nth and {meet}"
         )
     text = f"{overlaps:,} pairs of versions overlap" if overlaps else "No two versions of a key overlap"
     return Check(not overlaps, f"{text} on both timelines.", {"overlaps": overlaps})
@@ -98,7 +99,8 @@ def check_pit(warehouse: Warehouse, contract: Contract) -> Check:
         for cut in {pin["cut"], *kept_cuts(pin)}
     )
     [found] = warehouse.query(
-        f"select count(p.{sk}) as pointers, {count_of('d.sk is null')} as stray, {count_of(f'p.{sk} is null')} as missing "
+        f"select count(p.{sk}) as pointers, {count_of('d.sk is null')} as stray, "
+        f"{count_of(f'p.{sk} is null')} as missing "
         f"from {contract.pit} as p full join ({due}) as d on d.cut = p.{cut_date} and d.sk = p.{sk}"
     )
     twice = f"select 1 as one from {contract.pit} group by {cut_date}, {quote_all(contract.key)} having count(*) > 1"

@@ -28,8 +28,7 @@ PARTS = {
 }
 SAME_AS = {"B": "b", "I": "H", "Z": "z"}
 ANY_TIME = r"(?:(?:T|,? +)%H:%M(?::%S(?:[.,]%f0*)?)?(?: ?%p)?(?: ?%z)?)?"
-PLAIN_DATE = r"\d{4}-\d\d-\d\d"
-PLAIN_INSTANT = rf"{PLAIN_DATE}(?:[T ](?:2[0-3]|[01]\d):[0-5]\d:[0-5]\d(?:\.\d{{1,6}})?Z?)?"
+PLAIN_INSTANT = r"\d{4}-\d\d-\d\d(?:[T ](?:2[0-3]|[01]\d):[0-5]\d:[0-5]\d(?:\.\d{1,6})?Z?)?"
 
 
 @dataclass(frozen=True)
@@ -77,8 +76,10 @@ def stated(format_: str) -> Spelling:
 
 
 def plain_date(text: str, type_: str) -> str:
-    pattern = PLAIN_DATE if type_ == "date" else PLAIN_INSTANT
-    return f"case when {matches(text, pattern)} and {text} >= '0001' then try_cast({text} as {type_}) end"
+    value = f"try_cast({text} as {type_})"
+    prints_back = f"cast({value} as varchar) = {text} and length({text}) = 10"
+    sound = prints_back if type_ == "date" else matches(text, PLAIN_INSTANT)
+    return f"case when {sound} and {text} >= '0001' then {value} end"
 
 
 def any_date(text: str, type_: str, spellings: tuple[Spelling, ...]) -> str:

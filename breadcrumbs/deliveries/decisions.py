@@ -20,6 +20,11 @@ def accept(project: Project, warehouse: Warehouse, tag: str, who: str, why: str)
     """Loads a held delivery as it was judged on arrival."""
     with _deciding(project, warehouse, tag, "accepted", ("held",)) as (writing, held):
         assert held.date
+        then, now = writing.store.layout_at(held.recorded_in), writing.store.layout.recorded
+        if any(then[part] != now[part] for part in ("key", "mode", "columns")):
+            raise BreadcrumbsError(
+                f"The contract's columns have changed since {tag} was read. Use `breadcrumbs reload`."
+            )
         found = compare(writing.store, as_recorded(writing.store, held), held.date)
         writing.enter(held.after("accepted", status="loaded", who=who, why=why), found)
         return writing.commit()[0]

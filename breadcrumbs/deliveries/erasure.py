@@ -62,7 +62,8 @@ def erase(
         )
         sks = [row["sk"] for row in warehouse.query(versions)]
         bad = warehouse.query(
-            f"select snapshot, count(*) as n from {store.table('rejects')} where {counted} and {in_quarantine} group by 1"
+            f"select snapshot, count(*) as n from {store.table('rejects')} "
+            f"where {counted} and {in_quarantine} group by 1"
         )
         bad_of = {row["snapshot"]: row["n"] for row in bad}
         erasure = Erasure(str(uuid.uuid4()), dataset, values, who, why, len(sks), sum(bad_of.values()))

@@ -31,7 +31,7 @@ def find_roles(contract: Contract, headers: Sequence[str], date: dt.date) -> dic
         exact = [index for index in found if headers[index] == name]
         if len(found) > 1 and len(exact) != 1:
             raise Refusal(f"it has {len(found)} columns that could be {name}")
-        return (exact or found or [None])[0]
+        return next(iter(exact or found), None)
 
     roles, missing = {}, []
     for field in contract.columns:

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from breadcrumbs import clock
 from breadcrumbs.deliveries import landing, tables
@@ -81,8 +82,10 @@ def preview(
     contract, cut = find_contract(project.manifest, dataset), cut or clock.today()
     store = Rehearsal(warehouse, contract, Journal.read(warehouse))
     before = since or (cut, store.journal.position)
-    candidates = [extra] if extra and isinstance(extra[0], str | Path) else extra or []
-    waiting = pending(project, warehouse, dataset) + [_candidate(contract, *one, cut) for one in candidates]  # type: ignore[misc]
+    candidates: Any = [extra] if extra and isinstance(extra[0], str | Path) else extra or []
+    waiting = pending(project, warehouse, dataset) + [
+        _candidate(contract, file, date, cut) for file, date in candidates
+    ]
     done = []
     for arrival in waiting:
         from breadcrumbs.deliveries.load import load_arrival

@@ -79,7 +79,8 @@ class Judge:
         if FLAG in self.raw.roles and not terms.delete_values:
             unknown = f"{self._flag()} not in ({listed((*DELETES, *UPSERTS))})"
             faults.append((unknown, literal("its delete flag is not a known word: set `delete_values`")))
-        header = [f"{column} = {literal(name)}" for column, name in list(self.raw.headers.items())[:8]]
+        declared = [self.raw.roles[field.slot] for field in self.contract.columns[:8]]
+        header = [f"{column} = {literal(self.raw.headers[column])}" for column in declared]
         return [*faults, (balanced("and", header), literal("repeats the header"))]
 
     def _flag(self) -> str:
@@ -103,7 +104,8 @@ class Judge:
         verdict = (
             f"case when shape = 'guess' then case when {self.erased} then 'erased guess' else 'guess' end "
             f"when shape is null and {balanced('and', [_empty(column) for column in self.raw.headers])} then 'blank' "
-            f"when {self.erased} and {keyed} then 'blocked' when shape = 'broken' then 'bad' when {unwanted} then 'dropped' "
+            f"when {self.erased} and {keyed} then 'blocked' when shape = 'broken' then 'bad' "
+            f"when {unwanted} then 'dropped' "
             f"when {balanced('or', [f'({test})' for test, _ in self.faults(styles)])} then 'bad' else 'good' end"
         )
         upstream = [self.raw.roles.get(role, "null") for role in UPSTREAM]
@@ -127,9 +129,11 @@ class Judge:
         """Verdicts that depend on other rows: repeated keys, and a broken record that may be of an erased key."""
         keys = ", ".join(self.key_slots)
         claims = f"(select * from {rows} where verdict in ('good', 'bad') and shape is null and keyed)"
-        repeated = self.warehouse.scratch(f"select {keys} from {claims} as c group by {keys} having count(*) > 1")
-        if not (counts.get("erased guess") or self.warehouse.value(f"select count(*) from {repeated}")):
+        different = f"select count(*) from (select distinct {keys} from {claims} as c) as k"
+        spare = f"select count(*) - ({different}) from {claims} as c"
+        if not (counts.get("erased guess") or self.warehouse.value(spare)):
             return None
+        repeated = f"(select {keys} from {claims} as c group by {keys} having count(*) > 1)"
         alike = f"partition by verdict, verb, {self.slots}"
         return str(
             self.warehouse.scratch(
@@ -173,7 +177,8 @@ class Judge:
         return str(
             self.warehouse.scratch(
                 "select b.file, b.line, b.upstream, k.key_texts, "
-                f"case when shape is null then list_filter([{reasons}, clash], lambda r: r is not null) else [fault] end as reasons, "
+                f"case when shape is null then list_filter([{reasons}, clash], lambda r: r is not null) "
+                "else [fault] end as reasons, "
                 f"case when shape is null then cast(to_json({{{record}}}) as varchar) else text end as record "
                 f"from {self.typed(judged.styles, wanted)} as t join {bad} as b on b.seq = t.seq "
                 f"join (select file, line, array_agg(key_text) as key_texts from {bad} group by file, line) as k "
@@ -187,4 +192,4 @@ def _unread(slot: str) -> str:
 
 
 def _empty(text: str) -> str:
-    return f"({text} is null or trim({text}) = '')"
+    return f"({text} is null or {text} < '!' and trim({text}) = '')"  # comparing is cheaper than trimming

@@ -5,6 +5,7 @@ import logging
 import time
 import uuid
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -62,7 +63,9 @@ def begin(writer: Writer, date: dt.date | None, run_id: str) -> Delivery:
 
 
 def load(project: Project, writer: Writer, delivery: Delivery, paths: Mapping[str, Path]) -> Delivery:
-    started = time.perf_counter()
+    started, disk = time.perf_counter(), ThreadPoolExecutor(1)
+    flushed = disk.submit(kept.flush, {} if writer.rehearsing else kept.kept_files(project, delivery))
+    disk.shutdown(wait=False)
     try:
         delivery, found, rejects = _examine(writer, delivery, paths)
     except Refusal as refusal:
@@ -75,11 +78,11 @@ def load(project: Project, writer: Writer, delivery: Delivery, paths: Mapping[st
         writer.enter(delivery, found)
     else:
         writer.note(delivery)
-    if not writer.rehearsing:
-        if delivery.blocked or (delivery.status == "refused" and is_erased(writer.store) != "false"):
-            files, missed = scrub_delivery(project, writer.store, delivery)
-            writer.amend(delivery.tag, files=files, notes=[*delivery.notes, *missed])
-        kept.flush(kept.kept_files(project, delivery))
+    may_hold_erased = delivery.blocked or (delivery.status == "refused" and is_erased(writer.store) != "false")
+    flushed.result()
+    if may_hold_erased and not writer.rehearsing:
+        files, missed = scrub_delivery(project, writer.store, delivery)
+        writer.amend(delivery.tag, files=files, notes=[*delivery.notes, *missed])
     writer.amend(delivery.tag, read_seconds=read - started, write_seconds=time.perf_counter() - read)
     return next(entry for entry in writer.commit() if entry.tag == delivery.tag)
 

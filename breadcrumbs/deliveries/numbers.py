@@ -36,7 +36,10 @@ def plain_number(text: str, type_: str) -> str:
         sound = matches(text, rf"[+-]?(\d+\.?\d*|\.\d+)|{EXPONENT}")
         return f"case when {sound} and abs({number}) <= 1.7976931348623157e308 then {number} end"
     fraction = rf"(?:\.\d{{1,{size[1]}}})?" if size[1] else ""
-    return f"case when {matches(text, rf'[+-]?[0-9]+{fraction}')} then try_cast({text} as {type_}) end"
+    number = f"try_cast({text} as {type_})"
+    # Most numbers print back as they were written, which is quicker to see than a pattern.
+    sound = f"cast({number} as varchar) = {text} or {matches(text, f'[+-]?[0-9]+{fraction}')}"
+    return f"case when {sound} then {number} end"
 
 
 def any_number(text: str, type_: str, mark: str | None) -> str:
@@ -54,7 +57,10 @@ def any_number(text: str, type_: str, mark: str | None) -> str:
     bare = f"case when contains({signed}, '.') then {without(signed, r'[.]?0*$')} else {signed} end"
     exact = rf"-?\d*(\.\d{{0,{size[1]}}})?0*" if size[1] else r"-?\d*(\.0*)?"
     number = f"try_cast({signed if size[1] else bare} as {type_})"
-    # A spreadsheet shortens long numbers to 1.2E+15, so only an exponent that loses nothing for sure is taken.
-    small = r"-?\d(\.\d{1,14})?[eE]-\d{1,2}"
-    lossless = f"{matches(signed, small)} and cast({number} as double) = try_cast({signed} as double)"
-    return f"case when {sound} and ({matches(signed, exact)} or {lossless}) then {number} end"
+    # A spreadsheet shortens numbers from 1e11 up to a few digits and an exponent, so those are not trusted.
+    scaled = f"try_cast(try_cast({signed} as decimal(38,{size[1]})) as {type_})"
+    rough, short = f"try_cast({signed} as double)", matches(signed, r"-?\d(\.\d{1,14}0*)?[eE][+-]?\d\d?")
+    lossless = f"{short} and abs({rough}) < 1e11 and cast(cast({scaled} as varchar) as double) = {rough}"
+    return (
+        f"case when {sound} then case when {matches(signed, exact)} then {number} when {lossless} then {scaled} end end"
+    )

@@ -144,7 +144,8 @@ class Parts:
             key = {column: (fields[i] or None) if 0 <= i < len(fields) else None for column, i in at.items()}
             keys += [] if key in keys else [key]
         own = {"line": record.line, "shape": "broken", "fault": record.reason, "text": record.text}
-        return [{**own, **keys[0]}, *({"line": record.line, "shape": "guess", **key} for key in keys[1:])]
+        guess = {"line": record.line, "shape": "guess"}
+        return [{**(guess if nth else own), **key} for nth, key in enumerate(keys)]
 
 
 def _unpadded(column: pa.Array) -> pa.Array:
@@ -180,7 +181,8 @@ def raw_table(warehouse: Warehouse, contract: Contract, source: FromTable, name:
     rows = tables.rows_of(source, name)
     staged = warehouse.scratch(
         f"select *, seq as line, {literal(name)} as file, {nothing} from "
-        f"(select cast(row_number() over (order by {order}) as bigint) as seq, * from (select {texts} from {rows}) as t) as t"
+        f"(select cast(row_number() over (order by {order}) as bigint) as seq, * "
+        f"from (select {texts} from {rows}) as t) as t"
     )
     count = warehouse.value(f"select count(*) from {rows}")
     return Raw(lambda: str(staged), {role: f"t{at}" for role, at in roles.items()}, columns, count)

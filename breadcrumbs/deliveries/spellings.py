@@ -53,7 +53,8 @@ def present(text: str, field: Field, contract: Contract) -> str:
     if field.type == "varchar":
         return f"case when {text} not in ({listed(words)}) then {text} end" if words else text
     nothing = listed(sorted({"", "NULL", "null", "\\N", *words}))
-    return f"case when trim({text}) not in ({nothing}) then {text} end"
+    numeric = "" if words else f"when {text} >= '-' and {text} < ':' then {text} "  # the usual case, at less cost
+    return f"case {numeric}when trim({text}) not in ({nothing}) then {text} end"
 
 
 def value(text: str, field: Field, style: Style | None) -> str:
@@ -80,15 +81,16 @@ def misfits(text: str, field: Field, style: Style | None) -> list[tuple[str, str
         return [*((test, advice) for test in doubt), ("true", f"{kind}, or would lose digits as one")]
     if field.type in TEMPORAL:
         advice = f"{field.name} could have its day, month and year in several orders: set `date_format`"
-        doubt = matches(trimmed(text), r"\d\d?[/.-]\d\d?[/.-]\d\d(\d\d)?(\D.*)?")
+        numeric = matches(trimmed(text), r"\d\d?[/.-]\d\d?[/.-]\d\d(\d\d)?(\D.*)?")
         known = style and set(style.dates) - set(dates.UNAMBIGUOUS)
-        return [*([] if known else [(doubt, advice)]), ("true", kind)]
+        return [*([] if known else [(numeric, advice)]), ("true", kind)]
     return [("true", kind)]
 
 
 def shown_styles(warehouse: Warehouse, contract: Contract, texts: str) -> dict[str, Style]:
     """The styles that the file itself proves. `texts` has `x_<slot>`, the text of each column, and its plain value."""
-    fields, tests = open_to_evidence(contract), {}
+    fields = open_to_evidence(contract)
+    tests: dict[str, str] = {}
     for field in fields:
         text, unread = trimmed(f"x_{field.slot}"), f"x_{field.slot} is not null and {field.slot} is null"
         if is_number(field):

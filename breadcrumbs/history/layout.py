@@ -12,11 +12,12 @@ from breadcrumbs.sqltext import Column
 class Layout:
     """The contract's columns laid over those of the last load. A column that was widened has several homes."""
 
-    def __init__(self, contract: Contract, recorded: dict[str, Any]) -> None:
+    def __init__(self, contract: Contract, recorded: dict[str, Any], binding: dict[str, Any]) -> None:
+        """`recorded` is the latest layout. `binding` is the one last loaded under: a held file binds nobody."""
         self.contract = contract
-        self.recorded = recorded
+        self.recorded, self.binding = recorded, binding
         self.homes = {field.name: self._recorded_homes(field) for field in contract.columns}
-        if recorded:
+        if binding:
             self._refuse_another_meaning()
 
     def read(self, field: Field) -> str:
@@ -42,31 +43,35 @@ class Layout:
             columns[field.name.lower()] = [[_starts_with_letter(home.name), home.type] for home in homes]
         key = sorted(name.lower() for name in self.contract.key)
         recorded = {"key": key, "mode": self.contract.terms.mode, "columns": columns, "count": count}
-        return Layout(self.contract, {**recorded, "lineage": repr(self.contract.terms.lineage)})
-
-    def _recorded_name(self, field: Field) -> str:
-        name = field.name.lower()
-        renamed = field.formerly and name not in self.recorded.get("columns", {})
-        return field.formerly.name.lower() if field.formerly and renamed else name
+        return Layout(self.contract, {**recorded, "lineage": repr(self.contract.terms.lineage)}, self.binding)
 
     def _recorded_homes(self, field: Field) -> list[Column]:
-        homes = [Column(*home) for home in self.recorded.get("columns", {}).get(self._recorded_name(field), [])]
         # An erased key is known again by its text, which only integers keep when they widen.
         may_widen = field.type in INTEGER_DIGITS or field.name not in self.contract.key
-        if homes and homes[-1].type != field.type and not (may_widen and widens(homes[-1].type, field.type)):
+        for layout in (self.recorded, self.binding):
+            homes = [Column(*home) for home in layout.get("columns", {}).get(_name_in(layout, field), [])]
+            if homes and (homes[-1].type == field.type or (may_widen and widens(homes[-1].type, field.type))):
+                return homes
+        if homes:
             raise UsageError(
                 f"{self.contract.dataset}.{field.name} has history as {homes[-1].type}, which {field.type} could "
                 f"change. Widen the type, or declare a new column with meta `header: {field.name}`."
             )
-        return homes
+        return []
 
     def _refuse_another_meaning(self) -> None:
-        key, mode = self.recorded["key"], self.recorded["mode"]
-        if sorted(map(self._recorded_name, self.contract.key_fields)) != key or mode != self.contract.terms.mode:
+        key, mode = self.binding["key"], self.binding["mode"]
+        now = sorted(_name_in(self.binding, field) for field in self.contract.key_fields)
+        if now != key or mode != self.contract.terms.mode:
             raise UsageError(
                 f"The history of {self.contract.dataset} has the key ({', '.join(key)}) and the mode {mode}. "
                 "Another key or mode is another dataset: give it a new name. For a renamed key, use `formerly`."
             )
+
+
+def _name_in(layout: dict[str, Any], field: Field) -> str:
+    name = field.name.lower()
+    return field.formerly.name.lower() if field.formerly and name not in layout.get("columns", {}) else name
 
 
 def _starts_with_letter(name: str) -> str:

@@ -74,7 +74,8 @@ def _versions_of(store: Store, suspects: str, position: int) -> Relation:
     return store.warehouse.scratch(
         f"select v.*, coalesce(e.valid_to, {OPEN}) as valid_to, min(v.sk) over (partition by {keys}) as key_id, "
         f"min(v.sk) over (partition by {', '.join(store.slots)}) as value_id "
-        f"from (select v.* from {versions} as v semi join (select {keys} from {versions} as v where sk in ({suspects})) "
+        f"from (select v.* from {versions} as v "
+        f"semi join (select {keys} from {versions} as v where sk in ({suspects})) "
         f"as s on {store.same_key('v', 's')}) as v left join {store.ends(position)} as e on e.sk = v.sk"
     )
 

@@ -8,6 +8,7 @@ rejects    quarantined records.
 
 import datetime as dt
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from breadcrumbs.history.contract import Contract
 from breadcrumbs.history.layout import Layout
@@ -29,14 +30,20 @@ TABLES = {
 class Store:
     def __init__(self, warehouse: Warehouse, contract: Contract, journal: Journal) -> None:
         self.warehouse, self.contract, self.journal = warehouse, contract, journal
-        recorded = next((entry.layout for entry in reversed(journal.of(contract.dataset)) if entry.layout), {})
-        self.layout = Layout(contract, recorded)
+        self.layout = Layout(
+            contract, self.layout_at(journal.position), self.layout_at(self.last_change(journal.position))
+        )
         self.slots = [field.slot for field in contract.columns]
         self.key_slots = [field.slot for field in contract.key_fields]
 
     @classmethod
     def open(cls, warehouse: Warehouse, contract: Contract, position: int | None = None) -> "Store":
         return cls(warehouse, contract, Journal.read(warehouse, position))
+
+    def layout_at(self, position: int) -> dict[str, Any]:
+        return next(
+            (entry.layout for entry in reversed(self.journal.of(self.contract.dataset, position)) if entry.layout), {}
+        )
 
     @property
     def exists(self) -> bool:

@@ -143,7 +143,7 @@ class Workspace:
             chunk = self._call("GET", f"{answer['statement_id']}/result/chunks/{following}")
 
     def _follow(self, statement_id: str, link: Mapping[str, Any]) -> list[list[Any]]:
-        """A link is signed, so it is fetched without our token and is never shown. An expired one is asked for again."""
+        """A link is signed, so it is fetched without our token and never shown. An expired one is asked for again."""
         for _ in range(LINK_TRIES):
             with suppress(requests.RequestException):
                 response = requests.get(link["external_link"], headers=link.get("http_headers"), timeout=120)

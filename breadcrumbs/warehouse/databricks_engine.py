@@ -52,7 +52,8 @@ class DatabricksWarehouse(ClusterWarehouse):
     def stage(self, name: str, batches: "pa.RecordBatchReader") -> Iterator[str]:
         import pyarrow.parquet as pq
 
-        folder, uploaded, more = f"{self._staging_folder()}/{name}", [], True
+        folder, more = f"{self._staging_folder()}/{name}", True
+        uploaded: list[str] = []
         try:
             with tempfile.TemporaryDirectory(dir=self.project.work_dir) as scratch:
                 part = Path(scratch, "part.parquet")

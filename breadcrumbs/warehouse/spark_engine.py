@@ -121,7 +121,7 @@ class SparkWarehouse(ClusterWarehouse):
 def _open(target: dict[str, Any]) -> Any:
     from pyhive import hive
 
-    login = {name: target.get(name) for name in ("auth", "kerberos_service_name", "password")}
+    login: dict[str, Any] = {name: target.get(name) for name in ("auth", "kerberos_service_name", "password")}
     place = {"host": target["host"], "port": int(target.get("port", 10001)), "username": target.get("user")}
     settings = {**{name: str(value) for name, value in (target.get("server_side_parameters") or {}).items()}, **SESSION}
     if str(target.get("use_ssl")).lower() == "true":

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.engines.spark import *  # noqa: F403
 from tests.history.support import open_box
 
 

@@ -65,7 +65,8 @@ class JsonLines(Reader):
         with duckdb.connect() as engine:
             for lines in self._tables():
                 marked = engine.from_arrow(lines).select(f"*, {sound} as sound").to_arrow_table()
-                both = f"json_extract_string(text, {paths}) as plain, json_extract_string({NUMBERS_QUOTED}, {paths}) as exact"
+                both = f"json_extract_string(text, {paths}) as plain, "
+                both += f"json_extract_string({NUMBERS_QUOTED}, {paths}) as exact"
                 objects = engine.from_arrow(marked.filter(marked["sound"])).select(f"line, {both}")
                 for batch in objects.select(f"line, {values}").to_arrow_table().to_batches():
                     yield Block(batch.column(0), batch.columns[1:])
