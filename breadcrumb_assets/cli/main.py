@@ -11,6 +11,7 @@ COMMANDS = {
     "run": "build",
     "plan": "build",
     "status": "build",
+    "explain": "explain",
     "sql": "query",
     "ui": "serve",
     "coverage": "tracing",

@@ -1,0 +1,121 @@
+"""`explain`: one cell, down to source cells."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import click
+
+from breadcrumb_assets.cli.common import Result, command, table
+from breadcrumbs.explain import Cell, open_explanation
+from breadcrumbs.project import Project
+
+Json = Mapping[str, Any]
+
+
+@command()
+@click.argument("model")
+@click.argument("column")
+@click.option("--where", metavar="PRED", help="A predicate that matches one row. Not needed if there is only one.")
+@click.option("--schema", metavar="S", help="Explain a replay or a close, with the SQL that built it.")
+@click.option("--offset", type=click.IntRange(min=0), default=0, help="Source cells to skip.")
+@click.option("--limit", type=click.IntRange(min=1), default=5, show_default=True, help="Source cells to list.")
+@click.option("--budget", type=click.IntRange(min=0), default=40, show_default=True, help="Queries for the graph.")
+@click.option("--mask-pii", is_flag=True, help="Hide the values of columns marked pii.")
+def explain(
+    project: Project,
+    model: str,
+    column: str,
+    *,
+    where: str | None,
+    schema: str | None,
+    offset: int,
+    limit: int,
+    budget: int,
+    mask_pii: bool,
+) -> Result:
+    """Show how one cell was calculated, and the source cells that made it."""
+    cell = Cell(model, column, where, schema=schema)
+    with (
+        project.warehouse(read_only=True) as warehouse,
+        open_explanation(project, warehouse, cell, mask_pii=mask_pii) as explanation,
+    ):
+        answer = explanation.answer(budget, offset, limit)
+    differs = any(gap["differs"] for gap in answer["gaps"])
+    return Result(answer, "\n".join(_lines(answer)), ok=not (answer["build"]["stale"] or differs))
+
+
+def _lines(answer: Json) -> Iterator[str]:
+    build, graph = answer["build"], answer["graph"]
+    yield f"{answer['model']}.{answer['column']} = {_text(answer['value'])}    (run {build['run_id']})"
+    for gap in answer["gaps"]:
+        yield _text(f"INCOMPLETE at {gap['model']}, {gap['step']}: {gap['reason']}.")
+    if build["stale"]:
+        yield f"\nRun `breadcrumbs run` to explain it. It was built by:\n{(build['sql'] or '').strip()}"
+        return
+    yield ""
+    nodes = {node["id"]: node for node in graph["nodes"]}
+    yield from map(_text, _tree(nodes, graph["edges"], graph["root"], set()))
+    for name, noun in (("source_cells", "source cell"), ("source_rows", "counted source row")):
+        if answer[name]["count"] or (name == "source_cells" and not answer["source_rows"]["count"]):
+            yield from _listing(answer[name], noun, answer["complete"])
+
+
+def _tree(
+    nodes: Mapping[str, Json], edges: list[Json], node_id: str, seen: set[object], lead: str = ""
+) -> Iterator[str]:
+    node = nodes[node_id]
+    repeated = node_id in seen and node["inputs"]
+    seen.add(node_id)
+    yield lead + _headline(node) + (" (as above)" if repeated else "" if node["expanded"] else " ... (raise --budget)")
+    if repeated:
+        return
+    below = [edge for edge in edges if edge["to"] == node_id]
+    bar = "│  " if below else "   "
+    for context in node["context"]:
+        # The rows of a page all went through the same steps, which are told once.
+        step = (context["model"], context["step"], context["expression"])
+        if step not in seen:
+            values = ", ".join(f"{name} = {_value(value)}" for name, value in context["values"].items())
+            yield f"{bar}· {context['step']} {context['expression']}".rstrip() + (f"  [{values}]" if values else "")
+        seen.update([step] if context["expression"] else ())
+    if node["inputs"] and node["inputs"]["shown"] < node["inputs"]["count"]:
+        yield f"{bar}{node['inputs']['label']}:"
+    for edge in below:
+        first, rest = ("└─ ", "   ") if edge is below[-1] else ("├─ ", "│  ")
+        lines = _tree(nodes, edges, edge["from"], seen, "(context) " if edge["role"] == "context" else "")
+        yield from ((rest if place else first) + line for place, line in enumerate(lines))
+
+
+def _headline(node: Json) -> str:
+    if source := node["source"]:
+        key = ", ".join(f"{name} = {_value(value)}" for name, value in source["key"].items())
+        what = f".{source['column']} = {_value(source['value'])}" if source["column"] else " row"
+        return f"{source['dataset']}{what}  ({key})"
+    if node["kind"] == "no_match":
+        return f"{node['label']}: no row matched"
+    if node["kind"] == "row":
+        return f"a row of {node['model']}"
+    name = node["label"] if node["expression"] in (None, node["label"]) else f"{node['label']} = {node['expression']}"
+    result = f":  {node['equation']}" if node["equation"] else f" = {_value(node['value'])}"
+    return f"{name}{result}  [{node['model']}]" + (f"  INCOMPLETE: {node['gap']}" if node["gap"] else "")
+
+
+def _listing(cells: Json, noun: str, complete: bool) -> Iterator[str]:
+    count, page = cells["count"], cells["page"]
+    heading = f"\n{count:,} {noun}{'' if count == 1 else 's'}{'' if complete else ' found, which may not be all'}"
+    if len(page) < count:
+        last = cells["offset"] + len(page)
+        heading += f"; {cells['offset'] + 1:,} to {last:,} shown" if page else "; none at this offset"
+        heading += f" (--offset {last} for more)" if page and last < count else ""
+    yield heading
+    if page:
+        yield table(page, ("dataset", "key", "column", "value", "snapshot", "file", "line"))
+
+
+def _value(value: object) -> str:
+    return "null" if value is None else str(value)
+
+
+def _text(value: object) -> str:
+    """Data must not be able to steer the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in _value(value))

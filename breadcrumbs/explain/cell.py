@@ -1,0 +1,90 @@
+"""Which cell is meant, and finding its row in the stored table."""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from breadcrumbs.errors import BreadcrumbsError, EngineError, UsageError
+from breadcrumbs.explain.search import Found, Search
+from breadcrumbs.explain.values import INTEGER, Value
+from breadcrumbs.sqltext import Column
+from breadcrumbs.steps import Expr, Field, Filter, Scan, Table, sql
+from breadcrumbs.steps import dialect as dialects
+from breadcrumbs.steps.expression import Part, joined
+from breadcrumbs.steps.render import Renderer
+
+DIGEST = "#"
+MOST_HINTS = 4
+
+
+class Rebuilt(BreadcrumbsError):
+    """The table is no longer the one in which the cell was chosen."""
+
+
+@dataclass(frozen=True)
+class Cell:
+    model: str
+    column: str
+    where: str | None = None  # a predicate in the warehouse's dialect, for exactly one row
+    row: str | None = None  # or a value of `row_token_sql`
+    copy: int = 0  # which of the rows with that token
+    generation: str | None = None  # that of the table when the cell was chosen
+    schema: str | None = None  # of a replay or a close
+
+
+def row_token_sql(columns: Sequence[Column], pii: Collection[str], dialect: str) -> str:
+    """An expression that names a row by its values, whatever the order of rows. It shows no personal data."""
+    named = {column.name: dialects.quote(dialect, column.name) for column in columns}
+    hints = [column.name for column in _hints(columns) if column.name.lower() not in pii][:MOST_HINTS]
+    members: dict[str, Part] = {name: dialects.spell(dialect, "text", named[name]) for name in hints}
+    token = sql("to_json({})", dialects.struct(dialect, {**members, DIGEST: _digest(dialect, list(named.values()))}))
+    return Renderer(dialect).text(dialects.spell(dialect, "text", token))
+
+
+def _hints(columns: Sequence[Column]) -> list[Column]:
+    """Columns that the engine can skip rows by, before it hashes any."""
+    return [c for c in columns if INTEGER.fullmatch(c.type) or c.type.lower() in ("date", "varchar", "string", "text")]
+
+
+def _digest(dialect: str, values: Sequence[Part]) -> Expr:
+    texts = (sql("coalesce(md5({}), '-')", dialects.spell(dialect, "text", value)) for value in values)
+    return sql("md5(concat({}))", joined(", ", texts))
+
+
+def find_row(search: Search, table: Table, cell: Cell) -> tuple[Scan, Found]:
+    scan = Scan(table, {Field(c.name, c.name.lower() in table.pii, c.type): c.name for c in table.columns})
+    scan = Scan(table, {**scan.columns, **{Field(name): name for name in table.hidden if name != table.capsule}})
+    if cell.row is not None:
+        found = search.fetch(
+            Filter(scan, _token_tests(search.dialect, scan, cell.row)), scan.fields, limit=cell.copy + 1
+        )
+        if not 0 <= cell.copy < len(found):
+            raise Rebuilt(f"{table.name} has no such row any more. Choose the cell again.")
+        return scan, found[cell.copy]
+
+    relation = dialects.relation_name(search.dialect, table.relation)
+    # The line break ends any comment in the predicate.
+    matching = f"(select * from {relation} where (\n{cell.where or 'true'}\n))"
+    try:
+        if not search.warehouse.only_reads(f"select * from {matching} as matching"):
+            raise UsageError('--where takes one predicate, such as "id = 7".')
+        found = search.fetch(scan, scan.fields, limit=2, replace_scan=lambda _: matching)
+    except EngineError as error:
+        raise UsageError(f"--where cannot be run on {table.name}: {str(error).splitlines()[0]}") from None
+    if len(found) != 1:
+        count = search.warehouse.run(f"select count(*) as n from {matching} as matching")[0]["n"] if found else 0
+        problem = f"{count:,} rows of {table.name}. Narrow it to one" if found else f"no row of {table.name}"
+        raise UsageError(f"--where matches {problem}.")
+    return scan, found[0]
+
+
+def _token_tests(dialect: str, scan: Scan, token: str) -> tuple[Expr, ...]:
+    fields = {f.name: f for f in scan.fields if f.type}
+    hints = {column.name: column.type for column in _hints(scan.table.columns)}
+    try:
+        given = json.loads(token)
+        digest = given.pop(DIGEST)
+        tests = [Value(text and str(text), hints[name]).test(dialect, fields[name]) for name, text in given.items()]
+        return (*tests, sql("{} = {}", _digest(dialect, list(fields.values())), dialects.text(dialect, str(digest))))
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise UsageError(f"That is not a row of {scan.table.name}.") from None

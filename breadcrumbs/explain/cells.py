@@ -1,0 +1,205 @@
+"""The source cells that an explanation reached: each once, counted exactly and read a page at a time."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from breadcrumbs.explain.block import BARRIERS
+from breadcrumbs.explain.demand import Term
+from breadcrumbs.explain.holding import Holding, Source
+from breadcrumbs.explain.picked import Rows
+from breadcrumbs.explain.search import Search
+from breadcrumbs.explain.values import Value
+from breadcrumbs.steps import (
+    Aggregate,
+    Expr,
+    Field,
+    Filter,
+    Join,
+    Output,
+    Scan,
+    SetOperation,
+    Step,
+    Unnest,
+    Values,
+    sql,
+)
+from breadcrumbs.steps.expression import joined
+
+MASK = "***"
+
+
+@dataclass(frozen=True)
+class SourceRow:
+    holding: Holding
+    identity: tuple[Value, ...]  # its surrogate key or, without one, all its values
+    copy: int = 0  # which of several equal rows
+
+
+@dataclass
+class Reached:
+    """The rows of one source in which one column was used."""
+
+    single: dict[SourceRow, None] = field(default_factory=dict)
+    sets: dict[tuple[object, ...], tuple[Rows, tuple[Field, ...]]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Rows of one source, and the columns that were used in all of them."""
+
+    holding: Holding
+    columns: list[str | None]
+    single: list[SourceRow]
+    rows: Output | None
+    count: int  # of rows
+
+
+class Cells:
+    def __init__(self, search: Search) -> None:
+        self.search = search
+        self._reached: dict[tuple[Holding, str | None], Reached] = {}
+        self._listings: dict[bool, list[Listing]] = {}
+
+    def add_row(self, row: SourceRow, column: str | None) -> None:
+        self._reached.setdefault((row.holding, column), Reached()).single[row] = None
+
+    def add_rows(self, rows: Rows, scan: Scan, terms: Sequence[Term]) -> None:
+        for term in terms:
+            place = (self.search.holdings(scan.table), scan.columns[term.field] if term.field else None)
+            self._reached.setdefault(place, Reached()).sets[rows.kept, rows.tests, scan] = rows, term.identity
+
+    def page(self, whole_rows: bool, offset: int, limit: int) -> tuple[int, list[tuple[SourceRow, str | None]]]:
+        """The exact count, and some of the cells: by dataset, then by row."""
+        if whole_rows not in self._listings:
+            self._listings[whole_rows] = self._list(whole_rows)
+        total, found = 0, list[tuple[SourceRow, str | None]]()
+        for listing in self._listings[whole_rows]:
+            width, start = len(listing.columns), max(offset - total, 0)
+            total += listing.count * width
+            if start < listing.count * width and len(found) < limit:
+                room = limit - len(found)
+                rows = self._read(listing, start // width, (start % width + room + width - 1) // width)
+                found += [(row, column) for row in rows for column in listing.columns][start % width :][:room]
+        return total, found
+
+    def _list(self, whole_rows: bool) -> list[Listing]:
+        alike: dict[tuple[object, ...], tuple[Holding, Reached, list[str | None]]] = {}
+        for (holding, column), reached in sorted(self._reached.items(), key=lambda item: _order(*item[0])):
+            if (column is None) == whole_rows:
+                same = (holding, frozenset(reached.single), frozenset(reached.sets))
+                alike.setdefault(same, (holding, reached, []))[2].append(column)
+        return [self._listing(*group) for group in alike.values()]
+
+    def _listing(self, holding: Holding, reached: Reached, columns: list[str | None]) -> Listing:
+        single = list(reached.single)
+        if not reached.sets:
+            return Listing(holding, columns, single, None, len(single))
+        branches = []
+        for rows, identity in reached.sets.values():
+            step, fresh = rows.apart()
+            branches.append(Output(step, tuple(fresh[f] for f in identity)))
+        dialect, fields = self.search.dialect, tuple(Field("identity") for _ in branches[0].fields)
+        if _source(holding).sk:
+            keys = tuple((row.identity[0].constant(dialect),) for row in single)
+            branches += [Output(Values((key := Field("sk"),), keys), (key,))] if keys else []
+            chosen: Step = SetOperation("union", tuple(branches), fields)
+            if branches[1:] or _may_repeat(next(iter(reached.sets.values()))[0]):
+                chosen = Aggregate(chosen, {Field("sk"): fields[0]}, {})
+            return Listing(holding, columns, [], Output(chosen, chosen.fields), self.search.count(chosen))
+        scan = _scan(holding)
+        tests = tuple(sql("{} is not distinct from {}", *pair) for pair in zip(scan.columns, fields, strict=True))
+        chosen = Join(scan, SetOperation("union", tuple(branches), fields), "semi", tests)
+        single = [row for row in single if not self.search.count(Filter(chosen, _same(dialect, scan.fields, row)))]
+        return Listing(holding, columns, single, Output(chosen, scan.fields), len(single) + self.search.count(chosen))
+
+    def _read(self, listing: Listing, offset: int, limit: int) -> list[SourceRow]:
+        rows = listing.single[offset : offset + limit]
+        if listing.rows and len(rows) < limit:
+            fields, skipped = listing.rows.fields, max(offset - len(listing.single), 0)
+            numbered = self.search.numbered(listing.rows.step, fields, fields, limit - len(rows), skipped)
+            rows += [SourceRow(listing.holding, tuple(values[f] for f in fields), copy) for values, copy in numbered]
+        return rows
+
+
+def describe(search: Search, cells: Iterable[tuple[SourceRow, str | None]], mask_pii: bool) -> list[dict[str, Any]]:
+    """Each cell as users see it. A source is asked once about all of its rows."""
+    cells = list(cells)
+    details: dict[SourceRow, tuple[Mapping[str, object], Mapping[str, Any]]] = {}
+    for holding in dict.fromkeys(row.holding for row, _ in cells):
+        own = [(row, column) for row, column in cells if row.holding is holding]
+        details |= _details(search, holding, [row for row, _ in own], {column for _, column in own if column})
+    described = []
+    for row, column in cells:
+        source, (values, delivery) = _source(row.holding), details[row]
+        hidden = row.holding.table.pii if mask_pii else ()
+        shown = {name: MASK if name.lower() in hidden else value for name, value in values.items()}
+        described.append(
+            {
+                "dataset": source.dataset,
+                "snapshot": delivery.get("snapshot", source.snapshot),
+                "column": column,
+                "key": {name: shown.get(name) for name in source.key or [c.name for c in row.holding.table.columns]},
+                "value": shown.get(column) if column else None,
+                "file": delivery.get("file", source.file),
+                "line": delivery.get("line"),
+                "sk": row.identity[0].python if source.sk else None,
+                "copy": row.copy,
+                "in_force": source.snapshot,
+            }
+        )
+    return described
+
+
+def _details(
+    search: Search, holding: Holding, rows: Sequence[SourceRow], columns: set[str]
+) -> dict[SourceRow, tuple[Mapping[str, object], Mapping[str, Any]]]:
+    source, names = _source(holding), [column.name for column in holding.table.columns]
+    if not source.sk:
+        return {row: ({n: value.python for n, value in zip(names, row.identity, strict=True)}, {}) for row in rows}
+    scan = Scan(
+        holding.table, {Field(name): name for name in dict.fromkeys((source.sk, *(source.key or names), *columns))}
+    )
+    keys = dict.fromkeys(row.identity[0] for row in rows)
+    among = sql("{} in ({})", scan.fields[0], joined(", ", (key.constant(search.dialect) for key in keys)))
+    found = {values[scan.fields[0]].text: values for values in search.fetch(Filter(scan, (among,)), scan.fields)}
+    deliveries = source.deliveries([key.python for key in keys]) if source.deliveries else {}
+    return {
+        row: (
+            {f.name: value.python for f, value in found[row.identity[0].text].items()},
+            deliveries.get(row.identity[0].python, {}),
+        )
+        for row in rows
+    }
+
+
+def copies_of(search: Search, row: SourceRow) -> int:
+    scan = _scan(row.holding)
+    return search.count(Filter(scan, _same(search.dialect, scan.fields, row)))
+
+
+def _same(dialect: str, fields: Sequence[Field], row: SourceRow) -> tuple[Expr, ...]:
+    return tuple(value.test(dialect, f) for f, value in zip(fields, row.identity, strict=True))
+
+
+def _scan(holding: Holding) -> Scan:
+    return Scan(holding.table, {Field(column.name): column.name for column in holding.table.columns})
+
+
+def _source(holding: Holding) -> Source:
+    assert holding.source is not None
+    return holding.source
+
+
+def _order(holding: Holding, column: str | None) -> tuple[str, int]:
+    names = [found.name for found in holding.table.columns]
+    return _source(holding).dataset, names.index(column) if column in names else len(names)
+
+
+def _may_repeat(rows: Rows) -> bool:
+    """Whether a source row can be in the set twice."""
+    block = rows.demand.block
+    multiplies = any(
+        isinstance(step, Unnest) or (isinstance(step, Join) and not step.only_filters) for step in block.steps
+    )
+    return multiplies or bool(block.root.outer) or sum(isinstance(step, BARRIERS) for step in block.steps) > 1

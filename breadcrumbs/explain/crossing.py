@@ -1,0 +1,155 @@
+"""From rows that a step gave to the rows that it made them of, for each kind of step."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from breadcrumbs.explain.block import Block, Subtotals, prepare
+from breadcrumbs.explain.demand import Term, Want
+from breadcrumbs.explain.picked import Pairs, Picked, Row
+from breadcrumbs.explain.shape import ANY_ORDER, ANY_ROW, Shape
+from breadcrumbs.steps import (
+    Aggregate,
+    Call,
+    Expr,
+    Field,
+    Filter,
+    Over,
+    Reference,
+    Scan,
+    SetOperation,
+    SortKey,
+    Step,
+    sql,
+)
+from breadcrumbs.steps.expression import joined
+
+KEEP_NULLS = ("list", "array_agg", "first", "last", "first_value", "last_value", "arbitrary")
+BY_LARGEST, BY_SMALLEST = ("arg_max", "argmax", "max_by"), ("arg_min", "argmin", "min_by")
+
+
+@dataclass(frozen=True)
+class Crossing:
+    block: Block
+    rows: Step  # the block's rows that are meant
+    wants: tuple[Want, ...]
+    pairs: Pairs = ()
+    also_read: tuple[Expr, ...] = ()
+    order: tuple[SortKey, ...] = ()  # in which to list the rows
+    must_cover: bool = False  # each row above must be found here
+
+
+def crossing(picked: Picked, block: Block, pairs: Pairs, wants: Sequence[Want], must_cover: bool = False) -> Crossing:
+    return Crossing(block, picked.narrow(block.root, pairs), tuple(wants), pairs, must_cover=must_cover)
+
+
+def passed_on(results: Sequence[Field | None], below: Callable[[Field], Field], role: str = "value") -> list[Want]:
+    return [Want((Expr((below(result),)),) if result else (), of=result, role=role) for result in results]
+
+
+def into_model(picked: Picked, scan: Scan, shape: Shape, terms: Sequence[Term], block: Block | None = None) -> Crossing:
+    results = [term.field for term in terms]
+    # A set's values are checked by looking for them; a single row's are compared once it is found.
+    checked = [] if isinstance(picked, Row) else [f for f in results if f and scan.columns[f] not in shape.shaky]
+    pairs = [(Expr((shape.fields[scan.columns[f]],)), f) for f in dict.fromkeys((*terms[0].identity, *checked))]
+    wants = passed_on(results, lambda f: shape.fields[scan.columns[f]])
+    return crossing(picked, block or shape.block, pairs, wants, must_cover=True)
+
+
+def into_cte(picked: Picked, step: Reference, terms: Sequence[Term]) -> Crossing:
+    body = dict(zip(step.columns, step.cte.output.fields, strict=True))
+    pairs = [(Expr((body[f],)), f) for f in terms[0].identity]
+    block = picked.demand.block.within(step, prepare(step.cte.output.step))
+    return crossing(picked, block, pairs, passed_on([term.field for term in terms], body.__getitem__), must_cover=True)
+
+
+def into_branches(picked: Picked, step: SetOperation, terms: Sequence[Term], with_context: bool) -> Iterator[Crossing]:
+    for place, branch in enumerate(step.branches):
+        theirs = dict(zip(step.columns, branch.fields, strict=True))
+        pairs = [(as_type_of(theirs[f], f, picked), f) for f in terms[0].identity if f in theirs]
+        role = "context" if step.kind == "except" and place and not with_context else "value"
+        wants = passed_on([term.field for term in terms], theirs.__getitem__, role)
+        yield crossing(picked, picked.demand.block.within(step, branch.step, place), pairs, wants)
+
+
+def as_type_of(branch_field: Field, column: Field, picked: Picked) -> Expr:
+    """A union widens its branches' types, and text must be compared as text."""
+    if branch_field.type and branch_field.type == column.type:
+        return Expr((branch_field,))
+    kind = picked.values[column].type if isinstance(picked, Row) else picked.search.type_of(picked.kept, column)
+    return (
+        sql("cast({} as {})", branch_field, kind)
+        if "null" not in kind.lower() and kind != "void"
+        else Expr((branch_field,))
+    )
+
+
+def into_subquery(picked: Picked, term: Term) -> Crossing:
+    subquery, demand = term.subquery, picked.demand
+    assert subquery is not None
+    shown = [Expr((f,)) for f in subquery.output.fields]
+    compared = list(zip(shown, map(demand.field_for, subquery.operands), strict=False))
+    if subquery.operator == "=":
+        pairs, tests = compared, tuple(sql("{} is not null", theirs) for theirs, _ in compared)
+    else:
+        pairs, tests = [], tuple(sql("{} {} {}", own, subquery.operator, theirs) for theirs, own in compared)
+    place = f"{demand.block.place}/{subquery.output.summary}"
+    block = Block(Filter(prepare(subquery.output.step), tests), demand.block.model, place)
+    values = tuple(shown) if term.field and subquery.kind != "exists" else ()
+    return crossing(picked, block, pairs, [Want(values, of=term.field)])
+
+
+def into_groups(picked: Picked, step: Aggregate, results: Sequence[Field | None]) -> Iterator[Crossing]:
+    block = picked.demand.block.within(step, step.input)
+    for keys in dict.fromkeys(step.sets or [tuple(step.keys)]):
+        groups: Picked | None = picked
+        for key, flag in (step.flags or {}).items() if isinstance(step, Subtotals) else ():
+            groups = groups.where(flag, int(key not in keys)) if groups else None
+        if groups is None:
+            continue
+        pairs = [(Expr((step.keys[key],)), key) for key in keys]
+        partition = (*(step.keys[key] for key in keys), *step.outer)
+        wants = []
+        for result in results:
+            if result and result in step.calls:
+                wants += inputs_of(step.calls[result], result, partition, groups if isinstance(groups, Row) else None)
+            elif result is None or result in keys:
+                wants += passed_on([result], step.keys.__getitem__)
+        if wants:
+            read = tuple(step.calls[result].expr for result in results if result and result in step.calls)
+            yield replace(crossing(groups, block, pairs, wants), also_read=read or step.expressions)
+
+
+def counted(found: Call) -> tuple[tuple[Expr, ...], tuple[Expr, ...]]:
+    """The values that an aggregate reads, and the conditions for a row to count."""
+    values = tuple(argument for argument in found.arguments if argument.fields or argument.subqueries)
+    keeps_nulls = found.name in KEEP_NULLS and not found.ignore_nulls
+    present = () if keeps_nulls else tuple(sql("({}) is not null", value) for value in values)
+    return values, (*([found.filter] if found.filter else []), *present)
+
+
+def inputs_of(found: Call, result: Field, partition: tuple[Field, ...], row: Row | None) -> list[Want]:
+    if found.name.startswith("grouping"):
+        return []
+    values, conditions = counted(found)
+    eligible = sql("coalesce({}, false)", joined(" and ", [*(sql("({})", test) for test in conditions), "true"]))
+    groups = (*(Expr((f,)) for f in partition), eligible) if conditions else tuple(Expr((f,)) for f in partition)
+    order, one_per = _deciding_order(found), None
+    if found.name in ("min", "max") and len(found.arguments) == len(values) == 1:
+        if row and result in row.values:
+            best = row.values[result].test(row.demand.dialect, values[0])
+        else:
+            best = sql("({}) = {}({}) {}", values[0], found.name, values[0], Over(groups).text)
+    elif order:
+        rank = "cume_dist()" if found.name in ("last", "last_value") else "rank()"
+        best, one_per = sql("{} {} = 1", rank, Over(groups, order).text), partition
+    else:
+        return [Want(values, conditions, result, one_per=partition if found.name in ANY_ROW else None)]
+    others = Want(values, (*conditions, sql("not coalesce({}, false)", best)), result, "context")
+    return [Want(values, (*conditions, best), result, one_per=one_per), *([others] if row else [])]
+
+
+def _deciding_order(found: Call) -> tuple[SortKey, ...]:
+    """For an aggregate that takes its value from one row."""
+    if found.name in (*BY_LARGEST, *BY_SMALLEST) and len(found.arguments) == 2:
+        return (SortKey(found.arguments[1], " desc" if found.name in BY_LARGEST else ""),)
+    return found.order if found.name in ANY_ROW and found.name not in ANY_ORDER else ()

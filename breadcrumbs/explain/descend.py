@@ -1,0 +1,269 @@
+"""Makes the node for a value in a row, looking through all that only passes it on."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from breadcrumbs.explain.block import Block, without_limit
+from breadcrumbs.explain.cells import Cells, SourceRow, copies_of
+from breadcrumbs.explain.crossing import Crossing, into_groups, into_model
+from breadcrumbs.explain.demand import Term
+from breadcrumbs.explain.follow import NOT_TOLD_APART, crossings, dead_end
+from breadcrumbs.explain.nodes import Context, Node, Page, SourceNode
+from breadcrumbs.explain.picked import Row, Rows
+from breadcrumbs.explain.search import DIFFERS, NOT_FOUND, Search, with_computed
+from breadcrumbs.explain.sets import set_node
+from breadcrumbs.explain.shape import Shape
+from breadcrumbs.steps import (
+    Aggregate,
+    Expr,
+    Field,
+    Project,
+    Reference,
+    Scan,
+    SetOperation,
+    Sort,
+    Step,
+    Subquery,
+    Window,
+)
+from breadcrumbs.steps.expression import Part, part_label
+
+
+@dataclass(eq=False, kw_only=True)
+class Calculation(Node):
+    find: Callable[[], list[Node]]
+    free: bool
+
+    @cached_property
+    def _operands(self) -> list[Node]:
+        self.free = True
+        return list({node.id: node for node in self.find()}.values())
+
+    @property
+    def has_inputs(self) -> bool:
+        return True
+
+    @property
+    def is_free(self) -> bool:
+        return self.free
+
+    def inputs(self, offset: int = 0) -> Page:
+        return Page(len(self._operands), [(node, "value") for node in self._operands[offset:]], offset)
+
+    def collect(self, cells: Cells, seen: set[str]) -> None:
+        for node in self._operands:
+            node.collect_once(cells, seen)
+
+
+class Descent:
+    def __init__(self, search: Search) -> None:
+        self.search = search
+        self._groups: dict[tuple[object, ...], list[tuple[Crossing, Rows]]] = {}
+        self._passed: dict[tuple[object, ...], Node] = {}
+
+    def entry(self, row: Row, term: Term) -> Node:
+        """The node for a row that has just been found, with what chose that row."""
+        node = self.node(row, term)
+        node.context[:0] = [found for found in _context(row) if found not in node.context]
+        return node
+
+    def node(self, row: Row, term: Term) -> Node:
+        facts = _facts(row, term)
+        if term.matched:
+            matched = row.values[term.matched].text is not None
+            return self.node(row, term.inputs[0]) if matched else Node("no_match", **facts)
+        if term.borrowed and term.field and row.lender:
+            return self.node(row.lender[0], row.lender[1].outer[term.field])
+        if end := dead_end(self.search, term):
+            return self._gap(facts | {"model": end[0]}, "the whole model", end[1])
+        if isinstance(term.step, Scan) and self.search.holdings(term.step.table).source:
+            return self._source(row, term, term.step)
+        if _passes_on(term):
+            key = (term.step or term.subquery, term.field, *facts["key"][2:])
+            if key not in self._passed:
+                self._passed[key] = self._pass_through(row, term, facts)
+            return self._passed[key]
+        if term.step or term.subquery:
+            return set_node(row, term, facts, lambda: self._members(row, term), self.entry)
+        return self._calculation(row, term, facts)
+
+    def _gap(self, facts: dict[str, Any], step: str, reason: str) -> Node:
+        self.search.gap(facts["model"], step, reason)
+        return Node("gap", **facts, gap=reason)
+
+    def _calculation(self, row: Row, term: Term, facts: dict[str, Any]) -> Node:
+        used = [inner for inner in term.inputs if row.holds(inner.when)]
+        if term.gap:
+            self.search.gap(facts["model"], facts["label"], term.gap)
+        if term.field is None:
+            used = [inner for inner in used if not inner.matched or row.values[inner.matched].text is not None]
+            if len(used) == 1:
+                return self.node(row, used[0])
+        facts["gap"] = term.gap
+        if term.expr and term.field:
+            equation = f"{_with_values(term.expr, row)} = {row.values[term.field].shown}"
+            looked_at = [f for f in term.expr.fields if not any(row.demand.block.source_of(f) is t.field for t in used)]
+            values = tuple((f, row.values[f]) for f in looked_at)
+            context = [Context(facts["model"], "condition", values)] if values else []
+            facts |= {"expression": term.expr.label(), "equation": equation, "context": context}
+        if not used:
+            return Node("calculation" if facts.get("context") else "constant" if term.field else "row", **facts)
+        free = not any(_passes_on(inner) for root in used for inner in root.below() if not self._is_source(inner))
+        kind = "calculation" if term.field else "row"
+        return Calculation(kind, **facts, find=lambda: [self.node(row, inner) for inner in used], free=free)
+
+    def _is_source(self, term: Term) -> bool:
+        return isinstance(term.step, Scan) and self.search.holdings(term.step.table).source is not None
+
+    def _source(self, row: Row, term: Term, scan: Scan) -> Node:
+        holding, column = self.search.holdings(scan.table), scan.columns[term.field] if term.field else None
+        assert holding.source is not None
+        found = SourceRow(holding, tuple(row.values[f] for f in term.identity))
+        if row.copy and not holding.source.sk:
+            found = replace(found, copy=row.copy % copies_of(self.search, found))
+        dataset = holding.source.dataset
+        key = (dataset, column, [value.text for value in found.identity], found.copy)
+        value, pii = (row.values[term.field], term.field.pii) if term.field else (None, False)
+        return SourceNode("source", dataset, column or "row", value, key, pii, row=found, column=column)
+
+    def _members(self, row: Row, term: Term) -> list[tuple[Crossing, Rows]]:
+        key = (term.step, term.field, *(row.values[f] for f in term.identity))
+        if term.step and key in self._groups:
+            return self._groups[key]
+        found = crossings(self.search, row, [term])
+        return [(each, self._keep(each, row, term)) for each in found]
+
+    def _keep(self, crossing: Crossing, row: Row, term: Term, also: Sequence[Field] = ()) -> Rows:
+        demand = self.search.demand(crossing, shows_context=True)
+        demand.need(also)
+        return replace(self.search.keep(crossing, demand), lender=(row, term))
+
+    def _pass_through(self, row: Row, term: Term, facts: dict[str, Any]) -> Node:
+        found = self._stored_row(row, term, term.step) if isinstance(term.step, Scan) else None
+        if found is None:
+            found = self._find(row, list(crossings(self.search, row, [term])))
+        if isinstance(term.step, Scan):
+            facts["model"] = term.step.table.name
+        if not found:
+            return Node("no_match", **facts) if term.subquery else self._gap(facts, "the whole model", NOT_FOUND)
+        if found[1:] and not term.certain:
+            self.search.gap(facts["model"], "the whole model", NOT_TOLD_APART)
+        below = replace(found[row.copy % len(found)], lender=(row, term))
+        self.search.check_ties(below)
+        (inner,) = below.demand.terms.values()
+        gaps = len(self.search.gaps)
+        node = self.entry(below, inner)
+        widened = isinstance(term.step, SetOperation)
+        if term.field and inner.field and not widened and not row.values[term.field].agrees(below.values[inner.field]):
+            node.gap = node.gap or DIFFERS
+            if len(self.search.gaps) == gaps:
+                self.search.gap(facts["model"], facts["label"], DIFFERS)
+        return node
+
+    def _find(self, row: Row, candidates: Sequence[Crossing]) -> list[Row]:
+        """The rows that could be this one, as far as the one that is meant and one more."""
+        found: list[Row] = []
+        for crossing in candidates:
+            if len(found) <= row.copy:
+                demand = self.search.demand(crossing, shows_context=True)
+                found += self.search.rows(with_computed(crossing.rows, demand), demand, row.copy + 2 - len(found))
+        return found
+
+    def _stored_row(self, row: Row, term: Term, scan: Scan) -> list[Row] | None:
+        """The quick ways, which rest on knowing that the row is in the stored table. None if they do not apply."""
+        shape = self.search.shape(self.search.holdings(scan.table))
+        if shape.key is not None and shape.grouping and not any(isinstance(s, Window) for s in shape.block.steps):
+            return self._stored_group(row, term, scan, shape, shape.grouping)
+        root = without_limit(shape.block.root)
+        if not any(isinstance(step, Sort) and step.drops_rows for step in shape.block.steps):
+            return None
+        found = self._find(row, [into_model(row, scan, shape, [term], Block(root, scan.table.name))])
+        return found if len(found) == 1 else None
+
+    def _stored_group(self, row: Row, term: Term, scan: Scan, shape: Shape, step: Aggregate) -> list[Row]:
+        """Reads the group's rows once, for its inputs and to compute its values again."""
+        block = Block(_only_projections(shape.block.root), scan.table.name)
+        crossing = into_model(row, scan, shape, [term], block)
+        demand = self.search.demand(crossing)
+        keys = {key: row.values[f] for f, name in scan.columns.items() if (key := (shape.key or {}).get(name))}
+        results = [f for f in demand.needed if f in step.calls]
+        terms = [inner for root in demand.terms.values() for inner in root.below() if inner.step is step]
+        wanted = list(dict.fromkeys(inner.field for inner in terms))
+        # `min` and `max` list their ties by the result, which is not known yet.
+        shared = [f for f in wanted if not (f and f in step.calls and step.calls[f].name in ("min", "max"))]
+        group = Row(demand, keys)
+        members = next(into_groups(group, step, shared), None) if shared else None
+        if members is None:
+            return self._find(row, [crossing])
+        read = [*step.keys.values(), *(f for result in results for f in step.calls[result].expr.fields)]
+        members = replace(members, also_read=(*members.also_read, *(Expr((f,)) for f in read)))
+        kept = self._keep(members, group, terms[0], read)
+        again = _only_projections(shape.block.root, replace(step, input=kept.kept))
+        found = self.search.rows(with_computed(again, demand), demand, 2)
+        for result in shared if found else ():
+            self._groups[step, result, *(found[0].values[key] for key in step.keys)] = [(members, kept)]
+        passed = tuple(entry for skipped in shape.block.deciding for entry in skipped.entries)
+        return [replace(each, passed=passed) for each in found]
+
+
+def _only_projections(step: Step, grouping: Step | None = None) -> Step:
+    if isinstance(step, Aggregate):
+        return grouping or step
+    below = _only_projections(step.inputs[0], grouping)
+    return step.with_inputs([below]) if isinstance(step, Project) else below
+
+
+def _passes_on(term: Term) -> bool:
+    """Whether it is the value of just one row beyond the block."""
+    if term.subquery:
+        return term.subquery.kind == "scalar"
+    return isinstance(term.step, Scan | Reference) or (
+        isinstance(term.step, SetOperation) and term.step.kind == "union"
+    )
+
+
+def _facts(row: Row, term: Term) -> dict[str, Any]:
+    block, found = row.demand.block, term.field
+    place = list(block.origins).index(found) if found in block.origins else None
+    told_by = dict.fromkeys(f for inner in term.below() for f in (*inner.identity, inner.field, inner.matched) if f)
+    step = list(block.steps).index(term.step) if term.step in block.steps else None
+    key = (
+        block.model,
+        block.place,
+        place,
+        step,
+        found and found.name,
+        tuple(row.values[f].text for f in told_by),
+        row.copy,
+    )
+    value = row.values[found] if found else None
+    return {
+        "model": block.model,
+        "label": found.name if found else "row",
+        "value": value,
+        "key": key,
+        "pii": bool(found and found.pii),
+    }
+
+
+def _context(row: Row) -> Iterator[Context]:
+    block = row.demand.block
+    yield from (Context(block.model, entry) for entry in row.passed)
+    for step in reversed(block.deciding):
+        marker = block.steps[step]
+        if step.entries and not (marker in row.values and marker and row.values[marker].text is None):
+            read = dict.fromkeys(f for expr in step.expressions for f in expr.fields if f in row.values)
+            yield Context(block.model, step.entries[0], tuple((f, row.values[f]) for f in read))
+
+
+def _with_values(part: Part, row: Row) -> str:
+    if isinstance(part, Subquery):
+        part = row.demand.computed[Expr((part,))]
+    if isinstance(part, Field):
+        shown = row.values[part].shown
+        return f"({shown})" if shown.startswith("-") else shown
+    return (
+        "".join(_with_values(inner, row) for inner in part.parts) if isinstance(part, Expr) else part_label(part, False)
+    )

@@ -1,0 +1,208 @@
+"""An explanation as users get it: the graph, within a budget, and the source cells, a page at a time."""
+
+import dataclasses
+from collections import deque
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Self
+
+from breadcrumbs.errors import UsageError
+from breadcrumbs.explain.block import Block, without_limit
+from breadcrumbs.explain.cell import Cell, find_row
+from breadcrumbs.explain.cells import MASK, Cells, SourceRow, describe
+from breadcrumbs.explain.crossing import Crossing, into_model
+from breadcrumbs.explain.demand import Term, Want
+from breadcrumbs.explain.descend import Descent
+from breadcrumbs.explain.follow import dead_end, follow
+from breadcrumbs.explain.holding import Holdings
+from breadcrumbs.explain.nodes import PAGE, Context, Node, Page, SourceNode
+from breadcrumbs.explain.picked import Row
+from breadcrumbs.explain.search import Search
+from breadcrumbs.explain.values import Value
+from breadcrumbs.manifest import unknown
+from breadcrumbs.steps import Expr, Table
+from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.warehouse.base import distinct_names
+
+Json = dict[str, Any]
+MOST_NODES = 400
+ROLES = ("value", "rows", "context")
+
+
+class Explanation:
+    """Close it, or use it in a `with`: it keeps temporary tables."""
+
+    def __init__(
+        self,
+        warehouse: Warehouse,
+        holdings: Holdings,
+        table: Table,
+        cell: Cell,
+        *,
+        build: Mapping[str, Any] | None = None,
+        mask_pii: bool = False,
+    ) -> None:
+        self._table, self._build, self._mask_pii = table, build, mask_pii
+        self._search = Search(warehouse, holdings)
+        self._context_search = Search(warehouse, self._search.holdings, with_context=True)
+        names = {column.name.lower(): column.name for column in table.columns}
+        if cell.column.lower() not in names:
+            raise unknown(f"column of {table.name} named", cell.column, names.values())
+        self._column, self._copy = names[cell.column.lower()], cell.copy
+        self._scan, self._values = find_row(self._search, table, cell)
+        self._field = next(f for f, name in self._scan.columns.items() if name == self._column)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._search.close()
+        self._context_search.close()
+
+    def answer(self, budget: int = 40, offset: int = 0, limit: int = PAGE) -> Json:
+        """`budget` is how many queries the graph may take. The source cells are always counted in full."""
+        counted = {role: self._cells.page(role == "rows", offset, limit) for role in ("value", "rows")}
+        graph, sources = self._graph(self._root, "", 0, budget)
+        pages = [cell for _, page in counted.values() for cell in page]
+        described = iter(
+            describe(self._search, [*pages, *((node.row, node.column) for node in sources)], self._mask_pii)
+        )
+        listed = {
+            role: _page(count, offset, [next(described) for _ in page]) for role, (count, page) in counted.items()
+        }
+        _attach(graph, sources, list(described))
+        return {
+            "model": self._table.name,
+            "column": self._column,
+            "value": self._shown(self._values[self._field], self._field.pii or self._root.pii),
+            "complete": not self._search.gaps,
+            "gaps": [dataclasses.asdict(gap) for gap in self._search.gaps],
+            "build": self._build,
+            "graph": graph,
+            "source_cells": listed["value"],
+            "source_rows": listed["rows"],
+        }
+
+    def expand(self, path: str, offset: int = 0, budget: int = 20) -> Json:
+        """The graph from the node at `path` on, with its inputs from `offset`."""
+        node = self._root
+        for step in path.split(".") if path else ():
+            entries = node.inputs(int(step)).entries if step.isdecimal() else ()
+            if not entries:
+                raise UsageError(f"This explanation has no node at '{path}'.")
+            node = entries[0][0]
+        graph, sources = self._graph(node, path, max(offset, 0), budget)
+        _attach(graph, sources, describe(self._search, ((node.row, node.column) for node in sources), self._mask_pii))
+        return graph | {"gaps": [dataclasses.asdict(gap) for gap in self._search.gaps]}
+
+    def cells(self, role: str = "value", offset: int = 0, limit: int = PAGE) -> Json:
+        """`value`: the cells that made it. `rows`: those that were counted. `context`: all rows that it rests on."""
+        if role not in ROLES or offset < 0 or limit < 1:
+            raise UsageError(f"A page is of {', '.join(ROLES)}, from offset 0 or more, with a limit of 1 or more.")
+        cells = self._context if role == "context" else self._cells
+        count, page = cells.page(role != "value", offset, limit)
+        found = _page(count, offset, describe(self._search, page, self._mask_pii))
+        return found | {"complete": not (self._search.gaps or cells.search.gaps)}
+
+    def _start(self, search: Search, want: Want) -> tuple[Row, Term]:
+        everything = tuple(Expr((f,)) for f in self._scan.fields if f.type)
+        demand = search.demand(Crossing(Block(self._scan, self._table.name), self._scan, (want,), also_read=everything))
+        return Row(demand, self._values, self._copy), demand.terms[want]
+
+    @cached_property
+    def _root(self) -> Node:
+        return Descent(self._search).node(*self._start(self._search, Want((Expr((self._field,)),))))
+
+    @cached_property
+    def _cells(self) -> Cells:
+        cells = Cells(self._search)
+        self._root.collect_once(cells, set())
+        return cells
+
+    @cached_property
+    def _context(self) -> Cells:
+        search, cells = self._context_search, Cells(self._context_search)
+        row, whole = self._start(search, Want())
+        (term,), holding = whole.inputs, search.holdings(self._table)
+        if end := dead_end(search, term):
+            search.gap(end[0], "the whole model", end[1])
+        elif holding.source:
+            cells.add_row(SourceRow(holding, tuple(row.values[f] for f in term.identity), row.copy), None)
+        else:
+            shape = search.shape(holding)
+            inside = into_model(
+                row, self._scan, shape, [term], Block(without_limit(shape.block.root), self._table.name)
+            )
+            rows = search.keep(inside, search.demand(inside))
+            follow(search, rows, rows.demand.terms.values(), cells)
+        return cells
+
+    def _graph(self, root: Node, path: str, offset: int, budget: int) -> tuple[Json, list[SourceNode]]:
+        """Breadth first, so that what the budget leaves out is what lies furthest from the cell."""
+        last_query = self._search.queries + budget
+        nodes: dict[str, Json] = {}
+        edges, sources, waiting = [], [], deque([(root, path, offset)])
+        while waiting:
+            node, path, offset = waiting.popleft()
+            if node.id in nodes:
+                known = nodes[node.id]["context"]
+                known += [entry for entry in map(self._context_json, node.context) if entry not in known]
+                continue
+            affordable = node is root or (
+                len(nodes) < MOST_NODES and (node.is_free or self._search.queries < last_query)
+            )
+            page = node.inputs(offset) if node.has_inputs and affordable else None
+            nodes[node.id] = self._node_json(node, path, page)
+            sources += [node] if isinstance(node, SourceNode) else []
+            for place, (found, role) in enumerate(page.entries if page else (), offset):
+                edges.append({"from": found.id, "to": node.id, "role": role, "place": place})
+                waiting.append((found, f"{path}.{place}".lstrip("."), 0))
+        return {"root": root.id, "nodes": list(nodes.values()), "edges": edges}, sources
+
+    def _shown(self, value: Value | None, pii: bool) -> object:
+        return MASK if pii and self._mask_pii else value.python if value else None
+
+    def _node_json(self, node: Node, path: str, page: Page | None) -> Json:
+        reveals = node.pii or any(found.pii for found, _ in (page.entries if page else ()))
+        return {
+            "id": node.id,
+            "path": path,
+            "kind": node.kind,
+            "model": node.model,
+            "label": node.label,
+            "expression": node.expression,
+            "equation": None if reveals and self._mask_pii else node.equation,
+            "value": self._shown(node.value, node.pii),
+            "pii": node.pii,
+            "gap": node.gap,
+            "expanded": page is not None or not node.has_inputs,
+            "inputs": page
+            and {"count": page.count, "offset": page.offset, "shown": len(page.entries), "label": _label(page)},
+            "context": [self._context_json(context) for context in node.context],
+            "source": None,
+        }
+
+    def _context_json(self, context: Context) -> Json:
+        step, _, expression = context.step.partition(":")
+        names = distinct_names(f.name for f, _ in context.values)
+        values = {name: self._shown(value, f.pii) for name, (f, value) in zip(names, context.values, strict=True)}
+        return {"model": context.model, "step": step, "expression": expression, "values": values}
+
+
+def _label(page: Page) -> str:
+    if len(page.entries) == page.count:
+        return f"all {page.count:,} {page.label}" if page.count != 1 else f"1 {page.label.removesuffix('s')}"
+    return f"{page.label} {page.offset + 1:,} to {page.offset + len(page.entries):,} of {page.count:,}"
+
+
+def _page(count: int, offset: int, cells: list[Json]) -> Json:
+    return {"count": count, "offset": offset, "page": cells}
+
+
+def _attach(graph: Json, sources: list[SourceNode], described: list[Json]) -> None:
+    by_id = {node.id: cell for node, cell in zip(sources, described, strict=True)}
+    for node in graph["nodes"]:
+        node["source"] = by_id.get(node["id"])

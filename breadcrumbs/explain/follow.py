@@ -1,0 +1,144 @@
+"""Follows sets of rows down to their sources. The rows stay in the engine, in one temporary table for each step."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from breadcrumbs.explain.block import Block
+from breadcrumbs.explain.cells import Cells
+from breadcrumbs.explain.crossing import Crossing, into_branches, into_cte, into_groups, into_model, into_subquery
+from breadcrumbs.explain.demand import Term, Want
+from breadcrumbs.explain.frames import into_frames
+from breadcrumbs.explain.picked import Picked, Row, Rows
+from breadcrumbs.explain.search import NOT_FOUND, Search
+from breadcrumbs.steps import (
+    Aggregate,
+    Expr,
+    Field,
+    Join,
+    Reference,
+    Scan,
+    SetOperation,
+    Step,
+    Values,
+    Window,
+    sql,
+    walk,
+)
+
+MOST_QUERIES = 3000  # paths multiply through diamonds
+NOT_TOLD_APART = "its rows differ only in values that may come out otherwise when computed again"
+
+
+def crossings(search: Search, picked: Picked, terms: Sequence[Term]) -> Iterator[Crossing]:
+    """For terms that come from one step, other than a source."""
+    step = terms[0].step
+    if terms[0].subquery:
+        yield into_subquery(picked, terms[0])
+    elif isinstance(step, Scan):
+        yield into_model(picked, step, search.shape(search.holdings(step.table)), terms)
+    elif isinstance(step, Reference):
+        yield into_cte(picked, step, terms)
+    elif isinstance(step, SetOperation):
+        yield from into_branches(picked, step, terms, search.with_context)
+    elif isinstance(step, Aggregate):
+        yield from into_groups(picked, step, [term.field for term in terms])
+    elif isinstance(step, Window):
+        for term in terms:
+            for result in [term.field] if term.field else step.calls:
+                yield from into_frames(picked, step, result, as_context=term.field is None)
+
+
+def dead_end(search: Search, term: Term) -> tuple[str, str] | None:
+    """The model where a stored value cannot be followed further, and why."""
+    if not isinstance(term.step, Scan):
+        return None
+    holding, column = search.holdings(term.step.table), term.field and term.step.columns[term.field]
+    if holding.source:
+        return None
+    if holding.gap or holding.query is None:
+        return holding.table.name, holding.gap or "it has no SQL"
+    if column and column not in search.shape(holding).fields:
+        return holding.table.name, f"its SQL does not compute {column}"
+    return None
+
+
+def follow(search: Search, rows: Rows, roots: Iterable[Term], cells: Cells) -> None:
+    model = rows.demand.block.model
+    by_origin: dict[tuple[object, Field | None], list[Term]] = {}
+    for term in dict.fromkeys(term for root in roots for term in root.below()):
+        if term.gap and search.count(rows.when(term.when).step):
+            search.gap(model, term.field.name if term.field else "", term.gap)
+        if term.borrowed and term.field and rows.lender:
+            _follow_borrowed(search, rows.when(term.when), term.field, cells)
+        elif term.whole and term.step:
+            _follow_whole(search, term.step, model, cells)
+        elif end := dead_end(search, term):
+            if search.count(rows.when(term.when).step):
+                search.gap(end[0], "the whole model", end[1])
+        elif term.step or term.subquery:
+            by_origin.setdefault((term.step or term, term.when), []).append(term)
+    for (_, when), terms in by_origin.items():
+        step = terms[0].step
+        if isinstance(step, Scan) and search.holdings(step.table).source:
+            cells.add_rows(rows.when(when), step, terms)
+        elif search.queries > MOST_QUERIES:
+            search.gap(model, step or "subquery", "there are too many paths to follow")
+        else:
+            _cross(search, rows.when(when), terms, cells)
+
+
+def _cross(search: Search, rows: Rows, terms: Sequence[Term], cells: Cells) -> None:
+    found = []
+    for crossing in crossings(search, rows, terms):
+        wants = tuple(want for want in crossing.wants if want.role == "value")
+        if wants:
+            crossing = replace(crossing, wants=wants)
+            demand = search.demand(crossing)
+            checked = crossing.must_cover or _is_union(terms[0].step)
+            pairs = [(demand.field_for(theirs), own) for theirs, own in crossing.pairs] if checked else []
+            lent = replace(terms[0], outer={f: term for each in terms for f, term in each.outer.items()})
+            below = replace(search.keep(crossing, demand), lender=(rows, lent))
+            found.append((below, pairs, checked))
+    if found and all(checked for *_, checked in found):
+        _check_found(search, rows, [(below, pairs) for below, pairs, _ in found], terms[0])
+    for below, _, _ in found:
+        follow(search, below, below.demand.terms.values(), cells)
+
+
+def _is_union(step: Step | None) -> bool:
+    return isinstance(step, SetOperation) and step.kind == "union"
+
+
+def _check_found(
+    search: Search, rows: Rows, found: Sequence[tuple[Rows, list[tuple[Field, Field]]]], term: Term
+) -> None:
+    missing, model = rows.step, found[0][0].demand.block.model
+    for below, pairs in found:
+        step, fresh = below.apart()
+        missing = Join(missing, step, "anti", tuple(sql("{} is not distinct from {}", fresh[a], b) for a, b in pairs))
+        if not term.certain and search.repeats(below.step, [Expr((theirs,)) for theirs, _ in pairs]):
+            search.gap(model, "the whole model", NOT_TOLD_APART)
+    if search.count(missing):
+        search.gap(model, "the whole model", NOT_FOUND)
+
+
+def _follow_borrowed(search: Search, rows: Rows, field: Field, cells: Cells) -> None:
+    """A correlated query used a value of the enclosing row."""
+    assert rows.lender is not None
+    lender, term = rows.lender
+    if isinstance(lender, Row):
+        constants = tuple(value.constant(search.dialect) for value in lender.values.values())
+        step: Step = Values(tuple(lender.values), (constants,))
+    else:
+        step = lender.step
+    pairs = [(Expr((f,)), f) for f in rows.demand.block.root.outer if f in step.fields]
+    used = Rows(search, lender.demand, search.store(rows.narrow(step, pairs), step.fields), lender=lender.lender)
+    follow(search, used, [term.outer[field]], cells)
+
+
+def _follow_whole(search: Search, step: Step, model: str, cells: Cells) -> None:
+    for scan in walk(step):
+        if isinstance(scan, Scan):
+            everything = Crossing(Block(scan, model), scan, (Want(),))
+            rows = search.keep(everything, search.demand(everything))
+            follow(search, rows, rows.demand.terms.values(), cells)

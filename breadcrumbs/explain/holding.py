@@ -1,0 +1,31 @@
+"""What explanation needs to know of a relation."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from breadcrumbs.steps import Query, Table
+
+
+@dataclass(frozen=True)
+class Source:
+    dataset: str
+    snapshot: str | None  # the one in force
+    key: Sequence[str] = ()  # without one, a row is known by all its values
+    sk: str | None = None
+    file: str | None = None
+    # For surrogate keys: the `snapshot`, `file` and `line` of the delivery that brought each.
+    deliveries: Callable[[Sequence[Any]], Mapping[Any, Mapping[str, Any]]] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Holding:
+    """A source, a model whose SQL can be followed, or neither, with the reason."""
+
+    table: Table
+    source: Source | None = None
+    query: Query | None = None
+    gap: str | None = None
+
+
+Holdings = Callable[[Table], Holding]

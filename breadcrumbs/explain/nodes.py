@@ -1,0 +1,75 @@
+"""The graph's nodes: one value in one row each. A node finds its inputs only when it is asked for them."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from breadcrumbs.explain.cells import Cells, SourceRow
+from breadcrumbs.explain.values import Value
+from breadcrumbs.steps import Field
+
+PAGE = 5
+
+
+@dataclass(frozen=True)
+class Context:
+    """A step that only chose the row, with the values that it looked at."""
+
+    model: str
+    step: str
+    values: tuple[tuple[Field, Value], ...] = ()
+
+
+@dataclass(frozen=True)
+class Page:
+    count: int
+    entries: Sequence[tuple["Node", str]]  # each with its role: value or context
+    offset: int = 0
+    label: str = "inputs"
+
+
+@dataclass(eq=False)
+class Node:
+    kind: str
+    model: str
+    label: str
+    value: Value | None
+    key: tuple[object, ...]  # the same wherever the same value of the same row is reached
+    pii: bool = False
+    expression: str | None = None
+    equation: str | None = None
+    context: list[Context] = field(default_factory=list)
+    gap: str | None = None
+
+    @property
+    def id(self) -> str:
+        return hashlib.sha256(repr((self.kind, *self.key)).encode()).hexdigest()[:16]
+
+    @property
+    def has_inputs(self) -> bool:
+        return False
+
+    @property
+    def is_free(self) -> bool:
+        """Whether its inputs can be listed without asking the warehouse."""
+        return True
+
+    def inputs(self, offset: int = 0) -> Page:
+        return Page(0, ())
+
+    def collect(self, cells: Cells, seen: set[str]) -> None:
+        """Adds all source cells below it, however many they are."""
+
+    def collect_once(self, cells: Cells, seen: set[str]) -> None:
+        if self.id not in seen:
+            seen.add(self.id)
+            self.collect(cells, seen)
+
+
+@dataclass(eq=False, kw_only=True)
+class SourceNode(Node):
+    row: SourceRow
+    column: str | None  # None for the row as a whole
+
+    def collect(self, cells: Cells, seen: set[str]) -> None:
+        cells.add_row(self.row, self.column)

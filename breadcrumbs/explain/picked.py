@@ -1,0 +1,123 @@
+"""Rows that have been found, as one row of values or as a set in the engine. Either can narrow the step below."""
+
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from breadcrumbs.explain.demand import Demand, Term
+from breadcrumbs.explain.values import SIMPLE, Value
+from breadcrumbs.steps import Aggregate, Expr, Field, Filter, Join, Step, Values, sql
+from breadcrumbs.steps.expression import call, joined
+from breadcrumbs.steps.render import Fragment, Renderer
+
+if TYPE_CHECKING:
+    from breadcrumbs.explain.search import Search
+
+Pairs = Sequence[tuple[Expr, Field]]  # something in the step below, and the field here that it must equal
+MOST_LISTED = 200
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Kept(Step):
+    """A temporary table."""
+
+    relation: str
+    columns: Mapping[Field, str]
+
+    @property
+    def defined(self) -> tuple[Field, ...]:
+        return tuple(self.columns)
+
+    def render(self, renderer: Renderer, needed: Set[Field]) -> Fragment:
+        items = [f"{name} as {renderer.name(f)}" for f, name in self.columns.items() if f in needed]
+        return renderer.nest(Fragment(f"{self.relation} as {renderer.alias()}").select(items))
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    demand: Demand
+    values: Mapping[Field, Value]
+    copy: int = 0  # which of the rows that cannot be told from it
+    lender: "tuple[Row, Term] | None" = None  # the enclosing query's row
+    passed: tuple[str, ...] = ()  # steps that it is known to have passed, which were not run again
+
+    def holds(self, condition: Field | None) -> bool:
+        return condition is None or self.values[condition].text == "true"
+
+    def where(self, test: Field, value: int) -> "Row | None":
+        return self if self.values[test].python == value else None
+
+    def narrow(self, step: Step, pairs: Pairs) -> Step:
+        dialect = self.demand.dialect
+        narrowed = Filter(step, tuple(self.values[own].test(dialect, theirs) for theirs, own in pairs))
+        if not narrowed.outer:
+            return narrowed
+        constants = tuple(self.values[f].constant(dialect) for f in narrowed.outer)
+        return Join(Values(narrowed.outer, (constants,)), narrowed, "inner")
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    search: "Search"
+    demand: Demand
+    kept: Kept
+    tests: tuple[tuple[Field, Value], ...] = ()
+    lender: "tuple[Row | Rows, Term] | None" = None
+
+    def when(self, condition: Field | None) -> "Rows":
+        return self.having(condition, Value("true", "boolean")) if condition else self
+
+    def having(self, field: Field, value: Value) -> "Rows":
+        return replace(self, tests=(*self.tests, (field, value)))
+
+    def where(self, test: Field, value: int) -> "Rows":
+        return self.having(test, Value(str(value), "int"))
+
+    @property
+    def step(self) -> Step:
+        return Filter(self.kept, tuple(value.test(self.demand.dialect, f) for f, value in self.tests))
+
+    def apart(self) -> tuple[Step, dict[Field, Field]]:
+        """The same rows under fields of their own, to stand beside the steps that they came from."""
+        fresh = {f: f.renamed(f.name) for f in self.kept.columns}
+        kept = Kept(self.kept.relation, {fresh[f]: name for f, name in self.kept.columns.items()})
+        return Filter(kept, tuple(value.test(self.demand.dialect, fresh[f]) for f, value in self.tests)), fresh
+
+    def narrow(self, step: Step, pairs: Pairs) -> Step:
+        rows, fresh = self.apart()
+        outer = Filter(step, tuple(theirs for theirs, _ in pairs)).outer
+        keys = {own: own if own in outer else own.renamed(own.name) for own in (*outer, *(own for _, own in pairs))}
+        if not keys:
+            return Join(step, rows, "semi")
+        wanted = Aggregate(rows, {key: fresh[own] for own, key in keys.items()}, {})
+        listed, may_be_null = self._survey(wanted, [keys[own] for _, own in pairs])
+        hints = tuple(self._among(theirs, listed[keys[own]]) for theirs, own in pairs if keys[own] in listed)
+        tests = tuple(
+            sql("({}) is not distinct from {}" if keys[own] in may_be_null else "({}) = {}", theirs, keys[own])
+            for theirs, own in pairs
+        )
+        return (
+            Join(wanted, Filter(step, hints), "inner", tests)
+            if outer
+            else Join(Filter(step, hints), wanted, "semi", tests)
+        )
+
+    def _survey(self, wanted: Step, keys: Sequence[Field]) -> tuple[dict[Field, list[Value]], set[Field]]:
+        """The values of each key that has few, which the engine can push further down than a join; and NULLs."""
+        if not keys:
+            return {}, set()
+        sample = self.search.fetch(wanted, keys, limit=MOST_LISTED + 1)
+        if len(sample) <= MOST_LISTED:
+            values = {key: list(dict.fromkeys(row[key] for row in sample)) for key in keys}
+            nullable = {key for key in keys if any(value.text is None for value in values[key])}
+            simple = {key: found for key, found in values.items() if found and SIMPLE.fullmatch(found[0].type)}
+            return {key: found for key, found in simple.items() if key not in nullable}, nullable
+        missing = {Field("missing"): call("count", "*", filter=sql("{} is null", key)) for key in keys}
+        (counts,) = self.search.fetch(Aggregate(wanted, {}, missing), list(missing))
+        return {}, {key for key, f in zip(keys, missing, strict=True) if counts[f].python}
+
+    def _among(self, subject: Expr, values: Sequence[Value]) -> Expr:
+        return sql("({}) in ({})", subject, joined(", ", (value.constant(self.demand.dialect) for value in values)))
+
+
+Picked = Row | Rows

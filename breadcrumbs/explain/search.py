@@ -1,0 +1,215 @@
+"""One explanation's work in the warehouse, and what it could not be sure of."""
+
+import uuid
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from breadcrumbs.explain.block import PICKS, counts_rows
+from breadcrumbs.explain.crossing import Crossing
+from breadcrumbs.explain.demand import Demand, tie_keys
+from breadcrumbs.explain.holding import Holding, Holdings
+from breadcrumbs.explain.picked import Kept, Picked, Row, Rows
+from breadcrumbs.explain.shape import Shape
+from breadcrumbs.explain.values import Value
+from breadcrumbs.steps import (
+    Aggregate,
+    Expr,
+    Field,
+    Filter,
+    Join,
+    Output,
+    Project,
+    Sort,
+    SortKey,
+    Step,
+    Window,
+    sql,
+    to_sql,
+)
+from breadcrumbs.steps import dialect as dialects
+from breadcrumbs.steps.expression import call
+from breadcrumbs.steps.render import ReplaceScan
+from breadcrumbs.warehouse import Warehouse
+
+Found = dict[Field, Value]
+NOT_FOUND = "its SQL, run again, does not give the stored rows"
+DIFFERS = "its SQL, run again, gives another value than the stored one"
+
+
+@dataclass(frozen=True)
+class Gap:
+    model: str
+    step: str
+    reason: str
+    differs: bool  # what is stored disagrees with its SQL
+
+
+class Search:
+    def __init__(self, warehouse: Warehouse, holdings: Holdings, with_context: bool = False) -> None:
+        self.warehouse, self.dialect = warehouse, warehouse.dialect
+        self.holdings: Holdings = cache(holdings)
+        self.with_context = with_context
+        self.gaps: dict[Gap, None] = {}
+        self.queries = 0
+        self._shapes: dict[Holding, Shape] = {}
+        self._types: dict[str, dict[str, str]] = {}
+        self._temporary: list[str] = []
+        self._limits_seen: set[Step] = set()
+
+    def close(self) -> None:
+        if self._temporary:
+            self.warehouse.run("; ".join(f"drop table {name}" for name in self._temporary))
+            self._temporary = []
+
+    def gap(self, model: str, step: Step | str, reason: str) -> None:
+        name = step if isinstance(step, str) else next(iter(step.entries), type(step).__name__.lower())
+        self.gaps[Gap(model, name, reason, reason in (NOT_FOUND, DIFFERS))] = None
+
+    def shape(self, holding: Holding) -> Shape:
+        if holding not in self._shapes:
+            assert holding.query is not None
+            self._shapes[holding] = Shape(holding.table, holding.query)
+        return self._shapes[holding]
+
+    def run(self, output: Output, replace_scan: ReplaceScan | None = None) -> list[list[object]]:
+        self.queries += 1
+        return [list(row.values()) for row in self.warehouse.run(to_sql(output, self.dialect, replace_scan))]
+
+    def fetch(
+        self,
+        step: Step,
+        fields: Sequence[Field],
+        order: Iterable[Field | SortKey] = (),
+        limit: int | None = None,
+        offset: int = 0,
+        replace_scan: ReplaceScan | None = None,
+    ) -> list[Found]:
+        if limit is not None:
+            clause = f"limit {limit}" + (f" offset {offset}" if offset else "")
+            step = Sort(step, _sort_keys(order), sql(clause))
+        texts = {Field("text"): dialects.spell(self.dialect, "text", f) for f in fields}
+        kinds = {Field("type"): sql("typeof({})", f) for f in fields}
+        rows = self.run(Output(Project(step, texts | kinds), (*texts, *kinds)), replace_scan)
+        return [{f: Value(_text(row[n]), str(row[len(fields) + n])) for n, f in enumerate(fields)} for row in rows]
+
+    def count(self, step: Step) -> int:
+        total = Field("n")
+        return int(str(self.run(Output(Aggregate(step, {}, {total: call("count", "*")}), (total,)))[0][0]))
+
+    def type_of(self, kept: Kept, field: Field) -> str:
+        if kept.relation not in self._types:
+            self.queries += 1
+            described = self.warehouse.run(f"describe select * from {kept.relation} as kept")
+            self._types[kept.relation] = dict(list(row.values())[:2] for row in described)
+        return self._types[kept.relation][kept.columns[field]]
+
+    def demand(self, crossing: Crossing, shows_context: bool = False) -> Demand:
+        matched = [*(theirs for theirs, _ in crossing.pairs), *crossing.also_read]
+        demand = Demand(
+            crossing.block,
+            crossing.wants,
+            matched,
+            self.dialect,
+            self.holdings,
+            self.shape,
+            with_context=self.with_context,
+        )
+        demand.need(crossing.block.root.outer)
+        demand.order = [SortKey(Expr((demand.field_for(key.expr),)), key.direction) for key in crossing.order]
+        if shows_context:
+            visible = set(crossing.rows.fields)
+            deciding = (f for step in crossing.block.deciding for expr in step.expressions for f in expr.fields)
+            demand.need(f for f in deciding if f in visible)
+        for step, reason in demand.gaps:
+            self.gap(crossing.block.model, step, reason)
+        return demand
+
+    def store(self, step: Step, fields: Sequence[Field]) -> Kept:
+        """In a temporary table, where the engine has those."""
+        query = to_sql(Output(step, tuple(fields)), self.dialect)
+        relation = f"({query})"
+        if self.dialect == "duckdb":
+            relation, self.queries = f"breadcrumbs_{uuid.uuid4().hex}", self.queries + 1
+            self.warehouse.run(f"create temporary table {relation} as {query}")
+            self._temporary.append(relation)
+        return Kept(relation, {f: f"c{n}" for n, f in enumerate(fields)})
+
+    def keep(self, crossing: Crossing, demand: Demand) -> Rows:
+        """The crossing's rows, with only what is needed of them."""
+        rows = Rows(self, demand, self.store(with_computed(crossing.rows, demand), list(demand.needed)))
+        self.check_ties(rows)
+        for want, term in demand.terms.items():
+            if want.one_per is not None and self.repeats(rows.when(term.when).step, [Expr((f,)) for f in want.one_per]):
+                self.gap(demand.block.model, want.of.name if want.of else "", "several rows could have given the value")
+        return rows
+
+    def rows(self, step: Step, demand: Demand, limit: int, offset: int = 0) -> list[Row]:
+        found = self.numbered(step, list(demand.needed), demand.identity, limit, offset, demand.order)
+        return [Row(demand, values, copy) for values, copy in found]
+
+    def numbered(
+        self,
+        step: Step,
+        fields: Sequence[Field],
+        identity: Sequence[Field],
+        limit: int,
+        offset: int,
+        first: Sequence[SortKey] = (),
+    ) -> list[tuple[Found, int]]:
+        """A page of rows in an order that stays the same, each with the number of equal rows before it."""
+        found = self.fetch(step, fields, [*first, *identity], limit, offset)
+        keys = [[values[f] for f in identity] for values in found]
+        copies = [keys[:at].count(key) for at, key in enumerate(keys)]
+        if offset and found:
+            # The page may begin in the middle of a run of equal rows.
+            equal = Filter(step, tuple(found[0][f].test(self.dialect, f) for f in identity))
+            if self.count(equal) > keys.count(keys[0]):
+                earlier = Sort(step, _sort_keys([*first, *identity]), sql(f"limit {offset}"))
+                before = self.count(equal.with_inputs([earlier]))
+                copies = [copy + before * (key == keys[0]) for copy, key in zip(copies, keys, strict=True)]
+        return list(zip(found, copies, strict=True))
+
+    def check_ties(self, picked: Picked) -> None:
+        """Where the SQL leaves an order open, the build may have settled it otherwise than this run does."""
+        model = picked.demand.block.model
+        for step, result in picked.demand.tied:
+            keys, below = tie_keys(step, result), step.inputs[0]
+            if isinstance(step, Sort) and step.limit and self._limit_cuts_ties(picked, step):
+                self.gap(model, step, "the limit falls among rows that its order leaves tied")
+            if isinstance(step, Sort) and not step.distinct_on:
+                continue
+            narrowing = keys
+            if isinstance(step, Window) and result and (found := step.calls[result]).over:
+                narrowing = list(found.over.partition) if found.name in PICKS or counts_rows(found) else keys
+            near = picked.narrow(below, [(expr, picked.demand.field_for(expr)) for expr in narrowing])
+            if self.repeats(near, [*keys, *(Expr((f,)) for f in below.outer)]):
+                self.gap(model, f"window:{result.name}" if result else step, "its order leaves rows tied")
+
+    def repeats(self, step: Step, keys: Sequence[Expr]) -> bool:
+        held, size = {Field("key"): key for key in keys}, Field("n")
+        groups = Aggregate(Project(step, held), {Field("key"): f for f in held}, {size: call("count", "*")})
+        return self.count(Filter(groups, (sql("{} > 1", size),))) > 0
+
+    def _limit_cuts_ties(self, picked: Picked, step: Sort) -> bool:
+        if step in self._limits_seen and not step.outer:
+            return False
+        self._limits_seen.add(step)
+        keys = {f.renamed(f.name): f for key in step.keys if (f := key.expr.field)}
+        tests = tuple(sql("{} is not distinct from {}", theirs, own) for own, theirs in keys.items())
+        candidates = Sort(step.input, step.keys, None, step.distinct_on) if step.distinct_on else step.input
+        as_good = Join(candidates, Aggregate(step, keys, {}), "semi", tests)
+        tied, taken = (self.count(picked.narrow(rows, ()) if step.outer else rows) for rows in (as_good, step))
+        return tied > taken
+
+
+def with_computed(step: Step, demand: Demand) -> Step:
+    return Project(step, {f: expr for expr, f in demand.computed.items()})
+
+
+def _sort_keys(order: Iterable[Field | SortKey]) -> tuple[SortKey, ...]:
+    return tuple(key if isinstance(key, SortKey) else SortKey(Expr((key,)), " nulls last") for key in order)
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)
