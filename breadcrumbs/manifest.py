@@ -125,7 +125,10 @@ class Manifest:
             entry = {
                 "unique_id": f"python.{label}",
                 "resource_type": "python",
-                "name": name, "alias": name, "schema": schema, "database": self.catalog,
+                "name": name,
+                "alias": name,
+                "schema": schema,
+                "database": self.catalog,
                 "depends_on": {"nodes": [manifest.find(read).id for read in asset.inputs.values()]},
                 "config": {"materialized": "table", "asset": asset.model_dump(), "meta": {"owner": asset.owner}},
                 "description": asset.description,

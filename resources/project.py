@@ -14,7 +14,12 @@ class ProjectResource(dg.ConfigurableResource):
 
     def project(self) -> Project:
         """Read afresh, since a sensor outlives many edits."""
-        return Project(self.project_dir, self.target)
+        project = Project(self.project_dir, self.target)
+        if project.connection.get("type") == "databricks":
+            from breadcrumb_resources.databricks import use_client_resource
+
+            use_client_resource()
+        return project
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["ProjectResource"]:

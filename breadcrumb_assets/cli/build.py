@@ -1,6 +1,5 @@
 """`run`, `plan` and `status`."""
 
-import dataclasses
 import datetime as dt
 from pathlib import Path
 from typing import Any
@@ -28,12 +27,12 @@ def run(project: Project, cut: dt.date | None, full: bool, verify: bool) -> Resu
     """Load what is pending, and build what is affected."""
     report = running.run(project, cut, full=full)
     if not verify or report.errors:
-        return Result(report, run_text(report), report.ok)
+        return Result(run_data(report), run_text(report), report.ok)
     from breadcrumb_assets.cli.hindsight import comparison_text
     from breadcrumbs.audit.compare import verify_run
 
     verified = verify_run(project, str(report.run_id))
-    data = {**vars(report), "verified": verified}
+    data = {**run_data(report), "verified": verified}
     return Result(data, f"{run_text(report)}\n\n{comparison_text(verified)}", report.ok and verified.same)
 
 
@@ -66,13 +65,21 @@ def plan(
     ]
     report = running.Report(None, request.cut, found.deliveries, models)
     caveat = "Nothing was written. A run may do less, where a model's inputs come out the same."
-    return Result(report, f"{run_text(report)}\n{caveat}", report.ok)
+    return Result(run_data(report), f"{run_text(report)}\n{caveat}", report.ok)
+
+
+def run_data(report: running.Report) -> dict[str, Any]:
+    return {**vars(report), "deliveries": _shown(report.deliveries)}
+
+
+def _shown(found: list[deliveries.Delivery]) -> list[dict[str, Any]]:
+    return [{name: getattr(one, name) for name in (*DELIVERY, "notes")} for one in found]
 
 
 def run_text(report: running.Report) -> str:
     parts = []
     if report.deliveries:
-        parts.append(table([dataclasses.asdict(found) for found in report.deliveries], DELIVERY))
+        parts.append(table(_shown(report.deliveries), DELIVERY))
         parts += [f"{found.tag}: {note}" for found in report.deliveries for note in found.notes]
     rows = [{**model, "rows": _counted(model)} for model in report.models]
     parts.append(table(rows, ("name", "action", *(["rows"] if report.run_id else []), "reason")))
@@ -116,8 +123,8 @@ def status(project: Project) -> Result:
     data = {
         "cut": cut,
         "snapshots": found.in_force,
-        "held": held,
-        "refused": refused,
+        "held": _shown(held),
+        "refused": _shown(refused),
         "pending": waiting,
         "stale": stale,
         "edited": found.edited,
@@ -127,7 +134,7 @@ def status(project: Project) -> Result:
         table([{"dataset": name, "snapshot in force": tag} for name, tag in found.in_force.items()]),
     ]
     if held or refused:
-        parts.append(table([dataclasses.asdict(one) for one in (*held, *refused)], ("tag", "status", "reason")))
+        parts.append(table(_shown([*held, *refused]), ("tag", "status", "reason")))
     parts += [f"Not loaded yet: {', '.join(waiting)}"] if waiting else []
     parts += [f"Edited since they were built: {', '.join(found.edited)}"] if found.edited else []
     parts.append(

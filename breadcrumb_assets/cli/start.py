@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from breadcrumb_assets import example, running
-from breadcrumb_assets.cli.build import run_text
+from breadcrumb_assets.cli.build import run_data, run_text
 from breadcrumb_assets.cli.common import Result, command, table
 from breadcrumbs import adoption
 from breadcrumbs.project import Project
@@ -25,7 +25,7 @@ def demo(given: tuple[Path, str | None], directory: Path | None, size: int) -> R
     project = Project(directory, given[1])
     report = running.run(project)
     if not report.ok:
-        return Result(report, run_text(report), ok=False)
+        return Result(run_data(report), run_text(report), ok=False)
     with project.warehouse(read_only=True) as warehouse:
         rows = warehouse.query(SAMPLE)
     at = f"--project {shlex.quote(str(directory))}" + (f" --target {given[1]}" if given[1] else "")
@@ -41,7 +41,8 @@ def demo(given: tuple[Path, str | None], directory: Path | None, size: int) -> R
     }
     lines = [f"  # {what}\n  breadcrumbs {how} {at}" for what, how in steps.items()]
     return Result(
-        report, "\n".join([run_text(report), "", "One row, with its capsule:", table(rows), "", "Try next:", *lines])
+        run_data(report),
+        "\n".join([run_text(report), "", "One row, with its capsule:", table(rows), "", "Try next:", *lines]),
     )
 
 

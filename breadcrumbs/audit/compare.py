@@ -91,8 +91,9 @@ def compare_model(name: str, a: Side, b: Side, *, with_routes: bool = False) -> 
     one, other = a.models[name], b.models[name]
     snapshots = _either(set(a.builds.tags(one)), set(b.builds.tags(other)))
     paths = _paths(a, one), _paths(b, other)
-    same_steps = None if paths[0] is None or paths[1] is None else paths[0] == paths[1]
-    steps = _either(*({op for path in found or () for op in path} for found in paths)) if same_steps is False else {}
+    steps = _either(*({op for path in found or () for op in path} for found in paths)) if all(paths) else {}
+    # The same code may list a way that no row takes, or not, as its inputs were built.
+    same_steps = not steps and (paths[0] == paths[1] or one.code_hash == other.code_hash) if all(paths) else None
     same_engine = a.warehouse.dialect == b.warehouse.dialect
     described = (
         {f"{c.name.lower()} {c.type}" if same_engine else c.name.lower() for c in r.columns} for r in (one, other)

@@ -6,7 +6,7 @@ from graphlib import TopologicalSorter
 from breadcrumbs import clock
 from breadcrumbs.audit.close import table_entry
 from breadcrumbs.build import measure
-from breadcrumbs.build.frames import function_of, load_frame
+from breadcrumbs.build.frames import flat, function_of, load_frame
 from breadcrumbs.build.options import ModelOptions, model_options
 from breadcrumbs.build.stamp import Stamper
 from breadcrumbs.capsule import constant_capsule, dataset_of
@@ -59,7 +59,7 @@ def _compute_again(project: Project, warehouse: Warehouse, builds: Builds, run: 
     if record.kind == "python" and node and node.kind == "python":
         # Its inputs are recorded in the order in which they are declared.
         frames = [load_frame(warehouse, read.relation)[0] for read in builds.inputs(record)]
-        frame = function_of(project, node)(**dict(zip(node.config["asset"]["inputs"], frames, strict=True)))
+        frame = flat(function_of(project, node)(**dict(zip(node.config["asset"]["inputs"], frames, strict=True))))
         capsule = constant_capsule(record.verified_for, (record.routes or ())[0], run.build)
         warehouse.write_frame(record.relation, frame, {record.capsule or "trace": capsule})
     elif record.sql and not record.keeps_history:

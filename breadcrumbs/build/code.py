@@ -126,8 +126,10 @@ def _contracted_columns(node: Node) -> object:
 
 
 def _filled(value: Any) -> Any:
-    """Without empty settings, which dbt writes in one place and leaves out in another."""
+    """Settings in one form, whether they come from manifest.json or from dbt's objects."""
     if isinstance(value, Mapping):
         items = ((key, _filled(item)) for key, item in value.items())
         return {key: item for key, item in items if item not in (None, {}, [])}
+    if isinstance(value, dt.datetime):
+        return value.isoformat()
     return [_filled(item) for item in value] if isinstance(value, list | tuple) else value

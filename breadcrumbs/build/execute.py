@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from breadcrumbs.build import measure
+from breadcrumbs.build.options import has_contract
 from breadcrumbs.build.request import Request
 from breadcrumbs.build.session import Session
 from breadcrumbs.dbt_command import call_dbt
+from breadcrumbs.deliveries import check_counts
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.manifest import Node
 from breadcrumbs.project import Project
@@ -41,6 +43,9 @@ def execute(project: Project, request: Request, chosen: Collection[str], tests: 
                 if record.contract and not request.schema:
                     session.builds.add(measure.measured(warehouse, record))
             session.save()
+            unreconciled = _unreconciled(session, nodes)
+        stopped = {node.id for node in manifest.downstream(unreconciled)}
+        nodes = [node for node in nodes if node.id not in stopped]
         aliases = [node for node in manifest.nodes.values() if node.kind == "source" and set(node.parents) & {*chosen}]
         taken_up = [node for node in (*nodes, *aliases) if node.kind != "source" or node.id in manifest.tests]
         entries = [*(node.entry for node in taken_up), *(manifest.data["nodes"][test] for test in tests)]
@@ -49,7 +54,23 @@ def execute(project: Project, request: Request, chosen: Collection[str], tests: 
             session = Session(project, warehouse, request)
             session.settle_all()
             outcome.records = verified_records(session)
+    outcome.error = "\n".join(filter(None, [*unreconciled.values(), outcome.error])) or None
     return outcome
+
+
+def _unreconciled(session: Session, nodes: Sequence[Node]) -> dict[str, str]:
+    """The sources, by id, whose counts fail their check while a model is about to read a snapshot new to it."""
+    found = {}
+    for source in filter(has_contract, session.manifest.sources):
+        tags = set(session.sources.ensure(source).verified_for)
+        readers = (node for node in nodes if source in session.manifest.inputs(node))
+        if any(not tags <= set(getattr(session.record(node), "verified_for", ())) for node in readers):
+            check = check_counts(session.warehouse, session.sources.contracts[source.name])
+            if not check.passed:
+                found[source.id] = (
+                    f"Nothing is built from {source.name}, whose counts do not reconcile. {check.description}"
+                )
+    return found
 
 
 def verified_records(session: Session) -> dict[str, Record]:

@@ -32,7 +32,8 @@ def load_frame(warehouse: Warehouse, relation: Relation) -> "tuple[pd.DataFrame,
     if not record.finished:
         raise BreadcrumbsError(f"{record.name} cannot be read: {builds.behind(record)}.")
     frame = warehouse.read_frame(f"select {quote_all(column.name for column in record.columns)} from {relation}")
-    return frame, [record.but(verified_for=builds.tags(record)), *(builds.upstream(record) if record.is_view else ())]
+    read = record.but(verified_for=builds.tags(record), routes=measure.routes_taken(warehouse, record))
+    return frame, [read, *(builds.upstream(record) if record.is_view else ())]
 
 
 def store_frame(
@@ -44,6 +45,7 @@ def store_frame(
     loaded: Sequence[Sequence[Record]],
 ) -> Record:
     """`loaded` is what `load_frame` gave for each input, so a build in between cannot make the capsule lie."""
+    frame = flat(frame)
     if TRACE in frame.columns:
         raise BreadcrumbsError(f"{draft.name} has a column of its own named {TRACE}. Give it another name.")
     run = find_run(warehouse, request.run_id) or new_run(project, warehouse, request, project.settings.vars)
@@ -75,6 +77,11 @@ def store_frame(
         record = builds.add(measure.measured(warehouse, begun.but(action="rebuilt", columns=columns)))
         builds.save(warehouse)
     return record
+
+
+def flat(frame: "pd.DataFrame") -> "pd.DataFrame":
+    """A named index is data, as after `groupby`. Any other is dropped."""
+    return frame.reset_index(drop=not any(frame.index.names))
 
 
 def draft_of(session: Session, node: Node) -> Record:

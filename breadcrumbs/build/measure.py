@@ -3,13 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from breadcrumbs.capsule import prov_hash
+from breadcrumbs.capsule import Route, prov_hash, stored_route, stored_routes_sql
 from breadcrumbs.jsontext import plain
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.sqltext import quote
 from breadcrumbs.warehouse import Warehouse
 
 Capsules = Sequence[Mapping[str, Any]]
+MAX_ROUTES = 256
 CHECKS = {
     "trace_is_present": "Every row has a capsule.",
     "run_id_is_set": "Every capsule names the run that computed its row.",
@@ -37,6 +38,16 @@ def measured(warehouse: Warehouse, record: Record) -> Record:
         {"present": any(group[name] is not None for name in group if name != "rows"), **group} for group in groups
     ]
     return record.but(row_count=sum(group["rows"] for group in groups), capsules=tuple(plain(capsules)))
+
+
+def routes_taken(warehouse: Warehouse, record: Record) -> tuple[Route, ...]:
+    """A record's `routes` may list more, depending on how its table was built."""
+    if not record.capsule or record.contract:
+        return record.routes or ()
+    found = warehouse.query(
+        f"{stored_routes_sql(record.relation, record.capsule)} order by any_value({quote(record.capsule)}.route) limit {MAX_ROUTES + 1}"
+    )
+    return tuple(stored_route(**row) for row in found)
 
 
 def faulty_rows(record: Record) -> dict[str, int]:

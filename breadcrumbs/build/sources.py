@@ -164,7 +164,8 @@ def as_change(source: Record, found: "history.Changes") -> Change | None:
 
     counts = {"added": found.added, "changed": found.changed, "removed": found.removed}
     counted = ", ".join(f"{count:,} {verb}" for verb, count in counts.items() if count)
-    return Change(describe(source.name, columns) + (f" ({counted})" if counted else ""), columns, rows)
+    told = columns and (columns - {source.hidden[0].lower()} or columns)  # a new version always has a new surrogate key
+    return Change(describe(source.name, told) + (f" ({counted})" if counted else ""), columns, rows)
 
 
 def _parts(generation: str) -> tuple[str, dt.date | None, int | None]:

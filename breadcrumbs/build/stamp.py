@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from breadcrumbs.build.measure import routes_taken
 from breadcrumbs.build.options import ModelOptions
 from breadcrumbs.capsule import TRACE, Build, Route, constant_capsule, datasets_of, opaque_route
 from breadcrumbs.ledger.builds import BUILDS, Builds, Record
@@ -31,7 +32,9 @@ class Stamper:
             # A view outlives this run, and its inputs may gain other routes.
             stored = read.capsule is not None
             certain = read.contract or not stored or (read.certain and not record.is_view)
-            inputs[read.name] = Provenance(self.builds.tags(read), read.routes, stored, read.capsule or TRACE, certain)
+            # SQL that is not followed lists the steps of all its inputs' rows.
+            routes = routes_taken(self.warehouse, read) if query.opaque else read.routes
+            inputs[read.name] = Provenance(self.builds.tags(read), routes, stored, read.capsule or TRACE, certain)
         if record.keeps_history:
             # Were an incremental model's own rows an input, its routes would grow at each run.
             inputs[record.name] = Provenance((), (Route((), ()),), stored=False, certain=True)
@@ -50,7 +53,7 @@ class Stamper:
 
     def route_past(self, record: Record, entry: str) -> Route:
         """The one route of a step that is not followed."""
-        routes = [route for read in self.builds.inputs(record) for route in read.routes or ()]
+        routes = [route for read in self.builds.inputs(record) for route in routes_taken(self.warehouse, read)]
         return Route(opaque_route(routes, entry).ops, datasets_of(record.verified_for))
 
     def stamp_stored_rows(self, record: Record, route: Route) -> None:

@@ -16,7 +16,7 @@ from breadcrumbs.build.scope import Decision
 from breadcrumbs.build.session import NOT_COUNTED, UNCHANGED, Session
 from breadcrumbs.build.sources import is_capsule
 from breadcrumbs.build.stamp import Stamper
-from breadcrumbs.capsule import CAPSULE_TYPE, source_route, stored_route, stored_routes_sql
+from breadcrumbs.capsule import CAPSULE_TYPE, source_route
 from breadcrumbs.errors import BreadcrumbsError, EngineError
 from breadcrumbs.ledger.builds import Record, key_of
 from breadcrumbs.manifest import Node
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from breadcrumbs.steps import Query
 
 MAX_COMPARED = 1_000_000  # rows; a larger table that is rebuilt is not copied first to see what changed
-MAX_ROUTES = 256
 
 
 @dataclass
@@ -133,9 +132,8 @@ class Builder:
             shape = (record.sql, record.columns, sorted(record.pii), record.routes or record.code_hash, record.capsule)
             return self._close(work, record.but(generation=digest(*shape))).record
         if record.capsule and (record.routes is None or record.keeps_history):
-            found = self.warehouse.query(f"{stored_routes_sql(record.relation, record.capsule)} limit {MAX_ROUTES + 1}")
-            routes = sorted((stored_route(**row) for row in found), key=lambda route: route.id)
-            record = record.but(routes=tuple(routes) if len(routes) <= MAX_ROUTES else None)
+            routes = measure.routes_taken(self.warehouse, record)
+            record = record.but(routes=routes if len(routes) <= measure.MAX_ROUTES else None)
         record = record.but(row_count=self.warehouse.value(f"select count(*) from {record.relation}"))
         return self._close(work, self._compared(work, record)).record
 
@@ -185,13 +183,13 @@ class Builder:
             return False
         found = patch.difference
         if found.is_empty:
-            reason = f"{record.reason}; the {patch.recomputed:,} keys in question came out the same"
+            reason = f"{record.reason}; the rows in question were computed again, and came out the same"
             self._close(work, self.session.skip(work.node, reason))
             return True
         routes = None if old.routes is None or record.routes is None else tuple({*old.routes, *record.routes})
         record = self._after(old, record, found).but(
             action="patched",
-            reason=f"{record.reason}; {patch.recomputed:,} keys were computed again",
+            reason=f"{record.reason}; keys computed again: {patch.recomputed:,}",
             row_count=(old.row_count or 0) + found.added - found.removed,
             routes=routes and tuple(sorted(routes, key=lambda route: route.id)),
             certain=record.certain and old.certain,

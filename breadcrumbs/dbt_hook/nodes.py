@@ -61,7 +61,7 @@ def reader(node: Any) -> Node:
 
 
 def sql_of(model: Any) -> str | None:
-    return model.compiled_code if getattr(model, "language", None) == "sql" else None
+    return getattr(model, "compiled_code", None) if model.language == "sql" else None  # a seed has none
 
 
 def relocate(task: Any, project: Project, request: Request) -> None:

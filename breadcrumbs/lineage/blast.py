@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from breadcrumbs.lineage.graph import ROWS, TABLES, TYPES, Graph, Link
 
@@ -14,10 +15,16 @@ class Reached:
     id: str
     type: str
     depth: int
-    path: tuple[str, ...]  # one of the shortest, from where the walk began to this
+    path: tuple[str, ...]  # from where the walk began to this
     edges: tuple[str, ...]  # the type of each step along it
     owner: str = ""
     pii: bool = False
+
+
+class Step(NamedTuple):
+    key: str
+    path: tuple[str, ...]
+    edges: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -41,15 +48,17 @@ def blast(graph: Graph, names: Iterable[str], *, upstream: bool = False) -> Blas
     """A table's name stands for its rows and all its columns. Each start is itself in the result, at depth 0."""
     starts = [graph.find(name).id for name in names]
     starts += [column for start in starts for column in graph.columns(start)]
-    found, jobs = _walk(graph, starts, upstream)
-    vertices = graph.vertices
+    walk = _Walk(graph, starts, upstream)
+    found, vertices = walk.found, graph.vertices
     begun = set(starts)
     # Downstream, a place matters only once the walk has gone into it.
     tables = {vertices[key].table or key for key in found if upstream or key not in begun}
     widened = [{"id": key, "reason": vertices[key].note} for key in sorted(tables) if vertices[key].note]
     shown = [at for key, at in found.items() if at.type not in TABLES or key in begun or not graph.has_columns(key)]
+    passed = {key for at in (*shown, *walk.jobs.values()) for key in at.path[:-1]}
+    shown += [found[key] for key in passed - {at.id for at in shown}]
     order = {name: place for place, name in enumerate(TYPES)}
-    impacted = sorted([*shown, *jobs], key=lambda at: (order[at.type], at.depth, at.id))
+    impacted = sorted([*shown, *walk.jobs.values()], key=lambda at: (order[at.type], at.depth, at.id))
     return Blast(not widened, impacted, _notices(graph, impacted, found), widened)
 
 
@@ -60,38 +69,70 @@ def pii_blast(graph: Graph) -> Blast:
     return blast(graph, sorted(key for key in marked if not {key, graph.vertices[key].table} & inheriting))
 
 
-def _walk(graph: Graph, starts: list[str], upstream: bool) -> tuple[dict[str, Reached], list[Reached]]:
-    """Breadth first. A table's own node is passed through: it is no step of a path."""
-    vertices, links, far = graph.vertices, graph.backward if upstream else graph.onward, 0 if upstream else 1
-    found: dict[str, Reached] = {}
-    jobs: dict[str, Reached] = {}
-    waiting: deque[tuple[str, int, tuple[str, ...], tuple[str, ...]]] = deque((key, 0, (), ()) for key in starts)
-    while waiting:
-        key, depth, before, edges = waiting.popleft()
-        if key in found:
-            continue
+class _Walk:
+    """Breadth first, by columns wherever that gets there.
+
+    A table's own node is passed through unseen between a filter, say, and the table's columns. It is a step of a
+    path only where nothing but its rows leads on, as to another model's `count(*)`.
+    """
+
+    def __init__(self, graph: Graph, starts: Iterable[str], upstream: bool) -> None:
+        self.graph = graph
+        self.upstream = upstream
+        self.found: dict[str, Reached] = {}
+        self.unseen: set[str] = set()
+        self.jobs: dict[str, Reached] = {}
+        self._starts = dict.fromkeys(starts)
+        self._waiting = deque(Step(key, (key,), ()) for key in self._starts)
+        self._by_rows: deque[tuple[Link, Step]] = deque()
+        while self._waiting or self._by_rows:
+            if self._waiting:
+                self._visit(self._waiting.popleft())
+            else:
+                self._follow_rows(*self._by_rows.popleft())
+
+    def _visit(self, step: Step) -> None:
+        key, path, edges = step
+        if key in self.found:
+            return
+        vertices = self.graph.vertices
         vertex = vertices[key]
-        passing = vertex.type in TABLES and bool(before) and graph.has_columns(key)
-        path = before if passing else (*before, key)
-        found[key] = Reached(key, vertex.type, depth, path, edges[: len(path) - 1], vertex.owner, vertex.pii)
+        self.found[key] = Reached(key, vertex.type, len(edges), path, edges, vertex.owner, vertex.pii)
         job = f"job:{vertex.table or key}"
-        if job in vertices and job not in jobs and (before or upstream):
-            way = path if upstream else before
-            jobs[job] = Reached(job, "job", depth, (*way, job), (*edges, "made by")[: len(way)], vertices[job].owner)
-        for link in links.get(key, ()):
-            if link[far] not in found:
-                told = (*edges[: len(path) - 1], _label(link, edges[len(path) - 1 :]))
-                if link[2] == ROWS and vertices[link[1]].table == link[0]:
-                    waiting.appendleft((link[far], depth, path, told))
-                else:
-                    waiting.append((link[far], depth + 1, path, told))
-    return found, list(jobs.values())
+        if job in vertices and job not in self.jobs and (edges or self.upstream):
+            way = path if self.upstream and vertex.table else path[:-1] or path
+            told = (*edges, "made by")[: len(way)]
+            self.jobs[job] = Reached(job, "job", len(way), (*way, job), told, vertices[job].owner)
+        is_passed = key in self.unseen
+        links = (self.graph.backward if self.upstream else self.graph.onward).get(key, ())
+        # A column that is both copied and grouped by is told as copied.
+        for link in sorted(links, key=lambda link: link[2] == ROWS or not link[2].startswith("direct")):
+            onward = link[0] if self.upstream else link[1]
+            if onward in self.found or onward in self._starts:
+                continue
+            if vertices[link[1]].table == link[0]:  # between a table and a column of its own
+                if self.upstream:
+                    self.unseen.add(onward)
+                before = (path[:-1], edges) if is_passed else (path, (*edges, ROWS))
+                self._waiting.appendleft(Step(onward, (*before[0], onward), before[1]))
+            elif vertices[link[0]].type in TABLES:
+                self._by_rows.append((link, step))
+            else:
+                if vertices[onward].type in TABLES and self.graph.has_columns(onward):
+                    self.unseen.add(onward)
+                self._waiting.append(self._along(link, step, onward, passing=is_passed))
 
+    def _follow_rows(self, link: Link, step: Step) -> None:
+        onward = link[0] if self.upstream else link[1]
+        if onward not in self.found:
+            if not self.upstream and self.graph.has_columns(onward):
+                self.unseen.add(onward)
+            self._waiting.append(self._along(link, step, onward, passing=self.upstream and step.key in self.unseen))
 
-def _label(link: Link, pending: tuple[str, ...]) -> str:
-    """A step through tables' own nodes is named for the edge that says why: the filter, the join or the grouping."""
-    kind = "use" if link[2].startswith("use") else link[2]
-    return kind if not pending or pending[0] == ROWS else pending[0]
+    @staticmethod
+    def _along(link: Link, step: Step, onward: str, *, passing: bool) -> Step:
+        path, edges = (step.path[:-1], step.edges[:-1]) if passing else step[1:]
+        return Step(onward, (*path, onward), (*edges, "use" if link[2].startswith("use") else link[2]))
 
 
 def _notices(graph: Graph, impacted: list[Reached], found: dict[str, Reached]) -> list[Notice]:

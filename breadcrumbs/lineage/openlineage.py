@@ -82,7 +82,7 @@ class Events:
             parent_run.Run(self.run_id), parent_run.Job(self.namespace, "breadcrumbs_build")
         )
         run_id = str(uuid.uuid5(uuid.UUID(self.run_id), record.key))
-        inputs = [InputDataset(self.store, read.key, self._facets(read)) for read in self.builds.inputs(record)]
+        inputs = [InputDataset(self.store, read.key, facets=self._facets(read)) for read in self.builds.inputs(record)]
         ended = clock.now().replace(tzinfo=dt.UTC)
 
         def event(state: RunState, at: dt.datetime, output: OutputDataset, **facets: object) -> RunEvent:
@@ -101,7 +101,9 @@ class Events:
         counted = output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet(rowCount=record.row_count)
         facets = {**self._facets(record), "columnLineage": self._lineage(node, record)}
         yield event(
-            RunState.COMPLETE, ended, OutputDataset(self.store, record.key, facets, {"outputStatistics": counted})
+            RunState.COMPLETE,
+            ended,
+            OutputDataset(self.store, record.key, facets=facets, outputFacets={"outputStatistics": counted}),
         )
 
     def _facets(self, record: Record) -> dict:

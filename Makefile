@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: demo ui test test-all lint bench soak
+
+demo: $(INSTALLED)
+	$(BIN)/breadcrumbs demo
+	@echo "\nTo type these, first run: source $(BIN)/activate"
+
+ui: $(INSTALLED)
+	@test -d breadcrumbs-demo || $(BIN)/breadcrumbs demo
+	$(BIN)/breadcrumbs ui --project breadcrumbs-demo
+
+# The everyday tests. Those on Spark say why they are skipped where Java is absent; elsewhere they wait for test-all.
+test: $(INSTALLED)
+	$(BIN)/pytest -q -n 2 --dist loadfile -rs -m "not slow $$(command -v java >/dev/null && echo and not spark)"
+
+# The others: Spark, browsers, the real daemon, the wheel and the manual's commands.
+test-all: $(INSTALLED)
+	$(BIN)/pytest -q -n 2 --dist loadgroup -rs -m "slow or spark"
+
+# mypy finds a package by its folder's name, and three of ours are installed under another.
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@mkdir -p build/names
+	@ln -sfn ../../resources build/names/breadcrumb_resources
+	@ln -sfn ../../sensors build/names/breadcrumb_sensors
+	@ln -sfn ../../dbt_project build/names/breadcrumb_example
+	MYPYPATH=build/names $(BIN)/mypy -p breadcrumbs -p breadcrumb_resources -p breadcrumb_sensors -p breadcrumb_assets -p breadcrumb_example -p benchmarks -m dbt_breadcrumbs
+
+BENCHMARKS ?= load tracing dbt_overhead lineage scoped explain spark
+bench: $(INSTALLED)
+	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit 1; done
+
+soak: $(INSTALLED)
+	$(BIN)/python -m tests.soak
+
+# uv installs several times faster than pip. Without bytecode every dbt command takes seconds longer.
+$(INSTALLED): pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode --constraint constraints.txt --editable '.[dev,spark,databricks]'
+	touch $@

@@ -1,0 +1,234 @@
+"""The example's definitions, driven as the daemon drives them."""
+
+import shutil
+import time
+
+import dagster as dg
+import pytest
+from dagster_graphql.test.utils import define_out_of_process_context, execute_dagster_graphql
+
+from breadcrumb_assets import build_defs
+from breadcrumb_assets.instance import dagster_home
+from breadcrumb_sensors import runs
+from breadcrumbs import deliveries
+from breadcrumbs.capsule import prov_hash
+from tests.support import ROOT
+
+COUNTRY = "refdata.country@v2025-10-01#1"
+SPARE = "spare/country_2025-11-01.csv"
+CAPSULE_CHECKS = {"trace_is_present", "run_id_is_set", "src_set_is_not_empty", "prov_hash_matches"}
+
+
+class Daemon:
+    def __init__(self, folder, instance):
+        self.folder, self.instance, self.defs, self.cursors = folder, instance, build_defs(folder.dir), {}
+
+    def tick(self, name):
+        sensor = self.defs.resolve_sensor_def(f"breadcrumbs_{name}")
+        context = dg.build_sensor_context(self.instance, cursor=self.cursors.get(name), definitions=self.defs)
+        found = sensor.evaluate_tick(context)
+        self.cursors[name] = found.cursor
+        return found.run_requests[0] if found.run_requests else found.skip_message
+
+    def launch(self, job, request):
+        job = self.defs.resolve_job_def(f"breadcrumbs_{job}")
+        return job.execute_in_process(
+            instance=self.instance, asset_selection=request.asset_selection, tags=request.tags, raise_on_error=False
+        )
+
+    def latest(self, name):
+        return self.instance.get_latest_materialization_event(key(name)).asset_materialization
+
+
+def key(name):
+    return dg.AssetKey(name.split("/"))
+
+
+def names(keys):
+    return {found.to_user_string() for found in keys}
+
+
+@pytest.fixture(scope="module")
+def daemon(demo):
+    with dg.DagsterInstance.from_config(str(dagster_home(demo.project))) as instance:
+        yield Daemon(demo, instance)
+
+
+def test_the_demo_ends_with_a_capsule_and_what_to_try(demo):
+    assert "union:crm+erp" in demo.printed and "Try next:" in demo.printed
+
+
+def test_the_three_queries_of_the_design_answer(demo):
+    used = demo.json("sql", f"select * from integration.int_customer where array_contains(trace.src_set, '{COUNTRY}')")
+    assert len(used) == demo.value("select count(*) from integration.int_customer") > 0
+    assert "crm.customers@2025-09-30#2" in used[0]["trace"]["src_set"]
+    [row] = demo.json("sql", "select trace.ops, trace.build from integration.int_customer where business_key = 'crm-1'")
+    assert "filter:is_active = 1" in row["ops"]
+    run = row["build"]["run_id"]
+    hashes = f"select trace.prov_hash, count(*) from integration.int_orders where trace.build.run_id in ('{run}', 'B') group by 1"
+    assert len(demo.json("sql", hashes)) == 1
+
+
+def test_sql_refuses_to_write(demo):
+    assert "only reads" in demo.cli("sql", "drop table marts.calendar", expect=2).err
+
+
+def test_the_graph_reads_from_landing_to_consumers(daemon):
+    graph = daemon.defs.resolve_asset_graph()
+    chain = (
+        "refdata/country__landing refdata/country__scd2 refdata/country__pit refdata/country integration/int_customer "
+    )
+    chain += (
+        "integration/int_orders integration/int_order_lines metric/gross_revenue metric/gross_profit report/board_pack "
+    )
+    chain = [key(name) for name in (chain + "consumer/chief_financial_officer").split()]
+    assert all(parent in graph.get(child).parent_keys for parent, child in zip(chain, chain[1:], strict=False))
+    assert all(node.description and node.kinds and node.group_name != "default" for node in graph.asset_nodes)
+
+
+@pytest.mark.parametrize("name", ["integration/int_customer", "marts/customer_tiers", "exposure/customer_overview"])
+def test_the_io_manager_records_what_the_warehouse_holds(demo, daemon, name):
+    event, table = daemon.latest(name), name.replace("/", ".")
+    metadata = {label: value.value for label, value in event.metadata.items()}
+    [(tags, rows)] = demo.rows(f"select trace.src_set, count(*) from {table} group by all")
+    assert metadata["dagster/row_count"] == metadata["capsules"][0]["rows"] == rows
+    assert metadata["prov_hash"] == event.tags["dagster/data_version"] == prov_hash(tags)
+    assert metadata["source_count"] == metadata["good_count"] + metadata["quarantined_count"] > metadata["good_count"]
+    assert [column.name for column in metadata["dagster/column_schema"].columns] == demo.columns(table)
+    assert metadata["dagster/column_lineage"].deps_by_column["business_key"]
+
+
+def test_the_trace_crosses_the_python_boundary(demo):
+    [(ops, tags)] = demo.rows("select distinct trace.ops, trace.src_set from marts.customer_tiers")
+    assert ops[-1] == "opaque:python customer_tiers" and COUNTRY in tags
+
+
+def test_every_check_ran_and_passed(daemon):
+    checks = daemon.defs.resolve_asset_graph().asset_check_keys
+    assert {check.name for check in checks if check.asset_key == key("marts/customer_tiers")} == CAPSULE_CHECKS
+    assert "unique_int_customer_business_key" in {check.name for check in checks}
+    results = {check: daemon.instance.get_latest_asset_check_evaluation_record(check) for check in checks}
+    assert [check for check, found in results.items() if not (found and found.status.value == "SUCCEEDED")] == []
+
+
+def test_sensors_rest_while_there_is_nothing_to_do(daemon):
+    assert "Nothing new" in daemon.tick("arrival") and "verified" in daemon.tick("impact")
+
+
+def test_a_dropped_file_is_loaded_again_after_a_failure_and_rebuilds_only_what_it_touches(demo, daemon, monkeypatch):
+    shutil.copy(demo.dir / SPARE, demo.dir / "landing/refdata.country")
+    assert "about to be loaded" in daemon.tick("impact")
+    request = daemon.tick("arrival")
+    assert names(request.asset_selection) == {
+        f"refdata/country__{stage}" for stage in ("landing", "quarantine", "scd2")
+    }
+    with monkeypatch.context() as patched:
+        patched.setattr(deliveries, "load_pending", lambda *arguments: 1 / 0)
+        assert not daemon.launch("load", request).success
+    assert "tried again" in daemon.tick("arrival")
+    monkeypatch.setattr(runs, "FIRST_PAUSE", 0)
+    assert daemon.launch("load", daemon.tick("arrival")).success
+
+    request = daemon.tick("impact")
+    assert request.tags["breadcrumbs/triggered_by"] == "refdata.country@v2025-11-01#1"
+    assert names(request.asset_selection) == {
+        *("refdata/country__pit", "refdata/country", "integration/int_customer", "integration/int_orders"),
+        *(
+            "integration/int_order_lines",
+            "marts/revenue_by_country",
+            "exposure/customer_overview",
+            "exposure/country_overview",
+        ),
+    }
+    result = daemon.launch("build", request)
+    assert result.success
+    assert {event.asset_key for event in result.get_asset_materialization_events()} == set(request.asset_selection)
+    observed = {
+        event.asset_key: event.asset_observation_data.asset_observation
+        for event in result.get_asset_observation_events()
+    }
+    assert names(observed) == {"marts/customer_revenue", "marts/revenue_by_month", "marts/customer_tiers"}
+    assert "does not read" in observed[key("marts/revenue_by_month")].metadata["reason"].value
+    patched = daemon.latest("integration/int_customer").metadata
+    assert (patched["action"].value, patched["rows_changed"].value, patched["capsule_count"].value) == ("patched", 1, 2)
+    assert "verified" in daemon.tick("impact")
+
+
+def test_no_asset_shows_as_stale_afterwards(demo, daemon, monkeypatch):
+    monkeypatch.setenv("BREADCRUMBS_PROJECT", str(demo.dir))
+    with define_out_of_process_context(
+        str(ROOT / "breadcrumb_assets/definitions.py"), "defs", daemon.instance
+    ) as context:
+        nodes = execute_dagster_graphql(context, "{assetNodes {assetKey {path} isMaterializable staleStatus}}").data
+    assert {node["staleStatus"] for node in nodes["assetNodes"] if node["isMaterializable"]} == {"FRESH"}
+
+
+def test_a_failed_trace_check_stops_what_is_downstream(demo, daemon):
+    demo.execute("update marts.customer_revenue set trace = null where business_key = 'crm-1'")
+    selection = [key("marts/customer_revenue"), key("exposure/customer_overview"), key("marts/customer_tiers")]
+    result = daemon.launch("build", dg.RunRequest(asset_selection=selection))
+    assert not result.success and not result.get_asset_materialization_events()
+    assert [found.check_name for found in result.get_asset_check_evaluations() if not found.passed] == [
+        "trace_is_present"
+    ]
+    assert daemon.launch("build", daemon.tick("impact")).success
+    assert demo.json("status")["stale"] == []
+
+
+def test_a_held_delivery_shows_and_is_settled_from_dagster(demo, daemon):
+    demo.deliver("refdata.country", "2025-12-01", "code,name,region,keywords\n")
+    result = daemon.launch("load", daemon.tick("arrival"))
+    assert [found.check_name for found in result.get_asset_check_evaluations() if not found.passed] == [
+        "deliveries_are_settled"
+    ]
+    [held] = demo.json("status", expect=1)["held"]
+    config = {"decision": "reject", "tag": held["tag"], "who": "operations", "why": "empty file"}
+    job = daemon.defs.resolve_job_def("breadcrumbs_decide")
+    assert job.execute_in_process({"ops": {"decide_on_delivery": {"config": config}}}).success
+    assert demo.json("status")["held"] == []
+
+
+def test_a_run_whose_process_died_is_failed_and_holds_nothing_up(daemon, monkeypatch):
+    job = daemon.defs.resolve_job_def("breadcrumbs_load")
+    run = daemon.instance.create_run_for_job(job, status=dg.DagsterRunStatus.STARTED, tags=job.run_tags)
+    assert "under way" in daemon.tick("arrival")
+    monkeypatch.setattr(time, "time", lambda now=time.time(): now + 60)
+    with daemon.folder.project.lock(f"run-{run.run_id}"):
+        assert "under way" in daemon.tick("arrival")
+    assert "Nothing new" in daemon.tick("arrival")
+    assert daemon.instance.get_run_by_id(run.run_id).is_failure
+
+
+def test_the_schedule_moves_the_cut_so_that_a_release_takes_effect(demo, daemon):
+    demo.run("--cut", "2025-10-31")
+    schedule = daemon.defs.resolve_schedule_def("breadcrumbs_daily_cut")
+    [request] = schedule.evaluate_tick(dg.build_schedule_context(daemon.instance)).run_requests
+    assert daemon.launch("build", request).success
+    assert demo.value("select country_name from integration.int_customer where business_key = 'crm-1'") == "Czechia"
+
+
+def test_a_teams_own_asset_merges_in_and_gets_a_capsule(demo, daemon):
+    @dg.asset(
+        key=["sales", "largest"],
+        ins={"revenue": dg.AssetIn(key("marts/revenue_by_country"))},
+        io_manager_key="breadcrumbs_io_manager",
+    )
+    def largest(revenue):
+        return revenue.sort_values("revenue_usd").tail(1)
+
+    merged = dg.Definitions.merge(daemon.defs, dg.Definitions(assets=[largest]))
+    assert merged.resolve_implicit_global_asset_job_def().execute_in_process(asset_selection=[largest.key]).success
+    assert "refdata.country@v2025-11-01#1" in demo.value("select trace.src_set from sales.largest")
+
+
+def test_a_failed_count_check_stops_what_is_downstream(demo, daemon):
+    demo.execute("delete from erp.order_lines__rejects")
+    demo.deliver(
+        "erp.order_lines",
+        "2025-10-31",
+        next((demo.dir / "landing/erp.order_lines").glob("*.csv")).read_text().replace(",4.95,", ",5.95,"),
+    )
+    before = demo.value("select sum(revenue_usd) from marts.revenue_by_country")
+    for _ in range(2):
+        assert "quarantine" in " ".join(demo.json("run", expect=1)["errors"])
+    assert demo.value("select sum(revenue_usd) from marts.revenue_by_country") == before
