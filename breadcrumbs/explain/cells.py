@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from breadcrumbs.explain.block import BARRIERS
 from breadcrumbs.explain.demand import Term
 from breadcrumbs.explain.holding import Holding, Source
 from breadcrumbs.explain.picked import Rows
@@ -20,9 +19,9 @@ from breadcrumbs.steps import (
     Scan,
     SetOperation,
     Step,
-    Unnest,
     Values,
     sql,
+    to_sql,
 )
 from breadcrumbs.steps.expression import joined
 
@@ -71,10 +70,8 @@ class Cells:
 
     def page(self, whole_rows: bool, offset: int, limit: int) -> tuple[int, list[tuple[SourceRow, str | None]]]:
         """The exact count, and some of the cells: by dataset, then by row."""
-        if whole_rows not in self._listings:
-            self._listings[whole_rows] = self._list(whole_rows)
         total, found = 0, list[tuple[SourceRow, str | None]]()
-        for listing in self._listings[whole_rows]:
+        for listing in self.listings(whole_rows):
             width, start = len(listing.columns), max(offset - total, 0)
             total += listing.count * width
             if start < listing.count * width and len(found) < limit:
@@ -82,6 +79,21 @@ class Cells:
                 rows = self._read(listing, start // width, (start % width + room + width - 1) // width)
                 found += [(row, column) for row in rows for column in listing.columns][start % width :][:room]
         return total, found
+
+    def listings(self, whole_rows: bool) -> list[Listing]:
+        if whole_rows not in self._listings:
+            self._listings[whole_rows] = self._list(whole_rows)
+        return self._listings[whole_rows]
+
+    def row_queries(self, whole_rows: bool) -> dict[str, str]:
+        queries: dict[str, list[str]] = {}
+        for listing in self.listings(whole_rows):
+            constants = tuple(tuple(v.constant(self.search.dialect) for v in row.identity) for row in listing.single)
+            single = Values(tuple(Field("identity") for _ in constants[0]), constants) if constants else None
+            for output in filter(None, (listing.rows, Output(single, single.columns) if single else None)):
+                text = f"select * from ({to_sql(output, self.search.dialect)}) as reached"
+                queries.setdefault(_source(listing.holding).dataset, []).append(text)
+        return {dataset: " union ".join(texts) for dataset, texts in queries.items()}
 
     def _list(self, whole_rows: bool) -> list[Listing]:
         alike: dict[tuple[object, ...], tuple[Holding, Reached, list[str | None]]] = {}
@@ -104,7 +116,7 @@ class Cells:
             keys = tuple((row.identity[0].constant(dialect),) for row in single)
             branches += [Output(Values((key := Field("sk"),), keys), (key,))] if keys else []
             chosen: Step = SetOperation("union", tuple(branches), fields)
-            if branches[1:] or _may_repeat(next(iter(reached.sets.values()))[0]):
+            if branches[1:] or next(iter(reached.sets.values()))[0].may_repeat:
                 chosen = Aggregate(chosen, {Field("sk"): fields[0]}, {})
             return Listing(holding, columns, [], Output(chosen, chosen.fields), self.search.count(chosen))
         scan = _scan(holding)
@@ -194,12 +206,3 @@ def _source(holding: Holding) -> Source:
 def _order(holding: Holding, column: str | None) -> tuple[str, int]:
     names = [found.name for found in holding.table.columns]
     return _source(holding).dataset, names.index(column) if column in names else len(names)
-
-
-def _may_repeat(rows: Rows) -> bool:
-    """Whether a source row can be in the set twice."""
-    block = rows.demand.block
-    multiplies = any(
-        isinstance(step, Unnest) or (isinstance(step, Join) and not step.only_filters) for step in block.steps
-    )
-    return multiplies or bool(block.root.outer) or sum(isinstance(step, BARRIERS) for step in block.steps) > 1

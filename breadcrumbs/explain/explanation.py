@@ -107,6 +107,10 @@ class Explanation:
         found = _page(count, offset, describe(self._search, page, self._mask_pii))
         return found | {"complete": not (self._search.gaps or cells.search.gaps)}
 
+    def row_queries(self, role: str = "value") -> dict[str, str]:
+        """For each dataset, a query for all those rows: surrogate keys, or whole rows. They last while this is open."""
+        return (self._context if role == "context" else self._cells).row_queries(role != "value")
+
     def _start(self, search: Search, want: Want) -> tuple[Row, Term]:
         everything = tuple(Expr((f,)) for f in self._scan.fields if f.type)
         demand = search.demand(Crossing(Block(self._scan, self._table.name), self._scan, (want,), also_read=everything))

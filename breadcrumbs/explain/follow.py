@@ -112,14 +112,19 @@ def _is_union(step: Step | None) -> bool:
 def _check_found(
     search: Search, rows: Rows, found: Sequence[tuple[Rows, list[tuple[Field, Field]]]], term: Term
 ) -> None:
-    missing, model = rows.step, found[0][0].demand.block.model
+    """Every row must be found again, and a stored one as often as it is stored."""
+    missing, (first, first_pairs) = rows.step, found[0]
     for below, pairs in found:
         step, fresh = below.apart()
         missing = Join(missing, step, "anti", tuple(sql("{} is not distinct from {}", fresh[a], b) for a, b in pairs))
-        if not term.certain and search.repeats(below.step, [Expr((theirs,)) for theirs, _ in pairs]):
-            search.gap(model, "the whole model", NOT_TOLD_APART)
-    if search.count(missing):
-        search.gap(model, "the whole model", NOT_FOUND)
+    counted = [missing]
+    if isinstance(term.step, Scan):
+        same = [(Expr((own,)), own) for _, own in first_pairs]
+        counted += [first.step, rows.narrow(term.step, same) if rows.may_repeat else rows.step]
+    lost, *sizes = search.counts(counted)
+    if lost or len(set(sizes)) > 1:
+        too_many = not lost and not term.certain and sizes[0] > sizes[1]
+        search.gap(first.demand.block.model, "the whole model", NOT_TOLD_APART if too_many else NOT_FOUND)
 
 
 def _follow_borrowed(search: Search, rows: Rows, field: Field, cells: Cells) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from breadcrumbs.explain.demand import Demand, Term
 from breadcrumbs.explain.values import SIMPLE, Value
-from breadcrumbs.steps import Aggregate, Expr, Field, Filter, Join, Step, Values, sql
+from breadcrumbs.steps import Aggregate, Expr, Field, Filter, Join, Step, Unnest, Values, sql
 from breadcrumbs.steps.expression import call, joined
 from breadcrumbs.steps.render import Fragment, Renderer
 
@@ -76,6 +76,13 @@ class Rows:
     @property
     def step(self) -> Step:
         return Filter(self.kept, tuple(value.test(self.demand.dialect, f) for f, value in self.tests))
+
+    @property
+    def may_repeat(self) -> bool:
+        """Whether a row of one of its tables can be in the set twice."""
+        block = self.demand.block
+        joins = any(isinstance(step, Join) and not step.only_filters for step in block.steps)
+        return joins or bool(block.root.outer) or any(isinstance(step, Unnest) for step in block.steps)
 
     def apart(self) -> tuple[Step, dict[Field, Field]]:
         """The same rows under fields of their own, to stand beside the steps that they came from."""

@@ -3,7 +3,8 @@
 import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
+from typing import cast
 
 from breadcrumbs.explain.block import PICKS, counts_rows
 from breadcrumbs.explain.crossing import Crossing
@@ -94,8 +95,13 @@ class Search:
         return [{f: Value(_text(row[n]), str(row[len(fields) + n])) for n, f in enumerate(fields)} for row in rows]
 
     def count(self, step: Step) -> int:
-        total = Field("n")
-        return int(str(self.run(Output(Aggregate(step, {}, {total: call("count", "*")}), (total,)))[0][0]))
+        return self.counts([step])[0]
+
+    def counts(self, steps: Sequence[Step]) -> list[int]:
+        """In one query."""
+        totals = [Aggregate(step, {}, {Field("n"): call("count", "*")}) for step in steps]
+        together = reduce(lambda left, right: Join(left, right, "inner"), totals[1:], cast(Step, totals[0]))
+        return [int(str(n)) for n in self.run(Output(together, together.fields))[0]]
 
     def type_of(self, kept: Kept, field: Field) -> str:
         if kept.relation not in self._types:

@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from breadcrumbs.sqltext import quote
 from tests.explain.stage import Stage, cell_set, whole_graph
 from tests.sql.bench import cases
 from tests.sql.generate import generate
@@ -47,7 +48,7 @@ def test_last_column_of_each_fixture(stage, name):
 def test_every_column_of_each_fixture_also_under_a_later_total(stage, name):
     stage.model("m", CASES[name])
     check(stage, "m")
-    counts = ", ".join(f'count("{column}") as c{n}' for n, column in enumerate(stage.models["m"].columns))
+    counts = ", ".join(f"count({quote(column)}) as c{n}" for n, column in enumerate(stage.models["m"].columns))
     stage.model("total", f"select {counts} from m")
     check(stage, "total")
 

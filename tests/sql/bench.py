@@ -73,7 +73,7 @@ class Bench:
         return traced
 
     def _literally(self, name):
-        self.bare.register("copied", self.db.execute(f"select * from {name}").to_arrow_table())
+        self.bare.register("copied", self.db.sql(f"select * from {name}").to_arrow_table())
         return "select * from copied"
 
 

@@ -1,0 +1,45 @@
+"""Explanations on Spark name the same source cells as on DuckDB."""
+
+import pytest
+
+from breadcrumbs.explain import Cell, row_token_sql
+from breadcrumbs.explain.explanation import Explanation
+from tests.engines.spark import spark_port  # noqa: F401
+from tests.explain.stage import Stage, cell_set
+from tests.sql.bench import cases
+from tests.sql.on_spark import spark_bench
+
+pytestmark = pytest.mark.spark
+
+
+@pytest.fixture(scope="module")
+def spark(spark_port, tmp_path_factory):  # noqa: F811
+    with spark_bench(spark_port, tmp_path_factory.mktemp("project")) as bench:
+        yield bench
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "where"),
+    [
+        ("joins.left", "country_name", "id = 1"),
+        ("groups.case_inside", "paid", "customer_id = 1"),
+        ("groups.whole_table", "most", None),
+        ("groups.over_a_union", "v", "k = 1"),
+        ("groups.rollup", "n", "status = 'open' and customer_id is null"),
+        ("windows.sliding", "smooth", "id = 12"),
+        ("windows.neighbours", "before", "id = 12"),
+        ("subqueries.scalar_correlated", "country_name", "id = 2"),
+        ("set_operations.intersect", "v", "k = 1"),
+    ],
+)
+def test_the_same_cells(spark, name, column, where):
+    sql, stage = cases()[name], Stage()
+    expected = stage.explain(sql, column, where)
+    spark.store("m", spark.trace(sql).sql)
+    stage.models["m"], table = spark.parse(sql), spark.tables["m"]
+    token = row_token_sql(table.columns, (), "spark")
+    (row,) = spark.warehouse.run(f"select {token} as token from m where {where or 'true'}")
+    with Explanation(spark.warehouse, stage.holding, table, Cell("m", column, row=row["token"])) as explanation:
+        found = explanation.answer()
+    assert (found["complete"], found["source_cells"]["count"]) == (True, expected["source_cells"]["count"])
+    assert cell_set(found["source_cells"]["page"]) == cell_set(expected["source_cells"]["page"]) != frozenset()
