@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from breadcrumbs import clock
 from breadcrumbs.history.contract import Contract
 from breadcrumbs.history.pins import kept_cuts, last_pin
-from breadcrumbs.history.store import Store, count_of, same
+from breadcrumbs.history.store import GOOD, Store, count_of, same
 from breadcrumbs.sqltext import literal, quote, quote_all
 from breadcrumbs.warehouse import Warehouse
+
+RECOUNTED = 10
 
 
 @dataclass(frozen=True)
@@ -18,24 +20,25 @@ class Check:
     numbers: dict[str, int | float] = field(default_factory=dict)
 
 
-def gaps(warehouse: Warehouse, contract: Contract) -> dict[str, list[str]]:
-    """For each delivery, where its counts and its stored rows disagree."""
+def gaps(warehouse: Warehouse, contract: Contract, latest: int | None = None) -> dict[str, list[str]]:
+    """For each delivery, where its counts and its stored rows disagree. With `latest`, only so many are recounted."""
     store = Store.open(warehouse, contract)
-    position, found = store.journal.position, {}
+    position, tags, found = store.journal.position, store.journal.tags(contract.dataset), {}
+    since = min(sorted(tag.recorded_in for tag in tags.values())[-latest:], default=0) if latest else 0
     good = warehouse.query(
         f"select m.pos, count(*) as n from {store.read('mentions', position)} as m "
-        f"semi join {store.read('versions', position)} as v on v.sk = m.sk where verb <> 'carry' group by m.pos"
+        f"semi join {store.read('versions', position)} as v on v.sk = m.sk "
+        f"where {GOOD} and m.pos >= {since} group by m.pos"
     )
-    bad = warehouse.query(
-        f"select snapshot, count(*) as n from {store.read('rejects', position)} as r group by snapshot"
-    )
+    bad = warehouse.query(f"select snapshot, count(*) as n from {store.read('rejects', position)} as r group by 1")
     good_at, bad_of = {row["pos"]: row["n"] for row in good}, {row["snapshot"]: row["n"] for row in bad}
-    for tag, one in store.journal.tags(contract.dataset).items():
+    for tag, one in tags.items():
         sums = {
             "records were delivered": (one.source, one.good + one.quarantined + one.dropped),
-            "good records should be in history": (one.good - one.erased_good, good_at.get(one.recorded_in, 0)),
             "records should be in quarantine": (one.quarantined - one.erased_quarantined, bad_of.get(tag, 0)),
         }
+        if one.recorded_in >= since:
+            sums["good records should be in history"] = (one.good - one.erased_good, good_at.get(one.recorded_in, 0))
         found[tag] = [
             f"{due:,} {what}, but {seen:,} are accounted for" for what, (due, seen) in sums.items() if due != seen
         ]
@@ -43,15 +46,15 @@ def gaps(warehouse: Warehouse, contract: Contract) -> dict[str, list[str]]:
 
 
 def check_counts(warehouse: Warehouse, contract: Contract) -> Check:
-    faults = [f"{tag}: {gap}" for tag, found in gaps(warehouse, contract).items() for gap in found]
-    given = [
-        tag for tag in Store.open(warehouse, contract).journal.tags(contract.dataset).values() if tag.kind == "delivery"
-    ]
+    """It runs after every load, so its cost must not grow with history. `reconcile` recounts every delivery."""
+    faults = [f"{tag}: {gap}" for tag, found in gaps(warehouse, contract, RECOUNTED).items() for gap in found]
+    tags = Store.open(warehouse, contract).journal.tags(contract.dataset).values()
+    given = [tag for tag in tags if tag.kind == "delivery"]
     numbers: dict[str, int | float] = {"deliveries": len(given), "gaps": len(faults)}
     numbers |= {name: sum(getattr(tag, name) for tag in given) for name in ("source", "good", "quarantined", "dropped")}
-    return Check(
-        not faults, "; ".join(faults[:10]) or "Every delivered record is good, quarantined or dropped.", numbers
-    )
+    passed = "Every delivered record is good, quarantined or dropped."
+    passed += f" Good records were recounted for the last {RECOUNTED} deliveries." if len(given) > RECOUNTED else ""
+    return Check(not faults, "; ".join(faults[:10]) or passed, numbers)
 
 
 def check_history(warehouse: Warehouse, contract: Contract) -> Check:

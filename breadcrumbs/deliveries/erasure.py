@@ -20,7 +20,7 @@ from breadcrumbs.deliveries.scrub import erased_lines, scrub_delivery
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.history.contract import Contract, find_contract
 from breadcrumbs.history.keys import key_text
-from breadcrumbs.history.store import Store, listed
+from breadcrumbs.history.store import GOOD, Store, listed
 from breadcrumbs.history.writer import Writer, writer
 from breadcrumbs.ledger.erasures import ERASURES, erasures
 from breadcrumbs.project import Project
@@ -118,7 +118,7 @@ def _account(writing: Writer, erasure: Erasure, sks: Sequence[int], bad_of: dict
         return
     good = store.warehouse.query(
         f"select pos, count(*) as n from {store.read('mentions', store.journal.position)} as m "
-        f"where verb <> 'carry' and sk in ({listed([0, *sks])}) group by pos"
+        f"where {GOOD} and sk in ({listed([0, *sks])}) group by pos"
     )
     good_at = {row["pos"]: row["n"] for row in good}
     for tag in list(writing.tags.values()):

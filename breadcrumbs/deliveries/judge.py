@@ -149,17 +149,20 @@ class Judge:
         )
 
     def incoming(self, judged: Judged) -> str:
-        """The good records, and a `carry` for each key that only a quarantined record has."""
+        """The good records, and a `carry` for each key that only a quarantined record has.
+
+        A change that the filter drops is a `drop`: its key leaves, as it would from a filtered snapshot.
+        """
         good = f"select seq, verb, file, line, upstream, {self.slots} from {judged.rows} as j where verdict = 'good'"
-        if not judged.counts["bad"]:
+        verdicts = ["bad", "guess", *(["dropped"] if self.contract.terms.mode == "changes" else [])]
+        if not any(map(judged.counts.get, verdicts)):
             return f"({good})"
-        keys = ", ".join(self.key_slots)
-        values = [
-            f.slot if f.slot in self.key_slots else f"cast(null as {f.type}) as {f.slot}" for f in self.contract.columns
-        ]
-        doubtful = f"(select * from {judged.rows} as j where verdict in ('bad', 'guess') and keyed)"
+        fields, keys = self.contract.columns, ", ".join(self.key_slots)
+        values = [f.slot if f.slot in self.key_slots else f"cast(null as {f.type}) as {f.slot}" for f in fields]
+        doubtful = f"(select * from {judged.rows} as j where verdict in ({listed(verdicts)}) and keyed)"
         carried = self.warehouse.scratch(
-            "select min(seq) as seq, 'carry' as verb, arg_min(file, seq) as file, arg_min(line, seq) as line, "
+            "select min(seq) as seq, min(case when verdict = 'dropped' then 'drop' else 'carry' end) as verb, "
+            "arg_min(file, seq) as file, arg_min(line, seq) as line, "
             f"cast(null as varchar[]) as upstream, {', '.join(values)} from {doubtful} as d "
             f"anti join ({good}) as g on {same(self.key_slots, 'd', 'g')} group by {keys}"
         )

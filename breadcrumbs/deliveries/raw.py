@@ -4,6 +4,7 @@ Columns: seq (unique), file, line, shape (NULL, `broken`, or `guess` for another
 fault and text (of a broken record), and t0, t1... for the fields.
 """
 
+import csv
 import datetime as dt
 import gzip
 import zipfile
@@ -29,7 +30,7 @@ from breadcrumbs.history.terms import FromTable
 from breadcrumbs.sqltext import literal, quote
 from breadcrumbs.warehouse import Warehouse
 
-DAMAGED = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, ParseError, pa.ArrowInvalid)
+DAMAGED = (csv.Error, EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, ParseError, pa.ArrowInvalid)
 OWN_COLUMNS = {"seq": pa.int64(), "file": pa.dictionary(pa.int32(), pa.string()), "line": pa.int64()}
 
 
@@ -89,8 +90,9 @@ class Parts:
                 column = columns.setdefault(identity, f"t{len(columns)}")
                 places[column] = index
                 if column not in self.headers:
-                    label = header.strip() or f"column {index + 1}"
-                    self.headers[column] = f"{label} ({column})" if label in self.headers.values() else label
+                    label = "".join(filter(str.isprintable, header)).strip() or f"column {index + 1}"
+                    taken = label.lower() in map(str.lower, self.headers.values())
+                    self.headers[column] = f"{label} ({column})" if taken else label
             self.roles |= {role: columns[role_at[index]] for role, index in roles.items()}
         self.schema = pa.schema(
             {**OWN_COLUMNS, **dict.fromkeys(("shape", "fault", "text", *self.headers), pa.string())}

@@ -1,7 +1,8 @@
 """Comparing a delivery with the state at its date, and writing down what it said.
 
 `incoming` is a query with one row per key: `seq` (a number unique in the delivery), `verb`, the origin columns and
-the slots. The verb is `upsert`, `delete`, or `carry` for a key whose record is in quarantine.
+the slots. The verb is `upsert` or `delete` for a good record, `carry` for a key whose record is in quarantine, and
+`drop` for a key whose change the contract's filter left out.
 """
 
 import datetime as dt
@@ -45,7 +46,7 @@ def compare(store: Store, incoming: str, date: dt.date) -> Comparison:
     tests = {
         "added": f"{upsert} and old_sk is null",
         "changed": f"{upsert} and old_sk is not null and not unchanged",
-        "deleted": "verb = 'delete' and old_sk is not null",
+        "deleted": "verb in ('delete', 'drop') and old_sk is not null",
         "carried": "verb = 'carry' and old_sk is not null",
     }
     [row] = warehouse.query(

@@ -16,7 +16,8 @@ def retag(store: Store, cause: Delivery, tags: Sequence[Delivery], position: int
     """The entries that put the right tag in force on the cause's date and each later one."""
     assert cause.date
     journal, dataset = store.journal, store.contract.dataset
-    last_of = {step.date: step for step in effective(tags, store.contract.terms.mode) if step.date}
+    steps = sorted(effective(tags, store.contract.terms.mode), key=lambda step: (step.date, step.n))
+    last_of = {step.date: step for step in steps if step.date}
     standing = {tag.tag: tag for tag in tags}
     announced = [entry for entry in journal.of(dataset) if entry.in_force]
     later = [date for date in last_of if date > cause.date]

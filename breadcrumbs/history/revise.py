@@ -101,7 +101,7 @@ def _timeline(store: Store, known: Relation, date: dt.date, steps: Sequence[Deli
 def _events(store: Store, known: Relation, steps: Sequence[Delivery]) -> str:
     """What each date finally says of each key. A carried key has no event, so it stays as it was."""
     origin = ", ".join(ORIGIN)
-    rows = ", ".join(f"({listed([step.recorded_in, step.date, step.n, step.tag])})" for step in steps)
+    rows = ", ".join(f"({listed([step.recorded_in, step.date, n, step.tag])})" for n, step in enumerate(steps))
     dated = f"(values {rows}) as d (pos, valid_from, n, snapshot)"
     said = (
         f"(select m.pos, k.key_id, k.value_id, m.verb, {', '.join(f'm.{name}' for name in ORIGIN)} "

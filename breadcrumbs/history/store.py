@@ -18,6 +18,7 @@ from breadcrumbs.warehouse import Warehouse
 
 OPEN = literal(dt.date(9999, 12, 31))
 ORIGIN = {"file": "varchar", "line": "bigint", "upstream": "varchar[]"}
+GOOD = "verb in ('upsert', 'delete')"  # the mentions that stand for good records
 APPLIED = ("delivered", "accepted", "reloaded")
 TABLES = {
     "versions": {"sk": "bigint", "valid_from": "date", "live": "boolean", "snapshot": "varchar", **ORIGIN},
@@ -169,11 +170,16 @@ class Rehearsal(Store):
 
 def effective(tags: Iterable[Delivery], mode: str) -> list[Delivery]:
     """The deliveries that make the timeline, in the order in which they apply."""
-    loaded = sorted((d for d in tags if d.kind == "delivery" and d.status == "loaded"), key=lambda d: (d.date, d.n))
+    given = sorted((d for d in tags if d.kind == "delivery" and d.date), key=lambda d: (d.date, d.n))
+    loaded = [delivery for delivery in given if delivery.status == "loaded"]
     if mode == "snapshot":
         return list({delivery.date: delivery for delivery in loaded}.values())
+    # A replacement applies where the file that it replaces did, and so before that date's later files.
+    place: dict[str | None, int] = {}
+    for delivery in given:
+        place[delivery.tag] = place.get(delivery.replaces, delivery.n)
     replaced = {delivery.replaces for delivery in loaded}
-    return [delivery for delivery in loaded if delivery.tag not in replaced]
+    return sorted((d for d in loaded if d.tag not in replaced), key=lambda d: (d.date, place[d.tag], d.n))
 
 
 def same(slots: Iterable[str], left: str, right: str) -> str:

@@ -1,6 +1,7 @@
 """DuckDB. Its file takes one writing process or several readers, so opening it means waiting for a turn."""
 
 import logging
+import shutil
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -29,7 +30,7 @@ _WRITER = threading.RLock()
 class DuckDBWarehouse(Warehouse):
     dialect = "duckdb"
     has_transactions = True
-    remnants = "unused blocks of the DuckDB file, until it is copied with COPY FROM DATABASE; and its backups"
+    remnants = "unused blocks of the DuckDB file, until it is copied with COPY FROM DATABASE"
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, ledger_schema: str = "ledger") -> None:
         super().__init__(ledger_schema)
@@ -167,3 +168,24 @@ def connect(project: "Project", read_only: bool, patience: float | None = None) 
             alias = f" as {quote(attached['alias'])}" if attached.get("alias") else ""
             warehouse.run(f"attach if not exists {literal(str(project.dir / attached['path']))}{alias} (read_only)")
         yield warehouse
+
+
+def compact(project: "Project") -> None:
+    """Copies the database to a new file in its place. Deleted values stay in a file's unused blocks until then."""
+    path = database_path(project).resolve()
+    fresh = path.with_name(f".{path.name}.compacting")
+
+    def copy() -> None:
+        with duckdb.connect(path, config=project.connection.get("config_options") or {}) as connection:
+            [(name,)] = connection.execute("select current_database()").fetchall()
+            for leftover in (fresh, Path(f"{fresh}.wal")):
+                leftover.unlink(missing_ok=True)
+            connection.execute(f"checkpoint; attach {literal(str(fresh))} as breadcrumbs_fresh")
+            connection.execute(f"copy from database {quote(name)} to breadcrumbs_fresh; detach breadcrumbs_fresh")
+            shutil.copymode(path, fresh)
+            fresh.replace(path)  # while the old file is still locked, so that no write to it is lost
+
+    try:
+        when_free(path, copy)
+    finally:
+        fresh.unlink(missing_ok=True)

@@ -191,3 +191,18 @@ def test_a_held_first_delivery_does_not_bind_the_contract(box):
         box.decide("accept", held.tag)
     assert box.decide("reload", held.tag).status == "loaded"
     assert (box.timeline(), box.failed_checks()) == ([(1, "x", 1, None), (1, "y", 1, None)], [])
+
+
+def test_a_replacement_applies_before_the_day_s_later_changes(box):
+    morning = box.declare(mode="changes").load(1, "k,v\na,morning\nb,morning")
+    box.load(1, "k,v\na,afternoon")
+    mended = box.load(1, "k,v\na,mended\nb,mended", replaces=morning.tag)
+    assert (box.in_force(), box.rows()) == (mended.tag, [("a", "afternoon"), ("b", "mended")])
+
+
+def test_a_change_that_the_filter_drops_takes_its_key_out(box):
+    box.declare(mode="changes", filter="v <> 'test'", delete_column="op", **LENIENT)
+    box.load(1, "k,v,op\na,1,I\nb,1,I\nc,1,I")
+    done = box.load(2, "k,v,op\na,test,U\nb,test,D\nc,2,?")
+    assert (done.good, done.dropped, done.quarantined, done.removed) == (1, 1, 1, 2)
+    assert (box.rows(), box.failed_checks()) == ([("c", "1")], [])

@@ -10,7 +10,9 @@ from breadcrumbs.deliveries.raw import Parts
 from breadcrumbs.deliveries.reconcile import reconcile
 from breadcrumbs.deliveries.sandbox import LENIENT, day
 from breadcrumbs.errors import BreadcrumbsError
+from breadcrumbs.warehouse.duckdb_engine import compact
 from tests.deliveries.test_files import parquet, workbook
+from tests.history.support import open_box
 from tests.history.test_pins import pin
 
 FILES = {
@@ -83,3 +85,16 @@ def test_an_interrupted_erasure_is_finished_by_running_it_again(box, monkeypatch
         patch.setattr(erasure, "_reach_files", lambda *_: 1 / 0)
         erase(box, "kim")
     assert len(erase(box, "kim").files) == 1 and "Secret" not in everything_stored(box) and box.failed_checks() == []
+
+
+def test_compacting_takes_the_values_out_of_the_file_itself(tmp_path):
+    with open_box(tmp_path) as box:
+        box.declare().load(1, "k,v\nkim,Secret\nlee,x")
+        pin(box, 1)
+        box.warehouse.execute("checkpoint")
+        erase(box, "kim")
+    assert b"Secret" in (tmp_path / "warehouse.duckdb").read_bytes()
+    compact(box.project)
+    assert b"Secret" not in (tmp_path / "warehouse.duckdb").read_bytes()
+    with box.project.warehouse() as box.warehouse:
+        assert box.tuples("select k from src.item") == [("lee",)] and box.failed_checks() == []

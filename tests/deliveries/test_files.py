@@ -166,5 +166,5 @@ def test_a_folder_of_parts_is_one_delivery(box, tmp_path):
 def test_names_and_values_stay_text_in_sql(box):
     names = ('a"; drop table x; --', "it's", "valid_from", "select")
     box.declare(dict.fromkeys(names), rules={"o'k": "\"it's\" <> ''"}, **LENIENT)
-    box.load(1, "a drop table x,it's,valid_from,select\n'); --,\\,%s,?\n,,x,", 'o\'brien "1".csv')
+    box.load(1, "a drop table x,it's,valid_from,select,e,E,\0\n'); --,\\,%s,?,,,\n,,x,,,,", 'o\'brien "1".csv')
     assert box.timeline() == [("'); --", "\\", "%s", "?", 1, None)] and box.failed_checks() == []

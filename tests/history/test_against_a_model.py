@@ -12,11 +12,15 @@ from tests.history.test_pins import BUILD
 DAYS = range(1, 5)
 
 
-def state_on(cut, loaded, mode):
-    """`loaded` holds (day, n, records, replaces). A record's value is a number, `bad` or `D`."""
+def state_on(cut, loaded, mode, files):
+    """`loaded` and `files` hold (day, n, records, replaces). A record's value is a number, `bad` or `D`."""
     state = {}
     replaced = {(date, replaces) for date, _, _, replaces in loaded}
-    for date, n, records, _ in sorted(loaded):
+
+    def place(file):
+        return next((place(other) for other in files if other[:2] == (file[0], file[3])), file[1])
+
+    for date, n, records, _ in sorted(loaded, key=lambda file: (file[0], place(file), file[1])):
         superseded = any(other[0] == date and other[1] > n for other in loaded)
         if date > cut or (superseded if mode == "snapshot" else (date, n) in replaced):
             continue
@@ -59,7 +63,7 @@ def test_history_equals_the_model_and_the_past_never_changes(box, mode, seed):
         loaded = [files[tag] for tag in files if status[tag] == "loaded"]
         for cut in DAYS:
             rows = past[cut, box.position] = box.rows(cut)
-            assert rows == state_on(cut, loaded, mode)
+            assert rows == state_on(cut, loaded, mode, files.values())
             assert meaning.setdefault(box.in_force(cut), rows) == rows, "one tag, two sets of rows"
         first, second = rng.choice(DAYS), rng.choice(DAYS)
         old, new = dict(past.get((first, before), [])), dict(past[second, box.position])

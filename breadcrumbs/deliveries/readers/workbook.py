@@ -27,8 +27,13 @@ class Workbook(Reader):
                 raise Refusal(f"unpacked, it is over the limit of {MAX_WORKBOOK_BYTES // 2**30} GiB for a workbook")
             if not any(name.endswith("workbook.xml") for name in archive.namelist()):
                 raise Refusal("it is not an Excel workbook")
-        with closing(openpyxl.load_workbook(path, read_only=True)) as book:
-            names = [sheet.title for sheet in book.worksheets]
+        try:
+            with closing(openpyxl.load_workbook(path, read_only=True)) as book:
+                names = [sheet.title for sheet in book.worksheets]
+        except (KeyError, TypeError, ValueError):  # how openpyxl reports a missing or malformed part
+            raise Refusal("it is a damaged workbook; open it in Excel and save it again") from None
+        if not names:
+            raise Refusal("it has no sheet of cells")
         if terms.sheet and terms.sheet not in names:
             raise Refusal(f"it has no sheet '{terms.sheet}', only {', '.join(names)}")
         tops = {name: self._header_of(name) for name in ([terms.sheet] if terms.sheet else names)}
@@ -43,7 +48,12 @@ class Workbook(Reader):
         with closing(openpyxl.load_workbook(self.path, read_only=True, data_only=results)) as book:
             sheet = book[sheet_name]
             sheet.reset_dimensions()  # some writers state a smaller size than they fill
-            yield from sheet.iter_rows()
+            try:
+                yield from sheet.iter_rows()
+            except (IndexError, ValueError):
+                raise Refusal(
+                    f"the sheet {sheet_name} has a damaged cell; open it in Excel and save it again"
+                ) from None
 
     def _header_of(self, sheet: str) -> tuple[int, list[str]]:
         rows = [[_text(cell) or "" for cell in row] for row in itertools.islice(self._rows(sheet), HEADER_SEARCH_ROWS)]
