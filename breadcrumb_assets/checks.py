@@ -9,10 +9,14 @@ import dagster as dg
 from breadcrumb_resources.keys import Keys
 from breadcrumbs.build import measure
 from breadcrumbs.build.options import has_contract, model_options
-from breadcrumbs.ledger.builds import Record
+from breadcrumbs.ledger.builds import Builds, Record
 from breadcrumbs.manifest import Node
+from breadcrumbs.sqltext import Relation
+from breadcrumbs.tracing.rollup import check_rollup
+from breadcrumbs.warehouse import Warehouse
 
 TEST_ID = "dagster_dbt/unique_id"
+ROLLUP = "rollup_counts_match"
 
 
 def capsule_check_specs(key: dg.AssetKey, node: Node) -> list[dg.AssetCheckSpec]:
@@ -31,6 +35,17 @@ def capsule_results(key: dg.AssetKey, record: Record, wanted: set[dg.AssetCheckK
                 description=None if record.capsule else "This model is outside the `select` of breadcrumbs.yml.",
                 metadata={"failing_rows": rows, "rows": record.row_count or 0},
             )
+
+
+def rollup_result(key: dg.AssetKey, node: Node, relation: Relation, warehouse: Warehouse) -> dg.AssetCheckResult:
+    builds = Builds.read(warehouse)
+    record = builds.get(relation)
+    faults = (
+        check_rollup(warehouse, relation, builds.query(record), node.options["rollup"]) if record else ["not built"]
+    )
+    return dg.AssetCheckResult(
+        asset_key=key, check_name=ROLLUP, passed=not faults, description="; ".join(faults) or None
+    )
 
 
 def test_check_specs(keys: Keys, node: Node) -> list[dg.AssetCheckSpec]:

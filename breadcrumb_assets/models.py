@@ -41,6 +41,7 @@ def model_assets(keys: Keys) -> list[dg.AssetsDefinition]:
     check_specs = [
         *(dg.AssetCheckSpec(ONE_ROW_PER_KEY, asset=keys.stage(node, "pit"), blocking=True) for node in contracted),
         *(spec for node in nodes for spec in checks.capsule_check_specs(keys.by_id[node.id], node)),
+        *(dg.AssetCheckSpec(checks.ROLLUP, asset=keys.by_id[node.id]) for node in nodes if "rollup" in node.options),
         *(spec for node in nodes for spec in checks.test_check_specs(keys, node)),
     ]
 
@@ -101,7 +102,7 @@ class Step:
             if node.id in checked:
                 yield from checks.capsule_results(key, checked[node.id], self.checks)
         skips.report_others(self.nodes)
-        yield from self._pit_results()
+        yield from list(self._other_results(outcome))
         for check, test in self.tests.items():
             if test in outcome.results and outcome.results[test]["status"] != "skipped":
                 yield checks.test_result(check, outcome.results[test])
@@ -158,12 +159,16 @@ class Step:
                         found[node.id] = measure.measured(warehouse, record)
         return found
 
-    def _pit_results(self) -> list[dg.AssetCheckResult]:
+    def _other_results(self, outcome: Outcome) -> Iterator[dg.AssetCheckResult]:
+        """Of PITs and roll-up keys. The caller takes them all before it yields any, so that the warehouse is let go."""
         contracts = deliveries.contracts(self.project.manifest)
-        pits = {self.keys.stage(node, "pit"): contracts[node.name] for node in self.nodes if has_contract(node)}
         with self.project.warehouse(read_only=True) as warehouse:
-            return [
-                check_result(key, ONE_ROW_PER_KEY, deliveries.check_pit(warehouse, contract), ERROR)
-                for key, contract in pits.items()
-                if dg.AssetCheckKey(key, ONE_ROW_PER_KEY) in self.checks
-            ]
+            for node in self.nodes:
+                key, pit = self.keys.by_id[node.id], self.keys.stage(node, "pit")
+                if dg.AssetCheckKey(pit, ONE_ROW_PER_KEY) in self.checks:
+                    yield check_result(
+                        pit, ONE_ROW_PER_KEY, deliveries.check_pit(warehouse, contracts[node.name]), ERROR
+                    )
+                failed_to_build = key in self.assets and node.id not in outcome.records
+                if dg.AssetCheckKey(key, checks.ROLLUP) in self.checks and not failed_to_build:
+                    yield checks.rollup_result(key, node, place(self.project, node), warehouse)

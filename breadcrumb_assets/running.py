@@ -103,7 +103,14 @@ def _launch(
             )
         )
     failures = [event.step_failure_data.error for event in result.get_step_failure_events()]
-    return [_told(error) for error in failures if error] or ([] if result.success else [f"The run {run_id} failed."])
+    unsound = [
+        f"The check {found.check_name} failed on {found.asset_key.to_user_string()}. {found.description or ''}".strip()
+        for found in result.get_asset_check_evaluations()
+        if not found.passed and found.severity == dg.AssetCheckSeverity.ERROR and "seconds" not in found.metadata
+    ]  # dbt's tests are told in its own error
+    return [*unsound, *(_told(error) for error in failures if error)] or (
+        [] if result.success else [f"The run {run_id} failed."]
+    )
 
 
 def _told(error: Any) -> str:

@@ -44,9 +44,8 @@ def routes_taken(warehouse: Warehouse, record: Record) -> tuple[Route, ...]:
     """A record's `routes` may list more, depending on how its table was built."""
     if not record.capsule or record.contract:
         return record.routes or ()
-    found = warehouse.query(
-        f"{stored_routes_sql(record.relation, record.capsule)} order by any_value({quote(record.capsule)}.route) limit {MAX_ROUTES + 1}"
-    )
+    first = f"order by {quote(record.capsule)}.route limit {MAX_ROUTES + 1}"
+    found = warehouse.query(f"{stored_routes_sql(record.relation, record.capsule)} {first}")
     return tuple(stored_route(**row) for row in found)
 
 

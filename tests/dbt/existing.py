@@ -2,8 +2,8 @@
 
 RAW = (
     "create schema raw",
-    "create table raw.orders as from (values (1, 'a', 10, timestamp '2025-01-01'), (2, 'b', 20, timestamp '2025-01-02'), "
-    "(3, 'b', 20, timestamp '2025-01-02')) t(id, shop, amount, loaded_at)",
+    "create table raw.orders as from (values (1, 'a', 10, timestamp '2025-01-01'), "
+    "(2, 'b', 20, timestamp '2025-01-02'), (3, 'b', 20, timestamp '2025-01-02')) t(id, shop, amount, loaded_at)",
     "create table raw.prices as from (values (1, 'a', 5, date '2025-01-01', date '2025-06-01'), "
     "(2, 'a', 6, date '2025-06-01', null)) t(price_sk, shop, price, from_date, to_date)",
     "create table raw.notes as select 'a' as shop, 'first' as trace",
@@ -36,13 +36,13 @@ FILES = {
     "local/helpers/models/from_package.sql": "select 1 as one",
     "local/helpers/macros/listing.sql": """
         {% macro every_column(relation) %}
-          {%- if execute %}{{ adapter.get_columns_in_relation(relation) | map(attribute='quoted') | join(', ') }}{% else %}1{% endif -%}
+          {{ adapter.get_columns_in_relation(relation) | map(attribute='quoted') | join(', ') if execute else 1 }}
         {% endmacro %}""",
     "models/sources.yml": SOURCES,
     "models/staging/stg_orders.sql": "select * from {{ source('raw', 'orders') }}",
-    "models/staging/large.sql": "{{ config(materialized='ephemeral') }} select * from {{ ref('stg_orders') }} where amount > var_limit".replace(
-        "var_limit", "{{ var('limit', 5) }}"
-    ),
+    "models/staging/large.sql": """
+        {{ config(materialized='ephemeral') }}
+        select * from {{ ref('stg_orders') }} where amount > {{ var('limit', 5) }}""",
     "models/with spaces/by_city.sql": """
         {{ config(materialized='table', alias='CityTotals', schema='marts') }}
         select city, region, sum(amount) as amount
@@ -65,11 +65,16 @@ FILES = {
             dbt.config(materialized="table")
             return dbt.ref("promised").df().drop_duplicates()
         """,
-    "models/opted_out.sql": "{{ config(materialized='table', meta={'breadcrumbs': {'trace': false}}) }} select * from {{ ref('promised') }}",
+    "models/opted_out.sql": """
+        {{ config(materialized='table', meta={'breadcrumbs': {'trace': false}}) }}
+        select * from {{ ref('promised') }}""",
     "models/after_opt_out.sql": "select * from {{ ref('opted_out') }}",
-    "models/own_trace.sql": "{{ config(meta={'breadcrumbs': {'trace_column': 'crumbs'}}) }} select * from {{ source('raw', 'notes') }}",
+    "models/own_trace.sql": """
+        {{ config(meta={'breadcrumbs': {'trace_column': 'crumbs'}}) }}
+        select * from {{ source('raw', 'notes') }}""",
     "models/counted_up.sql": """
-        with recursive steps(n) as (select min(id) from {{ ref('stg_orders') }} union all select n + 1 from steps where n < 3)
+        with recursive steps(n) as (
+            select min(id) from {{ ref('stg_orders') }} union all select n + 1 from steps where n < 3)
         select * from steps""",
     "snapshots/shop_history.sql": """
         {% snapshot shop_history %}

@@ -1,5 +1,7 @@
+import dagster as dg
 import pytest
 
+from breadcrumb_assets import build_defs
 from tests.dbt import existing
 from tests.support import Folder
 
@@ -12,8 +14,13 @@ def team(tmp_path_factory):
     files = {
         "breadcrumbs.yml": {"select": "tag:pilot"},
         "models/sources.yml": {"sources": [{"name": "raw", "tables": tables}]},
-        "models/price.sql": "{{ config(materialized='table', tags='pilot') }} select shop, price from {{ source('raw', 'prices') }}",
+        "models/price.sql": """
+            {{ config(materialized='table', tags='pilot') }}
+            select shop, price from {{ source('raw', 'prices') }}""",
         "models/outside.sql": "{{ config(materialized='table') }} select * from {{ ref('price') }}",
+        "models/totals.sql": """
+            {{ config(materialized='table', tags='pilot', meta={'breadcrumbs': {'rollup': {'key': 'id'}}}) }}
+            select shop, sum(amount) as amount from {{ source('raw', 'orders') }} group by shop""",
         "models/dated.sql": "{{ config(materialized='table') }} select date '{{ var('breadcrumbs_cut') }}' as cut",
         "models/batched.sql": """
             {{ config(materialized='incremental', incremental_strategy='microbatch', tags='pilot',
@@ -29,6 +36,18 @@ def team(tmp_path_factory):
 
 def test_only_the_selected_models_are_traced(team):
     assert (team.columns("price"), team.columns("outside")) == (["shop", "price", "trace"], ["shop", "price"])
+
+
+def test_roll_up_keys_are_kept_and_checked(team):
+    assert team.rows("select source_keys, source_count from totals order by shop") == [([1], 1), ([2, 3], 2)]
+    team.execute("update totals set source_count = 9")
+    check = dg.AssetCheckKey(dg.AssetKey("totals"), "rollup_counts_match")
+    job = (
+        build_defs(team.dir)
+        .resolve_job_def("breadcrumbs_build")
+        .get_subset(asset_selection=set(), asset_check_selection={check})
+    )
+    assert [found.passed for found in job.execute_in_process().get_asset_check_evaluations()] == [False]
 
 
 def test_a_microbatch_model_is_traced(team):

@@ -1,5 +1,6 @@
 """The example's definitions, driven as the daemon drives them."""
 
+import itertools
 import shutil
 import time
 
@@ -65,7 +66,8 @@ def test_the_three_queries_of_the_design_answer(demo):
     [row] = demo.json("sql", "select trace.ops, trace.build from integration.int_customer where business_key = 'crm-1'")
     assert "filter:is_active = 1" in row["ops"]
     run = row["build"]["run_id"]
-    hashes = f"select trace.prov_hash, count(*) from integration.int_orders where trace.build.run_id in ('{run}', 'B') group by 1"
+    hashes = "select trace.prov_hash, count(*) from integration.int_orders "
+    hashes += f"where trace.build.run_id in ('{run}', 'B') group by 1"
     assert len(demo.json("sql", hashes)) == 1
 
 
@@ -82,7 +84,7 @@ def test_the_graph_reads_from_landing_to_consumers(daemon):
         "integration/int_orders integration/int_order_lines metric/gross_revenue metric/gross_profit report/board_pack "
     )
     chain = [key(name) for name in (chain + "consumer/chief_financial_officer").split()]
-    assert all(parent in graph.get(child).parent_keys for parent, child in zip(chain, chain[1:], strict=False))
+    assert all(parent in graph.get(child).parent_keys for parent, child in itertools.pairwise(chain))
     assert all(node.description and node.kinds and node.group_name != "default" for node in graph.asset_nodes)
 
 
@@ -192,7 +194,8 @@ def test_a_run_whose_process_died_is_failed_and_holds_nothing_up(daemon, monkeyp
     job = daemon.defs.resolve_job_def("breadcrumbs_load")
     run = daemon.instance.create_run_for_job(job, status=dg.DagsterRunStatus.STARTED, tags=job.run_tags)
     assert "under way" in daemon.tick("arrival")
-    monkeypatch.setattr(time, "time", lambda now=time.time(): now + 60)
+    later = time.time() + 60
+    monkeypatch.setattr(time, "time", lambda: later)
     with daemon.folder.project.lock(f"run-{run.run_id}"):
         assert "under way" in daemon.tick("arrival")
     assert "Nothing new" in daemon.tick("arrival")

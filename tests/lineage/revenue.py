@@ -19,7 +19,8 @@ order_id,line_no,order_status,quantity,{amount},cost_amount_usd
 """
 FACT = """
     {{{{ config(materialized='table', meta={{'owner': 'warehouse@example.com'}}) }}}}
-    select order_id, line_no, date '2025-09-30' as order_date, quantity, {amount} as revenue_usd, cost_amount_usd as cost_usd
+    select order_id, line_no, date '2025-09-30' as order_date, quantity,
+        {amount} as revenue_usd, cost_amount_usd as cost_usd
     from {{{{ source('raw', 'order_lines') }}}}
     where order_status = 'paid'"""
 

@@ -13,7 +13,10 @@ import pytest
 from tests.lineage import revenue
 from tests.support import Folder
 
-FIGURES = "select count(*), count(distinct order_id), sum(quantity), sum(revenue_usd), sum(cost_usd), sum(revenue_usd - cost_usd) from fct_order_lines"
+FIGURES = """
+    select count(*), count(distinct order_id), sum(quantity), sum(revenue_usd), sum(cost_usd),
+        sum(revenue_usd - cost_usd)
+    from fct_order_lines"""
 BY_HEART = [(10, 8, 12, 820, 495, 325)]
 OLD, NEW = "line_amount_usd", "gross_line_amount_usd"
 

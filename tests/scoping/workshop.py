@@ -22,7 +22,11 @@ class Workshop:
         self.data["sources"][name] = {
             "unique_id": name,
             "resource_type": "source",
-            "source_name": "src", "name": name, "identifier": name, "schema": "src", "database": None,
+            "source_name": "src",
+            "name": name,
+            "identifier": name,
+            "schema": "src",
+            "database": None,
             "columns": {column: {"data_type": kind} for column, kind in columns.items()},
             "meta": {"breadcrumbs": {"key": key, "max_deleted": 1, "allow_empty_key": True, **terms}},
         }
@@ -33,7 +37,11 @@ class Workshop:
         self.data["nodes"][name] = {
             "unique_id": name,
             "resource_type": "model",
-            "name": name, "alias": name, "schema": "now", "database": None, "raw_code": sql,
+            "name": name,
+            "alias": name,
+            "schema": "now",
+            "database": None,
+            "raw_code": sql,
             "depends_on": {"nodes": re.findall(r"\{(\w+)\}", sql)},
             "config": {"materialized": materialized, "unique_key": key, "meta": {"breadcrumbs": options}},
         }

@@ -1,0 +1,66 @@
+"""The graph of 1,000 models against sqlglot's lineage for each column, and a walk of the stored graph."""
+
+import duckdb
+from sqlglot.lineage import lineage
+
+from benchmarks.generated_project import COLUMNS, SOURCES, models
+from benchmarks.measure import best_of, report
+from breadcrumbs import clock
+from breadcrumbs.ledger.graphs import store_graph, stored_graph
+from breadcrumbs.lineage.assemble import assemble
+from breadcrumbs.lineage.blast import blast
+from breadcrumbs.lineage.graph import Graph
+from breadcrumbs.lineage.tables import TableGraph
+from breadcrumbs.manifest import Manifest
+from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse
+
+
+def entry(name: str, kind: str, inputs: list[str]) -> dict[str, object]:
+    names = dict.fromkeys(("unique_id", "name", "alias", "identifier"), name)
+    placed = {"source_name": "raw", "schema": "main", "database": None, "columns": {column: {} for column in COLUMNS}}
+    config = {"materialized": "table"} if kind == "model" else {}
+    return {**names, **placed, "resource_type": kind, "depends_on": {"nodes": inputs}, "config": config}
+
+
+def main() -> None:
+    generated = models(1_000)
+    sql = {
+        name: text.format(**{slot: f"main.{read}" for slot, read in zip("ab", inputs, strict=False)})
+        for name, (text, inputs) in generated.items()
+    }
+    data = {
+        "sources": {f"s{n}": entry(f"s{n}", "source", []) for n in range(SOURCES)},
+        "nodes": {name: entry(name, "model", inputs) for name, (_, inputs) in generated.items()},
+    }
+
+    def ours() -> Graph:
+        return assemble(TableGraph(Manifest(data), "duckdb", sql, {}))
+
+    def by_sqlglot() -> None:
+        for name, (_, inputs) in generated.items():
+            schema = {"main": {read: dict.fromkeys(COLUMNS, "varchar") for read in inputs}}
+            for column in COLUMNS:
+                lineage(column, sql[name], schema, dialect="duckdb")
+
+    building, baseline = best_of(2, ours, by_sqlglot)
+    report("graph of 1,000 models over sqlglot.lineage for each column", building, baseline, at_most=0.2)
+
+    warehouse = DuckDBWarehouse(duckdb.connect())
+    store_graph(warehouse, "dev", ours(), clock.today())
+
+    def walk(name: str) -> int:
+        graph = stored_graph(warehouse, "dev", clock.today())
+        return len(blast(graph, [name]).impacted) if graph else 0
+
+    for name in ("raw.s0.note", "raw.s0.id"):
+        [walking] = best_of(3, lambda name=name: walk(name))  # type: ignore[misc]
+        report(
+            f"reading the stored graph and walking to {walk(name):,} nodes, over building it",
+            walking,
+            building,
+            at_most=0.05,
+        )
+
+
+if __name__ == "__main__":
+    main()

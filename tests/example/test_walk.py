@@ -1,0 +1,51 @@
+"""The real daemon and web server: drop the spare release, and watch. SCREENSHOTS names a folder for the pictures."""
+
+import os
+import shutil
+from pathlib import Path
+
+import dagster as dg
+import pytest
+
+from breadcrumb_assets.instance import dagster_home
+from tests.servers import BREADCRUMBS, browser_page, serving, wait_for
+
+pytestmark = pytest.mark.slow
+
+
+def test_a_dropped_release_is_loaded_built_and_shown(demo, tmp_path):
+    pictures = Path(os.environ.get("SCREENSHOTS", tmp_path))
+    with (
+        serving([BREADCRUMBS, "ui"], demo.dir, tmp_path / "ui.log") as (url, _),
+        dg.DagsterInstance.from_config(str(dagster_home(demo.project))) as instance,
+    ):
+        shutil.copy(demo.dir / "spare/country_2025-11-01.csv", demo.dir / "landing/refdata.country")
+        by_sensor = dg.RunsFilter(tags={"dagster/sensor_name": "breadcrumbs_impact"})
+
+        def rebuilt():
+            demo.json("status", expect=None)  # a reader shares the file with the runs, by waiting
+            return [run for run in instance.get_runs(by_sensor) if run.is_finished]
+
+        [run] = wait_for(rebuilt, "the sensor's rebuild")
+        assert run.is_success and dg.AssetKey(["marts", "calendar"]) not in run.asset_selection
+        assert demo.value("select country_name from integration.int_customer where business_key = 'crm-1'") == "Czechia"
+
+        with browser_page(2000, 1000) as page:
+            page.goto(f"{url}/runs")
+            page.get_by_text("breadcrumbs_impact").first.wait_for()
+            page.screenshot(path=pictures / "runs.png")
+
+            page.goto(f"{url}/assets/integration/int_customer")
+            for text in ("prov_hash", "refdata.country changed in name", "quarantined_count"):
+                page.get_by_text(text).first.wait_for()
+            page.screenshot(path=pictures / "metadata.png")
+
+            page.goto(f"{url}/assets/integration/int_customer?view=checks")
+            for text in ("prov_hash_matches", "unique_int_customer_business_key"):
+                page.get_by_text(text).first.wait_for()
+            page.screenshot(path=pictures / "checks.png")
+
+            page.goto(f"{url}/assets/integration/int_customer?view=lineage&lineageScope=upstream&lineageDepth=5")
+            page.get_by_text("country__landing").first.wait_for()
+            page.wait_for_timeout(4000)
+            page.screenshot(path=pictures / "lineage.png")
