@@ -47,8 +47,8 @@ def _hints(columns: Sequence[Column]) -> list[Column]:
 
 
 def _digest(dialect: str, values: Sequence[Part]) -> Expr:
-    texts = (sql("coalesce(md5({}), '-')", dialects.spell(dialect, "text", value)) for value in values)
-    return sql("md5(concat({}))", joined(", ", texts))
+    texts = dialects.spell(dialect, "array", joined(", ", (dialects.spell(dialect, "text", value) for value in values)))
+    return sql("md5({})", dialects.spell(dialect, "text", sql("to_json({})", texts)))
 
 
 def find_row(search: Search, table: Table, cell: Cell) -> tuple[Scan, Found]:

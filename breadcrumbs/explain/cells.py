@@ -116,8 +116,9 @@ class Cells:
             keys = tuple((row.identity[0].constant(dialect),) for row in single)
             branches += [Output(Values((key := Field("sk"),), keys), (key,))] if keys else []
             chosen: Step = SetOperation("union", tuple(branches), fields)
-            if branches[1:] or next(iter(reached.sets.values()))[0].may_repeat:
-                chosen = Aggregate(chosen, {Field("sk"): fields[0]}, {})
+            if not branches[1:] and not rows.may_repeat:
+                return Listing(holding, columns, [], branches[0], self.search.size(rows))
+            chosen = Aggregate(chosen, {Field("sk"): fields[0]}, {})
             return Listing(holding, columns, [], Output(chosen, chosen.fields), self.search.count(chosen))
         scan = _scan(holding)
         tests = tuple(sql("{} is not distinct from {}", *pair) for pair in zip(scan.columns, fields, strict=True))

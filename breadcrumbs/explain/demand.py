@@ -51,6 +51,10 @@ class Term:
     whole: bool = False  # every row of the step is meant, as when none may match
     gap: str | None = None
 
+    @property
+    def is_constant(self) -> bool:
+        return not any(term.step or term.subquery or term.borrowed or term.gap for term in self.below())
+
     def below(self) -> list["Term"]:
         """Itself and all that it is calculated from, once each."""
         found, waiting = dict[Term, None](), [self]
@@ -200,8 +204,10 @@ class Demand:
             yield self._subquery(part, conditions)
         elif isinstance(part, Choice):
             whens = (sql("when {} then {}", test or "true", str(n)) for n, (test, _) in enumerate(part.branches))
-            taken = sql("case {} end", joined(" ", whens))
-            for n, (_, value) in enumerate(part.branches):
+            taken = sql("case {} else {} end", joined(" ", whens), str(len(part.branches)))
+            for n, (test, value) in enumerate(part.branches):
+                tried = (*conditions, sql("{} >= {}", taken, str(n))) if n else conditions
+                yield from (term for term in self._operands(test or "", tried) if not term.is_constant)
                 yield from self._operands(value, (*conditions, sql("{} = {}", taken, str(n))))
         elif isinstance(part, Member) and (built := self._member(part)):
             yield from self._operands(built, conditions)

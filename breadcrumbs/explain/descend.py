@@ -28,7 +28,7 @@ from breadcrumbs.steps import (
     Subquery,
     Window,
 )
-from breadcrumbs.steps.expression import Part, part_label
+from breadcrumbs.steps.expression import Part, call, part_label
 
 
 @dataclass(eq=False, kw_only=True)
@@ -200,8 +200,13 @@ class Descent:
         read = [*step.keys.values(), *(f for result in results for f in step.calls[result].expr.fields)]
         members = replace(members, also_read=(*members.also_read, *(Expr((f,)) for f in read)))
         kept = self._keep(members, group, terms[0], read)
-        again = _only_projections(shape.block.root, replace(step, input=kept.kept))
+        parts = {Field("size"): kept.when(part.when) for part in kept.demand.terms.values()}
+        counts = {f: call("count", "*", filter=next(iter(part.conditions), None)) for f, part in parts.items()}
+        again = _only_projections(shape.block.root, replace(step, input=kept.kept, calls={**step.calls, **counts}))
+        demand.need(counts)
         found = self.search.rows(with_computed(again, demand), demand, 2)
+        for size, part in parts.items() if found else ():
+            self.search.sizes[part.kept, part.tests] = int(found[0].values[size].text or 0)
         for result in shared if found else ():
             self._groups[step, result, *(found[0].values[key] for key in step.keys)] = [(members, kept)]
         passed = tuple(entry for skipped in shape.block.deciding for entry in skipped.entries)

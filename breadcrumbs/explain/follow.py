@@ -66,14 +66,14 @@ def follow(search: Search, rows: Rows, roots: Iterable[Term], cells: Cells) -> N
     model = rows.demand.block.model
     by_origin: dict[tuple[object, Field | None], list[Term]] = {}
     for term in dict.fromkeys(term for root in roots for term in root.below()):
-        if term.gap and search.count(rows.when(term.when).step):
+        if term.gap and search.size(rows.when(term.when)):
             search.gap(model, term.field.name if term.field else "", term.gap)
         if term.borrowed and term.field and rows.lender:
             _follow_borrowed(search, rows.when(term.when), term.field, cells)
         elif term.whole and term.step:
             _follow_whole(search, term.step, model, cells)
         elif end := dead_end(search, term):
-            if search.count(rows.when(term.when).step):
+            if search.size(rows.when(term.when)):
                 search.gap(end[0], "the whole model", end[1])
         elif term.step or term.subquery:
             by_origin.setdefault((term.step or term, term.when), []).append(term)

@@ -74,8 +74,12 @@ class Rows:
         return self.having(test, Value(str(value), "int"))
 
     @property
+    def conditions(self) -> tuple[Expr, ...]:
+        return tuple(value.test(self.demand.dialect, f) for f, value in self.tests)
+
+    @property
     def step(self) -> Step:
-        return Filter(self.kept, tuple(value.test(self.demand.dialect, f) for f, value in self.tests))
+        return Filter(self.kept, self.conditions)
 
     @property
     def may_repeat(self) -> bool:

@@ -12,7 +12,7 @@ from breadcrumbs.explain.demand import Demand, tie_keys
 from breadcrumbs.explain.holding import Holding, Holdings
 from breadcrumbs.explain.picked import Kept, Picked, Row, Rows
 from breadcrumbs.explain.shape import Shape
-from breadcrumbs.explain.values import Value
+from breadcrumbs.explain.values import SIMPLE, Value
 from breadcrumbs.steps import (
     Aggregate,
     Expr,
@@ -21,12 +21,14 @@ from breadcrumbs.steps import (
     Join,
     Output,
     Project,
+    Scan,
     Sort,
     SortKey,
     Step,
     Window,
     sql,
     to_sql,
+    walk,
 )
 from breadcrumbs.steps import dialect as dialects
 from breadcrumbs.steps.expression import call
@@ -34,6 +36,7 @@ from breadcrumbs.steps.render import ReplaceScan
 from breadcrumbs.warehouse import Warehouse
 
 Found = dict[Field, Value]
+MOST_COPIED = 10_000
 NOT_FOUND = "its SQL, run again, does not give the stored rows"
 DIFFERS = "its SQL, run again, gives another value than the stored one"
 
@@ -53,6 +56,7 @@ class Search:
         self.with_context = with_context
         self.gaps: dict[Gap, None] = {}
         self.queries = 0
+        self.sizes: dict[tuple[Kept, tuple[tuple[Field, Value], ...]], int] = {}
         self._shapes: dict[Holding, Shape] = {}
         self._types: dict[str, dict[str, str]] = {}
         self._temporary: list[str] = []
@@ -90,9 +94,18 @@ class Search:
             clause = f"limit {limit}" + (f" offset {offset}" if offset else "")
             step = Sort(step, _sort_keys(order), sql(clause))
         texts = {Field("text"): dialects.spell(self.dialect, "text", f) for f in fields}
-        kinds = {Field("type"): sql("typeof({})", f) for f in fields}
-        rows = self.run(Output(Project(step, texts | kinds), (*texts, *kinds)), replace_scan)
-        return [{f: Value(_text(row[n]), str(row[len(fields) + n])) for n, f in enumerate(fields)} for row in rows]
+        untyped = [f for f in fields if not (self.dialect == "duckdb" and SIMPLE.fullmatch(f.type))]
+        kinds = {Field("type"): sql("typeof({})", f) for f in untyped}
+        found = []
+        for row in self.run(Output(Project(step, texts | kinds), (*texts, *kinds)), replace_scan):
+            types = dict(zip(untyped, map(str, row[len(fields) :]), strict=False))
+            found.append({f: Value(_text(text), types.get(f, f.type)) for f, text in zip(fields, row, strict=False)})
+        return found
+
+    def size(self, rows: Rows) -> int:
+        if (rows.kept, rows.tests) not in self.sizes:
+            self.sizes[rows.kept, rows.tests] = self.count(rows.step)
+        return self.sizes[rows.kept, rows.tests]
 
     def count(self, step: Step) -> int:
         return self.counts([step])[0]
@@ -131,19 +144,29 @@ class Search:
             self.gap(crossing.block.model, step, reason)
         return demand
 
-    def store(self, step: Step, fields: Sequence[Field]) -> Kept:
-        """In a temporary table, where the engine has those."""
+    def store(self, step: Step, fields: Sequence[Field], at_most: int | None = None) -> Kept:
+        """In a temporary table, where the engine has those and the rows are not too many. Otherwise as a query."""
         query = to_sql(Output(step, tuple(fields)), self.dialect)
-        relation = f"({query})"
+        columns = {f: f"c{n}" for n, f in enumerate(fields)}
         if self.dialect == "duckdb":
-            relation, self.queries = f"breadcrumbs_{uuid.uuid4().hex}", self.queries + 1
-            self.warehouse.run(f"create temporary table {relation} as {query}")
-            self._temporary.append(relation)
-        return Kept(relation, {f: f"c{n}" for n, f in enumerate(fields)})
+            kept, limit = Kept(f"breadcrumbs_{uuid.uuid4().hex}", columns), f" limit {at_most + 1}" if at_most else ""
+            (made,) = self.warehouse.run(f"create temporary table {kept.relation} as {query}{limit}")
+            self.queries += 1
+            self._temporary.append(kept.relation)
+            if not at_most or made["Count"] <= at_most:
+                self.sizes[kept, ()] = made["Count"]
+                return kept
+        return Kept(f"({query})", columns)
 
     def keep(self, crossing: Crossing, demand: Demand) -> Rows:
         """The crossing's rows, with only what is needed of them."""
-        rows = Rows(self, demand, self.store(with_computed(crossing.rows, demand), list(demand.needed)))
+        # Many rows of one source are quicker to scan again than to copy.
+        one_scan = all(
+            isinstance(step, Filter | Project) or (isinstance(step, Scan) and self.holdings(step.table).source)
+            for step in walk(crossing.rows)
+        )
+        step = with_computed(crossing.rows, demand)
+        rows = Rows(self, demand, self.store(step, list(demand.needed), MOST_COPIED if one_scan else None))
         self.check_ties(rows)
         for want, term in demand.terms.items():
             if want.one_per is not None and self.repeats(rows.when(term.when).step, [Expr((f,)) for f in want.one_per]):

@@ -56,7 +56,10 @@ class SetNode(Node):
             start, room = max(offset - total, 0), PAGE - len(entries)
             nodes = self._groups(part, listed, start, room) if by_value else self._rows(part, rows, start, room)
             # A first page that is not full is the whole.
-            total += len(nodes) if start == 0 and len(nodes) < room else rows.search.count(listed)
+            if start == 0 and len(nodes) < room:
+                total += len(nodes)
+            else:
+                total += rows.search.count(listed) if by_value else rows.search.size(rows)
             entries += [(node, part.role) for node in nodes]
         page = Page(total, entries, offset, "different values" if by_value else "rows")
         if offset == 0 and total == len(entries):

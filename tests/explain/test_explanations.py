@@ -47,6 +47,12 @@ def test_passing_on_adds_no_node_and_a_cell_used_twice_appears_once(stage, value
     assert (kinds(answer), answer["source_cells"]["count"]) == (expected, 1)
 
 
+def test_a_choice_is_made_by_the_conditions_it_tried_and_the_branch_it_took(stage):
+    sql = "select id, case when qty > 1 then amount when status = 'open' then 0 else customer_id end as x from orders"
+    assert [column for *_, column in cells(stage.explain(sql, "x", "id = 10"))] == ["amount", "qty"]
+    assert [column for *_, column in cells(stage.explain(sql, "x", "id = 12"))] == ["qty", "status"]
+
+
 def test_equal_values_from_different_rows_stay_distinct(stage):
     stage.model("amounts", "select amount from orders where customer_id = 1")
     answer = stage.explain("select sum(amount) as total, avg(amount) as mean from amounts", "total")

@@ -108,8 +108,12 @@ class Oracle:
         if isinstance(part, Field):
             return row.values[part].cells
         if isinstance(part, Choice):
-            taken = (value for test, value in part.branches if test is None or self.holding([test], [row]))
-            return self.cells(next(taken, None), row)
+            tried = NOTHING
+            for test, value in part.branches:
+                tried |= self.cells(test, row)
+                if test is None or self.holding([test], [row]):
+                    return tried | self.cells(value, row)
+            return tried
         if isinstance(part, Subquery):
             shown = () if part.kind == "exists" else part.output.fields
             inner = [found.values[f].cells for found in self.satisfying(part, row) for f in shown]

@@ -68,6 +68,7 @@ def test_long_routes_fold_alike(spark):
         f"select c.id, explode(split(email, '@')) as part {LOOKUP}",
         f"select region, active, count(*) as n {LOOKUP} group by region, active with rollup",
         f"select * except (email) from (select c.*, region {LOOKUP}) t left semi join orders o on o.customer_id = t.id",
+        "select k.code, c.id, o.id as o from country k, customer c right join orders o on o.customer_id = c.id",
         f"select c.id, first(region) ignore nulls over (order by c.id) as r {LOOKUP}",
     ],
 )

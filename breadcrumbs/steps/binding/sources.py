@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sqlglot import exp
-from sqlglot.tokens import TokenType
 
 from breadcrumbs.sqltext import Relation
 from breadcrumbs.steps.binding.context import Bound, Named, Opaque, Scope, only, pick
@@ -100,21 +99,19 @@ def _joined(side: Side, joins: Sequence[exp.Expr]) -> Side:
     for at, join in enumerate(joins):
         scope = side[1]
         right = bind_source(join.this, scope.nested())
-        if _is_comma(join, scope):
+        if _is_comma(join):
             # A comma binds more loosely than `join`, which matters to these kinds.
             rest = joins[at + 1 :]
-            run = next((rest[:n] for n, later in enumerate(rest) if _is_comma(later, scope)), rest)
+            run = next((rest[:n] for n, later in enumerate(rest) if _is_comma(later)), rest)
             if any(j.text("side") in ("RIGHT", "FULL") or j.args.get("using") or j.args.get("method") for j in run):
                 return _joined(_join(join, side, _joined(right, run)), rest[len(run) :])
         side = _join(join, side, right)
     return side
 
 
-def _is_comma(join: exp.Expr, scope: Scope) -> bool:
-    written = {name for name, value in join.args.items() if value}
-    if written == {"this", "kind"} and join.text("kind") == "CROSS":  # how sqlglot reads Spark's comma
-        return all(token.token_type != TokenType.CROSS for token in scope.context.source.tokens)
-    return written == {"this"}
+def _is_comma(join: exp.Expr) -> bool:
+    """Never on Spark, where a comma is a cross join like any other."""
+    return {name for name, value in join.args.items() if value} == {"this"}
 
 
 def _join(node: exp.Expr, left_side: Side, right_side: Side) -> Side:
