@@ -9,7 +9,7 @@ from breadcrumbs.deliveries.refusal import Refusal
 from breadcrumbs.deliveries.rules import condition
 from breadcrumbs.deliveries.spellings import Styles
 from breadcrumbs.history.contract import Contract
-from breadcrumbs.history.store import balanced, count_of, listed, same
+from breadcrumbs.history.store import balanced, listed, same
 from breadcrumbs.sqltext import literal
 from breadcrumbs.warehouse import Warehouse
 
@@ -34,10 +34,10 @@ class Judge:
 
     def judge(self) -> Judged:
         styles = spellings.stated_styles(self.contract)
-        rows, counts = self._first_verdicts(styles)
-        if counts["unread"] and (shown := spellings.shown_styles(self.warehouse, self.contract, self.typed(styles))):
+        counts, troubled = self._count(rows := self._first_verdicts(styles))
+        if troubled and (shown := spellings.shown_styles(self.warehouse, self.contract, self.typed(styles), troubled)):
             styles |= shown
-            rows, counts = self._first_verdicts(styles)
+            counts, _ = self._count(rows := self._first_verdicts(styles))
         if (seen := sum(counts[verdict] for verdict in VERDICTS)) != self.raw.rows:
             raise Refusal(f"{self.raw.rows:,} rows were counted but {seen:,} were read; check its quotes and line ends")
         overruled = self._overruled(rows, counts)
@@ -47,7 +47,7 @@ class Judge:
             f"(select j.seq, file, line, upstream, shape, verb, coalesce(o.verdict, j.verdict) as verdict, keyed, "
             f"unread, clash, {self.slots} from {rows} as j left join {overruled} as o on o.seq = j.seq)"
         )
-        return Judged(rows, self._count(rows), styles)
+        return Judged(rows, self._count(rows)[0], styles)
 
     def typed(self, styles: Styles, among: str | None = None) -> str:
         """The raw columns, with each declared column's text as `x_<slot>` and its value as `<slot>`."""
@@ -92,13 +92,14 @@ class Judge:
         words = [word.lower() for word in self.contract.terms.delete_values] or DELETES
         return f"case when {self._flag()} in ({listed(words)}) then 'delete' else 'upsert' end"
 
-    def _first_verdicts(self, styles: Styles) -> tuple[str, dict[str, int]]:
+    def _first_verdicts(self, styles: Styles) -> str:
         terms, keys = self.contract.terms, self.contract.key_fields
         unkeyed = [_unread(field.slot) for field in keys if field.type != "varchar"]
         unkeyed += [] if terms.allow_empty_key else [_empty(f"x_{field.slot}") for field in keys]
         keyed = f"not {balanced('or', unkeyed or ['false'])}"
-        unread = [_unread(field.slot) for field in spellings.open_to_evidence(self.contract)]
-        unwanted = f"not {condition(self.contract, 'filter', terms.filter)}" if terms.filter else "false"
+        unread = {field.slot: _unread(field.slot) for field in spellings.open_to_evidence(self.contract)}
+        which = "".join(f", case when {test} then '{slot}' end" for slot, test in unread.items())
+        unwanted = f"not {condition(self.contract, 'filter', terms.filter, is_rule=False)}" if terms.filter else "false"
         if terms.filter and FLAG in self.raw.roles:
             unwanted += f" and {self._verb()} = 'upsert'"
         verdict = (
@@ -113,17 +114,19 @@ class Judge:
         rows = self.warehouse.scratch(
             f"select seq, cast(file as varchar) as file, line, cast({preserved} as varchar[]) as upstream, shape, "
             f"{self._verb()} as verb, {verdict} as verdict, {keyed} as keyed, "
-            f"shape is null and {balanced('or', unread or ['false'])} as unread, {self.slots} "
+            f"case when shape is null and {balanced('or', ['false', *unread.values()])} "
+            f"then concat_ws(' ', ''{which}) end as unread, {self.slots} "
             f"from {self.typed(styles)} as typed"
         )
-        return str(rows), self._count(str(rows))
+        return str(rows)
 
-    def _count(self, rows: str) -> dict[str, int]:
-        found = self.warehouse.query(
-            f"select verdict, count(*) as n, {count_of('unread')} as unread from {rows} as j group by verdict"
-        )
-        counts = dict.fromkeys(VERDICTS, 0) | {row["verdict"]: row["n"] for row in found}
-        return counts | {"unread": sum(row["unread"] for row in found)}
+    def _count(self, rows: str) -> tuple[dict[str, int], set[str]]:
+        """The records by verdict, and the slots in which some text could not be read."""
+        counts, troubled = dict.fromkeys(VERDICTS, 0), set()
+        for row in self.warehouse.query(f"select verdict, unread, count(*) as n from {rows} as j group by 1, 2"):
+            counts[row["verdict"]] = counts.get(row["verdict"], 0) + row["n"]
+            troubled.update((row["unread"] or "").split())
+        return counts, troubled
 
     def _overruled(self, rows: str, counts: dict[str, int]) -> str | None:
         """Verdicts that depend on other rows: repeated keys, and a broken record that may be of an erased key."""

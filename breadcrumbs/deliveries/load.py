@@ -150,13 +150,14 @@ def _raw(writer: Writer, delivery: Delivery, date: dt.date, paths: Mapping[str, 
 
 def _counted(delivery: Delivery, raw: Raw, judged: Judged) -> Delivery:
     counts = judged.counts
+    notes = [f"not in the contract, and not loaded: {', '.join(raw.undeclared)}"] if raw.undeclared else []
     return delivery.but(
         source=raw.rows - counts["blank"],
         good=counts["good"],
         quarantined=counts["bad"],
         dropped=counts["dropped"] + counts["blocked"],
         blocked=counts["blocked"],
-        notes=[f"not in the contract, and not loaded: {', '.join(raw.undeclared)}"] if raw.undeclared else [],
+        notes=notes + ([f"rows above the header, not loaded: {raw.titles}"] if raw.titles else []),
     )
 
 

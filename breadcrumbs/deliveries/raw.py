@@ -17,7 +17,6 @@ from xml.etree.ElementTree import ParseError
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from breadcrumbs.deliveries import tables
 from breadcrumbs.deliveries.headers import find_roles, wanted_names
@@ -40,6 +39,7 @@ class Raw:
     roles: Mapping[str, str]  # a slot, the delete flag or an upstream field -> its text column
     headers: Mapping[str, str]  # text column -> its header as delivered
     rows: int  # blank ones too
+    titles: int = 0  # rows above the headers
 
     @property
     def undeclared(self) -> list[str]:
@@ -119,7 +119,7 @@ class Parts:
         reader, broken = self.readers[name], []
         for item in reader.read():
             if isinstance(item, Block):
-                fields = [_unpadded(column) for column in item.columns] if reader.padded else item.columns
+                fields = item.columns
                 yield len(item.lines), {"line": item.lines, **{t: fields[at] for t, at in self.places[name].items()}}
             else:
                 broken += self._readings(name, item)
@@ -150,17 +150,12 @@ class Parts:
         return [{**(guess if nth else own), **key} for nth, key in enumerate(keys)]
 
 
-def _unpadded(column: pa.Array) -> pa.Array:
-    trimmed = pc.utf8_trim(column, " ")
-    return pc.if_else(pc.equal(trimmed, ""), None, trimmed)
-
-
 @contextmanager
 def raw_files(warehouse: Warehouse, parts: Parts) -> Iterator[Raw]:
     """A file that fails halfway gives too few rows, so its reader's reason replaces whatever that led to."""
     try:
         with warehouse.staged(parts.stream) as scan:
-            yield Raw(scan, parts.roles, parts.headers, parts.rows)
+            yield Raw(scan, parts.roles, parts.headers, parts.rows, sum(r.titles for r in parts.readers.values()))
     except (Refusal, EngineError):
         if not parts.failure:
             raise

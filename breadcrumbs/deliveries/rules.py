@@ -4,7 +4,7 @@ from breadcrumbs.errors import UsageError
 from breadcrumbs.history.contract import Contract
 
 
-def condition(contract: Contract, name: str, sql: str) -> str:
+def condition(contract: Contract, name: str, sql: str, *, is_rule: bool = True) -> str:
     import sqlglot
     from sqlglot import exp
 
@@ -19,4 +19,9 @@ def condition(contract: Contract, name: str, sql: str) -> str:
     tree = exp.paren(tree)
     for column in list(tree.find_all(exp.Column)):
         column.replace(exp.column(contract.column(column.name).slot))
-    return tree.sql("duckdb", comments=False)
+    # One record must not stop the load. A cast that fails gives NULL, and a rule that is NULL for that reason is false.
+    casts = [cast for cast in tree.find_all(exp.Cast) if not isinstance(cast, exp.TryCast)][::-1]
+    tried = [cast.replace(exp.TryCast(**cast.args)) for cast in casts]
+    sound = [f"(({cast.this.sql('duckdb')}) is null or {cast.sql('duckdb')} is not null)" for cast in tried]
+    text = tree.sql("duckdb", comments=False)
+    return f"coalesce({text}, {' and '.join(sound)})" if sound and is_rule else text

@@ -1,6 +1,6 @@
 """How each column's text becomes a value: as a program writes it, as the contract states, or as the file shows."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from breadcrumbs.deliveries import dates, numbers
@@ -87,35 +87,25 @@ def misfits(text: str, field: Field, style: Style | None) -> list[tuple[str, str
     return [("true", kind)]
 
 
-def shown_styles(warehouse: Warehouse, contract: Contract, texts: str) -> dict[str, Style]:
-    """The styles that the file itself proves. `texts` has `x_<slot>`, the text of each column, and its plain value."""
+def shown_styles(
+    warehouse: Warehouse, contract: Contract, texts: str, troubled: Collection[str] | None = None
+) -> dict[str, Style]:
+    """The styles that the file itself proves. `texts` has `x_<slot>`, the text of each column, and its plain value.
+
+    `troubled` holds the slots with a text that is not plain, if they are known. The others need less looking at.
+    """
     fields = open_to_evidence(contract)
-    tests: dict[str, str] = {}
-    for field in fields:
-        text, unread = trimmed(f"x_{field.slot}"), f"x_{field.slot} is not null and {field.slot} is null"
-        if is_number(field):
-            point, comma = (matches(text, numbers.shape(mark)) for mark in ".,")
-            found = {
-                "a": f"{point} and not {comma}",
-                "b": f"{comma} and not {point}",
-                "unread": f"{unread} and ({point} or {comma})",
-            }
-        else:
-            high, low = r"(1[3-9]|2\d|3[01])", "(0?[1-9]|1[0-2])"
-            found = {
-                "a": f"{unread} and " + matches(text, rf"{high}[/-]{low}[/-]\d{{4}}.*"),
-                "b": f"{unread} and " + matches(text, rf"{low}[/-]{high}[/-]\d{{4}}.*"),
-                "unread": f"{unread} and {matches(text, dates.DAY_FIRST.pattern)}",
-                **{f"s{n}": f"{unread} and {matches(text, one.pattern)}" for n, one in enumerate(dates.UNAMBIGUOUS)},
-            }
-        tests |= {f"{field.slot}_{name}": test for name, test in found.items()}
+    doubted = [field for field in fields if troubled is None or field.slot in troubled]
+    witnesses = [f for f in fields if is_number(f) and f not in doubted] if any(map(is_number, doubted)) else []
+    tests = {f"{field.slot}_{name}": test for field in doubted for name, test in _evidence(field).items()}
+    tests |= {f"{f.slot}_a": matches(f"x_{f.slot}", r".*\.(\d\d?|\d{4,})|[+-]?(0?|\d{4,})\.\d+") for f in witnesses}
     counts = ", ".join(f"{count_of(test)} as {name}" for name, test in tests.items())
     [seen] = warehouse.query(f"select {counts} from {texts} as texts where shape is null")
     styles = {}
-    for field in fields:
+    for field in (*doubted, *witnesses):
         alike = [other for other in fields if is_number(other) == is_number(field)]
         side = _proven_side(seen, [field]) or _proven_side(seen, alike)
-        unread = seen[f"{field.slot}_unread"]
+        unread = seen.get(f"{field.slot}_unread")
         if is_number(field) and (unread or side == "b"):
             styles[field.slot] = Style({"a": ".", "b": ","}.get(side))
         elif not is_number(field):
@@ -126,6 +116,26 @@ def shown_styles(warehouse: Warehouse, contract: Contract, texts: str) -> dict[s
     return styles
 
 
+def _evidence(field: Field) -> dict[str, str]:
+    """Tests for texts that fit only convention `a` (a decimal point; day first), only `b`, or another spelling."""
+    text, unread = trimmed(f"x_{field.slot}"), f"{field.slot} is null and x_{field.slot} is not null"
+    if is_number(field):
+        point, comma = (matches(text, numbers.shape(mark)) for mark in ".,")
+        marked = f"(contains(x_{field.slot}, '.') or {unread})"
+        return {
+            "a": f"{marked} and {point} and not {comma}",
+            "b": f"{unread} and {comma} and not {point}",
+            "unread": f"{unread} and ({point} or {comma})",
+        }
+    high, low = r"(1[3-9]|2\d|3[01])", "(0?[1-9]|1[0-2])"
+    return {
+        "a": f"{unread} and " + matches(text, rf"{high}[/-]{low}[/-]\d{{4}}.*"),
+        "b": f"{unread} and " + matches(text, rf"{low}[/-]{high}[/-]\d{{4}}.*"),
+        "unread": f"{unread} and {matches(text, dates.DAY_FIRST.pattern)}",
+        **{f"s{n}": f"{unread} and {matches(text, one.pattern)}" for n, one in enumerate(dates.UNAMBIGUOUS)},
+    }
+
+
 def _proven_side(seen: Row, fields: list[Field]) -> str:
     """`a` or `b` where values fit only that convention, `ab` where they conflict, and empty where all fit both."""
-    return "".join(side for side in "ab" if any(seen[f"{field.slot}_{side}"] for field in fields))
+    return "".join(side for side in "ab" if any(seen.get(f"{field.slot}_{side}") for field in fields))

@@ -206,3 +206,9 @@ def test_a_change_that_the_filter_drops_takes_its_key_out(box):
     done = box.load(2, "k,v,op\na,test,U\nb,test,D\nc,2,?")
     assert (done.good, done.dropped, done.quarantined, done.removed) == (1, 1, 1, 2)
     assert (box.rows(), box.failed_checks()) == ([("c", "1")], [])
+
+
+def test_a_cast_that_fails_in_a_rule_quarantines_the_record_and_not_the_load(box):
+    box.declare(rules={"positive": "v::double::int > 0"}, filter="cast(v as int) <> 9", **LENIENT)
+    done = box.load(1, "k,v\na,1\nb,x\nc,\nd,9")
+    assert (box.rows(), done.quarantined, done.dropped) == ([("a", "1"), ("c", None)], 1, 1)

@@ -38,6 +38,7 @@ AS_JSON = "\n".join(json.dumps(dict(zip(COLUMNS, row, strict=True)), default=str
 SAME = {
     "clean.csv": CLEAN,
     "windows.CSV": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "spaced.csv": CLEAN.replace(",", ", ").replace(",  Jr", ", Jr").replace("NA, ,", 'NA, "",'),
     "mac.csv": CLEAN.replace("\n", "\r"),
     "titled.csv": 'Report of "codes"\n\n' + CLEAN.replace("\nNA", "\n\n,,,\n  \nNA") + "\n\n",
     "european.csv": "sep=;\nSince;FULL NAME;Code;Amount;\n31.01.2025;Åse, Jr;007;1.234,50;\n1.2.2025;;NA;2;",
@@ -58,6 +59,7 @@ def test_every_way_of_saving_gives_the_same_rows(box, name):
     done = box.declare(COLUMNS).load(1, SAME[name], name)
     assert (done.status, done.source, done.good) == ("loaded", 2, 2), (done.reason, box.quarantine())
     assert box.rows() == ROWS
+    assert ("above the header" in str(done.notes)) == (name in ("titled.csv", "european.csv", "book.xlsx"))
 
 
 def test_the_contract_can_state_how_a_file_is_written(box):
@@ -168,3 +170,11 @@ def test_names_and_values_stay_text_in_sql(box):
     box.declare(dict.fromkeys(names), rules={"o'k": "\"it's\" <> ''"}, **LENIENT)
     box.load(1, "a drop table x,it's,valid_from,select,e,E,\0\n'); --,\\,%s,?,,,\n,,x,,,,", 'o\'brien "1".csv')
     assert box.timeline() == [("'); --", "\\", "%s", "?", 1, None)] and box.failed_checks() == []
+
+
+@pytest.mark.parametrize(
+    ("line", "values"), [("a;1,234;0.5", (1234, Decimal("0.5"))), ("a;1.234;0,5", (1234, Decimal("0.5")))]
+)
+def test_one_column_can_prove_the_decimal_mark_of_another(box, line, values):
+    box.declare({"k": "string", "v": "decimal(9,3)", "w": "decimal(9,3)"}).load(1, f"k;v;w\n{line}")
+    assert box.rows() == [("a", *values)]

@@ -33,6 +33,7 @@ class Broken:
 
 class Reader(ABC):
     headers: list[str]
+    titles = 0  # rows above the header that are not blank
     padded = False  # every field is set off by spaces, which are not part of it
 
     def __init__(self, path: Path, terms: Terms, wanted: Collection[str]) -> None:

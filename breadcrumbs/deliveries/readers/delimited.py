@@ -58,6 +58,8 @@ class Delimited(Reader):
             rows = csv.reader(top, delimiter=delimiter)
             choices += [(row, rows.line_num, delimiter) for row in rows]
         self.headers, self.header_end, self.delimiter = max(choices, key=lambda choice: self.likeness(choice[0]))
+        above = csv.reader(top[: self.header_end], delimiter=self.delimiter)
+        self.titles = max(sum(any(map(str.strip, row)) for row in above) - 1, 0)
         self.padded = len(self.headers) > 1 and all(name.startswith(" ") for name in self.headers[1:])
         self._header_line = top[self.header_end - 1].rstrip("\n") + "\n"
 
@@ -138,7 +140,7 @@ class Delimited(Reader):
                 if self.survey.misquoted:
                     sound = ~np.isin(lines, self.survey.misquoted)
                     batch, lines = batch.filter(pa.array(sound)), lines[sound]
-                yield Block(pa.array(lines), batch.columns)
+                yield Block(pa.array(lines), list(map(_unpadded, batch.columns)) if self.padded else batch.columns)
         except pa.ArrowInvalid as error:
             if len(skipped) > MAX_BROKEN_RECORDS:
                 raise Refusal(
@@ -175,13 +177,17 @@ class Delimited(Reader):
         with pa.input_stream(self.path, compression="gzip" if self.path.suffix.lower() == ".gz" else None) as stream:
             yield from pyarrow.csv.open_csv(stream, options, layout, convert)
 
-    def _broken(self, texts: dict[int, str]) -> Iterator[Broken]:
+    def _broken(self, texts: dict[int, str]) -> Iterator[Block | Broken]:
         misquoted = set(self.survey.misquoted)
         if misquoted:
             with self._open() as text:
                 texts |= {n: line.rstrip("\n") for n, line in enumerate(text, 1) if n in misquoted}
         for line, record in sorted(texts.items()):
-            fields = next(csv.reader([record], delimiter=self.delimiter), [])
+            fields = next(csv.reader([record], delimiter=self.delimiter, skipinitialspace=self.padded), [])
+            if self.padded and len(fields) == len(self.headers) and line not in misquoted:
+                # Arrow does not see a quote that follows a space.
+                yield Block(pa.array([line]), [pa.array([field.strip(" ") or None], pa.string()) for field in fields])
+                continue
             shape = f"has {len(fields)} fields where the header has {len(self.headers)}"
             yield Broken(line, record, "has text after a closing quote" if line in misquoted else shape, fields)
 
@@ -197,6 +203,13 @@ def copy_blanking(path: Path, target: Path, encoding: str, blank: Collection[int
         new.writelines(
             line[len(line.rstrip("\r\n")) :] or "\n" if n in blank else line for n, line in enumerate(old, 1)
         )
+
+
+def _unpadded(column: pa.Array) -> pa.Array:
+    bare = pc.utf8_trim(column, " ")
+    unquoted = pc.replace_substring(pc.utf8_slice_codeunits(bare, 1, -1), '""', '"')
+    bare = pc.if_else(pc.match_substring_regex(column, '^ +".*" *$'), unquoted, bare)
+    return pc.if_else(pc.equal(bare, ""), None, bare)
 
 
 def _matches(text: str, pattern: str) -> bool:

@@ -43,6 +43,8 @@ class Workbook(Reader):
             raise Refusal(f"the sheets {' and '.join(alike)} could each be the data; set `sheet` in the contract")
         self.sheet = alike[0]
         self.header_row, self.headers = tops[self.sheet]
+        above = itertools.islice(self._rows(self.sheet), self.header_row - 1)
+        self.titles = sum(any(map(_text, row)) for row in above)
 
     def _rows(self, sheet_name: str, *, results: bool = True) -> Iterator[tuple[Any, ...]]:
         with closing(openpyxl.load_workbook(self.path, read_only=True, data_only=results)) as book:
