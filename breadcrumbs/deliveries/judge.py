@@ -111,8 +111,9 @@ class Judge:
         )
         upstream = [self.raw.roles.get(role, "null") for role in UPSTREAM]
         preserved = "null" if set(upstream) == {"null"} else f"[{', '.join(upstream)}]"
+        file = "null" if self.raw.single else "file"
         rows = self.warehouse.scratch(
-            f"select seq, cast(file as varchar) as file, line, cast({preserved} as varchar[]) as upstream, shape, "
+            f"select seq, cast({file} as varchar) as file, line, cast({preserved} as varchar[]) as upstream, shape, "
             f"{self._verb()} as verb, {verdict} as verdict, {keyed} as keyed, "
             f"case when shape is null and {balanced('or', ['false', *unread.values()])} "
             f"then concat_ws(' ', ''{which}) end as unread, {self.slots} "
@@ -147,7 +148,8 @@ class Judge:
                 f"from {claims} as c semi join {repeated} as r on {same(self.key_slots, 'c', 'r')}) as ranked "
                 "where copies < claims or nth > 1 "
                 f"union all select seq, 'blocked', null from {rows} as b semi join {rows} as g "
-                "on g.verdict = 'erased guess' and g.file = b.file and g.line = b.line where b.shape = 'broken'"
+                "on g.verdict = 'erased guess' and g.file is not distinct from b.file "
+                "and g.line = b.line where b.shape = 'broken'"
             )
         )
 
@@ -182,13 +184,13 @@ class Judge:
         wanted = f"select seq from {bad} where verdict = 'bad'"
         return str(
             self.warehouse.scratch(
-                "select b.file, b.line, b.upstream, k.key_texts, "
+                "select cast(t.file as varchar) as file, b.line, b.upstream, k.key_texts, "
                 f"case when shape is null then list_filter([{reasons}, clash], lambda r: r is not null) "
                 "else [fault] end as reasons, "
                 f"case when shape is null then cast(to_json({{{record}}}) as varchar) else text end as record "
                 f"from {self.typed(judged.styles, wanted)} as t join {bad} as b on b.seq = t.seq "
                 f"join (select file, line, array_agg(key_text) as key_texts from {bad} group by file, line) as k "
-                "on k.file = b.file and k.line = b.line"
+                "on k.file is not distinct from b.file and k.line = b.line"
             )
         )
 

@@ -39,6 +39,7 @@ class Raw:
     roles: Mapping[str, str]  # a slot, the delete flag or an upstream field -> its text column
     headers: Mapping[str, str]  # text column -> its header as delivered
     rows: int  # blank ones too
+    single: bool = True  # one file, named as the delivery is
     titles: int = 0  # rows above the headers
 
     @property
@@ -155,7 +156,8 @@ def raw_files(warehouse: Warehouse, parts: Parts) -> Iterator[Raw]:
     """A file that fails halfway gives too few rows, so its reader's reason replaces whatever that led to."""
     try:
         with warehouse.staged(parts.stream) as scan:
-            yield Raw(scan, parts.roles, parts.headers, parts.rows, sum(r.titles for r in parts.readers.values()))
+            single, titles = "/" not in "".join(parts.readers), sum(r.titles for r in parts.readers.values())
+            yield Raw(scan, parts.roles, parts.headers, parts.rows, single, titles)
     except (Refusal, EngineError):
         if not parts.failure:
             raise

@@ -3,7 +3,7 @@
 import datetime as dt
 from dataclasses import dataclass
 
-from breadcrumbs.history.store import Store, count_of, same
+from breadcrumbs.history.store import OPEN, Store, count_of, same
 from breadcrumbs.sqltext import literal
 
 State = tuple[dt.date, int]  # a cut, and a position in the ledger
@@ -58,8 +58,16 @@ def only_in(store: Store, state: State, other: State) -> str:
         return " union all ".join(f"select sk from {store.read(kind, last)} as t where {test}" for test in tests)
 
     touched = f"{moved('versions', 'valid_from')} union all {moved('ends', 'valid_to')}"
-    elsewhere = store.rows(*other, among=touched)
-    return f"(select * from {store.rows(*state, among=touched)} as r anti join {elsewhere} as x on x.sk = r.sk)"
+    here, there = (
+        f"v.pos <= {position} and valid_from <= {literal(cut)} and coalesce({end}.valid_to, {OPEN}) > {literal(cut)}"
+        for end, (cut, position) in (("e", state), ("o", other))
+    )
+    return (
+        f"(select v.sk, {', '.join(store.slots)} "
+        f"from (select * from {store.versions(state[1])} as v where live and sk in ({touched})) as v "
+        f"left join {store.ends(state[1], touched)} as e on e.sk = v.sk "
+        f"left join {store.ends(other[1], touched)} as o on o.sk = v.sk where {here} and not ({there}))"
+    )
 
 
 def _signature(store: Store, state: State) -> tuple[str | None, int]:

@@ -72,8 +72,9 @@ def record(store: Store, found: Comparison, delivery: Delivery, position: int, *
         "valid_from": literal(delivery.date),
         "live": "verb = 'upsert'" if extend else "false",
         "snapshot": literal(delivery.tag),
+        "file": f"coalesce(file, {literal(delivery.name)})",
     }
-    store.append("versions", position, {**version, **origin, **{slot: slot for slot in store.slots}}, news)
+    store.append("versions", position, {**origin, **version, **{slot: slot for slot in store.slots}}, news)
     sk = f"case when unchanged then old_sk else {new_sk} end" if found.matched else new_sk
     store.append("mentions", position, {"sk": sk, "verb": "verb", **origin}, f"{found.matched or found.incoming} as m")
     if not (extend and (found.changed or found.removed)):

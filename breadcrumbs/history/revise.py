@@ -100,9 +100,11 @@ def _timeline(store: Store, known: Relation, date: dt.date, steps: Sequence[Deli
 
 def _events(store: Store, known: Relation, steps: Sequence[Delivery]) -> str:
     """What each date finally says of each key. A carried key has no event, so it stays as it was."""
-    origin = ", ".join(ORIGIN)
-    rows = ", ".join(f"({listed([step.recorded_in, step.date, n, step.tag])})" for n, step in enumerate(steps))
-    dated = f"(values {rows}) as d (pos, valid_from, n, snapshot)"
+    origin = "coalesce(file, name) as file, line, upstream"
+    rows = ", ".join(
+        f"({listed([step.recorded_in, step.date, n, step.tag, step.name])})" for n, step in enumerate(steps)
+    )
+    dated = f"(values {rows}) as d (pos, valid_from, n, snapshot, name)"
     said = (
         f"(select m.pos, k.key_id, k.value_id, m.verb, {', '.join(f'm.{name}' for name in ORIGIN)} "
         f"from {store.table('mentions')} as m join {known} as k on k.sk = m.sk "
@@ -116,7 +118,7 @@ def _events(store: Store, known: Relation, steps: Sequence[Delivery]) -> str:
             f"left join {said} on said.key_id = ids.key_id and said.pos = d.pos where verb is distinct from 'carry'"
         )
     return (
-        f"select key_id, valid_from, {value}, snapshot, {origin} from (select said.*, valid_from, snapshot, "
+        f"select key_id, valid_from, {value}, snapshot, {origin} from (select said.*, valid_from, snapshot, name, "
         "row_number() over (partition by key_id, valid_from order by n desc) as age "
         f"from {said} join {dated} on said.pos = d.pos where verb <> 'carry') as ranked where age = 1"
     )

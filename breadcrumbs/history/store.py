@@ -3,6 +3,7 @@
 versions   one row of values per surrogate key. A row that is not `live` only remembers what a delivery said.
 ends       a version's `valid_to`. The last one counts; none means open, and `valid_from` means it was never true.
 mentions   for every good record of every delivery, its line and the version that has its values.
+           `file` is NULL where the delivery is a single file, which saves writing its name a million times.
 rejects    quarantined records.
 """
 
@@ -85,13 +86,12 @@ class Store:
             f"(select sk, arg_max(valid_to, pos) as valid_to from {self.read('ends', position)} as e{only} group by sk)"
         )
 
-    def rows(self, cut: dt.date, position: int, among: str | None = None) -> str:
+    def rows(self, cut: dt.date, position: int) -> str:
         """`sk` and the slots of the versions that were true on a date."""
-        ended = f"select sk from {self.ends(position, among)} as e where valid_to <= {literal(cut)}"
+        ended = f"select sk from {self.ends(position)} as e where valid_to <= {literal(cut)}"
         return (
             f"(select v.sk, {', '.join(self.slots)} from {self.versions(position)} as v "
-            f"anti join ({ended}) as ended on ended.sk = v.sk where live and valid_from <= {literal(cut)}"
-            + (f" and v.sk in ({among}))" if among else ")")
+            f"anti join ({ended}) as ended on ended.sk = v.sk where live and valid_from <= {literal(cut)})"
         )
 
     def named(self, rows: str) -> str:

@@ -89,6 +89,7 @@ def test_history_equals_the_model_and_the_past_never_changes(box, mode, seed):
     for version in (v for v in versions if not v["known_to"]):
         date, _, records, _ = files[version["snapshot"]]
         assert status[version["snapshot"]] == "loaded" and day(date) == version["valid_from"]
+        assert version["file"].startswith(str(day(date)))
         assert list(records.items())[version["line"] - 2] == (version["k"], version["v"])
     timeline = box.timeline()
     assert not [a for a, b in itertools.pairwise(timeline) if a[:2] == b[:2] and a[3] == b[2]]
