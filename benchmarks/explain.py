@@ -1,7 +1,7 @@
 """What an explanation costs: its first page with the exact count, in a process that has explained before.
 
 `python -m benchmarks.explain` runs TPC-H at scale 1. `python -m benchmarks.explain DIR` takes the deepest path of an
-example project that `breadcrumbs demo DIR --order-lines 10000000` has built.
+example project that `breadcrumbs demo DIR --size 10000000` has built.
 """
 
 import statistics

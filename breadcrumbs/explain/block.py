@@ -1,7 +1,8 @@
 """A block is the steps whose fields are all visible in one row: it ends at scans, groupings and set operations."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from breadcrumbs.steps import (
     Aggregate,
@@ -100,13 +101,21 @@ class Block:
 
     def definition(self, field: Field) -> Expr | None:
         step = self.origins.get(field)
-        if isinstance(step, Project):
-            return step.computed[field]
-        if isinstance(step, Window):
-            return step.calls[field].expr
-        if isinstance(step, Unnest):
-            return next(expr for fields, expr in step.generators if field in fields)
-        return step.function if isinstance(step, TableFunction) else None
+        return made_of(step, field)[0] if isinstance(step, Project | Window | Unnest | TableFunction) else None
+
+    @cached_property
+    def all_origins(self) -> dict[Field, Step]:
+        return {f: step for step in walk(self.root) for f in step.defined}
+
+    def definitions(self, fields: Iterable[Field]) -> Iterator[Expr]:
+        """Every expression that goes into the fields' values, beyond this block too, as far as stored tables."""
+        seen, waiting = set(), list(fields)
+        while waiting:
+            if (field := waiting.pop()) not in seen and field in self.all_origins:
+                seen.add(field)
+                for expr in made_of(self.all_origins[field], field):
+                    yield expr
+                    waiting += (*expr.fields, *(f for subquery in expr.subqueries for f in subquery.output.fields))
 
     def closure(self, fields: Iterable[Field]) -> set[Field]:
         """The fields, and all in the block that they are computed from."""
@@ -116,6 +125,24 @@ class Block:
                 found.add(field)
                 waiting += expr.fields if (expr := self.definition(field)) else ()
         return found
+
+
+def made_of(step: Step, field: Field) -> tuple[Expr, ...]:
+    """The expressions whose values the step puts in one of its own fields."""
+    match step:
+        case Project():
+            return (step.computed[field],)
+        case Aggregate() if field in step.keys:
+            return (Expr((step.keys[field],)),)
+        case Aggregate() | Window():
+            return (step.calls[field].expr,)
+        case Reference():
+            return (Expr((step.cte.output.fields[step.columns.index(field)],)),)
+        case SetOperation():
+            return tuple(Expr((branch.fields[step.columns.index(field)],)) for branch in step.branches)
+        case Unnest():
+            return tuple(expr for fields, expr in step.generators if field in fields)
+    return step.expressions
 
 
 def unsteady(dialect: str, expr: Expr) -> str | None:

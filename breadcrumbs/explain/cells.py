@@ -64,9 +64,15 @@ class Cells:
         self._reached.setdefault((row.holding, column), Reached()).single[row] = None
 
     def add_rows(self, rows: Rows, scan: Scan, terms: Sequence[Term]) -> None:
+        holding = self.search.holdings(scan.table)
+        few = self.search.few(rows) if _source(holding).sk else None
         for term in terms:
-            place = (self.search.holdings(scan.table), scan.columns[term.field] if term.field else None)
-            self._reached.setdefault(place, Reached()).sets[rows.kept, rows.tests, scan] = rows, term.identity
+            column = scan.columns[term.field] if term.field else None
+            for row in few or ():
+                self.add_row(SourceRow(holding, tuple(row.values[f] for f in term.identity)), column)
+            if few is None:
+                reached = self._reached.setdefault((holding, column), Reached())
+                reached.sets[rows.kept, rows.tests, scan] = rows, term.identity
 
     def page(self, whole_rows: bool, offset: int, limit: int) -> tuple[int, list[tuple[SourceRow, str | None]]]:
         """The exact count, and some of the cells: by dataset, then by row."""
@@ -104,7 +110,8 @@ class Cells:
         return [self._listing(*group) for group in alike.values()]
 
     def _listing(self, holding: Holding, reached: Reached, columns: list[str | None]) -> Listing:
-        single = list(reached.single)
+        # The same order in every request, for paging. Shorter first puts numbers in their own order.
+        single = sorted(reached.single, key=lambda row: ([(len(v.shown), v.shown) for v in row.identity], row.copy))
         if not reached.sets:
             return Listing(holding, columns, single, None, len(single))
         branches = []

@@ -26,6 +26,7 @@ from breadcrumbs.steps import (
     Values,
     Window,
     sql,
+    walk,
 )
 from breadcrumbs.steps import dialect as dialects
 from breadcrumbs.steps.expression import Part, joined
@@ -115,11 +116,19 @@ class Demand:
 
     @property
     def gaps(self) -> Iterator[tuple[Step, str]]:
+        """Steps that may choose other rows now than they did in the build, also where no value leads to them."""
         for step in self.block.deciding:
-            fields = self.block.closure(f for expr in step.expressions for f in expr.fields)
-            for expr in (*step.expressions, *filter(None, map(self.block.definition, fields))):
-                if name := unsteady(self.dialect, expr):
-                    yield step, f"{name}() chooses rows, and may answer differently each time"
+            computed = self.block.definitions(f for expr in step.expressions for f in expr.fields)
+            yield from self._unsteady(step, (*step.expressions, *computed))
+        for step in self.block.steps:
+            hidden = step.right if isinstance(step, Join) and step.only_filters else step
+            for inner in walk(hidden) if hidden is not step or isinstance(step, BARRIERS) else ():
+                yield from self._unsteady(inner, inner.expressions if isinstance(inner, Filter | Join) else ())
+
+    def _unsteady(self, step: Step, expressions: Iterable[Expr]) -> Iterator[tuple[Step, str]]:
+        for expr in expressions:
+            if not expr.field and (name := unsteady(self.dialect, expr)):
+                yield step, f"{name}() chooses rows, and may answer differently each time"
 
     def need(self, fields: Iterable[Field]) -> None:
         self.needed.update(dict.fromkeys(fields))

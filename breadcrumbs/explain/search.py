@@ -36,6 +36,7 @@ from breadcrumbs.steps.render import ReplaceScan
 from breadcrumbs.warehouse import Warehouse
 
 Found = dict[Field, Value]
+FEW = 50
 MOST_COPIED = 10_000
 NOT_FOUND = "its SQL, run again, does not give the stored rows"
 DIFFERS = "its SQL, run again, gives another value than the stored one"
@@ -57,6 +58,7 @@ class Search:
         self.gaps: dict[Gap, None] = {}
         self.queries = 0
         self.sizes: dict[tuple[Kept, tuple[tuple[Field, Value], ...]], int] = {}
+        self._few: dict[Kept, list[Row]] = {}
         self._shapes: dict[Holding, Shape] = {}
         self._types: dict[str, dict[str, str]] = {}
         self._temporary: list[str] = []
@@ -103,6 +105,8 @@ class Search:
         return found
 
     def size(self, rows: Rows) -> int:
+        if rows.kept in self._few:
+            return len(self.few(rows) or ())
         if (rows.kept, rows.tests) not in self.sizes:
             self.sizes[rows.kept, rows.tests] = self.count(rows.step)
         return self.sizes[rows.kept, rows.tests]
@@ -172,6 +176,15 @@ class Search:
             if want.one_per is not None and self.repeats(rows.when(term.when).step, [Expr((f,)) for f in want.one_per]):
                 self.gap(demand.block.model, want.of.name if want.of else "", "several rows could have given the value")
         return rows
+
+    def few(self, rows: Rows) -> list[Row] | None:
+        """All the rows, if they are known to be few: one query then answers every question about them."""
+        size = self.sizes.get((rows.kept, ()))
+        if size is None or size > FEW:
+            return None
+        if rows.kept not in self._few:
+            self._few[rows.kept] = self.rows(rows.kept, rows.demand, FEW) if size else []
+        return [row for row in self._few[rows.kept] if all(row.values[f].text == value.text for f, value in rows.tests)]
 
     def rows(self, step: Step, demand: Demand, limit: int, offset: int = 0) -> list[Row]:
         found = self.numbered(step, list(demand.needed), demand.identity, limit, offset, demand.order)

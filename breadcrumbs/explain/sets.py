@@ -67,7 +67,10 @@ class SetNode(Node):
         return page
 
     def _rows(self, part: Part, rows: Rows, offset: int, limit: int) -> list[Node]:
-        found = rows.search.rows(rows.step, rows.demand, limit, offset) if limit else []
+        if (few := rows.search.few(rows)) is not None:
+            found = few[offset : offset + limit]
+        else:
+            found = rows.search.rows(rows.step, rows.demand, limit, offset) if limit else []
         lender = (rows.lender[0], rows.lender[1]) if rows.lender and isinstance(rows.lender[0], Row) else None
         return [self.entry(replace(row, lender=lender), part.term) for row in found]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from breadcrumbs.explain.block import Block, prepare, sees_ties, unsteady
+from breadcrumbs.explain.block import Block, made_of, prepare, sees_ties, unsteady
 from breadcrumbs.explain.values import FLOAT
 from breadcrumbs.steps import (
     Aggregate,
@@ -10,13 +10,10 @@ from breadcrumbs.steps import (
     Filter,
     Project,
     Query,
-    Reference,
-    SetOperation,
     Sort,
     Step,
     Table,
     Window,
-    walk,
 )
 
 EXACT = ("count", "min", "max", "grouping", "rank", "dense_rank")
@@ -31,7 +28,6 @@ class Shape:
         self.block = Block(prepare(query.output.step), table.name)
         computed = {name.lower(): f for name, f in zip(query.columns, query.output.fields, strict=True)}
         self.fields = {c.name: computed[c.name.lower()] for c in table.columns if c.name.lower() in computed}
-        self._origins = {f: step for step in walk(query.output.step) for f in step.defined}
         self._known: dict[tuple[Field, bool], bool] = {}
         floats = {column.name for column in table.columns if FLOAT.search(column.type)}
         # These may come out otherwise when computed again, so no row is looked for by them.
@@ -59,25 +55,16 @@ class Shape:
         return self._known[field, is_float]
 
     def _judge(self, field: Field, is_float: bool) -> bool:
-        step = self._origins[field]
-        if isinstance(step, Reference):
-            return self._is_shaky(step.cte.output.fields[step.columns.index(field)], is_float)
-        if isinstance(step, SetOperation):
-            return any(self._is_shaky(branch.fields[step.columns.index(field)], is_float) for branch in step.branches)
-        if isinstance(step, Aggregate) and field in step.keys:
-            return self._is_shaky(step.keys[field], is_float)
-        if isinstance(step, Aggregate | Window):
-            found = step.calls[field]
+        step = self.block.all_origins[field]
+        if isinstance(step, Aggregate | Window) and (found := step.calls.get(field)):
             left_open = (found.name in (*ANY_ORDER, *ANY_ROW) and not found.order) or (found.over and sees_ties(found))
             if left_open or (is_float and found.name not in EXACT):
                 return True
-            expr = found.expr
-        elif isinstance(step, Project):
-            expr = step.computed[field]
-        else:
-            return False
-        read = (*expr.fields, *(f for subquery in expr.subqueries for f in subquery.output.fields))
-        return bool(not expr.field and unsteady(self.dialect, expr)) or any(self._is_shaky(f, is_float) for f in read)
+        for expr in made_of(step, field):
+            read = (*expr.fields, *(f for subquery in expr.subqueries for f in subquery.output.fields))
+            if (not expr.field and unsteady(self.dialect, expr)) or any(self._is_shaky(f, is_float) for f in read):
+                return True
+        return False
 
 
 def _last_grouping(step: Step) -> Aggregate | None:

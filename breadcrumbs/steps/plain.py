@@ -27,7 +27,9 @@ def named_hidden(query: Query, mention: Mention) -> list[str]:
         return []
     from breadcrumbs.steps.binding.mentions import words
 
-    return [name for name in mention.table.hidden if name.lower() in words(query.sql, query.dialect)]
+    engines_own = ("rowid" if query.dialect == "duckdb" else "_metadata",) if len(query.mentions) == 1 else ()
+    hidden = (*mention.table.hidden, *engines_own) if mention.table.hidden else ()
+    return [name for name in hidden if name.lower() in words(query.sql, query.dialect)]
 
 
 def _narrowed(query: Query, mention: Mention) -> Edit:

@@ -10,6 +10,7 @@ from breadcrumbs.capsule import TRACE, Build
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.steps import Expr, Field, Output, Query, plain_sql, sql
 from breadcrumbs.steps import dialect as dialects
+from breadcrumbs.steps.plain import named_hidden
 from breadcrumbs.steps.render import Renderer
 from breadcrumbs.tracing import feeds
 from breadcrumbs.tracing.assemble import Assembler
@@ -75,18 +76,20 @@ def _stamped(query: Query, columns: str, constant: Expr, column: str) -> str:
 def _opaque(query: Query, inputs: Mapping[str, Provenance], assembler: Assembler, column: str, reason: str) -> Traced:
     earlier = (route for provenance in inputs.values() for route in provenance.routes or ())
     paths, feed = Listed((capsule.opaque_route(earlier, f"opaque:{reason}").ops,)), feeds.constant(0)
-    columns = "*"
-    passed_on = [
-        name for name in dict.fromkeys(t.capsule for t in query.inputs) if not query.output and _selects(query, name)
-    ]
-    if passed_on and query.dialect == "duckdb":
-        names = ", ".join(dialects.text(query.dialect, name.lower()).text for name in passed_on)
-        columns = f"columns(lambda name: lower(name) not in ({names}))"
-    elif passed_on:
-        columns = f"* except ({', '.join(dialects.quote(query.dialect, name) for name in passed_on)})"
+    columns = _without_input_capsules(query)
     return Traced(
         _stamped(query, columns, assembler.capsule(paths, feed), column), assembler.routes(paths, feed), reason
     )
+
+
+def _without_input_capsules(query: Query) -> str:
+    """The select list over opaque SQL. DuckDB can leave out a column that may not be there; Spark must be sure."""
+    named = sorted({m.table.capsule for m in query.mentions if m.table.capsule in named_hidden(query, m)})
+    if named and query.dialect == "duckdb":
+        names = ", ".join(dialects.text(query.dialect, name.lower()).text for name in named)
+        return f"columns(lambda name: lower(name) not in ({names}))"
+    selected = [dialects.quote(query.dialect, name) for name in named if _selects(query, name)]
+    return f"* except ({', '.join(selected)})" if selected else "*"
 
 
 def _selects(query: Query, name: str) -> bool:

@@ -1,9 +1,11 @@
 """Every cell's source cells equal those of the naive interpreter: as counted, and as the graph leads to them."""
 
+import zlib
 from collections import Counter
 
 import pytest
 
+from breadcrumbs.explain import picked, search
 from breadcrumbs.sqltext import quote
 from tests.explain.stage import Stage, cell_set, whole_graph
 from tests.sql.bench import cases
@@ -35,6 +37,15 @@ def check(stage, model, columns=None):
                 assert whole_graph(explanation)[1] == cell_set(cells["page"]), (column, choice)
                 found[cell_set(cells["page"])] += 1
         assert found == Counter(values[place].cells for values, _, _ in truth), column
+
+
+@pytest.fixture(autouse=True)
+def every_other_test_has_no_small_sets(request, monkeypatch):
+    """The fixture tables are tiny, and the ways for large sets need the same proof."""
+    if zlib.crc32(request.node.name.encode()) % 2:
+        monkeypatch.setattr(search, "FEW", -1)
+        monkeypatch.setattr(search, "MOST_COPIED", 1)
+        monkeypatch.setattr(picked, "MOST_LISTED", 0)
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -177,6 +177,18 @@ def test_equal_rows_of_a_source_without_a_key_are_counted_apart():
         ),
         ("select id, lag(amount) over (order by status) as x from orders", "id = 11", "window:lag", "tied"),
         ("select distinct on (k) k, v as x from web", "k = 1", "first:per=k", "tied"),
+        (
+            "select sum(v) as x from (select v, random() as r from web union all select 1, 0) where r < 2",
+            None,
+            "filter:r < 2",
+            "random()",
+        ),
+        (
+            "select sum(v) as x from web join (select distinct k from shop where random() < 2) using (k)",
+            None,
+            "filter:random",
+            "random()",
+        ),
         ("select any_value(amount) as x from orders", None, "any_value(amount)", "several rows"),
     ],
 )

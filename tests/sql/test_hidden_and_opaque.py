@@ -40,6 +40,9 @@ def mixed():
         ("select distinct * from t using sample 100%", "select distinct * from t"),
         ("select distinct k, trace from t using sample 100%", "select distinct k from t"),
         ("select * from web positional join (select 1 as one)", "select * from web positional join (select 1 as one)"),
+        ("select * exclude (v) from web where trace.route <> 0 using sample 100%", "select k, tag from web"),
+        ("select * from web where rowid < 2", "select * from web where rowid < 2"),
+        ("select unnest(s) from (select {'a': k, 'b': v} as s from t)", "select k as a, v as b from t"),
         ("select w.* from web w where w.sk >= 0 using sample 100%", "select * from web"),
     ],
 )

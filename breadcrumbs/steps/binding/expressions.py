@@ -15,6 +15,12 @@ from breadcrumbs.steps.expression import Call, Choice, Expr, Field, Member, Part
 COMPARISONS = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 QUERIES = (exp.Select, exp.SetOperation, exp.Subquery)
 UNFOLLOWED = (exp.Star, exp.Columns, exp.PositionalColumn, exp.Placeholder, exp.Parameter, exp.Table, exp.AggFunc)
+NAMES_NO_COLUMN = {
+    *((kind, "this") for kind in (exp.Anonymous, exp.PropertyEQ, exp.Kwarg, exp.Extract)),
+    *((kind, "expression") for kind in (exp.Dot, exp.Collate)),
+    *((exp.Column, part) for part in ("this", "table", "db", "catalog")),
+    (exp.Alias, "alias"),
+}
 NAMES_A_UNIT = {"timestampadd", "timestampdiff", "dateadd", "datediff", "date_add", "date_diff", "timediff"}
 
 
@@ -74,7 +80,8 @@ class Binder:
             if not isinstance(child, exp.Expr):
                 return child
             if isinstance(child, exp.DataType):
-                return child.copy()
+                sized_float = child.is_type("float") and child.expressions  # sqlglot would write `real(30)`
+                return exp.Var(this=f"float({child.expressions[0].name})") if sized_float else child.copy()
             if (part := inner._special(child)) is None:
                 return inner._stencil(child, bound)
             bound.append(part)
@@ -152,20 +159,36 @@ class Binder:
         text = dialects.struct(scope.context.dialect, dict(members))
         return Struct(text.parts, tuple((name.lower(), Expr((f,))) for name, f in members.items()))
 
-    def _dot(self, node: exp.Dot) -> Part | None:
-        """`(x).member`, `column.function()` or `schema.function()`."""
-        if isinstance(node.expression, exp.Identifier):
-            base = self.bind(node.this.unnest() if isinstance(node.this, exp.Paren) else node.this)
-            return self._member(base.field, [node.expression.name]) if base.field else None
-        name = functions.function_name(self.scope.context.source, node.expression)
-        if name in functions.GENERATORS or functions.is_aggregate(self.scope.context.dialect, name):
-            raise Opaque(f"{name}() called with a dot")
-        chain = list(node.this.flatten()) if isinstance(node.this, exp.Dot) else [node.this]
-        if not all(isinstance(link, exp.Identifier) for link in chain) or chain[0].name.lower() in self.parameters:
+    def _identifier(self, node: exp.Expr) -> Part | None:
+        """In front of `.function()` sqlglot leaves columns as bare names."""
+        if (type(node.parent), node.arg_key) in NAMES_NO_COLUMN:
             return None
-        receiver = self._resolve([link.name for link in chain])
-        self.scope.context.volatile |= receiver is None
-        return sql("({}).{}", receiver, self.bind(node.expression)) if receiver else None
+        names = _dotted(node)
+        if not names or names[0].lower() in self.parameters:
+            return None
+        if part := self._resolve(names):
+            return part
+        raise Opaque(f"the unknown column {'.'.join(names)}")
+
+    def _dot(self, node: exp.Dot) -> Part | None:
+        """`(x).member`, `value.function()` or `schema.function()`."""
+        if _dotted(node):
+            return self._identifier(node)
+        if isinstance(node.expression, exp.Identifier):
+            base = self.bind(node.this)
+            return (
+                self._member(base.field, [node.expression.name])
+                if base.field
+                else sql("{}.{}", base, self.bind(node.expression))
+            )
+        context, names = self.scope.context, _dotted(node.this)
+        name = functions.function_name(context.source, node.expression)
+        if name in functions.GENERATORS or functions.is_aggregate(context.dialect, name):
+            raise Opaque(f"{name}() called with a dot")
+        if names and names[0].lower() not in self.parameters and not self._resolve(names):
+            context.volatile = True
+            return sql("{}.{}", node.this.sql(context.dialect), self.bind(node.expression))
+        return sql("({}).{}", self.bind(node.this), self.bind(node.expression))
 
     def _connector(self, node: exp.Connector) -> Part:
         return joined(f" {node.key} ", [self.bind(operand) for operand in node.flatten(unnest=False)])
@@ -267,6 +290,7 @@ class Binder:
 
 HANDLERS: dict[type, Callable[[Binder, Any], Part | None]] = {
     exp.Column: Binder._column,
+    exp.Identifier: Binder._identifier,
     exp.Dot: Binder._dot,
     exp.And: Binder._connector,
     exp.Or: Binder._connector,
@@ -293,6 +317,12 @@ HANDLERS: dict[type, Callable[[Binder, Any], Part | None]] = {
 
 def path(node: exp.Column) -> list[str]:
     return [part.name for part in node.parts]
+
+
+def _dotted(node: exp.Expr) -> list[str]:
+    """The names of `a.b.c`; none if it is anything more."""
+    links = list(node.flatten(unnest=False)) if isinstance(node, exp.Dot) else [node]
+    return [link.name for link in links] if all(isinstance(link, exp.Identifier) for link in links) else []
 
 
 def column_node(field: Field) -> exp.Expr:

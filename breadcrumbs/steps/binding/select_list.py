@@ -49,6 +49,8 @@ def _item(scope: Scope, node: exp.Expr) -> Item:
         exact = isinstance(value, exp.Column) or scope.context.dialect != "duckdb"
         item = Item(value.name, value) if exact else automatic_item(scope.context.source, value)
     else:
+        if _may_unnest_a_struct(scope, value):
+            raise Opaque("an unnest without an alias, which may give several columns")
         item = automatic_item(scope.context.source, value)
         scope.context.must_render |= value.find(exp.Table) is not None  # narrowing the table would change the name
     is_capsule = column and (column.field is None or column.field.is_capsule)
@@ -59,6 +61,15 @@ def _item(scope: Scope, node: exp.Expr) -> Item:
         scope.context.must_render = True
         return Item(item.name, None)
     return item
+
+
+def _may_unnest_a_struct(scope: Scope, node: exp.Expr) -> bool:
+    if function_name(scope.context.source, node) not in ("unnest", "unlist") or not node.expressions:
+        return False
+    argument = node.expressions[0]
+    found = scope.find(path(argument)) if isinstance(argument, exp.Column) else None
+    is_list = found and not found[1] and found[0].field and found[0].field.type.endswith("]")
+    return not (is_list or isinstance(argument, exp.Array))
 
 
 def automatic_item(source: Source, node: exp.Expr, first: int | None = None) -> Item:

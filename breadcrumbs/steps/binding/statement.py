@@ -83,7 +83,7 @@ def _recursion(name: str) -> Callable[[], Bound]:
 
 def _cte(definition: exp.Expr, scope: Scope) -> Callable[[], Bound]:
     """Makes a step for each use of the CTE. One that is never used is never bound."""
-    name = definition.alias
+    name = definition.alias.removeprefix("__dbt__cte__")  # an ephemeral model
 
     def body() -> Bound:
         only(definition, "this", "alias", "materialized")
