@@ -10,7 +10,7 @@ from breadcrumbs.explain.cells import Cells, SourceRow, copies_of
 from breadcrumbs.explain.crossing import Crossing, into_groups, into_model
 from breadcrumbs.explain.demand import Term
 from breadcrumbs.explain.follow import NOT_TOLD_APART, crossings, dead_end
-from breadcrumbs.explain.nodes import Context, Node, Page, SourceNode
+from breadcrumbs.explain.nodes import PAGE, Context, Node, Page, SourceNode
 from breadcrumbs.explain.picked import Row, Rows
 from breadcrumbs.explain.search import DIFFERS, NOT_FOUND, Search, with_computed
 from breadcrumbs.explain.sets import set_node
@@ -61,6 +61,7 @@ class Descent:
     def __init__(self, search: Search) -> None:
         self.search = search
         self._groups: dict[tuple[object, ...], list[tuple[Crossing, Rows]]] = {}
+        self._found: dict[tuple[object, ...], list[Row]] = {}
         self._passed: dict[tuple[object, ...], Node] = {}
 
     def entry(self, row: Row, term: Term) -> Node:
@@ -141,9 +142,7 @@ class Descent:
         return replace(self.search.keep(crossing, demand), lender=(row, term))
 
     def _pass_through(self, row: Row, term: Term, facts: dict[str, Any]) -> Node:
-        found = self._stored_row(row, term, term.step) if isinstance(term.step, Scan) else None
-        if found is None:
-            found = self._find(row, list(crossings(self.search, row, [term])))
+        found = self._candidates(row, term)
         if isinstance(term.step, Scan):
             facts["model"] = term.step.table.name
         if not found:
@@ -162,13 +161,23 @@ class Descent:
                 self.search.gap(facts["model"], facts["label"], DIFFERS)
         return node
 
+    def _candidates(self, row: Row, term: Term) -> list[Row]:
+        """The rows of a page are often equal, and one search then serves them all."""
+        key = (term.step or term.subquery, term.field, *(row.values[f] for f in term.identity))
+        if row.copy >= len(self._found.get(key, ())):
+            found = self._stored_row(row, term, term.step) if isinstance(term.step, Scan) else None
+            self._found[key] = self._find(row, list(crossings(self.search, row, [term]))) if found is None else found
+        return self._found[key]
+
     def _find(self, row: Row, candidates: Sequence[Crossing]) -> list[Row]:
-        """The rows that could be this one, as far as the one that is meant and one more."""
+        """The rows that could be this one, as far as the one that is meant and a page more."""
         found: list[Row] = []
         for crossing in candidates:
             if len(found) <= row.copy:
                 demand = self.search.demand(crossing, shows_context=True)
-                found += self.search.rows(with_computed(crossing.rows, demand), demand, row.copy + 2 - len(found))
+                found += self.search.rows(
+                    with_computed(crossing.rows, demand), demand, row.copy + PAGE + 1 - len(found)
+                )
         return found
 
     def _stored_row(self, row: Row, term: Term, scan: Scan) -> list[Row] | None:

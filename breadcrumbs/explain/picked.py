@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING
 from breadcrumbs.explain.demand import Demand, Term
 from breadcrumbs.explain.values import SIMPLE, Value
 from breadcrumbs.steps import Aggregate, Expr, Field, Filter, Join, Step, Unnest, Values, sql
-from breadcrumbs.steps.expression import call, joined
+from breadcrumbs.steps.expression import Call, call, joined
 from breadcrumbs.steps.render import Fragment, Renderer
 
 if TYPE_CHECKING:
     from breadcrumbs.explain.search import Search
 
 Pairs = Sequence[tuple[Expr, Field]]  # something in the step below, and the field here that it must equal
-MOST_LISTED = 200
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,34 +100,43 @@ class Rows:
         if not keys:
             return Join(step, rows, "semi")
         wanted = Aggregate(rows, {key: fresh[own] for own, key in keys.items()}, {})
-        listed, may_be_null = self._survey(wanted, [keys[own] for _, own in pairs])
-        hints = tuple(self._among(theirs, listed[keys[own]]) for theirs, own in pairs if keys[own] in listed)
-        tests = tuple(
-            sql("({}) is not distinct from {}" if keys[own] in may_be_null else "({}) = {}", theirs, keys[own])
-            for theirs, own in pairs
-        )
-        return (
-            Join(wanted, Filter(step, hints), "inner", tests)
-            if outer
-            else Join(Filter(step, hints), wanted, "semi", tests)
-        )
+        hints, tests = [], []
+        for (theirs, own), found in zip(pairs, self._survey([own for _, own in pairs]), strict=True):
+            tests.append(sql("({}) is not distinct from {}" if found.has_null else "({}) = {}", theirs, keys[own]))
+            hints += found.hints(self.demand.dialect, theirs)
+        narrowed = Filter(step, tuple(hints))
+        return Join(wanted, narrowed, "inner", tuple(tests)) if outer else Join(narrowed, wanted, "semi", tuple(tests))
 
-    def _survey(self, wanted: Step, keys: Sequence[Field]) -> tuple[dict[Field, list[Value]], set[Field]]:
-        """The values of each key that has few, which the engine can push further down than a join; and NULLs."""
-        if not keys:
-            return {}, set()
-        sample = self.search.fetch(wanted, keys, limit=MOST_LISTED + 1)
-        if len(sample) <= MOST_LISTED:
-            values = {key: list(dict.fromkeys(row[key] for row in sample)) for key in keys}
-            nullable = {key for key in keys if any(value.text is None for value in values[key])}
-            simple = {key: found for key, found in values.items() if found and SIMPLE.fullmatch(found[0].type)}
-            return {key: found for key, found in simple.items() if key not in nullable}, nullable
-        missing = {Field("missing"): call("count", "*", filter=sql("{} is null", key)) for key in keys}
-        (counts,) = self.search.fetch(Aggregate(wanted, {}, missing), list(missing))
-        return {}, {key for key, f in zip(keys, missing, strict=True) if counts[f].python}
+    def _survey(self, fields: Sequence[Field]) -> list["Extent"]:
+        if not fields:
+            return []
+        if (few := self.search.few(self)) is not None:
+            columns = ([row.values[f] for row in few] for f in fields)
+            return [Extent(any(v.text is None for v in values), tuple(dict.fromkeys(values))) for values in columns]
+        calls, extents = dict[Field, Call](), []
+        for f in fields:
+            extents.append((Field("missing"), Field("least"), Field("greatest")))
+            found = (call("count", "*", filter=sql("{} is null", f)), call("min", f), call("max", f))
+            calls.update(zip(extents[-1], found, strict=True))
+        (row,) = self.search.fetch(Aggregate(self.step, {}, calls), list(calls))
+        return [Extent(bool(row[missing].python), (row[low], row[high]), True) for missing, low, high in extents]
 
-    def _among(self, subject: Expr, values: Sequence[Value]) -> Expr:
-        return sql("({}) in ({})", subject, joined(", ", (value.constant(self.demand.dialect) for value in values)))
+
+@dataclass(frozen=True)
+class Extent:
+    """The values of one column of a set. An engine pushes constants further down than it does a join."""
+
+    has_null: bool
+    values: tuple[Value, ...]
+    only_ends: bool = False
+
+    def hints(self, dialect: str, subject: Expr) -> list[Expr]:
+        if self.has_null or not self.values or self.values[0].text is None or not SIMPLE.fullmatch(self.values[0].type):
+            return []
+        constants = [value.constant(dialect) for value in dict.fromkeys(self.values)]
+        if self.only_ends and constants[1:]:
+            return [sql("({}) between {} and {}", subject, *constants)]
+        return [sql("({}) in ({})", subject, joined(", ", constants))]
 
 
 Picked = Row | Rows

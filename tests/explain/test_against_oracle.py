@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from breadcrumbs.explain import picked, search
+from breadcrumbs.explain import search
 from breadcrumbs.sqltext import quote
 from tests.explain.stage import Stage, cell_set, whole_graph
 from tests.sql.bench import cases
@@ -45,7 +45,6 @@ def every_other_test_has_no_small_sets(request, monkeypatch):
     if zlib.crc32(request.node.name.encode()) % 2:
         monkeypatch.setattr(search, "FEW", -1)
         monkeypatch.setattr(search, "MOST_COPIED", 1)
-        monkeypatch.setattr(picked, "MOST_LISTED", 0)
 
 
 @pytest.mark.parametrize("name", CASES)
