@@ -17,7 +17,12 @@ from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse
 
 def entry(name: str, kind: str, inputs: list[str]) -> dict[str, object]:
     names = dict.fromkeys(("unique_id", "name", "alias", "identifier"), name)
-    placed = {"source_name": "raw", "schema": "main", "database": None, "columns": {column: {} for column in COLUMNS}}
+    placed: dict[str, object] = {
+        "source_name": "raw",
+        "schema": "main",
+        "database": None,
+        "columns": {column: {} for column in COLUMNS},
+    }
     config = {"materialized": "table"} if kind == "model" else {}
     return {**names, **placed, "resource_type": kind, "depends_on": {"nodes": inputs}, "config": config}
 

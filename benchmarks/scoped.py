@@ -76,7 +76,7 @@ def main(order_lines: int) -> None:
         )
         scoped_run(directory)
         for day, (name, release, target) in enumerate(RELEASES, 1):
-            duckdb.sql(release).to_csv(str(directory / "release.csv"))
+            duckdb.execute(f"copy ({release}) to '{directory / 'release.csv'}'")
             deliver(project, "refdata.country", directory / "release.csv", dt.date(2025, 11, day))
             with warehouse_clock() as spent:
                 command = seconds(lambda: scoped_run(directory))

@@ -25,10 +25,6 @@ def build_defs(project: str | Path | Project = ".", target: str | None = None) -
     Every job, sensor and resource is named `breadcrumbs...`, so `dg.Definitions.merge` can add it to a team's own.
     """
     project = (project if isinstance(project, Project) else Project(project, target)).require_initialised()
-    if project.connection["type"] == "databricks":
-        from breadcrumb_resources.databricks import use_client_resource  # its import takes seconds
-
-        use_client_resource()
     keys = Keys(project)
     loads = [load_assets(keys, source) for source in project.manifest.sources if has_contract(source)]
     builds = [

@@ -1,6 +1,6 @@
 """The landing, quarantine and dual SCD2 assets of one contract, and their checks."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import dagster as dg
@@ -15,7 +15,7 @@ from breadcrumbs.manifest import Node
 
 WARN, ERROR = dg.AssetCheckSeverity.WARN, dg.AssetCheckSeverity.ERROR
 # name -> the stage it is on, the check, its severity, and what it promises
-CHECKS = {
+CHECKS: dict[str, tuple[str, Callable[..., deliveries.Check], dg.AssetCheckSeverity, str]] = {
     "counts_reconcile": ("landing", deliveries.check_counts, ERROR, "Source = good + quarantined + dropped."),
     "objectives_are_met": ("landing", deliveries.check_objectives, WARN, "The contract's freshness and quality."),
     "versions_do_not_overlap": ("scd2", deliveries.check_history, ERROR, "No two versions meet on both timelines."),

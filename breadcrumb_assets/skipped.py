@@ -7,6 +7,7 @@ stale, a materialization outside any run that says `action: skipped`.
 
 from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 import dagster as dg
 
@@ -35,9 +36,9 @@ class SkipReporter:
         return Describer(self.project, self.keys)
 
     def observe(self, key: dg.AssetKey, record: Record) -> None:
-        said = {"action": record.action, "reason": record.reason, "prov_hash": record.verified_hash}
-        said_of = {**said, "src_set": dg.MetadataValue.json(list(record.verified_for))}
-        self.context.log_event(dg.AssetObservation(key, description=record.reason or None, metadata=said_of))
+        said: dict[str, Any] = {"action": record.action, "reason": record.reason, "prov_hash": record.verified_hash}
+        said["src_set"] = dg.MetadataValue.json(list(record.verified_for))
+        self.context.log_event(dg.AssetObservation(key, description=record.reason or None, metadata=said))
 
     def report(self, node: Node, key: dg.AssetKey, record: Record) -> None:
         if key in self.in_run:

@@ -55,7 +55,8 @@ def write_deliveries(folder: Path, order_lines: int, seed: int = 1) -> list[File
         engine.execute(f"create macro pick(n, what, choices) as cast(hash(n, what, {seed}) % choices as integer)")
         engine.execute(f"create table shops as {_shops(customers)}")
         for number, (dataset, date, query) in enumerate(deliveries):
-            files.append(File(dataset, date, folder / f"{number}.csv"))
+            (folder / str(number)).mkdir()
+            files.append(File(dataset, date, folder / str(number) / f"{dataset.partition('.')[2]}.csv"))
             engine.execute(f"copy ({query}) to {literal(str(files[-1].path))} (header)")
     return files
 

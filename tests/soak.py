@@ -59,11 +59,8 @@ class Sender:
                 fields[column] = pick.choice(values) + (str(number) if dataset == "refdata.country" else "")
                 lines[place] = ",".join(fields)
         content = pick.randbytes(3000) if kind == "garbage" else "\n".join([*lines, ""]).encode()
-        path = (
-            self.landing
-            / dataset
-            / f"export{'abcdefghij'[number // 10]}{'abcdefghij'[number % 10]}_{dt.date(2025, 10, 1) + dt.timedelta(day)}.csv"
-        )
+        letters = "".join("abcdefghij"[int(digit)] for digit in str(number))
+        path = self.landing / dataset / f"export_{letters}_{dt.date(2025, 10, 1) + dt.timedelta(day)}.csv"
         with path.open("wb", buffering=0) as file:
             pieces = 8 if kind == "half-written" else 1
             size = -(-len(content) // pieces)

@@ -14,6 +14,7 @@ COMMANDS = {
     "explain": "explain",
     "sql": "query",
     "ui": "serve",
+    "explore": "serve",
     "coverage": "tracing",
     "preview": "tracing",
     "blast": "lineage",

@@ -1,7 +1,9 @@
-"""`ui`: Dagster's web page and daemon."""
+"""`ui` and `explore`: the two servers."""
 
 import os
+import socket
 import sys
+from contextlib import suppress
 
 import click
 
@@ -27,3 +29,19 @@ def ui(project: Project, port: int, host: str) -> Result:
     options = ["--module-name", "breadcrumb_assets.definitions", "--host", host, "--port", str(port)]
     os.chdir(project.work_dir)  # where no folder of the project can shadow a package
     os.execve(sys.executable, [sys.executable, "-m", "dagster", "dev", *options], environment)
+
+
+@command()
+@click.option("--port", type=click.IntRange(1, 65535), default=3100, show_default=True)
+@click.option("--show-pii", is_flag=True, help="Show columns marked `pii`, those made from them, and quarantined text.")
+def explore(project: Project, port: int, show_pii: bool) -> Result:
+    """Browse the tables in a web page, and click any cell to see its source cells. Runs until Ctrl-C."""
+    import uvicorn
+
+    from breadcrumbs.explorer.server import make_app
+
+    _ = project.manifest
+    with socket.create_server(("127.0.0.1", port)) as listening, suppress(KeyboardInterrupt):
+        click.echo(f"The explorer is at http://127.0.0.1:{port}", err=True)
+        uvicorn.Server(uvicorn.Config(make_app(project, show_pii=show_pii), log_level="warning")).run([listening])
+    return Result({"stopped": True}, "Stopped.")

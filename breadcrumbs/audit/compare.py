@@ -145,7 +145,7 @@ def _rows(name: str, a: Side, b: Side, with_routes: bool) -> tuple[RowDifference
                 hashed, rows.Hashed(b.warehouse, b.warehouse.name(other.relation), alike, key)
             ), ""
         names, columns = comparable(one) if with_routes else (quote_all(column.name for column in shared), shared)
-        queries = (f"select {names} from {record.relation}" for record in (one, other))
+        queries = f"select {names} from {one.relation}", f"select {names} from {other.relation}"
         return rows.in_one_engine(a.warehouse, *queries, columns, key), ""
     except EngineError as error:
         return None, f"the rows could not be compared: {str(error).splitlines()[0]}"

@@ -79,6 +79,6 @@ def _of_model(warehouse: Warehouse, record: Record, tag: str, entry: Row | None)
         f"where {FINISHED} and relation = {literal(record.key)} and seq < {entry['seq']} order by seq desc limit 1"
     )
     before = {name for row in BUILDS.read(warehouse, earlier) for name in row["verified_for"]}
-    counts = (entry[name] for name in ("rows_added", "rows_changed", "rows_removed"))
+    counts = entry["rows_added"], entry["rows_changed"], entry["rows_removed"]
     others = sorted(set(entry["verified_for"]) - before - {tag})
     return ModelImpact(record.name, entry["action"], used, *counts, entry["run_id"], others, entry["reason"])

@@ -38,8 +38,8 @@ def open_sides(project: Project, first: str, second: str) -> Iterator[tuple[Side
     projects = {
         target: project if target == project.target else Project(project.dir, target) for target in targets.values()
     }
-    for one in projects.values():
-        _ = one.manifest  # parsed before any warehouse is held
+    for opened in projects.values():
+        _ = opened.manifest  # parsed before any warehouse is held
     with projects[targets[first]].warehouse(read_only=True) as warehouse:
         one = _side(projects[targets[first]], warehouse, first)
         if targets[first] == targets[second]:

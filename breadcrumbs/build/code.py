@@ -15,6 +15,7 @@ from breadcrumbs.manifest import Node
 from breadcrumbs.project import Project
 from breadcrumbs.settings import read_yaml
 
+TRACING = 1  # raise it when a release gives the same SQL another capsule, so that every model is built again
 CUT_VARIABLE = "breadcrumbs_cut"
 VAR_CALL = re.compile(r"""(?<![\w.])var\(\s*(?:['"]([\w.-]+)['"]\s*[,)])?""")
 ENV_VAR_CALL = re.compile(r"""env_var\(\s*['"](\w+)""")
@@ -86,6 +87,7 @@ class Codebase:
         ours = self.project.settings
         code = digest(
             text,
+            TRACING,
             {name: os.getenv(name) for name in ENV_VAR_CALL.findall(text)},
             [node.options, sorted(node.pii), ours.src_set, ours.select, self.project.target],
             [parent.id for parent in self.manifest.inputs(node)],

@@ -117,4 +117,7 @@ def _what_became_of(session: Session, node: Node) -> dict[str, Any]:
     if record and record.run_id == session.run.run_id:
         counts = {name: getattr(record, name) for name in ("row_count", "rows_added", "rows_changed", "rows_removed")}
         return {"action": record.action if record.finished else "failed", "reason": record.reason, **counts}
-    return {"action": "failed", "reason": "it was not reached, since something before it failed"}
+    return {
+        "action": "failed",
+        "reason": "it was held back: something before it failed, or changed more than was planned",
+    }

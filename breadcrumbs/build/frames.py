@@ -14,6 +14,7 @@ from breadcrumbs.capsule import TRACE, Route, constant_capsule, datasets_of, opa
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.ledger.builds import Builds, Record
 from breadcrumbs.ledger.runs import find_run
+from breadcrumbs.lineage.model_edges import edges_of
 from breadcrumbs.manifest import Node
 from breadcrumbs.project import Project
 from breadcrumbs.sqltext import Relation, quote_all
@@ -74,7 +75,8 @@ def store_frame(
         builds.save(warehouse)
         warehouse.write_frame(draft.relation, frame, {TRACE: constant_capsule(tags, route, run.build)})
         columns = tuple(column for column in warehouse.columns(draft.relation) or () if column.name != TRACE)
-        record = builds.add(measure.measured(warehouse, begun.but(action="rebuilt", columns=columns)))
+        pii = _pii(project, begun, [column.name for column in columns], inputs)
+        record = builds.add(measure.measured(warehouse, begun.but(action="rebuilt", columns=columns, pii=pii)))
         builds.save(warehouse)
     return record
 
@@ -92,19 +94,19 @@ def draft_of(session: Session, node: Node) -> Record:
         record = old if old and session.is_done(node) else session.skip(node, decision.reason)
         session.save()
         return record
-    draft = Builder(session).draft(node, ModelOptions(), None, decision.reason)
-    return draft.but(pii=_pii(session, node))
+    return Builder(session).draft(node, ModelOptions(), None, decision.reason)
 
 
-def _pii(session: Session, node: Node) -> frozenset[str]:
-    asset = node.config["asset"]
-    marked = {
-        f"{argument}.{column}"
-        for argument, name in asset["inputs"].items()
-        for column in getattr(session.record(session.manifest.find(name)), "pii", ())
-    }
-    declared = asset["columns"] or {}
-    return frozenset(name.lower() for name, inputs in declared.items() if marked.intersection(map(str.lower, inputs)))
+def _pii(project: Project, draft: Record, names: Sequence[str], inputs: Sequence[Record]) -> frozenset[str]:
+    """A column that does not declare what it is made from may hold anything that its inputs do."""
+    marked = {(read.name, column) for read in inputs for column in read.pii}
+    node = next((node for node in project.manifest.built if (node.kind, node.name) == ("python", draft.name)), None)
+    if not (marked and node):
+        return frozenset(map(str.lower, names) if marked else ())
+    edges = edges_of(project.manifest, node, draft, Builds("", {read.key: read for read in inputs}))
+    return frozenset(
+        name.lower() for name in names if any((e.table, e.column.lower()) in marked for e in edges.of(name))
+    )
 
 
 def function_of(project: Project, node: Node) -> "Callable[..., pd.DataFrame]":

@@ -106,7 +106,11 @@ def _forecast(
 
 def _suppose_built(session: Session, node: Node, decision: Decision) -> None:
     old = session.record(node)
-    record = Builder(session).draft(node, model_options(node), old and old.sql, decision.reason).but(action="rebuilt")
+    record = (
+        Builder(session)
+        .draft(node, model_options(node), old.sql if old else None, decision.reason)
+        .but(action="rebuilt")
+    )
     same_code = old is not None and old.finished and old.code_hash == record.code_hash
     if not (old and same_code) or session.code.of(node).dynamic or not session.request.scoped:
         session.builds.add(record)

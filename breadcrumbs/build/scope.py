@@ -50,7 +50,7 @@ class Scope:
     def decide(self, node: Node, old: Record | None, code: Code, compiled_sql: str | None = None) -> Decision:
         """Without `compiled_sql` the model has not been compiled, and only its hash speaks for its code."""
         if old is None:
-            return Decision("rebuilt", "it has not been built")
+            return Decision("rebuilt", "its first build")
         if reason := _unsafe_to_keep(old, code, compiled_sql):
             return Decision("rebuilt", reason)
         changes = self.input_changes(old, old.basis)

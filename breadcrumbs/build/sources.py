@@ -79,10 +79,11 @@ class Sources:
     def change_since(self, source: Record, generation: str) -> Change | None:
         memo = (source.name, source.generation, generation)
         if memo not in self._changes:
-            (shape, *before), (shape_now, *after) = _parts(generation), _parts(source.generation)
-            if shape != shape_now:
+            if generation.partition("|")[0] != source.generation.partition("|")[0]:
                 return Change(f"the contract of {source.name} changed, or a subject was erased from it")
-            found = history.changes(self.warehouse, self.contracts[source.name], tuple(before), tuple(after))
+            found = history.changes(
+                self.warehouse, self.contracts[source.name], _state(generation), _state(source.generation)
+            )
             self._changes[memo] = as_change(source, found)
         return self._changes[memo]
 
@@ -168,8 +169,6 @@ def as_change(source: Record, found: "history.Changes") -> Change | None:
     return Change(describe(source.name, told) + (f" ({counted})" if counted else ""), columns, rows)
 
 
-def _parts(generation: str) -> tuple[str, dt.date | None, int | None]:
-    if generation.count("|") != 2:  # it was observed before it had a contract
-        return generation, None, None
-    shape, cut, position = generation.split("|")
-    return shape, dt.date.fromisoformat(cut), int(position)
+def _state(generation: str) -> "history.State":
+    _, cut, position = generation.split("|")
+    return dt.date.fromisoformat(cut), int(position)

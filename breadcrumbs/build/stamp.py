@@ -26,7 +26,9 @@ class Stamper:
         if options.trace is not True:
             entry = "opaque:traced by hand" if options.trace else "opaque:not traced"
             sql = record.sql if options.trace else plain_sql(query)
-            return sql or "", record.but(routes=None if options.trace else (self.route_past(record, entry),))
+            return sql or "", record.but(
+                routes=None if options.trace else (self.route_past(record, entry),), opaque=query.opaque
+            )
         inputs = {}
         for read in self.builds.inputs(record):
             # A view outlives this run, and its inputs may gain other routes.

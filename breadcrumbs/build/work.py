@@ -96,8 +96,7 @@ class Builder:
         if record.sql is None:
             if record.kind != "seed":
                 route = self.stamper.route_past(record, f"opaque:python {record.name}")
-                inherited = {name for read in self.builds.inputs(record) for name in read.pii}
-                work.record = record.but(routes=(route,), opaque="it is Python", pii=record.pii | inherited)
+                work.record = record.but(routes=(route,), opaque="it is Python")
             return
         if record.keeps_history:  # its SQL may read its own table
             self.builds.records[record.key] = record = self._described(record)
@@ -128,6 +127,8 @@ class Builder:
             self.stamper.stamp_stored_rows(record, self.stamper.route_past(record, "opaque:added by a hook"))
             record = record.but(routes=None, certain=False)
         record = self._described(record)
+        if record.opaque and any(read.pii for read in self.builds.inputs(record)):
+            record = record.but(pii=frozenset(column.name.lower() for column in record.columns))  # any might hold it
         if record.is_view:
             shape = (record.sql, record.columns, sorted(record.pii), record.routes or record.code_hash, record.capsule)
             return self._close(work, record.but(generation=digest(*shape))).record

@@ -1,0 +1,1 @@
+"""The explorer: a read-only web page on loopback. `server.py` has its routes, and `static/` its pages."""

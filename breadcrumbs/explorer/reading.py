@@ -1,0 +1,53 @@
+"""Reading the warehouse for one request, and giving way to a run."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from filelock import FileLock, Timeout
+
+from breadcrumbs.errors import BreadcrumbsError, BusyError
+from breadcrumbs.project import Project
+from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse, database_path
+
+PATIENCE = 2  # seconds to wait for a run, after which the page says so and asks again
+GRACE = 1  # seconds that a run is kept waiting
+
+
+@contextmanager
+def reading(project: Project) -> Iterator[Warehouse]:
+    _ = project.manifest  # parsed before the warehouse is held
+    with project.warehouse(read_only=True, patience=PATIENCE) as warehouse:
+        if not isinstance(warehouse, DuckDBWarehouse):
+            yield warehouse
+            return
+        done, interrupted = threading.Event(), threading.Event()
+        watcher = threading.Thread(target=_give_way, args=(project, warehouse, done, interrupted))
+        watcher.start()
+        try:
+            yield warehouse
+        except BreadcrumbsError:
+            if not interrupted.is_set():
+                raise
+        finally:
+            done.set()
+            watcher.join()
+        if interrupted.is_set():  # even a result cannot be trusted now
+            raise BusyError("A run needs the warehouse.")
+
+
+def _give_way(
+    project: Project, warehouse: DuckDBWarehouse, done: threading.Event, interrupted: threading.Event
+) -> None:
+    """Whoever waits for DuckDB's file holds its turn lock, and only a writer ever waits for a reader."""
+    turn, waited = FileLock(f"{database_path(project)}.turn"), 0.0
+    while not done.wait(0.1):
+        try:
+            with turn.acquire(timeout=0):
+                waited = 0
+        except Timeout:
+            waited += 0.1
+        if waited > GRACE:
+            interrupted.set()
+            warehouse.connection.interrupt()
