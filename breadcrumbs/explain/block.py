@@ -163,8 +163,10 @@ def sees_ties(window: Call) -> bool:
     return window.name in (*PICKS, "row_number", "ntile") or counts_rows(window)
 
 
-def without_limit(step: Step) -> Step:
-    """For a row that is known to be stored: it passed the last limit, so that need not be worked out again."""
+def relaxed(step: Step, *, keep_filters: bool = False) -> Step:
+    """For a row that is known to be stored: it passed the last limit and subqueries, which are dear to run again."""
     if isinstance(step, Sort):
-        return step.input
-    return replace(step, input=without_limit(step.input)) if isinstance(step, Project) else step
+        return step.input if keep_filters else relaxed(step.input)
+    if isinstance(step, Filter) and not keep_filters:
+        return replace(step, conditions=tuple(test for test in step.conditions if not test.subqueries))
+    return replace(step, input=relaxed(step.input, keep_filters=keep_filters)) if isinstance(step, Project) else step

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from breadcrumbs.explain.block import Block, without_limit
+from breadcrumbs.explain.block import Block, relaxed
 from breadcrumbs.explain.cells import Cells, SourceRow, copies_of
 from breadcrumbs.explain.crossing import Crossing, into_groups, into_model
 from breadcrumbs.explain.demand import Term
@@ -185,11 +185,14 @@ class Descent:
         shape = self.search.shape(self.search.holdings(scan.table))
         if shape.key is not None and shape.grouping and not any(isinstance(s, Window) for s in shape.block.steps):
             return self._stored_group(row, term, scan, shape, shape.grouping)
-        root = without_limit(shape.block.root)
-        if not any(isinstance(step, Sort) and step.drops_rows for step in shape.block.steps):
+        deciding = shape.block.deciding
+        if not any(isinstance(step, Sort) or any(test.subqueries for test in step.expressions) for step in deciding):
             return None
-        found = self._find(row, [into_model(row, scan, shape, [term], Block(root, scan.table.name))])
-        return found if len(found) == 1 else None
+        found = self._find(
+            row, [into_model(row, scan, shape, [term], Block(relaxed(shape.block.root), scan.table.name))]
+        )
+        limits = tuple(entry for step in deciding if isinstance(step, Sort) for entry in step.entries)
+        return [replace(found[0], passed=limits)] if len(found) == 1 else None
 
     def _stored_group(self, row: Row, term: Term, scan: Scan, shape: Shape, step: Aggregate) -> list[Row]:
         """Reads the group's rows once, for its inputs and to compute its values again."""

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from breadcrumbs.errors import UsageError
-from breadcrumbs.explain.block import Block, without_limit
+from breadcrumbs.explain.block import Block, relaxed
 from breadcrumbs.explain.cell import Cell, find_row
 from breadcrumbs.explain.cells import MASK, Cells, SourceRow, describe
 from breadcrumbs.explain.crossing import Crossing, into_model
@@ -138,7 +138,7 @@ class Explanation:
         else:
             shape = search.shape(holding)
             inside = into_model(
-                row, self._scan, shape, [term], Block(without_limit(shape.block.root), self._table.name)
+                row, self._scan, shape, [term], Block(relaxed(shape.block.root, keep_filters=True), self._table.name)
             )
             rows = search.keep(inside, search.demand(inside))
             follow(search, rows, rows.demand.terms.values(), cells)

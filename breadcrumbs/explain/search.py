@@ -165,10 +165,8 @@ class Search:
     def keep(self, crossing: Crossing, demand: Demand) -> Rows:
         """The crossing's rows, with only what is needed of them."""
         # Many rows of one source are quicker to scan again than to copy.
-        one_scan = all(
-            isinstance(step, Filter | Project) or (isinstance(step, Scan) and self.holdings(step.table).source)
-            for step in walk(crossing.rows)
-        )
+        first, *more = (step for step in walk(crossing.rows) if not isinstance(step, Filter | Project))
+        one_scan = not more and isinstance(first, Scan) and self.holdings(first.table).source
         step = with_computed(crossing.rows, demand)
         rows = Rows(self, demand, self.store(step, list(demand.needed), MOST_COPIED if one_scan else None))
         self.check_ties(rows)

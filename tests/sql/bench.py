@@ -45,7 +45,9 @@ class Bench:
             self._register(name, ("sk", "trace"), Provenance([tag(name)], [route], certain=True))
 
     def _register(self, name, hidden, provenance):
-        columns = [Column(*row[:2]) for row in self.bare.execute(f"describe {quote(name)}").fetchall()]
+        columns = [
+            Column(*row[:2]) for row in self.db.execute(f"describe {quote(name)}").fetchall() if row[0] not in hidden
+        ]
         self.tables[name.lower()] = Table(name, Relation("main", name), columns, hidden, {"email"})
         self.inputs[name] = provenance
 
@@ -67,14 +69,9 @@ class Bench:
         """Stores a model, for later queries to read."""
         traced = self.trace(sql, **options)
         self.db.execute(f"create or replace table {name} as {traced.sql}")
-        self.bare.execute(f"create or replace table {name} as select * exclude (trace) from ({self._literally(name)})")
         tags = {tag for table in self.parse(sql).inputs for tag in self.inputs[table.name].tags}
         self._register(name, ("trace",), Provenance(tags, traced.routes, certain=True))
         return traced
-
-    def _literally(self, name):
-        self.bare.register("copied", self.db.sql(f"select * from {name}").to_arrow_table())
-        return "select * from copied"
 
 
 def stored(connection, sql):

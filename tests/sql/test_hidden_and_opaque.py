@@ -13,6 +13,7 @@ def mixed():
     """`t` has equal rows whose capsules differ."""
     bench = Bench()
     bench.build("t", "select * from web union all select * from shop")
+    bench.bare.execute("create table t as select * from web union all select * from shop")
     return bench
 
 

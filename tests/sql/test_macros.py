@@ -12,7 +12,9 @@ import pytest
 from breadcrumbs import capsule
 from breadcrumbs.dbt_command import QUIET_ENVIRONMENT
 from breadcrumbs.tracing import Provenance
+from tests.engines.spark import spark_port, spark_target  # noqa: F401
 from tests.sql.bench import FIXTURES, Bench, bag, stored, tag
+from tests.sql.on_spark import spark_bench
 
 SHIPPED = Path(__file__).parents[2] / "dbt_project"
 SOURCES = ("customer", "country", "web", "shop")
@@ -73,10 +75,12 @@ TESTS = {
 }
 
 
-def write_project(folder, output):
+def dbt_build(folder, output, *arguments, raw=str):
     for part in ("macros/breadcrumbs", "tests/generic"):
         shutil.copytree(SHIPPED / part, folder / part)
-    seeded = {f"s_{name}": f"select *, {{{{ trace_seed('{tag(name)}') }}}} as trace from {name}" for name in SOURCES}
+    seeded = {
+        f"s_{name}": f"select *, {{{{ trace_seed('{tag(name)}') }}}} as trace from {raw(name)}" for name in SOURCES
+    }
     models = {**seeded, **{name: forms[0] for name, forms in MODELS.items()}, **OTHERS}
     (folder / "models").mkdir()
     for name, sql in models.items():
@@ -90,32 +94,48 @@ def write_project(folder, output):
     }
     for name, content in files.items():
         (folder / name).write_text(json.dumps(content))
+    command = [sys.executable, "-c", "from dbt.cli.main import cli; cli()", "build", "--profiles-dir", ".", *arguments]
+    done = subprocess.run(command, cwd=folder, env=QUIET_ENVIRONMENT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+    return json.loads((folder / "target" / "run_results.json").read_text())["results"]
 
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("by_hand")
-    write_project(folder, {"type": "duckdb", "path": "db.duckdb"})
     with duckdb.connect(folder / "db.duckdb") as db:
         db.execute((FIXTURES / "tables.sql").read_text())
-    command = [sys.executable, "-c", "from dbt.cli.main import cli; cli()", "build", "--profiles-dir", "."]
-    done = subprocess.run(command, cwd=folder, env=QUIET_ENVIRONMENT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
+    results = dbt_build(folder, {"type": "duckdb", "path": "db.duckdb"})
     with duckdb.connect(folder / "db.duckdb", read_only=True) as db:
-        yield db, json.loads((folder / "target" / "run_results.json").read_text())["results"]
+        yield db, results
 
 
 def without_build(rows):
     return bag((*row[:-1], {**row[-1], "build": None}) for row in rows)
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_macros_give_the_capsule_that_automatic_tracing_gives(built, name):
+def automatic(name):
     bench, (_, plain, meaning) = Bench(), MODELS[name]
     inputs = {source: Provenance([tag(source)], [capsule.source_route(f"src.{source}")], False) for source in SOURCES}
-    columns, rows = stored(bench.db, bench.trace(plain, inputs, meaning=meaning).sql)
-    found_columns, found = stored(built[0], f"select * from {name}")
+    return stored(bench.db, bench.trace(plain, inputs, meaning=meaning).sql)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_macros_give_the_capsule_that_automatic_tracing_gives(built, name):
+    (columns, rows), (found_columns, found) = automatic(name), stored(built[0], f"select * from {name}")
     assert (found_columns, without_build(found)) == (columns, without_build(rows))
+
+
+@pytest.mark.spark
+def test_macros_and_generic_tests_on_spark(spark_port, tmp_path):  # noqa: F811
+    with spark_bench(spark_port, tmp_path / "bench") as spark:
+        output = {**spark_target(spark_port), "schema": spark.schema}
+        bare = f"(select * except (sk, trace) from {spark.schema}.{{}})".format
+        results = dbt_build(tmp_path / "by_hand", output, "--exclude", *OTHERS, raw=bare)
+        for name in MODELS:
+            found = [tuple(row.values()) for row in spark.warehouse.run(f"select * from {name}")]
+            assert without_build(found) == without_build(automatic(name)[1])
+    assert sorted(result["failures"] for result in results if result["unique_id"].startswith("test.")) == [0, 0, 0, 2]
 
 
 def test_each_generic_test_passes_a_sound_model_and_fails_a_broken_one(built):

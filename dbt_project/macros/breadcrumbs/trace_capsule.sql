@@ -1,24 +1,22 @@
 {# What the trace_* macros share. The numbers are the capsule's format, and match what automatic tracing writes. #}
 
 {% macro trace_capsule(src_set, ops) -%}
-    {%- set datasets = trace_sql('sorted_set', trace_sql('transform', 'made.src_set', "regexp_extract(e, '^(.*)@', 1)")) -%}
+    {#- Spark allows no subquery near a lambda, and `src_set` may hold one. -#}
+    {%- set datasets = trace_sql('sorted_set', trace_sql('datasets', trace_sql('join', src_set, "'|'"))) -%}
+    {%- set ops = trace_sql('first', trace_sql('let', trace_sql('array', ops), 'steps', trace_fold('steps'))) -%}
     {%- set build = trace_struct({
         'run_id': trace_text(invocation_id),
         'code_ref': trace_text(env_var('BREADCRUMBS_CODE_REF', 'unversioned')),
         'version': trace_text(env_var('BREADCRUMBS_VERSION', 'unversioned')),
         'ts': "timestamp '" ~ run_started_at.strftime('%Y-%m-%d %H:%M:%S.%f') ~ "'",
     }) -%}
-    {%- set capsule = trace_struct({
-        'src_set': 'made.src_set',
-        'ops': 'made.ops',
-        'prov_hash': trace_prov_hash('made.src_set'),
+    {{ trace_struct({
+        'src_set': src_set,
+        'ops': ops,
+        'prov_hash': trace_prov_hash(src_set),
         'build': build,
-        'route': trace_sql('xor', trace_content_id('ops', 'made.ops'), trace_content_id('datasets', datasets)),
-    }) -%}
-    {#- A lambda over a list of one names each value once, so that nested macros do not multiply in size. -#}
-    {%- set given = trace_sql('array', trace_struct({'src_set': src_set, 'ops': ops})) -%}
-    {%- set folded = trace_struct({'src_set': 'given.src_set', 'ops': trace_fold('given.ops')}) -%}
-    {{ trace_sql('first', trace_sql('let', trace_sql('let', given, 'given', folded), 'made', capsule)) }}
+        'route': trace_sql('xor', trace_content_id('ops', ops), trace_content_id('datasets', datasets)),
+    }) }}
 {%- endmacro %}
 
 {% macro trace_fold(ops) -%}
