@@ -40,6 +40,21 @@ def measured(warehouse: Warehouse, record: Record) -> Record:
     return record.but(row_count=sum(group["rows"] for group in groups), capsules=tuple(plain(capsules)))
 
 
+def counted(warehouse: Warehouse, record: Record) -> Record:
+    """The record with its row count, and with only the routes that rows have: each one lengthens its readers' SQL."""
+    possible = {route.id: route for route in record.routes or ()}
+    if not record.capsule or (len(possible) == 1 and not record.keeps_history):
+        return record.but(row_count=warehouse.value(f"select count(*) from {record.relation}"))
+    by_route = f"select {quote(record.capsule)}.route as route, count(*) as n from {record.relation} group by 1"
+    rows = {row["route"]: row["n"] for row in warehouse.query(by_route)}
+    taken = sorted(rows.keys() - {None}) or list(possible)[:1]
+    if possible.keys() >= set(taken):
+        routes = tuple(possible[route] for route in taken)
+    else:
+        routes = routes_taken(warehouse, record) if len(taken) <= MAX_ROUTES else ()
+    return record.but(row_count=sum(rows.values()), routes=routes or None)
+
+
 def routes_taken(warehouse: Warehouse, record: Record) -> tuple[Route, ...]:
     """A record's `routes` may list more, depending on how its table was built."""
     if not record.capsule or record.contract:

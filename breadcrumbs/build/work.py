@@ -98,7 +98,7 @@ class Builder:
                 route = self.stamper.route_past(record, f"opaque:python {record.name}")
                 work.record = record.but(routes=(route,), opaque="it is Python")
             return
-        if record.keeps_history:  # its SQL may read its own table
+        if record.keeps_history and self.warehouse.exists(record.relation):  # its SQL may read its own table
             self.builds.records[record.key] = record = self._described(record)
         query = self.builds.query(record, lambda sql: [next(iter(row.values())) for row in self.warehouse.run(sql)])
         # It may also name a table without `ref`.
@@ -132,11 +132,7 @@ class Builder:
         if record.is_view:
             shape = (record.sql, record.columns, sorted(record.pii), record.routes or record.code_hash, record.capsule)
             return self._close(work, record.but(generation=digest(*shape))).record
-        if record.capsule and (record.routes is None or record.keeps_history):
-            routes = measure.routes_taken(self.warehouse, record)
-            record = record.but(routes=routes if len(routes) <= measure.MAX_ROUTES else None)
-        record = record.but(row_count=self.warehouse.value(f"select count(*) from {record.relation}"))
-        return self._close(work, self._compared(work, record)).record
+        return self._close(work, self._compared(work, measure.counted(self.warehouse, record))).record
 
     def fail(self, work: Work, error: str) -> None:
         """Whatever the table holds now, it is not trusted. The SQL and run that made it stay on record."""
@@ -187,7 +183,8 @@ class Builder:
             reason = f"{record.reason}; the rows in question were computed again, and came out the same"
             self._close(work, self.session.skip(work.node, reason))
             return True
-        routes = None if old.routes is None or record.routes is None else tuple({*old.routes, *record.routes})
+        written = measure.counted(self.warehouse, record.but(relation=patch.new_rows)).routes
+        routes = None if old.routes is None or written is None else tuple({*old.routes, *written})
         record = self._after(old, record, found).but(
             action="patched",
             reason=f"{record.reason}; keys computed again: {patch.recomputed:,}",
@@ -242,7 +239,7 @@ class Builder:
         )
 
     def _described(self, record: Record) -> Record:
-        columns = self.warehouse.columns(record.relation) or ()
+        columns = self.warehouse.describe(record.relation)
         return record.but(columns=tuple(column for column in columns if column.name not in record.hidden))
 
     def _close(self, work: Work, record: Record) -> Work:

@@ -18,9 +18,7 @@ def warehouse_beside(project: Project, adapter: Any) -> Iterator[Warehouse]:
     from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse, when_free
 
     # A handle of dbt's has its extensions, attachments and settings, and keeps the file open until the last node.
-    with adapter.connection_named("breadcrumbs"):
-        path = Path(adapter.config.credentials.path).resolve()
-        handle = when_free(path, lambda: _environment(adapter).handle())
+    handle = when_free(Path(adapter.config.credentials.path).resolve(), lambda: _environment(adapter).handle())
     with closing(handle):
         yield DuckDBWarehouse(handle.cursor()._cursor, project.settings.ledger_schema)
 

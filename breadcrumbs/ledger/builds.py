@@ -128,6 +128,7 @@ class Builds:
         self.dialect = dialect
         self.records = dict(records or {})
         self._seq = seq
+        self._has_table = seq > 0
         self._unsaved: list[Row] = []
         self._queries: dict[tuple[Any, ...], Query] = {}
         self._edges: dict[Query, ColumnEdges] = {}
@@ -153,8 +154,8 @@ class Builds:
 
     def save(self, warehouse: Warehouse) -> None:
         if self._unsaved:
-            BUILDS.append(warehouse, self._unsaved)
-            self._unsaved = []
+            BUILDS.append(warehouse, self._unsaved, exists=self._has_table)
+            self._unsaved, self._has_table = [], True
 
     def get(self, relation: Relation) -> Record | None:
         """SQL may leave out the catalog."""

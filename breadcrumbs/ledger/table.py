@@ -21,9 +21,10 @@ class LedgerTable:
         if not warehouse.exists(self.relation(warehouse)):
             warehouse.create_table(self.relation(warehouse), self.columns)
 
-    def append(self, warehouse: Warehouse, rows: Sequence[Mapping[str, object]]) -> None:
-        """All the rows or none."""
-        self.create(warehouse)
+    def append(self, warehouse: Warehouse, rows: Sequence[Mapping[str, object]], *, exists: bool = False) -> None:
+        """All the rows or none. `exists` spares a search of the catalog."""
+        if not exists:
+            self.create(warehouse)
         stamped = [{**row, "format_version": FORMAT_VERSION} for row in rows]
         warehouse.append(self.relation(warehouse), self.columns, stamped)
 

@@ -118,6 +118,10 @@ class Warehouse(ABC):
         rows = self.query(sql)
         return next(iter(rows[0].values())) if rows else None
 
+    def describe(self, relation: Relation) -> list[Column]:
+        """`columns`, for a relation that is known to be there."""
+        return self.columns(relation) or []
+
     def exists(self, relation: Relation) -> bool:
         return self.columns(relation) is not None
 

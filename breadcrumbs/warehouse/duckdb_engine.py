@@ -50,8 +50,9 @@ class DuckDBWarehouse(Warehouse):
 
     def columns(self, relation: Relation) -> list[Column] | None:
         # Asked first because the error for a missing table searches the whole catalog for a near name.
-        if not self.exists(relation):
-            return None
+        return self.describe(relation) if self.exists(relation) else None
+
+    def describe(self, relation: Relation) -> list[Column]:
         return [Column(row["column_name"], row["column_type"]) for row in self.run(f"describe {relation}")]
 
     def exists(self, relation: Relation) -> bool:

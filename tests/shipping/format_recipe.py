@@ -29,7 +29,9 @@ FILES = {
         ],
         "exposures": [EXPOSURE | {"config": {"meta": {"breadcrumbs": {"consumers": ["Route planner"]}}}}],
     },
-    "models/by_city.sql": "{{ config(materialized='table') }} select city, sum(id) as ids from {{ source('crm', 'shops') }} group by city",
+    "models/by_city.sql": """
+        {{ config(materialized='table') }}
+        select city, sum(id) as ids from {{ source('crm', 'shops') }} group by city""",
     "models/located.sql": "select * from {{ ref('by_city') }} join {{ source('raw', 'cities') }} using (city)",
 }
 
