@@ -46,7 +46,7 @@ def wrong_totals(warehouse: Warehouse, contract: Contract, control: Control, jud
         if field is None or field.type in ("varchar", "boolean", "date", "timestamp"):
             raise Refusal(f"its control file totals {name}, which is not a declared number")
         column = f"cast({field.slot} as decimal(38,0))" if field.type == "bigint" else field.slot
-        total = warehouse.value(f"select sum({column}) from {judged} as j where shape is null") or 0
+        total = warehouse.value(f"select sum({column}) from {judged} as j where whole") or 0
         if not (math.isclose(total, stated, rel_tol=1e-12) if field.type == "double" else total == stated):
             wrong.append(f"{field.name} adds up to {total} where the sender says {stated}")
     return wrong

@@ -9,6 +9,7 @@ from breadcrumbs.deliveries.refusal import Refusal
 from breadcrumbs.deliveries.rules import condition
 from breadcrumbs.deliveries.spellings import Styles
 from breadcrumbs.history.contract import Contract
+from breadcrumbs.history.record import slim_scratch
 from breadcrumbs.history.store import balanced, listed, same
 from breadcrumbs.sqltext import literal
 from breadcrumbs.warehouse import Warehouse
@@ -20,7 +21,7 @@ VERDICTS = ("good", "bad", "dropped", "blocked", "blank")
 
 @dataclass(frozen=True)
 class Judged:
-    rows: str  # seq, file, line, upstream, shape, verb, verdict, keyed, clash, and the slots
+    rows: str  # seq, file, line, upstream, whole (not broken), verb, verdict, keyed, clash, and the slots
     counts: dict[str, int]  # by verdict
     styles: Styles
 
@@ -42,9 +43,9 @@ class Judge:
             raise Refusal(f"{self.raw.rows:,} rows were counted but {seen:,} were read; check its quotes and line ends")
         overruled = self._overruled(rows, counts)
         if overruled is None:
-            return Judged(f"(select *, cast(null as varchar) as clash from {rows})", counts, styles)
+            return Judged(f"(select *, cast(null as varchar) as clash from {rows} as j)", counts, styles)
         rows = (
-            f"(select j.seq, file, line, upstream, shape, verb, coalesce(o.verdict, j.verdict) as verdict, keyed, "
+            f"(select j.seq, file, line, upstream, whole, verb, coalesce(o.verdict, j.verdict) as verdict, keyed, "
             f"unread, clash, {self.slots} from {rows} as j left join {overruled} as o on o.seq = j.seq)"
         )
         return Judged(rows, self._count(rows)[0], styles)
@@ -109,17 +110,25 @@ class Judge:
             f"when {unwanted} then 'dropped' "
             f"when {balanced('or', [f'({test})' for test, _ in self.faults(styles)])} then 'bad' else 'good' end"
         )
-        upstream = [self.raw.roles.get(role, "null") for role in UPSTREAM]
-        preserved = "null" if set(upstream) == {"null"} else f"[{', '.join(upstream)}]"
-        file = "null" if self.raw.single else "file"
-        rows = self.warehouse.scratch(
-            f"select seq, cast({file} as varchar) as file, line, cast({preserved} as varchar[]) as upstream, shape, "
-            f"{self._verb()} as verb, {verdict} as verdict, {keyed} as keyed, "
-            f"case when shape is null and {balanced('or', ['false', *unread.values()])} "
-            f"then concat_ws(' ', ''{which}) end as unread, {self.slots} "
-            f"from {self.typed(styles)} as typed"
-        )
-        return str(rows)
+        columns = {
+            **{name: name for name in ("seq", "line", *(field.slot for field in self.contract.columns))},
+            "file": "cast(file as varchar)",
+            "upstream": f"cast([{', '.join(self.raw.roles.get(role, 'null') for role in UPSTREAM)}] as varchar[])",
+            "whole": "shape is null",
+            "verb": self._verb(),
+            "verdict": verdict,
+            "keyed": keyed,
+            "unread": f"case when shape is null and {balanced('or', ['false', *unread.values()])} "
+            f"then concat_ws(' ', ''{which}) end",
+        }
+        return slim_scratch(self.warehouse, columns, self._constants(), f"{self.typed(styles)} as typed")
+
+    def _constants(self) -> dict[str, str]:
+        return {
+            **({"file": "cast(null as varchar)"} if self.raw.single else {}),
+            **({} if self.raw.roles.keys() & UPSTREAM else {"upstream": "cast(null as varchar[])"}),
+            **({} if FLAG in self.raw.roles else {"verb": "'upsert'"}),
+        }
 
     def _count(self, rows: str) -> tuple[dict[str, int], set[str]]:
         """The records by verdict, and the slots in which some text could not be read."""
@@ -132,7 +141,7 @@ class Judge:
     def _overruled(self, rows: str, counts: dict[str, int]) -> str | None:
         """Verdicts that depend on other rows: repeated keys, and a broken record that may be of an erased key."""
         keys = ", ".join(self.key_slots)
-        claims = f"(select * from {rows} where verdict in ('good', 'bad') and shape is null and keyed)"
+        claims = f"(select * from {rows} as j where verdict in ('good', 'bad') and whole and keyed)"
         different = f"select count(*) from (select distinct {keys} from {claims} as c) as k"
         spare = f"select count(*) - ({different}) from {claims} as c"
         if not (counts.get("erased guess") or self.warehouse.value(spare)):
@@ -149,19 +158,19 @@ class Judge:
                 "where copies < claims or nth > 1 "
                 f"union all select seq, 'blocked', null from {rows} as b semi join {rows} as g "
                 "on g.verdict = 'erased guess' and g.file is not distinct from b.file "
-                "and g.line = b.line where b.shape = 'broken'"
+                "and g.line = b.line where b.verdict = 'bad'"
             )
         )
 
-    def incoming(self, judged: Judged) -> str:
-        """The good records, and a `carry` for each key that only a quarantined record has.
+    def incoming(self, judged: Judged) -> tuple[str, dict[str, str]]:
+        """The good records, and a `carry` for each key that only a quarantined record has; and its constants.
 
         A change that the filter drops is a `drop`: its key leaves, as it would from a filtered snapshot.
         """
         good = f"select seq, verb, file, line, upstream, {self.slots} from {judged.rows} as j where verdict = 'good'"
         verdicts = ["bad", "guess", *(["dropped"] if self.contract.terms.mode == "changes" else [])]
         if not any(map(judged.counts.get, verdicts)):
-            return f"({good})"
+            return f"({good})", self._constants()
         fields, keys = self.contract.columns, ", ".join(self.key_slots)
         values = [f.slot if f.slot in self.key_slots else f"cast(null as {f.type}) as {f.slot}" for f in fields]
         doubtful = f"(select * from {judged.rows} as j where verdict in ({listed(verdicts)}) and keyed)"
@@ -171,7 +180,8 @@ class Judge:
             f"cast(null as varchar[]) as upstream, {', '.join(values)} from {doubtful} as d "
             f"anti join ({good}) as g on {same(self.key_slots, 'd', 'g')} group by {keys}"
         )
-        return f"({good} union all select * from {carried})"
+        constants = {name: sql for name, sql in self._constants().items() if name != "verb"}
+        return f"({good} union all select * from {carried})", constants
 
     def quarantined(self, judged: Judged, key_text: str) -> str:
         """The bad records with every reason. They are read again, so that the good ones need not carry their text."""

@@ -94,8 +94,8 @@ def _examine(writer: Writer, delivery: Delivery, paths: Mapping[str, Path]) -> t
         raise Refusal(
             f"{delivery.name} has no reporting date such as 2025-09-30; rename it, or use `breadcrumbs deliver`"
         )
-    control = _control(writer, delivery, paths)
-    with _raw(writer, delivery, delivery.date, paths) as raw:
+    date, control = delivery.date, _control(writer, delivery, paths)
+    with _raw(writer, delivery, date, paths) as raw:
         judge = Judge(warehouse, contract, raw, is_erased(store))
         judged = judge.judge()
         rejects = judge.quarantined(judged, key_text(store)) if judged.counts["bad"] else None
@@ -105,7 +105,8 @@ def _examine(writer: Writer, delivery: Delivery, paths: Mapping[str, Path]) -> t
     doubts = wrong_totals(warehouse, contract, control, judged.rows)
     if doubts and not delivery.quarantined:  # otherwise the gap may be in quarantine, and a person decides
         raise Refusal("; ".join(doubts))
-    found = compare(store, judge.incoming(judged), delivery.date or dt.date.min)
+    incoming, constants = judge.incoming(judged)
+    found = compare(store, incoming, date, constants)
     doubts += _reasons_to_hold(contract, delivery, found)
     if doubts and rejects:
         reason = "reasons[1]"

@@ -6,11 +6,13 @@ the slots. The verb is `upsert` or `delete` for a good record, `carry` for a key
 """
 
 import datetime as dt
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from breadcrumbs.history.store import ORIGIN, Store, count_of, same
 from breadcrumbs.ledger.journal import Delivery
 from breadcrumbs.sqltext import literal
+from breadcrumbs.warehouse import Warehouse
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,15 @@ class Comparison:
         return {"added": self.added, "changed": self.changed, "removed": self.removed, "carried": self.carried}
 
 
-def compare(store: Store, incoming: str, date: dt.date) -> Comparison:
+def slim_scratch(warehouse: Warehouse, columns: Mapping[str, str], constants: Mapping[str, str], source: str) -> str:
+    """A scratch table that does not store its constant columns, which can be most of a narrow row."""
+    stored = ", ".join(f"{sql} as {name}" for name, sql in columns.items() if name not in constants)
+    added = "".join(f", {sql} as {name}" for name, sql in constants.items())
+    return f"(select *{added} from {warehouse.scratch(f'select {stored} from {source}')})"
+
+
+def compare(store: Store, incoming: str, date: dt.date, constants: Mapping[str, str] | None = None) -> Comparison:
+    """`constants` has SQL for those columns of `incoming` that are the same in every row."""
     warehouse, position = store.warehouse, store.journal.position
     state = store.rows(date, position)
     upsert = "verb = 'upsert'"
@@ -38,11 +48,12 @@ def compare(store: Store, incoming: str, date: dt.date) -> Comparison:
         [row] = warehouse.query(f"select {count_of(upsert)} as added, max(seq) as last_seq from {incoming} as i")
         return Comparison(incoming, None, state, 0, row["added"], 0, 0, 0, row["last_seq"] or 0)
     payload = [slot for slot in store.slots if slot not in store.key_slots]
-    matched = warehouse.scratch(
-        f"select seq, verb, {', '.join(ORIGIN)}, s.sk as old_sk, "
-        f"{upsert} and s.sk is not null and {same(payload, 'i', 's')} as unchanged "
-        f"from {incoming} as i left join {state} as s on {store.same_key('i', 's')}"
-    )
+    columns = {name: name for name in ("seq", "verb", *ORIGIN)} | {
+        "old_sk": "s.sk",
+        "unchanged": f"{upsert} and s.sk is not null and {same(payload, 'i', 's')}",
+    }
+    pairs = f"{incoming} as i left join {state} as s on {store.same_key('i', 's')}"
+    matched = slim_scratch(warehouse, columns, constants or {}, pairs)
     tests = {
         "added": f"{upsert} and old_sk is null",
         "changed": f"{upsert} and old_sk is not null and not unchanged",
@@ -51,11 +62,11 @@ def compare(store: Store, incoming: str, date: dt.date) -> Comparison:
     }
     [row] = warehouse.query(
         f"select {', '.join(f'{count_of(test)} as {name}' for name, test in tests.items())}, count(old_sk) as found, "
-        f"max(seq) as last_seq, (select count(*) from {state} as s) as held from {matched}"
+        f"max(seq) as last_seq, (select count(*) from {state} as s) as held from {matched} as m"
     )
     removed = row["held"] - row["found"] if store.contract.terms.mode == "snapshot" else row["deleted"]
     counts = (row["held"], row["added"], row["changed"], removed, row["carried"], row["last_seq"] or 0)
-    return Comparison(incoming, str(matched), state, *counts)
+    return Comparison(incoming, matched, state, *counts)
 
 
 def record(store: Store, found: Comparison, delivery: Delivery, position: int, *, extend: bool) -> None:
@@ -66,7 +77,7 @@ def record(store: Store, found: Comparison, delivery: Delivery, position: int, *
     new_sk, origin = f"{delivery.last_sk} + seq", {name: name for name in ORIGIN}
     news = f"{found.incoming} as i"
     if found.matched:
-        news += f" where seq in (select seq from {found.matched} where not unchanged)"
+        news += f" where seq in (select seq from {found.matched} as m where not unchanged)"
     version = {
         "sk": new_sk,
         "valid_from": literal(delivery.date),
@@ -79,7 +90,8 @@ def record(store: Store, found: Comparison, delivery: Delivery, position: int, *
     store.append("mentions", position, {"sk": sk, "verb": "verb", **origin}, f"{found.matched or found.incoming} as m")
     if not (extend and (found.changed or found.removed)):
         return
-    ended = f"select old_sk as sk from {found.matched} where old_sk is not null and not unchanged and verb <> 'carry'"
+    ended = f"select old_sk as sk from {found.matched} as m "
+    ended += "where old_sk is not null and not unchanged and verb <> 'carry'"
     if found.removed and store.contract.terms.mode == "snapshot":
         ended += f" union all select sk from {found.state} as s anti join {found.matched} as m on m.old_sk = s.sk"
     store.append("ends", position, {"sk": "sk", "valid_to": literal(delivery.date)}, f"({ended}) as ended")
