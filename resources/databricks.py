@@ -12,8 +12,8 @@ from breadcrumbs.warehouse import databricks_api
 
 def workspace_client(target: Mapping[str, Any]) -> WorkspaceClient:
     """Made for each connection and never part of a run's config, so no secret is stored or shown."""
-    secrets = databricks_api.credentials(target)
-    login: dict[str, Any] = secrets if "token" in secrets else {"oauth_credentials": OauthCredentials(**secrets)}
+    secrets: dict[str, Any] = databricks_api.credentials(target)
+    login = secrets if "token" in secrets else {"oauth_credentials": OauthCredentials(**secrets)}
     return DatabricksClientResource(host=target["host"], **login).get_client().workspace_client
 
 

@@ -167,4 +167,6 @@ def _reach_files(project: Project, writing: Writer, erasure: Erasure) -> Erasure
 def _beyond_files(warehouse: Warehouse, contract: Contract) -> list[str]:
     source = contract.terms.from_table
     sender = [f"the table {tables.relation_of(source).label}, which the deliveries come from"] if source else []
-    return [*sender, warehouse.remnants]
+    names = sorted(warehouse.names(ERASURES.relation(warehouse)))
+    left = [f"{warehouse.ledger_schema}.{name}, a scratch table" for name in names if name.startswith("scratch_")]
+    return [*sender, *left, warehouse.remnants]

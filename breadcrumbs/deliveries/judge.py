@@ -132,7 +132,8 @@ class Judge:
 
     def _count(self, rows: str) -> tuple[dict[str, int], set[str]]:
         """The records by verdict, and the slots in which some text could not be read."""
-        counts, troubled = dict.fromkeys(VERDICTS, 0), set()
+        counts = dict.fromkeys(VERDICTS, 0)
+        troubled: set[str] = set()
         for row in self.warehouse.query(f"select verdict, unread, count(*) as n from {rows} as j group by 1, 2"):
             counts[row["verdict"]] = counts.get(row["verdict"], 0) + row["n"]
             troubled.update((row["unread"] or "").split())
