@@ -36,7 +36,7 @@ def queries(data: tpch.Tpch) -> None:
     ratios: dict[str, list[float]] = {kind: [] for kind in kinds}
     for number, sql in tpch.QUERIES.items():
         traced = [trace(data.parse(sql), inputs, tpch.BUILD, meaning=meaning).sql for inputs, meaning in kinds.values()]
-        plain, *times = best_of(7, *(storing(data, text) for text in (sql, *traced)))
+        plain, *times = best_of(15, *(storing(data, text) for text in (sql, *traced)))
         for kind, time in zip(kinds, times, strict=True):
             ratios[kind].append(time / plain)
         print(f"Q{number}: {plain:.3f} s; " + ", ".join(f"{kind} {found[-1]:.2f}x" for kind, found in ratios.items()))

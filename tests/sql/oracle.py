@@ -72,7 +72,9 @@ class _Constants(Renderer):
 
 class Oracle:
     def __init__(self, connection, models=None):
-        self.db, self.models, self.types = connection, models or {}, {}
+        self.db, self.models = connection.cursor(), models or {}
+        # DuckDB 2.0.1's optimizer gives a wrong answer to some of these batches of subqueries over constants.
+        self.db.execute("pragma disable_optimizer")
 
     def result(self, output):
         """(values, ops, fed datasets) for each row."""
