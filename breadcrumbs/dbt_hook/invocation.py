@@ -25,6 +25,7 @@ from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.project import Project
 from breadcrumbs.sqltext import Relation
+from breadcrumbs.steps import parse, plain_sql
 
 Proceed = Callable[..., Any]
 BUILDING = ("build", "run", "seed", "snapshot", "retry")
@@ -85,6 +86,7 @@ class Invocation:
                 self.session.sources.look_again()
             self.builder = Builder(self.session)
             self._hide_capsules_from(adapter)
+            parse("select 1", warehouse.dialect, lambda _: None)  # loads the parser while no node is waiting for it
             self.is_open = True
             held.callback(setattr, self, "is_open", False)
             return proceed(selected)
@@ -135,8 +137,6 @@ class Invocation:
     def data_test(self, proceed: Proceed, runner: Any, test: Any, manifest: Any) -> Any:
         """A test that compares whole rows must not see capsules."""
         if self.is_open:
-            from breadcrumbs.steps import parse, plain_sql
-
             with self._turn:
                 self.session.save()  # views read the ledger
                 if MAY_SEE_CAPSULES.search(test.compiled_code):

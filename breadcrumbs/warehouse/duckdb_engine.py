@@ -36,6 +36,7 @@ class DuckDBWarehouse(Warehouse):
         super().__init__(ledger_schema)
         self.connection = connection
         self._in_transaction = False
+        self._ledger_tables: set[Relation] = set()
 
     def run(self, native_sql: str) -> list[Row]:
         try:
@@ -56,7 +57,13 @@ class DuckDBWarehouse(Warehouse):
         return [Column(row["column_name"], row["column_type"]) for row in self.run(f"describe {relation}")]
 
     def exists(self, relation: Relation) -> bool:
-        return bool(self._tables_beside(relation, f"lower(table_name) = lower({literal(relation.name)})"))
+        if relation in self._ledger_tables:
+            return True
+        found = bool(self._tables_beside(relation, f"lower(table_name) = lower({literal(relation.name)})"))
+        # A search of the catalog costs more than most reads of the ledger, whose tables are never dropped.
+        if found and relation == Relation(self.ledger_schema, relation.name) and not self._in_transaction:
+            self._ledger_tables.add(relation)
+        return found
 
     def names(self, relation: Relation) -> set[str]:
         return {row["table_name"].lower() for row in self._tables_beside(relation, "true")}
