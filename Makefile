@@ -14,7 +14,7 @@ ui: $(INSTALLED)
 
 # The everyday tests. Those on Spark say why they are skipped where Java is absent; elsewhere they wait for test-all.
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n 2 --dist loadfile -rs -m "not slow $$(command -v java >/dev/null && echo and not spark)"
+	$(BIN)/pytest -q -n 2 --dist loadgroup -rs -m "not slow $$(command -v java >/dev/null && echo and not spark)"
 
 # The others: Spark, browsers, the real daemon, the wheel and the manual's commands.
 test-all: $(INSTALLED)

@@ -124,8 +124,7 @@ class Step:
         return execute(self.project, request_of(self.context.run), ids, others)
 
     def _test_only(self) -> Outcome:
-        known = {**self.project.manifest.data["nodes"], **self.project.manifest.data["unit_tests"]}
-        entries = [known[test] for test in self.tests.values() if test in known]
+        entries = self.project.manifest.tests_by_id(self.tests.values())
         return run_nodes(self.project, request_of(self.context.run), "test", entries) if entries else Outcome()
 
     def _outputs(self, node: Node, record: Record, skips: SkipReporter) -> Iterator[dg.Output]:

@@ -115,6 +115,10 @@ class Manifest:
                     found.setdefault(parent, []).append(entry)
         return found
 
+    def tests_by_id(self, ids: Iterable[str]) -> list[Mapping[str, Any]]:
+        known = {test["unique_id"]: test for tests in self.tests.values() for test in tests}
+        return [known[key] for key in ids if key in known]
+
     def with_python_assets(self, assets: Mapping[str, PythonAsset]) -> "Manifest":
         """Adds the pandas assets of breadcrumbs.yml. One may read another that is listed above it."""
         manifest = self

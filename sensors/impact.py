@@ -1,12 +1,13 @@
 """The sensor that rebuilds what new snapshots can change."""
 
+import datetime as dt
 from typing import Any
 
 import dagster as dg
 
 from breadcrumb_resources.keys import Keys
 from breadcrumb_sensors.runs import PATIENCE, TRIGGER_TAG, is_under_way, last_one_failed, may_try
-from breadcrumbs import deliveries, history
+from breadcrumbs import clock, deliveries, history
 from breadcrumbs.build.code import digest
 from breadcrumbs.build.plan import make_plan
 from breadcrumbs.build.request import Request
@@ -15,6 +16,8 @@ from breadcrumbs.dbt_command import parsed_code
 from breadcrumbs.errors import BusyError
 from breadcrumbs.ledger.runs import last_run
 from breadcrumbs.project import Project
+
+LONGEST_WAIT = dt.timedelta(minutes=5)  # for a pause in a stream of files
 
 
 def impact_sensor(keys: Keys, build_job: Any, load_job: Any) -> dg.SensorDefinition:
@@ -27,13 +30,18 @@ def impact_sensor(keys: Keys, build_job: Any, load_job: Any) -> dg.SensorDefinit
     def impact(context: dg.SensorEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         """Once all that has arrived is loaded, builds the assets that it can change, and any left stale."""
         project = Project(keys.project.dir, keys.project.target)
-        if any(is_under_way(context, project, job.name) for job in (load_job, build_job)):
-            return dg.SkipReason("A run is under way.")
+        if is_under_way(context, project, build_job.name):
+            return dg.SkipReason("A build is under way.")
+        loading = is_under_way(context, project, load_job.name)
         try:
             with project.warehouse(read_only=True, patience=PATIENCE) as warehouse:
-                if deliveries.pending(project, warehouse, wait=False) and not last_one_failed(context, load_job.name):
-                    return dg.SkipReason("More files are about to be loaded.")
                 position, pinned = history.position(warehouse), last_run(warehouse, project.target)
+                arriving = deliveries.pending(project, warehouse, wait=False) and not last_one_failed(
+                    context, load_job.name
+                )
+                overdue = history.position(warehouse, clock.now() - LONGEST_WAIT) > (pinned.position if pinned else 0)
+                if (loading or arriving) and not overdue:
+                    return dg.SkipReason("More files are about to be loaded.")
                 stale = stale_models(project, warehouse, scan=False)
                 if not stale and position == (pinned.position if pinned else 0):
                     return dg.SkipReason("Every model is verified for the snapshots in force.")

@@ -22,8 +22,9 @@ from tests.servers import BREADCRUMBS, answers, serving, wait_for
 from tests.support import Folder
 
 DELIVERIES = 60
-PAUSE = 5  # seconds between them
+PAUSE, LULL = 3, 40  # seconds between them; after every tenth there is time for a build
 MODEL = "models/marts/revenue_by_country.sql"
+KILLS = {5: "multiprocessing.spawn", 12: "dbt.cli.main", 36: "multiprocessing.spawn", 52: "dbt.cli.main"}
 KINDS = ("next",) * 5 + ("late", "late", "correction", "correction", "duplicate", "half-written", "garbage")
 # dataset -> the column that changes, and its values
 CHANGES = {
@@ -72,22 +73,29 @@ class Sender:
         return f"{kind} {dataset}"
 
 
-def group_members(group, *signs):
-    """The processes of a group that we started, whose command line has one of the signs."""
+def group_members(group, sign):
+    """The processes of a group that we started, whose command line has the sign."""
     listed = subprocess.run(["ps", "-eo", "pid,pgid,args", "-ww"], capture_output=True, text=True).stdout.splitlines()[
         1:
     ]
     rows = (line.split(None, 2) for line in listed)
-    return [int(pid) for pid, pgid, command in rows if int(pgid) == group and any(sign in command for sign in signs)]
+    return [int(pid) for pid, pgid, command in rows if int(pgid) == group and sign in command]
 
 
-def kill_a_run(group):
-    with suppress(AssertionError, ProcessLookupError):
-        pids = wait_for(lambda: group_members(group, "multiprocessing.spawn", "dbt.cli.main"), "a run", 40)
-        time.sleep(4)
-        os.kill(pids[-1], signal.SIGKILL)
-        return "killed a run, or its dbt"
-    return "found no run to kill"
+def kill_a_run(group, sign):
+    """One that has been at work for a moment."""
+
+    def killed():
+        found = group_members(group, sign)
+        time.sleep(2)
+        for pid in set(found) & set(group_members(group, sign)):
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+                return True
+        return False
+
+    wait_for(killed, f"{sign} to kill")
+    return f"killed {sign}"
 
 
 def keep_reading(folder, explorer, stop, faults, reads):
@@ -109,12 +117,12 @@ def the_month(folder, sender, logs, faults):
             print(number + 1, sender.send(number), flush=True)
             if number in (15, 30):
                 folder.edit(MODEL, *(("sum(quantity)", "sum(quantty)") if number == 15 else ("quantty", "quantity")))
-            elif number in (8, 22, 36, 52):
-                print(kill_a_run(ui.pid), flush=True)
+            elif number in KILLS:
+                print(kill_a_run(ui.pid, KILLS[number]), flush=True)
             elif number in (26, 45):
                 dagster.close()  # kill -9 of the daemon, the web server and every run
                 _, ui = dagster.enter_context(serving([BREADCRUMBS, "ui"], folder.dir, logs / "ui.log"))
-            time.sleep(PAUSE)
+            time.sleep(LULL if number % 10 == 9 else PAUSE)
         with dg.DagsterInstance.from_config(str(dagster_home(folder.project))) as instance:
 
             def at_rest():

@@ -58,8 +58,9 @@ def _side(project: Project, warehouse: Warehouse, name: str) -> Side:
     if replayed := last_run(warehouse, project.target, schema):
         return _of_run(project, warehouse, builds, name, replayed.run_id, as_now=True)
     if tables := warehouse.names(Relation(schema, "", project.manifest.catalog)):
-        relations = (Relation(schema, table, project.manifest.catalog) for table in sorted(tables))
-        found = (builds.get(relation) or _unrecorded(warehouse, relation) for relation in relations)
+        relations = [Relation(schema, table, project.manifest.catalog) for table in sorted(tables)]
+        built = [record for record in map(builds.get, relations) if record and record.kind != "source"]
+        found = built or [_unrecorded(warehouse, relation) for relation in relations]
         return Side(name, project, warehouse, builds, {record.name: record for record in found}, whole=False)
     runs = RUNS.read(warehouse, f"where starts_with(run_id, {literal(name)})") if len(name) >= SHORTEST_RUN_ID else []
     if len(runs) == 1:

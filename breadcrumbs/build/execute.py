@@ -48,7 +48,7 @@ def execute(project: Project, request: Request, chosen: Collection[str], tests: 
         nodes = [node for node in nodes if node.id not in stopped]
         aliases = [node for node in manifest.nodes.values() if node.kind == "source" and set(node.parents) & {*chosen}]
         taken_up = [node for node in (*nodes, *aliases) if node.kind != "source" or node.id in manifest.tests]
-        entries = [*(node.entry for node in taken_up), *(manifest.data["nodes"][test] for test in tests)]
+        entries = [*(node.entry for node in taken_up), *manifest.tests_by_id(tests)]
         outcome = run_nodes(project, request, "build", entries) if entries else Outcome()
         with project.warehouse() as warehouse:
             session = Session(project, warehouse, request)

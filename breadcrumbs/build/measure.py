@@ -81,6 +81,4 @@ def faulty_rows(record: Record) -> dict[str, int]:
 
 def _may_name_nothing(record: Record) -> bool:
     """Some of its rows come from no source: a calendar's, or under `fed` those of a branch of constants."""
-    if record.routes is None:
-        return not record.verified_for
-    return any(not route.datasets for route in record.routes)
+    return not record.verified_for or any(not route.datasets for route in record.routes or ())

@@ -80,7 +80,7 @@ class Sources:
         memo = (source.name, source.generation, generation)
         if memo not in self._changes:
             if generation.partition("|")[0] != source.generation.partition("|")[0]:
-                return Change(f"the contract of {source.name} changed, or a subject was erased from it")
+                return Change(f"{source.name} has a new contract, an erasure, or its first snapshot")
             found = history.changes(
                 self.warehouse, self.contracts[source.name], _state(generation), _state(source.generation)
             )
@@ -97,7 +97,7 @@ class Sources:
         elif self.writes:
             history.pin(warehouse, contract, run.cut, run.position, run.build)
         columns = tuple(Column(column.name, column.type) for column in contract.columns)
-        shape = digest(columns, contract.key, sorted(record.pii), history.erasures(warehouse, record.name))
+        shape = digest(columns, contract.key, sorted(record.pii), history.erasures(warehouse, record.name), bool(tags))
         revision = digest(shape, history.revision(warehouse, contract, run.cut, run.position))
         unchanged = old is not None and old.code_hash == revision
         return record.but(

@@ -1,13 +1,13 @@
 """The local Spark server that tests share. A conftest gets the fixtures with `from tests.engines.spark import *`."""
 
 import os
-import socket
 import uuid
 
 import pytest
 
 from breadcrumbs.warehouse import spark_server
 from tests.history.support import make_project
+from tests.servers import free_port
 
 __all__ = ["spark_port", "spark_project"]
 
@@ -21,12 +21,6 @@ SMALL_DATA = {
 }
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 _running = []
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind((spark_server.HOST, 0))
-        return probe.getsockname()[1]
 
 
 def spark_target(port):

@@ -1,5 +1,6 @@
 """The example's definitions, driven as the daemon drives them."""
 
+import datetime as dt
 import itertools
 import shutil
 import time
@@ -10,7 +11,7 @@ from dagster_graphql.test.utils import define_out_of_process_context, execute_da
 
 from breadcrumb_assets import build_defs
 from breadcrumb_assets.instance import dagster_home
-from breadcrumb_sensors import runs
+from breadcrumb_sensors import impact, runs
 from breadcrumbs import deliveries
 from breadcrumbs.capsule import prov_hash
 from tests.support import ROOT
@@ -131,7 +132,11 @@ def test_a_dropped_file_is_loaded_again_after_a_failure_and_rebuilds_only_what_i
     monkeypatch.setattr(runs, "FIRST_PAUSE", 0)
     assert daemon.launch("load", daemon.tick("arrival")).success
 
-    request = daemon.tick("impact")
+    with monkeypatch.context() as patched:  # a stream of files holds the build up for only so long
+        patched.setattr(impact, "is_under_way", lambda context, project, job: job == "breadcrumbs_load")
+        assert "about to be loaded" in daemon.tick("impact")
+        patched.setattr(impact, "LONGEST_WAIT", dt.timedelta(0))
+        request = daemon.tick("impact")
     assert request.tags["breadcrumbs/triggered_by"] == "refdata.country@v2025-11-01#1"
     assert names(request.asset_selection) == {
         *("refdata/country__pit", "refdata/country", "integration/int_customer", "integration/int_orders"),

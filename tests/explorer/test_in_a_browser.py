@@ -8,7 +8,7 @@ import pytest
 from tests.example.conftest import demo  # noqa: F401
 from tests.servers import BREADCRUMBS, browser_page, serving
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("explorer")]
+pytestmark = pytest.mark.slow
 MARKUP = "<img src=x onerror=document.title=1> {{ 1 + 1 }} =SUM(A1) O'Neill"
 
 

@@ -23,7 +23,6 @@ def commands(page):
 
 
 @pytest.mark.slow
-@pytest.mark.xdist_group("manual")
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
 def test_the_commands_on_a_page_run(page, demo, tmp_path):  # noqa: F811
     folder = shutil.copytree(demo.dir, tmp_path / "breadcrumbs-demo")

@@ -1,0 +1,5 @@
+# Read by `dagster dev` in this folder.
+telemetry:
+  enabled: false
+nux:
+  enabled: false

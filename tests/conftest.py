@@ -1,0 +1,17 @@
+import pytest
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests of one file share their fixtures, and those on Spark one server, so each group stays on one worker."""
+    for item in items:
+        on_spark = item.get_closest_marker("spark")
+        item.add_marker(pytest.mark.xdist_group("spark" if on_spark else item.nodeid.partition("::")[0]))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _no_settings_from_outside():
+    with pytest.MonkeyPatch.context() as patched:
+        for name in ("DAGSTER_HOME", "DBT_PROFILES_DIR", "OPENLINEAGE_URL", "BREADCRUMBS_VERSION"):
+            patched.delenv(name, raising=False)
+        yield
