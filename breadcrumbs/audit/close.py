@@ -113,7 +113,7 @@ def _earliest_date(contract: deliveries.Contract, cut: dt.date) -> dt.date | Non
     expected, objectives = contract.terms.expected, contract.terms.objectives
     if expected is None:
         expected = objectives.fresh_days if objectives else None
-    if isinstance(expected, int):
+    if isinstance(expected, int) and 0 <= expected <= 100_000:
         return cut - dt.timedelta(days=expected)
     dates = {None: dt.date.min, "optional": None, "daily": cut, "monthly": cut.replace(day=1)}
     if not isinstance(expected, str | None) or expected not in dates:

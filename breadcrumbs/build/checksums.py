@@ -15,12 +15,20 @@ def as_texts(warehouse: Warehouse, columns: Sequence[Column]) -> list[str]:
 
 
 def _in_utc(column: Column) -> str:
-    return f"epoch_us({quote(column.name)})" if "time zone" in column.type.lower() else quote(column.name)
+    return (
+        f"epoch_us({quote(column.name)})" if column.type.upper() == "TIMESTAMP WITH TIME ZONE" else quote(column.name)
+    )
 
 
 def as_common_texts(warehouse: Warehouse, columns: Sequence[Column]) -> list[str]:
     """Each value as both engines print it. Numbers count to nine decimals, since they divide and add differently."""
-    return [warehouse.translate(_common(quote(column.name), column.type.lower())) for column in columns]
+    micros = "epoch_us({})" if warehouse.dialect == "duckdb" else "unix_micros(cast({} as timestamp))"
+    return [
+        f"cast({micros.format(warehouse.translate(quote(column.name)))} as string)"
+        if re.fullmatch(r"timestamp[\w ]*", column.type.lower())
+        else warehouse.translate(_common(quote(column.name), column.type.lower()))
+        for column in columns
+    ]
 
 
 def _common(name: str, type_: str) -> str:
@@ -30,8 +38,6 @@ def _common(name: str, type_: str) -> str:
             f"try_cast({name} as decimal(36, 9)) + cast(0.5 as decimal(36, 9)) + cast(1000000007 as decimal(36, 9))"
         )
         return f"coalesce(cast({shifted} as varchar), cast({name} as varchar))"
-    if type_.startswith("timestamp"):
-        return f"cast(epoch_us(cast({name} as timestamptz)) as varchar)"
     nested = type_.startswith(("struct", "map", "array")) or type_.endswith("]")
     return f"cast(to_json({name}) as varchar)" if nested else f"cast({name} as varchar)"
 
