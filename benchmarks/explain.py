@@ -51,16 +51,22 @@ class StoredQuery:
             return explanation.answer()
 
 
+def whole(answer: dict[str, Any]) -> dict[str, Any]:
+    if not answer["complete"]:
+        sys.exit(f"An incomplete explanation is not timed: {answer['gaps']}")
+    return answer
+
+
 def on_tpch() -> None:
     data, ratios = tpch.scale_one(), {}
     for number, sql in tpch.QUERIES.items():
         stored = StoredQuery(data, number, sql)
-        answer = stored.answer()
+        answer = whole(stored.answer())
         ours, plain = best_of(5, stored.answer, partial(lambda text: data.db.execute(text).fetchall(), sql))
         ratios[number] = ours / plain
         found = f"{answer['source_cells']['count']:,} cells, {answer['source_rows']['count']:,} rows"
         report(
-            f"Q{number} ({found}{'' if answer['complete'] else ', INCOMPLETE'})",
+            f"Q{number} ({found})",
             ours,
             plain,
             at_most=0.25 if number == 3 else 3,
@@ -84,8 +90,8 @@ def on_example(folder: Path) -> None:
                 with open_explanation(project, warehouse, cell) as explanation:
                     return explanation.answer()
 
-            found = answer()
-            name = f"{code} ({found['source_cells']['count']:,} cells{'' if found['complete'] else ', INCOMPLETE'})"
+            found = whole(answer())
+            name = f"{code} ({found['source_cells']['count']:,} cells)"
             report(f"{name} over the path's first build", best_of(2, answer)[0], building, at_most=0.1)
 
 
