@@ -168,7 +168,12 @@ def connect(project: "Project", read_only: bool, patience: float | None = None) 
     path.parent.mkdir(parents=True, exist_ok=True)
     config = project.connection.get("config_options") or {}
     with when_free(path, lambda: duckdb.connect(path, read_only and path.exists(), config), patience) as connection:
-        settings = {"TimeZone": "UTC", "enable_progress_bar": "false", **(project.connection.get("settings") or {})}
+        settings = {
+            "TimeZone": "UTC",
+            "enable_progress_bar": False,
+            "enable_progress_bar": "false",
+            **(project.connection.get("settings") or {}),
+        }
         warehouse = DuckDBWarehouse(connection, project.settings.ledger_schema)
         for name, value in settings.items():
             warehouse.run(f"set {name} = {literal(str(value))}")
