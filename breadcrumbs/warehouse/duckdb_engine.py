@@ -171,7 +171,6 @@ def connect(project: "Project", read_only: bool, patience: float | None = None) 
         settings = {
             "TimeZone": "UTC",
             "enable_progress_bar": False,
-            "enable_progress_bar": "false",
             **(project.connection.get("settings") or {}),
         }
         warehouse = DuckDBWarehouse(connection, project.settings.ledger_schema)
