@@ -19,6 +19,7 @@ from unittest.mock import patch
 import duckdb
 from breadcrumb_example.generate import COUNTRIES, countries
 
+from benchmarks.explain import on_example
 from benchmarks.measure import best_of, report, seconds
 from breadcrumb_assets import running
 from breadcrumb_assets.example import write_example
@@ -69,6 +70,7 @@ def main(order_lines: int) -> None:
         profile = directory / "profiles.yml"
         profile.write_text(profile.read_text().replace("threads: 2", "threads: 1"))
         scoped_run(directory)
+        on_example(directory)  # its explanations are timed here, to spare a second build of this size
         project, artefacts = Project(directory), directory / "target"
         whole = seconds(lambda: run_dbt(project, ["build", "--select", "source:refdata.country+"], artefacts))
         baseline = sum(

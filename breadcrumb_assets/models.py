@@ -12,10 +12,10 @@ from breadcrumb_assets.skipped import SkipReporter
 from breadcrumb_resources.io_manager import Stage
 from breadcrumb_resources.keys import IO_MANAGER, Keys
 from breadcrumb_resources.project import ProjectResource
-from breadcrumb_sensors.runs import CUT_TAG, FULL_TAG
+from breadcrumb_sensors.runs import CUT_TAG, FULL_TAG, PLANNED_TAG
 from breadcrumbs import clock, deliveries
 from breadcrumbs.build import measure
-from breadcrumbs.build.execute import Outcome, execute, run_nodes
+from breadcrumbs.build.execute import Outcome, catch_up, execute, run_nodes
 from breadcrumbs.build.options import has_contract
 from breadcrumbs.build.places import place
 from breadcrumbs.build.request import Request
@@ -121,7 +121,9 @@ class Step:
         observed = [read for node in chosen for read in self.keys.manifest.inputs(node) if read.kind == "source"]
         ids = {node.id for node in chosen} | {read.id for read in observed if not has_contract(read)}
         others = [test for check, test in self.tests.items() if check.asset_key not in self.assets]
-        return execute(self.project, request_of(self.context.run), ids, others)
+        request = request_of(self.context.run)
+        outcome = execute(self.project, request, ids, others)
+        return catch_up(self.project, request, outcome) if PLANNED_TAG in self.context.run.tags else outcome
 
     def _test_only(self) -> Outcome:
         entries = self.project.manifest.tests_by_id(self.tests.values())

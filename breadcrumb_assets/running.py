@@ -50,7 +50,11 @@ def run(project: Project, cut: dt.date | None = None, *, full: bool = False) -> 
     nodes = (project.manifest.nodes[key] for key in plan.selection)
     if any(node.kind != "source" or has_contract(node) for node in nodes):
         log.info("Building at the cut %s.", request.cut)
-        tags = {"breadcrumbs/cut": str(request.cut), "breadcrumbs/full": str(full).lower()}
+        tags = {
+            "breadcrumbs/cut": str(request.cut),
+            "breadcrumbs/full": str(full).lower(),
+            "breadcrumbs/planned": "true",
+        }
         tags |= {"breadcrumbs/triggered_by": ", ".join(plan.new_tags)} if plan.new_tags else {}
         report.errors += _launch(
             project, "breadcrumbs_build", request.run_id, tags, lambda k: k.to_build(plan.selection)

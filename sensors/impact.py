@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 
 from breadcrumb_resources.keys import Keys
-from breadcrumb_sensors.runs import PATIENCE, TRIGGER_TAG, is_under_way, last_one_failed, may_try
+from breadcrumb_sensors.runs import PATIENCE, PLANNED_TAG, TRIGGER_TAG, is_under_way, last_one_failed, may_try
 from breadcrumbs import clock, deliveries, history
 from breadcrumbs.build.code import digest
 from breadcrumbs.build.plan import make_plan
@@ -61,4 +61,5 @@ def impact_sensor(keys: Keys, build_job: Any, load_job: Any) -> dg.SensorDefinit
 
 
 def rebuild_request(selection: list[dg.AssetKey], tags: list[str]) -> dg.RunRequest:
-    return dg.RunRequest(asset_selection=selection or None, tags={TRIGGER_TAG: ", ".join(tags)} if tags else None)
+    trigger = {TRIGGER_TAG: ", ".join(tags)} if tags else {}
+    return dg.RunRequest(asset_selection=selection or None, tags={PLANNED_TAG: "true", **trigger})

@@ -10,6 +10,7 @@ from breadcrumb_resources.project import LIVENESS_TAG
 from breadcrumbs.project import Project
 
 CUT_TAG, FULL_TAG, TRIGGER_TAG = "breadcrumbs/cut", "breadcrumbs/full", "breadcrumbs/triggered_by"
+PLANNED_TAG = "breadcrumbs/planned"  # its selection is a plan's, so it must leave no model stale
 PATIENCE = 20  # seconds to wait for the warehouse; a tick has 60
 FIRST_PAUSE, LONGEST_PAUSE = 10, 900  # seconds between tries at the same work
 Status = dg.DagsterRunStatus

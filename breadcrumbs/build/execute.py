@@ -58,6 +58,18 @@ def execute(project: Project, request: Request, chosen: Collection[str], tests: 
     return outcome
 
 
+def catch_up(project: Project, request: Request, outcome: Outcome) -> Outcome:
+    """Builds what a plan meant to skip, where a parent changed by more than its SQL says: a float's last digit, say."""
+    manifest = project.manifest
+    undone = [node for node in manifest.built if node.id not in outcome.records]
+    waiting = {node.id for node in manifest.downstream(node.id for node in undone if node.kind == "python")}
+    behind = {node.id for node in undone} - waiting
+    if outcome.error or not behind:
+        return outcome
+    second = execute(project, request, behind)
+    return Outcome(second.records, {**outcome.results, **second.results}, second.error)
+
+
 def _unreconciled(session: Session, nodes: Sequence[Node]) -> dict[str, str]:
     """The sources, by id, whose counts fail their check while a model is about to read a snapshot new to it."""
     found = {}
@@ -119,5 +131,5 @@ def _what_became_of(session: Session, node: Node) -> dict[str, Any]:
         return {"action": record.action if record.finished else "failed", "reason": record.reason, **counts}
     return {
         "action": "failed",
-        "reason": "it was held back: something before it failed, or changed more than was planned",
+        "reason": "it was held back: something before it failed or was not built",
     }

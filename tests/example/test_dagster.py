@@ -215,6 +215,13 @@ def test_the_schedule_moves_the_cut_so_that_a_release_takes_effect(demo, daemon)
     assert demo.value("select country_name from integration.int_customer where business_key = 'crm-1'") == "Czechia"
 
 
+def test_a_run_builds_what_its_plan_skipped_if_a_parent_changed_by_more_than_was_foreseen(demo):
+    demo.execute("update integration.int_order_lines set region = 'Mars' where business_key = 'crm-1'")
+    demo.deliver("refdata.country", "2025-11-02", (demo.dir / SPARE).read_text().replace("Czechia", "Česko"))
+    planned = {model["name"]: model["action"] for model in demo.json("plan")["models"]}
+    assert (planned["revenue_by_month"], demo.run()["revenue_by_month"]) == ("skipped", "rebuilt")
+
+
 def test_a_teams_own_asset_merges_in_and_gets_a_capsule(demo, daemon):
     @dg.asset(
         key=["sales", "largest"],
@@ -226,7 +233,7 @@ def test_a_teams_own_asset_merges_in_and_gets_a_capsule(demo, daemon):
 
     merged = dg.Definitions.merge(daemon.defs, dg.Definitions(assets=[largest]))
     assert merged.resolve_implicit_global_asset_job_def().execute_in_process(asset_selection=[largest.key]).success
-    assert "refdata.country@v2025-11-01#1" in demo.value("select trace.src_set from sales.largest")
+    assert "refdata.country@v2025-11-02#1" in demo.value("select trace.src_set from sales.largest")
 
 
 def test_a_failed_count_check_stops_what_is_downstream(demo, daemon):
