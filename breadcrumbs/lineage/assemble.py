@@ -14,7 +14,7 @@ from breadcrumbs.clock import today
 from breadcrumbs.dbt_command import run_dbt
 from breadcrumbs.errors import UsageError
 from breadcrumbs.ledger.builds import Builds
-from breadcrumbs.lineage.graph import Graph, Link
+from breadcrumbs.lineage.graph import Graph, Link, collector_paused
 from breadcrumbs.lineage.semantic import SemanticGraph
 from breadcrumbs.lineage.tables import EPHEMERAL_SCHEMA, TableGraph
 from breadcrumbs.manifest import Manifest
@@ -25,6 +25,7 @@ from breadcrumbs.warehouse import Warehouse
 log = logging.getLogger(__name__)
 
 
+@collector_paused()
 def assemble(tables: TableGraph, declared: Sequence[DeclaredEdge] = ()) -> Graph:
     SemanticGraph(tables.add_all()).add_all()
     known = Graph(tables.vertices.values(), ())

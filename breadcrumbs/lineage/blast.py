@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from breadcrumbs.lineage.graph import ROWS, TABLES, TYPES, Graph, Link
+from breadcrumbs.lineage.graph import ROWS, TABLES, TYPES, Graph, Link, collector_paused
 
 CAVEAT = "Only registered consumers are known. Anyone who queries these tables without being registered is not listed."
 
@@ -44,6 +44,7 @@ class Blast:
     note: str = CAVEAT
 
 
+@collector_paused()
 def blast(graph: Graph, names: Iterable[str], *, upstream: bool = False) -> Blast:
     """A table's name stands for its rows and all its columns. Each start is itself in the result, at depth 0."""
     starts = [graph.find(name).id for name in names]

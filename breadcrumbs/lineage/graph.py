@@ -4,10 +4,12 @@ A table's own node stands for its rows. What decides which rows there are, such 
 and it points at each of the table's columns and at the rows of every table that reads it.
 """
 
+import gc
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
 
@@ -30,6 +32,18 @@ TYPES = (
     "consumer",
 )
 ROWS = "rows"  # the type of an edge that leaves a table's own node
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A large graph is many small objects that all stay alive, and Python would search them again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 class Vertex(NamedTuple):
@@ -106,6 +120,7 @@ class Graph:
         )
 
     @classmethod
+    @collector_paused()
     def from_text(cls, text: str) -> "Graph":
         data = json.loads(text)
         return cls(map(Vertex._make, data["vertices"]), map(Link._make, data["links"]))
