@@ -99,7 +99,9 @@ def comparison_text(found: comparing.Comparison) -> str:
         {"model": model.name, "verdict": model.verdict, "what differs": list(_details(model))} for model in found.models
     ]
     ending = "The rows are the same." if found.same else "The rows differ, or could not all be compared."
-    return f"A is {found.a}, B is {found.b}.\n{table(rows)}\n\n{ending}"
+    if found.same and (left_out := [model.name for model in found.models if model.verdict == "unknown"]):
+        ending = f"Not compared: {', '.join(left_out)}. Any other model has the same rows."
+    return "\n\n".join([f"A is {found.a}, B is {found.b}.\n{table(rows)}", ending, *found.warnings])
 
 
 def _details(model: comparing.ModelComparison) -> Iterator[str]:

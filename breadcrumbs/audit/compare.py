@@ -9,6 +9,7 @@ from breadcrumbs.audit.rows import RowDifference
 from breadcrumbs.audit.sides import Side, open_sides
 from breadcrumbs.build.difference import comparable
 from breadcrumbs.build.keys import row_key
+from breadcrumbs.build.staleness import standing
 from breadcrumbs.capsule import stored_routes_sql
 from breadcrumbs.errors import BreadcrumbsError, EngineError
 from breadcrumbs.ledger.builds import Record
@@ -41,6 +42,7 @@ class Comparison:
     b: str
     same: bool  # every model is shown to have the same rows
     models: list[ModelComparison]
+    warnings: list[str] = field(default_factory=list)  # where a side's tables are behind its code or its data
 
 
 def compare(project: Project, a: str, b: str) -> Comparison:
@@ -48,9 +50,22 @@ def compare(project: Project, a: str, b: str) -> Comparison:
         partial = [side.models.keys() for side in (first, second) if not side.whole]
         names = partial[0] if len(partial) == 1 else {**first.models, **second.models}
         models = [compare_model(name, first, second) for name in names]
+        warnings = [warning for side in (first, second) for warning in _behind(side)]
     if not models:
         raise BreadcrumbsError(f"Neither {a} nor {b} has a model to compare.")
-    return Comparison(a, b, all(model.verdict in AGREE for model in models), models)
+    return Comparison(a, b, all(model.verdict in AGREE for model in models), models, warnings)
+
+
+def _behind(side: Side) -> list[str]:
+    """Tables that were built before an edit prove nothing about it."""
+    if side.name not in ("current", side.project.target):
+        return []
+    found = standing(side.project, side.warehouse, scan=False)
+    return [
+        f"In {side.name}, {what}: {', '.join(names)}. `breadcrumbs run` brings that up to date."
+        for what, names in (("edited since they were built", found.edited), ("stale", found.stale))
+        if names
+    ]
 
 
 def verify_run(project: Project, run_id: str) -> Comparison:
@@ -163,5 +178,15 @@ def _from_the_ledger(a: Side, one: Record, b: Side, other: Record) -> tuple[RowD
                 went, came, changed = (count or 0 for count in counts)
                 first, second = (went, came) if earlier is one else (came, went)
                 found = RowDifference(first, second, changed, list(later.changed_columns or ()))
+                # With a key, which `changed` implies, a row that only went another route neither came nor went.
+                values_differ = found.columns or came != went or (changed and came)
+                if found and not values_differ and _has_several_routes(one, other):
+                    return None, f"{note}; {changed + came:,} have other values, or only went another route"
                 return found, f"{note}; the counts are the ledger's, and take in rows that only went another route"
     return None, note
+
+
+def _has_several_routes(one: Record, other: Record) -> bool:
+    if one.routes is None or other.routes is None:
+        return bool(one.capsule)
+    return len({route.ops for route in (*one.routes, *other.routes)}) > 1
