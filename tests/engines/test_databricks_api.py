@@ -59,7 +59,10 @@ def test_a_write_that_may_have_arrived_is_never_sent_again(server, api, fault):
     assert server.executed == ["insert"]
 
 
-def test_an_interrupted_run_cancels_its_statement(server, api):
+def test_an_interrupted_run_cancels_its_statement(server, api, request):
+    # A job in the background starts with this signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     server.cold_polls = 10**6
     threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
