@@ -49,6 +49,8 @@ def execute(project: Project, request: Request, chosen: Collection[str], tests: 
         aliases = [node for node in manifest.nodes.values() if node.kind == "source" and set(node.parents) & {*chosen}]
         taken_up = [node for node in (*nodes, *aliases) if node.kind != "source" or node.id in manifest.tests]
         entries = [*(node.entry for node in taken_up), *manifest.tests_by_id(tests)]
+        called = {parent for node in nodes for parent in node.parents}
+        entries += [entry for key, entry in manifest.data.get("functions", {}).items() if key in called]
         outcome = run_nodes(project, request, "build", entries) if entries else Outcome()
         with project.warehouse() as warehouse:
             session = Session(project, warehouse, request)

@@ -22,12 +22,15 @@ def coverage_of(project: Project, warehouse: Warehouse) -> list[dict[str, str]]:
 
 def _coverage(node: Node, record: Record | None) -> dict[str, str]:
     choice = model_options(node).trace
-    if record is None or not (record.code_hash and record.columns):
+    if record is None or not record.code_hash or not (record.finished or record.columns):
         return {"status": "not built", "reason": record.reason if record else "run `breadcrumbs run` first"}
     if choice == "manual":
         return {"status": "manual", "reason": "its meta says `trace: manual`"}
     if not record.capsule:
-        return {"status": "untraced", "reason": "it is outside `select`" if choice else "its meta says `trace: false`"}
+        return {
+            "status": "untraced",
+            "reason": "it is outside `select`" if choice else "it opted out, or cannot hold a struct",
+        }
     return {"status": "opaque" if record.opaque else "exact", "reason": record.opaque or ""}
 
 

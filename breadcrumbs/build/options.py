@@ -32,7 +32,16 @@ class SourceOptions(Strict):
 
 
 def model_options(node: Node) -> ModelOptions:
-    return validated(ModelOptions, node.options, f"meta.breadcrumbs of {node.name}")
+    options = validated(ModelOptions, node.options, f"meta.breadcrumbs of {node.name}")
+    return options if _can_hold_capsule(node) else options.model_copy(update={"trace": False})
+
+
+def _can_hold_capsule(node: Node) -> bool:
+    """dbt-duckdb can also make a model a function, or a text file."""
+    if node.materialized != "external":
+        return node.materialized != "table_function"
+    written_as = node.config.get("format") or str(node.config.get("location") or "").rpartition(".")[2]
+    return written_as not in ("csv", "json")
 
 
 def source_options(node: Node) -> SourceOptions:

@@ -121,6 +121,8 @@ class Builder:
 
     def finish(self, work: Work) -> Record:
         record = work.record.but(action="rebuilt")
+        if record.materialized == "table_function":  # it has no rows to count
+            return self.builds.add(record)
         if record.capsule and record.sql is None:
             self.stamper.stamp_stored_rows(record, (record.routes or ())[0])
         elif record.capsule and record.materialized == "table" and work.node.config.get("post-hook"):
@@ -149,7 +151,7 @@ class Builder:
                 work.before = self.warehouse.scratch(f"select {comparable(old)[0]} from {old.relation}", lasting=True)
             except EngineError:
                 work.before = None  # someone altered or dropped the table, which the rebuild mends
-        if record.keeps_history:
+        if record.materialized in ("incremental", "snapshot"):
             self._fit_capsule_column(record)
         # If the process dies now, the table may hold either build.
         either = tuple(sorted({*record.verified_for, *(old.verified_for if old else ())}))

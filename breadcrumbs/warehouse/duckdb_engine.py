@@ -168,8 +168,10 @@ def connect(project: "Project", read_only: bool, patience: float | None = None) 
     path.parent.mkdir(parents=True, exist_ok=True)
     config = project.connection.get("config_options") or {}
     with when_free(path, lambda: duckdb.connect(path, read_only and path.exists(), config), patience) as connection:
+        # dbt runs in the project's folder, so its views may name files from there.
         settings = {
             "TimeZone": "UTC",
+            "file_search_path": project.dir,
             "enable_progress_bar": False,
             **(project.connection.get("settings") or {}),
         }

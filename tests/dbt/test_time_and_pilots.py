@@ -21,6 +21,11 @@ def team(tmp_path_factory):
         "models/totals.sql": """
             {{ config(materialized='table', tags='pilot', meta={'breadcrumbs': {'rollup': {'key': 'id'}}}) }}
             select shop, sum(amount) as amount from {{ source('raw', 'orders') }} group by shop""",
+        "models/exported.sql": """
+            {{ config(materialized='external', location='export.csv', tags='pilot') }}
+            select * from {{ ref('price') }}""",
+        "models/archived.sql": "{{ config(materialized='external', tags='pilot') }} select * from {{ ref('price') }}",
+        "models/called.sql": "{{ config(materialized='table_function') }} select * from {{ ref('price') }}",
         "models/dated.sql": "{{ config(materialized='table') }} select date '{{ var('breadcrumbs_cut') }}' as cut",
         "models/batched.sql": """
             {{ config(materialized='incremental', incremental_strategy='microbatch', tags='pilot',
@@ -50,6 +55,12 @@ def test_roll_up_keys_are_kept_and_checked(team):
     assert [found.passed for found in job.execute_in_process().get_asset_check_evaluations()] == [False]
 
 
+def test_a_file_gets_a_capsule_only_if_it_can_hold_one(team):
+    assert (team.dir / "export.csv").read_text() == "shop,price\na,5\n"
+    assert team.value(f"select len(trace.src_set) from '{team.dir / 'archived.parquet'}'") == 1
+    assert team.rows("select * from called()") == [("a", 5)]
+
+
 def test_a_microbatch_model_is_traced(team):
     assert team.rows("select count(*), count(trace.prov_hash) from batched") == [(3, 3)]
 
@@ -64,4 +75,4 @@ def test_a_source_with_its_own_history_is_read_at_the_cut_and_so_is_the_variable
     replayed = team.json("replay", "--cut", "2025-05-31", "--schema", "may")
     assert team.rows("select price, trace.src_set from may.price") == [(5, first)]
     assert not replayed["exact"]
-    assert [warning.split()[0] for warning in replayed["warnings"]] == ["raw.orders", "batched"]
+    assert {"raw.orders", "batched"} <= {warning.split()[0] for warning in replayed["warnings"]}
