@@ -149,6 +149,8 @@ def the_reckoning(folder, sender, faults):
         elif (found[0].status == "refused") != (kind == "garbage") and kind != "duplicate":
             faults.append(f"{dataset}/{name} ({kind}) is {found[0].status}: {found[0].reason}")
     print("Deliveries:", dict(Counter(entry.status if entry.event != REPEATED else REPEATED for entry in entries)))
+    for entry in (entry for entry in entries if entry.status == "refused" and entry.event != REPEATED):
+        folder.cli("reject", entry.tag, "--why", "garbage")  # until someone does, it is a gap
     faults += folder.json("reconcile", expect=None)["gaps"]
     final = folder.json("run", "--verify", expect=None)
     faults += [f"{model['name']} was left to build" for model in final["models"] if model["action"] != "skipped"]

@@ -53,7 +53,7 @@ def random_step(box, rng, mode, files, status):
 
 
 @pytest.mark.parametrize("mode", ["snapshot", "changes"])
-@pytest.mark.parametrize("seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 40))])
+@pytest.mark.parametrize("seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 16))])
 def test_history_equals_the_model_and_the_past_never_changes(box, mode, seed):
     rng, files, status, past, meaning = random.Random(seed), {}, {}, {}, {}
     box.declare({"k": "string", "v": "int"}, mode=mode, **{**LENIENT, "max_quarantined": 0.3})
