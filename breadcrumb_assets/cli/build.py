@@ -106,18 +106,7 @@ def status(project: Project) -> Result:
         known = deliveries.deliveries(warehouse)
         waiting = [f"{arrival.dataset}/{arrival.name}" for arrival in deliveries.pending(project, warehouse)]
     held = [one for one in known if one.status == "held"]
-    # A refusal is over once a later file has been loaded for that date or a later one.
-    refused = [
-        one
-        for place, one in enumerate(known)
-        if one.status == "refused"
-        and not any(
-            later.dataset == one.dataset
-            and later.status == "loaded"
-            and (later.date or dt.date.min) >= (one.date or dt.date.min)
-            for later in known[place:]
-        )
-    ]
+    refused = deliveries.open_refusals(known, deliveries.contracts(project.manifest))
     stale = [{"name": name, "reason": reason} for name, reason in found.stale.items()]
     cut = found.request.cut
     data = {

@@ -89,6 +89,8 @@ def _obstacles(project: Project, warehouse: Warehouse, cut: dt.date) -> Iterator
     contracts = deliveries.contracts(project.manifest)
     known = {found.tag: found for found in deliveries.deliveries(warehouse)}
     in_force = history.in_force(warehouse, contracts, cut, history.position(warehouse))
+    by_the_cut = [found for found in known.values() if found.date and found.date <= cut]
+    refused = {found.tag for found in deliveries.open_refusals(by_the_cut, contracts)}
     for arrival in deliveries.pending(project, warehouse):
         if arrival.date is None or arrival.date <= cut:
             yield f"{arrival.dataset}: {arrival.name} has arrived and is not loaded. Run `breadcrumbs run`."
@@ -99,8 +101,8 @@ def _obstacles(project: Project, warehouse: Warehouse, cut: dt.date) -> Iterator
             matters = found.date <= cut and (last is None or found.date >= last or contract.terms.mode == "changes")
             if found.status == "held" and matters:
                 yield f"{found.tag} is held. Accept or reject it."
-            elif found.status == "refused" and matters and (last is None or found.date > last):
-                yield f"{found.tag} was refused, and nothing has come in its place: {found.reason}"
+            elif found.tag in refused and matters:
+                yield f"{found.tag} was refused, and is neither replaced nor rejected: {found.reason}"
         earliest = _earliest_date(contract, cut)
         if earliest and last is None:
             yield f"{dataset} has no delivery dated on or before {cut}."

@@ -2,7 +2,7 @@
 
 from breadcrumbs.deliveries.checks import Check, check_counts, check_history, check_objectives, check_pit
 from breadcrumbs.deliveries.decisions import accept, reject, reload, withdraw
-from breadcrumbs.deliveries.intake import Preview, deliver, deliveries, load_pending, pending, preview
+from breadcrumbs.deliveries.intake import Preview, deliver, deliveries, load_pending, open_refusals, pending, preview
 from breadcrumbs.deliveries.landing import Arrival
 from breadcrumbs.deliveries.retention import expire
 from breadcrumbs.history.contract import Contract, contracts, find_contract
@@ -25,6 +25,7 @@ __all__ = [
     "expire",
     "find_contract",
     "load_pending",
+    "open_refusals",
     "pending",
     "preview",
     "reject",

@@ -2,7 +2,7 @@
 
 import datetime as dt
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -43,6 +43,24 @@ def deliver(project: Project, dataset: str, file: str | Path, date: dt.date, con
 def deliveries(warehouse: Warehouse, dataset: str | None = None) -> list[Delivery]:
     """Every tag as it now stands, in order of arrival. Restatements are among them, with their own `kind`."""
     return list(Journal.read(warehouse).tags(dataset).values())
+
+
+def open_refusals(known: Sequence[Delivery], declared: Mapping[str, Contract]) -> list[Delivery]:
+    """Of deliveries in order of arrival, the refused ones whose records nothing has brought since."""
+
+    def makes_good(later: Delivery, refused: Delivery) -> bool:
+        if (later.dataset, later.status, later.kind) != (refused.dataset, "loaded", "delivery"):
+            return False
+        if refused.dataset in declared and declared[refused.dataset].terms.mode == "changes":
+            # Another file of changes does not hold this one's.
+            return later.date == refused.date and (later.name == refused.name or later.replaces == refused.tag)
+        return (later.date or dt.date.min) >= (refused.date or dt.date.min)
+
+    return [
+        one
+        for place, one in enumerate(known)
+        if one.status == "refused" and not any(makes_good(later, one) for later in known[place:])
+    ]
 
 
 def pending(project: Project, warehouse: Warehouse, dataset: str | None = None, wait: bool = True) -> list[Arrival]:

@@ -7,6 +7,7 @@ import yaml
 from click.testing import CliRunner
 
 from breadcrumb_assets.cli.main import main
+from breadcrumbs.audit.close import _obstacles
 from breadcrumbs.deliveries.sandbox import Sandbox, day
 from breadcrumbs.project import Project
 from tests.history.support import make_project
@@ -47,6 +48,18 @@ def test_deliver_decide_pin_and_reconcile(project, tmp_path):
     assert [(line["good"], line["quarantined"]) for line in cli(project, "reconcile")["deliveries"]] == [(1, 1)] * 2
     assert cli(project, "withdraw", again["tag"])["status"] == "withdrawn"
     assert "was last built from" in cli(project, "reconcile", code=1)["gaps"][0]
+
+
+@pytest.mark.parametrize(("mode", "next_day"), [("changes", 3), ("snapshot", None)])
+def test_a_refused_file_stops_a_close_until_it_is_sent_again(box, mode, next_day):
+    box.declare(mode=mode).load(2, "k,v\na,1\n")
+    refused = box.load(2, "k,w\nb,2\n")
+    if next_day:
+        box.load(next_day, "k,v\nc,3\n")
+    [obstacle] = _obstacles(box.project, box.warehouse, day(5))
+    assert obstacle.startswith(f"{refused.tag} was refused")
+    box.load(2, "k,v\na,1\nb,2\n", replaces=refused.tag)
+    assert list(_obstacles(box.project, box.warehouse, day(5))) == []
 
 
 def test_a_drafted_contract_loads_its_own_sample(box, tmp_path):
