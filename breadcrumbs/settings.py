@@ -55,7 +55,7 @@ class OpenLineage(Strict):
 class Settings(Strict):
     landing: str = "landing"
     kept: str = ".breadcrumbs/kept"  # the unchanging copy of every delivered file
-    settle_seconds: float = 2  # how long a file in the landing folder must be still before it counts as whole
+    settle_seconds: float = pydantic.Field(2, ge=0)  # how long a landed file must be still to count as whole
     staging: str | None = None  # Spark and Databricks: a folder or volume that the cluster can read
     ledger_schema: str = "ledger"
     select: str | None = None
@@ -65,7 +65,7 @@ class Settings(Strict):
     edges: list[DeclaredEdge] = []
     approvals: list[Approval] = []
     openlineage: OpenLineage | None = None
-    schedule: str = "5 0 * * *"
+    schedule: str = pydantic.Field("5 0 * * *", pattern=r"^(\S+( +\S+){4}|@\w+)$")  # cron, in UTC
     explorer_url: str = "http://127.0.0.1:3100"
 
 
@@ -73,7 +73,9 @@ def validated(kind: type[Parsed], values: object, place: str) -> Parsed:
     try:
         return kind.model_validate(values or {})
     except pydantic.ValidationError as error:
-        faults = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
+        faults = "; ".join(
+            f"{'.'.join(map(str, fault['loc'])) or 'all of it'}: {fault['msg']}" for fault in error.errors()
+        )
         raise UsageError(f"{place}: {faults}") from None
 
 

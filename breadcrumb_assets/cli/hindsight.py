@@ -42,6 +42,10 @@ def impact(project: Project, tag: str) -> Result:
     parts.append("An empty count was not taken: the model is a view, is too large to compare, or lacks this snapshot.")
     if others := sorted({other for model in found.models for other in model.together_with}):
         parts.append(f"The changes are shared with what was new in the same run: {', '.join(others)}.")
+    if not any(model.action for model in found.models):
+        parts.append("No run has used this snapshot: it is held, late, still to come, or not built yet.")
+    if not found.complete:
+        parts.append("INCOMPLETE: some SQL could not be followed, so more may be listed below than are affected.")
     told = [{"name": one.name, "email": one.email, "as": one.role, "of": one.why} for one in found.consumers]
     return Result(found, "\n\n".join([*parts, f"Tell:\n{table(told)}\n{CAVEAT}"]))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from breadcrumbs.lineage.blast import CAVEAT, blast
+from breadcrumbs.lineage.blast import CAVEAT, Blast, blast
 from breadcrumbs.lineage.graph import Graph, Vertex
 from breadcrumbs.lineage.render import escaped, markdown_table
 from breadcrumbs.settings import Approval
@@ -36,7 +36,7 @@ def check_change(before: Graph, after: Graph, approvals: Sequence[Approval] = ()
         # Those who are hurt by a break are the ones who depended on it before.
         graph = before if vertex.id in before.vertices else after
         reach = None if kind == "additive" else blast(graph, [vertex.id])
-        consumers = [notice.name for notice in reach.notify if notice.role == "consumer"] if reach else []
+        consumers = _consumers(graph, reach) if reach else []
         given = [one for one in approvals if one.change.lower() in (vertex.id.lower(), vertex.table.lower())]
         unapproved = [name for name in consumers if not any(one.consumer in (None, name) for one in given)]
         breaks = kind == "breaking"
@@ -47,6 +47,13 @@ def check_change(before: Graph, after: Graph, approvals: Sequence[Approval] = ()
         )
     changes.sort(key=lambda change: (KINDS.index(change.kind), change.id))
     return Verdict(not any(one.unapproved for one in changes), all(one.complete for one in changes), changes)
+
+
+def _consumers(graph: Graph, reach: Blast) -> list[str]:
+    """A report that registers nobody, as most dbt exposures do not, stands for its readers."""
+    named = [notice.name for notice in reach.notify if notice.role == "consumer"]
+    reports = (at.id for at in reach.impacted if at.type == "report")
+    return named + [report for report in reports if not graph.onward.get(report)]
 
 
 def _differences(before: Graph, after: Graph) -> Iterator[tuple[Vertex, str, str]]:

@@ -4,7 +4,7 @@ from breadcrumbs.lineage import render
 from breadcrumbs.lineage.assemble import assemble
 from breadcrumbs.lineage.blast import blast, pii_blast
 from breadcrumbs.lineage.gate import check_change
-from breadcrumbs.lineage.graph import Graph
+from breadcrumbs.lineage.graph import Graph, Link, Vertex
 from breadcrumbs.lineage.tables import TableGraph
 from breadcrumbs.manifest import Manifest
 from breadcrumbs.settings import DeclaredEdge, PythonAsset
@@ -96,6 +96,14 @@ def test_a_refactor_that_changes_no_logic_is_no_change():
     assert check_change(before, after).changes == []
     narrower = graph_of({"m": "select id + 1 as next from main.people where not active"})
     assert [(change.id, change.kind) for change in check_change(before, narrower).changes] == [("m", "changed")]
+
+
+def test_a_report_without_consumers_still_stops_a_break():
+    before, after = (graph_of({"m": f"select {names} from main.people"}) for names in ("id, active", "id"))
+    report = Vertex("report:board", "report")
+    before = Graph([*before.vertices.values(), report], [*before.links, Link("m.active", report.id, "direct identity")])
+    verdict = check_change(before, Graph([*after.vertices.values(), report], after.links))
+    assert not verdict.passed and verdict.changes[0].unapproved == ["report:board"]
 
 
 def test_a_name_stays_text_in_markdown_and_mermaid():
