@@ -178,5 +178,6 @@ class Manifest:
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
-    close = difflib.get_close_matches(name, list(known), n=3)
-    return UsageError(f"There is no {kind} '{name}'." + (f" Did you mean {' or '.join(close)}?" if close else ""))
+    names = sorted(known)
+    offered = difflib.get_close_matches(name, names, n=3) or (names if len(names) <= 5 else [])
+    return UsageError(f"There is no {kind} '{name}'." + (f" Did you mean {' or '.join(offered)}?" if offered else ""))

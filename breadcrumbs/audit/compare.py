@@ -129,11 +129,12 @@ def _either(a: set[str], b: set[str]) -> dict[str, list[str]]:
 
 def _paths(side: Side, record: Record) -> set[tuple[str, ...]] | None:
     """The ways through its steps."""
-    if record.routes is not None:
-        return {route.ops for route in record.routes}
-    if record.capsule and record.name not in side.gone:
-        return {tuple(row["ops"]) for row in side.warehouse.query(stored_routes_sql(record.relation, record.capsule))}
-    return None
+    listed = None if record.routes is None else {route.ops for route in record.routes}
+    # A patch adds its rows' routes to the table's list, and takes none away.
+    if record.capsule and record.name not in side.gone and (listed is None or (len(listed) > 1 and not record.is_view)):
+        stored = side.warehouse.query(stored_routes_sql(record.relation, record.capsule))
+        return {tuple(row["ops"]) for row in stored} or listed
+    return listed
 
 
 def _rows(name: str, a: Side, b: Side, with_routes: bool) -> tuple[RowDifference | None, str]:

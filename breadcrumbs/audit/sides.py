@@ -9,7 +9,7 @@ from breadcrumbs.build.places import place
 from breadcrumbs.build.sources import is_capsule
 from breadcrumbs.errors import UsageError
 from breadcrumbs.ledger.builds import BUILDS, Builds, Record
-from breadcrumbs.ledger.closes import entries
+from breadcrumbs.ledger.closes import schema_named
 from breadcrumbs.ledger.runs import RUNS, last_run
 from breadcrumbs.profile import read_profile
 from breadcrumbs.project import Project
@@ -54,7 +54,7 @@ def _side(project: Project, warehouse: Warehouse, name: str) -> Side:
     if name in ("current", project.target):
         records = (builds.get(place(project, node)) for node in project.manifest.built)
         return Side(name, project, warehouse, builds, {record.name: record for record in records if record})
-    schema = next((close.schema for close in entries(warehouse) if close.name == name), name.lower())
+    schema = schema_named(warehouse, name)
     if replayed := last_run(warehouse, project.target, schema):
         return _of_run(project, warehouse, builds, name, replayed.run_id, as_now=True)
     if tables := warehouse.names(Relation(schema, "", project.manifest.catalog)):

@@ -79,7 +79,7 @@ def a_bare_header_is_held_until_a_person_decides(box: Sandbox) -> None:
     box.decide("accept", held.tag)
     expect("accepted", (box.rows(), box.in_force()), ([], held.tag))
     ledger = f"select status, who from {box.warehouse.ledger_schema}.deliveries where tag = '{held.tag}'"
-    expect("the ledger", box.tuples(ledger), [("loaded", "ana")])
+    expect("the ledger", box.tuples(ledger), [("loaded", "steward")])
 
 
 def a_contract_may_gain_rename_and_widen_columns(box: Sandbox) -> None:

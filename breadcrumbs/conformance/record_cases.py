@@ -72,7 +72,7 @@ def deliveries_can_come_from_a_table(box: Sandbox) -> None:
 def an_erased_key_is_gone_and_cannot_come_back(box: Sandbox) -> None:
     box.declare({"k": "int", "v": "string"}, **LENIENT)
     first = box.load(1, "k,v\n1,Secret\n1,Secret\n2,Other")
-    done = erase(box.project, box.warehouse, box.dataset, ["1"], "ana", "asked to be forgotten")
+    done = erase(box.project, box.warehouse, box.dataset, ["1"], "steward", "asked to be forgotten")
     expect("erased", (done.versions, done.quarantined, len(done.files)), (1, 1, 1))
     again = box.load(2, "k,v\n2,Other\n001,Secret")
     expect("blocked", (again.source, again.good, again.dropped), (2, 1, 1))

@@ -64,7 +64,7 @@ class Sandbox:
         return delivery
 
     def decide(self, verb: str, tag: str) -> Delivery:
-        return getattr(deliveries, verb)(self.project, self.warehouse, tag, "ana", "checked with the sender")
+        return getattr(deliveries, verb)(self.project, self.warehouse, tag, "steward", "checked with the sender")
 
     @property
     def position(self) -> int:

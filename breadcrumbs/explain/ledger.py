@@ -15,6 +15,7 @@ from breadcrumbs.explain.holding import Holding, Source
 from breadcrumbs.history.contract import Contract, contracts
 from breadcrumbs.history.store import Store, listed
 from breadcrumbs.ledger.builds import UNFINISHED, Builds, Record
+from breadcrumbs.ledger.closes import schema_named
 from breadcrumbs.manifest import unknown
 from breadcrumbs.steps import Table
 from breadcrumbs.warehouse import Warehouse
@@ -37,7 +38,7 @@ def generation(builds: Builds, record: Record) -> str:
 
 def open_explanation(project: "Project", warehouse: Warehouse, cell: Cell, *, mask_pii: bool = False) -> Explanation:
     builds = Builds.read(warehouse)
-    record = _find(project, builds, cell)
+    record = _find(project, warehouse, builds, cell)
     if cell.generation not in (None, generation(builds, record)):
         raise Rebuilt(f"{record.name} has been rebuilt since the cell was chosen. Choose it again.")
     stale = builds.behind(record)
@@ -64,10 +65,11 @@ def open_explanation(project: "Project", warehouse: Warehouse, cell: Cell, *, ma
     return Explanation(warehouse, holdings, table, cell, build=build, mask_pii=mask_pii)
 
 
-def _find(project: "Project", builds: Builds, cell: Cell) -> Record:
+def _find(project: "Project", warehouse: Warehouse, builds: Builds, cell: Cell) -> Record:
     if cell.schema:
         # Not through the manifest: a close outlives the models that made it.
-        held = [record for record in builds if record.relation.schema.lower() == cell.schema.lower()]
+        schema = schema_named(warehouse, cell.schema)
+        held = [record for record in builds if record.relation.schema.lower() == schema]
         if not held:
             raise unknown("replay or close schema", cell.schema, {record.relation.schema for record in builds})
         named = (r for r in held if cell.model.lower() in (r.name.lower(), r.relation.name.lower()))

@@ -64,3 +64,8 @@ def entries(warehouse: Warehouse) -> list[Close]:
 def sealed_in(warehouse: Warehouse, schema: str) -> Close | None:
     """As it now stands."""
     return next((close for close in reversed(entries(warehouse)) if close.schema == schema), None)
+
+
+def schema_named(warehouse: Warehouse, name: str) -> str:
+    """A close's name stands for its schema."""
+    return next((close.schema for close in entries(warehouse) if close.name == name), name.lower())

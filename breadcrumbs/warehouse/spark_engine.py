@@ -140,7 +140,7 @@ def connect(project: "Project", read_only: bool, patience: float | None = None) 
     try:
         warehouse = SparkWarehouse(project, patience)
     except ModuleNotFoundError:
-        raise UsageError("Spark needs an extra: pip install 'data-breadcrumbs[spark]'.") from None
+        raise UsageError("Spark needs its dbt adapter: pip install 'dbt-spark[PyHive]'.") from None
     with closing(warehouse):
         try:
             yield warehouse

@@ -36,7 +36,7 @@ def missing() -> str | None:
     if not shutil.which("java", path=str(Path(home, "bin")) if home else None):
         return "Spark needs Java 17 or later, and none was found. Install it, or set JAVA_HOME."
     if not all(map(importlib.util.find_spec, ("pyspark", "pyhive"))):
-        return "Spark needs an extra: pip install 'data-breadcrumbs[spark]'."
+        return "Spark needs its dbt adapter: pip install 'dbt-spark[PyHive]'."
     return None
 
 

@@ -24,7 +24,7 @@ def test_a_delivery_is_held_only_above_a_limit_and_blocks_no_other(box):
     held = box.load(2, "k,v\na,1\nb,1\nc,2")
     assert held.status == "held" and "2 of 5 keys would be deleted" in held.reason
     assert box.load(3, FIVE.replace("e,1\n", "")).status == "loaded"
-    assert box.decide("reject", held.tag).who == "ana" and box.in_force(2) == box.tag(1)
+    assert box.decide("reject", held.tag).who == "steward" and box.in_force(2) == box.tag(1)
     with pytest.raises(UsageError, match="is rejected"):
         box.decide("accept", held.tag)
 

@@ -39,8 +39,8 @@ def test_deliver_decide_pin_and_reconcile(project, tmp_path):
     with project.warehouse() as warehouse:
         [held] = Sandbox(project, warehouse).load_pending()
     again = cli(project, "reload", held.tag, code=1)
-    accepted = cli(project, "accept", again["tag"], "--who", "ana", "--why", "known fault")
-    assert (again["status"], accepted["status"], accepted["who"]) == ("held", "loaded", "ana")
+    accepted = cli(project, "accept", again["tag"], "--who", "steward", "--why", "known fault")
+    assert (again["status"], accepted["status"], accepted["who"]) == ("held", "loaded", "steward")
     assert "is loaded" in cli(project, "reject", again["tag"], code=2)["error"]
     with project.warehouse() as warehouse:
         pin(Sandbox(project, warehouse).declare({"k": "string", "v": "int"}), 5)

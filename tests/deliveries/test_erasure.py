@@ -26,7 +26,7 @@ FILES = {
 
 
 def erase(box, *key, **options):
-    return erasure.erase(box.project, box.warehouse, box.dataset, key, "ana", "request 17", **options)
+    return erasure.erase(box.project, box.warehouse, box.dataset, key, "steward", "request 17", **options)
 
 
 def everything_stored(box):
@@ -59,7 +59,7 @@ def test_a_key_leaves_every_table_and_every_format_and_cannot_come_back(box):
     assert "Secret" not in stored and "kim" not in stored and "lee" in stored
     pin(box, 99)
     assert box.failed_checks() == [] and all("refused" in gap for gap in reconcile(box.project, box.warehouse).gaps)
-    assert box.tuples("select who, why from ledger.erasures") == [("ana", "request 17")]
+    assert box.tuples("select who, why from ledger.erasures") == [("steward", "request 17")]
 
 
 def test_copies_that_could_not_be_reached_are_listed(box):

@@ -80,4 +80,5 @@ def test_an_explanation_belongs_to_one_build(shop):
         explain(shop.project, chosen)
     (schema,) = {row[0] for row in shop.rows("select schema from ledger.closes")}
     filed = shop.json(*NORWAY, "--schema", schema)
+    assert shop.json(*NORWAY, "--schema", "september") == filed
     assert (filed["value"], filed["complete"], sales(filed)) == (30, True, sales(before))
