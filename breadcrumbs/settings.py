@@ -65,7 +65,7 @@ class Settings(Strict):
     edges: list[DeclaredEdge] = []
     approvals: list[Approval] = []
     openlineage: OpenLineage | None = None
-    schedule: str = pydantic.Field("5 0 * * *", pattern=r"^(\S+( +\S+){4}|@\w+)$")  # cron, in UTC
+    schedule: str = pydantic.Field(default="5 0 * * *", pattern=r"^(\S+( +\S+){4}|@\w+)$")  # cron, in UTC
     explorer_url: str = "http://127.0.0.1:3100"
 
 
