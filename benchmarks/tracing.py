@@ -64,7 +64,9 @@ def union(data: tpch.Tpch) -> None:
         stored = trace(data.parse(both), data.inputs, tpch.BUILD, meaning=meaning)
         data.db.execute(f"create or replace table stored_union as {stored.sql}")
         tags = [*data.inputs["orders"].tags, *data.inputs["customer"].tags]
-        data.register("stored_union", Provenance(tags, stored.routes, certain=True))
+        taken = {route for (route,) in data.db.execute("select distinct trace.route from stored_union").fetchall()}
+        routes = [route for route in stored.routes or () if route.id in taken]  # as a build records them
+        data.register("stored_union", Provenance(tags, routes, certain=True))
         traced = trace(data.parse(total), data.inputs, tpch.BUILD, meaning=meaning)
         ours, plain = best_of(15, storing(data, traced.sql), storing(data, total))
         report(f"aggregate over a stored union, {meaning}", ours, plain, at_most=2)
