@@ -50,5 +50,11 @@ def _among(warehouse: Warehouse, key: Sequence[str], keys: Relation) -> str:
     """A condition on a row `t`. The engine pushes `=` down into its scans, so that is used unless a key has NULLs."""
     has_null = " or ".join(f"{quote(name)} is null" for name in key)
     equal = "is not distinct from" if warehouse.query(f"select 1 from {keys} where {has_null} limit 1") else "="
-    matches = " and ".join(f"k.{quote(name)} {equal} t.{quote(name)}" for name in key)
-    return f"exists (select 1 from (select {quote_all(key)} from {keys}) as k where {matches})"
+
+    def among(names: Sequence[str]) -> str:
+        matches = " and ".join(f"k.{quote(name)} {equal} t.{quote(name)}" for name in names)
+        return f"exists (select 1 from (select {quote_all(names)} from {keys}) as k where {matches})"
+
+    # Only a test of one column is pushed below joins, so a composite key's columns are also tested one by one.
+    singly = [[name] for name in key] if key[1:] and equal == "=" else []
+    return " and ".join(map(among, [key, *singly]))
