@@ -1,7 +1,7 @@
 """What has changed for a model since it was last verified, and so whether to skip, patch or rebuild it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
 from breadcrumbs.build.code import Code
@@ -104,8 +104,19 @@ class Scope:
 
     def _that_matter(self, record: Record, changes: Mapping[str, Change]) -> dict[str, Change]:
         return {
-            name: change for name, change in changes.items() if self._affected_columns(record, {name: change}) != set()
+            read.name: self._as_read(record, read, changes[read.name])
+            for read in self.builds.inputs(record)
+            if read.name in changes and self._affected_columns(record, {read.name: changes[read.name]}) != set()
         }
+
+    def _as_read(self, record: Record, read: Record, change: Change) -> Change:
+        """A release may change an unread column in every row, and one that is read in a few."""
+        edges = self.builds.edges(record)
+        every = edges.rows.union(edges.others, *edges.columns.values())
+        used = {edge.column.lower() for edge in every if edge.table == read.name}
+        if not edges.complete or (change.columns and change.columns <= used.union(map(str.lower, read.hidden))):
+            return change
+        return replace(change, rows=lambda: (rows := change.rows()) and rows.differing_in(used))
 
     def _affected_columns(self, record: Record, changes: Mapping[str, Change]) -> frozenset[str] | None:
         edges = self.builds.edges(record)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from breadcrumbs import history
 from breadcrumbs.build import observe
 from breadcrumbs.build.code import digest
+from breadcrumbs.build.difference import NET
 from breadcrumbs.build.options import source_options
 from breadcrumbs.build.places import external_location, place
 from breadcrumbs.build.request import Request
@@ -160,8 +161,8 @@ def as_change(source: Record, found: "history.Changes") -> Change | None:
     def rows() -> "Touched":
         from breadcrumbs.build.touched import Touched
 
-        both = f"select * from ({found.old_rows}) as earlier union all select * from ({found.new_rows}) as later"
-        return Touched.exactly(both, [*(column.name for column in source.columns), source.hidden[0]])
+        both = f"select *, -1 as {NET} from ({found.old_rows}) union all select *, 1 from ({found.new_rows})"
+        return Touched.of_difference(both, [*source.columns, Column(source.hidden[0], "bigint")])
 
     counts = {"added": found.added, "changed": found.changed, "removed": found.removed}
     counted = ", ".join(f"{count:,} {verb}" for verb, count in counts.items() if count)

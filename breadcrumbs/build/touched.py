@@ -6,9 +6,11 @@ be others too: they are computed again for nothing, which is safe. To cover a ne
 """
 
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from breadcrumbs.build.difference import NET, ROUTE, exact
+from breadcrumbs.sqltext import Column
 from breadcrumbs.steps import (
     Aggregate,
     Cte,
@@ -47,10 +49,22 @@ class Touched:
 
     sql: str
     columns: frozenset[str]  # those that it has, in lower case
+    compared: tuple[Column, ...] = ()  # if it is an exact difference, and has NET
 
     @classmethod
     def exactly(cls, query: str, columns: Iterable[str]) -> "Touched":
         return cls(query, frozenset(name.lower() for name in columns))
+
+    @classmethod
+    def of_difference(cls, query: str, compared: Sequence[Column]) -> "Touched":
+        return replace(cls.exactly(query, (column.name for column in compared)), compared=tuple(compared))
+
+    def differing_in(self, read: Set[str]) -> "Touched":
+        """Without the old and new rows that a reader of only these columns cannot tell apart."""
+        alike = ", ".join(exact(column) for column in self.compared if column.name.lower() in {*read, ROUTE})
+        if not alike:
+            return self
+        return replace(self, sql=f"select * from ({self.sql}) qualify sum({NET}) over (partition by {alike}) <> 0")
 
 
 def touched_rows(query: Query, changes: Mapping[str, "Change"]) -> Touched | None:

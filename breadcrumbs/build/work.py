@@ -229,8 +229,8 @@ class Builder:
             return record.but(**same, **UNCHANGED)
         from breadcrumbs.build.touched import Touched
 
-        names = [column.name for column in record.columns]
-        self.session.scope.deltas[record.generation] = Touched.exactly(f"select * from {found.rows}", names)
+        delta = Touched.of_difference(f"select * from {found.rows}", comparable(record)[1])
+        self.session.scope.deltas[record.generation] = delta
         columns = found.only_in_columns
         return record.but(
             previous=old.generation,

@@ -140,6 +140,15 @@ def test_a_rebuild_is_chosen_where_it_is_cheaper(shop, monkeypatch):
     assert (record.action, record.rows_changed) == ("rebuilt", 2)
 
 
+@pytest.mark.parametrize("added", ["", "IS,Iceland,1,geysers\n"])
+def test_rows_that_changed_only_in_unread_columns_are_not_computed_again(shop, added):
+    named(shop)
+    release = "code,name,active,keywords\nNO,Norway,1,oil\nSE,Sverige,1,lakes\nDK,Denmark,0,bikes\n"
+    shop.load("country", 11, release + added)
+    assert shop.run()["named"].reason.endswith("keys computed again: 1")
+    assert shop.warehouse.value("select name from now.named where id = 3") == "Sverige"
+
+
 def test_a_dropped_table_is_built_again(shop):
     named(shop)
     shop.warehouse.execute("drop table now.totals")
