@@ -6,7 +6,7 @@ with customers as (
 
     union all
 
-    select 'erp-' || account_no, account_name, contact_email, country
+    select 'erp-' || account_no as business_key, account_name, contact_email, country
     from {{ source('erp', 'customers') }}
     where status = 'open'
 
