@@ -94,7 +94,7 @@ def timed_sql(database: Path, sql: str) -> float:
 def first_and_second(folder: Path, rows: int) -> float:
     first, second = (write_csv(folder / f"{release}.csv", rows, release) for release in (0, 1))
     rounds = []
-    for _ in range(3 if rows <= 10**6 else 1):
+    for _ in range(3):
         project, bare = new_project(folder / "project"), folder / "project" / "bare.duckdb"
         times = [timed_load(project, 1, first), timed_sql(bare, f"create table incoming as from read_csv('{first}')")]
         timed_sql(bare, f"create table snap as select *, {STAMPS}, null::timestamp as dbt_valid_to from incoming")
