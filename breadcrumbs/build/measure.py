@@ -27,13 +27,12 @@ def measured(warehouse: Warehouse, record: Record) -> Record:
         absent = ({"present": False, "src_set": None, "prov_hash": None, "run_id": None, "rows": rows},)
         return record.but(row_count=rows, capsules=absent if record.capsule and rows else ())
     trace = quote(record.capsule)
-    build = {name: f"{trace}.build.{quote(name)}" for name in ("run_id", "code_ref", "version", "ts")}
-    members = {"prov_hash": f"{trace}.prov_hash", **build}
-    named = ", ".join(f"{member} as {quote(name)}" for name, member in members.items())
-    # Grouping by a list's hash takes half the time of grouping by the list.
+    build = ", ".join(
+        f"{trace}.build.{quote(name)} as {quote(name)}" for name in ("run_id", "code_ref", "version", "ts")
+    )
     groups = warehouse.query(
-        f'select any_value({trace}.src_set) as src_set, {named}, count(*) as "rows" from {record.relation} '
-        f"group by hash({trace}.src_set), {', '.join(members.values())} order by ts desc, prov_hash"
+        f'select {trace}.src_set as src_set, {trace}.prov_hash as prov_hash, {build}, count(*) as "rows" '
+        f"from {record.relation} group by all order by ts desc, prov_hash"
     )
     capsules = [
         {"present": any(group[name] is not None for name in group if name != "rows"), **group} for group in groups
