@@ -47,6 +47,7 @@ STATE = ("generation", "basis", "previous", "changed_columns", "tested")
 DEFINITION = (
     *("relation", "materialized", "contract", "code_hash", "sql", "inputs", "columns", "hidden", "pii"),
     *("capsule", "routes", "certain", "opaque", "volatile", "capsules"),
+    *("jinja_reads", "other_reads", "pre_hooks", "post_hooks"),
 )
 UNFINISHED = ("started", "failed")
 
@@ -95,6 +96,10 @@ class Record:
     opaque: str | None = None
     volatile: str | None = None  # why the same inputs may give other rows
     capsules: tuple[Mapping[str, Any], ...] | None = None  # as last measured, with row counts
+    jinja_reads: tuple[str, ...] = ()  # the `inputs` whose rows its Jinja read while it compiled
+    other_reads: tuple[str, ...] = ()  # those that its hooks, its Python or a custom materialization read
+    pre_hooks: tuple[str, ...] = ()  # in a replay or close, the statements that its hooks ran
+    post_hooks: tuple[str, ...] = ()
 
     @property
     def key(self) -> str:
@@ -248,4 +253,5 @@ def _record(row: Row, definition: str) -> Record:
         "pii": frozenset(values["pii"]),
         "routes": routes and tuple(Route(tuple(route["ops"]), tuple(route["datasets"])) for route in routes),
     }
-    return Record(**{field.name: values[field.name] for field in dataclasses.fields(Record)})
+    # An entry of an earlier format lacks the newer fields.
+    return Record(**{field.name: values[field.name] for field in dataclasses.fields(Record) if field.name in values})
