@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import dagster as dg
 
+from breadcrumb_assets.erasing import finish_erasures
 from breadcrumb_resources.project import LIVENESS_TAG, ProjectResource
 from breadcrumbs import deliveries
 from breadcrumbs.audit.close import close
@@ -38,6 +39,7 @@ class Decision(dg.Config):
 @dg.op
 def decide_on_delivery(config: Decision, breadcrumbs: ProjectResource) -> None:
     project = breadcrumbs.project()
+    finish_erasures(project)
     decide = {"accept": deliveries.accept, "reject": deliveries.reject, "withdraw": deliveries.withdraw}
     with project.warehouse() as warehouse:
         decide[config.decision](project, warehouse, config.tag, config.who, config.why)
@@ -57,7 +59,9 @@ class Close(dg.Config):
 
 @dg.op
 def close_period(context: dg.OpExecutionContext, config: Close, breadcrumbs: ProjectResource) -> None:
-    sealed = close(breadcrumbs.project(), config.name, dt.date.fromisoformat(config.cut), config.who)
+    project = breadcrumbs.project()
+    finish_erasures(project)
+    sealed = close(project, config.name, dt.date.fromisoformat(config.cut), config.who)
     context.log.info(f"Sealed {sealed.name} in the schema {sealed.schema}.")
 
 

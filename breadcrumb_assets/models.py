@@ -7,6 +7,7 @@ from typing import Any
 import dagster as dg
 
 from breadcrumb_assets import checks
+from breadcrumb_assets.erasing import finish_erasures
 from breadcrumb_assets.loads import ERROR, check_result
 from breadcrumb_assets.skipped import SkipReporter
 from breadcrumb_resources.io_manager import Stage
@@ -52,6 +53,7 @@ def model_assets(keys: Keys) -> list[dg.AssetsDefinition]:
         can_subset=True,
     )
     def models(context: dg.AssetExecutionContext, breadcrumbs: ProjectResource) -> Iterator[Any]:
+        finish_erasures(breadcrumbs.project(), wait=False)
         yield from Step(context, breadcrumbs.project(), keys, nodes).events()
 
     return [models]

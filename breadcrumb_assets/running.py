@@ -15,8 +15,6 @@ from breadcrumbs.build.options import has_contract
 from breadcrumbs.build.plan import make_plan
 from breadcrumbs.build.request import Request
 from breadcrumbs.build.session import Session
-from breadcrumbs.ledger.builds import Builds
-from breadcrumbs.ledger.runs import last_run
 from breadcrumbs.project import Project
 
 if TYPE_CHECKING:
@@ -125,17 +123,3 @@ def _told(error: Any) -> str:
     if expected or error.cls_name.startswith("Dagster"):
         return error.message.partition(": ")[2].strip()
     return f"{''.join(error.stack[-2:])}{error.message}".rstrip()
-
-
-def after_erasure(project: Project, erasure: Any) -> list[str]:
-    """Builds again all that was made from the dataset. Returns the copies that could not be reached."""
-    from breadcrumbs.audit.erasure import not_reached, reach_replays
-
-    with project.lock("build"), project.warehouse() as warehouse:
-        before, pinned = Builds.read(warehouse), last_run(warehouse, project.target)
-        reach_replays(project, warehouse, erasure.dataset, erasure.who, erasure.why)
-    if pinned:
-        for error in run(project, pinned.cut).errors:
-            log.warning("%s", error)
-    with project.warehouse() as warehouse:
-        return not_reached(warehouse, erasure.dataset, before)

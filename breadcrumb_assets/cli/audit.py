@@ -4,12 +4,12 @@ import datetime as dt
 
 import click
 
+from breadcrumb_assets import erasing
 from breadcrumb_assets.cli.common import Date, Result, command, table
 from breadcrumb_assets.cli.decide import signed
 from breadcrumbs import history
 from breadcrumbs.deliveries import find_contract
 from breadcrumbs.deliveries import reconcile as accounts
-from breadcrumbs.errors import EngineError
 from breadcrumbs.project import Project
 
 
@@ -34,25 +34,15 @@ def reconcile(project: Project) -> Result:
 @signed
 def erase(project: Project, dataset: str, key: tuple[str, ...], absent: bool, who: str, why: str) -> Result:
     """Remove one subject's values everywhere, for good, and record that it was done."""
-    from breadcrumb_assets.running import after_erasure
-    from breadcrumbs.deliveries import erasure
-    from breadcrumbs.warehouse.duckdb_engine import compact
-
-    with project.warehouse() as warehouse:
-        done = erasure.erase(project, warehouse, dataset, key, who, why, absent=absent)
-    unreached = [*done.unreached, *after_erasure(project, done)]
-    if warehouse.dialect == "duckdb":
-        try:
-            compact(project)
-            unreached.remove(warehouse.remnants)
-        except EngineError as error:
-            unreached.append(f"the file could not be copied: {error}")
-    text = (
-        f"Erased {done.versions:,} versions and {done.quarantined:,} quarantined records, rewrote {len(done.files):,} "
-        f"kept files, and rebuilt what was derived. The key is blocked. Recorded as {done.id}.\n\n"
-        + table([{"not reached": copy} for copy in [*unreached, "backups and exports, which only you know of"]])
-    )
-    return Result({name: value for name, value in vars(done).items() if name != "key"} | {"unreached": unreached}, text)
+    done = erasing.erase(project, dataset, key, who, why, absent=absent)
+    parts = [
+        f"Erased {done['versions']:,} versions and {done['quarantined']:,} quarantined records, rewrote "
+        f"{len(done['files']):,} kept files, and rebuilt what was derived. The key is blocked. "
+        f"Recorded as {done['id']}.",
+        table([{"not reached": copy} for copy in [*done["unreached"], "backups and exports, which only you know of"]]),
+        *(f"{name} holds some of the same values, and needs an erasure of its own." for name in done["also_in"]),
+    ]
+    return Result(done, "\n\n".join(parts))
 
 
 @command()

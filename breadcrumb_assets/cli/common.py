@@ -12,9 +12,12 @@ from typing import Any
 
 import click
 
+from breadcrumb_assets.erasing import finish_erasures
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.jsontext import to_json
 from breadcrumbs.project import Project
+
+WRITING = ("run", "replay", "close", "accept", "reject", "withdraw", "reload", "erase", "pin", "remove")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +51,10 @@ def command(
         def call(project: Path, target: str | None, as_json: bool, **options: Any) -> None:
             _show_progress()
             try:
-                result = function(open_project(project, target), **options)
+                opened = open_project(project, target)
+                if isinstance(opened, Project) and _writes(function.__name__, options):
+                    finish_erasures(opened)
+                result = function(opened, **options)
             except (BreadcrumbsError, OSError) as error:
                 click.echo(f"Error: {error}", err=True)
                 if as_json:
@@ -60,6 +66,10 @@ def command(
         return call
 
     return decorate
+
+
+def _writes(name: str, options: Mapping[str, Any]) -> bool:
+    return name in WRITING and not (name == "close" and options["verify"])
 
 
 def _show_progress() -> None:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from breadcrumbs import clock, deliveries, history
+from breadcrumbs.audit.checksum import table_checksum, table_fault
 from breadcrumbs.audit.replay import replay
-from breadcrumbs.build.checksums import as_texts, checksum_sql
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.ledger.builds import Builds, Record
 from breadcrumbs.ledger.closes import Close, entries, record_close, sealed_in
@@ -51,7 +51,7 @@ def table_entry(warehouse: Warehouse, record: Record) -> dict[str, Any]:
         "name": record.name,
         "table": record.relation.name,
         "sql": record.sql,
-        **_checksum(warehouse, record.relation),
+        **table_checksum(warehouse, record.relation),
     }
 
 
@@ -67,22 +67,9 @@ def verify(project: Project, warehouse: Warehouse, name: str) -> tuple[list[Clos
         if entry.sealed_after(earlier).seal != entry.seal
     ]
     for table in chain[-1].tables:
-        found = _checksum(warehouse, Relation(chain[-1].schema, table["table"], project.manifest.catalog))
-        if found["rows"] is None:
-            faults.append(f"{table['name']} is gone.")
-        elif found["checksum"] != table["checksum"]:
-            faults.append(f"{table['name']} was changed: {found['rows']:,} rows now, {table['rows']:,} when sealed.")
+        if fault := table_fault(warehouse, Relation(chain[-1].schema, table["table"], project.manifest.catalog), table):
+            faults.append(f"{table['name']} {fault}.")
     return chain, faults
-
-
-def _checksum(warehouse: Warehouse, relation: Relation) -> dict[str, Any]:
-    columns = warehouse.columns(relation)
-    if not columns:
-        return {"rows": None, "checksum": None}
-    total = checksum_sql(warehouse, as_texts(warehouse, columns))
-    [found] = warehouse.run(f"select count(*) as n, {total} as total from {warehouse.name(relation)}")
-    names = ",".join(column.name for column in columns)
-    return {"rows": found["n"], "checksum": f"{int(found['total']):x} of {names}"}
 
 
 def _obstacles(project: Project, warehouse: Warehouse, cut: dt.date) -> Iterator[str]:

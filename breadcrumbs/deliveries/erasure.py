@@ -25,7 +25,7 @@ from breadcrumbs.history.writer import Writer, writer
 from breadcrumbs.ledger.erasures import ERASURES, erasures
 from breadcrumbs.project import Project
 from breadcrumbs.sqltext import literal
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.warehouse import Row, Warehouse
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,45 @@ class Erasure:
     quarantined: int
     files: list[str] = field(default_factory=list)  # the kept copies that were rewritten
     unreached: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """One key, and what history holds of it. Never log it."""
+
+    key: dict[str, Any] = field(repr=False)
+    text: str = field(repr=False)  # as `key_text` gives it
+    sks: list[int]
+    quarantined: dict[str, int]  # records, by tag
+
+    @property
+    def in_quarantine(self) -> str:
+        return f"list_contains(key_texts, {literal(self.text)})"
+
+
+def find_subject(store: Store, key: Sequence[str], *, absent: bool) -> Subject:
+    """Looks a key up. Unless `absent`, it must be in history or quarantine, or have been erased before."""
+    warehouse, dataset, position = store.warehouse, store.contract.dataset, store.journal.position
+    subject = Subject(*_read_key(store, key), [], {})
+    versions = f"select sk from {store.versions(position)} as v where {key_text(store)} = {literal(subject.text)}"
+    bad = f"select snapshot, count(*) as n from {store.read('rejects', position)} as r where {subject.in_quarantine}"
+    sks = [row["sk"] for row in warehouse.query(versions)]
+    bad_of = {row["snapshot"]: row["n"] for row in warehouse.query(f"{bad} group by 1")}
+    if not (sks or bad_of or absent or earlier_erasure(warehouse, dataset, subject)):
+        raise BreadcrumbsError(
+            f"{dataset} has no such key in history or quarantine, and nothing was erased. "
+            "To search the kept files and block the key all the same, add --even-if-absent."
+        )
+    return dataclasses.replace(subject, sks=sks, quarantined=bad_of)
+
+
+def earlier_erasure(warehouse: Warehouse, dataset: str, subject: Subject) -> Row | None:
+    """Finds the ledger's record of this key's erasure."""
+    return next((row for row in erasures(warehouse, dataset) if row["digest"] == _digest(row["salt"], subject)), None)
+
+
+def _digest(salt: str, subject: Subject) -> str:
+    return hashlib.sha256((salt + subject.text).encode()).hexdigest()
 
 
 def erase(
@@ -55,22 +94,12 @@ def erase(
     contract = find_contract(project.manifest, dataset)
     with writer(warehouse, contract) as writing:
         store = writing.store
-        values, text = _read_key(store, key)
-        counted, in_quarantine = store.counted(store.journal.position), f"list_contains(key_texts, {literal(text)})"
-        versions = (
-            f"select sk from {store.versions(store.journal.position)} as v where {key_text(store)} = {literal(text)}"
-        )
-        sks = [row["sk"] for row in warehouse.query(versions)]
-        bad = warehouse.query(
-            f"select snapshot, count(*) as n from {store.table('rejects')} "
-            f"where {counted} and {in_quarantine} group by 1"
-        )
-        bad_of = {row["snapshot"]: row["n"] for row in bad}
-        erasure = Erasure(str(uuid.uuid4()), dataset, values, who, why, len(sks), sum(bad_of.values()))
-        erasure = _record(warehouse, erasure, text, absent)
-        _account(writing, erasure, sks, bad_of)
+        subject = find_subject(store, key, absent=absent)
+        counts = len(subject.sks), sum(subject.quarantined.values())
+        erasure = _record(warehouse, Erasure(str(uuid.uuid4()), dataset, subject.key, who, why, *counts), subject)
+        _account(writing, erasure, subject.sks, subject.quarantined)
         writing.commit()
-        _delete(store, sks, in_quarantine)
+        _delete(store, subject.sks, subject.in_quarantine)
     with writer(warehouse, contract) as writing:
         erasure = _reach_files(project, writing, erasure)
         writing.commit()
@@ -96,18 +125,14 @@ def _read_key(store: Store, parts: Sequence[str]) -> tuple[dict[str, Any], str]:
     return {one.name: row[one.slot] for one in fields}, row["key_text"]
 
 
-def _record(warehouse: Warehouse, erasure: Erasure, text: str, absent: bool) -> Erasure:
-    earlier = erasures(warehouse, erasure.dataset)
-    salt = earlier[0]["salt"] if earlier else secrets.token_hex(16)
-    digest = hashlib.sha256((salt + text).encode()).hexdigest()
-    if first := next((row for row in earlier if row["digest"] == digest), None):
-        return dataclasses.replace(erasure, id=first["id"])
-    if not (erasure.versions or erasure.quarantined or absent):
-        raise BreadcrumbsError(
-            f"{erasure.dataset} has no such key in history or quarantine, and nothing was erased. "
-            "To search the kept files and block the key all the same, add --even-if-absent."
+def _record(warehouse: Warehouse, erasure: Erasure, subject: Subject) -> Erasure:
+    if first := earlier_erasure(warehouse, erasure.dataset, subject):
+        return dataclasses.replace(
+            erasure, id=first["id"], **{name: first[name] for name in ("versions", "quarantined")}
         )
-    ERASURES.append(warehouse, [{**vars(erasure), "salt": salt, "digest": digest, "erased_at": clock.now()}])
+    salt = next((row["salt"] for row in erasures(warehouse, erasure.dataset)), None) or secrets.token_hex(16)
+    recorded = {"salt": salt, "digest": _digest(salt, subject), "erased_at": clock.now()}
+    ERASURES.append(warehouse, [vars(erasure) | recorded])
     return erasure
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -17,7 +17,7 @@ from breadcrumbs.explain.follow import dead_end, follow
 from breadcrumbs.explain.holding import Holdings
 from breadcrumbs.explain.nodes import PAGE, Context, Node, Page, SourceNode
 from breadcrumbs.explain.picked import Row
-from breadcrumbs.explain.search import Search
+from breadcrumbs.explain.search import Gap, Search
 from breadcrumbs.explain.values import Value
 from breadcrumbs.manifest import unknown
 from breadcrumbs.steps import Expr, Table
@@ -41,6 +41,7 @@ class Explanation:
         *,
         build: Mapping[str, Any] | None = None,
         mask_pii: bool = False,
+        known_gaps: Callable[[], Iterable[Gap]] = tuple,
     ) -> None:
         self._table, self._build, self._mask_pii = table, build, mask_pii
         self._search = Search(warehouse, holdings)
@@ -51,6 +52,7 @@ class Explanation:
         self._column, self._copy = names[cell.column.lower()], cell.copy
         self._scan, self._values = find_row(self._search, table, cell)
         self._field = next(f for f, name in self._scan.columns.items() if name == self._column)
+        self._known_gaps = list(known_gaps())
 
     def __enter__(self) -> Self:
         return self
@@ -78,8 +80,8 @@ class Explanation:
             "model": self._table.name,
             "column": self._column,
             "value": self._shown(self._values[self._field], self._field.pii or self._root.pii),
-            "complete": not self._search.gaps,
-            "gaps": [dataclasses.asdict(gap) for gap in self._search.gaps],
+            "complete": not self._gaps,
+            "gaps": self._gaps,
             "build": self._build,
             "graph": graph,
             "source_cells": listed["value"],
@@ -96,7 +98,7 @@ class Explanation:
             node = entries[0][0]
         graph, sources = self._graph(node, path, max(offset, 0), budget)
         _attach(graph, sources, describe(self._search, ((node.row, node.column) for node in sources), self._mask_pii))
-        return graph | {"gaps": [dataclasses.asdict(gap) for gap in self._search.gaps]}
+        return graph | {"gaps": self._gaps}
 
     def cells(self, role: str = "value", offset: int = 0, limit: int = PAGE) -> Json:
         """`value`: the cells that made it. `rows`: those that were counted. `context`: all rows that it rests on."""
@@ -105,11 +107,15 @@ class Explanation:
         cells = self._context if role == "context" else self._cells
         count, page = cells.page(role != "value", offset, limit)
         found = _page(count, offset, describe(self._search, page, self._mask_pii))
-        return found | {"complete": not (self._search.gaps or cells.search.gaps)}
+        return found | {"complete": not (self._gaps or cells.search.gaps)}
 
     def row_queries(self, role: str = "value") -> dict[str, str]:
         """For each dataset, a query for all those rows: surrogate keys, or whole rows. They last while this is open."""
         return (self._context if role == "context" else self._cells).row_queries(role != "value")
+
+    @property
+    def _gaps(self) -> list[Json]:
+        return [dataclasses.asdict(gap) for gap in dict.fromkeys([*self._search.gaps, *self._known_gaps])]
 
     def _start(self, search: Search, want: Want) -> tuple[Row, Term]:
         everything = tuple(Expr((f,)) for f in self._scan.fields if f.type)

@@ -1,7 +1,7 @@
 """Explains a project's cells with what the ledger says was built: the SQL that ran, and the snapshots it read."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -12,10 +12,13 @@ from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.explain.cell import Cell, Rebuilt
 from breadcrumbs.explain.explanation import Explanation
 from breadcrumbs.explain.holding import Holding, Source
+from breadcrumbs.explain.integrity import Integrity
+from breadcrumbs.explain.path import builds_behind, path_gaps
+from breadcrumbs.explain.search import Gap
 from breadcrumbs.history.contract import Contract, contracts
 from breadcrumbs.history.store import Store, listed
 from breadcrumbs.ledger.builds import UNFINISHED, Builds, Record
-from breadcrumbs.ledger.closes import schema_named
+from breadcrumbs.ledger.closes import schema_named, sealed_in
 from breadcrumbs.manifest import unknown
 from breadcrumbs.steps import Table
 from breadcrumbs.warehouse import Warehouse
@@ -62,7 +65,11 @@ def open_explanation(project: "Project", warehouse: Warehouse, cell: Cell, *, ma
             return Holding(read, gap=f"it is stale: {stale}")
         return _holding(project, warehouse, builds, read)
 
-    return Explanation(warehouse, holdings, table, cell, build=build, mask_pii=mask_pii)
+    def known_gaps() -> Iterable[Gap]:
+        close = sealed_in(warehouse, record.relation.schema) if cell.schema else None
+        return () if stale else path_gaps(builds, record, Integrity(project, warehouse, builds, close))
+
+    return Explanation(warehouse, holdings, table, cell, build=build, mask_pii=mask_pii, known_gaps=known_gaps)
 
 
 def _find(project: "Project", warehouse: Warehouse, builds: Builds, cell: Cell) -> Record:
@@ -85,14 +92,7 @@ def _find(project: "Project", warehouse: Warehouse, builds: Builds, cell: Cell) 
 
 
 def _reads_observed(builds: Builds, record: Record) -> bool:
-    seen, waiting = set(), [record]
-    while waiting:
-        current = waiting.pop()
-        if current.kind == "source" and not current.contract:
-            return True
-        seen.add(current.key)
-        waiting += [read for read in builds.inputs(current) if read.key not in seen]
-    return False
+    return any(one.kind == "source" and not one.contract for one in builds_behind(builds, record))
 
 
 def _holding(project: "Project", warehouse: Warehouse, builds: Builds, table: Table) -> Holding:

@@ -41,7 +41,7 @@ class Close:
     recorded_at: dt.datetime
     tags: list[str]
     variables: dict[str, Any]
-    tables: list[dict[str, Any]]  # name, table, sql, rows, checksum
+    tables: list[dict[str, Any]]  # name, table, sql, rows, checksum; after an erasure perhaps fault, unreached
     warnings: list[str]
     seal: str = ""  # SHA-256 of all the above and of the seal before
 

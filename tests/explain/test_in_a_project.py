@@ -82,3 +82,11 @@ def test_an_explanation_belongs_to_one_build(shop):
     filed = shop.json(*NORWAY, "--schema", schema)
     assert shop.json(*NORWAY, "--schema", "september") == filed
     assert (filed["value"], filed["complete"], sales(filed)) == (30, True, sales(before))
+
+
+def test_a_seed_that_was_changed_by_hand_is_a_gap(shop):
+    chosen = ("explain", "valued", "value", "--where", "id = 2")
+    shop.execute("update rates set rate = 4 where code = 'SE'")
+    assert [(gap["model"], gap["differs"]) for gap in shop.json(*chosen, expect=1)["gaps"]] == [("rates", True)]
+    shop.execute("update rates set rate = 3 where code = 'SE'")
+    assert shop.json(*chosen)["complete"]

@@ -1,0 +1,80 @@
+"""Carries out a table's plan, once history no longer has the subject."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from breadcrumbs.build.checksums import as_common_texts, hash_sql
+from breadcrumbs.erasure.plan import Plan, earlier_rows, failure
+from breadcrumbs.erasure.recompute import Recomputer, scratch_schema
+from breadcrumbs.errors import BreadcrumbsError
+from breadcrumbs.ledger.builds import Record
+from breadcrumbs.sqltext import Relation, literal, quote
+from breadcrumbs.warehouse import Warehouse
+
+
+def rows_without_subject(
+    recomputer: Recomputer, record: Record, plan: Plan, key: Mapping[str, Any]
+) -> tuple[Relation | None, str]:
+    """Stores a table's new rows in a scratch table. Returns that, if any, and why the subject may still be in them."""
+    warehouse = recomputer.warehouse
+    if plan.method == "leave":
+        return None, plan.reason
+    try:
+        if plan.method == "key":
+            query, doubt = _without_key(warehouse, record, key), ""
+        elif plan.method == "recompute":
+            query, doubt = _with_kept_columns(warehouse, record, plan, recomputer.compute(record, plan.options)), ""
+        else:
+            query, doubt = _subtracted(warehouse, record, plan, recomputer.compute(record, plan.options))
+        result = Relation(scratch_schema(warehouse), "breadcrumbs_result")
+        warehouse.create_schema(result)
+        warehouse.replace_table(result, query)
+    except BreadcrumbsError as error:
+        return None, failure(error)
+    return result, doubt
+
+
+def _without_key(warehouse: Warehouse, record: Record, key: Mapping[str, Any]) -> str:
+    types = {column.name: column.type for column in warehouse.describe(record.relation)}
+    tests = (
+        f"{quote(name)} is not distinct from cast({literal(value)} as {types[name]})" for name, value in key.items()
+    )
+    return warehouse.translate(f"select * from {record.relation} where not ({' and '.join(tests)})")
+
+
+def _with_kept_columns(warehouse: Warehouse, record: Record, plan: Plan, computed: Relation) -> str:
+    if not plan.kept:
+        return f"select * from {warehouse.name(computed)}"
+    names = (column.name for column in warehouse.describe(record.relation))
+    items = ", ".join(f"{'stored' if name in plan.kept else 'computed'}.{quote(name)}" for name in names)
+    stored = f"(select * from {record.relation} limit 1) as stored"
+    return warehouse.translate(f"select {items} from {computed} as computed left join {stored} on true")
+
+
+def _subtracted(warehouse: Warehouse, record: Record, plan: Plan, after: Relation) -> tuple[str, str]:
+    before, stored = earlier_rows(warehouse, record), warehouse.name(record.relation)
+
+    def row_hash(relation: Relation, names: Sequence[str]) -> str:
+        columns = {column.name: column for column in warehouse.describe(relation)}
+        if not columns.keys() >= set(names):
+            raise BreadcrumbsError("its SQL gives other columns without the subject")
+        return hash_sql(warehouse, as_common_texts(warehouse, [columns[name] for name in names]))
+
+    def hashes(relation: Relation, names: Sequence[str]) -> str:
+        return f"select {row_hash(relation, names)} as h from {warehouse.name(relation)}"
+
+    def count(query: str) -> int:
+        return warehouse.run(f"select count(*) as n from ({query}) as counted")[0]["n"]
+
+    if count(f"{hashes(after, plan.steady)} except all {hashes(before, plan.steady)}"):
+        return f"select * from {stored}", "it cannot be reproduced, and the subject's absence would change other rows"
+    old, new = hashes(before, plan.matching), hashes(after, plan.matching)
+    gone, lost = f"{old} except {new}", count(f"{old} except all {new}")
+    query = f"select * from {stored} where {row_hash(record.relation, plan.matching)} not in ({gone})"
+    if count(f"select 1 as one from {stored}") - count(query) != lost:
+        return query, "it cannot be reproduced, and not every row of the subject's could be told from the others"
+    if plan.reason:
+        return query, f"the rows that were the subject's alone are deleted, but {plan.reason}"
+    if plan.doubtful:
+        return query, f"the subject's rows are deleted, but {', '.join(plan.doubtful)} could not be computed again"
+    return query, ""

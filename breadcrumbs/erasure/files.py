@@ -1,0 +1,69 @@
+"""Clears or names the files in which dbt, Dagster or we may have written one of the subject's values."""
+
+import mmap
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from breadcrumbs.deliveries.kept import kept_root
+from breadcrumbs.erasure.values import pattern
+from breadcrumbs.project import Project
+from breadcrumbs.settings import read_yaml
+
+
+def sweep_files(project: Project, dataset: str, values: Sequence[str], others: Sequence[Path]) -> Iterator[str]:
+    """Deletes the caches and masks the logs that hold a value. Names any other file that does, in `others` too."""
+    if not values:
+        return
+    sought = re.compile(pattern(values).encode() + b"|" + _as_written(values), re.IGNORECASE)
+    declared = read_yaml(project.dir / "dbt_project.yml")
+    target, logs = (
+        project.dir / (os.environ.get(variable) or declared.get(setting) or default)
+        for variable, setting, default in (
+            ("DBT_TARGET_PATH", "target-path", "target"),
+            ("DBT_LOG_PATH", "log-path", "logs"),
+        )
+    )
+    work = project.work_dir
+    caches = [target / "compiled", target / "run", target / "run_results.json", work / "parse", *work.glob("dbt-*")]
+    caches += [target / "manifest.json", target / "partial_parse.msgpack", work / "graph.json"]
+    folders = (target, logs, work, kept_root(project) / dataset, *others)
+    # A DuckDB file may lie in dbt's folder. Its tables are searched instead, and opening it would drop its lock.
+    database = (project.dir / Path(project.connection.get("path", "")).expanduser()).resolve()
+    paths = {path for folder in folders for path in folder.rglob("*") if path.is_file()}
+    for path in sorted(path for path in paths if path.resolve() not in (database, Path(f"{database}.wal"))):
+        try:
+            if not _holds(path, sought):
+                continue
+            if any(path.is_relative_to(cache) for cache in caches):
+                path.unlink()
+            elif path.parent == logs and path.name.startswith("dbt.log"):
+                path.write_bytes(sought.sub(b" [erased] ", path.read_bytes()))
+            else:
+                yield f"{path} holds a value of the subject's"
+        except OSError:
+            yield f"{path} could not be searched or changed"
+
+
+def _as_written(values: Sequence[str]) -> bytes:
+    """Matches the values in the case that they have, which `IGNORECASE` does not cover beyond ASCII."""
+    spellings = (cased for text in values if not text.isascii() for cased in (text, text.upper()))
+    return b"|".join(re.escape(text.encode()) for text in spellings) or b"(?!)"
+
+
+def _holds(path: Path, sought: re.Pattern[bytes]) -> bool:
+    if not path.stat().st_size:
+        return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return sought.search(content) is not None
+
+
+def other_targets(project: Project, dataset: str) -> list[str]:
+    """Names the other dbt targets into which this folder has loaded the dataset."""
+    folders = sorted(folder for folder in kept_root(project).parent.glob("*") if (folder / dataset).is_dir())
+    return [
+        f"the target {folder.name} has loaded {dataset} too: erase the key there with --target {folder.name}"
+        for folder in folders
+        if folder.name != project.target
+    ]

@@ -1,0 +1,94 @@
+"""Computes a table of a replay or close again, from what the ledger stored, in a scratch schema."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from breadcrumbs.build.frames import flat, function_of, load_frame
+from breadcrumbs.build.options import ModelOptions, model_options
+from breadcrumbs.build.stamp import Stamper
+from breadcrumbs.capsule import TRACE, constant_capsule
+from breadcrumbs.errors import BreadcrumbsError
+from breadcrumbs.ledger.builds import Builds, Record
+from breadcrumbs.ledger.runs import find_run
+from breadcrumbs.manifest import Node
+from breadcrumbs.project import Project
+from breadcrumbs.sqltext import Relation
+from breadcrumbs.warehouse import Warehouse
+
+
+def scratch_schema(warehouse: Warehouse) -> str:
+    return f"{warehouse.ledger_schema}__erasure_scratch"
+
+
+def name_pattern(relation: Relation) -> re.Pattern[str]:
+    """Matches a relation's name in SQL, quoted or not, with its catalog or without."""
+    catalog, schema, name = (
+        f'["`]?{re.escape(part or "")}["`]?' for part in (relation.catalog, relation.schema, relation.name)
+    )
+    prefix = rf"(?:{catalog}\.)?" if relation.catalog else ""
+    return re.compile(rf"(?<![\w\"`]){prefix}{schema}\.{name}(?!\w)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Recomputer:
+    project: Project
+    warehouse: Warehouse
+    builds: Builds
+
+    def possible_options(self, record: Record) -> Iterator[dict[str, Any]]:
+        """Yields the options that may have built a table. The ledger does not hold them, and today's may differ."""
+        if not (record.capsule and record.sql):
+            yield {"trace": False}
+            return
+        node = self._node(record)
+        today = model_options(node) if node else ModelOptions()
+        for rollup in (today.rollup, None) if today.rollup else (None,):
+            for meaning in dict.fromkeys((today.src_set or self.project.settings.src_set, "consulted", "fed")):
+                yield {"trace_column": record.capsule, "src_set": meaning, "rollup": rollup}
+        yield {"trace_column": record.capsule, "trace": "manual"}
+
+    def compute(self, record: Record, options: dict[str, Any]) -> Relation:
+        """Runs a table's SQL and hooks, or its function. The result has the table's name, which hooks may use."""
+        warehouse, run = self.warehouse, find_run(self.warehouse, record.built_by)
+        result = Relation(scratch_schema(warehouse), record.relation.name)
+        if run is None or not (record.sql or record.kind == "python"):
+            raise BreadcrumbsError("the ledger holds nothing to compute it from")
+        warehouse.create_schema(result)
+        warehouse.execute(f"drop table if exists {result}")
+        if record.kind == "python":
+            capsule = constant_capsule(record.verified_for, (record.routes or ())[0], run.build)
+            warehouse.write_frame(result, self._frame(record), {record.capsule or TRACE: capsule})
+            return result
+        stamper = Stamper(warehouse, self.builds, run.build, self.project.settings.src_set)
+        sql, _ = stamper.stamp(record, ModelOptions(**options))
+        self._run_hooks(record, record.pre_hooks, result)
+        warehouse.replace_table(result, sql)
+        self._run_hooks(record, record.post_hooks, result)
+        if record.post_hooks and record.capsule:
+            route = stamper.route_past(record, "opaque:added by a hook")
+            stamper.stamp_stored_rows(record.but(relation=result), route)
+        return result
+
+    def _run_hooks(self, record: Record, hooks: tuple[str, ...], result: Relation) -> None:
+        for hook in hooks:
+            redirected, count = name_pattern(record.relation).subn(lambda _: self.warehouse.name(result), hook)
+            if not count:  # it would write to the sealed table
+                raise BreadcrumbsError("one of its hooks does not name it in full")
+            self.warehouse.run(redirected)
+
+    def _frame(self, record: Record) -> Any:
+        node = self._node(record)
+        if node is None:
+            raise BreadcrumbsError("its function is no longer declared")
+        # Its inputs are recorded in the order in which they are declared.
+        frames = [load_frame(self.warehouse, read.relation)[0] for read in self.builds.inputs(record)]
+        try:
+            arguments = dict(zip(node.config["asset"]["inputs"], frames, strict=True))
+            return flat(function_of(self.project, node)(**arguments))
+        except Exception as error:  # the user's code, as it is today
+            raise BreadcrumbsError(f"its function raises {type(error).__name__}") from error
+
+    def _node(self, record: Record) -> Node | None:
+        return next((n for n in self.project.manifest.built if (n.name, n.kind) == (record.name, record.kind)), None)

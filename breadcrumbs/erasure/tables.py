@@ -1,0 +1,96 @@
+"""Clears or names the tables, outside replays and closes, that may still hold the subject."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from breadcrumbs.erasure.replays import made_from, replay_schemas
+from breadcrumbs.erasure.values import pattern
+from breadcrumbs.errors import EngineError
+from breadcrumbs.history.contract import Contract, contracts
+from breadcrumbs.ledger.builds import BUILDS, Builds
+from breadcrumbs.ledger.erasures import STEPS
+from breadcrumbs.ledger.journal import commits, deliveries_view
+from breadcrumbs.project import Project
+from breadcrumbs.sqltext import Relation, literal, quote
+from breadcrumbs.warehouse import Warehouse
+
+REDACTED = "its reason quoted a value that has been erased"
+
+
+def not_rebuilt(project: Project, warehouse: Warehouse, contract: Contract, built_by: Mapping[str, str]) -> list[str]:
+    """Names the current tables that the rebuild cannot vouch for. `built_by` is each one's run from before it."""
+    builds, replays = Builds.read(warehouse), replay_schemas(warehouse)
+    doubts: dict[str, str] = {}
+    for record in made_from(project, builds, contract).values():
+        if record.kind == "source" or record.is_view or record.relation.schema in replays:
+            continue
+        if not warehouse.exists(record.relation):
+            continue
+        parent = next((read for read in builds.upstream(record) if read.key in doubts), None)
+        if record.keeps_history:
+            doubts[record.key] = f"keeps history of its own ({record.materialized})"
+        elif record.run_id == built_by.get(record.key) or not record.finished:
+            doubts[record.key] = f"was made from {contract.dataset}, and was not built again"
+        elif parent:
+            doubts[record.key] = f"was made from {parent.relation.label}, which may still hold the subject"
+    return [f"{builds.records[key].relation.label} {doubt}" for key, doubt in doubts.items()]
+
+
+def clear_test_failures(project: Project, warehouse: Warehouse, contract: Contract) -> None:
+    """Empties the stored failures of the dbt tests downstream. The rebuild fills those that it runs again."""
+    manifest = project.manifest
+    for node in manifest.downstream([manifest.find(contract.dataset).id]):
+        for test in manifest.tests.get(node.id, ()):
+            if test["resource_type"] == "test" and test["config"].get("store_failures_as") != "view":
+                relation = Relation(test["schema"], test["alias"], test["database"])
+                if warehouse.exists(relation):
+                    warehouse.replace_table(relation, f"select * from {warehouse.name(relation)} where false")
+
+
+def redact_reasons(warehouse: Warehouse, values: Sequence[str]) -> None:
+    """Replaces each reason of a build that quotes a value, as an engine's error may. SQL stays: seals cover it."""
+    if values and warehouse.has_transactions and warehouse.exists(BUILDS.relation(warehouse)):
+        quoting = f"regexp_matches(lower(reason), {literal(pattern(values))})"
+        warehouse.execute(f"update {BUILDS.relation(warehouse)} set reason = {literal(REDACTED)} where {quoting}")
+
+
+def search_tables(
+    project: Project, warehouse: Warehouse, values: Sequence[str], shared: Collection[str]
+) -> Iterator[str]:
+    """Names every table that holds one of the values. Those `shared` with another dataset count only in the ledger."""
+    for relation in _stored_relations(project, warehouse) if values else ():
+        in_ledger = relation.schema.lower() == warehouse.ledger_schema.lower()
+        if not (sought := [text for text in values if in_ledger or text not in shared]):
+            continue
+        try:
+            names = [column.name for column in warehouse.describe(relation)]
+            texts = (f"lower(cast({quote(name)} as varchar))" for name in names)
+            tests = (
+                f"bool_or(regexp_matches({text}, {literal(pattern(sought))})) as c{n}" for n, text in enumerate(texts)
+            )
+            [hits] = warehouse.query(f"select {', '.join(tests)} from {relation}")
+        except EngineError:
+            yield f"{relation.label} could not be searched"
+            continue
+        if columns := [name for name, hit in zip(names, hits.values(), strict=True) if hit]:
+            yield f"{relation.label} holds a value of the subject's, in {', '.join(columns)}"
+
+
+def _stored_relations(project: Project, warehouse: Warehouse) -> list[Relation]:
+    """Lists the relations of every schema, but for the views that we or dbt made."""
+    builds = Builds.read(warehouse)
+    skipped = [STEPS.relation(warehouse), commits(warehouse), deliveries_view(warehouse)]
+    skipped += [record.relation for record in builds if record.is_view or record.contract]
+    for contract in contracts(project.manifest).values():
+        skipped += [contract.relation, contract.scd2, contract.pit, contract.quarantine]
+    labels = {relation.label.lower() for relation in skipped}
+    schemas = {(record.relation.schema, record.relation.catalog) for record in builds}
+    for row in warehouse.run("show schemas"):
+        # DuckDB lists those of every attached database, and Spark only names.
+        schemas.add((row["schema_name"], row["database_name"]) if "database_name" in row else (*row.values(), None))
+    found = {
+        (schema.lower(), name, catalog or project.manifest.catalog): Relation(schema, name, catalog)
+        for schema, catalog in sorted(schemas, key=str)
+        if schema != "information_schema"
+        for name in sorted(warehouse.names(Relation(schema, "", catalog)))
+    }
+    return [relation for relation in found.values() if relation.label.lower() not in labels]

@@ -1,0 +1,34 @@
+"""The gaps that come from the models behind a cell, whichever of their rows it leads to."""
+
+from collections.abc import Iterator
+
+from breadcrumbs.explain.integrity import VOLATILE, Integrity
+from breadcrumbs.explain.search import Gap
+from breadcrumbs.ledger.builds import Builds, Record
+
+BEYOND_SQL = ("its Jinja", "its hook", "its Python", "its materialization")
+WHOLE = "the whole model"
+
+
+def path_gaps(builds: Builds, record: Record, integrity: Integrity) -> Iterator[Gap]:
+    """Names what each model read beyond its SQL, and each table that no longer holds what was built."""
+    for one in builds_behind(builds, record):
+        readers = {"its Jinja": one.jinja_reads, "its hooks, Python or materialization": one.other_reads}
+        for reader, keys in readers.items():
+            if keys:
+                names = ", ".join(builds.records[key].name if key in builds.records else key for key in keys)
+                yield Gap(one.name, WHOLE, f"{reader} read {names}, whose cells cannot be cited", differs=False)
+        if one.volatile and one.volatile.startswith(BEYOND_SQL):
+            yield Gap(one.name, WHOLE, one.volatile, differs=False)
+        if fault := integrity.fault(one):
+            yield Gap(one.name, WHOLE, fault, differs=fault != VOLATILE)
+
+
+def builds_behind(builds: Builds, record: Record) -> list[Record]:
+    """Lists a record and all that it was made from, nearest first."""
+    found, keys = [record], {record.key}
+    for one in found:
+        fresh = [read for read in builds.inputs(one) if read.key not in keys]
+        keys.update(read.key for read in fresh)
+        found += fresh
+    return found

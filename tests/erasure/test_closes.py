@@ -1,0 +1,181 @@
+"""What an erasure does to a close, and how a killed one is finished. The tables are built without dbt."""
+
+import pytest
+
+from breadcrumbs import clock
+from breadcrumbs.audit.close import table_entry, verify
+from breadcrumbs.erasure import replays, steps, tables
+from breadcrumbs.explain import Cell, explain
+from breadcrumbs.ledger.builds import Builds
+from breadcrumbs.ledger.closes import Close, record_close
+from breadcrumbs.ledger.erasures import Progress, unfinished
+from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse
+from tests.history.support import make_project
+from tests.scoping.workshop import Workshop
+
+RAISE = 'update "shut"."{}" set pay = pay + 1'
+NOTHING_TO_REBUILD = steps.Orchestrator(lambda: None)
+
+
+def closed(tmp_path, models, before_sealing=(), records=None):
+    project = make_project(tmp_path / "project")
+    with project.warehouse() as warehouse:
+        shop = Workshop(project, warehouse)
+        shop.source("staff", {"id": "integer", "name": "string", "pay": "integer"}, ["id"])
+        shop.load("staff", 1, "id,name,pay\n1,Zebulon O'Hare,10\n2,Maren,20\n3,Tobias,40")
+        (project.work_dir / "file.csv").unlink()
+        for name, sql in models.items():
+            shop.model(name, sql)
+        run_id = shop.run(schema="shut")[next(iter(models))].run_id
+        for statement in before_sealing:
+            warehouse.execute(statement)
+        builds = Builds.read(warehouse)
+        for name, changes in (records or {}).items():
+            builds.add(builds.records[f"shut.{name}"].but(**changes))
+        builds.save(warehouse)
+        sealed = [table_entry(warehouse, record) for record in builds]
+        entry = Close("shut", "sealed", "shut", shop.cut, run_id, "controller", "", clock.now(), [], {}, sealed, [])
+        record_close(warehouse, entry.sealed_after(""))
+    return shop
+
+
+def erase(shop, key="1"):
+    attempt = steps.begin(shop.project, steps.Order("src.staff", [key], "steward", "request"))
+    return steps.finish(shop.project, attempt, NOTHING_TO_REBUILD)
+
+
+def rows(shop, sql):
+    with shop.project.warehouse() as warehouse:
+        return sorted(tuple(row.values()) for row in warehouse.query(sql))
+
+
+def faults(shop):
+    with shop.project.warehouse() as warehouse:
+        return verify(shop.project, warehouse, "shut")[1]
+
+
+def listed(report):
+    return {copy.split()[0].rstrip(":") for copy in report["unreached"]}
+
+
+def test_nothing_changes_but_what_the_subjects_absence_changes(tmp_path):
+    models = {
+        "hooked": "select * from {staff}",
+        "hook_unknown": "select * from {staff}",
+        "child": "select sum(pay) as pay from {hooked}",
+        "timed": "select sum(pay) as pay, now() as seen from {staff}",
+        "counted": "select count(*) as pay, now() as seen from {staff}",
+        "drawn": "select id, random() as draw from {staff}",
+        "noisy": "select sum(pay) * random() as pay from {staff}",
+        "after_noisy": "select * from {noisy}",
+        "baked": "select id, 70 as total from {staff}",
+        "joined": "select id from {staff} union all select id from {baked} where false",
+    }
+    records = {"hooked": {"post_hooks": (RAISE.format("hooked"),)}, "baked": {"jinja_reads": ("shut.src__staff",)}}
+    hooks = [
+        RAISE.format("hooked"),
+        RAISE.format("hook_unknown"),
+        RAISE.format("counted"),
+        "update shut.child set pay = 73",
+    ]
+    shop = closed(tmp_path, models, hooks, records)
+    shop.model("joined", models["joined"], src_set="fed")
+    kept = (
+        "select seen from shut.timed",
+        "from shut.drawn where id > 1",
+        "from shut.noisy",
+        "from shut.joined where id > 1",
+    )
+    before = [rows(shop, sql) for sql in kept]
+    report = erase(shop)
+    assert [rows(shop, sql) for sql in kept] == before
+    assert (
+        rows(shop, "select pay from shut.hooked") == rows(shop, "select pay from shut.hook_unknown") == [(21,), (41,)]
+    )
+    assert rows(shop, "select pay from shut.child union all select pay from shut.timed") == [(60,), (62,)]
+    assert rows(shop, "select id from shut.drawn") == [(2,), (3,)]
+    assert listed(report) == {
+        f"shut.{name}" for name in ("hook_unknown", "counted", "noisy", "after_noisy", "baked", "joined")
+    }
+    assert faults(shop) == []
+
+
+def test_a_close_that_was_not_intact_stays_so_and_the_subject_leaves_it(tmp_path):
+    shop = closed(tmp_path, {"edited": "select * from {staff}", "shortened": "select * from {staff}"})
+    cell = Cell("edited", "pay", "id = 2", schema="shut")
+    assert explain(shop.project, cell)["complete"]
+    rows(shop, "update shut.edited set pay = 99 where id = 3")
+    rows(shop, "delete from shut.shortened where id = 1")  # which the erasure would have done too
+    assert not explain(shop.project, cell)["complete"]
+    erase(shop)
+    assert rows(shop, "select id, pay from shut.edited") == [(2, 20), (3, 99)]
+    assert not explain(shop.project, cell)["complete"]
+    erase(shop, "3")
+    assert [fault.split(":")[0] for fault in faults(shop)] == ["edited was changed", "shortened was changed"]
+
+
+@pytest.mark.slow
+def test_a_copy_is_listed_again_by_a_second_erasure_and_so_is_another_target(tmp_path):
+    shop = closed(tmp_path, {"base": "select * from {staff} where name <> 'Zebulon O''Hare'"})
+    (shop.project.dir / ".breadcrumbs/kept/prod/src.staff").mkdir(parents=True)
+    first = erase(shop)
+    assert listed(first) >= {"ledger.builds", "ledger.closes"} and "--target prod" in first["unreached"][-1]
+    assert erase(shop)["unreached"] == first["unreached"]
+
+
+def kill_at(monkeypatch, owner, name, call):
+    """Makes the process seem to die just after the function's nth call."""
+    real, calls = getattr(owner, name), []
+
+    def dying(*arguments, **named):
+        result = real(*arguments, **named)
+        calls.append(name)
+        if len(calls) == call:
+            raise KeyboardInterrupt
+        return result
+
+    monkeypatch.setattr(owner, name, dying)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "call"),
+    [
+        (DuckDBWarehouse, "delete", 1),
+        *(pytest.param(Progress, "record", call, marks=pytest.mark.slow) for call in range(1, 14)),
+        *(
+            pytest.param(*point, marks=pytest.mark.slow)
+            for point in (
+                (replays.measure, "measured", 1),
+                (replays, "record_close", 1),
+                (steps.in_history, "erase", 1),
+                (tables, "redact_reasons", 1),
+                (Progress, "forget", 1),
+            )
+        ),
+    ],
+)
+def test_a_killed_erasure_is_finished(tmp_path, monkeypatch, owner, name, call):
+    shop = closed(
+        tmp_path, {"base": "select *, random() as draw from {staff}", "total": "select sum(pay) as pay from {base}"}
+    )
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        kill_at(patch, owner, name, call)
+        erase(shop)
+    with shop.project.warehouse() as warehouse:
+        [attempt] = unfinished(warehouse)
+    report = steps.finish(shop.project, attempt, NOTHING_TO_REBUILD)
+    assert (report["versions"], report["unreached"], faults(shop)) == (1, [], [])
+    assert rows(shop, "select pay from shut.total") == [(60,)]
+    assert rows(shop, "select event from ledger.closes") == [("erased",), ("sealed",)]
+    assert [path for path in shop.project.dir.rglob("*") if path.is_file() and b"Zebulon" in path.read_bytes()] == []
+
+
+def test_a_change_by_hand_while_an_erasure_lies_killed_is_not_sealed(tmp_path, monkeypatch):
+    shop = closed(tmp_path, {"base": "select * from {staff}"})
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        kill_at(patch, steps.in_history, "erase", 1)
+        erase(shop)
+    rows(shop, "update shut.base set pay = 99")
+    [(attempt,)] = rows(shop, "select distinct attempt from ledger.erasure_steps")
+    assert listed(steps.finish(shop.project, attempt, NOTHING_TO_REBUILD)) == {"shut.base"}
+    assert len(faults(shop)) == 1

@@ -1,0 +1,57 @@
+"""An explanation is not complete where a table behind it was changed by hand, or a model read beyond its SQL."""
+
+import pytest
+
+from breadcrumbs.explain import Cell, open_explanation
+from breadcrumbs.ledger.builds import Builds
+from tests.history.support import make_project
+from tests.scoping.workshop import Workshop
+
+
+@pytest.fixture
+def shop(tmp_path):
+    project = make_project(tmp_path / "project")
+    with project.warehouse() as warehouse:
+        shop = Workshop(project, warehouse)
+        shop.source("pay", {"id": "integer", "team": "string", "pay": "integer"}, ["id"])
+        shop.load("pay", 1, "id,team,pay\n1,a,10\n2,a,20\n3,b,40")
+        shop.model("timed", "select *, now() as seen from {pay}", "view")
+        shop.model("base", "select * from {timed}")
+        shop.model("teams", "select team, sum(pay) as total, avg(pay) as mean from {base} group by 1")
+        shop.model("shown", "select team, max(total) as total from {teams} group by 1", "view")
+        shop.run(schema="then")
+        yield shop
+
+
+def gaps(shop):
+    with open_explanation(shop.project, shop.warehouse, Cell("shown", "total", "team = 'a'", schema="then")) as opened:
+        answer = opened.answer()
+        assert answer["complete"] == opened.cells()["complete"] == (not answer["gaps"])
+    return {gap["model"]: gap["reason"] for gap in answer["gaps"]}
+
+
+def test_a_table_that_was_changed_by_hand_is_a_gap(shop):
+    for table, change in (
+        ("base", "update {} set pay = 41 where id = 3"),
+        ("base", "delete from {} where id = 3"),
+        ("base", "insert into {0} select * from {0} where id = 3"),
+        ("teams", "update {} set mean = mean + 0.001 where team = 'b'"),
+    ):
+        assert gaps(shop) == {}
+        shop.warehouse.execute(f'create or replace table saved as from "then".{table}')
+        shop.warehouse.execute(change.format(f'"then".{table}'))
+        assert table in gaps(shop)
+        shop.warehouse.execute(f'create or replace table "then".{table} as from saved')
+
+
+def test_what_a_model_read_beyond_its_sql_is_a_gap(shop):
+    builds = Builds.read(shop.warehouse)
+    base = builds.records["then.base"]
+    for change, named in (
+        ({"jinja_reads": ("then.src__pay",)}, "its Jinja read src.pay"),
+        ({"other_reads": ("then.src__pay",)}, "read src.pay"),
+        ({"volatile": "its Jinja reads the clock"}, "the clock"),
+    ):
+        builds.add(base.but(**change))
+        builds.save(shop.warehouse)
+        assert named in gaps(shop)["base"]
