@@ -10,7 +10,7 @@ from breadcrumb_resources.keys import IO_MANAGER, LOAD_STAGES, Keys
 from breadcrumb_resources.metadata import COUNTS, markdown_table
 from breadcrumb_resources.project import ProjectResource
 from breadcrumbs import deliveries
-from breadcrumbs.build.code import digest
+from breadcrumbs.digests import digest
 from breadcrumbs.manifest import Node
 
 WARN, ERROR = dg.AssetCheckSeverity.WARN, dg.AssetCheckSeverity.ERROR

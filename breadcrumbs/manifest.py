@@ -1,7 +1,7 @@
 """What dbt's manifest says of a project's sources, seeds, models and snapshots."""
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -87,9 +87,28 @@ def _link_sources_to_their_makers(nodes: dict[str, Node]) -> None:
                 del nodes[source.id]  # a model that reads an earlier build of its own descendant
 
 
+def _link_named_tables(nodes: dict[str, Node], named: Mapping[str, Sequence[str]]) -> None:
+    """A model that names one of its own descendants gets no edge, and is volatile instead."""
+    for key, others in named.items():
+        for other in others:
+            if key in nodes and other in nodes and key not in _ancestors(nodes, other):
+                nodes[key] = replace(nodes[key], parents=tuple(dict.fromkeys([*nodes[key].parents, other])))
+
+
+def _ancestors(nodes: Mapping[str, Node], key: str) -> set[str]:
+    found, waiting = set(), [key]
+    while waiting:
+        if (key := waiting.pop()) in nodes and key not in found:
+            found.add(key)
+            waiting += nodes[key].parents
+    return found
+
+
 class Manifest:
-    def __init__(self, data: Mapping[str, Any]) -> None:
+    def __init__(self, data: Mapping[str, Any], named: Mapping[str, Sequence[str]] | None = None) -> None:
+        """`named` gives, by id, the nodes that each reads without `ref` or `source`."""
         self.data = data
+        self.named = named or {}
 
     @cached_property
     def nodes(self) -> dict[str, Node]:
@@ -97,6 +116,7 @@ class Manifest:
         built = (entry for entry in self.data["nodes"].values() if entry["resource_type"] in BUILT_KINDS)
         nodes = {entry["unique_id"]: Node.of(entry) for entry in (*self.data["sources"].values(), *built)}
         _link_sources_to_their_makers(nodes)
+        _link_named_tables(nodes, self.named)
         order = TopologicalSorter({key: nodes[key].parents for key in sorted(nodes)}).static_order()
         return {key: nodes[key] for key in order if key in nodes}
 
@@ -138,7 +158,9 @@ class Manifest:
                 "description": asset.description,
                 "original_file_path": asset.function.rpartition(":")[0],
             }
-            manifest = Manifest({**self.data, "nodes": {**manifest.data["nodes"], entry["unique_id"]: entry}})
+            manifest = Manifest(
+                {**self.data, "nodes": {**manifest.data["nodes"], entry["unique_id"]: entry}}, self.named
+            )
         return manifest
 
     @property
@@ -157,6 +179,10 @@ class Manifest:
             for read in self.inputs(parent) if parent.materialized == "ephemeral" else [parent]:
                 found[read.id] = read
         return list(found.values())
+
+    def is_before(self, first: Node, second: Node) -> bool:
+        """Whether the second is built from the first, directly or not."""
+        return first.id in _ancestors(self.nodes, second.id)
 
     def downstream(self, ids: Iterable[str]) -> list[Node]:
         """The given nodes and all that is built from them, parents first."""

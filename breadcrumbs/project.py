@@ -1,6 +1,7 @@
 """A dbt project folder and one of its targets: where things are, and how to reach its warehouse."""
 
 import json
+import secrets
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
@@ -9,10 +10,10 @@ from typing import Any
 from filelock import FileLock
 
 from breadcrumbs import profile
-from breadcrumbs.dbt_command import fresh_manifest
 from breadcrumbs.errors import UsageError
 from breadcrumbs.manifest import Manifest, unknown
 from breadcrumbs.settings import FILE_NAME, Settings, read_settings
+from breadcrumbs.survey import Survey, fresh_survey
 from breadcrumbs.warehouse import Warehouse, connect
 
 
@@ -65,12 +66,28 @@ class Project:
         return FileLock(self.work_dir / f"{name}.lock")
 
     @cached_property
+    def key(self) -> bytes:
+        """Keys the digests of what may hold a secret. It stays in the work folder; without it, more is rebuilt."""
+        path = self.work_dir / "digests.key"
+        with self.lock("key"):
+            if not path.exists():
+                path.touch(mode=0o600)
+                path.write_bytes(secrets.token_bytes(32))
+            return path.read_bytes()
+
+    @cached_property
+    def survey(self) -> Survey:
+        return fresh_survey(self)
+
+    @property
     def manifest_path(self) -> Path:
-        return fresh_manifest(self)
+        _ = self.survey  # which writes it
+        return self.work_dir / "manifest.json"
 
     @cached_property
     def manifest(self) -> Manifest:
-        return Manifest(json.loads(self.manifest_path.read_bytes())).with_python_assets(self.settings.python_assets)
+        parsed = Manifest(json.loads(self.manifest_path.read_bytes()), self.survey.named)
+        return parsed.with_python_assets(self.settings.python_assets)
 
     def warehouse(self, *, read_only: bool = False, patience: float | None = None) -> AbstractContextManager[Warehouse]:
         """Opens the warehouse, waiting up to `patience` seconds. On DuckDB others wait in turn, so close it soon."""

@@ -7,7 +7,7 @@ import dagster as dg
 from breadcrumb_resources.keys import Keys
 from breadcrumb_sensors.runs import PATIENCE, is_under_way, may_try
 from breadcrumbs import deliveries
-from breadcrumbs.build.code import digest
+from breadcrumbs.digests import digest
 from breadcrumbs.errors import BusyError
 from breadcrumbs.project import Project
 

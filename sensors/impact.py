@@ -8,11 +8,10 @@ import dagster as dg
 from breadcrumb_resources.keys import Keys
 from breadcrumb_sensors.runs import PATIENCE, PLANNED_TAG, TRIGGER_TAG, is_under_way, last_one_failed, may_try
 from breadcrumbs import clock, deliveries, history
-from breadcrumbs.build.code import digest
 from breadcrumbs.build.plan import make_plan
 from breadcrumbs.build.request import Request
 from breadcrumbs.build.staleness import stale_models
-from breadcrumbs.dbt_command import parsed_code
+from breadcrumbs.digests import digest
 from breadcrumbs.errors import BusyError
 from breadcrumbs.ledger.runs import last_run
 from breadcrumbs.project import Project
@@ -45,7 +44,7 @@ def impact_sensor(keys: Keys, build_job: Any, load_job: Any) -> dg.SensorDefinit
                 stale = stale_models(project, warehouse, scan=False)
                 if not stale and position == (pinned.position if pinned else 0):
                     return dg.SkipReason("Every model is verified for the snapshots in force.")
-                if not may_try(context, digest(position, sorted(stale), parsed_code(project))):
+                if not may_try(context, digest(position, sorted(stale), project.survey.fingerprint)):
                     return dg.SkipReason("This was looked at a moment ago, and will be again.")
                 plan = make_plan(project, warehouse, Request())
         except BusyError:

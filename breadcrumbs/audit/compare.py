@@ -97,7 +97,7 @@ def verify_run(project: Project, run_id: str) -> Comparison:
 
 
 def _is_unrepeatable(record: Record | None) -> bool:
-    return record is not None and (record.keeps_history or bool(record.volatile))
+    return record is not None and (record.keeps_history or bool(record.unrepeatable))
 
 
 def compare_model(name: str, a: Side, b: Side, *, with_routes: bool = False) -> ModelComparison:

@@ -3,8 +3,10 @@
 import datetime as dt
 import logging
 import re
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
 
+from breadcrumbs.build.code import Codebase
 from breadcrumbs.build.execute import account, execute
 from breadcrumbs.build.frames import build_without_dagster
 from breadcrumbs.build.options import has_contract
@@ -14,13 +16,15 @@ from breadcrumbs.build.session import Session
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.ledger.builds import BUILDS, Builds
 from breadcrumbs.ledger.closes import sealed_in
-from breadcrumbs.ledger.runs import last_run, newest_run
+from breadcrumbs.ledger.runs import last_run, newest_run, oldest_run
 from breadcrumbs.manifest import Node
 from breadcrumbs.project import Project
 from breadcrumbs.sqltext import Relation, literal
 from breadcrumbs.warehouse import Warehouse
 
 log = logging.getLogger(__name__)
+
+CODE_WARNING = "The code of"
 
 
 @dataclass(frozen=True)
@@ -33,12 +37,14 @@ class Replay:
     models: list[dict[str, object]]
     exact: bool
     warnings: list[str]  # each a reason why it is not exact
+    inexact: list[str] = field(default_factory=list)  # the models whose rows the cut and the code do not settle
 
 
 def replay(
     project: Project, cut: dt.date, schema: str, known_at: dt.datetime | None = None, *, sealed: bool = False
 ) -> Replay:
     """With today's code, from history as it was known at `known_at`, by default now."""
+    _ = project.manifest  # parsed before the warehouse is held
     request = Request(cut=cut, known_at=known_at, scoped=False, schema=schema.lower(), sealed=sealed)
     with project.warehouse() as warehouse:
         _require_free(project, warehouse, schema.lower())
@@ -58,11 +64,12 @@ def replay(
                     build_without_dagster(Session(project, warehouse, request), waiting.pop(node.id))
     with project.warehouse(read_only=True) as warehouse:
         session = Session(project, warehouse, request, writes=False)
-        warnings = [*_code_changes(session), *_without_history(session)]
+        edited, outside = _code_changes(session), list(_outside_the_cut(session))
+        warnings = list(dict.fromkeys([*edited.values(), *(warning for _, warning in outside)]))
+        inexact = _resting_on(session, [name for name, _ in outside])
         tags = {tag for record in session.builds if record.run_id == request.run_id for tag in record.verified_for}
-        return Replay(
-            request.run_id, schema.lower(), cut, known_at, sorted(tags), account(session), not warnings, warnings
-        )
+        built = (request.run_id, schema.lower(), cut, known_at, sorted(tags), account(session))
+        return Replay(*built, not warnings, warnings, inexact)
 
 
 def empty_schema(warehouse: Warehouse, schema: str) -> None:
@@ -88,40 +95,51 @@ def _require_free(project: Project, warehouse: Warehouse, schema: str) -> None:
         raise UsageError(f"The schema {schema} is in use. A replay needs one of its own.")
 
 
-def _code_changes(session: Session) -> list[str]:
-    """Against the last build of the current tables by then, or else the last one at that cut."""
+def _code_changes(session: Session) -> dict[str, str]:
+    """By model. It is held against the last build of the current tables by then, or else the first there was."""
     warehouse, request = session.warehouse, session.request
     current = f"target = {literal(session.run.target)} and replay_schema is null"
     when = f"started_at <= {literal(request.known_at)}" if request.known_at else f"cut <= {literal(request.cut)}"
-    then = newest_run(warehouse, f"{current} and {when}")
+    then = newest_run(warehouse, f"{current} and {when}") or oldest_run(warehouse, current)
     if then is None:
-        return []
+        return {}
     end = f"(select max(seq) from {BUILDS.relation(warehouse)} where run_id = {literal(then.run_id)})"
-    earlier = Builds.read(warehouse, f"seq <= {end}")
+    earlier, code = Builds.read(warehouse, f"seq <= {end}"), Codebase(session.project, warehouse)
 
     def differs(node: Node) -> bool:
-        record = earlier.get(place(session.project, node))
-        return record is None or record.code_hash.partition("@")[0] != session.code.of(node).hash.partition("@")[0]
+        record, replayed = earlier.get(place(session.project, node)), session.record(node)
+        if record is None or replayed is None:
+            return True
+        edit = code.change(node, record)
+        return edit is not None and (edit.certain or record.code_hash != replayed.code_hash)
 
-    changed = ", ".join(node.name for node in session.manifest.built if differs(node))
-    said = f"The code of {changed} has changed since the run {then.run_id} ({then.code_ref}). Today's code was used."
-    return [said] if changed else []
+    changed = [node.name for node in session.manifest.built if differs(node)]
+    since = f"is not shown to be that of the run {then.run_id} ({then.code_ref}), and may have changed since"
+    return dict.fromkeys(changed, f"{CODE_WARNING} {', '.join(changed)} {since}. Today's code was used.")
 
 
-def _without_history(session: Session) -> list[str]:
-    warnings = []
-    for node in session.manifest.sources:
+def _outside_the_cut(session: Session) -> Iterator[tuple[str, str]]:
+    """Each source or model whose rows the cut does not settle, and why."""
+    for node in session.sources_read():
         validity = node.options.get("history")
         if not has_contract(node) and not validity:
-            warnings.append(f"{node.name} is observed and has no history to replay. It was read as it is now.")
+            yield node.name, f"{node.name} is observed and has no history to replay. It was read as it is now."
         elif validity and session.request.known_at and not validity.get("known_from"):
-            warnings.append(f"{node.name} does not say when its rows became known. It was read as it is known now.")
+            yield node.name, f"{node.name} does not say when its rows became known. It was read as it is known now."
+    unrun = session.project.survey.start_settings != ""
     for node in session.manifest.built:
         record = session.record(node)
         if record and record.keeps_history:
-            warnings.append(f"{node.name} ({node.materialized}) holds history of its own. It was built from nothing.")
-        elif record and record.volatile:
-            warnings.append(f"{node.name} may differ from run to run: {record.volatile}.")
-        elif node.config.get("pre-hook") or node.config.get("post-hook"):
-            warnings.append(f"{node.name} has hooks. Only those that change `this` and nothing else were run.")
-    return warnings
+            yield node.name, f"{node.name} ({node.materialized}) holds history of its own. It was built from nothing."
+        if record and record.unrepeatable:
+            yield node.name, f"{node.name} may differ from run to run: {record.unrepeatable}."
+        if unrun:
+            yield node.name, "The on-run-start hooks were not run, and may set or define something that models use."
+
+
+def _resting_on(session: Session, names: Collection[str]) -> list[str]:
+    """The models among the names, and those built from any of them."""
+    reached = set(names)
+    for node in session.manifest.built:
+        reached |= {node.name} if any(read.name in reached for read in session.inputs(node)) else set()
+    return [node.name for node in session.manifest.built if node.name in reached]

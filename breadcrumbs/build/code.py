@@ -1,137 +1,132 @@
-"""A node's code as a hash, known without compiling it: its text, settings, macros, variables and environment."""
+"""Decides whether a node's code is what last built it: by the project's fingerprint, or else by what it compiles to."""
 
 import datetime as dt
-import hashlib
-import json
 import os
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
 from typing import Any
 
+from breadcrumbs.build.declared import PARTS, DeclaredCode, filled
+from breadcrumbs.build.places import place
+from breadcrumbs.build.watched import HOOKS, Watched, hook_texts
+from breadcrumbs.digests import digest, keyed_digest
+from breadcrumbs.ledger.builds import Record
 from breadcrumbs.manifest import Node
 from breadcrumbs.project import Project
-from breadcrumbs.settings import read_yaml
+from breadcrumbs.survey import Compiled
+from breadcrumbs.warehouse import Warehouse
 
-TRACING = 1  # raise it when a release gives the same SQL another capsule, so that every model is built again
 CUT_VARIABLE = "breadcrumbs_cut"
-VAR_CALL = re.compile(r"""(?<![\w.])var\(\s*(?:['"]([\w.-]+)['"]\s*[,)])?""")
-ENV_VAR_CALL = re.compile(r"""env_var\(\s*['"](\w+)""")
-# Jinja that asks the warehouse or the clock: only compiling it says what SQL it gives.
-DYNAMIC = re.compile(
-    r"\b(run_query|statement\(|adapter\.execute|adapter\.get_relation|load_relation|run_started_at|invocation_id"
-    r"|modules\.datetime|graph\.|env_var\(\s*[^\s'\"])"
-)
-NOT_CODE = ("meta", "tags", "docs", "group", "access", "enabled")  # settings that change no row
-DBT_PACKAGES = ("dbt", "dbt_duckdb", "dbt_spark", "dbt_databricks")
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
+UNPROVEN = "unproven"  # in a record's code: why its rows are not known to be what the code gives
 
 
 @dataclass(frozen=True)
-class Code:
-    hash: str  # `<code>` or, where it reads the cut, `<code>@<cut>`
-    dynamic: bool
-
-    def differs(self, recorded: str) -> str | None:
-        if recorded == self.hash:
-            return None
-        same_code = recorded.partition("@")[0] == self.hash.partition("@")[0]
-        return "it reads the cut, which moved" if same_code else "its code, settings or variables changed"
+class CodeChange:
+    reason: str
+    certain: bool = True  # otherwise only compiling it in a run can tell
 
 
 class Codebase:
-    def __init__(self, project: Project, cut: dt.date, variables: Mapping[str, Any]) -> None:
+    def __init__(self, project: Project, warehouse: Warehouse, cut: dt.date | None = None) -> None:
+        """Without a cut, each model is taken at the one that it was built for."""
         self.project = project
-        self.manifest = project.manifest
+        self.survey = project.survey
+        self.declared = DeclaredCode(project, warehouse)
         self.cut = cut
-        self.variables = variables
-        self._known: dict[str, Code] = {}
 
-    def of(self, node: Node) -> Code:
-        if node.id not in self._known:
-            self._known[node.id] = self._read(node)
-        return self._known[node.id]
+    def change(self, node: Node, old: Record, compiled_sql: str | None = None) -> CodeChange | None:
+        """Why the code may not be what built `old`. `compiled_sql` is what it has just compiled to, in a run."""
+        if UNPROVEN in old.code:
+            return CodeChange(old.code[UNPROVEN])
+        parts = self.declared.parts(node, old)
+        for part, reason in PARTS.items():
+            if old.code.get(part) not in (parts[part].forms if part in parts else [None]):
+                return CodeChange(reason)
+        if self.cut and old.code.get("cut", str(self.cut)) != str(self.cut):
+            return CodeChange("it reads the cut, which moved")
+        now = () if compiled_sql is None else self.declared.hashed(compiled_sql).forms
+        # An incremental model compiles differently once its table exists.
+        if now and not old.keeps_history and old.code["sql"] not in now:
+            return _new_sql(node)
+        if node.kind == "python" or (old.fingerprint and old.fingerprint == self.fingerprint(old.environment)):
+            return None
+        return self._compiled_change(node, old, now)
+
+    def _compiled_change(self, node: Node, old: Record, now: Iterable[str]) -> CodeChange | None:
+        offline = self._offline(node, old)
+        sql = [old.code["sql"]] if node.kind == "seed" else [*(offline.sql or ()), *now]
+        has_hooks = any(hook_texts(node.config, name) for name in HOOKS)
+        hooks, start = offline.hooks if has_hooks else [None], self.survey.start_settings
+        if sql and old.code["sql"] not in sql:
+            return _new_sql(node)
+        if hooks and old.code.get("hooks") not in hooks:
+            return CodeChange("its hooks changed")
+        if start not in (None, old.code["start"]):
+            return CodeChange("what on-run-start sets or defines has changed")
+        if not sql or not hooks or start is None:
+            return CodeChange("the project changed, and only a run can compile its Jinja", certain=False)
+        return None
+
+    def _offline(self, node: Node, old: Record) -> Compiled:
+        found = self.survey.compiled.get(node.id, Compiled())
+        return found if found.cut in (None, str(self.cut or old.cut)) else Compiled()
+
+    def recorded(self, node: Node, record: Record, compiled_sql: str | None, watched: Watched) -> Record:
+        """The record with the code that is building it."""
+        record = record.but(
+            macros=tuple(sorted(watched.macros)),
+            variables=tuple(sorted(watched.variables)),
+            environment=tuple(sorted(watched.environment)),
+        )
+        hashed, hooks = self.declared.hashed, watched.rendered(node.config)
+        parts = self.declared.parts(node, record)
+        same_anywhere = [parts[part].stored for part in sorted(parts.keys() - {"engine", "period"})]
+        for text in (compiled_sql, *hooks[0], *hooks[1]):
+            portable = self._portable(text or "", node, record, watched.cut)
+            same_anywhere.append(hashed(portable, secret=watched.hooks_read_environment).stored)
+        parts["sql"] = hashed(compiled_sql)
+        if any(hooks):
+            parts["hooks"] = hashed(hooks, secret=watched.hooks_read_environment)
+        code = {part: found.stored for part, found in parts.items()} | {"start": self.survey.start_settings or ""}
+        return self.confirmed(node, record.but(code=code, code_hash=digest(same_anywhere)), watched)
+
+    def confirmed(self, node: Node, record: Record, watched: Watched | None = None) -> Record:
+        """Notes that the code was shown to be the same, so that the project's fingerprint will do next time."""
+        if (watched and watched.cut) or self._offline(node, record).cut:
+            record = record.but(code={**record.code, "cut": str(self.cut)})
+        if watched and "materialization" not in record.code:
+            record = record.but(environment=tuple(sorted({*record.environment, *watched.environment})))
+        unlisted = watched is not None and not watched.environment <= set(record.environment)
+        return record.but(fingerprint="" if unlisted else self.fingerprint(record.environment))
+
+    def fingerprint(self, environment: Iterable[str]) -> str:
+        """The project's, with the variables that a node read only when it ran. Empty where it was not taken."""
+        values = {name: os.getenv(name) for name in environment}
+        return self.survey.fingerprint and keyed_digest(self.project.key, self.survey.fingerprint, values)
 
     def tests_hash(self, node: Node) -> str:
-        """Empty where dbt has no tests of the node."""
-        tests = self.manifest.tests.get(node.id, ())
-        return digest(sorted((test["unique_id"], test.get("raw_code")) for test in tests)) if tests else ""
+        """Changes when one of the node's dbt tests may have. Empty where it has none."""
 
-    def seed_hash(self, node: Node) -> str:
-        """dbt's own checksum of a large seed is only its path."""
-        with self._file(node).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:12]
+        def code(test: Mapping[str, Any]) -> object:
+            if test["resource_type"] == "unit_test":
+                return test.get("checksum")
+            compiled = self.survey.compiled.get(test["unique_id"], Compiled())
+            cut = compiled.cut and str(self.cut)
+            return compiled.sql[0] if compiled.sql else self.fingerprint(()), cut, filled(test["config"])
 
-    def _file(self, node: Node) -> Path:
-        return self.project.dir / (node.entry.get("root_path") or "") / node.entry["original_file_path"]
+        tests = {test["unique_id"]: code(test) for test in self.project.manifest.tests.get(node.id, ())}
+        return digest(tests) if tests else ""
 
-    def _read(self, node: Node) -> Code:
-        parts = [node, *self._inlined(node)]
-        settings = [_filled({k: v for k, v in part.config.items() if k not in NOT_CODE}) for part in parts]
-        texts = [part.entry.get("raw_code") or "" for part in parts]
-        texts += [self.manifest.data["macros"][macro]["macro_sql"] for macro in sorted(self._macros(parts))]
-        if node.kind == "python":
-            texts.append(self._file(node).read_text(encoding="utf-8"))
-        text = "\n".join(texts) + json.dumps(settings, sort_keys=True, default=str).replace('\\"', '"')
-        names = set(VAR_CALL.findall(text))  # an empty name is one that Jinja computes
-        variables = [
-            {name: value for name, value in layer.items() if name in names or "" in names}
-            for layer in self._variable_layers
-        ]
-        text += str(variables)
-        ours = self.project.settings
-        code = digest(
-            text,
-            TRACING,
-            {name: os.getenv(name) for name in ENV_VAR_CALL.findall(text)},
-            [node.options, sorted(node.pii), ours.src_set, ours.select, self.project.target],
-            [parent.id for parent in self.manifest.inputs(node)],
-            self.seed_hash(node) if node.kind == "seed" else None,
-            _contracted_columns(node),
-        )
-        reads_cut = CUT_VARIABLE in text or "" in names
-        return Code(f"{code}@{self.cut}" if reads_cut else code, bool(DYNAMIC.search(text)))
-
-    def _inlined(self, node: Node) -> Iterator[Node]:
-        for parent in (self.manifest.nodes.get(key) for key in node.parents):
-            if parent and parent.materialized == "ephemeral":
-                yield parent
-                yield from self._inlined(parent)
-
-    def _macros(self, nodes: list[Node]) -> set[str]:
-        """The project's and its packages' macros that these call. dbt's own count by name, in the callers' text."""
-        macros = self.manifest.data["macros"]
-        waiting = [macro for node in nodes for macro in node.entry.get("depends_on", {}).get("macros", ())]
-        seen: set[str] = set()
-        while waiting:
-            macro = waiting.pop()
-            if macro not in seen and macro in macros:
-                seen.add(macro)
-                waiting += macros[macro]["depends_on"]["macros"]
-        return {macro for macro in seen if macro.split(".")[1] not in DBT_PACKAGES}
-
-    @cached_property
-    def _variable_layers(self) -> list[Mapping[str, Any]]:
-        """dbt_project.yml may also hold variables by package."""
-        declared = read_yaml(self.project.dir / "dbt_project.yml").get("vars") or {}
-        return [self.variables, declared, *(value for value in declared.values() if isinstance(value, dict))]
+    def _portable(self, text: str, node: Node, record: Record, reads_cut: bool) -> str:
+        """The text as it would be in any schema and at any cut."""
+        schema = None if record.relation == node.relation else record.relation.schema
+        for other in (node, *self.project.manifest.inputs(node)):
+            relation = place(self.project, other, schema)
+            for quote in '"`':
+                parts = (part for part in (relation.catalog, relation.schema, relation.name) if part)
+                text = text.replace(".".join(f"{quote}{part}{quote}" for part in parts), other.id)
+        return text.replace(str(self.cut), CUT_VARIABLE) if reads_cut else text
 
 
-def _contracted_columns(node: Node) -> object:
-    enforced = (node.config.get("contract") or {}).get("enforced")
-    return enforced and [_filled([c["name"], c.get("data_type"), c.get("constraints")]) for c in node.columns.values()]
-
-
-def _filled(value: Any) -> Any:
-    """Settings in one form, whether they come from manifest.json or from dbt's objects."""
-    if isinstance(value, Mapping):
-        items = ((key, _filled(item)) for key, item in value.items())
-        return {key: item for key, item in items if item not in (None, {}, [])}
-    if isinstance(value, dt.datetime):
-        return value.isoformat()
-    return [_filled(item) for item in value] if isinstance(value, list | tuple) else value
+def _new_sql(node: Node) -> CodeChange:
+    return CodeChange(PARTS["python"] if node.entry.get("language") == "python" else "its compiled SQL changed")

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 
 from breadcrumbs.build import measure
 from breadcrumbs.build.options import ModelOptions
+from breadcrumbs.build.python_code import unwatchable
 from breadcrumbs.build.request import Request, new_run
 from breadcrumbs.build.session import Session
+from breadcrumbs.build.watched import Watched
 from breadcrumbs.build.work import Builder
 from breadcrumbs.capsule import TRACE, Route, constant_capsule, datasets_of, opaque_route
 from breadcrumbs.errors import BreadcrumbsError, UsageError
@@ -94,7 +96,11 @@ def draft_of(session: Session, node: Node) -> Record:
         record = old if old and session.is_done(node) else session.skip(node, decision.reason)
         session.save()
         return record
-    return Builder(session).draft(node, ModelOptions(), None, decision.reason)
+    draft = session.code.recorded(
+        node, Builder(session).draft(node, ModelOptions(), None, decision.reason), None, Watched()
+    )
+    unwatched = unwatchable(session.code.declared.file_of(node).read_bytes())
+    return draft.but(volatile=unwatched and f"its Python {unwatched}")
 
 
 def _pii(project: Project, draft: Record, names: Sequence[str], inputs: Sequence[Record]) -> frozenset[str]:

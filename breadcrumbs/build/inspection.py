@@ -17,7 +17,14 @@ def coverage_of(project: Project, warehouse: Warehouse) -> list[dict[str, str]]:
     """As each model was last built."""
     builds = Builds.read(warehouse)
     models = (node for node in project.manifest.built if node.kind != "seed")
-    return [{"name": node.name, **_coverage(node, builds.get(place(project, node)))} for node in models]
+    records = {node: builds.get(place(project, node)) for node in models}
+    return [{"name": node.name, **_with_volatility(_coverage(node, one), one)} for node, one in records.items()]
+
+
+def _with_volatility(coverage: dict[str, str], record: Record | None) -> dict[str, str]:
+    volatile = (record and record.unrepeatable) or ""
+    reasons = (coverage["reason"], volatile and f"it is volatile: {volatile}")
+    return {**coverage, "reason": "; ".join(filter(None, reasons)), "volatile": volatile}
 
 
 def _coverage(node: Node, record: Record | None) -> dict[str, str]:
@@ -44,7 +51,7 @@ def traced_sql(project: Project, name: str) -> tuple[str, str]:
     sql = compile_project(project, node.entry["name"])["nodes"][node.id]["compiled_code"]
     with project.warehouse(read_only=True) as warehouse:
         session = Session(project, warehouse, Request(scoped=False), writes=False)
-        session.ready_inputs(node)
+        session.ready(session.inputs(node))
         if unbuilt := [
             read.name for read in project.manifest.inputs(node) if not getattr(session.record(read), "columns", ())
         ]:

@@ -4,9 +4,9 @@ import datetime as dt
 from collections.abc import Sequence
 
 from breadcrumbs.build.checksums import as_texts, checksum_sql
-from breadcrumbs.build.code import digest
 from breadcrumbs.build.options import Validity, source_options
 from breadcrumbs.build.places import external_location
+from breadcrumbs.digests import digest
 from breadcrumbs.manifest import Node
 from breadcrumbs.sqltext import Column, literal, quote
 from breadcrumbs.warehouse import Warehouse
@@ -34,11 +34,7 @@ def _in_force(validity: Validity, cut: dt.date, known_at: dt.datetime | None) ->
 def fingerprint(warehouse: Warehouse, node: Node, rows: str, columns: Sequence[Column]) -> tuple[str, int]:
     """A text that changes when the rows do, and their count."""
     options = source_options(node)
-    loaded_at = node.entry.get("loaded_at_field") or node.config.get("loaded_at_field")
-    if options.history or not (loaded_at or options.fingerprint):
-        measure = checksum_sql(warehouse, as_texts(warehouse, columns))
-    else:
-        measure = f"max({loaded_at})" if loaded_at else str(options.fingerprint)
+    measure = (not options.history and options.fingerprint) or checksum_sql(warehouse, as_texts(warehouse, columns))
     query = f"select count(*) as n, cast({measure} as string) as m from ({warehouse.translate(rows)}) as observed"
     count, value = warehouse.run(query)[0].values()
     return digest(count, value, [(column.name, column.type) for column in columns]), count

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from breadcrumbs import deliveries
 from breadcrumbs.build.options import model_options
 from breadcrumbs.build.request import Request
-from breadcrumbs.build.scope import Change, Decision
+from breadcrumbs.build.scope import NOT_YET_SEEN, Change, Decision
 from breadcrumbs.build.session import Session
 from breadcrumbs.build.sources import as_change
 from breadcrumbs.build.work import MAX_COMPARED, Builder
@@ -84,14 +84,14 @@ def _forecast(
 ) -> Plan:
     known = _generations(session) if known is None else known
     manifest, selection, new_tags = session.manifest, [], []
-    read = {source.id for node in manifest.built for source in manifest.inputs(node)}
-    for node in manifest.sources:
-        if node.id in read or node.name in session.sources.contracts:
-            record = session.sources.ensure(node)
-            moved = known.get(record.key) != (record.generation, record.verified_for)
-            new_tags += [tag for tag in record.verified_for if tag not in known.get(record.key, ("", ()))[1]]
-            if moved or session.untested(node) or not session.request.scoped:
-                selection.append(node.id)
+    for node in session.sources_read():
+        record = session.sources.ensure(node)
+        if session.project.survey.start_writes and not record.contract:
+            record = session.builds.add(record.but(generation=NOT_YET_SEEN))
+        moved = known.get(record.key) != (record.generation, record.verified_for)
+        new_tags += [tag for tag in record.verified_for if tag not in known.get(record.key, ("", ()))[1]]
+        if moved or session.untested(node) or not session.request.scoped:
+            selection.append(node.id)
     decisions = {}
     for node in manifest.built:
         decision = decisions[node.id] = session.decide(node)
@@ -111,8 +111,7 @@ def _suppose_built(session: Session, node: Node, decision: Decision) -> None:
         .draft(node, model_options(node), old.sql if old else None, decision.reason)
         .but(action="rebuilt")
     )
-    same_code = old is not None and old.finished and old.code_hash == record.code_hash
-    if not (old and same_code) or session.code.of(node).dynamic or not session.request.scoped:
+    if old is None or decision.new_code:
         session.builds.add(record)
     elif old.is_view:
         session.builds.add(session.verified(old))

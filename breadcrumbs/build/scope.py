@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
-from breadcrumbs.build.code import Code
+from breadcrumbs.build.code import CodeChange
 from breadcrumbs.ledger.builds import Builds, Record
 from breadcrumbs.manifest import Manifest, Node
 
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from breadcrumbs.build.touched import Touched
 
 Action = Literal["rebuilt", "patched", "skipped"]
+NOT_YET_SEEN = "not yet seen"  # in a plan, the generation of a source that an on-run-start hook may write to
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Decision:
     key: tuple[str, ...] = ()  # of a table that is patched
     part: tuple[str, ...] = ()  # the columns of the key by which its affected rows are found
     parts_sql: str = ""  # their values
+    new_code: bool = False  # its SQL or its columns may be others
 
 
 SourceChange = Callable[[Record, str], Change | None]  # of a source with history, since one of its generations
@@ -47,16 +49,25 @@ class Scope:
         self.deltas: dict[str, Touched] = {}  # by the generation that they led to; known only within one process
         self._through_views: dict[tuple[object, ...], Change | None] = {}
 
-    def decide(self, node: Node, old: Record | None, code: Code, compiled_sql: str | None = None) -> Decision:
-        """Without `compiled_sql` the model has not been compiled, and only its hash speaks for its code."""
-        if old is None:
-            return Decision("rebuilt", "its first build")
-        if reason := _unsafe_to_keep(old, code, compiled_sql):
-            return Decision("rebuilt", reason)
+    def decide(self, node: Node, old: Record, edit: CodeChange | None, *, compiled: bool = False) -> Decision:
+        """`compiled`: this run has compiled it against the warehouse, and `edit` takes that in."""
+        if not old.finished:
+            failed = old.action == "failed"
+            return Decision("rebuilt", f"its last build {'failed' if failed else 'was interrupted'}", new_code=True)
+        if edit:
+            return Decision("rebuilt", edit.reason, new_code=True)
+        # An incremental model's SQL differs from run to run, so compiling it shows nothing.
+        same_sql = compiled and not old.keeps_history
+        if old.jinja_volatile and not same_sql:
+            return Decision("rebuilt", f"it is volatile: {old.jinja_volatile}", new_code=True)
+        if old.volatile and not (old.is_view and not old.code.get("hooks")):
+            return Decision("rebuilt", f"it is volatile: {old.volatile}")
         changes = self.input_changes(old, old.basis)
         if not changes:
             return Decision("skipped", "no row of its inputs changed")
         causes = "; ".join(dict.fromkeys(change.cause for change in changes.values()))
+        if not same_sql and any(read.name in changes for read in self.builds.inputs(old.but(inputs=old.jinja_reads))):
+            return Decision("rebuilt", f"{causes}; its Jinja reads that", new_code=True)
         if obstacle := _more_than_its_steps(node, old):
             return Decision("rebuilt", f"{causes}; {obstacle}")
         columns = self._affected_columns(old, changes)
@@ -73,6 +84,8 @@ class Scope:
         seen = basis.get(read.key)
         if seen == read.generation:
             return self._through(read, basis) if read.is_view else None
+        if read.generation == NOT_YET_SEEN:
+            return Change(f"an on-run-start hook may write to {read.name}")
         if seen and read.contract:
             return self.source_change(read, seen)
         if seen and seen == read.previous:
@@ -162,19 +175,8 @@ def _more_than_its_steps(node: Node, old: Record) -> str | None:
         return "it is Python"
     if old.keeps_history:
         return f"it runs its own materialization ({old.materialized})"
+    if "materialization" in old.code:
+        return "it has a custom materialization"
     if any(node.config.get(setting) for setting in ("pre-hook", "post-hook", "sql_header")):
         return "it has hooks"
     return "it keeps roll-up keys" if node.options.get("rollup") else None
-
-
-def _unsafe_to_keep(old: Record, code: Code, compiled_sql: str | None) -> str | None:
-    if not old.finished:
-        return "its last build failed" if old.action == "failed" else "its last build was interrupted"
-    if reason := code.differs(old.code_hash):
-        return reason
-    if code.dynamic and (compiled_sql is None or old.keeps_history):
-        return "its Jinja asks the warehouse or the clock"
-    # An incremental model compiles differently once its table exists.
-    if compiled_sql is not None and not old.keeps_history and compiled_sql != old.sql:
-        return "its compiled SQL changed"
-    return f"it is volatile: {old.volatile}" if old.volatile and not old.is_view else None

@@ -1,14 +1,15 @@
 """One run's view of the project: its pin, the ledger, and the decision for each node. Nothing here writes a model."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from breadcrumbs.build.code import Codebase
+from breadcrumbs.build.code import Codebase, CodeChange
 from breadcrumbs.build.options import has_contract
-from breadcrumbs.build.places import place
+from breadcrumbs.build.places import Places, place
 from breadcrumbs.build.request import Request, new_run
 from breadcrumbs.build.scope import Decision, Scope
 from breadcrumbs.build.sources import Sources, is_capsule
+from breadcrumbs.build.watched import Watched
 from breadcrumbs.capsule import Route
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.ledger.builds import BUILDS, Builds, Record, key_of
@@ -43,7 +44,8 @@ class Session:
         self.builds = Builds.read(warehouse)
         begun = find_run(warehouse, request.run_id)
         self.run = begun or new_run(project, warehouse, request, variables)
-        self.code = Codebase(project, self.run.cut, variables)
+        self.code = Codebase(project, warehouse, self.run.cut)
+        self.places = Places(project, request.schema)
         self.sources = Sources(project, warehouse, self.builds, request, self.run, writes=writes)
         self.scope = Scope(self.manifest, self.builds, self.sources.change_since, can_patch=warehouse.has_transactions)
         self._names: dict[Relation, set[str]] = {}
@@ -80,32 +82,52 @@ class Session:
         record = self.record(node)
         return record is not None and record.finished and record.run_id == self.run.run_id
 
-    def ready_inputs(self, node: Node) -> list[Record]:
-        """Observes the sources that it reads, and settles the models that this run leaves alone."""
-        for read in self.manifest.inputs(node):
+    def inputs(self, node: Node) -> list[Node]:
+        """What the project says that it reads, and what its last build was seen to."""
+        old = self.record(node)
+        seen = filter(None, map(self.places.node_of, old.inputs if old else ()))
+        return list({read.id: read for read in (*self.manifest.inputs(node), *seen) if read.id != node.id}.values())
+
+    def sources_read(self) -> list[Node]:
+        """The sources that have a contract, or a reader."""
+        read = {source.id for node in self.manifest.built for source in self.inputs(node)}
+        return [node for node in self.manifest.sources if node.id in read or has_contract(node)]
+
+    def ready(self, nodes: Iterable[Node]) -> None:
+        """Observes the sources among them, and settles the models that this run leaves alone."""
+        for read in nodes:
             if read.kind == "source":
                 self.sources.ensure(read)
             elif self.record(read) is None:
                 self._adopt(read)
             else:
                 self.settle(read)
-        return [record for read in self.manifest.inputs(node) if (record := self.record(read))]
 
     def decide(self, node: Node, compiled_sql: str | None = None) -> Decision:
         old = self.record(node)
-        if old and not self.request.scoped:
-            return Decision("rebuilt", "every row was asked for" if self.request.managed else "dbt was run directly")
-        if old and not self._exists(old.relation):
-            return Decision("rebuilt", "its table is missing")
-        return self.scope.decide(node, old, self.code.of(node), compiled_sql)
+        if old is None:
+            return Decision("rebuilt", "its first build", new_code=True)
+        if not self.request.scoped:
+            reason = "every row was asked for" if self.request.managed else "dbt was run directly"
+            return Decision("rebuilt", reason, new_code=True)
+        if not self._exists(old.relation):
+            return Decision("rebuilt", "its table is missing", new_code=True)
+        edit = self.code.change(node, old, compiled_sql) or self._other_inputs(node, old)
+        return self.scope.decide(node, old, edit, compiled=compiled_sql is not None)
+
+    def _other_inputs(self, node: Node, old: Record) -> CodeChange | None:
+        """A table that it names without `ref` may have joined the project, or left it."""
+        joined = any(key_of(self.relation(read)) not in old.inputs for read in self.manifest.inputs(node))
+        left = not old.volatile and not all(map(self.places.node_of, old.inputs))
+        return CodeChange("a table that it reads has joined or left the project") if joined or left else None
 
     def settle(self, node: Node) -> None:
         """Verifies a node without building it, if all that it reads is verified and has provably not changed it."""
         if not self.request.scoped or node.id in self._tried or self.is_done(node):
             return
         self._tried.add(node.id)
-        self.ready_inputs(node)
-        if all(map(self.is_done, self.manifest.inputs(node))) and (decision := self.decide(node)).action == "skipped":
+        self.ready(self.inputs(node))
+        if all(map(self.is_done, self.inputs(node))) and (decision := self.decide(node)).action == "skipped":
             self.skip(node, decision.reason)
 
     def settle_all(self) -> None:
@@ -114,9 +136,11 @@ class Session:
             self.settle(node)
         self.save()
 
-    def skip(self, node: Node, reason: str) -> Record:
+    def skip(self, node: Node, reason: str, watched: Watched | None = None) -> Record:
         old = self.builds.records[key_of(self.relation(node))]
-        record = self.verified(old).but(action="skipped", reason=reason, seconds=0.0, **UNCHANGED)
+        record = self.code.confirmed(node, self.verified(old), watched).but(
+            action="skipped", reason=reason, seconds=0.0, **UNCHANGED
+        )
         # A view's capsule follows its inputs, so what was measured of it no longer holds.
         stale_measure = record.is_view and record.verified_for != old.verified_for
         return self.builds.add(record.but(capsules=None) if stale_measure else record)

@@ -1,13 +1,12 @@
 """The sources as one run reads them: those with a contract at its pin, the others as it first observed them."""
 
 import datetime as dt
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from breadcrumbs import history
 from breadcrumbs.build import observe
-from breadcrumbs.build.code import digest
 from breadcrumbs.build.difference import NET
 from breadcrumbs.build.options import source_options
 from breadcrumbs.build.places import external_location, place
@@ -15,8 +14,9 @@ from breadcrumbs.build.request import Request
 from breadcrumbs.build.scope import Change, describe
 from breadcrumbs.capsule import TRACE, constant_capsule, source_route
 from breadcrumbs.deliveries import contracts
+from breadcrumbs.digests import digest
 from breadcrumbs.errors import EngineError
-from breadcrumbs.ledger.builds import Builds, Record, key_of
+from breadcrumbs.ledger.builds import Builds, Record
 from breadcrumbs.ledger.observations import tag_for
 from breadcrumbs.ledger.runs import Run
 from breadcrumbs.manifest import Node
@@ -39,20 +39,18 @@ class Sources:
         self.run = run
         self.writes = writes
         self.contracts = contracts(project.manifest)
-        self._doubted: set[str] = set()
         self._changes: dict[tuple[str, str, str], Change | None] = {}
 
     @cached_property
     def in_force(self) -> Mapping[str, str]:
         return history.in_force(self.warehouse, self.contracts, self.run.cut, self.run.position)
 
-    def ensure(self, node: Node) -> Record:
+    def ensure(self, node: Node, *, again: bool = False) -> Record:
         """Its record for this run."""
         relation = place(self.project, node, self.request.schema)
         old = self.builds.get(relation)
-        if old and old.run_id == self.run.run_id and old.columns and old.key not in self._doubted:
+        if old and old.run_id == self.run.run_id and old.columns and not again:
             return old
-        self._doubted.discard(key_of(relation))
         record = Record(
             name=node.name,
             kind="source",
@@ -73,9 +71,12 @@ class Sources:
             record = record.but(tested=old.tested, row_count=old.row_count, capsules=kept)
         return self.builds.add(record)
 
-    def look_again(self) -> None:
-        """An on-run-start hook may write to an observed source."""
-        self._doubted = {record.key for record in self.builds if record.kind == "source" and not record.contract}
+    def look_again(self, nodes: Iterable[Node]) -> None:
+        """Observes afresh those of the sources that this run has seen already, after a hook may have written."""
+        for node in nodes:
+            seen = self.builds.get(place(self.project, node, self.request.schema))
+            if seen and seen.kind == "source" and not seen.contract and seen.run_id == self.run.run_id:
+                self.ensure(node, again=True)
 
     def change_since(self, source: Record, generation: str) -> Change | None:
         memo = (source.name, source.generation, generation)

@@ -25,9 +25,8 @@ def standing(project: Project, warehouse: Warehouse, *, scan: bool = True) -> St
     request = Request(cut=pinned.cut) if pinned else Request()
     session = Session(project, warehouse, request, writes=False)
     manifest = project.manifest
-    read = {source.id for node in manifest.built for source in manifest.inputs(node)}
-    for node in manifest.sources:
-        if node.name in session.sources.contracts or (scan and node.id in read):
+    for node in session.sources_read():
+        if scan or node.name in session.sources.contracts:
             session.sources.ensure(node)
     expected: dict[str, set[str]] = {}
     for node in manifest.sources:
@@ -36,12 +35,12 @@ def standing(project: Project, warehouse: Warehouse, *, scan: bool = True) -> St
     edited = []
     for node in manifest.built:
         if node.kind == "seed":
-            expected[node.id] = {f"seed.{node.name}@{session.code.seed_hash(node)}"}
+            expected[node.id] = {f"seed.{node.name}@{session.code.declared.seed_hash(node)}"}
         else:
-            expected[node.id] = {tag for parent in manifest.inputs(node) for tag in expected[parent.id]}
+            expected[node.id] = {tag for parent in session.inputs(node) for tag in expected.get(parent.id, ())}
         if reason := _why_stale(session, node, expected[node.id], stale):
             stale[node.name] = reason
-        elif (record := session.record(node)) and session.code.of(node).differs(record.code_hash):
+        elif (record := session.record(node)) and (edit := session.code.change(node, record)) and edit.certain:
             edited.append(node.name)
     tags = sorted({tag for tags in expected.values() for tag in tags})
     return Standing(request, {dataset_of(tag): tag for tag in tags}, stale, edited)
@@ -68,5 +67,5 @@ def _why_stale(session: Session, node: Node, expected: set[str], stale: dict[str
     )
     if record.finished and (gone := sorted(outdated)):
         return f"{', '.join(gone)} is no longer in force"
-    parent = next((read.name for read in session.manifest.inputs(node) if read.name in stale), None)
+    parent = next((read.name for read in session.inputs(node) if read.name in stale), None)
     return behind or (parent and f"{parent} is stale")

@@ -44,7 +44,9 @@ class Stamper:
             query,
             inputs,
             self.build,
-            meaning=options.src_set or self.meaning,
+            # What its Jinja read went into every row.
+            meaning="consulted" if record.jinja_reads else options.src_set or self.meaning,
+            also_read=[read.name for read in self.builds.inputs(record.but(inputs=record.jinja_reads))],
             live_tags=self._live_tags(record) if record.is_view else None,
             column=options.trace_column,
             rollup=options.rollup,
@@ -68,6 +70,21 @@ class Stamper:
             warehouse.replace_table(relation, warehouse.translate(rows))
         elif warehouse.query(f"select 1 from {relation} where {trace} is null limit 1"):
             warehouse.execute(f"update {relation} set {trace} = {capsule} where {trace} is null")
+
+    def stamp_again(self, record: Record, route: Route) -> None:
+        """Replaces the capsule of the rows that this run wrote, where the engine can."""
+        warehouse, relation, trace = self.warehouse, record.relation, quote(record.capsule or TRACE)
+        capsule = constant_capsule(record.verified_for, route, self.build)
+        if record.capsule not in (column.name for column in warehouse.describe(relation)):
+            self.stamp_stored_rows(record, route)
+        elif warehouse.has_transactions:
+            written = f"{trace}.build.run_id = {literal(self.build.run_id)}" if record.keeps_history else "true"
+            warehouse.execute(f"update {relation} set {trace} = {capsule} where {written}")
+        elif not record.keeps_history:
+            names = quote_all(column.name for column in warehouse.describe(relation) if column.name != record.capsule)
+            warehouse.replace_table(
+                relation, warehouse.translate(f"select {names}, {capsule} as {trace} from {relation}")
+            )
 
     def _live_tags(self, view: Record) -> str | None:
         """A view names what its stored inputs are verified for when it is read, so skipping it leaves no lie."""

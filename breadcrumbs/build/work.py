@@ -1,14 +1,13 @@
 """Building one node: skipping or patching it here, or standing on both sides of dbt's materialization."""
 
-import re
 import time
 import uuid
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from breadcrumbs.build import measure
-from breadcrumbs.build.code import digest
+from breadcrumbs.build.code import UNPROVEN
 from breadcrumbs.build.difference import Difference, comparable, difference
+from breadcrumbs.build.inputs import Inputs
 from breadcrumbs.build.keys import row_key
 from breadcrumbs.build.options import ModelOptions, model_options
 from breadcrumbs.build.patch import work_out_patch
@@ -16,14 +15,13 @@ from breadcrumbs.build.scope import Decision
 from breadcrumbs.build.session import NOT_COUNTED, UNCHANGED, Session
 from breadcrumbs.build.sources import is_capsule
 from breadcrumbs.build.stamp import Stamper
+from breadcrumbs.build.watched import Watched
 from breadcrumbs.capsule import CAPSULE_TYPE, source_route
+from breadcrumbs.digests import digest
 from breadcrumbs.errors import BreadcrumbsError, EngineError
 from breadcrumbs.ledger.builds import Record, key_of
 from breadcrumbs.manifest import Node
 from breadcrumbs.sqltext import Relation, quote
-
-if TYPE_CHECKING:
-    from breadcrumbs.steps import Query
 
 MAX_COMPARED = 1_000_000  # rows; a larger table that is rebuilt is not copied first to see what changed
 
@@ -35,8 +33,11 @@ class Work:
     decision: Decision
     old: Record | None
     record: Record
+    compiled: str | None = None  # as dbt compiled it, Python too
+    watched: Watched = field(default_factory=Watched)
     sql: str | None = None  # for dbt to run in place of the compiled SQL
     before: Relation | None = None  # a copy of the old rows
+    unproven: str | None = None  # why the next run must build it again
     began: float = field(default_factory=time.monotonic)
 
 
@@ -45,18 +46,23 @@ class Builder:
         self.session = session
         self.warehouse = session.warehouse
         self.builds = session.builds
+        self.inputs = Inputs(session)
         self.stamper = Stamper(session.warehouse, session.builds, session.run.build, session.project.settings.src_set)
 
-    def begin(self, node: Node, compiled_sql: str | None, *, traced: bool = True) -> Work:
+    def begin(self, node: Node, compiled: str | None, watched: Watched | None = None, *, traced: bool = True) -> Work:
         """If the work's record is `finished`, nothing is left to do. Otherwise build it, then `finish` or `fail`."""
-        session = self.session
-        session.ready_inputs(node)
+        session, watched = self.session, watched or Watched()
+        session.ready(session.inputs(node))
         options = model_options(node) if traced else ModelOptions(trace=False)
-        old, decision = session.record(node), session.decide(node, compiled_sql)
+        old, decision = session.record(node), session.decide(node, compiled)
+        sql = None if node.entry.get("language") == "python" else compiled
+        draft = self.inputs.with_jinja_reads(node, self.draft(node, options, sql, decision.reason), watched)
+        if old and not decision.new_code and _jinja_inputs(old) != _jinja_inputs(draft):
+            decision = Decision("rebuilt", "its Jinja reads other things than it did", new_code=True)
         if decision.action == "skipped":
-            skipped = old if old and session.is_done(node) else session.skip(node, decision.reason)
+            skipped = old if old and session.is_done(node) else session.skip(node, decision.reason, watched)
             return self._close(Work(node, options, decision, old, skipped), skipped)
-        work = Work(node, options, decision, old, self.draft(node, options, compiled_sql, decision.reason))
+        work = Work(node, options, decision, old, draft.but(reason=decision.reason), compiled, watched)
         try:
             self.stamp(work)
             with self.warehouse.scratch_space():
@@ -77,7 +83,6 @@ class Builder:
             reason=reason,
             built_by=session.run.run_id,
             generation=uuid.uuid4().hex[:16],
-            code_hash=session.code.of(node).hash,
             sql=compiled_sql,
             inputs=tuple(key_of(session.relation(read)) for read in session.manifest.inputs(node)),
             columns=old.columns if old else (),
@@ -87,7 +92,7 @@ class Builder:
         )
         if node.kind == "seed":
             dataset = f"seed.{node.name}"
-            tags = (f"{dataset}@{session.code.seed_hash(node)}",)
+            tags = (f"{dataset}@{session.code.declared.seed_hash(node)}",)
             record = record.but(verified_for=tags, routes=(source_route(dataset),), certain=True)
         return session.verified(record)
 
@@ -100,11 +105,8 @@ class Builder:
             return
         if record.keeps_history and self.warehouse.exists(record.relation):  # its SQL may read its own table
             self.builds.records[record.key] = record = self._described(record)
-        query = self.builds.query(record, lambda sql: [next(iter(row.values())) for row in self.warehouse.run(sql)])
-        # It may also name a table without `ref`.
-        read = (found.key for table in query.inputs if (found := self.builds.get(table.relation)))
-        record = self.session.verified(record.but(inputs=tuple(dict.fromkeys([*record.inputs, *read]))))
-        volatile = "it keeps roll-up keys" if work.options.rollup and record.is_view else _volatility(query)
+        record = self.inputs.with_named_tables(work.node, record)
+        volatile = "it keeps roll-up keys" if work.options.rollup and record.is_view else record.volatile
         record = record.but(volatile=volatile, pii=record.pii | self._inherited_pii(record))
         work.sql, work.record = self.stamper.stamp(record, work.options)
 
@@ -120,11 +122,20 @@ class Builder:
         )
 
     def finish(self, work: Work) -> Record:
-        record = work.record.but(action="rebuilt")
+        record = self.inputs.with_other_reads(work.node, work.record.but(action="rebuilt"), work.watched)
+        record = self.session.code.recorded(work.node, record, work.compiled, work.watched)
+        if work.unproven:
+            record = record.but(code={UNPROVEN: work.unproven})
         if record.materialized == "table_function":  # it has no rows to count
             return self.builds.add(record)
         if record.capsule and record.sql is None:
+            record = record.but(routes=(self.stamper.route_past(record, f"opaque:python {record.name}"),))
             self.stamper.stamp_stored_rows(record, (record.routes or ())[0])
+        elif record.capsule and record.other_reads and record.materialized not in ("view", "external"):
+            others = ", ".join(read.name for read in self.builds.inputs(record.but(inputs=record.other_reads)))
+            opaque = f"a hook or materialization that reads {others}"
+            self.stamper.stamp_again(record, self.stamper.route_past(record, f"opaque:{opaque}"))
+            record = record.but(routes=None, certain=False, opaque=record.opaque or opaque)
         elif record.capsule and record.materialized == "table" and work.node.config.get("post-hook"):
             self.stamper.stamp_stored_rows(record, self.stamper.route_past(record, "opaque:added by a hook"))
             record = record.but(routes=None, certain=False)
@@ -183,10 +194,12 @@ class Builder:
         found = patch.difference
         if found.is_empty:
             reason = f"{record.reason}; the rows in question were computed again, and came out the same"
-            self._close(work, self.session.skip(work.node, reason))
+            self._close(work, self.session.skip(work.node, reason, work.watched))
             return True
         written = measure.counted(self.warehouse, record.but(relation=patch.new_rows)).routes
         routes = None if old.routes is None or written is None else tuple({*old.routes, *written})
+        built_as = {name: getattr(old, name) for name in ("code", "code_hash", "macros", "variables", "environment")}
+        record = self.session.code.confirmed(work.node, record.but(**built_as), work.watched)
         record = self._after(old, record, found).but(
             action="patched",
             reason=f"{record.reason}; keys computed again: {patch.recomputed:,}",
@@ -259,11 +272,5 @@ class Builder:
         return work
 
 
-def _volatility(query: "Query") -> str | None:
-    """Why the same rows in its inputs may not give the same result."""
-    if query.outside:
-        return f"it reads {query.outside}, which dbt does not know of"
-    if query.volatile:
-        return "its SQL reads the clock or chance, or calls an unknown function"
-    looks_into = any(re.search(rf"\b{re.escape(table.capsule)}\W?\s*[.\[]", query.sql, re.I) for table in query.inputs)
-    return "it reads a capsule" if looks_into else None
+def _jinja_inputs(record: Record) -> object:
+    return record.jinja_reads, record.jinja_volatile

@@ -1,51 +1,83 @@
 """Reading dbt's node objects, and adjusting them so that its stock materializations carry a capsule."""
 
+import copy
 import json
-import re
+import os
 import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import networkx
 from dbt.adapters.factory import get_adapter
 from dbt.artifacts.resources import ColumnInfo
 from dbt.artifacts.schemas.results import RunStatus
 from dbt.artifacts.schemas.run import RunResult
+from dbt.flags import get_flags
 from dbt.graph import NodeSelector, parse_difference
+from dbt.graph.queue import GraphQueue
 
+from breadcrumbs.build.declared import DBT_PACKAGES
 from breadcrumbs.build.places import place
+from breadcrumbs.build.python_code import keeps_to_watched_calls, unwatchable
 from breadcrumbs.build.request import Request
 from breadcrumbs.build.session import Session
 from breadcrumbs.build.work import Work
 from breadcrumbs.capsule import CAPSULE_TYPE
+from breadcrumbs.dbt_hook import python_session
+from breadcrumbs.jsontext import to_json
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.manifest import Manifest, Node
 from breadcrumbs.project import Project
 from breadcrumbs.sqltext import Relation, quote, quote_all
-
-THIS = r"\{\{-?\s*this\s*-?\}\}"
-INSERT_WITHOUT_COLUMNS = re.compile(rf"(insert\s+into\s+{THIS})(?=\s*(?:values|with|\(?\s*select)\b)", re.IGNORECASE)
+from breadcrumbs.survey import Survey, stored_survey
 
 
-def manifest_of(manifest: Any) -> Manifest:
+def open_project(config: Any, manifest: Any, *, managed: bool = False) -> Project:
+    """The project as dbt has parsed it. A run of ours has surveyed it already."""
+    os.environ["DBT_PROFILES_DIR"] = str(get_flags().PROFILES_DIR)
+    project = Project(config.project_root, config.target_name)
+    project.survey = (managed and stored_survey(project)) or _survey_of(config, manifest)
+    project.manifest = Manifest(_data_of(manifest), project.survey.named).with_python_assets(
+        project.settings.python_assets
+    )
+    return project
+
+
+def _data_of(manifest: Any) -> dict[str, Any]:
     """The parts of manifest.json that a build reads, from dbt's objects before it compiles them."""
     data = {
         part: {key: entry.to_dict(omit_none=False) for key, entry in getattr(manifest, part).items()}
-        for part in ("nodes", "sources", "unit_tests")
+        for part in ("nodes", "sources", "unit_tests", "functions")
     }
-    macros = {
-        key: {"macro_sql": macro.macro_sql, "depends_on": {"macros": list(macro.depends_on.macros)}}
-        for key, macro in manifest.macros.items()
-    }
-    return Manifest({**data, "macros": macros})
+    return {**data, "macros": {key: {"macro_sql": macro.macro_sql} for key, macro in manifest.macros.items()}}
 
 
-def wait_for_makers(task: Any, manifest: Manifest) -> None:
-    """A model that reads a seed through a source must be built after it."""
-    for node in manifest.built:
-        if node.id in task.manifest.nodes and node.kind != "seed":
-            makers = (read.id for read in manifest.inputs(node) if read.id in task.manifest.nodes)
-            direct = task.manifest.nodes[node.id].depends_on.nodes
-            if any(manifest.nodes[key].parents for key in direct if key in manifest.nodes and key.startswith("source")):
-                direct += [maker for maker in makers if maker not in direct]
+def _survey_of(config: Any, manifest: Any) -> Survey:
+    """What is known before anything is compiled."""
+    packages = [package for name, package in sorted(config.load_dependencies().items()) if name not in DBT_PACKAGES]
+    return Survey(
+        start_settings="",
+        variables=json.loads(to_json([config.cli_vars, *(package.vars.to_dict() for package in packages)])),
+        dispatch=config.dispatch,
+        parsed_environment=sorted({*manifest.env_vars, *config.project_env_vars}),
+        folders=sorted({*config.all_source_paths, *config.docs_paths, config.packages_install_path}),
+    )
+
+
+def wait_for_inputs(task: Any, manifest: Manifest) -> None:
+    """Orders the queue by what dbt does not know of: a seed read through a source, a table named without `ref`."""
+    queue = task.job_queue
+    waits = [
+        (read.id, node.id)
+        for node in manifest.built
+        if node.id in queue.graph
+        for read in manifest.inputs(node)
+        if read.id in queue.graph and read.kind != "source" and not networkx.has_path(queue.graph, read.id, node.id)
+    ]
+    if waits:
+        queue.graph.add_edges_from(waits)
+        task.job_queue = GraphQueue(queue.graph, task.manifest, queue.get_selected_nodes())
 
 
 def selected(task: Any, selector: str | None) -> set[str] | None:
@@ -60,71 +92,77 @@ def reader(node: Any) -> Node:
     return Node(node.unique_id, "model", node.name, Relation("", ""), tuple(node.depends_on.nodes), {})
 
 
-def sql_of(model: Any) -> str | None:
-    return getattr(model, "compiled_code", None) if model.language == "sql" else None  # a seed has none
-
-
-def relocate(task: Any, project: Project, request: Request) -> None:
-    """Points each `ref` and `source` at the place where this run keeps its rows."""
-    relations = get_adapter(task.config).Relation
+def relocate(config: Any, manifest: Any, project: Project, request: Request) -> ExitStack:
+    """Points each `ref` and `source` at the place where this run keeps its rows, until the result is closed."""
+    relations, edits = get_adapter(config).Relation, ExitStack()
     for node in project.manifest.nodes.values():
         relation = place(project, node, request.schema)
         if relation == node.relation or node.kind == "python":
             continue
-        found = task.manifest.sources.get(node.id) or task.manifest.nodes[node.id]
+        found = manifest.sources.get(node.id) or manifest.nodes[node.id]
+        edits.enter_context(edited(found, "database", "schema", "relation_name", "config", "meta"))
         found.database, found.schema = relation.catalog, relation.schema
         if node.kind == "source":
+            edits.enter_context(edited(found, "identifier", "source_meta"))
             found.identifier = relation.name
             for settings in (found.meta, found.source_meta, found.config.meta, found.config._extra):
                 settings.pop("external_location", None)
         else:
+            edits.enter_context(edited(found, "alias"))
             found.alias = relation.name
-            _confine(found, request)
-        found.relation_name = str(relations.create_from(task.config, found))
-    if request.schema:
-        task.get_hooks_by_type = lambda kind: []  # on-run-start and on-run-end could write anywhere
+            _confine(found.config, request)
+        found.relation_name = str(relations.create_from(config, found))
+    return edits
 
 
-def _confine(model: Any, request: Request) -> None:
-    """A replay writes only in its own schema."""
-    config = model.config
-    config.pre_hook = [hook for hook in config.pre_hook if _is_about_this(hook.sql)]
-    config.post_hook = [hook for hook in config.post_hook if _is_about_this(hook.sql)]
+@contextmanager
+def edited(node: Any, *names: str) -> Iterator[None]:
+    """Puts the attributes back afterwards, so that no edit of ours reaches dbt's artifacts."""
+    kept = {name: getattr(node, name) for name in names if hasattr(node, name)}
+    for name, value in kept.items():
+        setattr(node, name, copy.deepcopy(value))
+    try:
+        yield
+    finally:
+        for name, value in kept.items():
+            setattr(node, name, value)
+
+
+def _confine(config: Any, request: Request) -> None:
+    """A replay writes only in its own schema. Its hooks are confined statement by statement."""
     config.grants = {}
     if config.materialized == "external" or (request.sealed and config.materialized == "view"):
         config.materialized = "table"
     config._extra.pop("location_root", None)
 
 
-def _is_about_this(hook: str) -> bool:
-    changes_this = rf"\s*(insert\s+into|update|delete\s+from|merge\s+into|alter\s+table)\s+{THIS}[^;]*;?\s*"
-    return bool(re.fullmatch(changes_this, hook, re.IGNORECASE))
+@contextmanager
+def fitted(model: Any, work: Work, session: Session) -> Iterator[None]:
+    """Adjusts the model for as long as its materialization runs."""
+    with edited(model, "compiled_code", "config", *(["columns"] if model.config.contract.enforced else ())):
+        if work.record.kind == "seed":
+            # dbt would put a changed file's columns into the old table by position, with their old types.
+            model.config.full_refresh = True if session.request.managed else model.config.full_refresh
+        elif work.record.sql is None:
+            _fit_python(model, work, session)
+        else:
+            _fit_sql(model, work, session)
+        yield
 
 
-def fit(model: Any, work: Work, session: Session) -> None:
-    record = work.record
-    if record.kind == "seed":
-        return
-    if record.sql is None:
-        _hide_from_python(model, session, record)
-        return
+def _fit_sql(model: Any, work: Work, session: Session) -> None:
+    record, config, warehouse = work.record, model.config, session.warehouse
     model.compiled_code = work.sql
     if not record.capsule or work.options.trace is not True:
         return
-    config, warehouse = model.config, session.warehouse
-    names = [
-        warehouse.translate(quote(name)) for name in session.builds.query(record).columns if name != record.capsule
-    ]
     if model.contract.enforced:
         cast = warehouse.translate(f"cast(null as {CAPSULE_TYPE})")
         model.columns[record.capsule] = ColumnInfo(record.capsule, data_type=cast[len("cast(null as ") : -1])
     if getattr(config, "check_cols", None) == "all":
-        config.check_cols = names or _columns_of_query(work, session)
+        names = [name for name in session.builds.query(record).columns if name != record.capsule]
+        config.check_cols = [warehouse.translate(quote(name)) for name in names] or _columns_of_query(work, session)
     if config.get("merge_update_columns"):
         config["merge_update_columns"] = [*config["merge_update_columns"], record.capsule]
-    listed = f" {{% raw %}}({', '.join(names)}){{% endraw %}} "
-    for hook in config.post_hook if names else ():
-        hook.sql = INSERT_WITHOUT_COLUMNS.sub(lambda found: found[1] + listed, hook.sql)
 
 
 def _columns_of_query(work: Work, session: Session) -> list[str]:
@@ -134,11 +172,15 @@ def _columns_of_query(work: Work, session: Session) -> list[str]:
     return [session.warehouse.translate(quote(name)) for name in names if name != work.record.capsule]
 
 
-def _hide_from_python(model: Any, session: Session, record: Record) -> None:
-    """dbt-duckdb reads `ref` and `source` as `select * from NAME`, so a subquery can stand for the name."""
-    if session.warehouse.dialect != "duckdb":
+def _fit_python(model: Any, work: Work, session: Session) -> None:
+    local = session.warehouse.runs_in_process
+    if reason := unwatchable(model.raw_code, session_is_watched=local):
+        work.watched.unsteady.append(("Python", reason))
+    if not local:
         return
-    for read in session.builds.inputs(record):
+    model.compiled_code += python_session.WRAPPER if keeps_to_watched_calls(model.raw_code) else ""
+    # dbt-duckdb reads `ref` and `source` as `select * from NAME`, so a subquery can stand for the name.
+    for read in session.builds.inputs(work.record):
         if read.hidden:
             visible = f"(select {quote_all(column.name for column in read.columns)} from {read.relation})"
             model.compiled_code = model.compiled_code.replace(json.dumps(str(read.relation)), json.dumps(visible))

@@ -1,6 +1,6 @@
 """Every place where dbt's own code is wrapped. A project without breadcrumbs.yml goes straight through.
 
-These are dbt internals. tests/dbt/test_hook.py pins them, and pyproject.toml caps dbt's version.
+These are dbt internals. tests/dbt/ pins them, and pyproject.toml caps dbt's version.
 """
 
 import functools
@@ -25,27 +25,29 @@ class Breadcrumbs(dbtPlugin):
         if (directory / "breadcrumbs.yml").exists():
             from breadcrumbs.dbt_hook.invocation import Invocation
 
-            _wrap_dbt()
-            Breadcrumbs.invocation = Invocation(directory)
+            wrap_dbt()
+            Breadcrumbs.invocation = Invocation()
 
 
 @functools.cache
-def _wrap_dbt() -> None:
+def wrap_dbt() -> None:
     from dbt.compilation import Compiler
     from dbt.context.base import Var
     from dbt.task.compile import CompileTask
-    from dbt.task.run import MicrobatchModelRunner, ModelRunner
+    from dbt.task.run import MicrobatchModelRunner, ModelRunner, RunTask
     from dbt.task.test import TestRunner
 
     _wrap(Var, "__call__", "variable")
     _wrap(CompileTask, "_runtime_initialize", "prepare")
     _wrap(CompileTask, "execute_with_hooks", "hold_warehouse")
     _wrap(CompileTask, "execute_nodes", "run_nodes")
+    _wrap(RunTask, "get_hook_sql", "operation")
     _wrap(Compiler, "_compile_code", "compile")
     _wrap(ModelRunner, "execute", "build")
     _wrap(MicrobatchModelRunner, "execute", "build_batches")
     _wrap(TestRunner, "execute_data_test", "data_test")
     _wrap(TestRunner, "execute_unit_test", "unit_test")
+    _wrap_jinja()
 
 
 def _wrap(owner: type, name: str, handler: str) -> None:
@@ -59,3 +61,43 @@ def _wrap(owner: type, name: str, handler: str) -> None:
         return getattr(Breadcrumbs.invocation, handler)(functools.partial(original, self), self, *arguments, **named)
 
     setattr(owner, name, wrapped)
+
+
+def _wrap_jinja() -> None:
+    """Each of these does nothing more unless its thread is being watched."""
+    import jinja2.defaults
+    from dbt_common.clients.jinja import CallableMacroGenerator, MacroFuzzEnvironment
+    from jinja2.runtime import Context
+
+    from breadcrumbs.dbt_hook import watch
+
+    call, call_macro = MacroFuzzEnvironment.call, CallableMacroGenerator.call_macro
+
+    def watched_call(environment: Any, context: Any, called: Any, /, *arguments: Any, **named: Any) -> Any:
+        if watch.current.watch is None:
+            return call(environment, context, called, *arguments, **named)
+        return watch.call(functools.partial(call, environment, context, called), called, arguments, named)
+
+    def watched_macro(generator: Any, /, *arguments: Any, **named: Any) -> Any:
+        return watch.call_macro(functools.partial(call_macro, generator), generator, arguments, named)
+
+    def noting(original: Callable[..., Any], note: Callable[..., None]) -> Callable[..., Any]:
+        @functools.wraps(original)
+        def noted(*arguments: Any) -> Any:
+            note(arguments[-1])
+            return original(*arguments)
+
+        return noted
+
+    replacements: list[tuple[type, str, Any]] = [
+        (MacroFuzzEnvironment, "call", watched_call),
+        (CallableMacroGenerator, "call_macro", watched_macro),
+        (Context, "resolve_or_missing", noting(Context.resolve_or_missing, watch.read_name)),
+        # `context.run_started_at` and `builtins['run_started_at']`
+        (MacroFuzzEnvironment, "getattr", noting(MacroFuzzEnvironment.getattr, watch.read_name)),
+        (MacroFuzzEnvironment, "getitem", noting(MacroFuzzEnvironment.getitem, watch.read_name)),
+    ]
+    for owner, name, replacement in replacements:
+        setattr(owner, name, replacement)
+    filters = jinja2.defaults.DEFAULT_FILTERS
+    filters["random"] = noting(filters["random"], lambda _: watch.note("reads chance"))

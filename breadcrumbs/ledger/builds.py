@@ -43,11 +43,12 @@ BUILDS = LedgerTable(
     state="varchar",  # JSON of STATE
     definition="varchar",  # JSON of DEFINITION; NULL where the relation's previous entry has the same
 )
-STATE = ("generation", "basis", "previous", "changed_columns", "tested")
+STATE = ("generation", "basis", "previous", "changed_columns", "tested", "fingerprint")
 DEFINITION = (
     *("relation", "materialized", "contract", "code_hash", "sql", "inputs", "columns", "hidden", "pii"),
     *("capsule", "routes", "certain", "opaque", "volatile", "capsules"),
-    *("jinja_reads", "other_reads", "pre_hooks", "post_hooks"),
+    *("code", "macros", "variables", "environment"),
+    *("jinja_reads", "other_reads", "jinja_volatile", "pre_hooks", "post_hooks"),
 )
 UNFINISHED = ("started", "failed")
 
@@ -82,9 +83,14 @@ class Record:
     previous: str = ""  # the generation before
     changed_columns: tuple[str, ...] | None = None  # since `previous`; None where rows came or went
     tested: str = ""  # a hash of the dbt tests that these rows passed
+    fingerprint: str = ""  # the project's, when its code was last shown to be what built it
 
     contract: bool = False  # a source with history, read at (cut, position)
-    code_hash: str = ""
+    code_hash: str = ""  # the same in any schema, and at any cut
+    code: Mapping[str, str] = field(default_factory=dict)  # a digest of each part of its code
+    macros: tuple[str, ...] = ()  # those that its materialization called, by name
+    variables: tuple[str, ...] = ()  # the names of those that its materialization read
+    environment: tuple[str, ...] = ()  # and of the environment variables that any of its Jinja read
     sql: str | None = None  # as dbt compiled it, without tracing
     inputs: tuple[str, ...] = ()  # keys
     columns: tuple[Column, ...] = ()  # those that `*` gives
@@ -98,6 +104,7 @@ class Record:
     capsules: tuple[Mapping[str, Any], ...] | None = None  # as last measured, with row counts
     jinja_reads: tuple[str, ...] = ()  # the `inputs` whose rows its Jinja read while it compiled
     other_reads: tuple[str, ...] = ()  # those that its hooks, its Python or a custom materialization read
+    jinja_volatile: str | None = None  # why the same inputs may compile to other SQL
     pre_hooks: tuple[str, ...] = ()  # in a replay or close, the statements that its hooks ran
     post_hooks: tuple[str, ...] = ()
 
@@ -117,6 +124,16 @@ class Record:
     def keeps_history(self) -> bool:
         """Its rows depend on earlier runs, not on its inputs alone."""
         return self.materialized not in ("view", "table", "seed", "source")
+
+    @property
+    def side_inputs(self) -> tuple[str, ...]:
+        """The inputs that reach its rows otherwise than through its SQL."""
+        return tuple(dict.fromkeys([*self.jinja_reads, *self.other_reads]))
+
+    @property
+    def unrepeatable(self) -> str | None:
+        """Why building it again from the same inputs may give other rows."""
+        return self.volatile or self.jinja_volatile
 
     @property
     def verified_hash(self) -> str:
@@ -199,8 +216,10 @@ class Builds:
         """Why its rows may not be what its SQL gives on its inputs as they are now."""
         if not record.finished:
             return "its last build failed" if record.action == "failed" else "its last build was interrupted"
-        moved = (read for read in self.upstream(record) if record.basis.get(read.key) != read.generation)
-        return None if record.is_view else next((f"{read.name} has changed since" for read in moved), None)
+        # A view follows its inputs, but not those whose values its Jinja wrote into its SQL.
+        fixed = self.upstream(record.but(inputs=record.jinja_reads) if record.is_view else record)
+        moved = (read for read in fixed if record.basis.get(read.key) != read.generation)
+        return next((f"{read.name} has changed since" for read in moved), None)
 
     def table(self, relation: Relation) -> "Table | None":
         from breadcrumbs.steps import Table

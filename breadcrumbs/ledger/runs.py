@@ -49,6 +49,11 @@ def newest_run(warehouse: Warehouse, condition: str) -> Run | None:
     return Run(**rows[0]) if rows else None
 
 
+def oldest_run(warehouse: Warehouse, condition: str) -> Run | None:
+    rows = RUNS.read(warehouse, f"where {condition} order by started_at limit 1")
+    return Run(**rows[0]) if rows else None
+
+
 def find_run(warehouse: Warehouse, run_id: str) -> Run | None:
     return newest_run(warehouse, f"run_id = {literal(run_id)}")
 

@@ -10,7 +10,6 @@ from typing import Any
 from breadcrumbs.build.code import Codebase
 from breadcrumbs.build.places import place
 from breadcrumbs.build.sources import is_capsule
-from breadcrumbs.clock import today
 from breadcrumbs.dbt_command import run_dbt
 from breadcrumbs.errors import UsageError
 from breadcrumbs.ledger.builds import Builds
@@ -36,8 +35,9 @@ def assemble(tables: TableGraph, declared: Sequence[DeclaredEdge] = ()) -> Graph
 
 def working_graph(project: Project) -> Graph:
     """dbt compiles the project only if the ledger's SQL will not do."""
+    _ = project.manifest  # parsed before the warehouse is held
     with project.warehouse(read_only=True) as warehouse:
-        sql = built_sql(project, Builds.read(warehouse))
+        sql = built_sql(project, warehouse)
     has_ephemeral = any(
         node.kind == "model" and node.materialized == "ephemeral" for node in project.manifest.nodes.values()
     )
@@ -61,12 +61,12 @@ def manifest_graph(project: Project, path: Path) -> Graph:
         return assemble(_tables(project, manifest.with_python_assets(project.settings.python_assets), warehouse, sql))
 
 
-def built_sql(project: Project, builds: Builds) -> dict[str, str] | None:
+def built_sql(project: Project, warehouse: Warehouse) -> dict[str, str] | None:
     """None unless every model was last built from the code as it is now."""
-    code, found = Codebase(project, today(), project.settings.vars), {}
+    builds, code, found = Builds.read(warehouse), Codebase(project, warehouse), {}
     for node in (node for node in project.manifest.built if node.entry.get("language") == "sql"):
         record = builds.get(place(project, node))
-        if not (record and record.sql) or record.code_hash.partition("@")[0] != code.of(node).hash.partition("@")[0]:
+        if not (record and record.sql) or code.change(node, record):
             return None
         found[node.id] = record.sql
     return found
@@ -98,13 +98,14 @@ def compiled_sql(data: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _tables(project: Project, manifest: Manifest, warehouse: Warehouse, sql: Mapping[str, str]) -> TableGraph:
-    builds, stored = Builds.read(warehouse), {}
+    builds, stored, side_inputs = Builds.read(warehouse), {}, {}
     places = {node.id: place(project, node) for node in manifest.sources}
     for node in (*manifest.sources, *manifest.built):
         if record := builds.get(places.get(node.id, node.relation)):
             stored[node.id] = record.columns
+            side_inputs[node.id] = [read.name for read in builds.inputs(record.but(inputs=record.side_inputs))]
         elif node.kind == "source":
             stored[node.id] = tuple(
                 column for column in warehouse.columns(node.relation) or () if not is_capsule(column)
             )
-    return TableGraph(manifest, warehouse.dialect, sql, stored, places)
+    return TableGraph(manifest, warehouse.dialect, sql, stored, places, side_inputs)

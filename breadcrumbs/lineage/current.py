@@ -1,8 +1,8 @@
 """The graph of the project as it stands, worked out once for each state of its files and of its tables' columns."""
 
 from breadcrumbs import clock
-from breadcrumbs.build.code import digest
-from breadcrumbs.dbt_command import parsed_code, write_whole
+from breadcrumbs.dbt_command import write_whole
+from breadcrumbs.digests import digest
 from breadcrumbs.ledger.builds import Builds
 from breadcrumbs.lineage.graph import Graph
 from breadcrumbs.project import Project
@@ -10,11 +10,13 @@ from breadcrumbs.project import Project
 
 def current_graph(project: Project) -> Graph:
     """It opens the warehouse itself, and may start dbt."""
-    code = parsed_code(project)
+    code = project.survey.fingerprint
     with project.warehouse(read_only=True) as warehouse:
         builds = Builds.read(warehouse)
     # A rename's compatibility window ends with the passing of time.
-    state = digest(code, clock.today(), {record.key: (record.columns, record.sql) for record in builds})
+    state = digest(
+        code, clock.today(), {record.key: (record.columns, record.sql, record.side_inputs) for record in builds}
+    )
     cache = project.work_dir / "graph.json"
     stamp, _, text = cache.read_text(encoding="utf-8").partition("\n") if cache.exists() else ("", "", "")
     if stamp == state:

@@ -24,7 +24,7 @@ def node_edges(manifest: Manifest, node: Node, query: Query | None, inputs: Inpu
     if query is None or query.opaque:
         python = "it is Python" + (", and declares no `columns`" if node.kind == "python" else "")
         named = {table.name: [column.name for column in table.columns] for table in query.inputs} if query else {}
-        everything = _all_of({**named, **inputs})
+        everything = all_of({**named, **inputs})
         return ColumnEdges(
             {}, frozenset(), everything, frozenset({*named, *inputs}), False, query.opaque if query else python
         )
@@ -36,7 +36,7 @@ def node_edges(manifest: Manifest, node: Node, query: Query | None, inputs: Inpu
     return _with_change_detection(node, edges) if node.kind == "snapshot" else edges
 
 
-def _all_of(inputs: Inputs) -> frozenset[Edge]:
+def all_of(inputs: Inputs) -> frozenset[Edge]:
     return frozenset(Edge(table, name, DIRECT, "TRANSFORMATION") for table, names in inputs.items() for name in names)
 
 
@@ -54,7 +54,7 @@ def _declared(manifest: Manifest, node: Node, inputs: Inputs) -> ColumnEdges:
         return Edge(table, column, DIRECT, "TRANSFORMATION")
 
     columns = {name: frozenset(map(edge, sources)) for name, sources in asset["columns"].items()}
-    return ColumnEdges(columns, frozenset(), _all_of(inputs), frozenset(tables.values()))
+    return ColumnEdges(columns, frozenset(), all_of(inputs), frozenset(tables.values()))
 
 
 def _with_change_detection(node: Node, edges: ColumnEdges) -> ColumnEdges:

@@ -6,7 +6,6 @@ from collections.abc import Collection
 
 from breadcrumbs import clock
 from breadcrumbs.errors import BreadcrumbsError
-from breadcrumbs.ledger.builds import Builds
 from breadcrumbs.ledger.graphs import store_graph
 from breadcrumbs.lineage.assemble import built_sql
 from breadcrumbs.lineage.current import current_graph
@@ -18,7 +17,7 @@ log = logging.getLogger(__name__)
 def store_built_graph(project: Project) -> None:
     """Only once the tables are all of the code as it stands. A fault in declared lineage fails no build."""
     with project.warehouse(read_only=True) as warehouse:
-        if built_sql(project, Builds.read(warehouse)) is None:
+        if built_sql(project, warehouse) is None:
             return
     try:
         graph = current_graph(project)

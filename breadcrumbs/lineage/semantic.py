@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from breadcrumbs.build.code import digest
+from breadcrumbs.digests import digest
 from breadcrumbs.lineage.consumers import Consumer, Reader, consumers_of, reader_id, readers
 from breadcrumbs.lineage.edges import column_edges
 from breadcrumbs.lineage.graph import Link, Vertex

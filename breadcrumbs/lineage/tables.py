@@ -13,7 +13,7 @@ from breadcrumbs.ledger.builds import key_of
 from breadcrumbs.lineage.definitions import definitions
 from breadcrumbs.lineage.edges import ColumnEdges, Edge
 from breadcrumbs.lineage.graph import ROWS, Link, Vertex
-from breadcrumbs.lineage.model_edges import node_edges
+from breadcrumbs.lineage.model_edges import all_of, node_edges
 from breadcrumbs.manifest import Manifest, Node, meta_of
 from breadcrumbs.sqltext import Column, Relation
 from breadcrumbs.steps import Table, parse
@@ -39,6 +39,7 @@ class TableGraph:
     sql: Mapping[str, str]  # compiled, by node id
     stored: Mapping[str, Sequence[Column]]  # by node id: the columns in the warehouse, of those that are there
     places: Mapping[str, Relation] = field(default_factory=dict)  # by node id, where SQL names it otherwise than dbt
+    side_inputs: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by node id: what its Jinja or hooks read
     vertices: dict[str, Vertex] = field(default_factory=dict)
     links: list[Link] = field(default_factory=list)
     tables: dict[str, Table] = field(default_factory=dict)  # by name
@@ -51,7 +52,20 @@ class TableGraph:
                 self._add_source(node)
             elif node.kind != "source" and (node.materialized != "ephemeral" or node.id in self.sql):
                 self._add_model(node)
+        for node in self.manifest.built:
+            self._link_side_inputs(node)
         return self
+
+    def _link_side_inputs(self, node: Node) -> None:
+        """Any of their columns may reach any of the model's, so a walk through it is widened."""
+        names = [name for name in self.side_inputs.get(node.id, ()) if name in self.vertices]
+        if not names or node.name not in self.vertices:
+            return
+        note = self.vertices[node.name].note or f"its Jinja or a hook reads {', '.join(names)}"
+        self.vertices[node.name] = self.vertices[node.name]._replace(note=note)
+        self.links += [Link(name, node.name, ROWS) for name in names]
+        columns = {name: [c.name for c in self.tables[name].columns] for name in names if name in self.tables}
+        self.link_edges(all_of(columns), node.name)
 
     def table_at(self, relation: Relation) -> Table | None:
         return self._by_relation.get(key_of(relation))

@@ -1,7 +1,7 @@
 """`trace`: a query's SQL with the capsule as its last column."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -26,11 +26,15 @@ def trace(
     build: Build,
     *,
     meaning: str = "consulted",
+    also_read: Sequence[str] = (),
     live_tags: str | None = None,
     column: str = TRACE,
     rollup: Mapping[str, Any] | None = None,
 ) -> Traced:
-    """`live_tags` is for views: a scalar subquery for the sorted tags in force, read whenever the view is."""
+    """`also_read` names inputs that the SQL does not, and whose tags every row gets.
+
+    `live_tags` is for views: a scalar subquery for the sorted tags in force, read whenever the view is.
+    """
     if meaning not in ("consulted", "fed"):
         raise UsageError(f"`src_set` is `consulted` or `fed`, not `{meaning}`.")
     if rollup:
@@ -43,7 +47,7 @@ def trace(
         reason = query.opaque or f"{unlisted}, whose snapshots are not known"
         return _opaque(query, inputs, Assembler(query.dialect, build, every_tag, {}, live), column, reason)
 
-    tags = {tag for table in query.inputs for tag in inputs[table.name].tags}
+    tags = {tag for name in (*also_read, *(table.name for table in query.inputs)) for tag in inputs[name].tags}
     datasets = capsule.datasets_of(tags) if meaning == "fed" else ()
     if len(datasets) > feeds.MAX_DATASETS:
         reason = f"`fed` over more than {feeds.MAX_DATASETS} datasets"

@@ -32,6 +32,7 @@ def distinct_names(names: Iterable[str]) -> list[str]:
 class Warehouse(ABC):
     dialect: str  # sqlglot's name for it
     has_transactions: bool  # several statements can commit as one, and rows can be deleted
+    runs_in_process = False  # so it takes this machine's time zone
     remnants: str  # where deleted values may linger, for an erasure's report
 
     def __init__(self, ledger_schema: str) -> None:
@@ -42,6 +43,9 @@ class Warehouse(ABC):
     @abstractmethod
     def run(self, native_sql: str) -> list[Row]:
         """One statement in the engine's own dialect. Structs come back as dicts, instants as naive UTC."""
+
+    def version(self) -> str:
+        return self.value("select version()")
 
     @abstractmethod
     def translate(self, sql: str) -> str:

@@ -72,6 +72,9 @@ class ClusterWarehouse(Warehouse):
         records = (json.loads(text, parse_float=Decimal) for (text,) in rows)
         return [{name: read(record.get(slot)) for name, slot, read in readers} for record in records]
 
+    def version(self) -> str:
+        return str(self._send("select version()")[1][0][0])
+
     def translate(self, sql: str) -> str:
         return spark_dialect.translate(sql, self.dialect)
 

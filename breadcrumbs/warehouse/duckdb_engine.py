@@ -30,6 +30,7 @@ _WRITER = threading.RLock()
 class DuckDBWarehouse(Warehouse):
     dialect = "duckdb"
     has_transactions = True
+    runs_in_process = True
     remnants = "unused blocks of the DuckDB file, until it is copied with COPY FROM DATABASE"
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, ledger_schema: str = "ledger") -> None:

@@ -9,7 +9,9 @@ from breadcrumbs.build.request import Request
 from breadcrumbs.build.session import Session
 from breadcrumbs.build.work import Builder
 from breadcrumbs.deliveries.sandbox import day
+from breadcrumbs.digests import hashed
 from breadcrumbs.manifest import Manifest
+from breadcrumbs.survey import Compiled, Survey
 
 
 class Workshop:
@@ -17,6 +19,7 @@ class Workshop:
         self.project, self.warehouse = project, warehouse
         self.data = {"nodes": {}, "sources": {}, "macros": {}}
         self.cut = day(999)
+        project.survey = Survey(start_settings="")
 
     def source(self, name, columns, key, **terms):
         self.data["sources"][name] = {
@@ -42,10 +45,13 @@ class Workshop:
             "schema": "now",
             "database": None,
             "raw_code": sql,
+            "language": "sql",
             "depends_on": {"nodes": re.findall(r"\{(\w+)\}", sql)},
             "config": {"materialized": materialized, "unique_key": key, "meta": {"breadcrumbs": options}},
         }
         self.project.manifest = Manifest(self.data)
+        names = {key: str(node.relation) for key, node in self.project.manifest.nodes.items()}
+        self.project.survey.compiled[name] = Compiled(hashed(self.project.key, sql.format(**names)).forms)
 
     def load(self, name, number, text):
         path = self.project.work_dir / "file.csv"

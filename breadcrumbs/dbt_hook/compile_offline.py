@@ -1,0 +1,131 @@
+"""A program that parses a project and then compiles all of it that needs no warehouse. It writes the survey."""
+
+import copy
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from dbt.adapters.factory import FACTORY
+from dbt.cli.main import dbtRunner
+from dbt.compilation import Compiler
+from dbt.context.providers import generate_runtime_model_context
+from dbt.flags import get_flags
+
+from breadcrumbs import clock
+from breadcrumbs.build.places import Places
+from breadcrumbs.build.request import Request
+from breadcrumbs.build.side_inputs import side_inputs
+from breadcrumbs.build.watched import HOOKS, Watched, hook_texts
+from breadcrumbs.dbt_hook import nodes, start_hooks
+from breadcrumbs.dbt_hook.plugin import Breadcrumbs, wrap_dbt
+from breadcrumbs.dbt_hook.watch import Watch, watching
+from breadcrumbs.digests import hashed
+from breadcrumbs.errors import BreadcrumbsError
+from breadcrumbs.jsontext import to_json
+from breadcrumbs.manifest import Node
+from breadcrumbs.project import Project
+from breadcrumbs.survey import Compiled
+
+
+def main() -> None:
+    """Takes the arguments of `dbt parse`."""
+    parsed = dbtRunner().invoke(sys.argv[1:])
+    if not parsed.success:
+        sys.exit(1)  # dbt has said why
+    config = next(iter(FACTORY.adapters.values())).config
+    try:
+        compiler = OfflineCompiler(nodes.open_project(config, parsed.result), config, parsed.result)
+    except BreadcrumbsError as error:
+        sys.exit(str(error))
+    Path(get_flags().TARGET_PATH, "survey.json").write_text(to_json(compiler.survey_all()), encoding="utf-8")
+
+
+class OfflineCompiler:
+    def __init__(self, project: Project, config: Any, manifest: Any) -> None:
+        self.project, self.config, self.manifest = project, config, manifest
+        self.survey = project.survey
+        self.places = Places(project)
+        self.dialect = project.connection["type"]
+        self.names = {node.relation.name.lower(): node for node in project.manifest.nodes.values()}
+        self.environment = set(self.survey.parsed_environment)
+
+    def survey_all(self) -> Any:
+        wrap_dbt()
+        if Breadcrumbs.invocation:
+            Breadcrumbs.invocation.request = Request()
+        nodes.relocate(self.config, self.manifest, self.project, Request())
+        for node in self.project.manifest.built:
+            if node.kind != "python":
+                self.survey.compiled[node.id] = self._model(node)
+        for test in (node for node in self.manifest.nodes.values() if node.resource_type == "test"):
+            watched = Watched()
+            self.survey.compiled[test.unique_id] = self._compiled(watched, [self._compile(test, watched)])
+        self._start_hooks()
+        self.survey.environment = sorted(self.environment)
+        return self.survey
+
+    def _model(self, node: Node) -> Compiled:
+        entry, watched, in_hooks = self.manifest.nodes[node.id], Watched(), Watched()
+        branches = () if node.kind == "seed" else (False, True) if node.materialized == "incremental" else (False,)
+        texts = [self._compile(entry, watched, incremental) for incremental in branches]
+        for part in HOOKS:
+            for text in hook_texts(node.config, part):
+                render = generate_runtime_model_context(entry, self.config, self.manifest)["render"]
+                in_hooks.hooks[text] = self._offline(Watch(in_hooks, part, None), render, text) or ""
+        self._note_named(node, texts if node.entry.get("language") == "sql" else (), in_hooks)
+        watched.cut |= in_hooks.cut
+        hooks = None if in_hooks.asked else hashed(self.project.key, in_hooks.rendered(node.config)).forms
+        return self._compiled(watched, texts, hooks)
+
+    def _compiled(self, watched: Watched, texts: Sequence[str | None], hooks: Sequence[str] | None = None) -> Compiled:
+        sql = None if watched.asked else [form for text in texts for form in hashed(self.project.key, text).forms]
+        return Compiled(sql, hooks, str(clock.today()) if watched.cut else None)
+
+    def _compile(self, entry: Any, watched: Watched, incremental: bool = False) -> str | None:
+        entry, flagged = copy.deepcopy(entry), Watched()
+        compile_node = Compiler(self.config).compile_node
+        self._offline(
+            Watch(flagged, "Jinja", None, incremental=incremental), compile_node, entry, self.manifest, {}, False
+        )
+        if flagged.asked or flagged.cut:
+            # dbt compiles an ephemeral model once. What this one does must be seen in each of its readers.
+            for other in (other for other in self.manifest.nodes.values() if other.is_ephemeral_model):
+                other.compiled, other.extra_ctes_injected, other.extra_ctes = False, False, []
+        watched.absorb(flagged)
+        return entry.compiled_code
+
+    def _offline(self, watch: Watch, function: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            with watching(watch):
+                return function(*arguments)
+        except Exception:  # it asked for the warehouse, or is at fault: a run will compile it, and say which
+            watch.watched.asked = watch.watched.failed = True
+            return None
+        finally:
+            self.environment |= watch.watched.environment
+
+    def _note_named(self, node: Node, texts: Iterable[str | None], in_hooks: Watched) -> None:
+        """Notes the project's tables that it reads and dbt does not know that it does."""
+        from breadcrumbs.steps.statements import read_statements
+
+        known = {node.id, *(read.id for read in self.project.manifest.inputs(node))}
+        others = [name for name, other in self.names.items() if other.id not in known]
+        shared = len(self.names) < len(self.project.manifest.nodes)  # two schemas have a table of one name
+        for text in filter(None, texts):
+            lower = text.lower()
+            if shared or any(name in lower for name in others):
+                in_hooks.statements += [("Jinja", statement) for statement in read_statements(text, self.dialect)]
+        for text in in_hooks.hooks.values():
+            in_hooks.statements += [("post-hook", statement) for statement in read_statements(text, self.dialect)]
+        if found := {read.id for _, read in side_inputs(node, in_hooks, self.places.node_at).read} - known:
+            self.survey.named[node.id] = sorted(found)
+
+    def _start_hooks(self) -> None:
+        watched = Watched()
+        texts = [self._compile(hook, watched) or "" for hook in start_hooks.in_order(self.config, self.manifest)]
+        settings, writes = start_hooks.effects(texts, self.dialect)
+        self.survey.start_settings = (
+            None if watched.failed or (settings and (watched.asked or watched.cut)) else settings
+        )
+        self.survey.start_writes = writes or watched.failed

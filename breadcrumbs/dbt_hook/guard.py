@@ -1,0 +1,96 @@
+"""Stands between a user's statements and the warehouse: notes what they read, hides capsules, and confines a replay."""
+
+import dataclasses
+import threading
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any
+
+from breadcrumbs.build.session import Session
+from breadcrumbs.build.watched import Part, Watched
+from breadcrumbs.build.work import Work
+from breadcrumbs.dbt_hook import watch
+from breadcrumbs.ledger.builds import Record, key_of
+from breadcrumbs.sqltext import Relation
+
+if TYPE_CHECKING:
+    from breadcrumbs.steps.statements import Statement
+
+
+@dataclasses.dataclass
+class Guard:
+    """For the statements of one node, or of one operation."""
+
+    session: Session
+    adapter: Any
+    turn: threading.RLock  # dbt's threads share one connection of ours
+    watched: Watched
+    work: Work | None = None  # while it is being built
+    _temporary: set[str] = dataclasses.field(default_factory=set)
+
+    def send(self, part: Part, sql: str, variables: Collection[str] = ()) -> str:
+        """Returns the SQL to run. `variables` are those of Python, which DuckDB lets SQL read as tables."""
+        from breadcrumbs.steps.replace_tables import replace_tables
+        from breadcrumbs.steps.statements import read_statements
+
+        session, sql, dialect = self.session, str(sql), self.session.warehouse.dialect
+        own = part == "materialization" and self.work and self.work.sql
+        statements = read_statements(sql.replace(own.strip(), "select 1") if own else sql, dialect)
+        kept = {statement: self._may_run(statement) for statement in statements}
+        for statement, runs in kept.items():
+            reads = [n for n in statement.reads if n.relation.schema or n.relation.name not in variables]
+            reads += [name for name in statement.reads if name not in reads and session.places.node_at(name.relation)]
+            noted = dataclasses.replace(statement, reads=tuple(reads), creates=statement.creates and runs)
+            self.watched.statements.append((part, noted))
+            nodes = filter(None, (session.places.node_at(name.relation) for name in reads))
+            with self.turn:
+                session.ready(node for node in nodes if node.kind == "source" and session.writes)
+        if part == "materialization":
+            return sql if all(kept.values()) or own else replace_tables(sql, dialect, lambda _: None, keep=kept.get)
+        sql = replace_tables(sql, dialect, self._moved, self._visible, kept.get, self._moved_target)
+        if any(runs and statement.kind != "query" for statement, runs in kept.items()):
+            self.watched.ran.append((part, sql))
+        return sql
+
+    def _may_run(self, statement: "Statement") -> bool:
+        """A replay changes only the model that it is building."""
+        if not self.session.request.schema or statement.kind in ("query", "setting"):
+            return True
+        if statement.kind != "write":
+            return statement.kind == "upkeep" and bool(statement.words & {"begin", "commit"})
+        targets = [self._moved_target(name.relation) or name.relation for name in statement.targets]
+        if statement.creates and statement.words & {"temp", "temporary"}:
+            self._temporary |= set(map(key_of, targets))
+        return bool(targets) and all(key_of(target) in self._temporary or self._is_own(target) for target in targets)
+
+    def _is_own(self, relation: Relation) -> bool:
+        node = self.session.places.node_at(relation)
+        in_replay = relation.schema.lower() == self.session.request.schema
+        return in_replay and self.work is not None and node in (None, self.work.node)
+
+    def _moved(self, relation: Relation) -> Relation | None:
+        return self.session.places.moved(relation) if self.session.writes else None
+
+    def _moved_target(self, relation: Relation) -> Relation | None:
+        node = self.session.places.node_at(relation)
+        return self._moved(relation) if node and node.kind != "source" else None
+
+    def _visible(self, relation: Relation, statement: "Statement") -> Sequence[str] | None:
+        """None where the statement names a hidden column, and so wants it."""
+        record = self._record_at(relation)
+        hidden = {name.lower() for name in record.hidden} if record else set()
+        if not (record and hidden) or statement.words & {*hidden, "rowid", "_metadata"}:
+            return None
+        # Through dbt's own connection, whose transaction may have made the table.
+        at = record.relation
+        with watch.watching(None):
+            listed = type(self.adapter).get_columns_in_relation  # the instance's own hides them
+            columns = listed(self.adapter, self.adapter.Relation.create(at.catalog, at.schema, at.name))
+        names = [column.name for column in columns if column.name.lower() not in hidden]
+        return names if len(names) < len(columns) else None
+
+    def _record_at(self, relation: Relation) -> Record | None:
+        with self.turn:
+            record = self.session.builds.get(relation)
+        if not (self.work and record and record.key == self.work.record.key):
+            return record
+        return self.work.record if self.work.options.trace is True else None

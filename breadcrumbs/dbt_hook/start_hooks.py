@@ -1,0 +1,28 @@
+"""Works out what a project's on-run-start hooks can do to its models."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from dbt.hooks import get_hook_dict
+
+from breadcrumbs.digests import SECRET_NAME, digest, without_secrets
+
+
+def in_order(config: Any, manifest: Any) -> list[Any]:
+    """The hooks as dbt runs them: those of packages first."""
+    hooks = (node for node in manifest.nodes.values() if node.resource_type == "operation")
+    starting = (hook for hook in hooks if "on-run-start" in hook.tags)
+    return sorted(starting, key=lambda hook: (hook.package_name == config.project_name, hook.package_name, hook.index))
+
+
+def effects(texts: Sequence[str], dialect: str) -> tuple[str, bool]:
+    """Returns a digest of what they set or define, empty if nothing, and whether they may change a table."""
+    from breadcrumbs.steps.statements import read_statements
+
+    settings, writes = [], False
+    for text in (get_hook_dict(text).get("sql") or "" for text in texts):
+        for statement in read_statements(text, dialect):
+            writes |= statement.kind in ("write", "unknown")
+            if statement.kind == "setting" and not any(map(SECRET_NAME.search, statement.words - {"key"})):
+                settings.append(without_secrets(text[statement.start : statement.end]))
+    return digest(settings) if settings else "", writes

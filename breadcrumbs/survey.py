@@ -1,0 +1,123 @@
+"""What dbt makes of a project without a warehouse. It is kept for as long as the project's fingerprint holds."""
+
+import dataclasses
+import hashlib
+import json
+import logging
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from breadcrumbs.dbt_command import run_dbt, write_whole
+from breadcrumbs.digests import SECRET_PREFIX, digest, keyed_digest, without_secrets
+from breadcrumbs.jsontext import to_json
+from breadcrumbs.profile import find_profiles_dir
+
+if TYPE_CHECKING:
+    from breadcrumbs.project import Project
+
+log = logging.getLogger(__name__)
+
+VERSION = 2  # of fingerprints: raise it when they cover more, or when the same SQL gets another capsule
+SUFFIXES = (".sql", ".yml", ".yaml", ".py", ".csv", ".md", ".jinja", ".jinja2", ".j2", ".js")
+PROGRAM = "from breadcrumbs.dbt_hook.compile_offline import main; main()"
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """One node's code as it came out. None is not known: its Jinja asked the warehouse or the clock, or failed."""
+
+    sql: Sequence[str] | None = None  # digests, in both forms; an incremental model has two branches
+    hooks: Sequence[str] | None = None
+    cut: str | None = None  # the cut that it was compiled for, if its Jinja read that
+
+
+@dataclass
+class Survey:
+    fingerprint: str = ""  # of the whole project; empty where it was not taken
+    compiled: dict[str, Compiled] = field(default_factory=dict)  # by the id of a node or test
+    named: dict[str, list[str]] = field(default_factory=dict)  # the nodes that each reads without `ref` or `source`
+    start_settings: str | None = None  # a digest of what on-run-start hooks set or define
+    start_writes: bool = False  # they may change a table
+    variables: list[Mapping[str, Any]] = field(default_factory=list)  # as given, then as each package declares them
+    dispatch: Any = None
+    parsed_environment: list[str] = field(default_factory=list)  # the variables read while parsing
+    environment: list[str] = field(default_factory=list)  # and while compiling
+    folders: list[str] = field(default_factory=list)  # where dbt looks for files
+    files_state: str = ""
+    settings_state: str = ""
+
+
+def stored_survey(project: "Project") -> Survey | None:
+    """The last survey, if none of the project's files has changed since."""
+    path = project.work_dir / "survey.json"
+    stored = json.loads(path.read_bytes()) if path.exists() else {}
+    if stored.keys() != {field.name for field in dataclasses.fields(Survey)}:
+        return None
+    survey = _survey(stored)
+    return survey if survey.files_state == _files_state(project, survey) else None
+
+
+def fresh_survey(project: "Project") -> Survey:
+    """The survey of the project as it is now. `manifest.json` in the work folder then matches it."""
+    with project.lock("parse"):
+        survey = stored_survey(project) if (project.work_dir / "manifest.json").exists() else None
+        if survey and survey.settings_state == _settings_state(project, survey):
+            return survey
+        return _take(project)
+
+
+def _take(project: "Project") -> Survey:
+    log.info("Parsing and compiling the dbt project.")
+    folder = project.work_dir / "parse"
+    folder.mkdir(exist_ok=True)
+    write_whole(folder / "began", "")
+    # dbt's partial parse misses a macro that is passed as a value, and keeps the paths of a folder that was copied.
+    run_dbt(project, ["parse", "--quiet", "--no-partial-parse", "--write-json"], folder, program=PROGRAM)
+    survey = _survey(json.loads((folder / "survey.json").read_bytes()))
+    files, began = _files(project, survey), (folder / "began").stat().st_ctime_ns
+    contents = [(os.path.relpath(path, project.dir), _content(path)) for path in files if path.name != "profiles.yml"]
+    state, survey.settings_state = _files_state(project, survey), _settings_state(project, survey)
+    if all(path.stat().st_ctime_ns <= began for path in files):  # otherwise dbt may have read an earlier version
+        survey.files_state = state
+        survey.fingerprint = keyed_digest(project.key, contents, survey.settings_state)
+    (project.work_dir / "survey.json").unlink(missing_ok=True)
+    (folder / "manifest.json").replace(project.work_dir / "manifest.json")
+    write_whole(project.work_dir / "survey.json", to_json(survey))
+    return survey
+
+
+def _survey(stored: Mapping[str, Any]) -> Survey:
+    return Survey(**{**stored, "compiled": {key: Compiled(**one) for key, one in stored["compiled"].items()}})
+
+
+def _content(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _files(project: "Project", survey: Survey) -> list[Path]:
+    def in_folders() -> Iterator[Path]:
+        for folder in survey.folders:
+            for parent, _, names in os.walk(project.dir / folder, followlinks=True):
+                yield from (Path(parent, name) for name in names if name.lower().endswith(SUFFIXES))
+
+    beside = (*project.dir.glob("*.yml"), project.dir / ".dbtignore", find_profiles_dir(project.dir) / "profiles.yml")
+    return sorted(path for path in {*beside, *in_folders()} if path.name != ".user.yml" and path.is_file())
+
+
+def _files_state(project: "Project", survey: Survey) -> str:
+    """Changes whenever a file does: no program can set a file's ctime."""
+    stats = ((str(path), path.stat()) for path in _files(project, survey))
+    return digest([(name, stat.st_ino, stat.st_size, stat.st_ctime_ns) for name, stat in stats])
+
+
+def _settings_state(project: "Project", survey: Survey) -> str:
+    flags = (name for name in os.environ if name.startswith("DBT_") and not name.startswith(SECRET_PREFIX))
+    environment = {name: os.getenv(name) for name in (*flags, *survey.environment)}
+    versions = [version(name) for name in ("data-breadcrumbs", "dbt-core", f"dbt-{project.connection['type']}")]
+    target = without_secrets(project.connection)
+    return keyed_digest(project.key, VERSION, versions, environment, project.target, target, project.settings.vars)
