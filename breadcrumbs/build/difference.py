@@ -1,9 +1,10 @@
 """The exact difference between two sets of rows, worked out in the engine."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from breadcrumbs.ledger.builds import Record
+from breadcrumbs.sameness import exact, same_value
 from breadcrumbs.sqltext import Column, Relation, quote, quote_all
 from breadcrumbs.warehouse import Warehouse
 
@@ -43,15 +44,13 @@ def differing_rows(before: str, after: str, columns: Sequence[Column]) -> str:
         f"select {names}, cast(sum({NET}) as bigint) as {NET} from ("
         f"select {names}, -1 as {NET} from ({before}) as earlier union all "
         f"select {names}, 1 as {NET} from ({after}) as later) as sides "
-        f"group by {', '.join(dict.fromkeys([*(quote(c.name) for c in columns), *map(exact, columns)]))} "
-        f"having sum({NET}) <> 0"
+        f"group by {exact_columns(columns)} having sum({NET}) <> 0"
     )
 
 
-def exact(column: Column, table: str = "") -> str:
-    """Text as bytes, since a collation may call `oslo` and `Oslo` equal."""
-    name = quote_all([column.name], table)
-    return f"encode({name})" if column.type.upper() == "VARCHAR" else name
+def exact_columns(columns: Iterable[Column]) -> str:
+    """Gives a list to group by, so that only rows with the same values fall together."""
+    return ", ".join(part for column in columns for part in exact(quote(column.name), column.type))
 
 
 def same_key(key: Sequence[str], left: str, right: str) -> str:
@@ -70,7 +69,7 @@ def difference(
         f"select {quote_all(key)} from {rows} group by all having min({NET}) = -1 and max({NET}) = 1 and count(*) = 2"
     )
     differs = ", ".join(
-        f"bool_or({exact(column, 'b')} is distinct from {exact(column, 'a')}) as c{n}"
+        f"bool_or(not {same_value(f'b.{quote(column.name)}', f'a.{quote(column.name)}', column.type)}) as c{n}"
         for n, column in enumerate(columns)
     )
     changed, *flags = warehouse.query(

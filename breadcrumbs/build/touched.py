@@ -9,7 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from breadcrumbs.build.difference import NET, ROUTE, exact
+from breadcrumbs.build.difference import NET, ROUTE, exact_columns
+from breadcrumbs.sameness import PLAIN
 from breadcrumbs.sqltext import Column
 from breadcrumbs.steps import (
     Aggregate,
@@ -61,7 +62,7 @@ class Touched:
 
     def differing_in(self, read: Set[str]) -> "Touched":
         """Without the old and new rows that a reader of only these columns cannot tell apart."""
-        alike = ", ".join(exact(column) for column in self.compared if column.name.lower() in {*read, ROUTE})
+        alike = exact_columns(column for column in self.compared if column.name.lower() in {*read, ROUTE})
         if not alike:
             return self
         return replace(self, sql=f"select * from ({self.sql}) qualify sum({NET}) over (partition by {alike}) <> 0")
@@ -126,7 +127,10 @@ def _current(step: Step) -> Rows:
 
 
 def _distinct(rows: Rows) -> Rows:
-    return Rows(Aggregate(rows.step, {f: f for f in rows.known}, {}), rows.known) if rows.known else rows
+    """Keeps each row once. Equal values that print differently both stay, since a later step may tell them apart."""
+    prints = {Field("print"): sql("md5(cast({} as string))", f) for f in rows.known if not PLAIN.fullmatch(f.type)}
+    keys = {f: f for f in (*rows.known, *prints)}
+    return Rows(Aggregate(Project(rows.step, prints), keys, {}), rows.known) if rows.known else rows
 
 
 def _renamed(rows: Rows, names: Iterable[tuple[Field, Field]]) -> Rows:

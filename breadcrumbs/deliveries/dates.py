@@ -48,6 +48,32 @@ class Spelling:
         return f"regexp_extract({text}, {literal(f'^{self.pattern}$')}, {letters.index(letter) + 1})"
 
 
+@dataclass(frozen=True)
+class Count:
+    """A date written as a number of units since a fixed day."""
+
+    description: str
+    pattern: str
+    unit: int  # in milliseconds
+    at_1970: int = 0
+    least: int = -(10**14)
+    looks_like: str = ""  # texts for which it is worth suggesting
+
+    def read(self, text: str, type_: str) -> str:
+        number = f"try_cast({text} as decimal(25,12))"
+        millis = f"cast(round(({number} - {self.at_1970}) * {self.unit}) as bigint)"
+        sound = f"{number} >= {self.least}" + (f" and {millis} % {DAY} = 0" if type_ == "date" else "")
+        return f"case when {sound} then cast(epoch_ms({millis}) as {type_}) end"
+
+
+DAY, SERIAL = 86_400_000, r"\d{1,6}(\.\d+)?"
+COUNTS = {
+    # Excel counts a 29 February 1900, so other programs read its first 60 days differently.
+    "excel": Count("a spreadsheet's serial number", SERIAL, DAY, 25569, 61, r"\d{5}(\.\d+)?"),
+    "excel1904": Count("a serial number counted from 1904", SERIAL, DAY, 24107),
+    "unix": Count("seconds since 1970", r"-?\d{1,10}(\.\d{1,3}0*)?", 1000, looks_like=r"\d{9,10}(\.\d{1,3})?"),
+    "unix_ms": Count("milliseconds since 1970", r"-?\d{1,13}", 1, looks_like=r"\d{12,13}"),
+}
 DAY_FIRST, MONTH_FIRST = Spelling(f"%d[/-]%m[/-]%Y{ANY_TIME}"), Spelling(f"%m[/-]%d[/-]%Y{ANY_TIME}")
 ISO = Spelling(f"%Y[/.-]%m[/.-]%d{ANY_TIME}")
 COMPACT = Spelling(f"%Y%m%d{ANY_TIME}")
@@ -60,18 +86,23 @@ UNAMBIGUOUS = (
 )
 
 
-def stated(format_: str) -> Spelling:
-    """
+def stated(format_: str) -> Spelling | Count:
+    """Reads a contract's `date_format`.
+
     >>> stated("%d.%m.%y").template.startswith(r"%d\\.%m\\.%y")
     True
     """
+    if format_ in COUNTS:
+        return COUNTS[format_]
     template = ""
     for percent, char in re.findall("(%?)(.)", format_):
         if percent and SAME_AS.get(char, char) not in PARTS:
             raise UsageError(f"The format '{format_}' has %{char}; known are %{' %'.join([*PARTS, *SAME_AS])}.")
         template += f"%{SAME_AS.get(char, char)}" if percent else char if char.isalnum() else f"\\{char}"
     if not all(re.search(f"%[{letters}]", template) for letters in ("Yy", "mb", "d")):
-        raise UsageError(f"The format '{format_}' needs a year, a month and a day, as in %d/%m/%Y.")
+        raise UsageError(
+            f"The format '{format_}' needs a year, a month and a day, as in %d/%m/%Y, or is one of {', '.join(COUNTS)}."
+        )
     return Spelling(template if "%H" in template else template + ANY_TIME)
 
 
@@ -82,14 +113,17 @@ def plain_date(text: str, type_: str) -> str:
     return f"case when {sound} and {text} >= '0001' then {value} end"
 
 
-def any_date(text: str, type_: str, spellings: tuple[Spelling, ...]) -> str:
+def any_date(text: str, type_: str, spellings: tuple[Spelling | Count, ...]) -> str:
     """The first of the spellings that fits. A date takes a time only if it is midnight."""
     text = trimmed(text)
     cases = "".join(f" when {matches(text, one.pattern)} then {_read(text, type_, one)}" for one in spellings)
     return f"case{cases} end"
 
 
-def _read(text: str, type_: str, spelling: Spelling) -> str:
+def _read(text: str, type_: str, spelling: Spelling | Count) -> str:
+    if isinstance(spelling, Count):
+        return spelling.read(text, type_)
+
     def part(letter: str) -> str:
         return spelling.part(text, letter)
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from breadcrumbs.deliveries import spellings
 from breadcrumbs.deliveries.headers import FLAG, UPSTREAM
 from breadcrumbs.deliveries.raw import Raw
+from breadcrumbs.deliveries.reasons import misfits
 from breadcrumbs.deliveries.refusal import Refusal
 from breadcrumbs.deliveries.rules import condition
 from breadcrumbs.deliveries.spellings import Styles
 from breadcrumbs.history.contract import Contract
 from breadcrumbs.history.record import slim_scratch
-from breadcrumbs.history.store import balanced, listed, same
+from breadcrumbs.history.store import balanced, exact_slots, listed, same
 from breadcrumbs.sqltext import literal
 from breadcrumbs.warehouse import Warehouse
 
@@ -65,7 +66,7 @@ class Judge:
         for field in self.contract.columns:
             text = f"x_{field.slot}"
             if field.type != "varchar":
-                cases = spellings.misfits(text, field, styles.get(field.slot))
+                cases = misfits(text, field, styles.get(field.slot))
                 reason = f"case {' '.join(f'when {test} then {literal(why)}' for test, why in cases)} end"
                 faults.append((_unread(field.slot) + ("" if field in keys else f" and {upsert}"), reason))
             if field in keys and not terms.allow_empty_key:
@@ -148,7 +149,7 @@ class Judge:
         if not (counts.get("erased guess") or self.warehouse.value(spare)):
             return None
         repeated = f"(select {keys} from {claims} as c group by {keys} having count(*) > 1)"
-        alike = f"partition by verdict, verb, {self.slots}"
+        alike = f"partition by verdict, verb, {exact_slots(self.contract.columns)}"
         return str(
             self.warehouse.scratch(
                 "select seq, 'bad' as verdict, case when copies < claims then 'another record has the same key and "

@@ -6,6 +6,16 @@ from breadcrumbs.sqltext import literal
 GAPS = " '\u2019\u00a0\u202f"  # what groups thousands in any convention
 IN_DOUBT = r"[(+-]?[1-9]\d{0,2}[.,]\d{3}[)-]?"  # about one, or about a thousand?
 EXPONENT = r"[+-]?\d+(\.\d*)?[eE][+-]?\d{1,3}"
+# Full-width, Arabic-Indic, Persian, Devanagari, Bengali and Thai.
+OTHER_ZEROS = (0xFF10, 0x0660, 0x06F0, 0x0966, 0x09E6, 0x0E50)
+OTHER_DIGITS = "".join(chr(zero + n) for zero in OTHER_ZEROS for n in range(10))
+OTHER_MARKS = {chr(ord(mark) + 0xFEE0): mark for mark in "+-.,/:()"} | {"\u3000": " ", "\u066b": ".", "\u066c": ","}
+
+
+def ascii_digits(text: str) -> str:
+    """Rewrites other scripts' digits, and the marks that go with them, as ASCII."""
+    plain = "0123456789" * len(OTHER_ZEROS) + "".join(OTHER_MARKS.values())
+    return f"translate({text}, {literal(OTHER_DIGITS + ''.join(OTHER_MARKS))}, {literal(plain)})"
 
 
 def matches(text: str, pattern: str) -> str:

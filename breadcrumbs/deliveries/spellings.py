@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from breadcrumbs.deliveries import dates, numbers
-from breadcrumbs.deliveries.dates import Spelling
+from breadcrumbs.deliveries.dates import Count, Spelling
 from breadcrumbs.deliveries.numbers import matches, trimmed
 from breadcrumbs.history.contract import Contract, Field
 from breadcrumbs.history.store import count_of, listed
@@ -19,7 +19,7 @@ class Style:
     """What is known of a column beyond the plain spelling."""
 
     mark: str | None = None
-    dates: tuple[Spelling, ...] = ()
+    dates: tuple[Spelling | Count, ...] = ()
 
 
 Styles = Mapping[str, Style]  # by slot
@@ -54,7 +54,8 @@ def present(text: str, field: Field, contract: Contract) -> str:
         return f"case when {text} not in ({listed(words)}) then {text} end" if words else text
     nothing = listed(sorted({"", "NULL", "null", "\\N", *words}))
     numeric = "" if words else f"when {text} >= '-' and {text} < ':' then {text} "  # the usual case, at less cost
-    return f"case {numeric}when trim({text}) not in ({nothing}) then {text} end"
+    given = f"case {numeric}when trim({text}) not in ({nothing}) then {text} end"
+    return numbers.ascii_digits(given) if contract.terms.normalize_digits else given
 
 
 def value(text: str, field: Field, style: Style | None) -> str:
@@ -70,21 +71,6 @@ def value(text: str, field: Field, style: Style | None) -> str:
         return numbers.any_number(text, field.type, ",")
     plain = numbers.plain_number(text, field.type)
     return f"coalesce({plain}, {numbers.any_number(text, field.type, style.mark)})" if style else plain
-
-
-def misfits(text: str, field: Field, style: Style | None) -> list[tuple[str, str]]:
-    """Tests that say why a text gave no value, each with its reason. The first that holds is the reason."""
-    kind = f"{field.name} is not {'an' if field.type == 'integer' else 'a'} {field.type}"
-    if is_number(field):
-        doubt = [] if style and style.mark else [matches(trimmed(text), numbers.IN_DOUBT)]
-        advice = f"{kind}, or its mark could mean decimals or thousands: set `decimal_mark`"
-        return [*((test, advice) for test in doubt), ("true", f"{kind}, or would lose digits as one")]
-    if field.type in TEMPORAL:
-        advice = f"{field.name} could have its day, month and year in several orders: set `date_format`"
-        numeric = matches(trimmed(text), r"\d\d?[/.-]\d\d?[/.-]\d\d(\d\d)?(\D.*)?")
-        known = style and set(style.dates) - set(dates.UNAMBIGUOUS)
-        return [*([] if known else [(numeric, advice)]), ("true", kind)]
-    return [("true", kind)]
 
 
 def shown_styles(

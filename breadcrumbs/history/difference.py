@@ -3,7 +3,7 @@
 import datetime as dt
 from dataclasses import dataclass
 
-from breadcrumbs.history.store import OPEN, Store, count_of, same
+from breadcrumbs.history.store import OPEN, Store, count_of, same_values
 from breadcrumbs.sqltext import literal
 
 State = tuple[dt.date, int]  # a cut, and a position in the ledger
@@ -34,8 +34,8 @@ def difference(store: Store, before: State, after: State) -> Changes:
         "added": "o.sk is null",
         "removed": "n.sk is null",
         "kept": both,
-        "rekeyed": f"{both} and {same(store.slots, 'o', 'n')}",
-        **{slot: f"{both} and (o.{slot} is distinct from n.{slot})" for slot in store.slots},
+        "rekeyed": f"{both} and {same_values(store.contract.columns, 'o', 'n')}",
+        **{f.slot: f"{both} and not {same_values([f], 'o', 'n')}" for f in store.contract.columns},
     }
     [row] = store.warehouse.query(
         f"select {', '.join(f'{count_of(test)} as {name}' for name, test in tests.items())} "

@@ -9,7 +9,7 @@ import datetime as dt
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from breadcrumbs.history.store import ORIGIN, Store, count_of, same
+from breadcrumbs.history.store import ORIGIN, Store, count_of, same_values
 from breadcrumbs.ledger.journal import Delivery
 from breadcrumbs.sqltext import literal
 from breadcrumbs.warehouse import Warehouse
@@ -47,10 +47,9 @@ def compare(store: Store, incoming: str, date: dt.date, constants: Mapping[str, 
     if store.tag_at(date, position) is None:
         [row] = warehouse.query(f"select {count_of(upsert)} as added, max(seq) as last_seq from {incoming} as i")
         return Comparison(incoming, None, state, 0, row["added"], 0, 0, 0, row["last_seq"] or 0)
-    payload = [slot for slot in store.slots if slot not in store.key_slots]
     columns = {name: name for name in ("seq", "verb", *ORIGIN)} | {
         "old_sk": "s.sk",
-        "unchanged": f"{upsert} and s.sk is not null and {same(payload, 'i', 's')}",
+        "unchanged": f"{upsert} and s.sk is not null and {same_values(store.contract.columns, 'i', 's')}",
     }
     pairs = f"{incoming} as i left join {state} as s on {store.same_key('i', 's')}"
     matched = slim_scratch(warehouse, columns, constants or {}, pairs)

@@ -4,7 +4,7 @@ import datetime as dt
 from collections.abc import Sequence
 
 from breadcrumbs.history.contract import Contract
-from breadcrumbs.history.store import OPEN, Store, effective, listed
+from breadcrumbs.history.store import OPEN, Store, effective, exact_slots, listed
 from breadcrumbs.ledger.journal import Delivery
 
 
@@ -68,6 +68,7 @@ def dates_that_differ(store: Store, dates: Sequence[dt.date], then: int, now: in
     days = ", ".join(f"({listed([date])})" for date in dates)
     rows = store.warehouse.query(
         f"select distinct cut from (select cut from ({sides}) as sides join (values {days}) as d (cut) "
-        f"on valid_from <= cut and cut < valid_to group by cut, {slots} having sum(weight) <> 0) as differing"
+        f"on valid_from <= cut and cut < valid_to group by cut, {exact_slots(store.contract.columns)} "
+        "having sum(weight) <> 0) as differing"
     )
     return sorted(row["cut"] for row in rows)

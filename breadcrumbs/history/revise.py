@@ -7,7 +7,7 @@ are replayed, from the mentions of the deliveries that now count.
 import datetime as dt
 from collections.abc import Sequence
 
-from breadcrumbs.history.store import OPEN, ORIGIN, Store, effective, listed
+from breadcrumbs.history.store import OPEN, ORIGIN, Store, effective, exact_slots, listed
 from breadcrumbs.ledger.journal import Delivery
 from breadcrumbs.sqltext import Relation, literal
 
@@ -73,7 +73,7 @@ def _versions_of(store: Store, suspects: str, position: int) -> Relation:
     versions, keys = store.versions(position), ", ".join(store.key_slots)
     return store.warehouse.scratch(
         f"select v.*, coalesce(e.valid_to, {OPEN}) as valid_to, min(v.sk) over (partition by {keys}) as key_id, "
-        f"min(v.sk) over (partition by {', '.join(store.slots)}) as value_id "
+        f"min(v.sk) over (partition by {exact_slots(store.contract.columns)}) as value_id "
         f"from (select v.* from {versions} as v "
         f"semi join (select {keys} from {versions} as v where sk in ({suspects})) "
         f"as s on {store.same_key('v', 's')}) as v left join {store.ends(position)} as e on e.sk = v.sk"

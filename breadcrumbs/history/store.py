@@ -11,9 +11,10 @@ import datetime as dt
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from breadcrumbs.history.contract import Contract
+from breadcrumbs.history.contract import Contract, Field
 from breadcrumbs.history.layout import Layout
 from breadcrumbs.ledger.journal import Delivery, Journal
+from breadcrumbs.sameness import exact, same_value
 from breadcrumbs.sqltext import Column, Relation, literal, quote
 from breadcrumbs.warehouse import Warehouse
 
@@ -184,6 +185,16 @@ def effective(tags: Iterable[Delivery], mode: str) -> list[Delivery]:
 
 def same(slots: Iterable[str], left: str, right: str) -> str:
     return balanced("and", [f"({left}.{slot} is not distinct from {right}.{slot})" for slot in slots] or ["true"])
+
+
+def same_values(fields: Iterable[Field], left: str, right: str) -> str:
+    """Gives a test that two rows hold the same values, and not just equal ones."""
+    return balanced("and", [same_value(f"{left}.{f.slot}", f"{right}.{f.slot}", f.type) for f in fields])
+
+
+def exact_slots(fields: Iterable[Field]) -> str:
+    """Gives a list to group by, so that only rows with the same values fall together."""
+    return ", ".join(part for field in fields for part in exact(field.slot, field.type))
 
 
 def balanced(operator: str, tests: Sequence[str]) -> str:

@@ -65,6 +65,7 @@ class Terms(Strict):
     date_format: str | None = None
     timestamp_format: str | None = None
     decimal_mark: Literal[".", ","] | None = None
+    normalize_digits: bool = False
     marker: str | None = None  # a folder of parts is whole once this file is in it
     from_table: FromTable | None = None
 

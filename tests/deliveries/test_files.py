@@ -35,6 +35,7 @@ def parquet(**columns):
 
 
 AS_JSON = "\n".join(json.dumps(dict(zip(COLUMNS, row, strict=True)), default=str) for row in ROWS)
+AS_ARRAY = json.dumps([json.loads(line) for line in AS_JSON.splitlines()], indent=2, ensure_ascii=False)
 SAME = {
     "clean.csv": CLEAN,
     "windows.CSV": "\ufeff" + CLEAN.replace("\n", "\r\n"),
@@ -49,6 +50,9 @@ SAME = {
     "packed.csv.gz": gzip.compress(CLEAN.encode()),
     "lines.jsonl": AS_JSON.replace('"1234.50"', "1234.50").replace('"full_name": null, ', "") + "\n\n",
     "lines.ndjson.gz": gzip.compress(AS_JSON.encode()),
+    "lines.json": AS_JSON,
+    "indented.json": "\ufeff\r\n" + AS_ARRAY.replace("\n", "\r\n"),
+    "one_line.json.gz": gzip.compress(f"[{','.join(AS_JSON.splitlines())}]".encode()),
     "typed.parquet": parquet(**dict(zip(COLUMNS, zip(*ROWS, strict=True), strict=True))),
     "book.xlsx": workbook(Notes=[["Read me"]], Data=[["Codes"], [], list(COLUMNS), ROWS[0], [], ROWS[1]]),
 }
@@ -81,7 +85,12 @@ UNREADABLE = {
     "cut.parquet": (SAME["typed.parquet"][:-20], "cut short"),
     "cut.xlsx": (SAME["book.xlsx"][:900], "cut short"),
     "two.xlsx": (workbook(A=[list(COLUMNS)], B=[list(COLUMNS)]), "set `sheet`"),
-    "array.json": ("[\n1\n]", "one whole object on each line"),
+    "numbers.json": ("[\n1\n]", "holds no JSON object"),
+    "none.json": ("[ ]", "holds no JSON object"),
+    "object.json": ('{\n"code": 1\n}', "one whole object on each line"),
+    "cut.json": (AS_ARRAY[:-30], "cut short"),
+    "two.json": (AS_ARRAY * 2, "more after its array"),
+    "commaless.json": (AS_ARRAY[:-1] + ", {} {}]", "not valid JSON, in elements 1 to 3"),
     "old.xls": (b"\xd0\xcf", ".xls files are not read"),
 }
 

@@ -10,7 +10,8 @@ from breadcrumbs.history.terms import Terms
 
 TEXT_FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".psv", ".txt", ".dat", ""), "delimited.Delimited"),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json_lines.JsonLines"),
+    **dict.fromkeys((".jsonl", ".ndjson"), "json_lines.JsonLines"),
+    ".json": "json_array.open_json",
 }
 FORMATS = {
     **TEXT_FORMATS,
@@ -24,6 +25,6 @@ def open_reader(path: Path, terms: Terms, wanted: Collection[str]) -> Reader:
     suffixes = [suffix.lower() for suffix in path.suffixes]
     suffix = next((ending for ending in ("".join(suffixes[-2:]), "".join(suffixes[-1:])) if ending in FORMATS), None)
     if suffix is None:
-        raise Refusal(f"{path.suffix} files are not read; send CSV, TSV or JSON Lines (plain or .gz), Parquet or .xlsx")
+        raise Refusal(f"{path.suffix} files are not read; send CSV, TSV or JSON (plain or .gz), Parquet or .xlsx")
     module, name = FORMATS[suffix].split(".")
     return getattr(importlib.import_module(f"{__name__}.{module}"), name)(path, terms, wanted)

@@ -19,11 +19,15 @@ from breadcrumbs.sqltext import literal
 
 IS_OBJECT = "case when json_valid(text) then json_type(text) = 'OBJECT' else false end"
 # A JSON parser passes numbers through a double. In quotes, they keep every digit.
-NUMBERS_QUOTED = r"""regexp_replace(text, '("(?:[^"\\]|\\.)*"\s*:\s*)(-?[0-9][0-9.eE+-]*)', '\1"\2"', 'g')"""
+# The object is put in a list that ends in a number, so that no match fails and starts again inside a string.
+NUMBER = r"""((?:"(?:[^"\\]|\\.)*"|[^"0-9-]|-[^0-9])*)(-?[0-9][0-9.eE+-]*)"""
+NUMBERS_QUOTED = rf"""regexp_replace('[' || text || ',0]', '{NUMBER}', '\1"\2"', 'g')"""
 NAME_AND_VALUE = r'"{}"\s*:\s*"?((?:[^"\\,}}]|\\.)*)'
 
 
 class JsonLines(Reader):
+    no_objects = "no line holds a JSON object; send one whole object on each line, or one array in a .json file"
+
     def __init__(self, path: Path, terms: Terms, wanted: Collection[str]) -> None:
         super().__init__(path, terms, wanted)
         names: dict[str, None] = {}
@@ -35,7 +39,7 @@ class JsonLines(Reader):
                 if len(names) > MAX_FILE_COLUMNS:
                     break
         if not names:
-            raise Refusal("no line holds a JSON object; JSON Lines has one whole object on each line")
+            raise Refusal(self.no_objects)
         self.headers = list(names)
 
     def _open(self) -> IO[str]:
@@ -56,7 +60,7 @@ class JsonLines(Reader):
         return lines + (last != "\n")
 
     def read(self) -> Iterator[Block | Broken]:
-        paths = literal(["/" + name.replace("~", "~0").replace("/", "~1") for name in self.headers])
+        paths = ["/" + name.replace("~", "~0").replace("/", "~1") for name in self.headers]
         values = ", ".join(
             f"case when left(plain[{n}], 1) in ('{{', '[') then plain[{n}] else exact[{n}] end"
             for n in range(1, len(self.headers) + 1)
@@ -65,8 +69,8 @@ class JsonLines(Reader):
         with duckdb.connect() as engine:
             for lines in self._tables():
                 marked = engine.from_arrow(lines).select(f"*, {sound} as sound").to_arrow_table()
-                both = f"json_extract_string(text, {paths}) as plain, "
-                both += f"json_extract_string({NUMBERS_QUOTED}, {paths}) as exact"
+                both = f"json_extract_string(text, {literal(paths)}) as plain, "
+                both += f"json_extract_string({NUMBERS_QUOTED}, {literal(['/0' + path for path in paths])}) as exact"
                 objects = engine.from_arrow(marked.filter(marked["sound"])).select(f"line, {both}")
                 for batch in objects.select(f"line, {values}").to_arrow_table().to_batches():
                     yield Block(batch.column(0), batch.columns[1:])

@@ -50,7 +50,7 @@ def _as_text(column: pa.Array) -> pa.Array:
     if pa.types.is_floating(column.type):
         # Arrow writes large whole numbers with an exponent, which an exact column would not take.
         numbers = column.to_numpy(zero_copy_only=False)
-        whole = (np.abs(numbers) < 2**53) & (numbers == np.trunc(numbers))
+        whole = (np.abs(numbers) < 2**53) & (numbers == np.trunc(numbers)) & (numbers != 0)  # zero has a sign
         digits = pa.array(np.where(whole, numbers, 0).astype(np.int64)).cast(pa.string())
         return pc.if_else(whole, digits, column.cast(pa.string()))
     return column.cast(pa.string())

@@ -11,11 +11,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import openpyxl
 import pyarrow as pa
 
 from breadcrumbs.deliveries.readers.base import BATCH_ROWS, Block, Broken, Reader
+from breadcrumbs.deliveries.readers.workbook_text import load_workbook, unescape
 from breadcrumbs.deliveries.refusal import HEADER_SEARCH_ROWS, MAX_WORKBOOK_BYTES, Refusal
+from breadcrumbs.history.contract import plain_name
 from breadcrumbs.history.terms import Terms
 
 
@@ -28,7 +29,7 @@ class Workbook(Reader):
             if not any(name.endswith("workbook.xml") for name in archive.namelist()):
                 raise Refusal("it is not an Excel workbook")
         try:
-            with closing(openpyxl.load_workbook(path, read_only=True)) as book:
+            with closing(load_workbook(path, read_only=True, data_only=False)) as book:
                 names = [sheet.title for sheet in book.worksheets]
         except (KeyError, TypeError, ValueError):  # how openpyxl reports a missing or malformed part
             raise Refusal("it is a damaged workbook; open it in Excel and save it again") from None
@@ -47,7 +48,7 @@ class Workbook(Reader):
         self.titles = sum(any(map(_text, row)) for row in above)
 
     def _rows(self, sheet_name: str, *, results: bool = True) -> Iterator[tuple[Any, ...]]:
-        with closing(openpyxl.load_workbook(self.path, read_only=True, data_only=results)) as book:
+        with closing(load_workbook(self.path, read_only=True, data_only=results)) as book:
             sheet = book[sheet_name]
             sheet.reset_dimensions()  # some writers state a smaller size than they fill
             try:
@@ -98,10 +99,15 @@ class Workbook(Reader):
     def _fault(self, line: int, row: tuple[Any, ...], texts: list[str | None]) -> str | None:
         if any(row[at].value is None and row[at].data_type != "str" for at in self._survey[1].get(line, ())):
             return "has a formula with no saved result; open the workbook in Excel and save it"
+        for header, cell in zip(self.headers, row, strict=False):
+            is_error = cell.data_type == "e" and cell.value not in self.terms.null_values
+            if is_error and plain_name(header) in self.wanted:
+                advice = "correct the cell, or list the error in `null_values` to load it as NULL"
+                return f"{header} holds the spreadsheet error {cell.value or 'with no name'}; {advice}"
         return "has a value to the right of the last header" if any(texts[len(self.headers) :]) else None
 
     def copy_without(self, lines: Collection[int], target: Path) -> None:
-        book = openpyxl.load_workbook(self.path, data_only=True)
+        book = load_workbook(self.path, read_only=False, data_only=True)
         for line in lines:
             for cell in book[self.sheet][line]:
                 if cell.value is not None:
@@ -112,7 +118,7 @@ class Workbook(Reader):
 def _text(cell: Any) -> str | None:
     value = cell.value
     if value is None or isinstance(value, str):
-        return value or None
+        return unescape(value) if value else None
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, dt.datetime):

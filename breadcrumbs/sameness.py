@@ -1,0 +1,33 @@
+"""SQL that tells apart values which an engine calls equal.
+
+`0.0` equals `-0.0`, a month equals 30 days, and under a collation `oslo` equals `Oslo`, also inside a list or a struct.
+A reader can still see which one is stored, so going from one to the other is a change.
+"""
+
+import re
+
+# Types in which equal values are the same value. Any other is also compared as it prints.
+PLAIN = re.compile(
+    r"u?(tiny|small|big|huge)?int(eger)?|decimal\([\d, ]+\)|boolean|date|timestamp[\w ]*|uuid|blob|binary",
+    re.IGNORECASE,
+)
+FLOAT = re.compile("double|float|real", re.IGNORECASE)
+
+
+def exact(value: str, type_: str) -> list[str]:
+    """Gives the expressions that are all equal only for the same value.
+
+    >>> exact("n", "integer"), exact("i", "interval")
+    (['n'], ['i', 'encode(cast(i as varchar))'])
+    """
+    if PLAIN.fullmatch(type_):
+        return [value]
+    if FLOAT.fullmatch(type_):
+        return [value, f"case when {value} = 0 then cast({value} as varchar) end"]
+    return [value, f"encode(cast({value} as varchar))"]
+
+
+def same_value(left: str, right: str, type_: str) -> str:
+    """Gives a test that two values are the same. It is never NULL."""
+    pairs = zip(exact(left, type_), exact(right, type_), strict=True)
+    return f"({' and '.join(f'({one} is not distinct from {other})' for one, other in pairs)})"
