@@ -26,6 +26,7 @@ from breadcrumbs.steps import (
 )
 from breadcrumbs.steps.binding.functions import unsteady_call
 from breadcrumbs.steps.expression import call
+from breadcrumbs.steps.walk import made_of
 
 BARRIERS = (Scan, Reference, Aggregate, SetOperation)
 PICKS = ("lag", "lead", "first_value", "last_value", "nth_value", "first", "last")
@@ -85,6 +86,9 @@ class Block:
 
     def within(self, step: Step, root: Step, branch: object = "") -> "Block":
         """The block below one of this block's steps."""
+        if lent := [f for f in step.outer if isinstance(step, Aggregate | Window) and f not in root.outer]:
+            # Its calls read the enclosing row, so the rows below must be given that row too.
+            root = Project(root, {Field(f.name, f.pii): Expr((f,)) for f in lent})
         return Block(root, self.model, f"{self.place}/{list(self.steps).index(step)}.{branch}")
 
     @property
@@ -125,24 +129,6 @@ class Block:
                 found.add(field)
                 waiting += expr.fields if (expr := self.definition(field)) else ()
         return found
-
-
-def made_of(step: Step, field: Field) -> tuple[Expr, ...]:
-    """The expressions whose values the step puts in one of its own fields."""
-    match step:
-        case Project():
-            return (step.computed[field],)
-        case Aggregate() if field in step.keys:
-            return (Expr((step.keys[field],)),)
-        case Aggregate() | Window():
-            return (step.calls[field].expr,)
-        case Reference():
-            return (Expr((step.cte.output.fields[step.columns.index(field)],)),)
-        case SetOperation():
-            return tuple(Expr((branch.fields[step.columns.index(field)],)) for branch in step.branches)
-        case Unnest():
-            return tuple(expr for fields, expr in step.generators if field in fields)
-    return step.expressions
 
 
 def unsteady(dialect: str, expr: Expr) -> str | None:

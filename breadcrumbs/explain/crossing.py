@@ -38,8 +38,10 @@ class Crossing:
     must_cover: bool = False  # each row above must be found here
 
 
-def crossing(picked: Picked, block: Block, pairs: Pairs, wants: Sequence[Want], must_cover: bool = False) -> Crossing:
-    return Crossing(block, picked.narrow(block.root, pairs), tuple(wants), pairs, must_cover=must_cover)
+def crossing(
+    picked: Picked, block: Block, pairs: Pairs, wants: Sequence[Want], *, must_cover: bool = False, exact: bool = False
+) -> Crossing:
+    return Crossing(block, picked.narrow(block.root, pairs, exact=exact), tuple(wants), pairs, must_cover=must_cover)
 
 
 def passed_on(results: Sequence[Field | None], below: Callable[[Field], Field], role: str = "value") -> list[Want]:
@@ -52,14 +54,15 @@ def into_model(picked: Picked, scan: Scan, shape: Shape, terms: Sequence[Term], 
     checked = [] if isinstance(picked, Row) else [f for f in results if f and scan.columns[f] not in shape.shaky]
     pairs = [(Expr((shape.fields[scan.columns[f]],)), f) for f in dict.fromkeys((*terms[0].identity, *checked))]
     wants = passed_on(results, lambda f: shape.fields[scan.columns[f]])
-    return crossing(picked, block or shape.block, pairs, wants, must_cover=True)
+    return crossing(picked, block or shape.block, pairs, wants, must_cover=True, exact=shape.key is None)
 
 
 def into_cte(picked: Picked, step: Reference, terms: Sequence[Term]) -> Crossing:
     body = dict(zip(step.columns, step.cte.output.fields, strict=True))
     pairs = [(Expr((body[f],)), f) for f in terms[0].identity]
     block = picked.demand.block.within(step, prepare(step.cte.output.step))
-    return crossing(picked, block, pairs, passed_on([term.field for term in terms], body.__getitem__), must_cover=True)
+    wants = passed_on([term.field for term in terms], body.__getitem__)
+    return crossing(picked, block, pairs, wants, must_cover=True, exact=True)
 
 
 def into_branches(picked: Picked, step: SetOperation, terms: Sequence[Term], with_context: bool) -> Iterator[Crossing]:
@@ -68,7 +71,9 @@ def into_branches(picked: Picked, step: SetOperation, terms: Sequence[Term], wit
         pairs = [(as_type_of(theirs[f], f, picked), f) for f in terms[0].identity if f in theirs]
         role = "context" if step.kind == "except" and place and not with_context else "value"
         wants = passed_on([term.field for term in terms], theirs.__getitem__, role)
-        yield crossing(picked, picked.demand.block.within(step, branch.step, place), pairs, wants)
+        yield crossing(
+            picked, picked.demand.block.within(step, branch.step, place), pairs, wants, exact=step.kind == "union"
+        )
 
 
 def as_type_of(branch_field: Field, column: Field, picked: Picked) -> Expr:

@@ -10,10 +10,12 @@ from breadcrumbs.explain.shape import Shape
 from breadcrumbs.steps import (
     Aggregate,
     Choice,
+    ElementsOf,
     Expr,
     Field,
     Filter,
     Join,
+    ListOf,
     Member,
     Output,
     Scan,
@@ -218,14 +220,28 @@ class Demand:
                 tried = (*conditions, sql("{} >= {}", taken, str(n))) if n else conditions
                 yield from (term for term in self._operands(test or "", tried) if not term.is_constant)
                 yield from self._operands(value, (*conditions, sql("{} = {}", taken, str(n))))
-        elif isinstance(part, Member) and (built := self._member(part)):
-            yield from self._operands(built, conditions)
+        elif isinstance(part, Member) and (built := self._member(part.base, part.path, conditions)):
+            yield from (term for value, where in built for term in self._operands(value, where))
         elif isinstance(part, Expr):
             yield from (term for inner in part.parts for term in self._operands(inner, conditions))
 
-    def _member(self, member: Member) -> Expr | None:
-        base = member.base.field and self.block.definition(self.block.source_of(member.base.field))
-        return dict(base.members).get(member.path[0]) if isinstance(base, Struct) else None
+    def _member(self, base: Expr, path: tuple[str, ...], conditions: Conditions) -> list[tuple[Expr, Conditions]]:
+        """Finds what was put in a member of a struct that this block builds. Empty if it is built elsewhere."""
+        made = self._definition(base)
+        if isinstance(made, Struct) and (value := dict(made.members).get(path[0])):
+            return (path[1:] and self._member(value, path[1:], conditions)) or [(value, conditions)]
+        if isinstance(made, Member):
+            return self._member(made.base, (*made.path, *path), conditions)
+        if not (isinstance(made, ElementsOf) and isinstance(items := self._definition(made.items), ListOf)):
+            return []
+        found = []
+        for element in items.elements:
+            is_this = (sql("({}) is not distinct from ({})", base, element),) if items.elements[1:] else ()
+            found += self._member(element, path, (*conditions, *is_this)) or [(element, (*conditions, *is_this))]
+        return found
+
+    def _definition(self, value: Expr) -> Expr | None:
+        return self.block.definition(self.block.source_of(value.field)) if value.field else value
 
     def _subquery(self, subquery: Subquery, conditions: Conditions, *, as_rows: bool = False) -> Term:
         outer = subquery.output.step.outer

@@ -120,7 +120,8 @@ def _check_found(
     counted = [missing]
     if isinstance(term.step, Scan):
         same = [(Expr((own,)), own) for _, own in first_pairs]
-        counted += [first.step, rows.narrow(term.step, same) if rows.may_repeat else rows.step]
+        exact = search.shape(search.holdings(term.step.table)).key is None
+        counted += [first.step, rows.narrow(term.step, same, exact=exact) if rows.may_repeat else rows.step]
     lost, *sizes = search.counts(counted)
     if lost or len(set(sizes)) > 1:
         too_many = not lost and not term.certain and sizes[0] > sizes[1]

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from breadcrumbs import sameness
 from breadcrumbs.explain.demand import Demand, Term
 from breadcrumbs.explain.values import SIMPLE, Value
-from breadcrumbs.steps import Aggregate, Expr, Field, Filter, Join, Step, Unnest, Values, sql
-from breadcrumbs.steps.expression import Call, call, joined
+from breadcrumbs.steps import Aggregate, Expr, Field, Filter, Join, Project, Step, Unnest, Values, sql
+from breadcrumbs.steps.expression import Call, Part, call, joined
 from breadcrumbs.steps.render import Fragment, Renderer
 
 if TYPE_CHECKING:
@@ -46,9 +47,17 @@ class Row:
     def where(self, test: Field, value: int) -> "Row | None":
         return self if self.values[test].python == value else None
 
-    def narrow(self, step: Step, pairs: Pairs) -> Step:
+    def narrow(self, step: Step, pairs: Pairs, *, exact: bool = False) -> Step:
+        """Keeps the step's rows that equal this one. With `exact` they must be the same, unlike those of a group."""
         dialect = self.demand.dialect
-        narrowed = Filter(step, tuple(self.values[own].test(dialect, theirs) for theirs, own in pairs))
+        tests = [self.values[own].test(dialect, theirs) for theirs, own in pairs]
+        for theirs, own in pairs if exact else ():
+            value = self.values[own]
+            prints = zip(
+                *(_prints(dialect, side, value.type) for side in (theirs, value.constant(dialect))), strict=True
+            )
+            tests += [sql("{} is not distinct from {}", *pair) for pair in prints if value.text is not None]
+        narrowed = Filter(step, tuple(tests))
         if not narrowed.outer:
             return narrowed
         constants = tuple(self.values[f].constant(dialect) for f in narrowed.outer)
@@ -93,14 +102,20 @@ class Rows:
         kept = Kept(self.kept.relation, {fresh[f]: name for f, name in self.kept.columns.items()})
         return Filter(kept, tuple(value.test(self.demand.dialect, fresh[f]) for f, value in self.tests)), fresh
 
-    def narrow(self, step: Step, pairs: Pairs) -> Step:
+    def narrow(self, step: Step, pairs: Pairs, *, exact: bool = False) -> Step:
         rows, fresh = self.apart()
         outer = Filter(step, tuple(theirs for theirs, _ in pairs)).outer
         keys = {own: own if own in outer else own.renamed(own.name) for own in (*outer, *(own for _, own in pairs))}
         if not keys:
             return Join(step, rows, "semi")
-        wanted = Aggregate(rows, {key: fresh[own] for own, key in keys.items()}, {})
-        hints, tests = [], []
+        grouped, hints, tests = {key: fresh[own] for own, key in keys.items()}, [], []
+        for theirs, own in pairs if exact and self.demand.dialect == "duckdb" else ():
+            kind = own.type or self.search.type_of(self.kept, own)
+            for ours, other in zip(*(_prints("duckdb", side, kind) for side in (fresh[own], theirs)), strict=True):
+                grouped[key := Field("print")] = (held := Field("print"))
+                rows = Project(rows, {held: ours})
+                tests.append(sql("{} is not distinct from {}", other, key))
+        wanted = Aggregate(rows, grouped, {})
         for (theirs, own), found in zip(pairs, self._survey([own for _, own in pairs]), strict=True):
             tests.append(sql("({}) is not distinct from {}" if found.has_null else "({}) = {}", theirs, keys[own]))
             hints += found.hints(self.demand.dialect, theirs)
@@ -137,6 +152,14 @@ class Extent:
         if self.only_ends and constants[1:]:
             return [sql("({}) between {} and {}", subject, *constants)]
         return [sql("({}) in ({})", subject, joined(", ", constants))]
+
+
+def _prints(dialect: str, value: Part, type_: str) -> list[Expr]:
+    """What tells the value from others that the engine calls equal to it."""
+    if dialect != "duckdb" or "null" in type_.lower():
+        return []
+    typed = sql("try_cast({} as {})", value, type_)
+    return [sql(f"({text})", *[typed] * text.count("{}")) for text in sameness.exact("{}", type_)[1:]]
 
 
 Picked = Row | Rows

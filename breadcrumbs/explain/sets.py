@@ -49,6 +49,7 @@ class SetNode(Node):
 
     def inputs(self, offset: int = 0) -> Page:
         by_value = self.call is not None and self.call.distinct and self.call.name not in ("min", "max")
+        by_value = by_value and all(part.term.field for part in self._parts)  # a constant has no values to list
         total, entries = 0, list[tuple[Node, str]]()
         for part in self._parts:
             rows, field = part.rows.when(part.term.when), part.term.field

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from breadcrumbs.explain.block import Block, made_of, prepare, sees_ties, unsteady
+from breadcrumbs.explain.block import Block, prepare, sees_ties, unsteady
 from breadcrumbs.explain.values import FLOAT
 from breadcrumbs.steps import (
     Aggregate,
@@ -15,6 +15,7 @@ from breadcrumbs.steps import (
     Table,
     Window,
 )
+from breadcrumbs.steps.walk import made_of
 
 EXACT = ("count", "min", "max", "grouping", "rank", "dense_rank")
 ANY_ORDER = ("list", "array_agg", "collect_list", "collect_set", "string_agg", "group_concat", "listagg")

@@ -4,7 +4,7 @@ from breadcrumbs import clock
 from breadcrumbs.dbt_command import write_whole
 from breadcrumbs.digests import digest
 from breadcrumbs.ledger.builds import Builds
-from breadcrumbs.lineage.graph import Graph
+from breadcrumbs.lineage.graph import Graph, Vertex
 from breadcrumbs.project import Project
 
 
@@ -14,9 +14,8 @@ def current_graph(project: Project) -> Graph:
     with project.warehouse(read_only=True) as warehouse:
         builds = Builds.read(warehouse)
     # A rename's compatibility window ends with the passing of time.
-    state = digest(
-        code, clock.today(), {record.key: (record.columns, record.sql, record.side_inputs) for record in builds}
-    )
+    built = {record.key: (record.columns, record.sql, record.side_inputs) for record in builds}
+    state = digest(code, Vertex._fields, clock.today(), built)
     cache = project.work_dir / "graph.json"
     stamp, _, text = cache.read_text(encoding="utf-8").partition("\n") if cache.exists() else ("", "", "")
     if stamp == state:

@@ -12,10 +12,12 @@ from breadcrumbs.steps import (
     Aggregate,
     Call,
     Choice,
+    ElementsOf,
     Expr,
     Field,
     Filter,
     Join,
+    ListOf,
     Member,
     Project,
     Query,
@@ -31,10 +33,12 @@ from breadcrumbs.steps import (
     walk,
 )
 from breadcrumbs.steps.expression import Part
+from breadcrumbs.steps.walk import made_of
 
 DIRECT, INDIRECT = "DIRECT", "INDIRECT"
 STRENGTH = ("IDENTITY", "TRANSFORMATION", "AGGREGATION")  # along a chain of direct edges, the later one wins
 ORDER_BLIND = frozenset({"count", "sum", "avg", "min", "max", "bool_and", "bool_or", "median", "grouping"})
+ELEMENTS, LENGTH = "[ELEMENTS]", "[LENGTH]"  # in a path, where members are in lower case
 
 
 class Edge(NamedTuple):
@@ -74,12 +78,14 @@ def column_edges(query: Query) -> ColumnEdges:
         capsules = {(table.name, table.capsule) for table in query.inputs if table.capsule not in query.sql.lower()}
         everything = frozenset(Edge(*column, DIRECT, "TRANSFORMATION") for column in columns if column not in capsules)
         return ColumnEdges({}, NONE, everything, tables, complete=False, place=query.opaque)
-    follower = _Follower(query.output.step)
-    named = {name: follower.field(f) for name, f in zip(query.columns, query.output.fields, strict=True)}
-    return ColumnEdges(named, follower.rows(query.output.step), NONE, tables)
+    finder = EdgeFinder(query.output.step)
+    named = {name: finder.field(f) for name, f in zip(query.columns, query.output.fields, strict=True)}
+    return ColumnEdges(named, finder.rows(query.output.step), NONE, tables)
 
 
-class _Follower:
+class EdgeFinder:
+    """Follows a query's fields down to the columns of its inputs."""
+
     def __init__(self, root: Step) -> None:
         self._origin = {f: step for step in walk(root) for f in step.defined}
         self._fields: dict[tuple[Field, tuple[str, ...]], Edges] = {}
@@ -87,7 +93,7 @@ class _Follower:
         self._orders: dict[Step, Edges] = {}
 
     def field(self, field: Field, path: tuple[str, ...] = ()) -> Edges:
-        """`path` narrows a struct to one member."""
+        """`path` narrows a struct to one member, and a list to its ELEMENTS or its LENGTH."""
         if (field, path) not in self._fields:
             self._fields[field, path] = self._defined(field, self._origin[field], path)
         return self._fields[field, path]
@@ -106,9 +112,11 @@ class _Follower:
             case Aggregate() if field in step.keys:
                 return self.field(step.keys[field], path)
             case Aggregate() | Window():
-                return self._call(step.calls[field], step.input)
+                return self._call(step.calls[field], step.input, path)
             case Values():
                 return _union(self.value(row[step.columns.index(field)], path) for row in step.rows)
+        if path and isinstance(made := made_of(step, field)[0], ElementsOf):
+            return _at_least("TRANSFORMATION", self.value(made.items, (ELEMENTS, *path)))
         return _at_least("TRANSFORMATION", _union(map(self.value, step.expressions)))
 
     def value(self, part: Part, path: tuple[str, ...] = ()) -> Edges:
@@ -121,6 +129,10 @@ class _Follower:
                 return self.value(part.base, (*part.path, *path))
             case Struct() if path and path[0] in dict(part.members):
                 return self.value(dict(part.members)[path[0]], path[1:])
+            case ListOf() if path[:1] == (LENGTH,):
+                return NONE
+            case ListOf() if path[:1] == (ELEMENTS,):
+                return _union(self.value(element, path[1:]) for element in part.elements)
             case Choice():
                 tests = _union(self.value(test) for test, _ in part.branches if test)
                 results = _union(self.value(result, path) for _, result in part.branches)
@@ -138,9 +150,15 @@ class _Follower:
             values = _at_least("TRANSFORMATION", values | _union(map(self.value, subquery.operands)))
         return values | self.rows(step) | (self._order(step) if subquery.kind == "array" else NONE)
 
-    def _call(self, call: Call, below: Step) -> Edges:
+    def _call(self, call: Call, below: Step, path: tuple[str, ...]) -> Edges:
         picks = call.name in ("lag", "lead", "first_value", "last_value", "nth_value")
-        edges = _at_least("TRANSFORMATION" if picks else "AGGREGATION", _union(map(self.value, call.arguments)))
+        # A member of a collected list's elements is that member of what was collected.
+        collects = call.name in ("list", "array_agg") and path[:1] in ((ELEMENTS,), (LENGTH,))
+        kept = path[1:] if collects and not call.distinct else ()
+        values = [self.value(argument, () if n else kept) for n, argument in enumerate(call.arguments)]
+        if collects and path == (LENGTH,) and not call.distinct:
+            values = []
+        edges = _at_least("TRANSFORMATION" if picks else "AGGREGATION", _union(values))
         edges |= self._reading("SORT", (key.expr for key in call.order))
         edges |= self._reading("CONDITIONAL", [call.filter] if call.filter else ())
         edges |= self._reading("WINDOW", [call.over.text] if call.over else ())
@@ -170,7 +188,11 @@ class _Follower:
                 return self._reading("FILTER", (f for branch in step.branches for f in branch.fields))
             case Project() | Window() | Sort() | Values():
                 return NONE
-        return self._reading("JOIN", step.expressions)  # an unnest joins each row to its own elements
+        return _indirect("JOIN", _union(map(self._count, step.expressions)))  # an unnest joins a row to its elements
+
+    def _count(self, generator: Expr) -> Edges:
+        """What decides how many rows a call gives."""
+        return self.value(generator.items, (LENGTH,)) if isinstance(generator, ElementsOf) else self.value(generator)
 
     def _order(self, step: Step) -> Edges:
         """What sorted the step's rows: `list`, `first` and a bare `limit` see that order."""

@@ -9,6 +9,11 @@ from breadcrumbs.lineage.render import escaped, markdown_table
 from breadcrumbs.settings import Approval
 
 KINDS = ("breaking", "changed", "additive")
+NOT_FOLLOWED = "some SQL could not be followed, so whole tables stood in for columns"
+OLDER = (
+    "the stored graph is from an earlier release, which did not record all that a query means, such as the direction "
+    "of an ordering; compare `--against` a manifest, or store the graph again from the earlier code"
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,7 @@ class Verdict:
     passed: bool
     complete: bool
     changes: list[Change]
+    gaps: list[str]  # what could not be compared
 
 
 def check_change(before: Graph, after: Graph, approvals: Sequence[Approval] = ()) -> Verdict:
@@ -46,7 +52,40 @@ def check_change(before: Graph, after: Graph, approvals: Sequence[Approval] = ()
             Change(vertex.id, vertex.type, kind, what, consumers, unapproved if breaks else [], approved_by, complete)
         )
     changes.sort(key=lambda change: (KINDS.index(change.kind), change.id))
-    return Verdict(not any(one.unapproved for one in changes), all(one.complete for one in changes), changes)
+    gaps = [] if all(one.complete for one in changes) else [NOT_FOLLOWED]
+    gaps += _older_format(before, after)
+    return Verdict(not any(one.unapproved for one in changes), not gaps, changes, gaps)
+
+
+def _older_format(before: Graph, after: Graph) -> list[str]:
+    """Says what a graph of format 1 does not hold."""
+    models = [(old, after.vertices.get(key)) for key, old in before.vertices.items() if old.type == "model"]
+    older = [(old, new) for old, new in models if new and new.meaning and not old.meaning]
+    unknown = [
+        f"{old.id} could not be followed then, and was not compared" for old, new in older if _now_followed(old, new)
+    ]
+    return [OLDER, *unknown] if older else []
+
+
+def _now_followed(old: Vertex, new: Vertex) -> bool:
+    """Whether a graph of format 1 has a hash of the model's text, where there is now one of its steps."""
+    return bool(old.note and not old.meaning and new.meaning and not new.note)
+
+
+def _is_redefined(old: Vertex, new: Vertex, before: Graph, after: Graph) -> bool:
+    table = old.table or old.id
+    if old.table and after.vertices[table].note:
+        return False
+    if table in after.vertices and _now_followed(before.vertices[table], after.vertices[table]):
+        return False
+    return old.meaning != new.meaning if old.meaning and new.meaning else old.definition != new.definition
+
+
+def _is_reordered(model: str, before: Graph, after: Graph) -> bool:
+    """Whether the columns that both have come in another order, which matters to whatever reads them by position."""
+    pairs = [(before.vertices[key], after.vertices[key]) for key in before.columns(model) if key in after.vertices]
+    positions = [new for _, new in sorted((a.position, b.position) for a, b in pairs if a.position and b.position)]
+    return positions != sorted(positions)
 
 
 def _consumers(graph: Graph, reach: Blast) -> list[str]:
@@ -71,12 +110,14 @@ def _differences(before: Graph, after: Graph) -> Iterator[tuple[Vertex, str, str
             yield old, "changed", f"renamed to {new.id}; the old header is still accepted"
         elif new.note and not old.note:
             yield old, "changed", f"it can no longer be followed: {new.note}"
-        elif old.definition != new.definition and not (old.table and after.vertices[old.table].note):
+        elif _is_redefined(old, new, before, after):
             yield (
                 old,
                 "changed",
                 "its rows are chosen differently" if old.type == "model" else "it is computed differently",
             )
+        elif old.type == "model" and _is_reordered(key, before, after):
+            yield old, "changed", "its columns come in another order"
         elif not old.table and old.type != "model" and _inputs(before, key) - _inputs(after, key):
             yield old, "changed", "it no longer has all of its inputs"
     for key, new in after.vertices.items():
@@ -97,9 +138,11 @@ def report(verdict: Verdict) -> str:
         if blocked
         else "**Passed.**"
     )
-    parts = ["## Lineage check", headline if verdict.changes else "**Passed.** The lineage has not changed."]
-    if not verdict.complete:
-        parts.append("**Incomplete:** some SQL could not be followed, so whole tables stood in for columns.")
+    parts = [
+        "## Lineage check",
+        headline if verdict.changes or verdict.gaps else "**Passed.** The lineage has not changed.",
+    ]
+    parts += [f"**Incomplete:** {gap}." for gap in verdict.gaps]
     for kind in KINDS:
         rows = [
             (one.id, one.what, ", ".join(one.consumers) or "none", _approval(one))[: 4 - KINDS.index(kind)]

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import starmap
 from typing import NamedTuple
 
 from breadcrumbs.errors import UsageError
@@ -56,6 +57,8 @@ class Vertex(NamedTuple):
     definition: str = ""  # a hash of how it is computed
     data_type: str = ""  # where one is declared
     formerly: str = ""  # its old id, while a rename is within its compatibility window
+    meaning: str = ""  # as `definition`, of all that decides the result; graphs of format 1 have none
+    position: int = 0  # of a model's column, from 1
 
 
 class Link(NamedTuple):
@@ -123,7 +126,7 @@ class Graph:
     @collector_paused()
     def from_text(cls, text: str) -> "Graph":
         data = json.loads(text)
-        return cls(map(Vertex._make, data["vertices"]), map(Link._make, data["links"]))
+        return cls(starmap(Vertex, data["vertices"]), map(Link._make, data["links"]))
 
     @cached_property
     def id(self) -> str:

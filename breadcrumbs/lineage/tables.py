@@ -10,7 +10,7 @@ from breadcrumbs.build.options import has_contract
 from breadcrumbs.capsule import TRACE
 from breadcrumbs.history.contract import contract_of
 from breadcrumbs.ledger.builds import key_of
-from breadcrumbs.lineage.definitions import definitions
+from breadcrumbs.lineage.definitions import definitions, meanings
 from breadcrumbs.lineage.edges import ColumnEdges, Edge
 from breadcrumbs.lineage.graph import ROWS, Link, Vertex
 from breadcrumbs.lineage.model_edges import all_of, node_edges
@@ -138,13 +138,15 @@ class TableGraph:
         }
         edges = node_edges(self.manifest, node, query, inputs)
         computed, rows = definitions(query) if query else ({}, str(node.entry.get("checksum", {}).get("checksum", "")))
+        meant, rows_meant = meanings(query) if query else ({}, rows)
         extra = self._known_columns(node) if node.kind != "model" or not edges.complete else []
         names = list({name.lower(): name for name in (*edges.columns, *extra)}.values())
-        self.add(Vertex(node.name, "model", owner=owner, note=edges.place or "", definition=rows))
+        self.add(Vertex(node.name, "model", owner=owner, note=edges.place or "", definition=rows, meaning=rows_meant))
         self.add(Vertex(f"job:{node.name}", "job", owner=owner))
         self._register(node, names, () if node.materialized == "ephemeral" else (TRACE,))
-        for name in names:
-            self.add(self._column(node, name, "model_column", owner)._replace(definition=computed.get(name, "")))
+        for position, name in enumerate(names, 1):
+            column = self._column(node, name, "model_column", owner)._replace(definition=computed.get(name, ""))
+            self.add(column._replace(meaning=meant[name], position=position) if name in meant else column)
         self._link_model(node, edges, names)
 
     def _link_model(self, node: Node, edges: ColumnEdges, names: Sequence[str]) -> None:

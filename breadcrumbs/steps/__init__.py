@@ -4,7 +4,20 @@ Each kind of step has a file here. `binding/` turns sqlglot's tree into steps; n
 """
 
 from breadcrumbs.steps.aggregate import Aggregate
-from breadcrumbs.steps.expression import Call, Choice, Expr, Field, Member, Over, SortKey, Struct, Subquery, sql
+from breadcrumbs.steps.expression import (
+    Call,
+    Choice,
+    ElementsOf,
+    Expr,
+    Field,
+    ListOf,
+    Member,
+    Over,
+    SortKey,
+    Struct,
+    Subquery,
+    sql,
+)
 from breadcrumbs.steps.join import Join
 from breadcrumbs.steps.plain import plain_sql
 from breadcrumbs.steps.query import Query, parse
@@ -22,10 +35,12 @@ __all__ = [
     "Call",
     "Choice",
     "Cte",
+    "ElementsOf",
     "Expr",
     "Field",
     "Filter",
     "Join",
+    "ListOf",
     "Member",
     "Output",
     "Over",

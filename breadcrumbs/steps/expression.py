@@ -12,6 +12,18 @@ if TYPE_CHECKING:
 NUMBER = re.compile(r"(?<![\w.])\d[\d.]*(e[+-]?\d+)?")
 
 
+@dataclass(frozen=True)
+class Layout:
+    """A struct's members, and how many lists deep it lies."""
+
+    members: tuple[str, ...]
+    depth: int = 0
+
+    def nested(self, levels: int) -> "Layout | None":
+        """The layout inside so many more lists, or fewer."""
+        return Layout(self.members, self.depth + levels) if self.depth + levels >= 0 else None
+
+
 @dataclass(frozen=True, eq=False)
 class Field:
     """One value in a step's rows. A single step defines it, and the steps above pass it on."""
@@ -20,9 +32,10 @@ class Field:
     pii: bool = False
     type: str = ""  # known only for a table's own columns
     is_capsule: bool = False
+    layout: Layout | None = None  # of a computed struct
 
     def renamed(self, name: str) -> "Field":
-        return Field(name, self.pii, self.type, self.is_capsule)
+        return Field(name, self.pii, self.type, self.is_capsule, self.layout)
 
 
 @dataclass(frozen=True)
@@ -90,6 +103,21 @@ class Choice(Expr):
 @dataclass(frozen=True)
 class Struct(Expr):
     members: tuple[tuple[str, Expr], ...]  # by lower-case name
+    names: tuple[str, ...] = ()  # as they were written
+
+
+@dataclass(frozen=True)
+class ListOf(Expr):
+    """`[a, b]`, where each element is a struct or a field."""
+
+    elements: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class ElementsOf(Expr):
+    """`unnest(items)`"""
+
+    items: Expr
 
 
 @dataclass(frozen=True)

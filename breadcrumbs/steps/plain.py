@@ -4,32 +4,40 @@ import re
 from collections.abc import Iterator
 
 from breadcrumbs.steps.dialect import quote, relation_name
+from breadcrumbs.steps.edits import Edit, edited
 from breadcrumbs.steps.query import Mention, Query
 from breadcrumbs.steps.render import to_sql
-
-Edit = tuple[int, int, str]
 
 
 def plain_sql(query: Query) -> str:
     """The model's own text wherever that is enough, with each table narrowed to the columns that `*` should give."""
     if query.output and query.must_render:
         return to_sql(query.output, query.dialect)
-    text = query.sql
-    edits = [_narrowed(query, mention) for mention in query.mentions]
-    for start, end, replacement in sorted([*edits, *_star_exclusions(query)], reverse=True):
-        text = text[:start] + replacement + text[end:]
-    return text
+    if query.plain:
+        return query.plain
+    edits = [*(_narrowed(query, mention) for mention in query.mentions), *_star_exclusions(query)]
+    if query.opaque and edits:
+        from breadcrumbs.steps.binding.column_names import kept_names
+        from breadcrumbs.steps.binding.mentions import schema_qualifiers
+
+        # A narrowed table is a subquery, which has no schema.
+        narrowed = [mention for mention in query.mentions if mention.table.hidden and not mention.aliased]
+        edits += [(start, end, "") for start, end in schema_qualifiers(query.sql, query.dialect, narrowed)]
+        edits += list(kept_names(query.sql, edits)) if query.dialect == "duckdb" else []
+    return edited(query.sql, edits)
 
 
 def named_hidden(query: Query, mention: Mention) -> list[str]:
     """The table's hidden columns that opaque SQL seems to name."""
     if query.output:
         return []
-    from breadcrumbs.steps.binding.mentions import words
+    from breadcrumbs.steps.binding.mentions import qualifies, words
 
-    engines_own = ("rowid" if query.dialect == "duckdb" else "_metadata",) if len(query.mentions) == 1 else ()
-    hidden = (*mention.table.hidden, *engines_own) if mention.table.hidden else ()
-    return [name for name in hidden if name.lower() in words(query.sql, query.dialect)]
+    table, named = mention.table, words(query.sql, query.dialect)
+    own = "rowid" if query.dialect == "duckdb" else "_metadata"
+    is_read = table.hidden and own in named and own not in (column.name.lower() for column in table.columns)
+    is_read = is_read and (len(query.mentions) == 1 or qualifies(query.sql, query.dialect, mention, own))
+    return [name for name in table.hidden if name.lower() in named] + ([own] if is_read else [])
 
 
 def _narrowed(query: Query, mention: Mention) -> Edit:

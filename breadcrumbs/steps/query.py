@@ -4,11 +4,16 @@ import logging
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from breadcrumbs.sqltext import Relation
+from breadcrumbs.steps.render import to_sql
 from breadcrumbs.steps.scan import Scan, Table
 from breadcrumbs.steps.step import Output
 from breadcrumbs.steps.walk import walk
+
+if TYPE_CHECKING:
+    from breadcrumbs.steps.binding.verbatim import Source
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +43,7 @@ class Query:
     mentions: tuple[Mention, ...] = ()
     outside: str | None = None  # the first thing that it reads which is not a known table; only when opaque
     must_render: bool = False  # narrowing its tables is not enough, as when it names a hidden column
+    plain: str | None = None  # the SQL without hidden columns, where it is opaque and all its names were resolved
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -49,9 +55,9 @@ def parse(sql: str, dialect: str, tables: Tables, ask: Ask | None = None) -> Que
     """Never raises. `ask` runs a query and gives its one column: a pivot with no `in` list is opaque without it."""
     from sqlglot.errors import ParseError, TokenError
 
-    from breadcrumbs.steps.binding.context import Opaque
+    from breadcrumbs.steps.binding.context import Opaque, RowidRead
     from breadcrumbs.steps.binding.functions import calls_unknown, is_volatile
-    from breadcrumbs.steps.binding.mentions import find_mentions
+    from breadcrumbs.steps.binding.mentions import find_mentions, reads_rowid
     from breadcrumbs.steps.binding.statement import bind_statement
     from breadcrumbs.steps.binding.verbatim import Source
 
@@ -62,9 +68,12 @@ def parse(sql: str, dialect: str, tables: Tables, ask: Ask | None = None) -> Que
         return Query(
             sql, dialect, None, "SQL that could not be read", (), volatile=True, outside="SQL that could not be read"
         )
+    plain = None
     try:
         output, context = bind_statement(source, tables, ask)
         inputs = {step.table.name: step.table for step in walk(output.step) if isinstance(step, Scan)}
+    except RowidRead:
+        reason, plain = "rowid, which tells how a table is stored", _with_rowid(source, tables, ask)
     except Opaque as error:
         reason = str(error)
     except ParseError as error:
@@ -87,7 +96,19 @@ def parse(sql: str, dialect: str, tables: Tables, ask: Ask | None = None) -> Que
         None,
         reason,
         tuple(inputs.values()),
-        is_volatile(source) or calls_unknown(source),
+        is_volatile(source) or calls_unknown(source) or reads_rowid(source, inputs.values()),
         mentions,
         outside,
+        plain=plain,
     )
+
+
+def _with_rowid(source: "Source", tables: Tables, ask: Ask | None) -> str | None:
+    """Writes the query so that `rowid` is read from the stored tables, and takes no part in `*` or a natural join."""
+    from breadcrumbs.steps.binding.context import Opaque
+    from breadcrumbs.steps.binding.statement import bind_statement
+
+    try:
+        return to_sql(bind_statement(source, tables, ask, offers_rowid=True)[0], source.dialect)
+    except Opaque:
+        return None

@@ -1,9 +1,14 @@
-"""Visiting every step of a plan."""
+"""Visiting every step of a plan, and what each of its fields is made of."""
 
 from collections.abc import Iterator
 
+from breadcrumbs.steps.aggregate import Aggregate
+from breadcrumbs.steps.expression import Expr, Field
+from breadcrumbs.steps.rowwise import Project, Unnest
 from breadcrumbs.steps.scan import Reference
+from breadcrumbs.steps.set_operation import SetOperation
 from breadcrumbs.steps.step import Step
+from breadcrumbs.steps.window import Window
 
 
 def walk(root: Step) -> Iterator[Step]:
@@ -18,3 +23,21 @@ def walk(root: Step) -> Iterator[Step]:
         below = [step.cte.output.step] if isinstance(step, Reference) else list(step.inputs)
         below += [subquery.output.step for expr in step.expressions for subquery in expr.subqueries]
         waiting += reversed(below)
+
+
+def made_of(step: Step, field: Field) -> tuple[Expr, ...]:
+    """The expressions whose values the step puts in one of its own fields."""
+    match step:
+        case Project():
+            return (step.computed[field],)
+        case Aggregate() if field in step.keys:
+            return (Expr((step.keys[field],)),)
+        case Aggregate() | Window():
+            return (step.calls[field].expr,)
+        case Reference():
+            return (Expr((step.cte.output.fields[step.columns.index(field)],)),)
+        case SetOperation():
+            return tuple(Expr((branch.fields[step.columns.index(field)],)) for branch in step.branches)
+        case Unnest():
+            return tuple(expr for fields, expr in step.generators if field in fields)
+    return step.expressions

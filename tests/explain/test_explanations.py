@@ -7,6 +7,7 @@ import pytest
 from breadcrumbs.errors import UsageError
 from breadcrumbs.explain import Rebuilt
 from breadcrumbs.jsontext import to_json
+from breadcrumbs.lineage.edges import column_edges
 from tests.explain.stage import Stage, cell_set, whole_graph
 
 
@@ -259,3 +260,49 @@ def test_a_row_is_named_by_its_values_and_never_by_its_place(stage):
 def test_no_temporary_table_is_left(stage):
     stage.explain("select sum(qty) as n from orders", "n")
     assert stage.db.execute("select table_name from duckdb_tables() where temporary").fetchall() == []
+
+
+def test_an_aggregate_that_reads_the_enclosing_row_cites_it_once(stage):
+    sql = "select k, (select sum(o.qty * s.v) from orders o where o.customer_id = s.k) as n from shop s"
+    answer = stage.explain(sql, "n", "k = 1")
+    assert (answer["value"], answer["complete"]) == (40, True)
+    assert cells(answer) == [("orders", 10, "qty"), ("orders", 11, "qty"), ("shop", 1, "v")]
+
+
+@pytest.mark.parametrize(
+    "call", ["count(distinct 1)", "count(distinct (1, 2))", "min(1)", "first(1)", "string_agg(distinct 'a', ',')"]
+)
+def test_an_aggregate_of_a_constant_cites_no_cell(stage, call):
+    answer = stage.explain(f"select {call} as n from country where code = 'NO'", "n")
+    assert (answer["complete"], cells(answer)) == (True, [])
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select id, unnest({'a': qty, 'b': amount}) from orders",
+        "select id, unnest(s) from (select id, {'a': qty, 'b': amount} as s from orders)",
+        "select id, s.* from (select id, struct_pack(a := qty, b := amount) as s from orders)",
+        "select id, s.a from (select id, unnest([{'a': qty, 'b': amount}]) as s from orders)",
+        "select id, unnest(s) from orders, unnest([{'a': qty, 'b': amount}, {'a': customer_id, 'b': 0}]) t(s)",
+        "select id, s.x.a from (select id, [{'x': {'a': qty, 'b': amount}}] as l from orders), unnest(l) u(s)",
+    ],
+)
+def test_a_member_of_an_unnested_struct_cites_its_own_inputs(stage, sql):
+    answer = stage.explain(sql, "a", "id = 10 and a = 2")
+    assert (answer["complete"], cells(answer)) == (True, [("orders", 10, "qty")])
+    assert "amount" not in {edge.column for edge in column_edges(stage.parse(sql)).of("a")}
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [("0.0::double", "'-0.0'::double"), ("interval 1 month", "interval 30 days"), ("'a' collate nocase", "'A'")],
+)
+def test_a_row_is_not_taken_for_one_with_an_equal_value(stage, one, other):
+    stage.model("pair", f"select if(id = 10, {one}, {other}) as x from orders where id in (10, 11)")
+    chosen = f"md5(x::varchar) = md5(({other})::varchar)"
+    with stage.open("pair", "x", chosen) as explanation:
+        single = explanation.answer()
+    total = stage.explain(f"select count(x) as n from pair where {chosen}", "n")
+    for answer in (single, total):
+        assert (answer["complete"], cells(answer)) == (True, [("orders", 11, "id")])

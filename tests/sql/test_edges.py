@@ -23,6 +23,7 @@ def direct(bench, sql, column):
         ("select * from web union all by name select v, k, tag from shop", "k", {"web.k", "shop.k"}),
         ("select k from web except select v from shop", "k", {"web.k"}),
         ("select addr.post from (select {'city': name, 'post': id} as addr from customer)", "post", {"customer.id"}),
+        ("select s.a from (select list({'a': k, 'b': v}) as l from web), unnest(l) t(s)", "a", {"web.k"}),
         ("select k from web full join shop using (k)", "k", {"web.k", "shop.k"}),
         ("select k from web left join shop using (k)", "k", {"web.k"}),
         ("select amount - qty as net, net * 2 as twice from orders", "twice", {"orders.amount", "orders.qty"}),

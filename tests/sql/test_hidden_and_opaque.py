@@ -128,3 +128,26 @@ def test_a_long_chain_of_ctes_is_followed(bench):
     rows = bench.rows(f"with c0 as (select k from web union all select k from shop), {ctes} select * from c120")
     assert sorted(row["k"] for row in rows)[-1] == 124
     assert rows[0]["trace"]["ops"][-1] == "derive:k=k + 1"
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select w.rowid, s.rowid as theirs, * from web w join shop s on s.k = w.k",
+        "select * exclude (v) from web natural join shop where web.rowid > shop.rowid",
+        "select rowid, n from web, (select max(rowid) as n from shop)",
+        "select web.rowid + 1, s.* from web join shop s using (k) using sample 100%",
+        "select k + 1, (select max(k) from shop), v in (select v from shop) from web using sample 100%",
+        "select distinct (select min(k) from main.shop) m, (from country select max(code)) from web using sample 100%",
+        "select distinct on (k) exists (from shop), k from web using sample 100%",
+        "select * from (select (select (select 1 from shop limit 1) + count(*) from web)) using sample 100%",
+        "select main.web.k + 1, main.web.v from main.web using sample 100%",
+        "select * replace ((select max(k) from shop) as k), 1, 1 from web using sample 100%",
+        "with recursive r as (select (select min(k) from web) union select 7 from r) select * from r",
+    ],
+)
+def test_opaque_sql_gives_the_engines_own_names_and_rows(bench, sql):
+    traced = bench.trace(sql)
+    (columns, rows), (found_columns, found) = stored(bench.bare, sql), stored(bench.db, traced.sql)
+    assert bench.parse(sql).opaque and (bench.parse(sql).volatile or "rowid" not in sql)
+    assert (found_columns[:-1], bag(row[:-1] for row in found)) == (columns, bag(rows))

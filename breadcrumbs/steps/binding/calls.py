@@ -8,7 +8,20 @@ from sqlglot import exp
 
 from breadcrumbs.steps.binding import functions
 from breadcrumbs.steps.binding.context import Opaque
-from breadcrumbs.steps.expression import Call, Expr, Field, Over, Part, SortKey, Struct, joined, order_by, sql
+from breadcrumbs.steps.binding.structs import layout_of
+from breadcrumbs.steps.expression import (
+    Call,
+    ElementsOf,
+    Expr,
+    Field,
+    Over,
+    Part,
+    SortKey,
+    Struct,
+    joined,
+    order_by,
+    sql,
+)
 
 if TYPE_CHECKING:
     from breadcrumbs.steps.binding.expressions import Binder
@@ -49,11 +62,20 @@ def set_aside_generator(binder: "Binder", name: str, arguments: Sequence[exp.Exp
         raise Opaque(f"{name}() in this place")
     values = [replace(binder, unnests=None).bind(argument) for argument in arguments]
     kind = values[0].field.type.upper() if values[0].field else ""
+    layout = layout_of(values[0], binder.scope.context.dialect)
     gives_columns = isinstance(values[0], Struct) or (kind.startswith(("STRUCT", "MAP")) and not kind.endswith("]"))
+    gives_columns |= layout is not None and not layout.depth
     if gives_columns or any(isinstance(argument, exp.PropertyEQ | exp.Kwarg) for argument in arguments):
         raise Opaque(f"{name}() that gives several columns")
-    expr = sql(name + "({})", joined(", ", values))
-    return binder.unnests.setdefault(expr, Field(expr.label(), expr.pii))
+    expr = generator(name, values)
+    element = layout.nested(-1) if layout and isinstance(expr, ElementsOf) else None
+    return binder.unnests.setdefault(expr, Field(expr.label(), expr.pii, layout=element))
+
+
+def generator(name: str, arguments: Sequence[Expr]) -> Expr:
+    """Writes a call that makes rows."""
+    expr = sql(name + "({})", joined(", ", arguments))
+    return ElementsOf(expr.parts, arguments[0]) if name in ("unnest", "unlist") and len(arguments) == 1 else expr
 
 
 def bind_call(binder: "Binder", node: exp.Expr) -> Call:

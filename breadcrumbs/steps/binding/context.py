@@ -10,9 +10,15 @@ from breadcrumbs.steps.expression import Field
 from breadcrumbs.steps.query import Ask, Mention, Tables
 from breadcrumbs.steps.step import Output, Step
 
+ROWID = "rowid"
+
 
 class Opaque(Exception):
     """SQL that cannot be followed. The message names it for the user, and holds no literal."""
+
+
+class RowidRead(Opaque):
+    """The SQL names `rowid`, and no table has a column of that name."""
 
 
 class CapsuleRead(Exception):
@@ -50,6 +56,7 @@ class Context:
     ask: Ask | None
     bind_query: Callable[[exp.Expr, "Scope"], Bound]
     keeps_capsules: bool = False  # capsules that are passed on are real columns, since something reads them
+    offers_rowid: bool = False
     mentions: list[Mention] = field(default_factory=list)
     must_render: bool = False
     volatile: bool = False

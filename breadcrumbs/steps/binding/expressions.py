@@ -8,9 +8,9 @@ from sqlglot import exp
 
 from breadcrumbs.steps import dialect as dialects
 from breadcrumbs.steps.binding import calls, functions
-from breadcrumbs.steps.binding.context import CapsuleRead, Named, Opaque, Scope
-from breadcrumbs.steps.binding.verbatim import placeholder
-from breadcrumbs.steps.expression import Call, Choice, Expr, Field, Member, Part, Struct, Subquery, joined, sql
+from breadcrumbs.steps.binding.context import ROWID, CapsuleRead, Named, Opaque, RowidRead, Scope
+from breadcrumbs.steps.binding.verbatim import Source, placeholder
+from breadcrumbs.steps.expression import Call, Choice, Expr, Field, ListOf, Member, Part, Struct, Subquery, joined, sql
 
 COMPARISONS = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 QUERIES = (exp.Select, exp.SetOperation, exp.Subquery)
@@ -56,8 +56,25 @@ class Binder:
         part = self._special(node)
         if part is None:
             bound: list[Part] = []
-            return Expr(self.scope.context.source.parts(self._stencil(node, bound), bound))
+            parts = self.scope.context.source.parts(self._stencil(node, bound), bound)
+            if (
+                self._lists_structs(node)
+                and len(bound) == len(node.expressions)
+                and all(isinstance(part, Struct | Field) for part in bound)
+            ):
+                return ListOf(parts, tuple(part if isinstance(part, Expr) else Expr((part,)) for part in bound))
+            return Expr(parts)
         return part if isinstance(part, Expr) else Expr((part,))
+
+    def _lists_structs(self, node: exp.Expr) -> bool:
+        """Whether it is a list whose elements are each a column or a struct with named members."""
+        source = self.scope.context.source
+        if not (isinstance(node, exp.Array) or functions.function_name(source, node) in ("list_value", "array")):
+            return False
+        return bool(node.expressions) and all(
+            (isinstance(item, exp.Column) and not self.parameters) or named_members(source, item)
+            for item in node.expressions
+        )
 
     def conjuncts(self, node: exp.Expr) -> tuple[Expr, ...]:
         return tuple(self.bind(operand) for operand in _operands(node.unnest() if _is_and(node) else node))
@@ -112,7 +129,7 @@ class Binder:
         if len(names) == 1 and names[0].lower() in ("current_schema", "current_database", "user"):
             self.scope.context.volatile = True
             return None
-        raise Opaque(f"the unknown column {'.'.join(names)}")
+        raise (RowidRead if names[-1].lower() == ROWID else Opaque)(f"the unknown column {'.'.join(names)}")
 
     def _is_unit(self, node: exp.Column) -> bool:
         """Spark's `timestampadd(day, 1, t)`."""
@@ -157,7 +174,7 @@ class Binder:
     def _whole_row(self, scope: Scope, columns: Sequence[Named]) -> Part:
         members = {c.name: self._through_grouping(scope, c) for c in columns if c.field and not c.hidden}
         text = dialects.struct(scope.context.dialect, dict(members))
-        return Struct(text.parts, tuple((name.lower(), Expr((f,))) for name, f in members.items()))
+        return Struct(text.parts, tuple((name.lower(), Expr((f,))) for name, f in members.items()), tuple(members))
 
     def _identifier(self, node: exp.Expr) -> Part | None:
         """In front of `.function()` sqlglot leaves columns as bare names."""
@@ -224,11 +241,11 @@ class Binder:
 
     def _struct(self, node: exp.Expr) -> Part | None:
         source = self.scope.context.source
-        if not node.expressions or not all(isinstance(member, exp.PropertyEQ) for member in node.expressions):
+        members = {name: self.bind(value) for name, value in named_members(source, node).items()}
+        if not members:
             return None
-        members = {source.value(member.this): self.bind(member.expression) for member in node.expressions}
         text = dialects.struct(source.dialect, dict(members))
-        return Struct(text.parts, tuple((name.lower(), value) for name, value in members.items()))
+        return Struct(text.parts, tuple((name.lower(), value) for name, value in members.items()), tuple(members))
 
     def _map(self, node: exp.ToMap) -> Part:
         pairs = [sql("{}: {}", self.bind(pair.this), self.bind(pair.expression)) for pair in node.this.expressions]
@@ -313,6 +330,14 @@ HANDLERS: dict[type, Callable[[Binder, Any], Part | None]] = {
     **dict.fromkeys((*QUERIES, exp.Union, exp.Intersect, exp.Except), lambda b, node: b._subquery(node, "scalar")),
     **dict.fromkeys((exp.Anonymous, *calls.WRAPPERS), Binder._function),
 }
+
+
+def named_members(source: Source, node: exp.Expr) -> dict[str, exp.Expr]:
+    """The members of `{'a': x}` or `struct_pack(a := x)`. Empty for anything else."""
+    is_struct = isinstance(node, exp.Struct) or functions.function_name(source, node) == "struct_pack"
+    if not is_struct or not all(isinstance(member, exp.PropertyEQ) for member in node.expressions):
+        return {}
+    return {source.value(member.this): member.expression for member in node.expressions}
 
 
 def path(node: exp.Column) -> list[str]:

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from breadcrumbs.steps.binding.calls import generator
 from breadcrumbs.steps.binding.context import Bound, Named, Opaque, Scope
 from breadcrumbs.steps.binding.expressions import Binder
 from breadcrumbs.steps.binding.functions import function_name
-from breadcrumbs.steps.expression import Expr, Field, joined, sql
+from breadcrumbs.steps.binding.structs import layout_of
+from breadcrumbs.steps.expression import ElementsOf, Expr, Field, sql
 from breadcrumbs.steps.rowwise import Unnest
 from breadcrumbs.steps.scan import Scan, Table, TableFunction, Values
 
@@ -48,10 +50,15 @@ def bind_function(node: exp.Expr, scope: Scope) -> Bound:
     if not names or (name == "unnest" and len(call.expressions) > 1):
         raise Opaque(f"the table function {name}()")
     if node.args.get("ordinality") or call.args.get("offset"):
-        expr, names = sql("{} with ordinality", expr), [*names, "ordinality"]
+        numbered, names = sql("{} with ordinality", expr), [*names, "ordinality"]
+        expr = replace(expr, parts=numbered.parts)
     if isinstance(ordinal := call.args.get("offset"), exp.Identifier):  # sqlglot moves the last alias here
         names[-1] = ordinal.name
-    fields = tuple(Field(column, expr.pii) for column in names)
+    layout = layout_of(expr.items, scope.context.dialect) if isinstance(expr, ElementsOf) else None
+    fields = tuple(
+        Field(column, expr.pii, layout=layout.nested(-1) if layout and not n else None)
+        for n, column in enumerate(names)
+    )
     step = TableFunction(expr, fields, entries=(f"unnest:{_arguments(expr) if name == 'unnest' else expr.label()}",))
     return Bound(step, tuple(Named(f.name, f) for f in fields), node.alias or name)
 
@@ -80,4 +87,4 @@ def _call(node: exp.Expr, scope: Scope) -> tuple[str, Expr]:
     if not name:
         raise Opaque(f"`{node.key}` in `from`")
     arguments = [Binder(scope).bind(argument) for argument in node.expressions]
-    return name, sql(name + "({})", joined(", ", arguments))
+    return name, generator(name, arguments)

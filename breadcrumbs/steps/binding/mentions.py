@@ -1,15 +1,18 @@
 """What can still be told about SQL that cannot be followed, from its tokens: the tables and names in it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
+from sqlglot.errors import TokenError
 from sqlglot.tokens import TokenType as T
 
 from breadcrumbs.sqltext import Relation
+from breadcrumbs.steps.binding.context import ROWID
 from breadcrumbs.steps.binding.functions import cte_names
 from breadcrumbs.steps.binding.leaves import DUCKDB_FUNCTIONS, SPARK_FUNCTIONS
 from breadcrumbs.steps.binding.verbatim import Source
 from breadcrumbs.steps.query import Mention, Tables
+from breadcrumbs.steps.scan import Table
 
 PIVOTS = {T.PIVOT, T.UNPIVOT}
 BEFORE_TABLE = {T.FROM, T.JOIN, T.LATERAL, *PIVOTS}
@@ -59,6 +62,37 @@ def _table_places(source: Source) -> Iterator[int]:
 @lru_cache(maxsize=4)
 def words(sql: str, dialect: str) -> frozenset[str]:
     return frozenset(token.text.lower() for token in Source(sql, dialect).tokens if token.token_type != T.STRING)
+
+
+def spelling(sql: str, dialect: str) -> list[str]:
+    """Lists the tokens as they were written, without the layout and comments between them."""
+    try:
+        return [sql[token.start : token.end + 1] for token in Source(sql, dialect).tokens]
+    except (TokenError, ValueError):
+        return [sql]
+
+
+def reads_rowid(source: Source, tables: Iterable[Table]) -> bool:
+    """Whether the SQL seems to read the engine's row numbers, which a patch changes and a rebuild changes back."""
+    declared = any(column.name.lower() == ROWID for table in tables for column in table.columns)
+    return not declared and any(t.text.lower() == ROWID and t.token_type != T.STRING for t in source.tokens)
+
+
+def qualifies(sql: str, dialect: str, mention: Mention, column: str) -> bool:
+    """Whether the SQL names the column with this table's alias in front."""
+    source = Source(sql, dialect)
+    texts, wanted = [token.text.lower() for token in source.tokens], [_alias(source, mention), ".", column]
+    return any(texts[at : at + 3] == wanted for at in range(len(texts)))
+
+
+def schema_qualifiers(sql: str, dialect: str, mentions: Sequence[Mention]) -> Iterator[tuple[int, int]]:
+    """Finds the `schema.` of each `schema.table.column`, with any catalog in front of it."""
+    source = Source(sql, dialect)
+    tokens, names = source.tokens, {(m.table.relation.schema.lower(), m.table.relation.name.lower()) for m in mentions}
+    for at in range(len(tokens) - 4):
+        dotted = source.kind(at + 1) == source.kind(at + 3) == T.DOT
+        if dotted and (tokens[at].text.lower(), tokens[at + 2].text.lower()) in names:
+            yield tokens[at - 2 if source.kind(at - 1) == T.DOT else at].start, tokens[at + 2].start
 
 
 def stars_over(sql: str, dialect: str, mentions: Sequence[Mention]) -> Iterator[tuple[int, list[Mention]]]:

@@ -11,6 +11,7 @@ from breadcrumbs.steps.binding.expressions import Binder
 from breadcrumbs.steps.binding.grouping import Groups, by_ordinal, distinct, has_aggregate
 from breadcrumbs.steps.binding.select_list import Item, expand
 from breadcrumbs.steps.binding.sources import bind_from
+from breadcrumbs.steps.binding.structs import layout_of
 from breadcrumbs.steps.expression import Call, Expr, Field, SortKey, joined, sql
 from breadcrumbs.steps.rowwise import Filter, Project, Unnest
 from breadcrumbs.steps.sort import Sort
@@ -88,7 +89,8 @@ class Projection:
     def _field(self, name: str, value: Expr) -> Field:
         if value.field and value.field.name == name:
             return value.field
-        result = value.field.renamed(name) if value.field else Field(name, value.pii)
+        layout = None if value.field else layout_of(value, self._binder.scope.context.dialect)
+        result = value.field.renamed(name) if value.field else Field(name, value.pii, layout=layout)
         self._computed[result] = value
         return result
 

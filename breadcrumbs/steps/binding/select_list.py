@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from sqlglot import exp
-from sqlglot.errors import SqlglotError
 from sqlglot.tokens import TokenType as T
 
 from breadcrumbs.capsule import TRACE
 from breadcrumbs.steps.binding.context import Named, Opaque, Scope, only
-from breadcrumbs.steps.binding.expressions import column_node, path
+from breadcrumbs.steps.binding.expressions import column_node, named_members, path
 from breadcrumbs.steps.binding.functions import function_name
+from breadcrumbs.steps.binding.structs import layout_of
 from breadcrumbs.steps.binding.verbatim import Source
 
 OPENERS, CLOSERS = {T.L_PAREN, T.L_BRACKET, T.L_BRACE}, {T.R_PAREN, T.R_BRACKET, T.R_BRACE}
@@ -30,7 +30,10 @@ def expand(scope: Scope, nodes: Sequence[exp.Expr]) -> list[Item]:
     items: list[Item] = []
     for node in nodes:
         star = _star(scope.context.source, node)
-        items += _expand_star(scope, *star) if star else _matching(scope, node) or [_item(scope, node)]
+        if star:
+            items += _expand_star(scope, *star)
+        else:
+            items += _matching(scope, node) or _unnested_struct(scope, node) or [_item(scope, node)]
     return items
 
 
@@ -155,7 +158,8 @@ def _passed(column: Named) -> Item:
 def _expand_star(scope: Scope, star: exp.Star, qualifier: list[str]) -> Iterator[Item]:
     only(star, "except_", "replace", "rename")
     if qualifier and qualifier[-1].lower() not in scope.sources:
-        offered = _struct_members(scope, qualifier)
+        if not (offered := _struct_members(scope, qualifier)):
+            raise Opaque(f"{'.'.join(qualifier)}.*, whose members are not known")
     else:
         scope.context.must_render |= len(qualifier) > 1
         columns = scope.sources[qualifier[-1].lower()] if qualifier else scope.columns
@@ -178,14 +182,21 @@ def _expand_star(scope: Scope, star: exp.Star, qualifier: list[str]) -> Iterator
 
 
 def _struct_members(scope: Scope, qualifier: list[str]) -> list[tuple[Item, Named]]:
-    """`address.*`, for a column whose type is known."""
+    """Expands `address.*`. Empty unless the name is of a struct whose members are known."""
     found = scope.find(qualifier)
-    try:
-        kind = exp.DataType.build(found[0].field.type, scope.context.dialect) if found and found[0].field else None
-    except SqlglotError:
-        kind = None
-    if not found or found[1] or not kind or not kind.is_type("struct"):
-        raise Opaque(f"{'.'.join(qualifier)}.*, whose members are not known")
-    *before, last = (exp.to_identifier(name) for name in qualifier)
-    names = {"table": last, "db": before[-1] if before else None}
-    return [(Item(member.name, exp.Column(this=member.this.copy(), **names)), found[0]) for member in kind.expressions]
+    layout = layout_of(found[0].field, scope.context.dialect) if found and found[0].field and not found[1] else None
+    if not found or not layout or layout.depth:
+        return []
+    before = dict(zip(("table", "db", "catalog"), map(exp.to_identifier, reversed(qualifier)), strict=False))
+    return [(Item(name, exp.Column(this=exp.to_identifier(name), **before)), found[0]) for name in layout.members]
+
+
+def _unnested_struct(scope: Scope, node: exp.Expr) -> list[Item]:
+    """Expands `unnest(address)`, which gives a column for each member whatever its alias."""
+    source, call = scope.context.source, node.unalias()
+    if function_name(source, call) not in ("unnest", "unlist") or len(call.expressions) != 1:
+        return []
+    [argument] = call.expressions
+    if isinstance(argument, exp.Column):
+        return [item for item, _ in _struct_members(scope, path(argument))]
+    return [Item(name, value) for name, value in named_members(source, argument).items()]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from breadcrumbs.sqltext import Relation
-from breadcrumbs.steps.binding.context import Bound, Named, Opaque, Scope, only, pick
+from breadcrumbs.steps.binding.context import ROWID, Bound, Named, Opaque, Scope, only, pick
 from breadcrumbs.steps.binding.expressions import Binder
 from breadcrumbs.steps.binding.leaves import bind_function, bind_lateral_view, bind_values, scan
 from breadcrumbs.steps.binding.pivot import bind_pivot
@@ -55,8 +55,12 @@ def bind_source(node: exp.Expr, scope: Scope) -> Side:
 
 
 def _is_join_in_parentheses(node: exp.Expr) -> bool:
-    return isinstance(node, exp.Table) or (
-        isinstance(node, exp.Subquery) and bool(node.args.get("joins") or node.alias)
+    if isinstance(node, exp.Subquery):
+        return bool(node.args.get("joins") or node.args.get("pivots") or node.alias) or _is_join_in_parentheses(
+            node.this
+        )
+    return isinstance(node, exp.Table | exp.Unnest | exp.Lateral) or bool(
+        isinstance(node, exp.Values) and node.args.get("joins")
     )
 
 
@@ -70,7 +74,8 @@ def _table(node: exp.Table, scope: Scope) -> Bound:
         raise Opaque(f"{'.'.join(filter(None, (node.db, name)))}, which is not a known source or model")
     first, last = node.parts[0].meta, node.parts[-1].meta
     context.mentions.append(Mention(table, first["start"], last["end"] + 1, bool(node.args.get("alias"))))
-    return scan(table)
+    shadowed = any(column.name.lower() == ROWID for column in table.columns)
+    return scan(replace(table, hidden=(*table.hidden, ROWID)) if context.offers_rowid and not shadowed else table)
 
 
 def _aliased(bound: Bound, alias: exp.Expr | None, default: str, scope: Scope) -> Side:

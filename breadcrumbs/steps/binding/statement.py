@@ -24,15 +24,19 @@ from breadcrumbs.steps.walk import walk
 MODIFIERS = ("with_", "order", "limit", "offset")
 
 
-def bind_statement(source: Source, tables: Tables, ask: Ask | None) -> tuple[Output, Context]:
+def bind_statement(
+    source: Source, tables: Tables, ask: Ask | None, offers_rowid: bool = False
+) -> tuple[Output, Context]:
     statements = [statement for statement in source.statements() if statement]
     if len(statements) != 1:
         raise Opaque("something other than one statement")
-    context = Context(source, tables, ask, bind_query)
+    context = Context(source, tables, ask, bind_query, offers_rowid=offers_rowid)
     try:
         bound = bind_query(statements[0], Scope(context))
     except CapsuleRead:
-        context = Context(source, tables, ask, bind_query, keeps_capsules=True, must_render=True)
+        context = Context(
+            source, tables, ask, bind_query, keeps_capsules=True, offers_rowid=offers_rowid, must_render=True
+        )
         bound = bind_query(statements[0], Scope(context))
     if guessed := next((column for column in bound.columns if column.guessed), None):
         raise Opaque(f"a column without a name, at position {bound.columns.index(guessed) + 1}")
@@ -150,7 +154,8 @@ def _continues(inner: exp.Expr, union: exp.Expr) -> bool:
 
 def _merged(name: str, fields: Sequence[Field]) -> Field:
     kind = fields[0].type if len({f.type for f in fields}) == 1 else ""
-    return Field(name, any(f.pii for f in fields), kind, any(f.is_capsule for f in fields))
+    layout = fields[0].layout if len({f.layout for f in fields}) == 1 else None
+    return Field(name, any(f.pii for f in fields), kind, any(f.is_capsule for f in fields), layout)
 
 
 def _by_name(output: Output, names: Sequence[str]) -> Output:
