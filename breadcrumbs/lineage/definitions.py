@@ -89,7 +89,9 @@ class _Hasher:
         found, depth = {}, 0
         while step:
             found[step], above = depth, self._parent.get(step)
-            depth += bool(above) and (step not in above.inputs or (isinstance(above, Join) and step is above.right))
+            depth += above is not None and (
+                step not in above.inputs or (isinstance(above, Join) and step is above.right)
+            )
             step = above
         return found
 

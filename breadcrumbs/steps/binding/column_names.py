@@ -19,7 +19,8 @@ def kept_names(sql: str, edits: Sequence[Edit]) -> Iterator[Edit]:
     for first, last in _items(source):
         start, end = source.tokens[first].start, source.tokens[last].end + 1
         inside = [(a - start, b - start, text) for a, b, text in edits if start <= a and b <= end]
-        if inside and not _is_several(source, first, last):
+        is_column = all(source.kind(at) == T.DOT for at in range(first + 1, last + 1, 2))
+        if inside and not is_column and not _is_several(source, first, last):
             name = _name(sql[start:end])
             if name and name != _name(edited(sql[start:end], inside)):
                 yield end, end, f" as {quote(name)}"
