@@ -1,5 +1,7 @@
 import pytest
 
+from tests.warm_dbt import forking
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
@@ -14,4 +16,10 @@ def _no_settings_from_outside():
     with pytest.MonkeyPatch.context() as patched:
         for name in ("DAGSTER_HOME", "DBT_PROFILES_DIR", "OPENLINEAGE_URL", "BREADCRUMBS_VERSION"):
             patched.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _dbt_is_forked():
+    with forking():
         yield

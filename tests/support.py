@@ -1,8 +1,6 @@
 """A dbt project on disk, and the ways in which a user drives it."""
 
 import json
-import subprocess
-import sys
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +10,7 @@ from click.testing import CliRunner
 
 from breadcrumb_assets.cli.main import main
 from breadcrumbs.project import Project
+from tests.warm_dbt import plain_dbt
 
 ROOT = Path(__file__).parents[1]
 
@@ -85,15 +84,9 @@ class Folder:
         self.cli("deliver", dataset, self.dir / "outbox/file.csv", "--date", date)
 
     def dbt(self, *arguments, expect=0):
-        command = [
-            str(Path(sys.executable).with_name("dbt")),
-            *arguments,
-            "--no-use-colors",
-            "--no-send-anonymous-usage-stats",
-        ]
-        done = subprocess.run(command, cwd=self.dir, capture_output=True, text=True)
-        assert done.returncode == expect, done.stdout + done.stderr
-        return done.stdout
+        code, printed = plain_dbt(self.dir, *arguments)
+        assert code == expect, printed
+        return printed
 
     def rows(self, sql):
         with self.project.warehouse(read_only=True) as warehouse:

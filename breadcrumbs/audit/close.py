@@ -8,7 +8,7 @@ from typing import Any
 
 from breadcrumbs import clock, deliveries, history
 from breadcrumbs.audit.checksum import table_checksum, table_fault
-from breadcrumbs.audit.replay import replay
+from breadcrumbs.audit.replay import CODE_WARNING, replay
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.ledger.builds import Builds, Record
 from breadcrumbs.ledger.closes import Close, entries, record_close, sealed_in
@@ -39,7 +39,8 @@ def close(project: Project, name: str, cut: dt.date, who: str, why: str = "") ->
             tables = [table_entry(warehouse, record) for record in built if record.relation.schema == schema]
             variables = json.loads(run.variables) if run else {}
             # A close is built by today's code on purpose.
-            warnings = [warning for warning in replayed.warnings if not warning.startswith("The code of")]
+            warnings = [warning for warning in replayed.warnings if not warning.startswith(CODE_WARNING)]
+            warnings += [f"These models are not exact: {', '.join(replayed.inexact)}."] if replayed.inexact else []
             signed = (replayed.run_id, who, why, clock.now(), replayed.tags, variables, tables, warnings)
             sealed = Close(name, "sealed", schema, cut, *signed).sealed_after("")
             record_close(warehouse, sealed)

@@ -71,7 +71,14 @@ class Stamper:
         elif warehouse.query(f"select 1 from {relation} where {trace} is null limit 1"):
             warehouse.execute(f"update {relation} set {trace} = {capsule} where {trace} is null")
 
-    def stamp_again(self, record: Record, route: Route) -> None:
+    def stamp_other_reads(self, record: Record) -> str:
+        """Gives the rows one opaque step for what a hook or materialization read, and returns that step's text."""
+        others = ", ".join(read.name for read in self.builds.inputs(record.but(inputs=record.other_reads)))
+        opaque = f"a hook or materialization that reads {others}"
+        self._stamp_again(record, self.route_past(record, f"opaque:{opaque}"))
+        return opaque
+
+    def _stamp_again(self, record: Record, route: Route) -> None:
         """Replaces the capsule of the rows that this run wrote, where the engine can."""
         warehouse, relation, trace = self.warehouse, record.relation, quote(record.capsule or TRACE)
         capsule = constant_capsule(record.verified_for, route, self.build)

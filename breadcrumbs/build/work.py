@@ -132,9 +132,7 @@ class Builder:
             record = record.but(routes=(self.stamper.route_past(record, f"opaque:python {record.name}"),))
             self.stamper.stamp_stored_rows(record, (record.routes or ())[0])
         elif record.capsule and record.other_reads and record.materialized not in ("view", "external"):
-            others = ", ".join(read.name for read in self.builds.inputs(record.but(inputs=record.other_reads)))
-            opaque = f"a hook or materialization that reads {others}"
-            self.stamper.stamp_again(record, self.stamper.route_past(record, f"opaque:{opaque}"))
+            opaque = self.stamper.stamp_other_reads(record)
             record = record.but(routes=None, certain=False, opaque=record.opaque or opaque)
         elif record.capsule and record.materialized == "table" and work.node.config.get("post-hook"):
             self.stamper.stamp_stored_rows(record, self.stamper.route_past(record, "opaque:added by a hook"))

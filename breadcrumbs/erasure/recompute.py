@@ -66,7 +66,9 @@ class Recomputer:
         self._run_hooks(record, record.pre_hooks, result)
         warehouse.replace_table(result, sql)
         self._run_hooks(record, record.post_hooks, result)
-        if record.post_hooks and record.capsule:
+        if record.other_reads and record.capsule:
+            stamper.stamp_other_reads(record.but(relation=result))
+        elif record.post_hooks and record.capsule:
             route = stamper.route_past(record, "opaque:added by a hook")
             stamper.stamp_stored_rows(record.but(relation=result), route)
         return result

@@ -18,8 +18,9 @@ def path_gaps(builds: Builds, record: Record, integrity: Integrity) -> Iterator[
             if keys:
                 names = ", ".join(builds.records[key].name if key in builds.records else key for key in keys)
                 yield Gap(one.name, WHOLE, f"{reader} read {names}, whose cells cannot be cited", differs=False)
-        if one.volatile and one.volatile.startswith(BEYOND_SQL):
-            yield Gap(one.name, WHOLE, one.volatile, differs=False)
+        for reason in (one.volatile, one.jinja_volatile):
+            if reason and reason.startswith(BEYOND_SQL):
+                yield Gap(one.name, WHOLE, reason, differs=False)
         if fault := integrity.fault(one):
             yield Gap(one.name, WHOLE, fault, differs=fault != VOLATILE)
 

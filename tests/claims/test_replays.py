@@ -51,7 +51,7 @@ def test_a_cut_before_any_build_is_held_against_the_first(team):
     team.edit("models/direct.sql", "sum(pay)", "max(pay)")
     team.run()
     replayed = team.json("replay", "--cut", "2025-01-31", "--schema", "again")
-    assert not replayed["exact"] and replayed["warnings"][0].startswith("The code of direct ")
+    assert not replayed["exact"] and replayed["warnings"][0].startswith("The code of direct")
 
 
 def test_a_close_records_the_models_that_read_the_clock_or_rest_on_one(team):
@@ -61,3 +61,12 @@ def test_a_close_records_the_models_that_read_the_clock_or_rest_on_one(team):
         "stamped may differ from run to run: its Jinja reads the clock.",
         "These models are not exact: stamped, after.",
     ]
+
+
+def test_a_hook_s_work_in_a_close_outlasts_an_erasure(team):
+    team.write({"models/raised.sql": "{{ config(post_hook='update {{ this }} set pay = pay + 1') }} from main.base"})
+    team.cli("close", "raised", "--cut", "2025-01-31")
+    unreached = team.json("erase", "hr.pay", "--key", "1", "--why", "asked", expect=None)["unreached"]
+    assert team.rows("select pay from close_raised.raised order by 1") == [(21,), (41,)]
+    assert team.value("select pay from close_raised.hooked") == 60
+    assert "close_raised.asked" in str(unreached) and team.json("close", "raised", "--verify")["intact"]
