@@ -30,7 +30,7 @@ lint: $(INSTALLED)
 	@ln -sfn ../../dbt_project build/names/breadcrumb_example
 	MYPYPATH=build/names $(BIN)/mypy -p breadcrumbs -p breadcrumb_resources -p breadcrumb_sensors -p breadcrumb_assets -p breadcrumb_example -p benchmarks -m dbt_breadcrumbs
 
-BENCHMARKS ?= load tracing dbt_overhead lineage scoped explain spark
+BENCHMARKS ?= load tracing dbt_overhead lineage scoped idle explain spark
 bench: $(INSTALLED)
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit 1; done
 

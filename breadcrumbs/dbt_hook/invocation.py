@@ -7,6 +7,7 @@ import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from types import MethodType
 from typing import Any
 
 import dbt_common.invocation
@@ -252,7 +253,7 @@ class Invocation:
         """A macro that lists an input's columns gets the list that it would get without the product."""
         listed = type(adapter).get_columns_in_relation
 
-        def get_columns_in_relation(relation: Any) -> list[Any]:
+        def get_columns_in_relation(adapter: Any, relation: Any) -> list[Any]:
             columns = listed(adapter, relation)
             if not (self.is_open and (getattr(self._hiding, "on", False) or watch.is_users_jinja())):
                 return columns
@@ -260,7 +261,7 @@ class Invocation:
                 record = self.session.builds.get(watch.relation_of(relation))
             return [column for column in columns if not _is_hidden(column.name, record)]
 
-        adapter.get_columns_in_relation = get_columns_in_relation
+        adapter.get_columns_in_relation = MethodType(get_columns_in_relation, adapter)
 
     @contextmanager
     def _capsules_hidden(self, hiding: bool = True) -> Iterator[None]:

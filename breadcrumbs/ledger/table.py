@@ -6,7 +6,7 @@ from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.sqltext import Column, Relation
 from breadcrumbs.warehouse import Row, Warehouse
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class LedgerTable:

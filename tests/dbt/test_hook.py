@@ -115,7 +115,8 @@ def test_plain_dbt_traces_too_and_keeps_the_ledger_true(team):
     assert "promised" in {model["name"] for model in team.json("status", expect=1)["stale"]}
     team.dbt("build")
     assert team.json("status")["stale"] == []
-    assert {model["action"] for model in team.json("plan")["models"]} == {"skipped"}
+    # Plain dbt takes no fingerprint, and only a run can compile a macro that lists columns.
+    assert {model["name"] for model in team.json("plan")["models"] if model["action"] != "skipped"} == {"listed"}
     # The incremental table gained the column without losing its older rows.
     assert team.rows("select id, trace is not null from events order by id") == [
         (1, False),

@@ -14,6 +14,7 @@ from tests.support import Folder
 @pytest.fixture(scope="module", params=range(1, FORMAT_VERSION + 1))
 def old(request, tmp_path_factory):
     folder = Folder(tmp_path_factory.mktemp("old"))
+    folder.format = request.param
     with tarfile.open(FORMATS / f"{request.param}.tar.xz") as archive:
         archive.extractall(folder.dir, filter="data")
     return folder
@@ -53,9 +54,11 @@ def test_it_answers_as_it_did(old):
 def test_it_takes_more_deliveries_and_still_blocks_an_erased_key(old):
     answer(old, "reject", "crm.shops@2025-03-31#1")
     old.deliver("crm.shops", "2025-04-30", SHOPS + "5,Elmley,Bergen\n")
-    answer(old, "plan")
+    reasons = {model["reason"] for model in answer(old, "plan")["models"]}
+    assert any("an earlier release built it" in reason for reason in reasons) == (old.format == 1)
     assert answer(old, "run")["deliveries"][0]["dropped"] == 1
     assert old.rows("select city, ids from located order by 1") == [("Bergen", 5), ("Oslo", 4)]
+    assert set(old.run().values()) == {"skipped"} and old.json("close", "january", "--verify")["intact"]
 
 
 def test_a_newer_format_is_refused(old):
