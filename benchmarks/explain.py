@@ -14,7 +14,7 @@ from benchmarks import tpch
 from benchmarks.measure import best_of, report
 from breadcrumbs.explain import Cell, open_explanation, row_token_sql
 from breadcrumbs.explain.explanation import Explanation
-from breadcrumbs.explain.holding import Holding, Source
+from breadcrumbs.explain.origin import Origin, Source
 from breadcrumbs.ledger.builds import BUILDS
 from breadcrumbs.project import Project
 from breadcrumbs.steps import Table
@@ -36,15 +36,15 @@ class StoredQuery:
         self.table = data.tables["result"]
         (row,), *_ = data.db.execute(f"select {row_token_sql(self.table.columns, (), 'duckdb')} from result").fetchall()
         self.cell = Cell("result", MEASURES.get(number, self.query.columns[-1]), row=row)
-        self.holding = cache(self._holding)
+        self.origin = cache(self._origin)
 
-    def _holding(self, table: Table) -> Holding:
+    def _origin(self, table: Table) -> Origin:
         if table is self.table:
-            return Holding(table, query=self.query)
-        return Holding(table, Source(table.name, None, tpch.KEYS[table.name], "sk"))
+            return Origin(table, query=self.query)
+        return Origin(table, Source(table.name, None, tpch.KEYS[table.name], "sk"))
 
     def open(self) -> Explanation:
-        return Explanation(DuckDBWarehouse(self.data.db), self.holding, self.table, self.cell)
+        return Explanation(DuckDBWarehouse(self.data.db), self.origin, self.table, self.cell)
 
     def answer(self) -> dict[str, Any]:
         with self.open() as explanation:

@@ -10,7 +10,11 @@ from pathlib import Path
 from benchmarks.measure import best_of, report
 
 FIRST_RELEASE = "f9b8098db424abfd77a3b38ccda1498c87627fe7"
-INSTALLED_AS = {"resources": "breadcrumb_resources", "sensors": "breadcrumb_sensors", "dbt_project": "breadcrumb_example"}
+INSTALLED_AS = {
+    "resources": "breadcrumb_resources",
+    "sensors": "breadcrumb_sensors",
+    "dbt_project": "breadcrumb_example",
+}
 
 
 def unpack_first_release(folder: Path) -> Path:

@@ -21,6 +21,7 @@ Json = Mapping[str, Any]
 @click.option("--limit", type=click.IntRange(min=1), default=5, show_default=True, help="Source cells to list.")
 @click.option("--budget", type=click.IntRange(min=0), default=40, show_default=True, help="Queries for the graph.")
 @click.option("--mask-pii", is_flag=True, help="Hide the values of columns marked pii.")
+@click.option("--strict", is_flag=True, help="Exit 1 unless the answer is complete.")
 def explain(
     project: Project,
     model: str,
@@ -32,6 +33,7 @@ def explain(
     limit: int,
     budget: int,
     mask_pii: bool,
+    strict: bool,
 ) -> Result:
     """Show how one cell was calculated, and the source cells that made it."""
     cell = Cell(model, column, where, schema=schema)
@@ -41,7 +43,9 @@ def explain(
     ):
         answer = explanation.answer(budget, offset, limit)
     differs = any(gap["differs"] for gap in answer["gaps"])
-    return Result(answer, "\n".join(_lines(answer)), ok=not (answer["build"]["stale"] or differs))
+    return Result(
+        answer, "\n".join(_lines(answer)), ok=not (answer["build"]["stale"] or differs or (strict and answer["gaps"]))
+    )
 
 
 def _lines(answer: Json) -> Iterator[str]:

@@ -15,7 +15,7 @@ from breadcrumbs.audit.checksum import table_checksum
 from breadcrumbs.build.checksums import as_common_texts, checksum_sql
 from breadcrumbs.erasure.recompute import Recomputer, scratch_schema
 from breadcrumbs.errors import BreadcrumbsError, EngineError
-from breadcrumbs.explain.shape import Shape
+from breadcrumbs.explain.model_shape import ModelShape
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.sqltext import Column, Relation
 from breadcrumbs.warehouse import Warehouse
@@ -112,7 +112,9 @@ def _has_inputs(recomputer: Recomputer, record: Record, name: str) -> bool:
     edges = {column.lower(): inputs for column, inputs in builds.edges(record).columns.items()}
     table = builds.table(record.relation)
     # A count has no input column either, but it is steady.
-    return edges.get(name.lower()) != frozenset() or not (table and name in Shape(table, builds.query(record)).shaky)
+    return edges.get(name.lower()) != frozenset() or not (
+        table and name in ModelShape(table, builds.query(record)).shaky
+    )
 
 
 def _is_constant(warehouse: Warehouse, record: Record, column: Column) -> bool:

@@ -1,11 +1,22 @@
-"""One stored cell, down to the source cells that made it.
+"""Explains one stored cell, down to the source cells that made it.
 
-It is worked out on demand, backwards: the row's values are pushed into the SQL that built it, which gives the rows
-one step down, and so on through every model. `nodes.py` does that for single rows and draws the graph; `follow.py`
-does it for sets of rows, which stay in the engine. Both cross each kind of step in the way that `crossing.py` says.
+It works on demand and backwards: the row's values are pushed into the SQL that built it, which gives the rows one
+step down, and so on through every model. `build_nodes.py` does that for single rows and draws the graph;
+`trace_rows.py` does it for sets of rows, which stay in the engine. Both find a step's inputs with `look_up_inputs.py`.
 """
 
 from breadcrumbs.explain.cell import Cell, Rebuilt, row_token_sql
-from breadcrumbs.explain.ledger import explain, generation, open_explanation
+from breadcrumbs.explain.entry import explain, open_explanation, open_workspace
+from breadcrumbs.explain.explain_cell import generation
+from breadcrumbs.explain.workspace import Workspace
 
-__all__ = ["Cell", "Rebuilt", "explain", "generation", "open_explanation", "row_token_sql"]
+__all__ = [
+    "Cell",
+    "Rebuilt",
+    "Workspace",
+    "explain",
+    "generation",
+    "open_explanation",
+    "open_workspace",
+    "row_token_sql",
+]

@@ -1,4 +1,4 @@
-"""A block is the steps whose fields are all visible in one row: it ends at scans, groupings and set operations."""
+"""Splits a query into blocks: runs of steps that end at scans, groupings and set operations."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""Which cell is meant, and finding its row in the stored table."""
+"""Names a cell, and finds its row in the stored table."""
 
 import json
 from collections.abc import Collection, Sequence

@@ -1,4 +1,4 @@
-"""An explanation as users get it: the graph, within a budget, and the source cells, a page at a time."""
+"""Assembles an explanation: the graph, within a budget, and the source cells, a page at a time."""
 
 import dataclasses
 from collections import deque
@@ -8,16 +8,16 @@ from typing import Any, Self
 
 from breadcrumbs.errors import UsageError
 from breadcrumbs.explain.block import Block, relaxed
+from breadcrumbs.explain.build_nodes import NodeBuilder
 from breadcrumbs.explain.cell import Cell, find_row
-from breadcrumbs.explain.cells import MASK, Cells, SourceRow, describe
-from breadcrumbs.explain.crossing import Crossing, into_model
-from breadcrumbs.explain.demand import Term, Want
-from breadcrumbs.explain.descend import Descent
-from breadcrumbs.explain.follow import dead_end, follow
-from breadcrumbs.explain.holding import Holdings
+from breadcrumbs.explain.look_up_inputs import Lookup, into_model
 from breadcrumbs.explain.nodes import PAGE, Context, Node, Page, SourceNode
-from breadcrumbs.explain.picked import Row
+from breadcrumbs.explain.origin import Origins
+from breadcrumbs.explain.plan_reads import Term, Want
 from breadcrumbs.explain.search import Gap, Search
+from breadcrumbs.explain.selection import Row
+from breadcrumbs.explain.source_cells import MASK, Cells, SourceRow, describe
+from breadcrumbs.explain.trace_rows import dead_end, trace_rows
 from breadcrumbs.explain.values import Value
 from breadcrumbs.manifest import unknown
 from breadcrumbs.steps import Expr, Table
@@ -35,7 +35,7 @@ class Explanation:
     def __init__(
         self,
         warehouse: Warehouse,
-        holdings: Holdings,
+        origins: Origins,
         table: Table,
         cell: Cell,
         *,
@@ -44,8 +44,8 @@ class Explanation:
         known_gaps: Callable[[], Iterable[Gap]] = tuple,
     ) -> None:
         self._table, self._build, self._mask_pii = table, build, mask_pii
-        self._search = Search(warehouse, holdings)
-        self._context_search = Search(warehouse, self._search.holdings, with_context=True)
+        self._search = Search(warehouse, origins)
+        self._context_search = Search(warehouse, self._search.origins, with_context=True)
         names = {column.name.lower(): column.name for column in table.columns}
         if cell.column.lower() not in names:
             raise unknown(f"column of {table.name} named", cell.column, names.values())
@@ -119,12 +119,12 @@ class Explanation:
 
     def _start(self, search: Search, want: Want) -> tuple[Row, Term]:
         everything = tuple(Expr((f,)) for f in self._scan.fields if f.type)
-        demand = search.demand(Crossing(Block(self._scan, self._table.name), self._scan, (want,), also_read=everything))
-        return Row(demand, self._values, self._copy), demand.terms[want]
+        plan = search.plan(Lookup(Block(self._scan, self._table.name), self._scan, (want,), also_read=everything))
+        return Row(plan, self._values, self._copy), plan.terms[want]
 
     @cached_property
     def _root(self) -> Node:
-        return Descent(self._search).node(*self._start(self._search, Want((Expr((self._field,)),))))
+        return NodeBuilder(self._search).node(*self._start(self._search, Want((Expr((self._field,)),))))
 
     @cached_property
     def _cells(self) -> Cells:
@@ -136,18 +136,18 @@ class Explanation:
     def _context(self) -> Cells:
         search, cells = self._context_search, Cells(self._context_search)
         row, whole = self._start(search, Want())
-        (term,), holding = whole.inputs, search.holdings(self._table)
+        (term,), origin = whole.inputs, search.origins(self._table)
         if end := dead_end(search, term):
             search.gap(end[0], "the whole model", end[1])
-        elif holding.source:
-            cells.add_row(SourceRow(holding, tuple(row.values[f] for f in term.identity), row.copy), None)
+        elif origin.source:
+            cells.add_row(SourceRow(origin, tuple(row.values[f] for f in term.identity), row.copy), None)
         else:
-            shape = search.shape(holding)
+            shape = search.shape(origin)
             inside = into_model(
                 row, self._scan, shape, [term], Block(relaxed(shape.block.root, keep_filters=True), self._table.name)
             )
-            rows = search.keep(inside, search.demand(inside))
-            follow(search, rows, rows.demand.terms.values(), cells)
+            rows = search.keep(inside, search.plan(inside))
+            trace_rows(search, rows, rows.plan.terms.values(), cells)
         return cells
 
     def _graph(self, root: Node, path: str, offset: int, budget: int) -> tuple[Json, list[SourceNode]]:

@@ -9,27 +9,24 @@ import hashlib
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from breadcrumbs.audit.checksum import table_fault
 from breadcrumbs.errors import EngineError
+from breadcrumbs.explain.model_shape import ModelShape
 from breadcrumbs.explain.search import NOT_FOUND
-from breadcrumbs.explain.shape import Shape
+from breadcrumbs.explain.workspace import Workspace
 from breadcrumbs.ledger.builds import Builds, Record
 from breadcrumbs.ledger.closes import Close
 from breadcrumbs.sqltext import Column, quote
-from breadcrumbs.warehouse import Row, Warehouse
-
-if TYPE_CHECKING:
-    from breadcrumbs.project import Project
+from breadcrumbs.warehouse import Row
 
 FLOATS = ("double", "float", "real")
 VOLATILE = "its SQL is volatile, and does not give the stored rows when it is run again"
 
 
 class Integrity:
-    def __init__(self, project: "Project", warehouse: Warehouse, builds: Builds, close: Close | None) -> None:
-        self.project, self.warehouse, self.builds = project, warehouse, builds
+    def __init__(self, workspace: Workspace, builds: Builds, close: Close | None) -> None:
+        self.workspace, self.warehouse, self.builds = workspace, workspace.warehouse, builds
         self.sealed = {table["table"]: table for table in close.tables} if close else {}
         self.schema = close.schema if close else None
 
@@ -41,7 +38,7 @@ class Integrity:
         try:
             found = self._summary(self.warehouse.name(record.relation), record.columns)
             state = (record.generation, record.built_by, entry, found)
-            digest, memo = _digest(state), self.project.work_dir / "verified" / _digest(record.key)
+            digest, memo = _digest(state), self.workspace.work_dir / "verified" / _digest(record.key)
             if memo.exists() and memo.read_text() == digest:
                 return None
             if entry:
@@ -90,7 +87,7 @@ class Integrity:
             return {column.name.lower() for column in record.columns if query.volatile}
         views = (read for read in self.builds.inputs(record) if read.is_view)
         inherited = {(view.name, name) for view in views for name in self._unsteady(view)}
-        return {name.lower() for name in Shape(table, query).shaky} | {
+        return {name.lower() for name in ModelShape(table, query).shaky} | {
             name.lower()
             for name, edges in self.builds.edges(record).columns.items()
             if any((edge.table, edge.column.lower()) in inherited for edge in edges)
@@ -101,11 +98,11 @@ class Integrity:
         import pyarrow as pa
         from pyarrow import csv as arrow_csv
 
-        nodes = self.project.manifest.built
+        nodes = self.workspace.manifest.built
         node = next((node for node in nodes if node.kind == "seed" and node.relation == record.relation), None)
         if node is None:
             return None
-        path = Path(self.project.dir, node.entry["original_file_path"])
+        path = Path(self.workspace.directory, node.entry["original_file_path"])
         if not path.is_file():  # a package's
             path = Path(node.entry["root_path"], node.entry["original_file_path"])
         delimiter = node.config.get("delimiter") or ","

@@ -1,10 +1,10 @@
-"""The graph's nodes: one value in one row each. A node finds its inputs only when it is asked for them."""
+"""Defines the graph's nodes: one value in one row each. A node finds its inputs only when asked."""
 
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from breadcrumbs.explain.cells import Cells, SourceRow
+from breadcrumbs.explain.source_cells import Cells, SourceRow
 from breadcrumbs.explain.values import Value
 from breadcrumbs.steps import Field
 

@@ -1,4 +1,4 @@
-"""One explanation's work in the warehouse, and what it could not be sure of."""
+"""Runs one explanation's queries, and collects its gaps."""
 
 import uuid
 from collections.abc import Iterable, Sequence
@@ -7,11 +7,11 @@ from functools import cache, reduce
 from typing import cast
 
 from breadcrumbs.explain.block import PICKS, counts_rows
-from breadcrumbs.explain.crossing import Crossing
-from breadcrumbs.explain.demand import Demand, tie_keys
-from breadcrumbs.explain.holding import Holding, Holdings
-from breadcrumbs.explain.picked import Kept, Picked, Row, Rows
-from breadcrumbs.explain.shape import Shape
+from breadcrumbs.explain.look_up_inputs import Lookup
+from breadcrumbs.explain.model_shape import ModelShape
+from breadcrumbs.explain.origin import Origin, Origins
+from breadcrumbs.explain.plan_reads import ReadPlan, tie_keys
+from breadcrumbs.explain.selection import Row, Rows, Selection, TempTable
 from breadcrumbs.explain.values import SIMPLE, Value
 from breadcrumbs.steps import (
     Aggregate,
@@ -51,15 +51,15 @@ class Gap:
 
 
 class Search:
-    def __init__(self, warehouse: Warehouse, holdings: Holdings, with_context: bool = False) -> None:
+    def __init__(self, warehouse: Warehouse, origins: Origins, with_context: bool = False) -> None:
         self.warehouse, self.dialect = warehouse, warehouse.dialect
-        self.holdings: Holdings = cache(holdings)
+        self.origins: Origins = cache(origins)
         self.with_context = with_context
         self.gaps: dict[Gap, None] = {}
         self.queries = 0
-        self.sizes: dict[tuple[Kept, tuple[tuple[Field, Value], ...]], int] = {}
-        self._few: dict[Kept, list[Row]] = {}
-        self._shapes: dict[Holding, Shape] = {}
+        self.sizes: dict[tuple[TempTable, tuple[tuple[Field, Value], ...]], int] = {}
+        self._few: dict[TempTable, list[Row]] = {}
+        self._shapes: dict[Origin, ModelShape] = {}
         self._types: dict[str, dict[str, str]] = {}
         self._temporary: list[str] = []
         self._limits_seen: set[Step] = set()
@@ -73,11 +73,11 @@ class Search:
         name = step if isinstance(step, str) else next(iter(step.entries), type(step).__name__.lower())
         self.gaps[Gap(model, name, reason, reason in (NOT_FOUND, DIFFERS))] = None
 
-    def shape(self, holding: Holding) -> Shape:
-        if holding not in self._shapes:
-            assert holding.query is not None
-            self._shapes[holding] = Shape(holding.table, holding.query)
-        return self._shapes[holding]
+    def shape(self, origin: Origin) -> ModelShape:
+        if origin not in self._shapes:
+            assert origin.query is not None
+            self._shapes[origin] = ModelShape(origin.table, origin.query)
+        return self._shapes[origin]
 
     def run(self, output: Output, replace_scan: ReplaceScan | None = None) -> list[list[object]]:
         self.queries += 1
@@ -120,59 +120,62 @@ class Search:
         together = reduce(lambda left, right: Join(left, right, "inner"), totals[1:], cast(Step, totals[0]))
         return [int(str(n)) for n in self.run(Output(together, together.fields))[0]]
 
-    def type_of(self, kept: Kept, field: Field) -> str:
+    def type_of(self, kept: TempTable, field: Field) -> str:
         if kept.relation not in self._types:
             self.queries += 1
             described = self.warehouse.run(f"describe select * from {kept.relation} as kept")
             self._types[kept.relation] = dict(list(row.values())[:2] for row in described)
         return self._types[kept.relation][kept.columns[field]]
 
-    def demand(self, crossing: Crossing, shows_context: bool = False) -> Demand:
-        matched = [*(theirs for theirs, _ in crossing.pairs), *crossing.also_read]
-        demand = Demand(
-            crossing.block,
-            crossing.wants,
+    def plan(self, lookup: Lookup, shows_context: bool = False) -> ReadPlan:
+        matched = [*(theirs for theirs, _ in lookup.pairs), *lookup.also_read]
+        plan = ReadPlan(
+            lookup.block,
+            lookup.wants,
             matched,
             self.dialect,
-            self.holdings,
+            self.origins,
             self.shape,
             with_context=self.with_context,
         )
-        demand.need(crossing.block.root.outer)
-        demand.order = [SortKey(Expr((demand.field_for(key.expr),)), key.direction) for key in crossing.order]
+        plan.need(lookup.block.root.outer)
+        plan.order = [SortKey(Expr((plan.field_for(key.expr),)), key.direction) for key in lookup.order]
         if shows_context:
-            visible = set(crossing.rows.fields)
-            deciding = (f for step in crossing.block.deciding for expr in step.expressions for f in expr.fields)
-            demand.need(f for f in deciding if f in visible)
-        for step, reason in demand.gaps:
-            self.gap(crossing.block.model, step, reason)
-        return demand
+            visible = set(lookup.rows.fields)
+            deciding = (f for step in lookup.block.deciding for expr in step.expressions for f in expr.fields)
+            plan.need(f for f in deciding if f in visible)
+        for step, reason in plan.gaps:
+            self.gap(lookup.block.model, step, reason)
+        return plan
 
-    def store(self, step: Step, fields: Sequence[Field], at_most: int | None = None) -> Kept:
+    def store(self, step: Step, fields: Sequence[Field], at_most: int | None = None) -> TempTable:
         """In a temporary table, where the engine has those and the rows are not too many. Otherwise as a query."""
         query = to_sql(Output(step, tuple(fields)), self.dialect)
         columns = {f: f"c{n}" for n, f in enumerate(fields)}
         if self.dialect == "duckdb":
-            kept, limit = Kept(f"breadcrumbs_{uuid.uuid4().hex}", columns), f" limit {at_most + 1}" if at_most else ""
+            kept, limit = (
+                TempTable(f"breadcrumbs_{uuid.uuid4().hex}", columns),
+                f" limit {at_most + 1}" if at_most else "",
+            )
             (made,) = self.warehouse.run(f"create temporary table {kept.relation} as {query}{limit}")
             self.queries += 1
             self._temporary.append(kept.relation)
             if not at_most or made["Count"] <= at_most:
                 self.sizes[kept, ()] = made["Count"]
                 return kept
-        return Kept(f"({query})", columns)
+        return TempTable(f"({query})", columns)
 
-    def keep(self, crossing: Crossing, demand: Demand) -> Rows:
-        """The crossing's rows, with only what is needed of them."""
+    def keep(self, lookup: Lookup, plan: ReadPlan) -> Rows:
+        """The lookup's rows, with only what is needed of them."""
         # Many rows of one source are quicker to scan again than to copy.
-        first, *more = (step for step in walk(crossing.rows) if not isinstance(step, Filter | Project))
-        one_scan = not more and isinstance(first, Scan) and self.holdings(first.table).source
-        step = with_computed(crossing.rows, demand)
-        rows = Rows(self, demand, self.store(step, list(demand.needed), MOST_COPIED if one_scan else None))
+        first, *more = (step for step in walk(lookup.rows) if not isinstance(step, Filter | Project))
+        one_scan = not more and isinstance(first, Scan) and self.origins(first.table).source
+        step = with_computed(lookup.rows, plan)
+        rows = Rows(self, plan, self.store(step, list(plan.needed), MOST_COPIED if one_scan else None))
         self.check_ties(rows)
-        for want, term in demand.terms.items():
+        for want, term in plan.terms.items():
             if want.one_per is not None and self.repeats(rows.when(term.when).step, [Expr((f,)) for f in want.one_per]):
-                self.gap(demand.block.model, want.of.name if want.of else "", "several rows could have given the value")
+                self.gap(plan.block.model, want.of.name if want.of else "", "several rows could have given the value")
         return rows
 
     def few(self, rows: Rows) -> list[Row] | None:
@@ -181,12 +184,12 @@ class Search:
         if size is None or size > FEW:
             return None
         if rows.kept not in self._few:
-            self._few[rows.kept] = self.rows(rows.kept, rows.demand, FEW) if size else []
+            self._few[rows.kept] = self.rows(rows.kept, rows.plan, FEW) if size else []
         return [row for row in self._few[rows.kept] if all(row.values[f].text == value.text for f, value in rows.tests)]
 
-    def rows(self, step: Step, demand: Demand, limit: int, offset: int = 0) -> list[Row]:
-        found = self.numbered(step, list(demand.needed), demand.identity, limit, offset, demand.order)
-        return [Row(demand, values, copy) for values, copy in found]
+    def rows(self, step: Step, plan: ReadPlan, limit: int, offset: int = 0) -> list[Row]:
+        found = self.numbered(step, list(plan.needed), plan.identity, limit, offset, plan.order)
+        return [Row(plan, values, copy) for values, copy in found]
 
     def numbered(
         self,
@@ -210,19 +213,19 @@ class Search:
                 copies = [copy + before * (key == keys[0]) for copy, key in zip(copies, keys, strict=True)]
         return list(zip(found, copies, strict=True))
 
-    def check_ties(self, picked: Picked) -> None:
+    def check_ties(self, selected: Selection) -> None:
         """Where the SQL leaves an order open, the build may have settled it otherwise than this run does."""
-        model = picked.demand.block.model
-        for step, result in picked.demand.tied:
+        model = selected.plan.block.model
+        for step, result in selected.plan.tied:
             keys, below = tie_keys(step, result), step.inputs[0]
-            if isinstance(step, Sort) and step.limit and self._limit_cuts_ties(picked, step):
+            if isinstance(step, Sort) and step.limit and self._limit_cuts_ties(selected, step):
                 self.gap(model, step, "the limit falls among rows that its order leaves tied")
             if isinstance(step, Sort) and not step.distinct_on:
                 continue
             narrowing = keys
             if isinstance(step, Window) and result and (found := step.calls[result]).over:
                 narrowing = list(found.over.partition) if found.name in PICKS or counts_rows(found) else keys
-            near = picked.narrow(below, [(expr, picked.demand.field_for(expr)) for expr in narrowing])
+            near = selected.narrow(below, [(expr, selected.plan.field_for(expr)) for expr in narrowing])
             if self.repeats(near, [*keys, *(Expr((f,)) for f in below.outer)]):
                 self.gap(model, f"window:{result.name}" if result else step, "its order leaves rows tied")
 
@@ -231,7 +234,7 @@ class Search:
         groups = Aggregate(Project(step, held), {Field("key"): f for f in held}, {size: call("count", "*")})
         return self.count(Filter(groups, (sql("{} > 1", size),))) > 0
 
-    def _limit_cuts_ties(self, picked: Picked, step: Sort) -> bool:
+    def _limit_cuts_ties(self, selected: Selection, step: Sort) -> bool:
         if step in self._limits_seen and not step.outer:
             return False
         self._limits_seen.add(step)
@@ -239,12 +242,12 @@ class Search:
         tests = tuple(sql("{} is not distinct from {}", theirs, own) for own, theirs in keys.items())
         candidates = Sort(step.input, step.keys, None, step.distinct_on) if step.distinct_on else step.input
         as_good = Join(candidates, Aggregate(step, keys, {}), "semi", tests)
-        tied, taken = (self.count(picked.narrow(rows, ()) if step.outer else rows) for rows in (as_good, step))
+        tied, taken = (self.count(selected.narrow(rows, ()) if step.outer else rows) for rows in (as_good, step))
         return tied > taken
 
 
-def with_computed(step: Step, demand: Demand) -> Step:
-    return Project(step, {f: expr for expr, f in demand.computed.items()})
+def with_computed(step: Step, plan: ReadPlan) -> Step:
+    return Project(step, {f: expr for expr, f in plan.computed.items()})
 
 
 def _sort_keys(order: Iterable[Field | SortKey]) -> tuple[SortKey, ...]:

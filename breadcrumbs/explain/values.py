@@ -1,4 +1,4 @@
-"""Values as the engine prints them, so that they can be given back to it exactly."""
+"""Holds values as the engine prints them, so that they can be given back to it exactly."""
 
 import math
 import re

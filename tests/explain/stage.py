@@ -5,7 +5,7 @@ from collections import Counter
 
 from breadcrumbs.explain.cell import Cell, row_token_sql
 from breadcrumbs.explain.explanation import Explanation
-from breadcrumbs.explain.holding import Holding, Source
+from breadcrumbs.explain.origin import Origin, Source
 from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse
 from tests.sql.bench import Bench, tag
 
@@ -19,17 +19,17 @@ class Stage(Bench):
         self.models[name] = self.parse(sql)
         self.build(name, sql)
 
-    def holding(self, table):
+    def origin(self, table):
         if table.name in self.models:
             query = self.models[table.name]
-            return Holding(table, query=query) if query.output else Holding(table, gap=query.opaque)
+            return Origin(table, query=query) if query.output else Origin(table, gap=query.opaque)
         if table.name in self.keyless:
-            return Holding(table, Source(table.name, tag(table.name)))
-        return Holding(table, Source(table.name, tag(table.name), (table.columns[0].name,), "sk"))
+            return Origin(table, Source(table.name, tag(table.name)))
+        return Origin(table, Source(table.name, tag(table.name), (table.columns[0].name,), "sk"))
 
     def open(self, model, column, where=None, mask_pii=False, **row):
         cell = Cell(model, column, where, **row)
-        return Explanation(self.warehouse, self.holding, self.tables[model], cell, mask_pii=mask_pii)
+        return Explanation(self.warehouse, self.origin, self.tables[model], cell, mask_pii=mask_pii)
 
     def explain(self, sql, column, where=None, **options):
         self.model("m", sql)

@@ -53,6 +53,8 @@ def test_an_incremental_model_is_a_named_gap(shop):
     answer = shop.json("explain", "kept", "total", "--where", "code = 'NO'")
     assert (answer["value"], answer["complete"]) == (30, False)
     assert "incremental" in answer["gaps"][0]["reason"]
+    shop.cli("explain", "kept", "total", "--where", "code = 'NO'", "--strict", expect=1)
+    shop.cli(*NORWAY, "--strict")
 
 
 @pytest.mark.slow

@@ -39,7 +39,7 @@ def test_the_same_cells(spark, name, column, where):
     stage.models["m"], table = spark.parse(sql), spark.tables["m"]
     token = row_token_sql(table.columns, (), "spark")
     (row,) = spark.warehouse.run(f"select {token} as token from m where {where or 'true'}")
-    with Explanation(spark.warehouse, stage.holding, table, Cell("m", column, row=row["token"])) as explanation:
+    with Explanation(spark.warehouse, stage.origin, table, Cell("m", column, row=row["token"])) as explanation:
         found = explanation.answer()
     assert (found["complete"], found["source_cells"]["count"]) == (True, expected["source_cells"]["count"])
     assert cell_set(found["source_cells"]["page"]) == cell_set(expected["source_cells"]["page"]) != frozenset()

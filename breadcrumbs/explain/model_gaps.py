@@ -1,4 +1,4 @@
-"""The gaps that come from the models behind a cell, whichever of their rows it leads to."""
+"""Lists the gaps that come from the models behind a cell, whichever of their rows it leads to."""
 
 from collections.abc import Iterator
 

@@ -1,13 +1,13 @@
-"""The source cells that an explanation reached: each once, counted exactly and read a page at a time."""
+"""Collects the source cells that an explanation reached, counts them exactly and reads them a page at a time."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from breadcrumbs.explain.demand import Term
-from breadcrumbs.explain.holding import Holding, Source
-from breadcrumbs.explain.picked import Rows
+from breadcrumbs.explain.origin import Origin, Source
+from breadcrumbs.explain.plan_reads import Term
 from breadcrumbs.explain.search import Search
+from breadcrumbs.explain.selection import Rows
 from breadcrumbs.explain.values import Value
 from breadcrumbs.steps import (
     Aggregate,
@@ -30,7 +30,7 @@ MASK = "***"
 
 @dataclass(frozen=True)
 class SourceRow:
-    holding: Holding
+    origin: Origin
     identity: tuple[Value, ...]  # its surrogate key or, without one, all its values
     copy: int = 0  # which of several equal rows
 
@@ -47,7 +47,7 @@ class Reached:
 class Listing:
     """Rows of one source, and the columns that were used in all of them."""
 
-    holding: Holding
+    origin: Origin
     columns: list[str | None]
     single: list[SourceRow]
     rows: Output | None
@@ -57,21 +57,21 @@ class Listing:
 class Cells:
     def __init__(self, search: Search) -> None:
         self.search = search
-        self._reached: dict[tuple[Holding, str | None], Reached] = {}
+        self._reached: dict[tuple[Origin, str | None], Reached] = {}
         self._listings: dict[bool, list[Listing]] = {}
 
     def add_row(self, row: SourceRow, column: str | None) -> None:
-        self._reached.setdefault((row.holding, column), Reached()).single[row] = None
+        self._reached.setdefault((row.origin, column), Reached()).single[row] = None
 
     def add_rows(self, rows: Rows, scan: Scan, terms: Sequence[Term]) -> None:
-        holding = self.search.holdings(scan.table)
-        few = self.search.few(rows) if _source(holding).sk else None
+        origin = self.search.origins(scan.table)
+        few = self.search.few(rows) if _source(origin).sk else None
         for term in terms:
             column = scan.columns[term.field] if term.field else None
             for row in few or ():
-                self.add_row(SourceRow(holding, tuple(row.values[f] for f in term.identity)), column)
+                self.add_row(SourceRow(origin, tuple(row.values[f] for f in term.identity)), column)
             if few is None:
-                reached = self._reached.setdefault((holding, column), Reached())
+                reached = self._reached.setdefault((origin, column), Reached())
                 reached.sets[rows.kept, rows.tests, scan] = rows, term.identity
 
     def page(self, whole_rows: bool, offset: int, limit: int) -> tuple[int, list[tuple[SourceRow, str | None]]]:
@@ -98,47 +98,47 @@ class Cells:
             single = Values(tuple(Field("identity") for _ in constants[0]), constants) if constants else None
             for output in filter(None, (listing.rows, Output(single, single.columns) if single else None)):
                 text = f"select * from ({to_sql(output, self.search.dialect)}) as reached"
-                queries.setdefault(_source(listing.holding).dataset, []).append(text)
+                queries.setdefault(_source(listing.origin).dataset, []).append(text)
         return {dataset: " union ".join(texts) for dataset, texts in queries.items()}
 
     def _list(self, whole_rows: bool) -> list[Listing]:
-        alike: dict[tuple[object, ...], tuple[Holding, Reached, list[str | None]]] = {}
-        for (holding, column), reached in sorted(self._reached.items(), key=lambda item: _order(*item[0])):
+        alike: dict[tuple[object, ...], tuple[Origin, Reached, list[str | None]]] = {}
+        for (origin, column), reached in sorted(self._reached.items(), key=lambda item: _order(*item[0])):
             if (column is None) == whole_rows:
-                same = (holding, frozenset(reached.single), frozenset(reached.sets))
-                alike.setdefault(same, (holding, reached, []))[2].append(column)
+                same = (origin, frozenset(reached.single), frozenset(reached.sets))
+                alike.setdefault(same, (origin, reached, []))[2].append(column)
         return [self._listing(*group) for group in alike.values()]
 
-    def _listing(self, holding: Holding, reached: Reached, columns: list[str | None]) -> Listing:
+    def _listing(self, origin: Origin, reached: Reached, columns: list[str | None]) -> Listing:
         # The same order in every request, for paging. Shorter first puts numbers in their own order.
         single = sorted(reached.single, key=lambda row: ([(len(v.shown), v.shown) for v in row.identity], row.copy))
         if not reached.sets:
-            return Listing(holding, columns, single, None, len(single))
+            return Listing(origin, columns, single, None, len(single))
         branches = []
         for rows, identity in reached.sets.values():
             step, fresh = rows.apart()
             branches.append(Output(step, tuple(fresh[f] for f in identity)))
         dialect, fields = self.search.dialect, tuple(Field("identity") for _ in branches[0].fields)
-        if _source(holding).sk:
+        if _source(origin).sk:
             keys = tuple((row.identity[0].constant(dialect),) for row in single)
             branches += [Output(Values((key := Field("sk"),), keys), (key,))] if keys else []
             chosen: Step = SetOperation("union", tuple(branches), fields)
             if not branches[1:] and not rows.may_repeat:
-                return Listing(holding, columns, [], branches[0], self.search.size(rows))
+                return Listing(origin, columns, [], branches[0], self.search.size(rows))
             chosen = Aggregate(chosen, {Field("sk"): fields[0]}, {})
-            return Listing(holding, columns, [], Output(chosen, chosen.fields), self.search.count(chosen))
-        scan = _scan(holding)
+            return Listing(origin, columns, [], Output(chosen, chosen.fields), self.search.count(chosen))
+        scan = _scan(origin)
         tests = tuple(sql("{} is not distinct from {}", *pair) for pair in zip(scan.columns, fields, strict=True))
         chosen = Join(scan, SetOperation("union", tuple(branches), fields), "semi", tests)
         single = [row for row in single if not self.search.count(Filter(chosen, _same(dialect, scan.fields, row)))]
-        return Listing(holding, columns, single, Output(chosen, scan.fields), len(single) + self.search.count(chosen))
+        return Listing(origin, columns, single, Output(chosen, scan.fields), len(single) + self.search.count(chosen))
 
     def _read(self, listing: Listing, offset: int, limit: int) -> list[SourceRow]:
         rows = listing.single[offset : offset + limit]
         if listing.rows and len(rows) < limit:
             fields, skipped = listing.rows.fields, max(offset - len(listing.single), 0)
             numbered = self.search.numbered(listing.rows.step, fields, fields, limit - len(rows), skipped)
-            rows += [SourceRow(listing.holding, tuple(values[f] for f in fields), copy) for values, copy in numbered]
+            rows += [SourceRow(listing.origin, tuple(values[f] for f in fields), copy) for values, copy in numbered]
         return rows
 
 
@@ -146,20 +146,20 @@ def describe(search: Search, cells: Iterable[tuple[SourceRow, str | None]], mask
     """Each cell as users see it. A source is asked once about all of its rows."""
     cells = list(cells)
     details: dict[SourceRow, tuple[Mapping[str, object], Mapping[str, Any]]] = {}
-    for holding in dict.fromkeys(row.holding for row, _ in cells):
-        own = [(row, column) for row, column in cells if row.holding is holding]
-        details |= _details(search, holding, [row for row, _ in own], {column for _, column in own if column})
+    for origin in dict.fromkeys(row.origin for row, _ in cells):
+        own = [(row, column) for row, column in cells if row.origin is origin]
+        details |= _details(search, origin, [row for row, _ in own], {column for _, column in own if column})
     described = []
     for row, column in cells:
-        source, (values, delivery) = _source(row.holding), details[row]
-        hidden = row.holding.table.pii if mask_pii else ()
+        source, (values, delivery) = _source(row.origin), details[row]
+        hidden = row.origin.table.pii if mask_pii else ()
         shown = {name: MASK if name.lower() in hidden else value for name, value in values.items()}
         described.append(
             {
                 "dataset": source.dataset,
                 "snapshot": delivery.get("snapshot", source.snapshot),
                 "column": column,
-                "key": {name: shown.get(name) for name in source.key or [c.name for c in row.holding.table.columns]},
+                "key": {name: shown.get(name) for name in source.key or [c.name for c in row.origin.table.columns]},
                 "value": shown.get(column) if column else None,
                 "file": delivery.get("file", source.file),
                 "line": delivery.get("line"),
@@ -172,13 +172,13 @@ def describe(search: Search, cells: Iterable[tuple[SourceRow, str | None]], mask
 
 
 def _details(
-    search: Search, holding: Holding, rows: Sequence[SourceRow], columns: set[str]
+    search: Search, origin: Origin, rows: Sequence[SourceRow], columns: set[str]
 ) -> dict[SourceRow, tuple[Mapping[str, object], Mapping[str, Any]]]:
-    source, names = _source(holding), [column.name for column in holding.table.columns]
+    source, names = _source(origin), [column.name for column in origin.table.columns]
     if not source.sk:
         return {row: ({n: value.python for n, value in zip(names, row.identity, strict=True)}, {}) for row in rows}
     scan = Scan(
-        holding.table, {Field(name): name for name in dict.fromkeys((source.sk, *(source.key or names), *columns))}
+        origin.table, {Field(name): name for name in dict.fromkeys((source.sk, *(source.key or names), *columns))}
     )
     keys = dict.fromkeys(row.identity[0] for row in rows)
     among = sql("{} in ({})", scan.fields[0], joined(", ", (key.constant(search.dialect) for key in keys)))
@@ -194,7 +194,7 @@ def _details(
 
 
 def copies_of(search: Search, row: SourceRow) -> int:
-    scan = _scan(row.holding)
+    scan = _scan(row.origin)
     return search.count(Filter(scan, _same(search.dialect, scan.fields, row)))
 
 
@@ -202,15 +202,15 @@ def _same(dialect: str, fields: Sequence[Field], row: SourceRow) -> tuple[Expr, 
     return tuple(value.test(dialect, f) for f, value in zip(fields, row.identity, strict=True))
 
 
-def _scan(holding: Holding) -> Scan:
-    return Scan(holding.table, {Field(column.name): column.name for column in holding.table.columns})
+def _scan(origin: Origin) -> Scan:
+    return Scan(origin.table, {Field(column.name): column.name for column in origin.table.columns})
 
 
-def _source(holding: Holding) -> Source:
-    assert holding.source is not None
-    return holding.source
+def _source(origin: Origin) -> Source:
+    assert origin.source is not None
+    return origin.source
 
 
-def _order(holding: Holding, column: str | None) -> tuple[str, int]:
-    names = [found.name for found in holding.table.columns]
-    return _source(holding).dataset, names.index(column) if column in names else len(names)
+def _order(origin: Origin, column: str | None) -> tuple[str, int]:
+    names = [found.name for found in origin.table.columns]
+    return _source(origin).dataset, names.index(column) if column in names else len(names)

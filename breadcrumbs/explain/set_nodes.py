@@ -1,4 +1,4 @@
-"""Nodes whose inputs are a set of rows: aggregates, windows, group keys, subqueries, `intersect` and `except`."""
+"""Builds the nodes whose inputs are a set of rows: aggregates, windows, subqueries, `intersect` and `except`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import Any
 
 from breadcrumbs.explain.block import PICKS, RANKS
-from breadcrumbs.explain.cells import Cells
-from breadcrumbs.explain.crossing import Crossing
-from breadcrumbs.explain.demand import Term, tie_keys
-from breadcrumbs.explain.follow import follow
+from breadcrumbs.explain.look_up_inputs import Lookup
 from breadcrumbs.explain.nodes import PAGE, Context, Node, Page
-from breadcrumbs.explain.picked import Row, Rows
+from breadcrumbs.explain.plan_reads import Term, tie_keys
+from breadcrumbs.explain.selection import Row, Rows
+from breadcrumbs.explain.source_cells import Cells
+from breadcrumbs.explain.trace_rows import trace_rows
 from breadcrumbs.steps import Aggregate, Call, Field, SetOperation, Step, Window
 
 Entry = Callable[[Row, Term], Node]
@@ -45,7 +45,7 @@ class SetNode(Node):
     def collect(self, cells: Cells, seen: set[str]) -> None:
         for part in self._parts:
             if part.role == "value":
-                follow(part.rows.search, part.rows, [part.term], cells)
+                trace_rows(part.rows.search, part.rows, [part.term], cells)
 
     def inputs(self, offset: int = 0) -> Page:
         by_value = self.call is not None and self.call.distinct and self.call.name not in ("min", "max")
@@ -71,7 +71,7 @@ class SetNode(Node):
         if (few := rows.search.few(rows)) is not None:
             found = few[offset : offset + limit]
         else:
-            found = rows.search.rows(rows.step, rows.demand, limit, offset) if limit else []
+            found = rows.search.rows(rows.step, rows.plan, limit, offset) if limit else []
         lender = (rows.lender[0], rows.lender[1]) if rows.lender and isinstance(rows.lender[0], Row) else None
         return [self.entry(replace(row, lender=lender), part.term) for row in found]
 
@@ -98,14 +98,14 @@ class SetNode(Node):
 
 
 def set_node(
-    row: Row, term: Term, facts: dict[str, Any], members: Callable[[], list[tuple[Crossing, Rows]]], entry: Entry
+    row: Row, term: Term, facts: dict[str, Any], members: Callable[[], list[tuple[Lookup, Rows]]], entry: Entry
 ) -> Node:
     step, model = term.step, facts["model"]
     call = step.calls.get(term.field) if isinstance(step, Aggregate | Window) and term.field else None
     if isinstance(step, Aggregate):
         context = [Context(model, "".join(step.entries), tuple((key, row.values[key]) for key in step.keys))]
     elif isinstance(step, Window):
-        keys = map(row.demand.field_for, tie_keys(step, term.field))
+        keys = map(row.plan.field_for, tie_keys(step, term.field))
         context = [Context(model, "window", tuple((key, row.values[key]) for key in keys))]
     elif isinstance(step, SetOperation):
         context = [Context(model, "".join(step.entries))]
@@ -114,9 +114,9 @@ def set_node(
 
     def find() -> list[Part]:
         return [
-            Part(rows, rows.demand.terms[want], want.role)
-            for crossing, rows in members()
-            for want in crossing.wants
+            Part(rows, rows.plan.terms[want], want.role)
+            for lookup, rows in members()
+            for want in lookup.wants
             if want.of is term.field
         ]
 

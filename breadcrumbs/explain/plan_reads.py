@@ -1,12 +1,12 @@
-"""What must be read from a block's rows to explain some of their values, and how those values are made there."""
+"""Plans what to read from a block's rows to explain some of their values."""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from breadcrumbs.explain.block import BARRIERS, Block, Subtotals, sees_ties, unsteady
-from breadcrumbs.explain.holding import Holding, Holdings
-from breadcrumbs.explain.shape import Shape
+from breadcrumbs.explain.model_shape import ModelShape
+from breadcrumbs.explain.origin import Origin, Origins
 from breadcrumbs.steps import (
     Aggregate,
     Choice,
@@ -79,20 +79,20 @@ class Want:
     one_per: tuple[Field, ...] | None = None  # the SQL takes one such row from each of these groups
 
 
-class Demand:
+class ReadPlan:
     def __init__(
         self,
         block: Block,
         wants: Sequence[Want],
         matched: Iterable[Expr],
         dialect: str,
-        holdings: Holdings,
-        shapes: Callable[[Holding], Shape],
+        origins: Origins,
+        shapes: Callable[[Origin], ModelShape],
         *,
         with_context: bool = False,
     ) -> None:
         """`matched` is what the rows were chosen by. With context, a row stands for all that let it through."""
-        self.block, self.dialect, self._holdings, self._shapes = block, dialect, holdings, shapes
+        self.block, self.dialect, self._origins, self._shapes = block, dialect, origins, shapes
         self.computed: dict[Expr, Field] = {}
         self.needed: dict[Field, None] = {}
         self.order: list[SortKey] = []  # in which its rows are listed
@@ -271,13 +271,13 @@ class Demand:
             return step.columns, True
         if not isinstance(step, Scan):
             return [f for f in step.defined if f in self.read], True
-        holding, fields = self._holdings(step.table), {name: f for f, name in step.columns.items()}
-        if holding.source:
-            names = [holding.source.sk] if holding.source.sk else [column.name for column in step.table.columns]
+        origin, fields = self._origins(step.table), {name: f for f, name in step.columns.items()}
+        if origin.source:
+            names = [origin.source.sk] if origin.source.sk else [column.name for column in step.table.columns]
             return [fields[name] for name in names], True
-        if holding.query is None:
+        if origin.query is None:
             return [], True
-        names, certain = self._shapes(holding).identity([name for name, f in fields.items() if f in self.read])
+        names, certain = self._shapes(origin).identity([name for name, f in fields.items() if f in self.read])
         return [fields[name] for name in names], certain
 
     def _rows(self, conditions: Conditions) -> Term:

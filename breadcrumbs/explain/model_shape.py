@@ -1,4 +1,4 @@
-"""How a stored model's rows can be found again in its SQL."""
+"""Works out the columns by which a stored model's rows can be found again in its SQL."""
 
 from collections.abc import Collection
 
@@ -22,7 +22,7 @@ ANY_ORDER = ("list", "array_agg", "collect_list", "collect_set", "string_agg", "
 ANY_ROW = ("any_value", "arbitrary", "first", "last", "first_value", "last_value")
 
 
-class Shape:
+class ModelShape:
     def __init__(self, table: Table, query: Query) -> None:
         assert query.output is not None
         self.dialect = query.dialect

@@ -1,15 +1,15 @@
-"""Follows sets of rows down to their sources. The rows stay in the engine, in one temporary table for each step."""
+"""Traces sets of rows down to their sources. They stay in the engine, in one temporary table for each step."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from breadcrumbs.explain.block import Block
-from breadcrumbs.explain.cells import Cells
-from breadcrumbs.explain.crossing import Crossing, into_branches, into_cte, into_groups, into_model, into_subquery
-from breadcrumbs.explain.demand import Term, Want
-from breadcrumbs.explain.frames import into_frames
-from breadcrumbs.explain.picked import Picked, Row, Rows
+from breadcrumbs.explain.look_up_inputs import Lookup, into_branches, into_cte, into_groups, into_model, into_subquery
+from breadcrumbs.explain.plan_reads import Term, Want
 from breadcrumbs.explain.search import NOT_FOUND, Search
+from breadcrumbs.explain.selection import Row, Rows, Selection
+from breadcrumbs.explain.source_cells import Cells
+from breadcrumbs.explain.window_frames import into_frames
 from breadcrumbs.steps import (
     Aggregate,
     Expr,
@@ -29,49 +29,49 @@ MOST_QUERIES = 3000  # paths multiply through diamonds
 NOT_TOLD_APART = "its rows differ only in values that may come out otherwise when computed again"
 
 
-def crossings(search: Search, picked: Picked, terms: Sequence[Term]) -> Iterator[Crossing]:
+def lookups(search: Search, selected: Selection, terms: Sequence[Term]) -> Iterator[Lookup]:
     """For terms that come from one step, other than a source."""
     step = terms[0].step
     if terms[0].subquery:
-        yield into_subquery(picked, terms[0])
+        yield into_subquery(selected, terms[0])
     elif isinstance(step, Scan):
-        yield into_model(picked, step, search.shape(search.holdings(step.table)), terms)
+        yield into_model(selected, step, search.shape(search.origins(step.table)), terms)
     elif isinstance(step, Reference):
-        yield into_cte(picked, step, terms)
+        yield into_cte(selected, step, terms)
     elif isinstance(step, SetOperation):
-        yield from into_branches(picked, step, terms, search.with_context)
+        yield from into_branches(selected, step, terms, search.with_context)
     elif isinstance(step, Aggregate):
-        yield from into_groups(picked, step, [term.field for term in terms])
+        yield from into_groups(selected, step, [term.field for term in terms])
     elif isinstance(step, Window):
         for term in terms:
             for result in [term.field] if term.field else step.calls:
-                yield from into_frames(picked, step, result, as_context=term.field is None)
+                yield from into_frames(selected, step, result, as_context=term.field is None)
 
 
 def dead_end(search: Search, term: Term) -> tuple[str, str] | None:
     """The model where a stored value cannot be followed further, and why."""
     if not isinstance(term.step, Scan):
         return None
-    holding, column = search.holdings(term.step.table), term.field and term.step.columns[term.field]
-    if holding.source:
+    origin, column = search.origins(term.step.table), term.field and term.step.columns[term.field]
+    if origin.source:
         return None
-    if holding.gap or holding.query is None:
-        return holding.table.name, holding.gap or "it has no SQL"
-    if column and column not in search.shape(holding).fields:
-        return holding.table.name, f"its SQL does not compute {column}"
+    if origin.gap or origin.query is None:
+        return origin.table.name, origin.gap or "it has no SQL"
+    if column and column not in search.shape(origin).fields:
+        return origin.table.name, f"its SQL does not compute {column}"
     return None
 
 
-def follow(search: Search, rows: Rows, roots: Iterable[Term], cells: Cells) -> None:
-    model = rows.demand.block.model
+def trace_rows(search: Search, rows: Rows, roots: Iterable[Term], cells: Cells) -> None:
+    model = rows.plan.block.model
     by_origin: dict[tuple[object, Field | None], list[Term]] = {}
     for term in dict.fromkeys(term for root in roots for term in root.below()):
         if term.gap and search.size(rows.when(term.when)):
             search.gap(model, term.field.name if term.field else "", term.gap)
         if term.borrowed and term.field and rows.lender:
-            _follow_borrowed(search, rows.when(term.when), term.field, cells)
+            _trace_borrowed(search, rows.when(term.when), term.field, cells)
         elif term.whole and term.step:
-            _follow_whole(search, term.step, model, cells)
+            _trace_whole(search, term.step, model, cells)
         elif end := dead_end(search, term):
             if search.size(rows.when(term.when)):
                 search.gap(end[0], "the whole model", end[1])
@@ -79,30 +79,30 @@ def follow(search: Search, rows: Rows, roots: Iterable[Term], cells: Cells) -> N
             by_origin.setdefault((term.step or term, term.when), []).append(term)
     for (_, when), terms in by_origin.items():
         step = terms[0].step
-        if isinstance(step, Scan) and search.holdings(step.table).source:
+        if isinstance(step, Scan) and search.origins(step.table).source:
             cells.add_rows(rows.when(when), step, terms)
         elif search.queries > MOST_QUERIES:
             search.gap(model, step or "subquery", "there are too many paths to follow")
         else:
-            _cross(search, rows.when(when), terms, cells)
+            _trace_inputs(search, rows.when(when), terms, cells)
 
 
-def _cross(search: Search, rows: Rows, terms: Sequence[Term], cells: Cells) -> None:
+def _trace_inputs(search: Search, rows: Rows, terms: Sequence[Term], cells: Cells) -> None:
     found = []
-    for crossing in crossings(search, rows, terms):
-        wants = tuple(want for want in crossing.wants if want.role == "value")
+    for lookup in lookups(search, rows, terms):
+        wants = tuple(want for want in lookup.wants if want.role == "value")
         if wants:
-            crossing = replace(crossing, wants=wants)
-            demand = search.demand(crossing)
-            checked = crossing.must_cover or _is_union(terms[0].step)
-            pairs = [(demand.field_for(theirs), own) for theirs, own in crossing.pairs] if checked else []
+            lookup = replace(lookup, wants=wants)
+            plan = search.plan(lookup)
+            checked = lookup.must_cover or _is_union(terms[0].step)
+            pairs = [(plan.field_for(theirs), own) for theirs, own in lookup.pairs] if checked else []
             lent = replace(terms[0], outer={f: term for each in terms for f, term in each.outer.items()})
-            below = replace(search.keep(crossing, demand), lender=(rows, lent))
+            below = replace(search.keep(lookup, plan), lender=(rows, lent))
             found.append((below, pairs, checked))
     if found and all(checked for *_, checked in found):
         _check_found(search, rows, [(below, pairs) for below, pairs, _ in found], terms[0])
     for below, _, _ in found:
-        follow(search, below, below.demand.terms.values(), cells)
+        trace_rows(search, below, below.plan.terms.values(), cells)
 
 
 def _is_union(step: Step | None) -> bool:
@@ -120,15 +120,15 @@ def _check_found(
     counted = [missing]
     if isinstance(term.step, Scan):
         same = [(Expr((own,)), own) for _, own in first_pairs]
-        exact = search.shape(search.holdings(term.step.table)).key is None
+        exact = search.shape(search.origins(term.step.table)).key is None
         counted += [first.step, rows.narrow(term.step, same, exact=exact) if rows.may_repeat else rows.step]
     lost, *sizes = search.counts(counted)
     if lost or len(set(sizes)) > 1:
         too_many = not lost and not term.certain and sizes[0] > sizes[1]
-        search.gap(first.demand.block.model, "the whole model", NOT_TOLD_APART if too_many else NOT_FOUND)
+        search.gap(first.plan.block.model, "the whole model", NOT_TOLD_APART if too_many else NOT_FOUND)
 
 
-def _follow_borrowed(search: Search, rows: Rows, field: Field, cells: Cells) -> None:
+def _trace_borrowed(search: Search, rows: Rows, field: Field, cells: Cells) -> None:
     """A correlated query used a value of the enclosing row."""
     assert rows.lender is not None
     lender, term = rows.lender
@@ -137,14 +137,14 @@ def _follow_borrowed(search: Search, rows: Rows, field: Field, cells: Cells) -> 
         step: Step = Values(tuple(lender.values), (constants,))
     else:
         step = lender.step
-    pairs = [(Expr((f,)), f) for f in rows.demand.block.root.outer if f in step.fields]
-    used = Rows(search, lender.demand, search.store(rows.narrow(step, pairs), step.fields), lender=lender.lender)
-    follow(search, used, [term.outer[field]], cells)
+    pairs = [(Expr((f,)), f) for f in rows.plan.block.root.outer if f in step.fields]
+    used = Rows(search, lender.plan, search.store(rows.narrow(step, pairs), step.fields), lender=lender.lender)
+    trace_rows(search, used, [term.outer[field]], cells)
 
 
-def _follow_whole(search: Search, step: Step, model: str, cells: Cells) -> None:
+def _trace_whole(search: Search, step: Step, model: str, cells: Cells) -> None:
     for scan in walk(step):
         if isinstance(scan, Scan):
-            everything = Crossing(Block(scan, model), scan, (Want(),))
-            rows = search.keep(everything, search.demand(everything))
-            follow(search, rows, rows.demand.terms.values(), cells)
+            everything = Lookup(Block(scan, model), scan, (Want(),))
+            rows = search.keep(everything, search.plan(everything))
+            trace_rows(search, rows, rows.plan.terms.values(), cells)

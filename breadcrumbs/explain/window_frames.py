@@ -1,12 +1,12 @@
-"""From rows with a window's value to the rows of their frames. The engine itself says where each frame lies."""
+"""Looks up the rows of a window function's frames. The engine itself says where each frame lies."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from breadcrumbs.explain.block import PICKS, RANKS, counts_rows
-from breadcrumbs.explain.crossing import Crossing, counted, crossing, inputs_of
-from breadcrumbs.explain.demand import Want, tie_keys
-from breadcrumbs.explain.picked import Picked, Row
+from breadcrumbs.explain.look_up_inputs import Lookup, counted, inputs_of, lookup
+from breadcrumbs.explain.plan_reads import Want, tie_keys
+from breadcrumbs.explain.selection import Row, Selection
 from breadcrumbs.steps import (
     Aggregate,
     Call,
@@ -26,12 +26,12 @@ from breadcrumbs.steps import (
 from breadcrumbs.steps.expression import call, joined
 
 
-def into_frames(picked: Picked, step: Window, result: Field, as_context: bool = False) -> Iterator[Crossing]:
-    found, demand = step.calls[result], picked.demand
+def into_frames(selected: Selection, step: Window, result: Field, as_context: bool = False) -> Iterator[Lookup]:
+    found, plan = step.calls[result], selected.plan
     over = found.over or Over()
-    block = demand.block.within(step, step.input, list(step.calls).index(result))
-    keys = [(expr, demand.field_for(expr)) for expr in tie_keys(step, result)]
-    partitions = crossing(picked, block, keys[: len(over.partition)], ())
+    block = plan.block.within(step, step.input, list(step.calls).index(result))
+    keys = [(expr, plan.field_for(expr)) for expr in tie_keys(step, result)]
+    partitions = lookup(selected, block, keys[: len(over.partition)], ())
     partitions = replace(partitions, also_read=(found.expr,), order=over.order)
     if as_context or found.name in RANKS:
         ordered_by = () if as_context else tuple(key.expr for key in over.order)
@@ -41,8 +41,8 @@ def into_frames(picked: Picked, step: Window, result: Field, as_context: bool = 
     is_pick, is_extreme = found.name in PICKS, found.name in ("min", "max")
     values, conditions = ((found.arguments[0],), ()) if is_pick else counted(found)
     wants: tuple[Want, ...] = (Want(values, conditions, result),)
-    if is_extreme and isinstance(picked, Row):
-        wants, is_extreme = tuple(inputs_of(found, result, (), picked)), False
+    if is_extreme and isinstance(selected, Row):
+        wants, is_extreme = tuple(inputs_of(found, result, (), selected)), False
     if not (over.order or over.frame or is_pick or is_extreme):
         yield replace(partitions, wants=wants)
         return
@@ -55,10 +55,10 @@ def into_frames(picked: Picked, step: Window, result: Field, as_context: bool = 
     frame = replace(over, order=(SortKey(Expr((place,))),)) if by_place or found.name in ("lag", "lead") else over
     ends = {first: call("min", place, over=frame), last: call("max", place, over=frame)}
     if is_pick:
-        ends = dict.fromkeys(ends, _same_pick(found, place, frame, demand.dialect))
+        ends = dict.fromkeys(ends, _same_pick(found, place, frame, plan.dialect))
     framed = Window(numbered, {**ends, value: replace(found, over=frame)})
     own = [*keys, *((Expr((f,)), f) for f in step.outer)]
-    meant = picked.narrow(framed, own)
+    meant = selected.narrow(framed, own)
 
     groups = {Field("partition"): expr for expr in over.partition}
     shown = (*groups, first, last, *([value] if is_extreme else []), *([place, peers] if _excludes(over) else []))

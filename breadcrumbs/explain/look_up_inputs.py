@@ -1,12 +1,12 @@
-"""From rows that a step gave to the rows that it made them of, for each kind of step."""
+"""Looks up the input rows from which a step made some of its rows, for each kind of step."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from breadcrumbs.explain.block import Block, Subtotals, prepare
-from breadcrumbs.explain.demand import Term, Want
-from breadcrumbs.explain.picked import Pairs, Picked, Row
-from breadcrumbs.explain.shape import ANY_ORDER, ANY_ROW, Shape
+from breadcrumbs.explain.model_shape import ANY_ORDER, ANY_ROW, ModelShape
+from breadcrumbs.explain.plan_reads import Term, Want
+from breadcrumbs.explain.selection import Pairs, Row, Selection
 from breadcrumbs.steps import (
     Aggregate,
     Call,
@@ -28,7 +28,7 @@ BY_LARGEST, BY_SMALLEST = ("arg_max", "argmax", "max_by"), ("arg_min", "argmin",
 
 
 @dataclass(frozen=True)
-class Crossing:
+class Lookup:
     block: Block
     rows: Step  # the block's rows that are meant
     wants: tuple[Want, ...]
@@ -38,49 +38,59 @@ class Crossing:
     must_cover: bool = False  # each row above must be found here
 
 
-def crossing(
-    picked: Picked, block: Block, pairs: Pairs, wants: Sequence[Want], *, must_cover: bool = False, exact: bool = False
-) -> Crossing:
-    return Crossing(block, picked.narrow(block.root, pairs, exact=exact), tuple(wants), pairs, must_cover=must_cover)
+def lookup(
+    selected: Selection,
+    block: Block,
+    pairs: Pairs,
+    wants: Sequence[Want],
+    *,
+    must_cover: bool = False,
+    exact: bool = False,
+) -> Lookup:
+    return Lookup(block, selected.narrow(block.root, pairs, exact=exact), tuple(wants), pairs, must_cover=must_cover)
 
 
 def passed_on(results: Sequence[Field | None], below: Callable[[Field], Field], role: str = "value") -> list[Want]:
     return [Want((Expr((below(result),)),) if result else (), of=result, role=role) for result in results]
 
 
-def into_model(picked: Picked, scan: Scan, shape: Shape, terms: Sequence[Term], block: Block | None = None) -> Crossing:
+def into_model(
+    selected: Selection, scan: Scan, shape: ModelShape, terms: Sequence[Term], block: Block | None = None
+) -> Lookup:
     results = [term.field for term in terms]
     # A set's values are checked by looking for them; a single row's are compared once it is found.
-    checked = [] if isinstance(picked, Row) else [f for f in results if f and scan.columns[f] not in shape.shaky]
+    checked = [] if isinstance(selected, Row) else [f for f in results if f and scan.columns[f] not in shape.shaky]
     pairs = [(Expr((shape.fields[scan.columns[f]],)), f) for f in dict.fromkeys((*terms[0].identity, *checked))]
     wants = passed_on(results, lambda f: shape.fields[scan.columns[f]])
-    return crossing(picked, block or shape.block, pairs, wants, must_cover=True, exact=shape.key is None)
+    return lookup(selected, block or shape.block, pairs, wants, must_cover=True, exact=shape.key is None)
 
 
-def into_cte(picked: Picked, step: Reference, terms: Sequence[Term]) -> Crossing:
+def into_cte(selected: Selection, step: Reference, terms: Sequence[Term]) -> Lookup:
     body = dict(zip(step.columns, step.cte.output.fields, strict=True))
     pairs = [(Expr((body[f],)), f) for f in terms[0].identity]
-    block = picked.demand.block.within(step, prepare(step.cte.output.step))
+    block = selected.plan.block.within(step, prepare(step.cte.output.step))
     wants = passed_on([term.field for term in terms], body.__getitem__)
-    return crossing(picked, block, pairs, wants, must_cover=True, exact=True)
+    return lookup(selected, block, pairs, wants, must_cover=True, exact=True)
 
 
-def into_branches(picked: Picked, step: SetOperation, terms: Sequence[Term], with_context: bool) -> Iterator[Crossing]:
+def into_branches(
+    selected: Selection, step: SetOperation, terms: Sequence[Term], with_context: bool
+) -> Iterator[Lookup]:
     for place, branch in enumerate(step.branches):
         theirs = dict(zip(step.columns, branch.fields, strict=True))
-        pairs = [(as_type_of(theirs[f], f, picked), f) for f in terms[0].identity if f in theirs]
+        pairs = [(as_type_of(theirs[f], f, selected), f) for f in terms[0].identity if f in theirs]
         role = "context" if step.kind == "except" and place and not with_context else "value"
         wants = passed_on([term.field for term in terms], theirs.__getitem__, role)
-        yield crossing(
-            picked, picked.demand.block.within(step, branch.step, place), pairs, wants, exact=step.kind == "union"
+        yield lookup(
+            selected, selected.plan.block.within(step, branch.step, place), pairs, wants, exact=step.kind == "union"
         )
 
 
-def as_type_of(branch_field: Field, column: Field, picked: Picked) -> Expr:
+def as_type_of(branch_field: Field, column: Field, selected: Selection) -> Expr:
     """A union widens its branches' types, and text must be compared as text."""
     if branch_field.type and branch_field.type == column.type:
         return Expr((branch_field,))
-    kind = picked.values[column].type if isinstance(picked, Row) else picked.search.type_of(picked.kept, column)
+    kind = selected.values[column].type if isinstance(selected, Row) else selected.search.type_of(selected.kept, column)
     return (
         sql("cast({} as {})", branch_field, kind)
         if "null" not in kind.lower() and kind != "void"
@@ -88,25 +98,25 @@ def as_type_of(branch_field: Field, column: Field, picked: Picked) -> Expr:
     )
 
 
-def into_subquery(picked: Picked, term: Term) -> Crossing:
-    subquery, demand = term.subquery, picked.demand
+def into_subquery(selected: Selection, term: Term) -> Lookup:
+    subquery, plan = term.subquery, selected.plan
     assert subquery is not None
     shown = [Expr((f,)) for f in subquery.output.fields]
-    compared = list(zip(shown, map(demand.field_for, subquery.operands), strict=False))
+    compared = list(zip(shown, map(plan.field_for, subquery.operands), strict=False))
     if subquery.operator == "=":
         pairs, tests = compared, tuple(sql("{} is not null", theirs) for theirs, _ in compared)
     else:
         pairs, tests = [], tuple(sql("{} {} {}", own, subquery.operator, theirs) for theirs, own in compared)
-    place = f"{demand.block.place}/{subquery.output.summary}"
-    block = Block(Filter(prepare(subquery.output.step), tests), demand.block.model, place)
+    place = f"{plan.block.place}/{subquery.output.summary}"
+    block = Block(Filter(prepare(subquery.output.step), tests), plan.block.model, place)
     values = tuple(shown) if term.field and subquery.kind != "exists" else ()
-    return crossing(picked, block, pairs, [Want(values, of=term.field)])
+    return lookup(selected, block, pairs, [Want(values, of=term.field)])
 
 
-def into_groups(picked: Picked, step: Aggregate, results: Sequence[Field | None]) -> Iterator[Crossing]:
-    block = picked.demand.block.within(step, step.input)
+def into_groups(selected: Selection, step: Aggregate, results: Sequence[Field | None]) -> Iterator[Lookup]:
+    block = selected.plan.block.within(step, step.input)
     for keys in dict.fromkeys(step.sets or [tuple(step.keys)]):
-        groups: Picked | None = picked
+        groups: Selection | None = selected
         for key, flag in (step.flags or {}).items() if isinstance(step, Subtotals) else ():
             groups = groups.where(flag, int(key not in keys)) if groups else None
         if groups is None:
@@ -121,7 +131,7 @@ def into_groups(picked: Picked, step: Aggregate, results: Sequence[Field | None]
                 wants += passed_on([result], step.keys.__getitem__)
         if wants:
             read = tuple(step.calls[result].expr for result in results if result and result in step.calls)
-            yield replace(crossing(groups, block, pairs, wants), also_read=read or step.expressions)
+            yield replace(lookup(groups, block, pairs, wants), also_read=read or step.expressions)
 
 
 def counted(found: Call) -> tuple[tuple[Expr, ...], tuple[Expr, ...]]:
@@ -141,7 +151,7 @@ def inputs_of(found: Call, result: Field, partition: tuple[Field, ...], row: Row
     order, one_per = _deciding_order(found), None
     if found.name in ("min", "max") and len(found.arguments) == len(values) == 1:
         if row and result in row.values:
-            best = row.values[result].test(row.demand.dialect, values[0])
+            best = row.values[result].test(row.plan.dialect, values[0])
         else:
             best = sql("({}) = {}({}) {}", values[0], found.name, values[0], Over(groups).text)
     elif order:

@@ -1,4 +1,4 @@
-"""What explanation needs to know of a relation."""
+"""Describes where a relation's rows come from: a source, a query, or something that cannot be followed."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Source:
 
 
 @dataclass(frozen=True, eq=False)
-class Holding:
+class Origin:
     """A source, a model whose SQL can be followed, or neither, with the reason."""
 
     table: Table
@@ -28,4 +28,4 @@ class Holding:
     gap: str | None = None
 
 
-Holdings = Callable[[Table], Holding]
+Origins = Callable[[Table], Origin]

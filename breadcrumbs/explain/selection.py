@@ -1,11 +1,11 @@
-"""Rows that have been found, as one row of values or as a set in the engine. Either can narrow the step below."""
+"""Holds selected rows, as one row of values or as a set in the engine, and narrows the step below to them."""
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from breadcrumbs import sameness
-from breadcrumbs.explain.demand import Demand, Term
+from breadcrumbs.explain.plan_reads import ReadPlan, Term
 from breadcrumbs.explain.values import SIMPLE, Value
 from breadcrumbs.steps import Aggregate, Expr, Field, Filter, Join, Project, Step, Unnest, Values, sql
 from breadcrumbs.steps.expression import Call, Part, call, joined
@@ -18,7 +18,7 @@ Pairs = Sequence[tuple[Expr, Field]]  # something in the step below, and the fie
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Kept(Step):
+class TempTable(Step):
     """A temporary table."""
 
     relation: str
@@ -35,7 +35,7 @@ class Kept(Step):
 
 @dataclass(frozen=True, eq=False)
 class Row:
-    demand: Demand
+    plan: ReadPlan
     values: Mapping[Field, Value]
     copy: int = 0  # which of the rows that cannot be told from it
     lender: "tuple[Row, Term] | None" = None  # the enclosing query's row
@@ -49,7 +49,7 @@ class Row:
 
     def narrow(self, step: Step, pairs: Pairs, *, exact: bool = False) -> Step:
         """Keeps the step's rows that equal this one. With `exact` they must be the same, unlike those of a group."""
-        dialect = self.demand.dialect
+        dialect = self.plan.dialect
         tests = [self.values[own].test(dialect, theirs) for theirs, own in pairs]
         for theirs, own in pairs if exact else ():
             value = self.values[own]
@@ -67,8 +67,8 @@ class Row:
 @dataclass(frozen=True, eq=False)
 class Rows:
     search: "Search"
-    demand: Demand
-    kept: Kept
+    plan: ReadPlan
+    kept: TempTable
     tests: tuple[tuple[Field, Value], ...] = ()
     lender: "tuple[Row | Rows, Term] | None" = None
 
@@ -83,7 +83,7 @@ class Rows:
 
     @property
     def conditions(self) -> tuple[Expr, ...]:
-        return tuple(value.test(self.demand.dialect, f) for f, value in self.tests)
+        return tuple(value.test(self.plan.dialect, f) for f, value in self.tests)
 
     @property
     def step(self) -> Step:
@@ -92,15 +92,15 @@ class Rows:
     @property
     def may_repeat(self) -> bool:
         """Whether a row of one of its tables can be in the set twice."""
-        block = self.demand.block
+        block = self.plan.block
         joins = any(isinstance(step, Join) and not step.only_filters for step in block.steps)
         return joins or bool(block.root.outer) or any(isinstance(step, Unnest) for step in block.steps)
 
     def apart(self) -> tuple[Step, dict[Field, Field]]:
         """The same rows under fields of their own, to stand beside the steps that they came from."""
         fresh = {f: f.renamed(f.name) for f in self.kept.columns}
-        kept = Kept(self.kept.relation, {fresh[f]: name for f, name in self.kept.columns.items()})
-        return Filter(kept, tuple(value.test(self.demand.dialect, fresh[f]) for f, value in self.tests)), fresh
+        kept = TempTable(self.kept.relation, {fresh[f]: name for f, name in self.kept.columns.items()})
+        return Filter(kept, tuple(value.test(self.plan.dialect, fresh[f]) for f, value in self.tests)), fresh
 
     def narrow(self, step: Step, pairs: Pairs, *, exact: bool = False) -> Step:
         rows, fresh = self.apart()
@@ -109,7 +109,7 @@ class Rows:
         if not keys:
             return Join(step, rows, "semi")
         grouped, hints, tests = {key: fresh[own] for own, key in keys.items()}, [], []
-        for theirs, own in pairs if exact and self.demand.dialect == "duckdb" else ():
+        for theirs, own in pairs if exact and self.plan.dialect == "duckdb" else ():
             kind = own.type or self.search.type_of(self.kept, own)
             for ours, other in zip(*(_prints("duckdb", side, kind) for side in (fresh[own], theirs)), strict=True):
                 grouped[key := Field("print")] = (held := Field("print"))
@@ -118,7 +118,7 @@ class Rows:
         wanted = Aggregate(rows, grouped, {})
         for (theirs, own), found in zip(pairs, self._survey([own for _, own in pairs]), strict=True):
             tests.append(sql("({}) is not distinct from {}" if found.has_null else "({}) = {}", theirs, keys[own]))
-            hints += found.hints(self.demand.dialect, theirs)
+            hints += found.hints(self.plan.dialect, theirs)
         narrowed = Filter(step, tuple(hints))
         return Join(wanted, narrowed, "inner", tuple(tests)) if outer else Join(narrowed, wanted, "semi", tuple(tests))
 
@@ -162,4 +162,4 @@ def _prints(dialect: str, value: Part, type_: str) -> list[Expr]:
     return [sql(f"({text})", *[typed] * text.count("{}")) for text in sameness.exact("{}", type_)[1:]]
 
 
-Picked = Row | Rows
+Selection = Row | Rows

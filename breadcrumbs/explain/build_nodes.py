@@ -1,4 +1,4 @@
-"""Makes the node for a value in a row, looking through all that only passes it on."""
+"""Builds the graph's node for a value in a row, skipping steps that only pass the value on."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -6,15 +6,15 @@ from functools import cached_property
 from typing import Any
 
 from breadcrumbs.explain.block import Block, relaxed
-from breadcrumbs.explain.cells import Cells, SourceRow, copies_of
-from breadcrumbs.explain.crossing import Crossing, into_groups, into_model
-from breadcrumbs.explain.demand import Term
-from breadcrumbs.explain.follow import NOT_TOLD_APART, crossings, dead_end
+from breadcrumbs.explain.look_up_inputs import Lookup, into_groups, into_model
+from breadcrumbs.explain.model_shape import ModelShape
 from breadcrumbs.explain.nodes import PAGE, Context, Node, Page, SourceNode
-from breadcrumbs.explain.picked import Row, Rows
+from breadcrumbs.explain.plan_reads import Term
 from breadcrumbs.explain.search import DIFFERS, NOT_FOUND, Search, with_computed
-from breadcrumbs.explain.sets import set_node
-from breadcrumbs.explain.shape import Shape
+from breadcrumbs.explain.selection import Row, Rows
+from breadcrumbs.explain.set_nodes import set_node
+from breadcrumbs.explain.source_cells import Cells, SourceRow, copies_of
+from breadcrumbs.explain.trace_rows import NOT_TOLD_APART, dead_end, lookups
 from breadcrumbs.steps import (
     Aggregate,
     Expr,
@@ -57,10 +57,10 @@ class Calculation(Node):
             node.collect_once(cells, seen)
 
 
-class Descent:
+class NodeBuilder:
     def __init__(self, search: Search) -> None:
         self.search = search
-        self._groups: dict[tuple[object, ...], list[tuple[Crossing, Rows]]] = {}
+        self._groups: dict[tuple[object, ...], list[tuple[Lookup, Rows]]] = {}
         self._found: dict[tuple[object, ...], list[Row]] = {}
         self._passed: dict[tuple[object, ...], Node] = {}
 
@@ -79,7 +79,7 @@ class Descent:
             return self.node(row.lender[0], row.lender[1].outer[term.field])
         if end := dead_end(self.search, term):
             return self._gap(facts | {"model": end[0]}, "the whole model", end[1])
-        if isinstance(term.step, Scan) and self.search.holdings(term.step.table).source:
+        if isinstance(term.step, Scan) and self.search.origins(term.step.table).source:
             return self._source(row, term, term.step)
         if _passes_on(term):
             key = (term.step or term.subquery, term.field, *facts["key"][2:])
@@ -105,7 +105,7 @@ class Descent:
         facts["gap"] = term.gap
         if term.expr and term.field:
             equation = f"{_with_values(term.expr, row)} = {row.values[term.field].shown}"
-            looked_at = [f for f in term.expr.fields if not any(row.demand.block.source_of(f) is t.field for t in used)]
+            looked_at = [f for f in term.expr.fields if not any(row.plan.block.source_of(f) is t.field for t in used)]
             values = tuple((f, row.values[f]) for f in looked_at)
             context = [Context(facts["model"], "condition", values)] if values else []
             facts |= {"expression": term.expr.label(), "equation": equation, "context": context}
@@ -116,30 +116,30 @@ class Descent:
         return Calculation(kind, **facts, find=lambda: [self.node(row, inner) for inner in used], free=free)
 
     def _is_source(self, term: Term) -> bool:
-        return isinstance(term.step, Scan) and self.search.holdings(term.step.table).source is not None
+        return isinstance(term.step, Scan) and self.search.origins(term.step.table).source is not None
 
     def _source(self, row: Row, term: Term, scan: Scan) -> Node:
-        holding, column = self.search.holdings(scan.table), scan.columns[term.field] if term.field else None
-        assert holding.source is not None
-        found = SourceRow(holding, tuple(row.values[f] for f in term.identity))
-        if row.copy and not holding.source.sk:
+        origin, column = self.search.origins(scan.table), scan.columns[term.field] if term.field else None
+        assert origin.source is not None
+        found = SourceRow(origin, tuple(row.values[f] for f in term.identity))
+        if row.copy and not origin.source.sk:
             found = replace(found, copy=row.copy % copies_of(self.search, found))
-        dataset = holding.source.dataset
+        dataset = origin.source.dataset
         key = (dataset, column, [value.text for value in found.identity], found.copy)
         value, pii = (row.values[term.field], term.field.pii) if term.field else (None, False)
         return SourceNode("source", dataset, column or "row", value, key, pii, row=found, column=column)
 
-    def _members(self, row: Row, term: Term) -> list[tuple[Crossing, Rows]]:
+    def _members(self, row: Row, term: Term) -> list[tuple[Lookup, Rows]]:
         key = (term.step, term.field, *(row.values[f] for f in term.identity))
         if term.step and key in self._groups:
             return self._groups[key]
-        found = crossings(self.search, row, [term])
+        found = lookups(self.search, row, [term])
         return [(each, self._keep(each, row, term)) for each in found]
 
-    def _keep(self, crossing: Crossing, row: Row, term: Term, also: Sequence[Field] = ()) -> Rows:
-        demand = self.search.demand(crossing, shows_context=True)
-        demand.need(also)
-        return replace(self.search.keep(crossing, demand), lender=(row, term))
+    def _keep(self, lookup: Lookup, row: Row, term: Term, also: Sequence[Field] = ()) -> Rows:
+        plan = self.search.plan(lookup, shows_context=True)
+        plan.need(also)
+        return replace(self.search.keep(lookup, plan), lender=(row, term))
 
     def _pass_through(self, row: Row, term: Term, facts: dict[str, Any]) -> Node:
         found = self._candidates(row, term)
@@ -151,7 +151,7 @@ class Descent:
             self.search.gap(facts["model"], "the whole model", NOT_TOLD_APART)
         below = replace(found[row.copy % len(found)], lender=(row, term))
         self.search.check_ties(below)
-        (inner,) = below.demand.terms.values()
+        (inner,) = below.plan.terms.values()
         gaps = len(self.search.gaps)
         node = self.entry(below, inner)
         widened = isinstance(term.step, SetOperation)
@@ -166,23 +166,21 @@ class Descent:
         key = (term.step or term.subquery, term.field, *(row.values[f] for f in term.identity))
         if row.copy >= len(self._found.get(key, ())):
             found = self._stored_row(row, term, term.step) if isinstance(term.step, Scan) else None
-            self._found[key] = self._find(row, list(crossings(self.search, row, [term]))) if found is None else found
+            self._found[key] = self._find(row, list(lookups(self.search, row, [term]))) if found is None else found
         return self._found[key]
 
-    def _find(self, row: Row, candidates: Sequence[Crossing]) -> list[Row]:
+    def _find(self, row: Row, candidates: Sequence[Lookup]) -> list[Row]:
         """The rows that could be this one, as far as the one that is meant and a page more."""
         found: list[Row] = []
-        for crossing in candidates:
+        for lookup in candidates:
             if len(found) <= row.copy:
-                demand = self.search.demand(crossing, shows_context=True)
-                found += self.search.rows(
-                    with_computed(crossing.rows, demand), demand, row.copy + PAGE + 1 - len(found)
-                )
+                plan = self.search.plan(lookup, shows_context=True)
+                found += self.search.rows(with_computed(lookup.rows, plan), plan, row.copy + PAGE + 1 - len(found))
         return found
 
     def _stored_row(self, row: Row, term: Term, scan: Scan) -> list[Row] | None:
         """The quick ways, which rest on knowing that the row is in the stored table. None if they do not apply."""
-        shape = self.search.shape(self.search.holdings(scan.table))
+        shape = self.search.shape(self.search.origins(scan.table))
         if shape.key is not None and shape.grouping and not any(isinstance(s, Window) for s in shape.block.steps):
             return self._stored_group(row, term, scan, shape, shape.grouping)
         deciding = shape.block.deciding
@@ -194,29 +192,29 @@ class Descent:
         limits = tuple(entry for step in deciding if isinstance(step, Sort) for entry in step.entries)
         return [replace(found[0], passed=limits)] if len(found) == 1 else None
 
-    def _stored_group(self, row: Row, term: Term, scan: Scan, shape: Shape, step: Aggregate) -> list[Row]:
+    def _stored_group(self, row: Row, term: Term, scan: Scan, shape: ModelShape, step: Aggregate) -> list[Row]:
         """Reads the group's rows once, for its inputs and to compute its values again."""
         block = Block(_only_projections(shape.block.root), scan.table.name)
-        crossing = into_model(row, scan, shape, [term], block)
-        demand = self.search.demand(crossing)
+        lookup = into_model(row, scan, shape, [term], block)
+        plan = self.search.plan(lookup)
         keys = {key: row.values[f] for f, name in scan.columns.items() if (key := (shape.key or {}).get(name))}
-        results = [f for f in demand.needed if f in step.calls]
-        terms = [inner for root in demand.terms.values() for inner in root.below() if inner.step is step]
+        results = [f for f in plan.needed if f in step.calls]
+        terms = [inner for root in plan.terms.values() for inner in root.below() if inner.step is step]
         wanted = list(dict.fromkeys(inner.field for inner in terms))
         # `min` and `max` list their ties by the result, which is not known yet.
         shared = [f for f in wanted if not (f and f in step.calls and step.calls[f].name in ("min", "max"))]
-        group = Row(demand, keys)
+        group = Row(plan, keys)
         members = next(into_groups(group, step, shared), None) if shared else None
         if members is None:
-            return self._find(row, [crossing])
+            return self._find(row, [lookup])
         read = [*step.keys.values(), *(f for result in results for f in step.calls[result].expr.fields)]
         members = replace(members, also_read=(*members.also_read, *(Expr((f,)) for f in read)))
         kept = self._keep(members, group, terms[0], read)
-        parts = {Field("size"): kept.when(part.when) for part in kept.demand.terms.values()}
+        parts = {Field("size"): kept.when(part.when) for part in kept.plan.terms.values()}
         counts = {f: call("count", "*", filter=next(iter(part.conditions), None)) for f, part in parts.items()}
         again = _only_projections(shape.block.root, replace(step, input=kept.kept, calls={**step.calls, **counts}))
-        demand.need(counts)
-        found = self.search.rows(with_computed(again, demand), demand, 2)
+        plan.need(counts)
+        found = self.search.rows(with_computed(again, plan), plan, 2)
         for size, part in parts.items() if found else ():
             self.search.sizes[part.kept, part.tests] = int(found[0].values[size].text or 0)
         for result in shared if found else ():
@@ -242,7 +240,7 @@ def _passes_on(term: Term) -> bool:
 
 
 def _facts(row: Row, term: Term) -> dict[str, Any]:
-    block, found = row.demand.block, term.field
+    block, found = row.plan.block, term.field
     place = list(block.origins).index(found) if found in block.origins else None
     told_by = dict.fromkeys(f for inner in term.below() for f in (*inner.identity, inner.field, inner.matched) if f)
     step = list(block.steps).index(term.step) if term.step in block.steps else None
@@ -266,7 +264,7 @@ def _facts(row: Row, term: Term) -> dict[str, Any]:
 
 
 def _context(row: Row) -> Iterator[Context]:
-    block = row.demand.block
+    block = row.plan.block
     yield from (Context(block.model, entry) for entry in row.passed)
     for step in reversed(block.deciding):
         marker = block.steps[step]
@@ -277,7 +275,7 @@ def _context(row: Row) -> Iterator[Context]:
 
 def _with_values(part: Part, row: Row) -> str:
     if isinstance(part, Subquery):
-        part = row.demand.computed[Expr((part,))]
+        part = row.plan.computed[Expr((part,))]
     if isinstance(part, Field):
         shown = row.values[part].shown
         return f"({shown})" if shown.startswith("-") else shown
