@@ -25,7 +25,7 @@ SETTLED = "deliveries_are_settled"
 
 def load_assets(keys: Keys, source: Node) -> dg.AssetsDefinition:
     key = {stage: keys.stage(source, stage) for stage in LOAD_STAGES}
-    engine = keys.project.connection["type"]
+    engine = keys.project.adapter
     descriptions = {
         "landing": f"Files delivered to `{keys.project.settings.landing}/{source.name}/`, held against the contract.",
         "quarantine": f"Records of {source.name} that broke the contract, each with its file, line and reasons.",

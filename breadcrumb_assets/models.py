@@ -18,7 +18,7 @@ from breadcrumbs import clock, deliveries
 from breadcrumbs.build import measure
 from breadcrumbs.build.execute import Outcome, catch_up, execute, run_nodes
 from breadcrumbs.build.options import has_contract
-from breadcrumbs.build.places import place
+from breadcrumbs.build.places import Places
 from breadcrumbs.build.request import Request
 from breadcrumbs.ledger.builds import Builds, Record
 from breadcrumbs.lineage.publish import publish
@@ -64,7 +64,7 @@ def _pit_spec(keys: Keys, source: Node) -> dg.AssetSpec:
         keys.stage(source, "pit"),
         deps=[keys.stage(source, "scd2")],
         group_name="point_in_time",
-        kinds={keys.project.connection["type"]},
+        kinds={keys.project.adapter},
         description=f"For each key of {source.name}, the version in force at the cut.",
     )
 
@@ -151,9 +151,9 @@ class Step:
         asked = {check.asset_key for check in self.checks if check.name in measure.CHECKS}
         found = {}
         with self.project.warehouse(read_only=True) as warehouse:
-            builds = Builds.read(warehouse)
+            builds, places = Builds.read(warehouse), Places.read(self.project, warehouse)
             for node in (node for node in self.nodes if self.keys.by_id[node.id] in asked):
-                record = builds.get(place(self.project, node))
+                record = builds.get(places.of(node))
                 if node.id in outcome.records and self.keys.by_id[node.id] in self.assets:
                     found[node.id] = outcome.records[node.id]
                 elif record and record.columns and warehouse.exists(record.relation):
@@ -174,4 +174,4 @@ class Step:
                     )
                 failed_to_build = key in self.assets and node.id not in outcome.records
                 if dg.AssetCheckKey(key, checks.ROLLUP) in self.checks and not failed_to_build:
-                    yield checks.rollup_result(key, node, place(self.project, node), warehouse)
+                    yield checks.rollup_result(key, node, node.relation, warehouse)

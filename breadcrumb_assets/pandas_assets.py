@@ -27,7 +27,7 @@ def pandas_asset(keys: Keys, node: Node) -> dg.AssetsDefinition:
         required_resource_keys={"breadcrumbs"},
         check_specs=checks.capsule_check_specs(key, node),
         group_name=node.relation.schema,
-        kinds={"pandas", keys.project.connection["type"]},
+        kinds={"pandas", keys.project.adapter},
         description=declared["description"] or f"Computed by `{declared['function']}`.",
     )
     def compute(context: dg.AssetExecutionContext, **frames: Any) -> Iterator[Any]:

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from breadcrumbs import history
+from breadcrumbs.build.places import Places
 from breadcrumbs.deliveries import contracts
 from breadcrumbs.ledger.builds import Builds
 from breadcrumbs.project import Project
@@ -47,11 +48,23 @@ def initialise(project: Project, macros_from: Path | None) -> list[Path]:
 
 
 def remove(project: Project) -> list[str]:
+    """Takes the product out, and returns what it did."""
+    done = _remove_capsules(project) if project.is_supported else []
+    (project.dir / FILE_NAME).replace(project.dir / f"{FILE_NAME}.removed")
+    return [*done, f"{FILE_NAME} is now {FILE_NAME}.removed."]
+
+
+def _remove_capsules(project: Project) -> list[str]:
     """dbt replaces tables and views by itself. It would trip on a capsule in one that it only adds to."""
-    done = []
+    done, manifest = [], project.manifest
     with project.lock("build"), project.warehouse() as warehouse:
-        for contract in contracts(project.manifest).values():
-            if pin := history.pinned(warehouse, contract):
+        is_main = not Places.read(project, warehouse).own_schema
+        for contract in contracts(manifest).values():
+            if not is_main:
+                done.append(
+                    f"{contract.relation.label} is the main target's, and keeps its capsule until that is removed."
+                )
+            elif pin := history.pinned(warehouse, contract):
                 names = quote_all(column.name for column in contract.columns)
                 rows = f"select {names} from ({history.rows_at(warehouse, contract, *pin)}) as at_cut"
                 warehouse.replace_view(contract.relation, warehouse.translate(rows))
@@ -64,5 +77,4 @@ def remove(project: Project) -> list[str]:
                 done.append(f"{record.relation.label} no longer has the column {record.capsule}.")
             builds.add(record.but(action="failed", reason="the product was removed, and dbt may have built it since"))
         builds.save(warehouse)
-    (project.dir / FILE_NAME).replace(project.dir / f"{FILE_NAME}.removed")
-    return [*done, f"{FILE_NAME} is now {FILE_NAME}.removed."]
+    return done

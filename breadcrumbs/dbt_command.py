@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from breadcrumbs.errors import BreadcrumbsError
-from breadcrumbs.profile import find_profiles_dir
 
 if TYPE_CHECKING:
     from breadcrumbs.project import Project
@@ -25,12 +24,14 @@ PROGRAM = "from dbt.cli.main import cli; cli()"
 CLOCK_TIME = re.compile(r"^\d\d:\d\d:\d\d  ?")
 
 
-def dbt_arguments(project: "Project", arguments: Sequence[str], artefacts: Path, program: str = PROGRAM) -> list[str]:
+def dbt_arguments(project: "Project", arguments: Sequence[str], artefacts: Path) -> list[str]:
+    """The flags for artifacts and logs win over a team's own `DBT_*` settings, since we read what dbt writes."""
     return [
-        *(sys.executable, "-c", program, *arguments),
-        *("--project-dir", str(project.dir), "--profiles-dir", str(find_profiles_dir(project.dir))),
+        *arguments,
+        *("--project-dir", str(project.dir), "--profiles-dir", project.profile.folder),
         *("--target", project.target, "--vars", json.dumps(project.settings.vars, default=str)),
-        *("--target-path", str(artefacts), "--log-path", str(artefacts), "--no-use-colors"),
+        *("--target-path", str(artefacts), "--log-path", str(artefacts)),
+        *("--write-json", "--log-format", "text", "--no-use-colors"),
     ]
 
 
@@ -47,11 +48,24 @@ def call_dbt(
     parsed = project.work_dir / "parse" / "partial_parse.msgpack"
     if parsed.exists() and parsed.parent != artefacts:
         shutil.copy(parsed, artefacts)  # so that dbt does not parse the project again
+    given = dbt_arguments(project, arguments, artefacts)
+    # dbt-duckdb reads a relative `path` from the working folder.
+    return call_program(program, given, project.dir, {**project.environment, **(environment or {})}, tell)
+
+
+def call_program(
+    program: str,
+    arguments: Sequence[str],
+    folder: Path,
+    environment: Mapping[str, str],
+    tell: Callable[[str], None] = lambda line: None,
+) -> tuple[bool, str]:
+    """Runs a line of Python that uses dbt."""
     lines = []
     with subprocess.Popen(
-        dbt_arguments(project, arguments, artefacts, program),
-        cwd=project.dir,  # dbt-duckdb reads a relative `path` from here
-        env={**os.environ, **QUIET_ENVIRONMENT, "PYTHONUTF8": "1", **(environment or {})},
+        [sys.executable, "-c", program, *arguments],
+        cwd=folder,
+        env={**environment, **QUIET_ENVIRONMENT, "PYTHONUTF8": "1"},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         encoding="utf-8",

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 SECRET_PREFIX = "DBT_ENV_SECRET"
-SECRET_NAME = re.compile(r"secret|passw|passphrase|pwd|token|credential|connection_string|(\b|_)key(\b|_)", re.I)
+SECRET_NAME = re.compile(r"secret|passw|passphrase|pwd|token|credential|connection_string|(\b|_)(key|pass)(\b|_)", re.I)
 SECRET_IN_TEXT = re.compile(r"(secret|passw|pwd|token|key)\w*\s*=|://[^/\s]*:[^/\s]*@", re.I)
 
 
@@ -35,9 +35,9 @@ class Hashed:
 
 
 def hashed(key: bytes, value: object, environment: Iterable[str] = (), *, secret: bool = False) -> Hashed:
-    """A value counts as secret where it holds that of one of the environment variables."""
+    """A value counts as secret where it holds one of the values that came from the environment."""
     text = json.dumps(value, default=str)
-    held = (json.dumps(found)[1:-1] for found in map(os.getenv, environment) if found)
+    held = (json.dumps(found)[1:-1] for found in environment if found)
     return Hashed((digest(value), keyed_digest(key, value)), secret or any(found in text for found in held))
 
 

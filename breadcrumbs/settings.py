@@ -1,5 +1,6 @@
 """`breadcrumbs.yml`. Every setting is optional; the file's presence is what turns the product on."""
 
+import re
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -58,6 +59,7 @@ class Settings(Strict):
     settle_seconds: float = pydantic.Field(2, ge=0)  # how long a landed file must be still to count as whole
     staging: str | None = None  # Spark and Databricks: a folder or volume that the cluster can read
     ledger_schema: str = "ledger"
+    main_target: str | None = None  # where targets share a database, the one whose cut the sources' own names show
     select: str | None = None
     src_set: Meaning = "consulted"
     vars: dict[str, Any] = {}
@@ -67,6 +69,13 @@ class Settings(Strict):
     openlineage: OpenLineage | None = None
     schedule: str = pydantic.Field(default="5 0 * * *", pattern=r"^(\S+( +\S+){4}|@\w+)$")  # cron, in UTC
     explorer_url: str = "http://127.0.0.1:3100"
+
+    @pydantic.field_validator("landing", "kept")
+    @classmethod
+    def _is_a_folder(cls, place: str) -> str:
+        if re.match(r"\w{2,}:/", place):
+            raise ValueError(f"{place} is a URL. Give a folder, such as the one where that storage is mounted")
+        return place
 
 
 def validated(kind: type[Parsed], values: object, place: str) -> Parsed:

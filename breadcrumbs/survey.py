@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 from breadcrumbs.dbt_command import run_dbt, write_whole
 from breadcrumbs.digests import SECRET_PREFIX, digest, keyed_digest, without_secrets
 from breadcrumbs.jsontext import to_json
-from breadcrumbs.profile import find_profiles_dir
 
 if TYPE_CHECKING:
     from breadcrumbs.project import Project
@@ -43,6 +42,7 @@ class Survey:
     start_settings: str | None = None  # a digest of what on-run-start hooks set or define
     start_writes: bool = False  # they may change a table
     variables: list[Mapping[str, Any]] = field(default_factory=list)  # as given, then as each package declares them
+    version: str = ""  # the dbt project's
     dispatch: Any = None
     parsed_environment: list[str] = field(default_factory=list)  # the variables read while parsing
     environment: list[str] = field(default_factory=list)  # and while compiling
@@ -76,7 +76,7 @@ def _take(project: "Project") -> Survey:
     folder.mkdir(exist_ok=True)
     write_whole(folder / "began", "")
     # dbt's partial parse misses a macro that is passed as a value, and keeps the paths of a folder that was copied.
-    run_dbt(project, ["parse", "--quiet", "--no-partial-parse", "--write-json"], folder, program=PROGRAM)
+    run_dbt(project, ["parse", "--quiet", "--no-partial-parse"], folder, program=PROGRAM)
     survey = _survey(json.loads((folder / "survey.json").read_bytes()))
     files, began = _files(project, survey), (folder / "began").stat().st_ctime_ns
     contents = [(os.path.relpath(path, project.dir), _content(path)) for path in files if path.name != "profiles.yml"]
@@ -105,7 +105,7 @@ def _files(project: "Project", survey: Survey) -> list[Path]:
             for parent, _, names in os.walk(project.dir / folder, followlinks=True):
                 yield from (Path(parent, name) for name in names if name.lower().endswith(SUFFIXES))
 
-    beside = (*project.dir.glob("*.yml"), project.dir / ".dbtignore", find_profiles_dir(project.dir) / "profiles.yml")
+    beside = (*project.dir.glob("*.yml"), project.dir / ".dbtignore", Path(project.profile.folder, "profiles.yml"))
     return sorted(path for path in {*beside, *in_folders()} if path.name != ".user.yml" and path.is_file())
 
 
@@ -116,8 +116,8 @@ def _files_state(project: "Project", survey: Survey) -> str:
 
 
 def _settings_state(project: "Project", survey: Survey) -> str:
-    flags = (name for name in os.environ if name.startswith("DBT_") and not name.startswith(SECRET_PREFIX))
-    environment = {name: os.getenv(name) for name in (*flags, *survey.environment)}
-    versions = [version(name) for name in ("data-breadcrumbs", "dbt-core", f"dbt-{project.connection['type']}")]
+    flags = (name for name in project.environment if name.startswith("DBT_") and not name.startswith(SECRET_PREFIX))
+    environment = {name: project.environment.get(name) for name in (*flags, *survey.environment)}
+    versions = [version(name) for name in ("data-breadcrumbs", "dbt-core", f"dbt-{project.adapter}")]
     target = without_secrets(project.connection)
     return keyed_digest(project.key, VERSION, versions, environment, project.target, target, project.settings.vars)

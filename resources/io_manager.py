@@ -11,13 +11,14 @@ from breadcrumb_resources import metadata
 from breadcrumb_resources.keys import Keys
 from breadcrumbs import deliveries
 from breadcrumbs.build.frames import load_frame, store_frame
-from breadcrumbs.build.places import place
+from breadcrumbs.build.places import Places
 from breadcrumbs.build.request import Request
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.ledger.builds import Builds, Record
 from breadcrumbs.lineage.model_edges import edges_of
 from breadcrumbs.project import Project
 from breadcrumbs.sqltext import Relation
+from breadcrumbs.warehouse import Warehouse
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -90,7 +91,7 @@ class TracedIOManager(dg.IOManager):
 
     def load_input(self, context: dg.InputContext) -> "pd.DataFrame":
         with self.project.warehouse(read_only=True) as warehouse:
-            frame, records = load_frame(warehouse, self._relation(context.asset_key))
+            frame, records = load_frame(warehouse, self._relation(warehouse, context.asset_key))
         self._loaded[context.op_def.name].append(records)
         return frame
 
@@ -107,7 +108,8 @@ class TracedIOManager(dg.IOManager):
         import pandas as pd
 
         if not isinstance(obj, Computed):
-            relation = self._relation(context.asset_key)
+            with self.project.warehouse(read_only=True) as warehouse:
+                relation = self._relation(warehouse, context.asset_key)
             obj = Computed(Record(relation.name, "python", relation, "table"), obj)
         if not isinstance(obj.frame, pd.DataFrame):
             raise BreadcrumbsError(f"{obj.record.name} must return a DataFrame, not {type(obj.frame).__name__}.")
@@ -126,11 +128,11 @@ class TracedIOManager(dg.IOManager):
             rows = warehouse.value(f"select count(*) from {stage.relation}") if columns else 0
         return {**values, **metadata.of_table(stage.relation.label, columns or []), "dagster/row_count": rows}
 
-    def _relation(self, key: dg.AssetKey) -> Relation:
+    def _relation(self, warehouse: Warehouse, key: dg.AssetKey) -> Relation:
         manifest = self.keys.manifest
         for node_id, known in self.keys.by_id.items():
             if known == key:
-                return place(self.project, manifest.nodes[node_id])
+                return Places.read(self.project, warehouse).of(manifest.nodes[node_id])
         if len(key.path) < 2:
             raise BreadcrumbsError(f"Give the asset {key.to_user_string()} a key prefix, which names its schema.")
         return Relation(key.path[-2], key.path[-1], manifest.catalog)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import dagster as dg
 
 from breadcrumbs.project import Project
+from breadcrumbs.warehouse import missing_extra
 
 
 class ProjectResource(dg.ConfigurableResource):
@@ -16,8 +17,10 @@ class ProjectResource(dg.ConfigurableResource):
         """Read afresh, since a sensor outlives many edits."""
         project = Project(self.project_dir, self.target)
         if project.connection.get("type") == "databricks":
-            from breadcrumb_resources.databricks import use_client_resource
-
+            try:
+                from breadcrumb_resources.databricks import use_client_resource
+            except ModuleNotFoundError:
+                raise missing_extra("databricks") from None
             use_client_resource()
         return project
 

@@ -26,10 +26,10 @@ full_option = click.option("--full", is_flag=True, help="Compute every row of ev
 def run(project: Project, cut: dt.date | None, full: bool, verify: bool) -> Result:
     """Load what is pending, and build what is affected."""
     report = running.run(project, cut, full=full)
-    if not verify or report.errors:
+    if not verify:
         return Result(run_data(report), run_text(report), report.ok)
     from breadcrumb_assets.cli.hindsight import comparison_text
-    from breadcrumbs.audit.compare import verify_run
+    from breadcrumbs.audit.verify import verify_run
 
     verified = verify_run(project, str(report.run_id))
     data = {**run_data(report), "verified": verified}
@@ -99,7 +99,7 @@ def _counted(model: dict[str, Any]) -> str:
 
 @command()
 def status(project: Project) -> Result:
-    """Show the cut, the snapshots in force, held deliveries and stale models."""
+    """Show the cut, the snapshots in force, held deliveries, stale models and failing tests."""
     _ = project.manifest  # parsed before the warehouse is held
     with project.warehouse(read_only=True) as warehouse:
         found = standing(project, warehouse)
@@ -117,6 +117,7 @@ def status(project: Project) -> Result:
         "pending": waiting,
         "stale": stale,
         "edited": found.edited,
+        "failing_tests": found.failing_tests,
     }
     parts = [
         f"Cut: {cut}",
@@ -126,7 +127,8 @@ def status(project: Project) -> Result:
         parts.append(table(_shown([*held, *refused]), ("tag", "status", "reason")))
     parts += [f"Not loaded yet: {', '.join(waiting)}"] if waiting else []
     parts += [f"Edited since they were built: {', '.join(found.edited)}"] if found.edited else []
+    parts += [f"Failing tests:\n{table(found.failing_tests)}"] if found.failing_tests else []
     parts.append(
         f"Stale, until `breadcrumbs run`:\n{table(stale)}" if stale else "Every model is verified for these snapshots."
     )
-    return Result(data, "\n\n".join(parts), ok=not (held or refused or stale))
+    return Result(data, "\n\n".join(parts), ok=not (held or refused or stale or found.failing_tests))

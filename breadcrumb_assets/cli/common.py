@@ -15,6 +15,7 @@ import click
 from breadcrumb_assets.erasing import finish_erasures
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.jsontext import to_json
+from breadcrumbs.profile import find_project_dir
 from breadcrumbs.project import Project
 
 WRITING = ("run", "replay", "close", "accept", "reject", "withdraw", "reload", "erase", "pin", "remove")
@@ -37,22 +38,34 @@ class Date(click.ParamType):
             self.fail(f"'{value}' is not a date like 2025-09-30", param, ctx)
 
 
+def strict_option(when: str) -> Callable[[Any], Any]:
+    return click.option("--strict", is_flag=True, help=f"Exit 1 if {when}.")
+
+
+def dbt_project(directory: Path | None, target: str | None) -> Project:
+    return Project(directory or find_project_dir(), target)
+
+
+def initialised_project(directory: Path | None, target: str | None) -> Project:
+    return dbt_project(directory, target).require_initialised()
+
+
 def command(
-    open_project: Callable[[Path, str | None], object] = lambda *place: Project(*place).require_initialised(),
+    open_project: Callable[[Path | None, str | None], object] = initialised_project,
 ) -> Callable[[Callable[..., Result]], click.Command]:
     """Makes a command of a function that takes the project, then its own options, and returns a Result."""
 
     def decorate(function: Callable[..., Result]) -> click.Command:
         @click.command(function.__name__.replace("_", "-"))
         @click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
-        @click.option("--target", metavar="NAME", help="The dbt target. Default: the profile's.")
-        @click.option("--project", type=click.Path(path_type=Path), default=".", metavar="DIR", help="Default: here.")
+        @click.option("--target", metavar="NAME", help="The dbt target. Default: dbt's.")
+        @click.option("--project", type=click.Path(path_type=Path), metavar="DIR", help="Default: dbt's.")
         @functools.wraps(function)
-        def call(project: Path, target: str | None, as_json: bool, **options: Any) -> None:
+        def call(project: Path | None, target: str | None, as_json: bool, **options: Any) -> None:
             _show_progress()
             try:
                 opened = open_project(project, target)
-                if isinstance(opened, Project) and _writes(function.__name__, options):
+                if isinstance(opened, Project) and _writes(function.__name__, options) and opened.is_supported:
                     finish_erasures(opened)
                 result = function(opened, **options)
             except (BreadcrumbsError, OSError) as error:

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from breadcrumb_assets.cli.common import Date, Result, command, table
+from breadcrumb_assets.cli.common import Date, Result, command, strict_option, table
 from breadcrumbs.audit import close as closes
 from breadcrumbs.audit import compare as comparing
 from breadcrumbs.audit import impact as impacts
@@ -54,14 +54,14 @@ def impact(project: Project, tag: str) -> Result:
 @click.option("--cut", type=Date(), required=True, help="The reporting date.")
 @click.option("--known-at", type=Instant(), help="Use only what was loaded by then. UTC, unless it has an offset.")
 @click.option("--schema", required=True, metavar="NAME", help="Where to build. An earlier replay there is replaced.")
-def replay(project: Project, cut: dt.date, known_at: dt.datetime | None, schema: str) -> Result:
+@strict_option("it is not exact")
+def replay(project: Project, cut: dt.date, known_at: dt.datetime | None, schema: str, strict: bool) -> Result:
     """Build the models as they stood at a cut, as SCHEMA.<model>. The current tables are not touched."""
     found = replays.replay(project, cut, schema, known_at)
     warnings = [f"Not exact: {warning}" for warning in found.warnings]
     parts = [table(found.models, ("name", "row_count")), table([{"snapshot": tag} for tag in found.tags]), *warnings]
-    return Result(
-        found, "\n\n".join([*parts, f"Built in {found.schema}. Try `breadcrumbs compare {found.schema} current`."])
-    )
+    parts.append(f"Built in {found.schema}. Try `breadcrumbs compare {found.schema} current`.")
+    return Result(found, "\n\n".join(parts), found.exact or not strict)
 
 
 @command()
@@ -70,17 +70,19 @@ def replay(project: Project, cut: dt.date, known_at: dt.datetime | None, schema:
 @click.option("--verify", is_flag=True, help="Check that the close NAME is still as it was sealed.")
 @click.option("--who", "--by", "who", default=getpass.getuser, metavar="NAME", help="Who signs. Default: your login.")
 @click.option("--why", default="", metavar="TEXT", help="For the record.")
-def close(project: Project, name: str, cut: dt.date | None, verify: bool, who: str, why: str) -> Result:
+@strict_option("a model is not exact. Nothing is then sealed")
+def close(project: Project, name: str, cut: dt.date | None, verify: bool, who: str, why: str, strict: bool) -> Result:
     """Replay a cut into the schema close_<NAME> and seal it, for reporting."""
     if verify:
         with project.warehouse(read_only=True) as warehouse:
             chain, faults = closes.verify(project, warehouse, name)
         entries = table([vars(entry) for entry in chain], ("event", "cut", "who", "why", "recorded_at", "seal"))
         said = "\n".join(faults) or f"All {len(chain[-1].tables)} tables of {chain[-1].schema} match their seal."
-        return Result({"intact": not faults, "faults": faults, "entries": chain}, f"{entries}\n\n{said}", not faults)
+        text, inexact = "\n\n".join([entries, said, *chain[-1].warnings]), strict and chain[-1].warnings
+        return Result({"intact": not faults, "faults": faults, "entries": chain}, text, not (faults or inexact))
     if cut is None:
         raise UsageError("Give --cut to make a close, or --verify to check one.")
-    sealed = closes.close(project, name, cut, who, why)
+    sealed = closes.close(project, name, cut, who, why, strict=strict)
     parts = [
         table(sealed.tables, ("name", "rows")),
         table([{"snapshot": tag} for tag in sealed.tags]),
@@ -103,8 +105,10 @@ def comparison_text(found: comparing.Comparison) -> str:
         {"model": model.name, "verdict": model.verdict, "what differs": list(_details(model))} for model in found.models
     ]
     ending = "The rows are the same." if found.same else "The rows differ, or could not all be compared."
-    if found.same and (left_out := [model.name for model in found.models if model.verdict == "unknown"]):
-        ending = f"Not compared: {', '.join(left_out)}. Any other model has the same rows."
+    if left_out := [model.name for model in found.models if model.verdict == "unknown"]:
+        ending += f" Not shown to be the same: {', '.join(left_out)}."
+    if rounded := [model.name for model in found.models if model.verdict == comparing.LAST_DIGITS]:
+        ending += f" The last digits of floating-point numbers are left out of that, in {', '.join(rounded)}."
     return "\n\n".join([f"A is {found.a}, B is {found.b}.\n{table(rows)}", ending, *found.warnings])
 
 

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import click
 
-from breadcrumb_assets.cli.common import Date, Result, command, table
+from breadcrumb_assets.cli.common import Date, Result, command, strict_option, table
 from breadcrumbs import clock
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.jsontext import to_json
 from breadcrumbs.ledger.graphs import store_graph, stored_graph, versions
 from breadcrumbs.lineage import blast as walks
 from breadcrumbs.lineage import gate, render
-from breadcrumbs.lineage.current import current_graph
+from breadcrumbs.lineage.current import current_graph, manifest_graph
 from breadcrumbs.lineage.graph import Graph
 from breadcrumbs.project import Project
 
@@ -23,16 +23,20 @@ from breadcrumbs.project import Project
 @click.option("--pii", is_flag=True, help="Start from every column that is marked `pii`.")
 @click.option("--as-of", type=Date(), help="Walk the stored graph that held on this date.")
 @click.option("--format", "form", type=click.Choice(["tree", "markdown", "mermaid", "json"]), default="tree")
-def blast(project: Project, name: str | None, upstream: bool, pii: bool, as_of: dt.date | None, form: str) -> Result:
+@strict_option("the answer is not complete")
+def blast(
+    project: Project, name: str | None, upstream: bool, pii: bool, as_of: dt.date | None, form: str, strict: bool
+) -> Result:
     """List all that NAME reaches, and whom to notify. NAME is a column, a table, a metric or a report."""
     if not (name or pii):
         raise UsageError("Give a NAME, such as refdata.country.name or int_customer, or --pii.")
     walked = _stored(project, as_of) if as_of else current_graph(project)
     found = walks.blast(walked, [name], upstream=upstream) if name else walks.pii_blast(walked)
+    ok = found.complete or not strict
     if form == "mermaid":
-        return Result(found, render.mermaid(found, upstream=upstream))
+        return Result(found, render.mermaid(found, upstream=upstream), ok)
     forms = {"tree": render.tree, "markdown": render.markdown, "json": lambda value: to_json(value, indent=2)}
-    return Result(found, forms[form](found))
+    return Result(found, forms[form](found), ok)
 
 
 @command()
@@ -45,8 +49,6 @@ def blast(project: Project, name: str | None, upstream: bool, pii: bool, as_of: 
 @click.option("--as-of", type=Date(), help="Compare with the stored graph that held on this date.")
 def check_change(project: Project, against: Path | None, as_of: dt.date | None) -> Result:
     """Report how the project's lineage has changed, in Markdown. Exits 1 if a break reaches a consumer unapproved."""
-    from breadcrumbs.lineage.assemble import manifest_graph
-
     before = manifest_graph(project, against) if against else _stored(project, as_of or clock.today())
     verdict = gate.check_change(before, current_graph(project), project.settings.approvals)
     return Result(verdict, gate.report(verdict), verdict.passed)
@@ -58,7 +60,7 @@ def check_change(project: Project, against: Path | None, as_of: dt.date | None) 
 def graph(project: Project, store: bool, effective: dt.date | None) -> Result:
     """List the stored versions of the lineage graph."""
     working = current_graph(project) if store else None
-    with project.warehouse(read_only=not store) as warehouse:
+    with project.graph_store(read_only=not store) as warehouse:
         added = working is not None and store_graph(warehouse, project.target, working, effective or clock.today())
         listed = versions(warehouse, project.target)
     said = ["Stored." if added else "This graph is stored already."] if store else []
@@ -66,7 +68,7 @@ def graph(project: Project, store: bool, effective: dt.date | None) -> Result:
 
 
 def _stored(project: Project, date: dt.date) -> Graph:
-    with project.warehouse(read_only=True) as warehouse:
+    with project.graph_store(read_only=True) as warehouse:
         found = stored_graph(warehouse, project.target, date)
     if found is None:
         raise BreadcrumbsError(f"No lineage graph is stored for {date}. `breadcrumbs graph --store` stores one.")

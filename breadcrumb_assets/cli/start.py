@@ -7,7 +7,7 @@ import click
 
 from breadcrumb_assets import example, running
 from breadcrumb_assets.cli.build import run_data, run_text
-from breadcrumb_assets.cli.common import Result, command, table
+from breadcrumb_assets.cli.common import Result, command, dbt_project, table
 from breadcrumbs import adoption
 from breadcrumbs.project import Project
 
@@ -17,9 +17,9 @@ SAMPLE = "select business_key, name, country_name, trace from integration.int_cu
 @command(open_project=lambda directory, target: (directory, target))
 @click.argument("directory", required=False, type=click.Path(path_type=Path))
 @click.option("--size", type=click.IntRange(1_000, 100_000_000), default=example.DEFAULT_SIZE, help="Order lines.")
-def demo(given: tuple[Path, str | None], directory: Path | None, size: int) -> Result:
+def demo(given: tuple[Path | None, str | None], directory: Path | None, size: int) -> Result:
     """Write the example project and its deliveries to DIRECTORY (default: breadcrumbs-demo), and run it."""
-    directory = directory or (example.DEFAULT_DIR if given[0] == Path() else given[0])
+    directory = directory or (given[0] if given[0] and given[0] != Path() else example.DEFAULT_DIR)
     if not example.is_example(directory):
         example.write_example(directory, size)
     project = Project(directory, given[1])
@@ -46,7 +46,7 @@ def demo(given: tuple[Path, str | None], directory: Path | None, size: int) -> R
     )
 
 
-@command(open_project=Project)
+@command(open_project=dbt_project)
 @click.option("--macros", is_flag=True, help="Also copy in the macros for tracing by hand, and the generic tests.")
 def init(project: Project, macros: bool) -> Result:
     """Prepare an existing dbt project. No model is changed."""

@@ -2,19 +2,22 @@
 
 import click
 
-from breadcrumb_assets.cli.common import Result, command, table
+from breadcrumb_assets.cli.common import Result, command, strict_option, table
 from breadcrumbs.build.inspection import coverage_of, traced_sql
 from breadcrumbs.project import Project
 
 
 @command()
-def coverage(project: Project) -> Result:
+@strict_option("a model is opaque, volatile, traced by hand or not built")
+def coverage(project: Project, strict: bool) -> Result:
     """List each model as exact or opaque, with the reason."""
     _ = project.manifest  # parsed before the warehouse is held
     with project.warehouse(read_only=True) as warehouse:
         models = coverage_of(project, warehouse)
     exact = sum(model["status"] == "exact" for model in models)
-    return Result({"models": models}, f"{table(models)}\n\n{exact} of {len(models)} models are traced exactly.")
+    text = f"{table(models, ('name', 'status', 'reason'))}\n\n{exact} of {len(models)} models are traced exactly."
+    sound = all(model["status"] in ("exact", "untraced") and not model["volatile"] for model in models)
+    return Result({"models": models}, text, sound or not strict)
 
 
 @command()

@@ -8,7 +8,7 @@ from typing import Any
 
 from breadcrumbs import clock, deliveries, history
 from breadcrumbs.audit.checksum import table_checksum, table_fault
-from breadcrumbs.audit.replay import CODE_WARNING, replay
+from breadcrumbs.audit.replay import CODE_WARNING, empty_schema, replay
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.ledger.builds import Builds, Record
 from breadcrumbs.ledger.closes import Close, entries, record_close, sealed_in
@@ -23,7 +23,8 @@ def schema_of(name: str) -> str:
     return "close_" + re.sub(r"[^a-z0-9]+", "_", name.lower())
 
 
-def close(project: Project, name: str, cut: dt.date, who: str, why: str = "") -> Close:
+def close(project: Project, name: str, cut: dt.date, who: str, why: str = "", *, strict: bool = False) -> Close:
+    """With `strict`, a close that is not exact is refused."""
     schema = schema_of(name)
     with project.lock(f"close-{schema}"[:100]):
         with project.warehouse(read_only=True) as warehouse:
@@ -33,14 +34,17 @@ def close(project: Project, name: str, cut: dt.date, who: str, why: str = "") ->
             if missing := list(_obstacles(project, warehouse, cut)):
                 raise BreadcrumbsError(f"{cut} cannot be closed yet:\n" + "\n".join(f"  {line}" for line in missing))
         replayed = replay(project, cut, schema, known_at, sealed=True)
+        # A close is built by today's code on purpose.
+        warnings = [warning for warning in replayed.warnings if not warning.startswith(CODE_WARNING)]
+        warnings += [f"These models are not exact: {', '.join(replayed.inexact)}."] if replayed.inexact else []
         with project.warehouse() as warehouse:
+            if strict and warnings:
+                empty_schema(warehouse, schema)
+                raise BreadcrumbsError("Nothing was sealed, since it is not exact:\n  " + "\n  ".join(warnings))
             run = find_run(warehouse, replayed.run_id)
             built = [record for record in Builds.read(warehouse) if record.run_id == replayed.run_id]
             tables = [table_entry(warehouse, record) for record in built if record.relation.schema == schema]
             variables = json.loads(run.variables) if run else {}
-            # A close is built by today's code on purpose.
-            warnings = [warning for warning in replayed.warnings if not warning.startswith(CODE_WARNING)]
-            warnings += [f"These models are not exact: {', '.join(replayed.inexact)}."] if replayed.inexact else []
             signed = (replayed.run_id, who, why, clock.now(), replayed.tags, variables, tables, warnings)
             sealed = Close(name, "sealed", schema, cut, *signed).sealed_after("")
             record_close(warehouse, sealed)

@@ -1,10 +1,8 @@
 """Two schemas, targets or runs, model by model: same snapshots? same steps? same rows?"""
 
-import uuid
 from dataclasses import dataclass, field
 
 from breadcrumbs.audit import rows
-from breadcrumbs.audit.replay import empty_schema, replay
 from breadcrumbs.audit.rows import RowDifference
 from breadcrumbs.audit.sides import Side, open_sides
 from breadcrumbs.build.difference import comparable
@@ -13,11 +11,11 @@ from breadcrumbs.build.staleness import standing
 from breadcrumbs.capsule import stored_routes_sql
 from breadcrumbs.errors import BreadcrumbsError, EngineError
 from breadcrumbs.ledger.builds import Record
-from breadcrumbs.ledger.runs import find_run
 from breadcrumbs.project import Project
 from breadcrumbs.sqltext import quote_all
 
 AGREE = ("same", "other snapshots, same rows", "other steps, same rows")
+LAST_DIGITS = "same but for last digits"  # of floating-point numbers; only `run --verify` tells that apart
 
 
 @dataclass(frozen=True)
@@ -66,38 +64,6 @@ def _behind(side: Side) -> list[str]:
         for what, names in (("edited since they were built", found.edited), ("stale", found.stale))
         if names
     ]
-
-
-def verify_run(project: Project, run_id: str) -> Comparison:
-    """Holds the current tables against a full rebuild at the run's pin: their rows, snapshots and routes."""
-    with project.warehouse(read_only=True) as warehouse:
-        run = find_run(warehouse, run_id)
-    if run is None:
-        raise BreadcrumbsError("The run stopped before it pinned a cut, so there is nothing to verify.")
-    schema = f"verify_{uuid.uuid4().hex[:8]}"
-    try:
-        replay(project, run.cut, schema, run.started_at)
-        with open_sides(project, "current", schema) as (current, rebuilt):
-            unrepeatable = [
-                node.id for node in project.manifest.built if _is_unrepeatable(current.models.get(node.name))
-            ]
-            left_out = {node.name for node in project.manifest.downstream(unrepeatable)}
-            models = [
-                ModelComparison(name, "unknown", note="it, or a model before it, is volatile or keeps its own history")
-                if name in left_out
-                else compare_model(name, current, rebuilt, with_routes=True)
-                for name in rebuilt.models
-            ]
-    finally:
-        with project.warehouse() as warehouse:
-            empty_schema(warehouse, schema)
-            warehouse.execute(f"drop schema if exists {schema}")
-    same = all(model.same_rows and model.same_snapshots for model in models if model.name not in left_out)
-    return Comparison("current", "a full rebuild", same, models)
-
-
-def _is_unrepeatable(record: Record | None) -> bool:
-    return record is not None and (record.keeps_history or bool(record.unrepeatable))
 
 
 def compare_model(name: str, a: Side, b: Side, *, with_routes: bool = False) -> ModelComparison:

@@ -4,7 +4,6 @@ import json
 from dataclasses import dataclass, field
 
 from breadcrumbs import deliveries
-from breadcrumbs.build.places import place
 from breadcrumbs.capsule import dataset_of
 from breadcrumbs.ledger.builds import BUILDS, Builds, Record
 from breadcrumbs.lineage.blast import Notice, blast
@@ -52,7 +51,7 @@ def impact(project: Project, warehouse: Warehouse, graph: Graph, tag: str) -> Im
     origin = project.manifest.find(dataset.removeprefix("seed.") if dataset.startswith("seed.") else dataset)
     models, starts = [], []
     for node in project.manifest.downstream([origin.id]):
-        record = builds.get(place(project, node))
+        record = builds.get(node.relation)
         if node.kind == "source" or record is None:
             continue
         entry = entries.get(record.key)

@@ -10,7 +10,6 @@ from breadcrumbs.build.code import Codebase
 from breadcrumbs.build.execute import account, execute
 from breadcrumbs.build.frames import build_without_dagster
 from breadcrumbs.build.options import has_contract
-from breadcrumbs.build.places import place
 from breadcrumbs.build.request import Request
 from breadcrumbs.build.session import Session
 from breadcrumbs.errors import BreadcrumbsError, UsageError
@@ -104,10 +103,10 @@ def _code_changes(session: Session) -> dict[str, str]:
     if then is None:
         return {}
     end = f"(select max(seq) from {BUILDS.relation(warehouse)} where run_id = {literal(then.run_id)})"
-    earlier, code = Builds.read(warehouse, f"seq <= {end}"), Codebase(session.project, warehouse)
+    earlier, code = Builds.read(warehouse, f"seq <= {end}"), Codebase(session.project, warehouse, session.places)
 
     def differs(node: Node) -> bool:
-        record, replayed = earlier.get(place(session.project, node)), session.record(node)
+        record, replayed = earlier.get(node.relation), session.record(node)
         if record is None or replayed is None:
             return True
         edit = code.change(node, record)

@@ -5,13 +5,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from breadcrumbs.build import measure
-from breadcrumbs.build.places import place
 from breadcrumbs.build.sources import is_capsule
 from breadcrumbs.errors import UsageError
 from breadcrumbs.ledger.builds import BUILDS, Builds, Record
 from breadcrumbs.ledger.closes import schema_named
 from breadcrumbs.ledger.runs import RUNS, last_run
-from breadcrumbs.profile import read_profile
 from breadcrumbs.project import Project
 from breadcrumbs.sqltext import Relation, literal
 from breadcrumbs.warehouse import Warehouse
@@ -32,9 +30,7 @@ class Side:
 
 @contextmanager
 def open_sides(project: Project, first: str, second: str) -> Iterator[tuple[Side, Side]]:
-    targets = {
-        name: name if name in read_profile(project.dir)["outputs"] else project.target for name in (first, second)
-    }
+    targets = {name: name if name in project.profile.targets else project.target for name in (first, second)}
     projects = {
         target: project if target == project.target else Project(project.dir, target) for target in targets.values()
     }
@@ -52,7 +48,7 @@ def open_sides(project: Project, first: str, second: str) -> Iterator[tuple[Side
 def _side(project: Project, warehouse: Warehouse, name: str) -> Side:
     builds = Builds.read(warehouse)
     if name in ("current", project.target):
-        records = (builds.get(place(project, node)) for node in project.manifest.built)
+        records = (builds.get(node.relation) for node in project.manifest.built)
         return Side(name, project, warehouse, builds, {record.name: record for record in records if record})
     schema = schema_named(warehouse, name)
     if replayed := last_run(warehouse, project.target, schema):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from breadcrumbs.dialects import dialect_named
 from breadcrumbs.sqltext import Column, quote
 from breadcrumbs.warehouse import Warehouse
 
@@ -22,7 +23,7 @@ def _in_utc(column: Column) -> str:
 
 def as_common_texts(warehouse: Warehouse, columns: Sequence[Column]) -> list[str]:
     """Each value as both engines print it. Numbers count to nine decimals, since they divide and add differently."""
-    micros = "epoch_us({})" if warehouse.dialect == "duckdb" else "unix_micros(cast({} as timestamp))"
+    micros = dialect_named(warehouse.dialect).spellings["microseconds"]
     return [
         f"cast({micros.format(warehouse.translate(quote(column.name)))} as string)"
         if re.fullmatch(r"timestamp[\w ]*", column.type.lower())
@@ -45,12 +46,7 @@ def _common(name: str, type_: str) -> str:
 def hash_sql(warehouse: Warehouse, texts: Sequence[str]) -> str:
     """A number below 2^60. Each text goes in with its length, so ('4', '56') and ('45', '6') differ."""
     joined = " || ".join(f"coalesce(cast(length({text}) as string) || ':' || {text}, '-')" for text in texts) or "''"
-    digits = f"substr(md5({joined}), 1, 15)"
-    return (
-        f"cast('0x' || {digits} as bigint)"
-        if warehouse.dialect == "duckdb"
-        else f"cast(conv({digits}, 16, 10) as bigint)"
-    )
+    return dialect_named(warehouse.dialect).spellings["from_hex"].format(f"substr(md5({joined}), 1, 15)")
 
 
 def checksum_sql(warehouse: Warehouse, texts: Sequence[str]) -> str:

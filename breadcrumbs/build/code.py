@@ -1,13 +1,12 @@
 """Decides whether a node's code is what last built it: by the project's fingerprint, or else by what it compiles to."""
 
 import datetime as dt
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from breadcrumbs.build.declared import PARTS, DeclaredCode, filled
-from breadcrumbs.build.places import place
+from breadcrumbs.build.places import Places
 from breadcrumbs.build.watched import HOOKS, Watched, hook_texts
 from breadcrumbs.digests import digest, keyed_digest
 from breadcrumbs.ledger.builds import Record
@@ -17,6 +16,7 @@ from breadcrumbs.survey import Compiled
 from breadcrumbs.warehouse import Warehouse
 
 CUT_VARIABLE = "breadcrumbs_cut"
+PARTIAL = "dbt built it from only some rows"
 UNPROVEN = "unproven"  # in a record's code: why its rows are not known to be what the code gives
 
 
@@ -27,11 +27,13 @@ class CodeChange:
 
 
 class Codebase:
-    def __init__(self, project: Project, warehouse: Warehouse, cut: dt.date | None = None) -> None:
+    def __init__(self, project: Project, warehouse: Warehouse, places: Places, cut: dt.date | None = None) -> None:
         """Without a cut, each model is taken at the one that it was built for."""
         self.project = project
         self.survey = project.survey
-        self.declared = DeclaredCode(project, warehouse)
+        self.declared = DeclaredCode(project, warehouse, places)
+        self.places = places
+        self.main_names: dict[str, str] = {}  # how dbt writes this target's source views, and the main target's
         self.cut = cut
 
     def change(self, node: Node, old: Record, compiled_sql: str | None = None) -> CodeChange | None:
@@ -40,11 +42,11 @@ class Codebase:
             return CodeChange(old.code[UNPROVEN])
         parts = self.declared.parts(node, old)
         for part, reason in PARTS.items():
-            if old.code.get(part) not in (parts[part].forms if part in parts else [None]):
+            if old.code.get(part) not in (parts[part].forms if part in parts else (None,)):
                 return CodeChange(reason)
         if self.cut and old.code.get("cut", str(self.cut)) != str(self.cut):
             return CodeChange("it reads the cut, which moved")
-        now = () if compiled_sql is None else self.declared.hashed(compiled_sql).forms
+        now = () if compiled_sql is None else self.declared.hashed(self.as_in_main(compiled_sql)).forms
         # An incremental model compiles differently once its table exists.
         if now and not old.keeps_history and old.code["sql"] not in now:
             return _new_sql(node)
@@ -82,11 +84,13 @@ class Codebase:
         parts = self.declared.parts(node, record)
         same_anywhere = [parts[part].stored for part in sorted(parts.keys() - {"engine", "period"})]
         for text in (compiled_sql, *hooks[0], *hooks[1]):
-            portable = self._portable(text or "", node, record, watched.cut)
+            portable = self._portable(text or "", node, watched.cut)
             same_anywhere.append(hashed(portable, secret=watched.hooks_read_environment).stored)
-        parts["sql"] = hashed(compiled_sql)
+        parts["sql"] = hashed(self.as_in_main(compiled_sql))
         if any(hooks):
-            parts["hooks"] = hashed(hooks, secret=watched.hooks_read_environment)
+            parts["hooks"] = hashed(
+                [list(map(self.as_in_main, texts)) for texts in hooks], secret=watched.hooks_read_environment
+            )
         code = {part: found.stored for part, found in parts.items()} | {"start": self.survey.start_settings or ""}
         return self.confirmed(node, record.but(code=code, code_hash=digest(same_anywhere)), watched)
 
@@ -101,7 +105,7 @@ class Codebase:
 
     def fingerprint(self, environment: Iterable[str]) -> str:
         """The project's, with the variables that a node read only when it ran. Empty where it was not taken."""
-        values = {name: os.getenv(name) for name in environment}
+        values = {name: self.project.environment.get(name) for name in environment}
         return self.survey.fingerprint and keyed_digest(self.project.key, self.survey.fingerprint, values)
 
     def tests_hash(self, node: Node) -> str:
@@ -117,11 +121,16 @@ class Codebase:
         tests = {test["unique_id"]: code(test) for test in self.project.manifest.tests.get(node.id, ())}
         return digest(tests) if tests else ""
 
-    def _portable(self, text: str, node: Node, record: Record, reads_cut: bool) -> str:
+    def as_in_main(self, text: str | None) -> str | None:
+        """The text as a survey has it, which is taken with no warehouse to say whether this is the main target."""
+        for own, main in self.main_names.items():
+            text = text and text.replace(own, main)
+        return text
+
+    def _portable(self, text: str, node: Node, reads_cut: bool) -> str:
         """The text as it would be in any schema and at any cut."""
-        schema = None if record.relation == node.relation else record.relation.schema
         for other in (node, *self.project.manifest.inputs(node)):
-            relation = place(self.project, other, schema)
+            relation = self.places.of(other)
             for quote in '"`':
                 parts = (part for part in (relation.catalog, relation.schema, relation.name) if part)
                 text = text.replace(".".join(f"{quote}{part}{quote}" for part in parts), other.id)

@@ -2,7 +2,6 @@
 
 import datetime as dt
 import hashlib
-import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from breadcrumbs import clock
-from breadcrumbs.build.places import place
+from breadcrumbs.build.places import Places
 from breadcrumbs.digests import Hashed, hashed, without_secrets
 from breadcrumbs.ledger.builds import Record, key_of
 from breadcrumbs.manifest import Node
@@ -39,11 +38,13 @@ PARTS = {
 
 
 class DeclaredCode:
-    def __init__(self, project: Project, warehouse: Warehouse) -> None:
+    def __init__(self, project: Project, warehouse: Warehouse, places: Places) -> None:
+        self.places = places
         self.project = project
         self.manifest = project.manifest
         self.survey = project.survey
         self.warehouse = warehouse
+        self._parsed_values = [project.environment.get(name, "") for name in self.survey.parsed_environment]
         self._seeds: dict[str, str] = {}
 
     def parts(self, node: Node, record: Record) -> dict[str, Hashed]:
@@ -67,7 +68,7 @@ class DeclaredCode:
         return parts
 
     def hashed(self, value: object, *, secret: bool = False) -> Hashed:
-        return hashed(self.project.key, value, self.survey.parsed_environment, secret=secret)
+        return hashed(self.project.key, value, self._parsed_values, secret=secret)
 
     def seed_hash(self, node: Node) -> str:
         """dbt's own checksum of a large seed is only its path."""
@@ -85,7 +86,7 @@ class DeclaredCode:
             if parent and parent.kind == "model" and parent.materialized == "ephemeral":
                 yield from self._declared_inputs(parent)
             elif parent:
-                yield key_of(place(self.project, parent))
+                yield key_of(self.places.current(parent))
             else:  # a function, which dbt makes
                 yield str(self.manifest.data.get("functions", {}).get(key, {}).get("checksum", key))
 
@@ -96,7 +97,7 @@ class DeclaredCode:
         if not custom:
             return None
         values = [_among(layer, record.variables) for layer in self.survey.variables]
-        environment = {name: os.getenv(name) for name in record.environment}
+        environment = {name: self.project.environment.get(name) for name in record.environment}
         readable = [node.entry.get("description"), node.columns, node.meta, node.config.get("tags")]
         return self.hashed(
             [custom, self.survey.dispatch, values, environment, filled(readable)], secret=bool(environment)

@@ -21,6 +21,7 @@ from breadcrumbs.project import Project
 
 log = logging.getLogger(__name__)
 
+WARNING = "Data Breadcrumbs: "  # starts what the hook warns of, in dbt's log
 PROGRESS = re.compile(r"^\d+ of \d+ (?!START|PASS)")
 
 
@@ -56,8 +57,17 @@ def execute(project: Project, request: Request, chosen: Collection[str], tests: 
             session = Session(project, warehouse, request)
             session.settle_all()
             outcome.records = verified_records(session)
+            outcome.error = outcome.error or _built_unseen(session, outcome)
     outcome.error = "\n".join(filter(None, [*unreconciled.values(), outcome.error])) or None
     return outcome
+
+
+def _built_unseen(session: Session, outcome: Outcome) -> str | None:
+    built = (node for node in session.manifest.built if outcome.results.get(node.id, {}).get("status") == "success")
+    unseen = [node.name for node in built if node.id not in outcome.records]
+    if not unseen:
+        return None
+    return f"dbt built {', '.join(unseen)} without our hook, and so untraced. Install Data Breadcrumbs again."
 
 
 def catch_up(project: Project, request: Request, outcome: Outcome) -> Outcome:
@@ -112,7 +122,9 @@ def _selector(entry: Mapping[str, Any]) -> str:
 
 
 def _tell(line: str) -> None:
-    if PROGRESS.match(line):
+    if WARNING in line:
+        log.warning("Warning: %s", line.partition(WARNING)[2])
+    elif PROGRESS.match(line):
         log.info("%s", re.sub(r" \.{3,} ", " ", line))
 
 

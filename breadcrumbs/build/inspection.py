@@ -1,7 +1,6 @@
 """Seeing how models are traced, without building them."""
 
 from breadcrumbs.build.options import model_options
-from breadcrumbs.build.places import place
 from breadcrumbs.build.request import Request
 from breadcrumbs.build.scope import Decision
 from breadcrumbs.build.session import Session
@@ -17,7 +16,7 @@ def coverage_of(project: Project, warehouse: Warehouse) -> list[dict[str, str]]:
     """As each model was last built."""
     builds = Builds.read(warehouse)
     models = (node for node in project.manifest.built if node.kind != "seed")
-    records = {node: builds.get(place(project, node)) for node in models}
+    records = {node: builds.get(node.relation) for node in models}
     return [{"name": node.name, **_with_volatility(_coverage(node, one), one)} for node, one in records.items()]
 
 

@@ -4,6 +4,8 @@ import ast
 import re
 from collections.abc import Iterator
 
+from breadcrumbs.dialects import PORTABLE
+
 MODULES = re.compile(
     r"__future__|bisect|collections|dataclasses|datetime|decimal|enum|fractions|functools|heapq|itertools|json|math"
     r"|numpy|operator|pandas|re|statistics|string|typing"
@@ -81,4 +83,4 @@ def _may_reach_out(text: str) -> bool:
     from breadcrumbs.steps.binding.functions import unsteady_call
 
     calls_something = re.search(r"\w\(", text) is not None
-    return bool(SQL_THAT_REACHES_OUT.search(text) or (calls_something and unsteady_call("duckdb", text)))
+    return bool(SQL_THAT_REACHES_OUT.search(text) or (calls_something and unsteady_call(PORTABLE, text)))

@@ -14,7 +14,6 @@ from breadcrumbs import clock, history
 from breadcrumbs.jsontext import to_json
 from breadcrumbs.ledger.runs import Run
 from breadcrumbs.project import Project
-from breadcrumbs.settings import read_yaml
 from breadcrumbs.warehouse import Warehouse
 
 VARIABLE = "BREADCRUMBS_REQUEST"
@@ -44,7 +43,7 @@ class Request:
 
 
 def new_run(project: Project, warehouse: Warehouse, request: Request, variables: Mapping[str, Any]) -> Run:
-    declared = read_yaml(project.dir / "dbt_project.yml")
+    declared = {name: value for layer in project.survey.variables[1:2] for name, value in layer.items()}
     return Run(
         run_id=request.run_id,
         target=project.target,
@@ -52,8 +51,8 @@ def new_run(project: Project, warehouse: Warehouse, request: Request, variables:
         cut=request.cut,
         position=history.position(warehouse, request.known_at),
         code_ref=os.environ.get("BREADCRUMBS_CODE_REF") or _git_sha(project),
-        version=os.environ.get("BREADCRUMBS_VERSION") or str(declared.get("version") or "unversioned"),
-        variables=to_json({**(declared.get("vars") or {}), **variables}),
+        version=os.environ.get("BREADCRUMBS_VERSION") or project.survey.version or "unversioned",
+        variables=to_json({**declared, **variables}),
         started_at=clock.now(),
     )
 

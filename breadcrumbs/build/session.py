@@ -1,16 +1,16 @@
 """One run's view of the project: its pin, the ledger, and the decision for each node. Nothing here writes a model."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
-from breadcrumbs.build.code import Codebase, CodeChange
+from breadcrumbs.build.adopt import adopted, is_outdated_adoption
+from breadcrumbs.build.code import UNPROVEN, Codebase, CodeChange
 from breadcrumbs.build.options import has_contract
-from breadcrumbs.build.places import Places, place
+from breadcrumbs.build.places import Places
 from breadcrumbs.build.request import Request, new_run
 from breadcrumbs.build.scope import Decision, Scope
-from breadcrumbs.build.sources import Sources, is_capsule
+from breadcrumbs.build.sources import Sources
 from breadcrumbs.build.watched import Watched
-from breadcrumbs.capsule import Route
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.ledger.builds import BUILDS, Builds, Record, key_of
 from breadcrumbs.ledger.runs import find_run, last_run, record_run
@@ -44,9 +44,9 @@ class Session:
         self.builds = Builds.read(warehouse)
         begun = find_run(warehouse, request.run_id)
         self.run = begun or new_run(project, warehouse, request, variables)
-        self.code = Codebase(project, warehouse, self.run.cut)
-        self.places = Places(project, request.schema)
-        self.sources = Sources(project, warehouse, self.builds, request, self.run, writes=writes)
+        self.places = Places.read(project, warehouse, request.schema)
+        self.code = Codebase(project, warehouse, self.places, self.run.cut)
+        self.sources = Sources(project, warehouse, self.builds, self.places, request, self.run, writes=writes)
         self.scope = Scope(self.manifest, self.builds, self.sources.change_since, can_patch=warehouse.has_transactions)
         self._names: dict[Relation, set[str]] = {}
         self._tried: set[str] = set()
@@ -72,7 +72,7 @@ class Session:
             self.builds.save(self.warehouse)
 
     def relation(self, node: Node) -> Relation:
-        return place(self.project, node, self.request.schema)
+        return self.places.of(node)
 
     def record(self, node: Node) -> Record | None:
         return self.builds.get(self.relation(node))
@@ -98,9 +98,9 @@ class Session:
         for read in nodes:
             if read.kind == "source":
                 self.sources.ensure(read)
-            elif self.record(read) is None:
-                self._adopt(read)
-            else:
+                continue
+            self._adopt(read)
+            if read.id not in self.places.deferred:
                 self.settle(read)
 
     def decide(self, node: Node, compiled_sql: str | None = None) -> Decision:
@@ -110,6 +110,8 @@ class Session:
         if not self.request.scoped:
             reason = "every row was asked for" if self.request.managed else "dbt was run directly"
             return Decision("rebuilt", reason, new_code=True)
+        if old.keeps_history and self.project.profile.full_refresh:
+            return Decision("rebuilt", "dbt is set to refresh it fully", new_code=True)
         if not self._exists(old.relation):
             return Decision("rebuilt", "its table is missing", new_code=True)
         edit = self.code.change(node, old, compiled_sql) or self._other_inputs(node, old)
@@ -123,7 +125,7 @@ class Session:
 
     def settle(self, node: Node) -> None:
         """Verifies a node without building it, if all that it reads is verified and has provably not changed it."""
-        if not self.request.scoped or node.id in self._tried or self.is_done(node):
+        if not self.request.scoped or node.id in self._tried or self.is_done(node) or self.record(node) is None:
             return
         self._tried.add(node.id)
         self.ready(self.inputs(node))
@@ -156,8 +158,26 @@ class Session:
         )
 
     def untested(self, node: Node) -> bool:
-        record = self.record(node)
-        return record is not None and record.tested != self.code.tests_hash(node)
+        record, tests = self.record(node), self.manifest.tests.get(node.id, ())
+        failing = record is not None and any(test["unique_id"] in record.failed_tests for test in tests)
+        return record is not None and (failing or record.tested != self.code.tests_hash(node))
+
+    def note_tests(self, passed: Set[str], failed: Set[str]) -> None:
+        """Records how dbt's tests came out, by their ids."""
+        for node in (*self.manifest.sources, *self.manifest.built):
+            record, ids = self.record(node), {test["unique_id"] for test in self.manifest.tests.get(node.id, ())}
+            if record is None or node.id in self.places.deferred:
+                continue
+            failing = tuple(sorted(ids & ({*record.failed_tests} - passed | failed)))
+            tested = self.code.tests_hash(node) if ids <= passed else record.tested
+            if (tested, failing) != (record.tested, record.failed_tests):
+                self.builds.add(record.but(tested=tested, failed_tests=failing))
+
+    def note_writes(self, written: Iterable[Node]) -> None:
+        """Records that an operation changed these tables, so that the next run builds them again as dbt would."""
+        for node in written:
+            if node.kind != "source" and (record := self.record(node)) and not record.keeps_history:
+                self.builds.add(record.but(code={UNPROVEN: "an operation wrote to it"}))
 
     def _exists(self, relation: Relation) -> bool:
         schema = Relation(relation.schema, "", relation.catalog)
@@ -166,16 +186,10 @@ class Session:
         return relation.name.lower() in self._names[schema]
 
     def _adopt(self, node: Node) -> None:
-        """A table from before the project was traced, which this run reads without building."""
-        if not self._exists(self.relation(node)):
-            return
-        columns = self.warehouse.columns(self.relation(node)) or []
-        record = Record(
-            *(node.name, node.kind, self.relation(node), "table", "skipped", "it was built before tracing"),
-            generation=f"adopted|{self.run.run_id}",
-            columns=tuple(column for column in columns if not is_capsule(column)),
-            hidden=tuple(column.name for column in columns if is_capsule(column)),
-            pii=node.pii,
-            routes=(Route((f"opaque:{node.name} was built before tracing",), ()),),
-        )
-        self.builds.add(record)
+        """Records a table that this run reads, and that no run in this ledger built. A clone may be a view of one."""
+        record = self.record(node)
+        if record is None and self._exists(self.relation(node)):
+            self.builds.add(adopted(self.warehouse, node, self.relation(node), self.run.run_id))
+        for read in (record, *(self.builds.upstream(record) if record.is_view else ())) if record else ():
+            if is_outdated_adoption(read, self.run.run_id) and self._exists(read.relation):
+                self.builds.add(adopted(self.warehouse, node, read.relation, self.run.run_id))

@@ -9,7 +9,7 @@ from breadcrumbs import history
 from breadcrumbs.build import observe
 from breadcrumbs.build.difference import NET
 from breadcrumbs.build.options import source_options
-from breadcrumbs.build.places import external_location, place
+from breadcrumbs.build.places import Places, external_location
 from breadcrumbs.build.request import Request
 from breadcrumbs.build.scope import Change, describe
 from breadcrumbs.capsule import TRACE, constant_capsule, source_route
@@ -30,11 +30,20 @@ if TYPE_CHECKING:
 
 class Sources:
     def __init__(
-        self, project: Project, warehouse: Warehouse, builds: Builds, request: Request, run: Run, *, writes: bool
+        self,
+        project: Project,
+        warehouse: Warehouse,
+        builds: Builds,
+        places: Places,
+        request: Request,
+        run: Run,
+        *,
+        writes: bool,
     ) -> None:
         self.project = project
         self.warehouse = warehouse
         self.builds = builds
+        self.places = places
         self.request = request
         self.run = run
         self.writes = writes
@@ -47,7 +56,7 @@ class Sources:
 
     def ensure(self, node: Node, *, again: bool = False) -> Record:
         """Its record for this run."""
-        relation = place(self.project, node, self.request.schema)
+        relation = self.places.of(node)
         old = self.builds.get(relation)
         if old and old.run_id == self.run.run_id and old.columns and not again:
             return old
@@ -65,16 +74,18 @@ class Sources:
             routes=(source_route(node.name),),
             certain=True,
         )
-        record = self._pinned(record, old) if node.name in self.contracts else self._observed(node, record)
+        record = self._pinned(record, old) if node.name in self.contracts else self._observed(node, record, old)
         if old and old.generation == record.generation:
             kept = old.capsules if old.verified_for == record.verified_for else None
-            record = record.but(tested=old.tested, row_count=old.row_count, capsules=kept)
+            record = record.but(
+                tested=old.tested, failed_tests=old.failed_tests, row_count=old.row_count, capsules=kept
+            )
         return self.builds.add(record)
 
     def look_again(self, nodes: Iterable[Node]) -> None:
         """Observes afresh those of the sources that this run has seen already, after a hook may have written."""
         for node in nodes:
-            seen = self.builds.get(place(self.project, node, self.request.schema))
+            seen = self.builds.get(self.places.of(node))
             if seen and seen.kind == "source" and not seen.contract and seen.run_id == self.run.run_id:
                 self.ensure(node, again=True)
 
@@ -92,16 +103,17 @@ class Sources:
     def _pinned(self, record: Record, old: Record | None) -> Record:
         contract, run, warehouse = self.contracts[record.name], self.run, self.warehouse
         tags = (self.in_force[record.name],) if record.name in self.in_force else ()
-        if self.writes and self.request.schema:
-            capsule = constant_capsule(tags, source_route(record.name), run.build)
-            rows = history.rows_at(warehouse, contract, run.cut, run.position)
-            self._show(record.relation, f"select *, {capsule} as {TRACE} from ({rows}) as at_cut")
-        elif self.writes:
-            history.pin(warehouse, contract, run.cut, run.position, run.build)
         columns = tuple(Column(column.name, column.type) for column in contract.columns)
         shape = digest(columns, contract.key, sorted(record.pii), history.erasures(warehouse, record.name), bool(tags))
         revision = digest(shape, history.revision(warehouse, contract, run.cut, run.position))
         unchanged = old is not None and old.code_hash == revision
+        if self.writes and record.relation == contract.relation:
+            history.pin(warehouse, contract, run.cut, run.position, run.build)
+        elif self.writes and (self.request.schema or not (unchanged and warehouse.exists(record.relation))):
+            # The PIT is the main target's. A replay and any other target have only a view.
+            capsule = constant_capsule(tags, source_route(record.name), run.build)
+            rows = history.rows_at(warehouse, contract, run.cut, run.position)
+            self._show(record.relation, f"select *, {capsule} as {TRACE} from ({rows}) as at_cut")
         return record.but(
             contract=True,
             verified_for=tags,
@@ -112,7 +124,7 @@ class Sources:
             capsule=TRACE,
         )
 
-    def _observed(self, node: Node, record: Record) -> Record:
+    def _observed(self, node: Node, record: Record, old: Record | None) -> Record:
         warehouse, validity = self.warehouse, source_options(node).history
         rows = observe.rows_of(node, self.run.cut, self.request.known_at)
         if external_location(node):
@@ -126,7 +138,14 @@ class Sources:
         hidden = [column.name for column in columns if is_capsule(column)]
         hidden += [validity.surrogate_key] if validity and validity.surrogate_key else []
         fingerprint, count = observe.fingerprint(warehouse, node, rows, columns)
-        tag = tag_for(warehouse, node.name, fingerprint, may_return=validity is not None, record=self.writes)
+        tag = tag_for(
+            warehouse,
+            node.name,
+            fingerprint,
+            old.verified_for if old else (),
+            may_return=validity is not None,
+            record=self.writes,
+        )
         return record.but(
             verified_for=(tag,),
             generation=digest(tag, sorted(record.pii), hidden),

@@ -1,7 +1,9 @@
 """Which models are not verified for the snapshots in force."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from breadcrumbs.build.code import PARTIAL, UNPROVEN
 from breadcrumbs.build.request import Request
 from breadcrumbs.build.session import Session
 from breadcrumbs.capsule import dataset_of
@@ -17,6 +19,7 @@ class Standing:
     in_force: dict[str, str]  # dataset -> tag
     stale: dict[str, str]  # model -> why
     edited: list[str]  # models whose code is not what built them
+    failing_tests: list[dict[str, object]]  # each with its name, its model and the models that it holds back
 
 
 def standing(project: Project, warehouse: Warehouse, *, scan: bool = True) -> Standing:
@@ -43,17 +46,30 @@ def standing(project: Project, warehouse: Warehouse, *, scan: bool = True) -> St
         elif (record := session.record(node)) and (edit := session.code.change(node, record)) and edit.certain:
             edited.append(node.name)
     tags = sorted({tag for tags in expected.values() for tag in tags})
-    return Standing(request, {dataset_of(tag): tag for tag in tags}, stale, edited)
+    return Standing(request, {dataset_of(tag): tag for tag in tags}, stale, edited, list(_failing_tests(session)))
 
 
 def stale_models(project: Project, warehouse: Warehouse, *, scan: bool = True) -> dict[str, str]:
     return standing(project, warehouse, scan=scan).stale
 
 
+def _failing_tests(session: Session) -> Iterator[dict[str, object]]:
+    manifest = session.manifest
+    for node in (*manifest.sources, *manifest.built):
+        record, tests = session.record(node), manifest.tests.get(node.id, ())
+        for test in (test for test in tests if record and test["unique_id"] in record.failed_tests):
+            after = [
+                other.name for other in manifest.downstream([node.id]) if other in manifest.built and other != node
+            ]
+            yield {"name": test["name"], "model": node.name, "holds_back": after}
+
+
 def _why_stale(session: Session, node: Node, expected: set[str], stale: dict[str, str]) -> str | None:
     record = session.record(node)
     if record is None:
         return "it has not been built"
+    if record.code.get(UNPROVEN) == PARTIAL:
+        return PARTIAL
     behind = session.builds.behind(record)
     verified = set(session.builds.tags(record))
     if record.finished and (missing := sorted(expected - verified)):

@@ -82,7 +82,7 @@ class Stamper:
         """Replaces the capsule of the rows that this run wrote, where the engine can."""
         warehouse, relation, trace = self.warehouse, record.relation, quote(record.capsule or TRACE)
         capsule = constant_capsule(record.verified_for, route, self.build)
-        if record.capsule not in (column.name for column in warehouse.describe(relation)):
+        if record.capsule not in [column.name for column in warehouse.describe(relation)]:
             self.stamp_stored_rows(record, route)
         elif warehouse.has_transactions:
             written = f"{trace}.build.run_id = {literal(self.build.run_id)}" if record.keeps_history else "true"

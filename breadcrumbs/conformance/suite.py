@@ -29,6 +29,7 @@ def sandboxes(like: Project) -> Iterator[Callable[[], Sandbox]]:
     with tempfile.TemporaryDirectory(dir=like.work_dir) as folder:
         Path(folder, "dbt_project.yml").touch()
         project = Project(folder, like.target)
+        project.profile = like.profile
         project.connection = {**like.connection, "path": "conformance.duckdb", "attach": []}
         staging = str(like.dir / staging) if staging and "://" not in staging else staging
         project.settings = Settings(ledger_schema=schema, staging=staging, settle_seconds=0)

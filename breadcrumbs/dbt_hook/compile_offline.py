@@ -30,31 +30,92 @@ from breadcrumbs.survey import Compiled
 
 def main() -> None:
     """Takes the arguments of `dbt parse`."""
-    parsed = dbtRunner().invoke(sys.argv[1:])
-    if not parsed.success:
-        sys.exit(1)  # dbt has said why
-    config = next(iter(FACTORY.adapters.values())).config
+    config, manifest = _parse()
     try:
-        compiler = OfflineCompiler(nodes.open_project(config, parsed.result), config, parsed.result)
+        compiler = Surveyor(nodes.open_project(config, manifest), config, manifest)
     except BreadcrumbsError as error:
         sys.exit(str(error))
     Path(get_flags().TARGET_PATH, "survey.json").write_text(to_json(compiler.survey_all()), encoding="utf-8")
 
 
+def main_for_lineage() -> None:
+    """Writes each model's SQL instead, on any adapter. An incremental model has that of its first build too."""
+    compiler = OfflineCompiler(*_parse())
+    models = (node for node in compiler.manifest.nodes.values() if node.resource_type in ("model", "snapshot"))
+    branches = {
+        node.unique_id: [
+            compiler.compiled(node, later) for later in sorted({False, node.config.materialized == "incremental"})
+        ]
+        for node in models
+    }
+    Path(get_flags().TARGET_PATH, "compiled.json").write_text(to_json(branches), encoding="utf-8")
+
+
+def _parse() -> tuple[Any, Any]:
+    parsed = dbtRunner().invoke(sys.argv[1:])
+    if not parsed.success:
+        sys.exit(1)  # dbt has said why
+    adapter: Any = next(iter(FACTORY.adapters.values()))
+    return adapter.config, parsed.result
+
+
 class OfflineCompiler:
+    """Compiles with the adapter out of reach."""
+
+    def __init__(self, config: Any, manifest: Any) -> None:
+        self.config, self.manifest = config, manifest
+        self.environment: set[str] = set()
+        wrap_dbt()
+        if Breadcrumbs.invocation:
+            Breadcrumbs.invocation.request = Request()
+
+    def compiled(self, entry: Any, incremental: bool) -> dict[str, Any]:
+        """Returns what compiling adds to a node in manifest.json."""
+        entry = self._compile_node(entry, Watched(), incremental)
+        return {"compiled_code": entry.compiled_code, "extra_ctes": [cte.to_dict() for cte in entry.extra_ctes]}
+
+    def _compile(self, entry: Any, watched: Watched, incremental: bool = False) -> str | None:
+        return self._compile_node(entry, watched, incremental).compiled_code
+
+    def _compile_node(self, entry: Any, watched: Watched, incremental: bool) -> Any:
+        entry, flagged = copy.deepcopy(entry), Watched()
+        compile_node = Compiler(self.config).compile_node
+        self._offline(
+            Watch(flagged, "Jinja", None, incremental=incremental), compile_node, entry, self.manifest, {}, False
+        )
+        if flagged.asked or flagged.cut:
+            # dbt compiles an ephemeral model once. What this one does must be seen in each of its readers.
+            for other in (other for other in self.manifest.nodes.values() if other.is_ephemeral_model):
+                other.compiled, other.extra_ctes_injected, other.extra_ctes = False, False, []
+        watched.absorb(flagged)
+        return entry
+
+    def _offline(self, watch: Watch, function: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            with watching(watch):
+                return function(*arguments)
+        except Exception:  # it asked for the warehouse, or is at fault: a run will compile it, and say which
+            watch.watched.asked = watch.watched.failed = True
+            return None
+        finally:
+            self.environment |= watch.watched.environment
+
+
+class Surveyor(OfflineCompiler):
     def __init__(self, project: Project, config: Any, manifest: Any) -> None:
-        self.project, self.config, self.manifest = project, config, manifest
-        self.survey = project.survey
-        self.places = Places(project)
-        self.dialect = project.connection["type"]
+        super().__init__(config, manifest)
+        self.project, self.survey, self.dialect = project, project.survey, project.adapter
+        self.places = Places(project.manifest, self.dialect, project.settings.ledger_schema)
         self.names = {node.relation.name.lower(): node for node in project.manifest.nodes.values()}
         self.environment = set(self.survey.parsed_environment)
 
     def survey_all(self) -> Any:
-        wrap_dbt()
-        if Breadcrumbs.invocation:
-            Breadcrumbs.invocation.request = Request()
-        nodes.relocate(self.config, self.manifest, self.project, Request())
+        with nodes.relocate(self.config, self.manifest, self.places, Request()):
+            self._compile_all()
+        self.survey.environment = sorted(self.environment)
+        return self.survey
+
+    def _compile_all(self) -> None:
         for node in self.project.manifest.built:
             if node.kind != "python":
                 self.survey.compiled[node.id] = self._model(node)
@@ -62,8 +123,6 @@ class OfflineCompiler:
             watched = Watched()
             self.survey.compiled[test.unique_id] = self._compiled(watched, [self._compile(test, watched)])
         self._start_hooks()
-        self.survey.environment = sorted(self.environment)
-        return self.survey
 
     def _model(self, node: Node) -> Compiled:
         entry, watched, in_hooks = self.manifest.nodes[node.id], Watched(), Watched()
@@ -81,29 +140,6 @@ class OfflineCompiler:
     def _compiled(self, watched: Watched, texts: Sequence[str | None], hooks: Sequence[str] | None = None) -> Compiled:
         sql = None if watched.asked else [form for text in texts for form in hashed(self.project.key, text).forms]
         return Compiled(sql, hooks, str(clock.today()) if watched.cut else None)
-
-    def _compile(self, entry: Any, watched: Watched, incremental: bool = False) -> str | None:
-        entry, flagged = copy.deepcopy(entry), Watched()
-        compile_node = Compiler(self.config).compile_node
-        self._offline(
-            Watch(flagged, "Jinja", None, incremental=incremental), compile_node, entry, self.manifest, {}, False
-        )
-        if flagged.asked or flagged.cut:
-            # dbt compiles an ephemeral model once. What this one does must be seen in each of its readers.
-            for other in (other for other in self.manifest.nodes.values() if other.is_ephemeral_model):
-                other.compiled, other.extra_ctes_injected, other.extra_ctes = False, False, []
-        watched.absorb(flagged)
-        return entry.compiled_code
-
-    def _offline(self, watch: Watch, function: Callable[..., Any], *arguments: Any) -> Any:
-        try:
-            with watching(watch):
-                return function(*arguments)
-        except Exception:  # it asked for the warehouse, or is at fault: a run will compile it, and say which
-            watch.watched.asked = watch.watched.failed = True
-            return None
-        finally:
-            self.environment |= watch.watched.environment
 
     def _note_named(self, node: Node, texts: Iterable[str | None], in_hooks: Watched) -> None:
         """Notes the project's tables that it reads and dbt does not know that it does."""

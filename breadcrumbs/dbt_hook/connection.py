@@ -18,7 +18,7 @@ def warehouse_beside(project: Project, adapter: Any) -> Iterator[Warehouse]:
     from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse, when_free
 
     # A handle of dbt's has its extensions, attachments and settings, and keeps the file open until the last node.
-    handle = when_free(Path(adapter.config.credentials.path).resolve(), lambda: _environment(adapter).handle())
+    handle = when_free(project, Path(adapter.config.credentials.path).resolve(), lambda: _environment(adapter).handle())
     with closing(handle):
         yield DuckDBWarehouse(handle.cursor()._cursor, project.settings.ledger_schema)
 

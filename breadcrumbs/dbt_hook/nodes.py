@@ -2,7 +2,6 @@
 
 import copy
 import json
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -18,13 +17,14 @@ from dbt.graph import NodeSelector, parse_difference
 from dbt.graph.queue import GraphQueue
 
 from breadcrumbs.build.declared import DBT_PACKAGES
-from breadcrumbs.build.places import place
+from breadcrumbs.build.places import Places
 from breadcrumbs.build.python_code import keeps_to_watched_calls, unwatchable
 from breadcrumbs.build.request import Request
 from breadcrumbs.build.session import Session
 from breadcrumbs.build.work import Work
 from breadcrumbs.capsule import CAPSULE_TYPE
 from breadcrumbs.dbt_hook import python_session
+from breadcrumbs.dbt_hook.resolve_profile import resolve
 from breadcrumbs.jsontext import to_json
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.manifest import Manifest, Node
@@ -35,8 +35,10 @@ from breadcrumbs.survey import Survey, stored_survey
 
 def open_project(config: Any, manifest: Any, *, managed: bool = False) -> Project:
     """The project as dbt has parsed it. A run of ours has surveyed it already."""
-    os.environ["DBT_PROFILES_DIR"] = str(get_flags().PROFILES_DIR)
     project = Project(config.project_root, config.target_name)
+    flags = {name: getattr(get_flags(), name.upper(), None) for name in ("profiles_dir", "full_refresh")}
+    chosen = {"project_dir": project.dir, "profile": config.profile_name, "target": project.target}
+    project.profile = resolve({**flags, **chosen, "vars": config.cli_vars})
     project.survey = (managed and stored_survey(project)) or _survey_of(config, manifest)
     project.manifest = Manifest(_data_of(manifest), project.survey.named).with_python_assets(
         project.settings.python_assets
@@ -55,10 +57,12 @@ def _data_of(manifest: Any) -> dict[str, Any]:
 
 def _survey_of(config: Any, manifest: Any) -> Survey:
     """What is known before anything is compiled."""
-    packages = [package for name, package in sorted(config.load_dependencies().items()) if name not in DBT_PACKAGES]
+    others = sorted(config.load_dependencies().keys() - {*DBT_PACKAGES, config.project_name})
+    packages = [config, *(config.load_dependencies()[name] for name in others)]
     return Survey(
         start_settings="",
         variables=json.loads(to_json([config.cli_vars, *(package.vars.to_dict() for package in packages)])),
+        version=str(config.version or ""),
         dispatch=config.dispatch,
         parsed_environment=sorted({*manifest.env_vars, *config.project_env_vars}),
         folders=sorted({*config.all_source_paths, *config.docs_paths, config.packages_install_path}),
@@ -92,27 +96,46 @@ def reader(node: Any) -> Node:
     return Node(node.unique_id, "model", node.name, Relation("", ""), tuple(node.depends_on.nodes), {})
 
 
-def relocate(config: Any, manifest: Any, project: Project, request: Request) -> ExitStack:
-    """Points each `ref` and `source` at the place where this run keeps its rows, until the result is closed."""
-    relations, edits = get_adapter(config).Relation, ExitStack()
-    for node in project.manifest.nodes.values():
-        relation = place(project, node, request.schema)
-        if relation == node.relation or node.kind == "python":
-            continue
-        found = manifest.sources.get(node.id) or manifest.nodes[node.id]
-        edits.enter_context(edited(found, "database", "schema", "relation_name", "config", "meta"))
-        found.database, found.schema = relation.catalog, relation.schema
-        if node.kind == "source":
-            edits.enter_context(edited(found, "identifier", "source_meta"))
-            found.identifier = relation.name
-            for settings in (found.meta, found.source_meta, found.config.meta, found.config._extra):
-                settings.pop("external_location", None)
-        else:
-            edits.enter_context(edited(found, "alias"))
-            found.alias = relation.name
-            _confine(found.config, request)
-        found.relation_name = str(relations.create_from(config, found))
-    return edits
+@contextmanager
+def relocate(config: Any, manifest: Any, places: Places, request: Request) -> Iterator[dict[str, str]]:
+    """Points each `ref` and `source` at the place where this run keeps its rows. Gives `Codebase.main_names`."""
+    relations, main_names = get_adapter(config).Relation, {}
+    with ExitStack() as edits:
+        for node in places.manifest.nodes.values():
+            relation = places.of(node)
+            if relation == node.relation or node.kind == "python":
+                continue
+            found = manifest.sources.get(node.id) or manifest.nodes[node.id]
+            edits.enter_context(edited(found, "database", "schema", "relation_name", "config", "meta"))
+            found.database, found.schema = relation.catalog, relation.schema
+            if node.kind == "source":
+                edits.enter_context(edited(found, "identifier", "source_meta"))
+                found.identifier = relation.name
+                for settings in (found.meta, found.source_meta, found.config.meta, found.config._extra):
+                    settings.pop("external_location", None)
+            else:
+                edits.enter_context(edited(found, "alias"))
+                found.alias = relation.name
+                _confine(found.config, request)
+            written, main = relations.create_from(config, found), places.in_main(node)
+            found.relation_name = str(written)
+            if not places.replay:
+                in_main = written.replace_path(database=main.catalog, schema=main.schema, identifier=main.name)
+                main_names[str(written)] = str(in_main)
+        yield main_names
+
+
+def follow_deferral(task: Any, places: Places) -> None:
+    """Notes each model that dbt will read from another target, by dbt's own rule for `--defer`."""
+    if not getattr(get_flags(), "DEFER", False):
+        return
+    adapter, selected = get_adapter(task.config), task.job_queue.get_selected_nodes()
+    with adapter.connection_named("master"):
+        for node in (node for node in places.manifest.built if node.id not in selected):
+            other = getattr(task.manifest.nodes.get(node.id), "defer_relation", None)
+            own = places.of(node)
+            if other and (get_flags().FAVOR_STATE or not adapter.get_relation(own.catalog, own.schema, own.name)):
+                places.defer(node, Relation(other.schema, other.alias, other.database))
 
 
 @contextmanager

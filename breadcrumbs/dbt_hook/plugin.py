@@ -6,11 +6,13 @@ These are dbt internals. tests/dbt/ pins them, and pyproject.toml caps dbt's ver
 import functools
 import os
 from collections.abc import Callable
+from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dbt.flags import get_flags
 from dbt.plugins.manager import dbtPlugin
+from dbt_common.exceptions import DbtRuntimeError
 
 if TYPE_CHECKING:
     from breadcrumbs.dbt_hook.invocation import Invocation
@@ -23,9 +25,15 @@ class Breadcrumbs(dbtPlugin):
         Breadcrumbs.invocation = None
         directory = Path(getattr(get_flags(), "PROJECT_DIR", None) or os.getcwd())
         if (directory / "breadcrumbs.yml").exists():
-            from breadcrumbs.dbt_hook.invocation import Invocation
+            try:
+                from breadcrumbs.dbt_hook.invocation import Invocation
 
-            wrap_dbt()
+                wrap_dbt()
+            except (AttributeError, ImportError) as error:
+                raise DbtRuntimeError(
+                    f"Data Breadcrumbs cannot hook into dbt {version('dbt-core')} ({error}), and would build untraced. "
+                    "Install dbt-core 1.11 or 1.12, or take breadcrumbs.yml out of the project."
+                ) from None
             Breadcrumbs.invocation = Invocation()
 
 
@@ -33,8 +41,11 @@ class Breadcrumbs(dbtPlugin):
 def wrap_dbt() -> None:
     from dbt.compilation import Compiler
     from dbt.context.base import Var
+    from dbt.task.clone import CloneRunner, CloneTask
     from dbt.task.compile import CompileTask
+    from dbt.task.retry import RetryTask
     from dbt.task.run import MicrobatchModelRunner, ModelRunner, RunTask
+    from dbt.task.run_operation import RunOperationTask
     from dbt.task.test import TestRunner
 
     _wrap(Var, "__call__", "variable")
@@ -47,6 +58,10 @@ def wrap_dbt() -> None:
     _wrap(MicrobatchModelRunner, "execute", "build_batches")
     _wrap(TestRunner, "execute_data_test", "data_test")
     _wrap(TestRunner, "execute_unit_test", "unit_test")
+    _wrap(RetryTask, "run", "retry")
+    _wrap(CloneTask, "execute_with_hooks", "hold_for_cloning")
+    _wrap(CloneRunner, "execute", "clone")
+    _wrap(RunOperationTask, "_run_unsafe", "run_operation")
     _wrap_jinja()
 
 

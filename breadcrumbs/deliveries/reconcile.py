@@ -1,5 +1,6 @@
 """The account from landing to each model, with every count taken again from what is stored."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,13 +8,15 @@ from breadcrumbs.deliveries.checks import gaps
 from breadcrumbs.deliveries.intake import pending
 from breadcrumbs.deliveries.kept import hash_now, kept_files
 from breadcrumbs.deliveries.landing import file_hash
-from breadcrumbs.history.contract import Contract, contracts
+from breadcrumbs.history.contract import contracts
 from breadcrumbs.history.pins import last_pin
 from breadcrumbs.history.store import Store
 from breadcrumbs.ledger.builds import Builds, Record
 from breadcrumbs.ledger.journal import Delivery
+from breadcrumbs.manifest import Node
 from breadcrumbs.project import Project
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.sqltext import Relation
+from breadcrumbs.warehouse import Row, Warehouse
 
 COUNTS = ("source", "good", "quarantined", "dropped", "added", "changed", "removed", "carried")
 
@@ -26,8 +29,12 @@ class Account:
     gaps: list[str]
 
 
-def reconcile(project: Project, warehouse: Warehouse) -> Account:
-    account = Account([], [], [], [])
+def reconcile(
+    project: Project, warehouse: Warehouse, relation_of: Callable[[Node], Relation] = lambda node: node.relation
+) -> Account:
+    """`relation_of` gives the view through which the target reads a source."""
+    account, builds = Account([], [], [], []), Builds.read(warehouse)
+    views = {node.name: relation_of(node) for node in project.manifest.sources}
     account.gaps.extend(f"{one.dataset}/{one.name} is in landing and not loaded" for one in pending(project, warehouse))
     for contract in contracts(project.manifest).values():
         store, found = Store.open(warehouse, contract), gaps(warehouse, contract)
@@ -36,8 +43,8 @@ def reconcile(project: Project, warehouse: Warehouse) -> Account:
                 account.deliveries.append(_delivery_line(tag))
                 faults = [*found[tag.tag], *_altered_copies(project, tag), *_unsettled(store, tag)]
                 account.gaps.extend(f"{tag.tag}: {fault}" for fault in faults)
-        _add_dataset(account, store, contract)
-    _add_models(account, project, warehouse)
+        _add_dataset(account, store, views[contract.dataset], builds)
+    _add_models(account, project, warehouse, builds)
     return account
 
 
@@ -70,14 +77,22 @@ def _unsettled(store: Store, tag: Delivery) -> list[str]:
     )
 
 
-def _add_dataset(account: Account, store: Store, contract: Contract) -> None:
-    warehouse, pin = store.warehouse, last_pin(store.warehouse, contract.dataset)
-    if pin is None or not warehouse.exists(contract.relation):
+def _pin(store: Store, view: Relation, builds: Builds) -> Row | None:
+    if view == store.contract.relation:
+        return last_pin(store.warehouse, store.contract.dataset)
+    if not (record := builds.get(view)):
+        return None
+    return {"cut": record.cut, "position": record.position, "tag": next(iter(record.verified_for), None)}
+
+
+def _add_dataset(account: Account, store: Store, view: Relation, builds: Builds) -> None:
+    warehouse, contract, pin = store.warehouse, store.contract, _pin(store, view, builds)
+    if pin is None or not warehouse.exists(view):
         if store.effective():
             account.gaps.append(f"{contract.dataset} is loaded, but no build has read it")
         return
     due = warehouse.value(f"select count(*) from {store.rows(pin['cut'], pin['position'])} as r")
-    rows = warehouse.value(f"select count(*) from {contract.relation}")
+    rows = warehouse.value(f"select count(*) from {view}")
     account.datasets.append({"dataset": contract.dataset, "cut": pin["cut"], "snapshot": pin["tag"], "rows": rows})
     if rows != due:
         account.gaps.append(f"{contract.dataset} shows {rows:,} rows where history has {due:,}")
@@ -95,8 +110,8 @@ def _add_dataset(account: Account, store: Store, contract: Contract) -> None:
             account.gaps.append(f"{contract.dataset} shows {rows:,} rows, but {last.tag} had {good:,} good records")
 
 
-def _add_models(account: Account, project: Project, warehouse: Warehouse) -> None:
-    builds, counts = Builds.read(warehouse), {}
+def _add_models(account: Account, project: Project, warehouse: Warehouse, builds: Builds) -> None:
+    counts = {}
 
     def count(record: Record) -> int | None:
         if record.key not in counts:

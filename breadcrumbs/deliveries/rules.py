@@ -1,5 +1,6 @@
 """A contract's rules and filter: the user's conditions, put in terms of our slots."""
 
+from breadcrumbs.dialects import PORTABLE
 from breadcrumbs.errors import UsageError
 from breadcrumbs.history.contract import Contract
 
@@ -10,7 +11,7 @@ def condition(contract: Contract, name: str, sql: str, *, is_rule: bool = True) 
 
     place = f"The contract of {contract.dataset}, {name}"
     try:
-        trees = sqlglot.parse(sql, "duckdb")
+        trees = sqlglot.parse(sql, PORTABLE)
     except sqlglot.errors.SqlglotError as error:
         raise UsageError(f"{place}, is not valid SQL: {str(error).splitlines()[0]}") from None
     tree = trees[0] if len(trees) == 1 else None
@@ -22,6 +23,6 @@ def condition(contract: Contract, name: str, sql: str, *, is_rule: bool = True) 
     # One record must not stop the load. A cast that fails gives NULL, and a rule that is NULL for that reason is false.
     casts = [cast for cast in tree.find_all(exp.Cast) if not isinstance(cast, exp.TryCast)][::-1]
     tried = [cast.replace(exp.TryCast(**cast.args)) for cast in casts]
-    sound = [f"(({cast.this.sql('duckdb')}) is null or {cast.sql('duckdb')} is not null)" for cast in tried]
-    text = tree.sql("duckdb", comments=False)
+    sound = [f"(({cast.this.sql(PORTABLE)}) is null or {cast.sql(PORTABLE)} is not null)" for cast in tried]
+    text = tree.sql(PORTABLE, comments=False)
     return f"coalesce({text}, {' and '.join(sound)})" if sound and is_rule else text

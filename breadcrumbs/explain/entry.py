@@ -1,9 +1,8 @@
 """Opens explanations on a project. Nothing else in this package is given a project."""
 
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from breadcrumbs.build.places import place
+from breadcrumbs.build.places import Places
 from breadcrumbs.build.staleness import stale_models
 from breadcrumbs.deliveries import pending
 from breadcrumbs.deliveries.kept import kept_root
@@ -37,7 +36,7 @@ def open_workspace(project: "Project", warehouse: Warehouse) -> Workspace:
         project.dir,
         project.work_dir,
         kept_root(project),
-        locate=partial(place, project),
+        locate=Places.read(project, warehouse).of,
         stale=lambda scan: stale_models(project, warehouse, scan=scan),
         pending=lambda dataset: [arrival.name for arrival in pending(project, warehouse, dataset)],
     )

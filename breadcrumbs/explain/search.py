@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache, reduce
 from typing import cast
 
+from breadcrumbs.dialects import dialect_named
 from breadcrumbs.explain.block import PICKS, counts_rows
 from breadcrumbs.explain.look_up_inputs import Lookup
 from breadcrumbs.explain.model_shape import ModelShape
@@ -96,7 +97,9 @@ class Search:
             clause = f"limit {limit}" + (f" offset {offset}" if offset else "")
             step = Sort(step, _sort_keys(order), sql(clause))
         texts = {Field("text"): dialects.spell(self.dialect, "text", f) for f in fields}
-        untyped = [f for f in fields if not (self.dialect == "duckdb" and SIMPLE.fullmatch(f.type))]
+        untyped = [
+            f for f in fields if not (dialect_named(self.dialect).has_portable_types and SIMPLE.fullmatch(f.type))
+        ]
         kinds = {Field("type"): sql("typeof({})", f) for f in untyped}
         found = []
         for row in self.run(Output(Project(step, texts | kinds), (*texts, *kinds)), replace_scan):
@@ -152,7 +155,7 @@ class Search:
         """In a temporary table, where the engine has those and the rows are not too many. Otherwise as a query."""
         query = to_sql(Output(step, tuple(fields)), self.dialect)
         columns = {f: f"c{n}" for n, f in enumerate(fields)}
-        if self.dialect == "duckdb":
+        if dialect_named(self.dialect).has_temporary_tables:
             kept, limit = (
                 TempTable(f"breadcrumbs_{uuid.uuid4().hex}", columns),
                 f" limit {at_most + 1}" if at_most else "",

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from breadcrumbs import sameness
+from breadcrumbs.dialects import dialect_named
 from breadcrumbs.explain.plan_reads import ReadPlan, Term
 from breadcrumbs.explain.values import SIMPLE, Value
 from breadcrumbs.steps import Aggregate, Expr, Field, Filter, Join, Project, Step, Unnest, Values, sql
@@ -109,9 +110,11 @@ class Rows:
         if not keys:
             return Join(step, rows, "semi")
         grouped, hints, tests = {key: fresh[own] for own, key in keys.items()}, [], []
-        for theirs, own in pairs if exact and self.plan.dialect == "duckdb" else ():
+        for theirs, own in pairs if exact and dialect_named(self.plan.dialect).has_portable_types else ():
             kind = own.type or self.search.type_of(self.kept, own)
-            for ours, other in zip(*(_prints("duckdb", side, kind) for side in (fresh[own], theirs)), strict=True):
+            for ours, other in zip(
+                *(_prints(self.plan.dialect, side, kind) for side in (fresh[own], theirs)), strict=True
+            ):
                 grouped[key := Field("print")] = (held := Field("print"))
                 rows = Project(rows, {held: ours})
                 tests.append(sql("{} is not distinct from {}", other, key))
@@ -156,7 +159,7 @@ class Extent:
 
 def _prints(dialect: str, value: Part, type_: str) -> list[Expr]:
     """What tells the value from others that the engine calls equal to it."""
-    if dialect != "duckdb" or "null" in type_.lower():
+    if not dialect_named(dialect).has_portable_types or "null" in type_.lower():
         return []
     typed = sql("try_cast({} as {})", value, type_)
     return [sql(f"({text})", *[typed] * text.count("{}")) for text in sameness.exact("{}", type_)[1:]]

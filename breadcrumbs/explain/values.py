@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from decimal import Decimal
 
+from breadcrumbs.dialects import dialect_named
 from breadcrumbs.steps import Expr, sql
 from breadcrumbs.steps import dialect as dialects
 from breadcrumbs.steps.expression import Part
@@ -49,7 +50,7 @@ class Value:
             return sql("({}) is null", subject)
         if SIMPLE.fullmatch(self.type) or FLOAT.fullmatch(self.type):
             return sql("({}) = {}", subject, self.constant(dialect))
-        if dialect == "duckdb" and not re.match("JSON|UNION|VARIANT", self.type):
+        if dialect_named(dialect).has_portable_types and not re.match("JSON|UNION|VARIANT", self.type):
             return sql("({}) is not distinct from {}", subject, self.constant(dialect))
         return sql("{} = {}", dialects.spell(dialect, "text", subject), dialects.text(dialect, self.text))
 

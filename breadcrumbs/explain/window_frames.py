@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from breadcrumbs.dialects import dialect_named
 from breadcrumbs.explain.block import PICKS, RANKS, counts_rows
 from breadcrumbs.explain.look_up_inputs import Lookup, counted, inputs_of, lookup
 from breadcrumbs.explain.plan_reads import Want, tie_keys
@@ -87,7 +88,7 @@ def _same_pick(found: Call, place: Field, over: Over, dialect: str) -> Call:
         else Expr((place,))
     )
     arguments = joined(", ", (subject, *found.arguments[1:2]))
-    closing = ")" if not found.ignore_nulls else " ignore nulls)" if dialect == "duckdb" else ") ignore nulls"
+    closing = ")" if not found.ignore_nulls else dialect_named(dialect).ignore_nulls_ending
     order = sql(" order by {}", joined(", ", (key.text for key in found.order))) if found.order else Expr(())
     return replace(found, function=Expr((f"{found.name}(", arguments, order, closing)), over=over)
 

@@ -4,12 +4,12 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from breadcrumbs.errors import BreadcrumbsError, BusyError
 from breadcrumbs.project import Project
 from breadcrumbs.warehouse import Warehouse
-from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse, database_path
+from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse, database_path, turn_lock
 
 PATIENCE = 2  # seconds to wait for a run, after which the page says so and asks again
 GRACE = 1  # seconds that a run is kept waiting
@@ -41,7 +41,7 @@ def _give_way(
     project: Project, warehouse: DuckDBWarehouse, done: threading.Event, interrupted: threading.Event
 ) -> None:
     """Whoever waits for DuckDB's file holds its turn lock, and only a writer ever waits for a reader."""
-    turn, waited = FileLock(f"{database_path(project)}.turn"), 0.0
+    turn, waited = turn_lock(project, database_path(project)), 0.0
     while not done.wait(0.1):
         try:
             with turn.acquire(timeout=0):

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from breadcrumbs.build.places import place
+from breadcrumbs.build.places import Places
 from breadcrumbs.build.staleness import standing
 from breadcrumbs.errors import UsageError
 from breadcrumbs.explain import generation, row_token_sql
@@ -31,7 +31,8 @@ class Choice(NamedTuple):
 
 def overview(project: Project, warehouse: Warehouse) -> dict[str, Any]:
     builds, now = Builds.read(warehouse), standing(project, warehouse, scan=False)
-    current = [builds.get(place(project, node)) for node in (*project.manifest.sources, *project.manifest.built)]
+    places = Places.read(project, warehouse)
+    current = [builds.get(places.of(node)) for node in (*project.manifest.sources, *project.manifest.built)]
     versions = [{"schema": "", "label": f"Current, at {now.request.cut}", "tables": _listed(current, now.stale)}]
     closes = {close.schema: close.name for close in entries(warehouse)}
     replays = RUNS.read(warehouse, "where replay_schema is not null order by started_at")
@@ -52,11 +53,11 @@ def _listed(records: list[Record | None] | list[Record], stale: Mapping[str, str
     ]
 
 
-def find(project: Project, builds: Builds, name: str, schema: str) -> Record:
+def find(project: Project, warehouse: Warehouse, builds: Builds, name: str, schema: str) -> Record:
     if schema:
         record = next((one for one in builds if (one.name, one.relation.schema) == (name, schema)), None)
     else:
-        record = builds.get(place(project, project.manifest.find(name)))
+        record = builds.get(Places.read(project, warehouse).of(project.manifest.find(name)))
     if record is None or not record.columns:
         raise unknown("built table", name, [one.name for one in builds if one.columns])
     return record
@@ -67,7 +68,7 @@ def page(
 ) -> dict[str, Any]:
     sort, descending, filters, offset = choice
     builds = Builds.read(warehouse)
-    record = find(project, builds, name, schema)
+    record = find(project, warehouse, builds, name, schema)
     masked = frozenset() if show_pii else record.pii
     visible = {column.name: column for column in record.columns if column.name.lower() not in masked}
     # Sorting or filtering by a masked column would give its values away.

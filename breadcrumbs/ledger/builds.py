@@ -43,7 +43,7 @@ BUILDS = LedgerTable(
     state="varchar",  # JSON of STATE
     definition="varchar",  # JSON of DEFINITION; NULL where the relation's previous entry has the same
 )
-STATE = ("generation", "basis", "previous", "changed_columns", "tested", "fingerprint")
+STATE = ("generation", "basis", "previous", "changed_columns", "tested", "failed_tests", "fingerprint")
 DEFINITION = (
     *("relation", "materialized", "contract", "code_hash", "sql", "inputs", "columns", "hidden", "pii"),
     *("capsule", "routes", "certain", "opaque", "volatile", "capsules"),
@@ -83,6 +83,7 @@ class Record:
     previous: str = ""  # the generation before
     changed_columns: tuple[str, ...] | None = None  # since `previous`; None where rows came or went
     tested: str = ""  # a hash of the dbt tests that these rows passed
+    failed_tests: tuple[str, ...] = ()  # the ids of those that they failed when last run
     fingerprint: str = ""  # the project's, when its code was last shown to be what built it
 
     contract: bool = False  # a source with history, read at (cut, position)

@@ -62,3 +62,13 @@ def last_run(warehouse: Warehouse, target: str, replay_schema: str | None = None
     """The run whose pin the current tables read, or those of a replay."""
     schema = "replay_schema is null" if replay_schema is None else f"replay_schema = {literal(replay_schema.lower())}"
     return newest_run(warehouse, f"target = {literal(target)} and {schema}")
+
+
+def first_target(warehouse: Warehouse) -> str | None:
+    """The target that first built in this database. Under format 1 all shared their source views, and `prod` wins."""
+    if not warehouse.exists(RUNS.relation(warehouse)):
+        return None
+    return warehouse.value(
+        f"select target from {RUNS.relation(warehouse)} where replay_schema is null "
+        "order by format_version = 1 and lower(target) in ('prod', 'production') desc, started_at limit 1"
+    )

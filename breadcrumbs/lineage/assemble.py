@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from breadcrumbs.build.code import Codebase
-from breadcrumbs.build.places import place
+from breadcrumbs.build.places import Places
 from breadcrumbs.build.sources import is_capsule
 from breadcrumbs.dbt_command import run_dbt
 from breadcrumbs.errors import UsageError
@@ -47,8 +47,8 @@ def working_graph(project: Project) -> Graph:
         return assemble(_tables(project, project.manifest, warehouse, sql), project.settings.edges)
 
 
-def manifest_graph(project: Project, path: Path) -> Graph:
-    """Of another version of the project."""
+def read_compiled_manifest(path: Path) -> Manifest:
+    """Reads that of another version of the project."""
     try:
         manifest = Manifest(json.loads(path.read_bytes()))
         sql = compiled_sql(manifest.data)
@@ -57,15 +57,21 @@ def manifest_graph(project: Project, path: Path) -> Graph:
         raise UsageError(f"{path} is not a dbt manifest.") from None
     if missing:
         raise UsageError(f"{path} has no compiled SQL for {missing[0]}. Make it with `dbt compile`, not `dbt parse`.")
+    return manifest
+
+
+def graph_of(project: Project, manifest: Manifest) -> Graph:
+    manifest, sql = manifest.with_python_assets(project.settings.python_assets), compiled_sql(manifest.data)
+    _ = project.manifest  # parsed before the warehouse is held
     with project.warehouse(read_only=True) as warehouse:
-        return assemble(_tables(project, manifest.with_python_assets(project.settings.python_assets), warehouse, sql))
+        return assemble(_tables(project, manifest, warehouse, sql))
 
 
 def built_sql(project: Project, warehouse: Warehouse) -> dict[str, str] | None:
     """None unless every model was last built from the code as it is now."""
-    builds, code, found = Builds.read(warehouse), Codebase(project, warehouse), {}
+    builds, code, found = Builds.read(warehouse), Codebase(project, warehouse, Places.read(project, warehouse)), {}
     for node in (node for node in project.manifest.built if node.entry.get("language") == "sql"):
-        record = builds.get(place(project, node))
+        record = builds.get(node.relation)
         if not (record and record.sql) or code.change(node, record):
             return None
         found[node.id] = record.sql
@@ -99,7 +105,8 @@ def compiled_sql(data: Mapping[str, Any]) -> dict[str, str]:
 
 def _tables(project: Project, manifest: Manifest, warehouse: Warehouse, sql: Mapping[str, str]) -> TableGraph:
     builds, stored, side_inputs = Builds.read(warehouse), {}, {}
-    places = {node.id: place(project, node) for node in manifest.sources}
+    located = Places.read(project, warehouse)
+    places = {node.id: located.of(node) for node in manifest.sources if not node.parents}
     for node in (*manifest.sources, *manifest.built):
         if record := builds.get(places.get(node.id, node.relation)):
             stored[node.id] = record.columns

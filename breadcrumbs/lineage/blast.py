@@ -47,13 +47,15 @@ class Blast:
 @collector_paused()
 def blast(graph: Graph, names: Iterable[str], *, upstream: bool = False) -> Blast:
     """A table's name stands for its rows and all its columns. Each start is itself in the result, at depth 0."""
-    starts = [graph.find(name).id for name in names]
+    asked = {name: _table_in_place_of(graph, name) for name in names}
+    starts = [table or graph.find(name).id for name, table in asked.items()]
     starts += [column for start in starts for column in graph.columns(start)]
     walk = _Walk(graph, starts, upstream)
     found, vertices = walk.found, graph.vertices
     begun = set(starts)
     # Downstream, a place matters only once the walk has gone into it.
     tables = {vertices[key].table or key for key in found if upstream or key not in begun}
+    tables.update(filter(None, asked.values()))
     widened = [{"id": key, "reason": vertices[key].note} for key in sorted(tables) if vertices[key].note]
     shown = [at for key, at in found.items() if at.type not in TABLES or key in begun or not graph.has_columns(key)]
     passed = {key for at in (*shown, *walk.jobs.values()) for key in at.path[:-1]}
@@ -61,6 +63,13 @@ def blast(graph: Graph, names: Iterable[str], *, upstream: bool = False) -> Blas
     order = {name: place for place, name in enumerate(TYPES)}
     impacted = sorted([*shown, *walk.jobs.values()], key=lambda at: (order[at.type], at.depth, at.id))
     return Blast(not widened, impacted, _notices(graph, impacted, found), widened)
+
+
+def _table_in_place_of(graph: Graph, name: str) -> str | None:
+    """The table of a column that is not in the graph, if not all of that table's columns are known."""
+    table = name.rpartition(".")[0]
+    found = graph.find(table) if not graph.has(name) and graph.has(table) else None
+    return found.id if found and found.type in TABLES and found.note and not graph.has_columns(found.id) else None
 
 
 def pii_blast(graph: Graph) -> Blast:

@@ -1,5 +1,7 @@
 """The graph of the project as it stands, worked out once for each state of its files and of its tables' columns."""
 
+from pathlib import Path
+
 from breadcrumbs import clock
 from breadcrumbs.dbt_command import write_whole
 from breadcrumbs.digests import digest
@@ -10,6 +12,10 @@ from breadcrumbs.project import Project
 
 def current_graph(project: Project) -> Graph:
     """It opens the warehouse itself, and may start dbt."""
+    if not project.is_supported:
+        from breadcrumbs.lineage.artifacts import artifact_graph
+
+        return artifact_graph(project)
     code = project.survey.fingerprint
     with project.warehouse(read_only=True) as warehouse:
         builds = Builds.read(warehouse)
@@ -25,3 +31,11 @@ def current_graph(project: Project) -> Graph:
     graph = working_graph(project)
     write_whole(cache, f"{state}\n{graph.to_text()}")
     return graph
+
+
+def manifest_graph(project: Project, path: Path) -> Graph:
+    """Returns the graph of another version of the project, from its compiled manifest."""
+    from breadcrumbs.lineage import artifacts, assemble
+
+    manifest = assemble.read_compiled_manifest(path)
+    return assemble.graph_of(project, manifest) if project.is_supported else artifacts.graph_of(project, manifest.data)

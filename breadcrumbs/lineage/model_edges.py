@@ -23,6 +23,7 @@ def node_edges(manifest: Manifest, node: Node, query: Query | None, inputs: Inpu
         return _declared(manifest, node, inputs)
     if query is None or query.opaque:
         python = "it is Python" + (", and declares no `columns`" if node.kind == "python" else "")
+        python = "its SQL is not known" if node.entry.get("language") == "sql" else python
         named = {table.name: [column.name for column in table.columns] for table in query.inputs} if query else {}
         everything = all_of({**named, **inputs})
         return ColumnEdges(

@@ -40,6 +40,7 @@ class TableGraph:
     stored: Mapping[str, Sequence[Column]]  # by node id: the columns in the warehouse, of those that are there
     places: Mapping[str, Relation] = field(default_factory=dict)  # by node id, where SQL names it otherwise than dbt
     side_inputs: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by node id: what its Jinja or hooks read
+    first_sql: Mapping[str, str] = field(default_factory=dict)  # of an incremental model, for when it has no table
     vertices: dict[str, Vertex] = field(default_factory=dict)
     links: list[Link] = field(default_factory=list)
     tables: dict[str, Table] = field(default_factory=dict)  # by name
@@ -129,7 +130,8 @@ class TableGraph:
     def _add_model(self, node: Node) -> None:
         owner = owner_of(node.meta)
         if node.materialized == "incremental":  # it may read itself
-            self._register(node, self._known_columns(node), (TRACE,))
+            first = parse(self.first_sql[node.id], self.dialect, self.table_at) if node.id in self.first_sql else None
+            self._register(node, (first and first.columns) or self._known_columns(node), (TRACE,))
         query = parse(self.sql[node.id], self.dialect, self.table_at) if node.id in self.sql else None
         reads = self.manifest.inputs(node)
         inputs = {

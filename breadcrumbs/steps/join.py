@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+from breadcrumbs.dialects import dialect_named
 from breadcrumbs.steps.expression import Expr, Field
 from breadcrumbs.steps.render import Fragment, Renderer
 from breadcrumbs.steps.step import Step, fields_of
@@ -52,6 +53,6 @@ class Join(Step):
         target = f"lateral {right.source}" if self.lateral else right.source
         if self.kind == "inner" and not self.conditions:
             return Fragment(f"{left.source} cross join {target}", is_join=True)
-        kind = f"left {self.kind}" if self.only_filters and renderer.dialect != "duckdb" else self.kind
+        kind = (dialect_named(renderer.dialect).semi_join_prefix if self.only_filters else "") + self.kind
         on = " and ".join(f"({renderer.text(condition)})" for condition in self.conditions) or "true"
         return Fragment(f"{left.source} {'asof ' if self.asof else ''}{kind} join {target} on {on}", is_join=True)

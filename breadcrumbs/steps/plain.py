@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from breadcrumbs.dialects import dialect_named
 from breadcrumbs.steps.dialect import quote, relation_name
 from breadcrumbs.steps.edits import Edit, edited
 from breadcrumbs.steps.query import Mention, Query
@@ -23,7 +24,7 @@ def plain_sql(query: Query) -> str:
         # A narrowed table is a subquery, which has no schema.
         narrowed = [mention for mention in query.mentions if mention.table.hidden and not mention.aliased]
         edits += [(start, end, "") for start, end in schema_qualifiers(query.sql, query.dialect, narrowed)]
-        edits += list(kept_names(query.sql, edits)) if query.dialect == "duckdb" else []
+        edits += list(kept_names(query.sql, query.dialect, edits))
     return edited(query.sql, edits)
 
 
@@ -34,7 +35,7 @@ def named_hidden(query: Query, mention: Mention) -> list[str]:
     from breadcrumbs.steps.binding.mentions import qualifies, words
 
     table, named = mention.table, words(query.sql, query.dialect)
-    own = "rowid" if query.dialect == "duckdb" else "_metadata"
+    own = dialect_named(query.dialect).row_id or ""
     is_read = table.hidden and own in named and own not in (column.name.lower() for column in table.columns)
     is_read = is_read and (len(query.mentions) == 1 or qualifies(query.sql, query.dialect, mention, own))
     return [name for name in table.hidden if name.lower() in named] + ([own] if is_read else [])
@@ -62,7 +63,7 @@ def _star_exclusions(query: Query) -> Iterator[Edit]:
         return
     from breadcrumbs.steps.binding.mentions import stars_over
 
-    keyword = "exclude" if query.dialect == "duckdb" else "except"
+    keyword = dialect_named(query.dialect).star_exclusion
     for end, mentions in stars_over(query.sql, query.dialect, list(kept)):
         left_out = dict.fromkeys(quote(query.dialect, name) for mention in mentions for name in kept[mention])
         yield end, end, f" {keyword} ({', '.join(left_out)})"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from breadcrumbs import capsule
+from breadcrumbs.dialects import dialect_named
 from breadcrumbs.steps import dialect as dialects
 from breadcrumbs.steps.expression import Call, Expr, Field, Part, joined, sql
 from breadcrumbs.tracing.lookup import MAX_LISTED, Keyed, bit_union, by_place, keyed, texts
@@ -131,7 +132,7 @@ class PathAlgebra:
         """`capsule.fold`, in SQL."""
         size, keep, prefix = self._spell("size", ops), str(capsule.MAX_OPS), dialects.text(self.dialect, capsule.FOLDED)
         older = self._spell("slice", ops, "1", sql("{} - {}", size, keep))
-        newer = self._spell("slice", ops, f"-{keep}", "-1" if self.dialect == "duckdb" else keep)
+        newer = self._spell("slice", ops, f"-{keep}", "-1" if dialect_named(self.dialect).slices_to_an_index else keep)
         start = str(len(capsule.FOLDED) + 1)
         weight = sql("case when e like {} || '%' then cast(substr(e, {}) as bigint) else 1 end", prefix, start)
         count = sql(

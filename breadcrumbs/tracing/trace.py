@@ -7,6 +7,7 @@ from typing import Any
 
 from breadcrumbs import capsule
 from breadcrumbs.capsule import TRACE, Build
+from breadcrumbs.dialects import dialect_named
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.steps import Expr, Field, Output, Query, plain_sql, sql
 from breadcrumbs.steps import dialect as dialects
@@ -89,7 +90,7 @@ def _opaque(query: Query, inputs: Mapping[str, Provenance], assembler: Assembler
 def _without_input_capsules(query: Query) -> str:
     """The select list over opaque SQL. DuckDB can leave out a column that may not be there; Spark must be sure."""
     named = sorted({m.table.capsule for m in query.mentions if m.table.capsule in named_hidden(query, m)})
-    if named and query.dialect == "duckdb":
+    if named and dialect_named(query.dialect).selects_columns_by_lambda:
         names = ", ".join(dialects.text(query.dialect, name.lower()).text for name in named)
         return f"columns(lambda name: lower(name) not in ({names}))"
     selected = [dialects.quote(query.dialect, name) for name in named if _selects(query, name)]

@@ -139,12 +139,16 @@ def database_path(project: "Project") -> Path:
     return project.dir / Path(path).expanduser()
 
 
-def when_free(path: Path, open_: Callable[[], Opened], patience: float | None = None) -> Opened:
+def turn_lock(project: "Project", path: Path) -> FileLock:
+    return FileLock(project.shared_work_dir / f"{path.name}.turn")
+
+
+def when_free(project: "Project", path: Path, open_: Callable[[], Opened], patience: float | None = None) -> Opened:
     """Calls `open_` until no other program has the file. Without `patience`, in seconds, it waits for ever."""
     busy, started, told = BusyError(f"Another program has {path.name} open."), time.monotonic(), False
     try:
         # Whoever waits holds this, so a stream of readers cannot starve a writer.
-        turn = FileLock(f"{path}.turn").acquire(timeout=-1 if patience is None else patience)
+        turn = turn_lock(project, path).acquire(-1 if patience is None else patience)
     except Timeout:
         raise busy from None
     with turn:
@@ -168,7 +172,9 @@ def connect(project: "Project", read_only: bool, patience: float | None = None) 
     path = database_path(project)
     path.parent.mkdir(parents=True, exist_ok=True)
     config = project.connection.get("config_options") or {}
-    with when_free(path, lambda: duckdb.connect(path, read_only and path.exists(), config), patience) as connection:
+    with when_free(
+        project, path, lambda: duckdb.connect(path, read_only and path.exists(), config), patience
+    ) as connection:
         # dbt runs in the project's folder, so its views may name files from there.
         settings = {
             "TimeZone": "UTC",
@@ -201,6 +207,6 @@ def compact(project: "Project") -> None:
             fresh.replace(path)  # while the old file is still locked, so that no write to it is lost
 
     try:
-        when_free(path, copy)
+        when_free(project, path, copy)
     finally:
         fresh.unlink(missing_ok=True)

@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from breadcrumbs.errors import EngineError, UsageError
+from breadcrumbs.warehouse import missing_extra
 from breadcrumbs.warehouse.base import Row
 from breadcrumbs.warehouse.cluster import ClusterWarehouse
 
@@ -140,7 +141,7 @@ def connect(project: "Project", read_only: bool, patience: float | None = None) 
     try:
         warehouse = SparkWarehouse(project, patience)
     except ModuleNotFoundError:
-        raise UsageError("Spark needs its dbt adapter: pip install 'dbt-spark[PyHive]'.") from None
+        raise missing_extra("spark") from None
     with closing(warehouse):
         try:
             yield warehouse

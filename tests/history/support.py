@@ -3,6 +3,7 @@ from contextlib import contextmanager
 import yaml
 
 from breadcrumbs.deliveries.sandbox import Sandbox
+from breadcrumbs.profile import Profile
 from breadcrumbs.project import Project
 
 
@@ -12,7 +13,9 @@ def make_project(directory, connection=None, **settings):
     (directory / "dbt_project.yml").write_text("name: box\nprofile: box\n")
     (directory / "profiles.yml").write_text(yaml.safe_dump({"box": {"target": "dev", "outputs": outputs}}))
     (directory / "breadcrumbs.yml").write_text(yaml.safe_dump({"settle_seconds": 0, **settings}))
-    return Project(directory)
+    project = Project(directory)
+    project.profile = Profile("box", str(directory), "dev", ["dev"], outputs["dev"])  # which spares asking dbt
+    return project
 
 
 @contextmanager

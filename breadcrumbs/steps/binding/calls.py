@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
+from breadcrumbs.dialects import dialect_named
 from breadcrumbs.steps.binding import functions
 from breadcrumbs.steps.binding.context import Opaque
 from breadcrumbs.steps.binding.structs import layout_of
@@ -99,10 +100,10 @@ def bind_call(binder: "Binder", node: exp.Expr) -> Call:
 
     within = wrappers.get(exp.WithinGroup)
     order = sort_keys(binder, within.expression if within else inner_order)
-    ignore_nulls, inside_duckdb = exp.IgnoreNulls in wrappers, binder.scope.context.dialect == "duckdb"
+    ignore_nulls = exp.IgnoreNulls in wrappers
     parts: list[Part] = [f"{name}({'distinct ' if distinct else ''}", "*" if star else joined(", ", arguments)]
     parts += [" ", order_by(order)] if order and not within else []
-    parts.append((" ignore nulls)" if inside_duckdb else ") ignore nulls") if ignore_nulls else ")")
+    parts.append(binder.scope.context.rules.ignore_nulls_ending if ignore_nulls else ")")
     parts += [" within group (", order_by(order), ")"] if within else []
     if within and (name.startswith("percentile_") or name == "mode"):
         arguments, order = (*(key.expr for key in order), *arguments), ()  # these sort the values that they read
@@ -118,7 +119,8 @@ def sort_keys(binder: "Binder", order: exp.Expr | None) -> tuple[SortKey, ...]:
 
 def direction(dialect: str, key: exp.Expr) -> str:
     descending, nulls_first = bool(key.args.get("desc")), bool(key.args.get("nulls_first"))
-    usual = dialect != "duckdb" and not descending
+    rules = dialect_named(dialect)
+    usual = rules.nulls_sort_first != (descending and rules.descending_flips_nulls)
     nulls = "" if nulls_first == usual else " nulls first" if nulls_first else " nulls last"
     return (" desc" if descending else "") + nulls
 

@@ -1,11 +1,9 @@
-"""Keeps the names that DuckDB makes up for unaliased expressions, when the text of those is edited."""
+"""Keeps the names that an engine makes up for unaliased expressions, when the text of those is edited."""
 
 from collections.abc import Iterator, Sequence
 
-import duckdb
 from sqlglot.tokens import TokenType as T
 
-from breadcrumbs.sqltext import quote
 from breadcrumbs.steps.binding.select_list import CLOSERS, ITEM_ENDS, OPENERS
 from breadcrumbs.steps.binding.verbatim import Source
 from breadcrumbs.steps.edits import Edit, edited
@@ -13,24 +11,17 @@ from breadcrumbs.steps.edits import Edit, edited
 LIST_ENDS = {*ITEM_ENDS, T.HAVING, T.QUALIFY, T.WINDOW, T.OFFSET, T.FETCH, T.USING}
 
 
-def kept_names(sql: str, edits: Sequence[Edit]) -> Iterator[Edit]:
+def kept_names(sql: str, dialect: str, edits: Sequence[Edit]) -> Iterator[Edit]:
     """Gives an alias to each select item that the edits would rename."""
-    source = Source(sql, "duckdb")
+    source = Source(sql, dialect)
     for first, last in _items(source):
         start, end = source.tokens[first].start, source.tokens[last].end + 1
         inside = [(a - start, b - start, text) for a, b, text in edits if start <= a and b <= end]
         is_column = all(source.kind(at) == T.DOT for at in range(first + 1, last + 1, 2))
         if inside and not is_column and not _is_several(source, first, last):
-            name = _name(sql[start:end])
-            if name and name != _name(edited(sql[start:end], inside)):
-                yield end, end, f" as {quote(name)}"
-
-
-def _name(item: str) -> str | None:
-    try:
-        return duckdb.SQLExpression(item).get_name()
-    except duckdb.Error:
-        return None  # the build reports what is wrong with it
+            name = source.rules.column_name(sql[start:end])
+            if name and name != source.rules.column_name(edited(sql[start:end], inside)):
+                yield end, end, f" as {source.rules.quote(name)}"
 
 
 def _is_several(source: Source, first: int, last: int) -> bool:

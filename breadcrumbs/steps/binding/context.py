@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
+from breadcrumbs.dialects import Dialect
 from breadcrumbs.steps.binding.verbatim import Source
 from breadcrumbs.steps.expression import Field
 from breadcrumbs.steps.query import Ask, Mention, Tables
@@ -64,6 +65,10 @@ class Context:
     @property
     def dialect(self) -> str:
         return self.source.dialect
+
+    @property
+    def rules(self) -> Dialect:
+        return self.source.rules
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,6 @@ NAMES_NO_COLUMN = {
     *((exp.Column, part) for part in ("this", "table", "db", "catalog")),
     (exp.Alias, "alias"),
 }
-NAMES_A_UNIT = {"timestampadd", "timestampdiff", "dateadd", "datediff", "date_add", "date_diff", "timediff"}
 
 
 @dataclass
@@ -132,11 +131,12 @@ class Binder:
         raise (RowidRead if names[-1].lower() == ROWID else Opaque)(f"the unknown column {'.'.join(names)}")
 
     def _is_unit(self, node: exp.Column) -> bool:
-        """Spark's `timestampadd(day, 1, t)`."""
+        """Whether it is the `day` of `timestampadd(day, 1, t)`. Spark's `datediff(a, b)` has none."""
         call, source = node.parent, self.scope.context.source
-        if source.dialect == "duckdb" or node.index != 0 or not call or len(call.expressions) != 3:
+        place = source.rules.unit_arguments.get(functions.function_name(source, call)) if call else None
+        if not call or place is None or node.index != place or node.table:
             return False
-        return functions.function_name(source, call) in NAMES_A_UNIT
+        return len(call.expressions) == 3 or not self.scope.find(path(node))
 
     def _resolve(self, names: Sequence[str]) -> Part | None:
         scope: Scope | None = self.scope
@@ -273,7 +273,7 @@ class Binder:
             return Struct(
                 sql("named_struct({})", joined(", ", values)).parts, tuple(zip(keys, values[1::2], strict=True))
             )
-        if name == "struct" and context.dialect != "duckdb":
+        if name == "struct" and context.rules.struct_names_members:
             return self._spark_struct(node.expressions)
         return self._struct(node) if name == "struct_pack" else None
 
@@ -287,7 +287,7 @@ class Binder:
         return Struct(text.parts, tuple((name.lower(), value) for name, value in members.items()))
 
     def _explode(self, node: exp.Expr) -> Part:
-        name = "unnest" if self.scope.context.dialect == "duckdb" else "explode"
+        name = self.scope.context.rules.unnest_function
         return calls.set_aside_generator(self, name, [node.this, *node.expressions] if node.this else node.expressions)
 
     def _subquery(self, node: exp.Expr, kind: str, left: exp.Expr | None = None, operator: str = "=") -> Subquery:

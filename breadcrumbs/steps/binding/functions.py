@@ -1,40 +1,28 @@
 """Which functions group rows, make rows, or may answer differently next time."""
 
 import re
-from functools import cache
 
 from sqlglot import Dialect, exp
 from sqlglot.tokens import TokenType as T
 
+from breadcrumbs.dialects import dialect_named
+from breadcrumbs.dialects.base import names
 from breadcrumbs.steps.binding.verbatim import Source
 
-
-def _names(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
 # Answered without asking the engine, which takes 50 ms the first time.
-COMMON_SCALARS = _names("abs coalesce concat date_trunc greatest least length lower nullif round trim upper")
-AGGREGATES = _names("avg count grouping grouping_id max min sum")
-SPARK_AGGREGATES = _names(
-    """any any_value approx_count_distinct approx_percentile approx_top_k array_agg bit_and bit_or bit_xor
-    bitmap_construct_agg bitmap_or_agg bool_and bool_or collect_list collect_set corr count_if count_min_sketch
-    covar_pop covar_samp every first first_value histogram_numeric hll_sketch_agg hll_union_agg kurtosis last
-    last_value listagg max_by mean median min_by mode percentile percentile_approx percentile_cont percentile_disc
-    regr_avgx regr_avgy regr_count regr_intercept regr_r2 regr_slope regr_sxx regr_sxy regr_syy skewness some std
-    stddev stddev_pop stddev_samp string_agg try_avg try_sum var_pop var_samp variance"""
-)
-GENERATORS = _names("unnest unlist regexp_split_to_table generate_subscripts explode explode_outer")
-WIDE_GENERATORS = _names("posexplode posexplode_outer inline inline_outer stack json_tuple parse_url_tuple")
-SYNTAX = _names("coalesce ifnull try unnest unlist columns percentile_cont percentile_disc grouping grouping_id")
-NOT_CALLS = _names("cast try_cast extract if")
-VOLATILE = _names(
+COMMON_SCALARS = names("abs coalesce concat date_trunc greatest least length lower nullif round trim upper")
+AGGREGATES = names("avg count grouping grouping_id max min sum")
+GENERATORS = names("unnest unlist regexp_split_to_table generate_subscripts explode explode_outer")
+WIDE_GENERATORS = names("posexplode posexplode_outer inline inline_outer stack json_tuple parse_url_tuple")
+SYNTAX = names("coalesce ifnull try unnest unlist columns percentile_cont percentile_disc grouping grouping_id")
+NOT_CALLS = names("cast try_cast extract if")
+VOLATILE = names(
     """age ago curdate current_catalog current_database current_localtime current_localtimestamp current_query
     current_schema current_setting current_timezone currval gen_random_uuid get_current_time get_current_timestamp
     getdate getenv getvariable input_file_name monotonically_increasing_id nextval now rand randn random randstr
     shuffle spark_partition_id today transaction_timestamp txid_current uniform unix_timestamp uuid uuidv4 uuidv7"""
 )
-VOLATILE_WORDS = _names(
+VOLATILE_WORDS = names(
     "current_date current_time current_timestamp current_user localtime localtimestamp session_user tablesample"
 )
 
@@ -42,19 +30,14 @@ VOLATILE_WORDS = _names(
 def is_aggregate(dialect: str, name: str) -> bool:
     if name in AGGREGATES or name in COMMON_SCALARS:
         return name in AGGREGATES
-    if dialect == "duckdb":
-        return name.startswith("percentile_") or _duckdb_functions().get(name, False)
-    return name in SPARK_AGGREGATES
+    return dialect_named(dialect).is_aggregate(name)
 
 
 def is_known(dialect: str, name: str) -> bool:
     """A user's own function may read tables, or the clock."""
     if name in COMMON_SCALARS or name in AGGREGATES or name in SYNTAX:
         return True
-    if dialect == "duckdb":
-        return name in _duckdb_functions()
-    parser = Dialect.get_or_raise(dialect).parser_class
-    return name in SPARK_AGGREGATES or name.upper() in parser.FUNCTIONS or name.upper() in parser.FUNCTION_PARSERS
+    return dialect_named(dialect).is_built_in(name)
 
 
 def is_volatile(source: Source) -> bool:
@@ -95,7 +78,7 @@ def calls_unknown(source: Source) -> bool:
 
 
 def cte_names(source: Source) -> set[str]:
-    names = set()
+    found = set()
     for at, token in enumerate(source.tokens):
         if source.kind(at - 1) in (T.WITH, T.RECURSIVE, T.COMMA):
             after = at + 1
@@ -103,28 +86,10 @@ def cte_names(source: Source) -> set[str]:
                 after += 1
             hinted = after + 1 < len(source.tokens) and source.tokens[after + 1].text.lower() in ("not", "materialized")
             if source.kind(after) in (T.ALIAS, T.USING) and (source.kind(after + 1) in (T.L_PAREN, T.KEY) or hinted):
-                names.add(token.text.lower())
-    return names
+                found.add(token.text.lower())
+    return found
 
 
 def function_name(source: Source, node: exp.Expr) -> str:
     """Empty for anything but a call."""
     return source.value(node).lower() if isinstance(node, exp.Anonymous) else ""
-
-
-@cache
-def _duckdb_functions() -> dict[str, bool]:
-    """Each built-in function, and whether it aggregates. Some, such as `geomean`, are macros over one that does."""
-    import duckdb
-
-    with duckdb.connect() as connection:
-        rows = connection.execute("select function_name, function_type, macro_definition from duckdb_functions()")
-        functions = rows.fetchall()
-    aggregates = {name for name, kind, _ in functions if kind == "aggregate"}
-    for _ in range(2):  # a macro may stand for another macro
-        aggregates |= {
-            name
-            for name, kind, body in functions
-            if kind == "macro" and "SELECT" not in body and aggregates.intersection(re.findall(r'(\w+)"?\(', body))
-        }
-    return {name.lower(): name in aggregates for name, _, _ in functions}

@@ -13,17 +13,6 @@ from breadcrumbs.steps.expression import ElementsOf, Expr, Field, sql
 from breadcrumbs.steps.rowwise import Unnest
 from breadcrumbs.steps.scan import Scan, Table, TableFunction, Values
 
-JSON_WALK = ("key", "value", "type", "atom", "id", "parent", "fullkey", "path")
-# Only functions whose rows come from their arguments: `read_csv` and the like read what no tag names.
-DUCKDB_FUNCTIONS = {
-    "unnest": ("unnest",),
-    "range": ("range",),
-    "generate_series": ("generate_series",),
-    "json_each": JSON_WALK,
-    "json_tree": JSON_WALK,
-}
-SPARK_FUNCTIONS = {"range": ("id",), "explode": ("col",), "posexplode": ("pos", "col")}
-
 
 def scan(table: Table) -> Bound:
     columns = [Named(c.name, Field(c.name, c.name.lower() in table.pii, c.type)) for c in table.columns]
@@ -36,7 +25,7 @@ def bind_values(node: exp.Expr, scope: Scope) -> Bound:
     binder = Binder(scope)
     cells = (row.expressions if isinstance(row, exp.Tuple) else [row] for row in node.expressions)
     rows = tuple(tuple(binder.bind(cell) for cell in row) for row in cells)
-    first = 0 if scope.context.dialect == "duckdb" else 1
+    first = scope.context.rules.first_values_column
     fields = tuple(Field(f"col{first + n}", any(row[n].pii for row in rows)) for n in range(len(rows[0])))
     step = Values(fields, rows, entries=(f"values:{len(rows)}",))
     return Bound(step, tuple(Named(f.name, f) for f in fields), node.alias or "values")
@@ -45,8 +34,7 @@ def bind_values(node: exp.Expr, scope: Scope) -> Bound:
 def bind_function(node: exp.Expr, scope: Scope) -> Bound:
     call = node.this if isinstance(node, exp.Table | exp.Lateral) else node
     name, expr = _call(call, scope)
-    known = DUCKDB_FUNCTIONS if scope.context.dialect == "duckdb" else SPARK_FUNCTIONS
-    names = list(known.get(name.removesuffix("_outer"), ()))
+    names = list(scope.context.rules.table_functions.get(name.removesuffix("_outer"), ()))
     if not names or (name == "unnest" and len(call.expressions) > 1):
         raise Opaque(f"the table function {name}()")
     if node.args.get("ordinality") or call.args.get("offset"):

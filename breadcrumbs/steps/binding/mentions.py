@@ -9,7 +9,6 @@ from sqlglot.tokens import TokenType as T
 from breadcrumbs.sqltext import Relation
 from breadcrumbs.steps.binding.context import ROWID
 from breadcrumbs.steps.binding.functions import cte_names
-from breadcrumbs.steps.binding.leaves import DUCKDB_FUNCTIONS, SPARK_FUNCTIONS
 from breadcrumbs.steps.binding.verbatim import Source
 from breadcrumbs.steps.query import Mention, Tables
 from breadcrumbs.steps.scan import Table
@@ -29,7 +28,7 @@ def find_mentions(source: Source, tables: Tables) -> tuple[tuple[Mention, ...], 
             end += 2
         name, schema, catalog = [*(part.text for part in reversed(tokens[at : end + 1 : 2])), "", ""][:3]
         if source.kind(end + 1) == T.L_PAREN:
-            outside += [] if name.lower() in (*DUCKDB_FUNCTIONS, *SPARK_FUNCTIONS) else [f"{name}()"]
+            outside += [] if name.lower() in source.rules.table_functions else [f"{name}()"]
         elif not schema and name.lower() in ctes:
             continue
         elif table := tables(Relation(schema, name, catalog or None)):

@@ -35,6 +35,7 @@ def _pivot(node: exp.Expr, source: Bound, scope: Scope) -> Bound:
     calls: dict[Field, Call] = {}
     computed: dict[Field, Expr] = {}
     columns = []
+    regular = scope.context.rules.pivots_like_aggregates
     for combination in itertools.product(*headings):
         condition = joined(" and ", (test for _, test in combination))
         for measure in measures:
@@ -47,8 +48,8 @@ def _pivot(node: exp.Expr, source: Bound, scope: Scope) -> Bound:
                 )
             name = "_".join([*(name for name, _ in combination), *_suffix(scope, measure, len(measures))])
             computed[cell := Field(name, value.pii)] = value
-            columns.append(Named(name, cell, guessed=not measure.alias and len(measures) > 1 and not _duckdb(scope)))
-    if not _duckdb(scope) and any(call.name.startswith(("count", "collect")) for call in calls.values()):
+            columns.append(Named(name, cell, guessed=not measure.alias and len(measures) > 1 and not regular))
+    if not regular and any(call.name.startswith(("count", "collect")) for call in calls.values()):
         raise Opaque("a pivot that counts, which Spark answers with NULL or 0 as it sees fit")
 
     if group := node.args.get("group"):
@@ -63,16 +64,12 @@ def _pivot(node: exp.Expr, source: Bound, scope: Scope) -> Bound:
     return Bound(step, unique_names([*(Named(key.name, key) for key in keys), *columns]), source.label)
 
 
-def _duckdb(scope: Scope) -> bool:
-    return scope.context.dialect == "duckdb"
-
-
 def _subjects(rows: Binder, node: exp.Expr) -> list[Expr]:
     return [rows.bind(part) for part in (node.expressions if isinstance(node, exp.Tuple) else [node])]
 
 
 def _suffix(scope: Scope, measure: exp.Expr, count: int) -> list[str]:
-    if count == 1 and not (measure.alias and _duckdb(scope)):
+    if count == 1 and not (measure.alias and scope.context.rules.pivots_like_aggregates):
         return []
     if measure.alias:
         return [measure.alias]
@@ -150,7 +147,9 @@ def _unpivot(node: exp.Expr, source: Bound, scope: Scope) -> Bound:
     }
     labels = _pick(place, [Expr((dialects.text(dialect, label),)) for label, _ in cases])
     projected = Project(step, {label_field: labels, **values})
-    present = joined(" and " if _duckdb(scope) else " or ", (sql("{} is not null", f) for f in values))
+    present = joined(
+        " and " if scope.context.rules.unpivot_needs_all_values else " or ", (sql("{} is not null", f) for f in values)
+    )
     used = {expr.field for _, exprs in cases for expr in exprs}
     kept = [column for column in source.columns if not column.hidden and column.field not in used]
     columns = unique_names([*kept, *(Named(f.name, f) for f in (label_field, *values))])

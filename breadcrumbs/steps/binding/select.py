@@ -1,6 +1,6 @@
 """Binds one select, in the order in which its clauses take effect."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from sqlglot import exp
@@ -40,6 +40,8 @@ def bind_clauses(node: exp.Expr, select_list: Sequence[exp.Expr], source: Bound,
     if args.get("group") or args.get("having") or has_aggregate(scope.context.source, grouped_clauses):
         groups = Groups(binder, items, args.get("group"))
         binder = groups.binder()
+    if scope.context.rules.filters_by_aliases_first:
+        _refuse_shadowed(scope, aliases, [args.get("having"), args.get("qualify")])
     having = _conditions(binder, args.get("having"))
     windows: dict[Call, Field] = {}
     unnests: dict[Expr, Field] = {}
@@ -73,6 +75,14 @@ def bind_clauses(node: exp.Expr, select_list: Sequence[exp.Expr], source: Bound,
         order = tuple(replace(key, expr=Expr((keys[key.expr.field],))) for key in order if key.expr.field)
     step = _sorted(step, order, _limit(Binder(Scope(scope.context, scope.ctes, scope.outer)), node), distinct_on)
     return Bound(step, unique_names(columns), source.label)
+
+
+def _refuse_shadowed(scope: Scope, aliases: Mapping[str, exp.Expr], clauses: Sequence[exp.Expr | None]) -> None:
+    """Names are bound to columns first, which is wrong where the engine takes the alias."""
+    columns = (column for clause in clauses if clause for column in clause.find_all(exp.Column) if not column.table)
+    for name in (column.name.lower() for column in columns):
+        if name in aliases and aliases[name].name.lower() != name and scope.find([name]):
+            raise Opaque(f"a filter on {name}, which is both a column and an alias")
 
 
 class Projection:
@@ -115,7 +125,7 @@ class Projection:
             place = next(iter([at for at in named if self._items[at].aliased][-1:] or named), None)
         if place is not None:
             return self.columns[place].field
-        if binder.scope.context.dialect != "duckdb" and not binder.grouping:
+        if not (binder.scope.context.rules.sorts_by_columns_first or binder.grouping):
             names = {column.name.lower() for column in node.find_all(exp.Column) if not column.table}
             if any(name in binder.aliases and binder.scope.find([name]) for name in names):
                 raise Opaque("an ordering by an expression over a name that is both a column and an alias")

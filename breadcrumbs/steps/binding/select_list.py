@@ -47,9 +47,9 @@ def _item(scope: Scope, node: exp.Expr) -> Item:
     if isinstance(node, exp.Alias):
         item = Item(node.alias, value, aliased=True)
     elif column and value is read:
-        item = Item(column.name if scope.context.dialect == "duckdb" else value.name, value, guessed=column.guessed)
+        item = Item(column.name if scope.context.rules.keeps_stored_case else value.name, value, guessed=column.guessed)
     elif isinstance(value, exp.Column) or (isinstance(value, exp.Dot) and isinstance(value.expression, exp.Identifier)):
-        exact = isinstance(value, exp.Column) or scope.context.dialect != "duckdb"
+        exact = isinstance(value, exp.Column) or not scope.context.rules.keeps_stored_case
         item = Item(value.name, value) if exact else automatic_item(scope.context.source, value)
     else:
         if _may_unnest_a_struct(scope, value):
@@ -76,15 +76,10 @@ def _may_unnest_a_struct(scope: Scope, node: exp.Expr) -> bool:
 
 
 def automatic_item(source: Source, node: exp.Expr, first: int | None = None) -> Item:
-    """An expression without an alias. DuckDB names it after its own printing of the text, so DuckDB is asked."""
+    """Names an expression that has no alias."""
     text = _written(source, node) if first is None else _text_from(source, first)
-    if source.dialect == "duckdb":
-        import duckdb
-
-        try:
-            return Item(duckdb.SQLExpression(text).get_name(), node)
-        except duckdb.Error:
-            pass
+    if name := source.rules.column_name(text):
+        return Item(name, node)
     return Item("col" if function_name(source, node).startswith("explode") else text, node, guessed=True)
 
 

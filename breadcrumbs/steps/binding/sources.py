@@ -148,7 +148,7 @@ def _join(node: exp.Expr, left_side: Side, right_side: Side) -> Side:
             computed[either] = Choice(sql("coalesce({}, {})", a.field, b.field).parts, branches)
             merged[id(a)] = replace(a, field=either)
     columns = [merged.get(id(column), column) for column in left.columns]
-    if scope.context.dialect != "duckdb":  # Spark puts the keys first
+    if scope.context.rules.using_keys_come_first:
         columns = [*merged.values(), *(column for column in left.columns if id(column) not in merged)]
     columns += [column for column in right.columns if not any(column is b for _, b in pairs)]
     bound = Bound(Project(step, dict(computed)) if computed else step, tuple(columns), left.label)

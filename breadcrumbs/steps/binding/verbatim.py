@@ -12,6 +12,7 @@ from sqlglot import Dialect, exp
 from sqlglot.tokens import Token
 from sqlglot.tokens import TokenType as T
 
+from breadcrumbs.dialects import dialect_named
 from breadcrumbs.steps.expression import Constant, Part
 
 FIRST_OPERATOR, FIRST_CONSTANT, FIRST_PART = 0xE100, 0xF0000, 0x100000
@@ -34,7 +35,7 @@ class Source:
     """One statement's text and tokens."""
 
     def __init__(self, sql: str, dialect: str) -> None:
-        self.dialect = dialect
+        self.dialect, self.rules = dialect, dialect_named(dialect)
         self._engine = Dialect.get_or_raise(dialect)
         self.tokens = self._engine.tokenize(sql)
         while self.tokens and self.tokens[-1].token_type == T.SEMICOLON:
@@ -117,7 +118,7 @@ class Source:
         token = self.tokens[at]
         if token.token_type == T.IN:
             return self.kind(at + 1) == T.L_BRACKET and self.kind(at - 1) != T.NOT and self.kind(at - 2) != T.FOR
-        if token.text not in OPERATORS or token.token_type == T.IDENTIFIER or self.dialect != "duckdb":
+        if token.text not in OPERATORS or token.token_type == T.IDENTIFIER or not self.rules.has_symbol_operators:
             return False
         if token.token_type == T.ARROW and TAKES_LAMBDA.fullmatch(enclosing_call):
             return self.kind(at - 1) != T.R_PAREN and self.kind(at - 2) not in (T.COMMA, T.L_PAREN)

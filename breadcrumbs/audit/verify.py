@@ -1,0 +1,88 @@
+"""Holds the current tables against a full rebuild at a run's pin: their rows, snapshots and routes."""
+
+import dataclasses
+import uuid
+
+from breadcrumbs.audit.compare import LAST_DIGITS, Comparison, ModelComparison, compare_model
+from breadcrumbs.audit.replay import empty_schema, replay
+from breadcrumbs.audit.sides import Side, open_sides
+from breadcrumbs.build.difference import NET, comparable, differing_rows, exact_columns
+from breadcrumbs.errors import BreadcrumbsError
+from breadcrumbs.ledger.runs import find_run
+from breadcrumbs.manifest import Manifest
+from breadcrumbs.project import Project
+from breadcrumbs.sameness import FLOAT, same_value
+from breadcrumbs.sqltext import quote, quote_all
+
+# How far apart two sums of the same numbers may be, as a share of their size.
+TOLERANCE = {"double": 1e-12, "float": 1e-6, "real": 1e-6}
+
+
+def verify_run(project: Project, run_id: str) -> Comparison:
+    """`same` only if every model was shown to be. One that could not be is `unknown`, with the reason."""
+    with project.warehouse(read_only=True) as warehouse:
+        run = find_run(warehouse, run_id)
+    if run is None:
+        return _nothing_verified(project.manifest, "the run stopped before it pinned a cut")
+    schema = f"verify_{uuid.uuid4().hex[:8]}"
+    try:
+        try:
+            replay(project, run.cut, schema, run.started_at)
+        except BreadcrumbsError as error:
+            return _nothing_verified(project.manifest, "the full rebuild failed", str(error))
+        with open_sides(project, "current", schema) as (current, rebuilt):
+            unrepeatable = _unrepeatable(project.manifest, current)
+            models = [_verified(name, current, rebuilt, run_id, name in unrepeatable) for name in rebuilt.models]
+    finally:
+        with project.warehouse() as warehouse:
+            empty_schema(warehouse, schema)
+            warehouse.execute(f"drop schema if exists {schema}")
+    same = all((model.same_rows or model.verdict == LAST_DIGITS) and model.same_snapshots for model in models)
+    return Comparison("current", "a full rebuild", same, models)
+
+
+def _nothing_verified(manifest: Manifest, reason: str, *warnings: str) -> Comparison:
+    models = [ModelComparison(node.name, "unknown", note=reason) for node in manifest.built]
+    return Comparison("current", "a full rebuild", False, models, list(warnings))
+
+
+def _unrepeatable(manifest: Manifest, current: Side) -> set[str]:
+    records = ((node, current.models.get(node.name)) for node in manifest.built)
+    origins = [node.id for node, record in records if record and (record.keeps_history or record.unrepeatable)]
+    return {node.name for node in manifest.downstream(origins)}
+
+
+def _verified(name: str, current: Side, rebuilt: Side, run_id: str, unrepeatable: bool) -> ModelComparison:
+    record = current.models.get(name)
+    if not (record and record.finished and record.run_id == run_id):
+        return ModelComparison(name, "unknown", note="it failed, or was held back")
+    found = compare_model(name, current, rebuilt, with_routes=not unrepeatable)
+    if found.rows and not found.columns and _differs_in_last_digits(name, current, rebuilt, not unrepeatable):
+        return dataclasses.replace(found, verdict=LAST_DIGITS)
+    if unrepeatable and not found.same_rows:
+        note = "it differs, and may rightly: it, or a model before it, is volatile or keeps its own history"
+        return ModelComparison(name, "unknown", note=note)
+    return found
+
+
+def _differs_in_last_digits(name: str, a: Side, b: Side, with_routes: bool) -> bool:
+    """Pairs the differing rows that agree in all other columns, in the order of their floating-point numbers."""
+    one, other = a.models[name], b.models[name]
+    names, columns = comparable(one) if with_routes else (quote_all(c.name for c in one.columns), list(one.columns))
+    floats = [column for column in columns if FLOAT.fullmatch(column.type)]
+    if not floats:
+        return False
+    rest = [column for column in columns if column not in floats]
+    rows = differing_rows(f"select {names} from {one.relation}", f"select {names} from {other.relation}", columns)
+    among = ", ".join(filter(None, [exact_columns(rest), NET]))
+    place = f"row_number() over (partition by {among} order by {quote_all(column.name for column in floats)})"
+    tests = [f"x.{NET} = -y.{NET}", "x.breadcrumbs_place = y.breadcrumbs_place"]
+    tests += [same_value(f"x.{quote(column.name)}", f"y.{quote(column.name)}", column.type) for column in rest]
+    for column in floats:
+        x, y = f"x.{quote(column.name)}", f"y.{quote(column.name)}"
+        near = f"abs({x} - {y}) <= {TOLERANCE[column.type.lower()]} * least(abs({x}), abs({y}), 1e300)"
+        tests.append(f"({x} is not distinct from {y} or {near})")
+    with a.warehouse.scratch_space():
+        placed = a.warehouse.scratch(f"select *, {place} as breadcrumbs_place from ({rows}) as differing")
+        paired = a.warehouse.value(f"select count(*) from {placed} as x join {placed} as y on {' and '.join(tests)}")
+        return paired == a.warehouse.value(f"select count(*) from {placed}")

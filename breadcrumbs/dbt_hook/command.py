@@ -1,0 +1,175 @@
+"""What every dbt command in an initialised project needs: its request, our session, and a guard for the user's SQL."""
+
+import dataclasses
+import datetime as dt
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from types import MethodType
+from typing import Any
+
+import dbt_common.invocation
+from dbt.adapters.factory import get_adapter
+from dbt.flags import get_flags
+from dbt_common.events.base_types import EventLevel
+from dbt_common.events.functions import fire_event
+from dbt_common.events.types import Note
+from dbt_common.exceptions import DbtRuntimeError
+
+from breadcrumbs import clock
+from breadcrumbs.build.code import CUT_VARIABLE
+from breadcrumbs.build.execute import WARNING
+from breadcrumbs.build.request import Request
+from breadcrumbs.build.session import Session
+from breadcrumbs.build.watched import Part, Watched
+from breadcrumbs.build.work import Work
+from breadcrumbs.dbt_hook import nodes, watch
+from breadcrumbs.dbt_hook.connection import warehouse_beside
+from breadcrumbs.dbt_hook.guard import Guard
+from breadcrumbs.errors import BreadcrumbsError
+from breadcrumbs.ledger.builds import Record
+from breadcrumbs.ledger.runs import find_run
+from breadcrumbs.profile import dbt_version
+from breadcrumbs.project import Project
+from breadcrumbs.warehouse import ENGINES
+
+Proceed = Callable[..., Any]
+BUILDING = ("build", "run", "seed", "snapshot")
+TESTED_VERSIONS = ((1, 11), (1, 12))
+
+
+class Command:
+    project: Project
+    session: Session
+
+    def __init__(self) -> None:
+        run_id = dbt_common.invocation.get_invocation_id()
+        self.request = Request.from_environment() or Request(run_id, clock.today(), scoped=False, managed=False)
+        # One id names the run in Dagster, in dbt, in the ledger and in every capsule.
+        dbt_common.invocation._INVOCATION_ID = self.request.run_id
+        self.is_open = False
+        self.turn = threading.RLock()  # dbt's threads share one connection of ours
+        self._retried: str | None = None  # the id of the run that failed
+        self._hiding = threading.local()
+
+    @property
+    def which(self) -> str:
+        """dbt's command. Under `dbt retry`, the one that is retried."""
+        return str(getattr(get_flags(), "WHICH", ""))
+
+    @property
+    def builds_models(self) -> bool:
+        return self.which in BUILDING
+
+    def retry(self, proceed: Proceed, task: Any) -> Any:
+        self._retried = task.previous_results.metadata.invocation_id
+        return proceed()
+
+    def variable(self, proceed: Proceed, var: Any, var_name: str, *default: Any, **named: Any) -> Any:
+        if var_name != CUT_VARIABLE:
+            watch.read_variable(var_name)
+            return proceed(var_name, *default, **named)
+        if watch.current.watch:
+            watch.current.watch.watched.cut = True
+        return (self._given_cut() or self.request.cut).isoformat()
+
+    def _given_cut(self) -> dt.date | None:
+        given = None if self.request.managed else (getattr(get_flags(), "VARS", None) or {}).get(CUT_VARIABLE)
+        try:
+            return dt.date.fromisoformat(str(given)) if given else None
+        except ValueError:
+            raise DbtRuntimeError(f"{CUT_VARIABLE}: '{given}' is not a date like 2025-09-30.") from None
+
+    def open_project(self, task: Any) -> bool:
+        """Returns False, and leaves dbt to itself, on an adapter that is not supported."""
+        adapter = task.config.credentials.type
+        if adapter not in ENGINES:
+            if self.builds_models:
+                warn(f"{adapter} is not a supported adapter, so models are built untraced.")
+            return False
+        if self.builds_models and dbt_version() not in TESTED_VERSIONS:
+            warn(f"dbt {'.'.join(map(str, dbt_version()))} has not been tested. Check a build with `run --verify`.")
+        with as_dbt_error():
+            self.project = nodes.open_project(task.config, task.manifest, managed=self.request.managed)
+        return True
+
+    @contextmanager
+    def open_session(self, task: Any, *, writes: bool) -> Iterator[None]:
+        """Holds the warehouse, and points dbt at the target's sources. `writes` also moves the target's pin."""
+        with ExitStack() as held:
+            with as_dbt_error():
+                if writes and not self.request.managed:
+                    held.enter_context(self.project.lock("build"))
+                if writes:
+                    held.enter_context(self.project.lock("dbt"))
+                self.adapter = get_adapter(task.config)
+                warehouse = held.enter_context(warehouse_beside(self.project, self.adapter))
+                failed = find_run(warehouse, self._retried) if self._retried else None
+                cut = self._given_cut() or (failed or self.request).cut
+                self.request = dataclasses.replace(self.request, cut=cut)
+                session = Session(self.project, warehouse, self.request, writes=writes, variables=task.config.cli_vars)
+                if writes:
+                    session.require_newest()
+            if self.which not in ("freshness", "source-freshness"):  # which is that of the source's own table
+                moved = nodes.relocate(task.config, task.manifest, session.places, self.request)
+                session.code.main_names = held.enter_context(moved)
+            self._hide_capsules_from(self.adapter)
+            self.session, self.is_open = session, True
+            held.callback(setattr, self, "is_open", False)
+            yield
+
+    def guard(self, watched: Watched, work: Work | None = None) -> Guard:
+        return Guard(self.session, self.adapter, self.turn, watched, work)
+
+    @contextmanager
+    def watching(self, watched: Watched, part: Part | None, work: Work | None = None) -> Iterator[None]:
+        with watch.watching(watch.Watch(watched, part, self.guard(watched, work).send, bool(self.request.schema))):
+            yield
+
+    def note_writes(self, watched: Watched) -> None:
+        """Tells the ledger of the project's tables that an operation's statements changed."""
+        targets = (name.relation for _, statement in watched.statements for name in statement.targets)
+        with self.turn:
+            self.session.note_writes(filter(None, map(self.session.places.node_at, targets)))
+            self.session.builds.save(self.session.warehouse)
+
+    def _hide_capsules_from(self, adapter: Any) -> None:
+        """A macro that lists an input's columns gets the list that it would get without the product."""
+        listed = type(adapter).get_columns_in_relation
+
+        def get_columns_in_relation(adapter: Any, relation: Any) -> list[Any]:
+            columns = listed(adapter, relation)
+            if not (self.is_open and (getattr(self._hiding, "on", False) or watch.is_users_jinja())):
+                return columns
+            with self.turn:
+                record = self.session.builds.get(watch.relation_of(relation))
+            return [column for column in columns if not _is_hidden(column.name, record)]
+
+        adapter.get_columns_in_relation = MethodType(get_columns_in_relation, adapter)
+
+    @contextmanager
+    def capsules_hidden(self, hiding: bool = True) -> Iterator[None]:
+        before = getattr(self._hiding, "on", False)
+        self._hiding.on = hiding
+        try:
+            yield
+        finally:
+            self._hiding.on = before
+
+
+@contextmanager
+def as_dbt_error() -> Iterator[None]:
+    """dbt prints its own errors without a traceback."""
+    try:
+        yield
+    except BreadcrumbsError as error:
+        raise DbtRuntimeError(str(error)) from None
+
+
+def warn(message: str) -> None:
+    """Not one of dbt's own warnings, which `--warn-error` would make an error."""
+    fire_event(Note(msg=WARNING + message), EventLevel.WARN)
+
+
+def _is_hidden(name: str, record: Record | None) -> bool:
+    return record is not None and name.lower() in map(str.lower, record.hidden)

@@ -1,0 +1,81 @@
+"""Declares what a dialect must say of itself. The defaults are standard SQL."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from breadcrumbs import sqltext
+from breadcrumbs.sqltext import Relation
+
+if TYPE_CHECKING:
+    from sqlglot.parser import Parser
+
+
+class Dialect:
+    name: str
+    default_schema = "public"  # of a table that is named without one
+
+    # Templates for `str.format`, by our name for the function. A dialect that is only read for lineage needs none.
+    spellings: Mapping[str, str] = {}
+    struct_spelling = (", ", "named_struct({})")  # what stands between a member's name and value, and around them all
+    star_exclusion = "except"
+    unnest_function = "unnest"
+    semi_join_prefix = ""
+    ignore_nulls_ending = ") ignore nulls"
+    row_id: str | None = None  # the column that tells where a row is stored
+
+    # What its SQL means.
+    table_functions: Mapping[
+        str, tuple[str, ...]
+    ] = {}  # those whose rows come from their arguments, with their columns
+    aggregates: frozenset[str] = frozenset()
+    unit_arguments: Mapping[str, int] = {}  # the functions that take a bare unit, such as `day`, and in which place
+    first_values_column = 1  # `values` names its columns col0, col1 or col1, col2
+    nulls_sort_first = False  # in ascending order
+    descending_flips_nulls = True
+    using_keys_come_first = True  # in the `*` of a join
+    keeps_stored_case = False  # `select ID` gives `id` where the table has `id`
+    sorts_by_columns_first = False  # inside an `order by` expression, a column wins over an alias
+    filters_by_aliases_first = False  # in `having` and `qualify`, an alias wins over a column
+    struct_names_members = False  # `struct(a, b as c)` names them
+    has_symbol_operators = False  # such as `->` and `<=>`, which sqlglot would reword
+    pivots_like_aggregates = False  # an empty cell is what the aggregate gives for no rows, and aliases name columns
+    unpivot_needs_all_values = False  # to keep a row
+    selects_columns_by_lambda = False
+
+    # What the engine can do.
+    slices_to_an_index = False  # otherwise a slice has a length
+    has_temporary_tables = False
+    has_portable_types = False  # its types are named, cast and printed as in our own SQL
+
+    def quote(self, name: str) -> str:
+        return sqltext.quote(name)
+
+    def literal(self, text: str) -> str:
+        return sqltext.literal(text)
+
+    def relation_name(self, relation: Relation) -> str:
+        return ".".join(self.quote(part) for part in (relation.catalog, relation.schema, relation.name) if part)
+
+    def is_aggregate(self, function: str) -> bool:
+        return function in self.aggregates
+
+    def is_built_in(self, function: str) -> bool:
+        """Whether the engine has the function by itself. A user's own may read tables, or the clock."""
+        parser = self._parser
+        return self.is_aggregate(function) or any(
+            function.upper() in known for known in (parser.FUNCTIONS, parser.FUNCTION_PARSERS)
+        )
+
+    def column_name(self, expression: str) -> str | None:
+        """Returns the name that the engine gives an expression without an alias, or None if that cannot be told."""
+        return None
+
+    @property
+    def _parser(self) -> "type[Parser]":
+        import sqlglot
+
+        return sqlglot.Dialect.get_or_raise(self.name).parser_class
+
+
+def names(text: str) -> frozenset[str]:
+    return frozenset(text.split())

@@ -1,0 +1,92 @@
+"""DuckDB's SQL. Where a list would go out of date, DuckDB itself is asked."""
+
+import re
+from functools import cache
+
+from breadcrumbs.dialects.base import Dialect
+
+JSON_WALK = ("key", "value", "type", "atom", "id", "parent", "fullkey", "path")
+
+
+class DuckDB(Dialect):
+    name = "duckdb"
+    default_schema = "main"
+
+    spellings = {
+        "array": "[{}]",
+        "texts": "cast({} as varchar[])",
+        "text": "cast({} as varchar)",
+        "element": "({})[{}]",
+        "size": "len({})",
+        "slice": "list_slice({}, {}, {})",
+        "concat": "list_concat({})",
+        "sorted_set": "list_sort(list_distinct({}))",
+        "transform": "list_transform({}, lambda e: {})",
+        "keep": "list_filter({}, lambda e: {})",
+        "total": "list_sum({})",
+        "join": "array_to_string({}, {})",
+        "sha256": "sha256({})",
+        "from_hex": "cast('0x' || {} as bigint)",
+        "xor": "xor({}, {})",
+        "collect": "list(distinct {})",
+        "unnest": "unnest({})",
+        "count_to": "generate_series(1, {})",
+        "microseconds": "epoch_us({})",
+    }
+    struct_spelling = (": ", "{{}}")
+    star_exclusion = "exclude"
+    ignore_nulls_ending = " ignore nulls)"
+    row_id = "rowid"
+
+    table_functions = {
+        "unnest": ("unnest",),
+        "range": ("range",),
+        "generate_series": ("generate_series",),
+        "json_each": JSON_WALK,
+        "json_tree": JSON_WALK,
+    }
+    first_values_column = 0
+    descending_flips_nulls = False
+    using_keys_come_first = False
+    keeps_stored_case = True
+    sorts_by_columns_first = True
+    has_symbol_operators = True
+    pivots_like_aggregates = True
+    unpivot_needs_all_values = True
+    selects_columns_by_lambda = True
+
+    slices_to_an_index = True
+    has_temporary_tables = True
+    has_portable_types = True
+
+    def is_aggregate(self, function: str) -> bool:
+        return function.startswith("percentile_") or _functions().get(function, False)
+
+    def is_built_in(self, function: str) -> bool:
+        return function in _functions()
+
+    def column_name(self, expression: str) -> str | None:
+        import duckdb
+
+        try:
+            return duckdb.SQLExpression(expression).get_name()
+        except duckdb.Error:
+            return None  # the build reports what is wrong with it
+
+
+@cache
+def _functions() -> dict[str, bool]:
+    """Lists each built-in function, and whether it aggregates. `geomean` is a macro over one that does."""
+    import duckdb
+
+    with duckdb.connect() as connection:
+        rows = connection.execute("select function_name, function_type, macro_definition from duckdb_functions()")
+        functions = rows.fetchall()
+    aggregates = {name for name, kind, _ in functions if kind == "aggregate"}
+    for _ in range(2):  # a macro may stand for another macro
+        aggregates |= {
+            name
+            for name, kind, body in functions
+            if kind == "macro" and "SELECT" not in body and aggregates.intersection(re.findall(r'(\w+)"?\(', body))
+        }
+    return {name.lower(): name in aggregates for name, _, _ in functions}

@@ -1,0 +1,59 @@
+"""The SQL of Spark and of Databricks."""
+
+from breadcrumbs.dialects.base import Dialect, names
+
+AGGREGATES = names(
+    """any any_value approx_count_distinct approx_percentile approx_top_k array_agg bit_and bit_or bit_xor
+    bitmap_construct_agg bitmap_or_agg bool_and bool_or collect_list collect_set corr count_if count_min_sketch
+    covar_pop covar_samp every first first_value histogram_numeric hll_sketch_agg hll_union_agg kurtosis last
+    last_value listagg max_by mean median min_by mode percentile percentile_approx percentile_cont percentile_disc
+    regr_avgx regr_avgy regr_count regr_intercept regr_r2 regr_slope regr_sxx regr_sxy regr_syy skewness some std
+    stddev stddev_pop stddev_samp string_agg try_avg try_sum var_pop var_samp variance"""
+)
+
+
+class Spark(Dialect):
+    name = "spark"
+    default_schema = "default"
+
+    spellings = {
+        "array": "array({})",
+        "texts": "cast({} as array<string>)",
+        "text": "cast({} as string)",
+        "element": "element_at({}, cast({} as int))",
+        "size": "size({})",
+        "slice": "slice({}, {}, {})",
+        "concat": "concat({})",
+        "sorted_set": "array_sort(array_distinct({}))",
+        "transform": "transform({}, e -> {})",
+        "keep": "filter({}, e -> {})",
+        "total": "aggregate({}, cast(0 as bigint), (total, n) -> total + n)",
+        "join": "array_join({}, {})",
+        "sha256": "sha2({}, 256)",
+        "from_hex": "cast(conv({}, 16, 10) as bigint)",
+        "xor": "(({}) ^ ({}))",
+        "collect": "collect_set({})",
+        "unnest": "explode({})",
+        "count_to": "sequence(1, {})",
+        "microseconds": "unix_micros(cast({} as timestamp))",
+    }
+    unnest_function = "explode"
+    semi_join_prefix = "left "
+    row_id = "_metadata"
+
+    table_functions = {"range": ("id",), "explode": ("col",), "posexplode": ("pos", "col")}
+    aggregates = AGGREGATES
+    unit_arguments = dict.fromkeys(names("timestampadd timestampdiff dateadd datediff date_add date_diff timediff"), 0)
+    nulls_sort_first = True
+    struct_names_members = True
+
+    def quote(self, name: str) -> str:
+        return "`" + name.replace("`", "``") + "`"
+
+    def literal(self, text: str) -> str:
+        # Spark fills in `${name}` even inside quotes.
+        return "'" + text.replace("\\", "\\\\").replace("'", "\\'").replace("${", "$\\u007b") + "'"
+
+
+class Databricks(Spark):
+    name = "databricks"
