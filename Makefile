@@ -35,6 +35,7 @@ bench: $(INSTALLED)
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit 1; done
 
 soak: $(INSTALLED)
+	$(BIN)/python -m tests.claims
 	$(BIN)/python -m tests.soak
 
 # uv installs several times faster than pip. Without bytecode every dbt command takes seconds longer.
