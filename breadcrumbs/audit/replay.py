@@ -6,14 +6,14 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from breadcrumbs.build.code import Codebase
+from breadcrumbs.build.code import PORTABLE, Codebase
 from breadcrumbs.build.execute import account, execute
 from breadcrumbs.build.frames import build_without_dagster
 from breadcrumbs.build.options import has_contract
 from breadcrumbs.build.request import Request
 from breadcrumbs.build.session import Session
 from breadcrumbs.errors import BreadcrumbsError, UsageError
-from breadcrumbs.ledger.builds import BUILDS, Builds
+from breadcrumbs.ledger.builds import BUILDS, Builds, Record
 from breadcrumbs.ledger.closes import sealed_in
 from breadcrumbs.ledger.runs import last_run, newest_run, oldest_run
 from breadcrumbs.manifest import Node
@@ -132,8 +132,21 @@ def _outside_the_cut(session: Session) -> Iterator[tuple[str, str]]:
             yield node.name, f"{node.name} ({node.materialized}) holds history of its own. It was built from nothing."
         if record and record.unrepeatable:
             yield node.name, f"{node.name} may differ from run to run: {record.unrepeatable}."
+        if record and _reads_its_place(session, node, record):
+            yield node.name, f"{node.name} compiles differently in this schema: it may read a table's name or place."
         if unrun:
             yield node.name, "The on-run-start hooks were not run, and may set or define something that models use."
+
+
+def _reads_its_place(session: Session, node: Node, replayed: Record) -> bool:
+    """Whether the code that built the current table came out as other SQL here, with no data or cut to explain it."""
+    current = session.builds.get(node.relation)
+    if current is None or not current.finished:
+        return False
+    if current.code_hash == replayed.code_hash or current.code.get(PORTABLE) == replayed.code.get(PORTABLE):
+        return False
+    explained = replayed.keeps_history or replayed.unrepeatable or replayed.side_inputs or "cut" in replayed.code
+    return not explained and session.code.change(node, current) is None
 
 
 def _resting_on(session: Session, names: Collection[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Decides whether a node's code is what last built it: by the project's fingerprint, or else by what it compiles to."""
 
 import datetime as dt
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +18,11 @@ from breadcrumbs.warehouse import Warehouse
 
 CUT_VARIABLE = "breadcrumbs_cut"
 PARTIAL = "dbt built it from only some rows"
+EPHEMERAL = "__dbt__cte__"
 UNPROVEN = "unproven"  # in a record's code: why its rows are not known to be what the code gives
+OVERWRITTEN = "overwritten"  # what wrote to its table after it was built
+PORTABLE = "portable"  # its SQL and hooks as in any schema; always keyed, where `code_hash` is keyed at times
+EXPORTS = "exports"  # where else its build copied rows
 
 
 @dataclass(frozen=True)
@@ -83,15 +88,16 @@ class Codebase:
         hashed, hooks = self.declared.hashed, watched.rendered(node.config)
         parts = self.declared.parts(node, record)
         same_anywhere = [parts[part].stored for part in sorted(parts.keys() - {"engine", "period"})]
-        for text in (compiled_sql, *hooks[0], *hooks[1]):
-            portable = self._portable(text or "", node, watched.cut)
-            same_anywhere.append(hashed(portable, secret=watched.hooks_read_environment).stored)
+        texts = [self._portable(text or "", node, watched.cut) for text in (compiled_sql, *hooks[0], *hooks[1])]
+        same_anywhere += [hashed(text, secret=watched.hooks_read_environment).stored for text in texts]
         parts["sql"] = hashed(self.as_in_main(compiled_sql))
         if any(hooks):
             parts["hooks"] = hashed(
                 [list(map(self.as_in_main, texts)) for texts in hooks], secret=watched.hooks_read_environment
             )
         code = {part: found.stored for part, found in parts.items()} | {"start": self.survey.start_settings or ""}
+        code[PORTABLE] = keyed_digest(self.project.key, texts)
+        code |= {EXPORTS: record.code[EXPORTS]} if EXPORTS in record.code else {}
         return self.confirmed(node, record.but(code=code, code_hash=digest(same_anywhere)), watched)
 
     def confirmed(self, node: Node, record: Record, watched: Watched | None = None) -> Record:
@@ -133,7 +139,12 @@ class Codebase:
             relation = self.places.of(other)
             for quote in '"`':
                 parts = (part for part in (relation.catalog, relation.schema, relation.name) if part)
-                text = text.replace(".".join(f"{quote}{part}{quote}" for part in parts), other.id)
+                name = re.escape(".".join(f"{quote}{part}{quote}" for part in parts))
+                text = re.sub(f"(?<!'){name}", other.id, text)  # as a literal, the name is a value
+        if not self.places.replay and EPHEMERAL in text:  # a replay drops aliases
+            for other in self.project.manifest.nodes.values():
+                if other.materialized == "ephemeral" and other.relation.name != other.name:
+                    text = re.sub(rf"{EPHEMERAL}{re.escape(other.relation.name)}\b", EPHEMERAL + other.name, text)
         return text.replace(str(self.cut), CUT_VARIABLE) if reads_cut else text
 
 

@@ -1,9 +1,10 @@
 """Completes a build's record with what it reads beyond dbt's `depends_on`, and with why it may be volatile."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from breadcrumbs.build.code import EXPORTS, OVERWRITTEN
 from breadcrumbs.build.session import Session
 from breadcrumbs.build.side_inputs import side_inputs
 from breadcrumbs.build.watched import HOOKS, Watched
@@ -52,7 +53,8 @@ class Inputs:
     def with_other_reads(self, node: Node, record: Record, watched: Watched) -> Record:
         """Adds what its hooks, Python and custom materialization read, once they have run."""
         found = side_inputs(node, watched, self.places.node_at)
-        self.session.sources.look_again(found.written)
+        self.note_writes(found.written, f"the build of {node.name}")
+        record = record.but(code={EXPORTS: " and ".join(sorted(found.exports))}) if found.exports else record
         read = [other for part, other in (*found.read, *found.described) if part != "Jinja"]
         unordered = self._unordered(node, read)
         volatile = record.volatile or found.reason(jinja=False) or (unordered and f"its hook or Python {unordered}")
@@ -65,6 +67,14 @@ class Inputs:
             return record
         pre, post = (tuple(sql for part, sql in watched.ran if part == hook) for hook in HOOKS)
         return record.but(pre_hooks=pre, post_hooks=post)
+
+    def note_writes(self, nodes: Sequence[Node], writer: str) -> None:
+        """Observes the sources among them again. A model among them no longer holds what its own code gives."""
+        self.session.sources.look_again(nodes)
+        for record in filter(None, (self.session.record(node) for node in nodes if node.kind != "source")):
+            if OVERWRITTEN not in record.code:
+                volatile = record.volatile or f"{writer} writes to it"
+                self.builds.add(record.but(volatile=volatile, code={**record.code, OVERWRITTEN: writer}))
 
     def _query(self, record: Record) -> "Query":
         warehouse = self.session.warehouse

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
-from breadcrumbs.build.code import CodeChange
+from breadcrumbs.build.code import OVERWRITTEN, CodeChange
 from breadcrumbs.ledger.builds import Builds, Record
 from breadcrumbs.manifest import Manifest, Node
 
@@ -58,7 +58,8 @@ class Scope:
             return Decision("rebuilt", edit.reason, new_code=True)
         # An incremental model's SQL differs from run to run, so compiling it shows nothing.
         same_sql = compiled and not old.keeps_history
-        if old.jinja_volatile and not same_sql:
+        # Its Jinja may also have written its hooks.
+        if old.jinja_volatile and (not same_sql or old.code.get("hooks")):
             return Decision("rebuilt", f"it is volatile: {old.jinja_volatile}", new_code=True)
         if old.volatile and not (old.is_view and not old.code.get("hooks")):
             return Decision("rebuilt", f"it is volatile: {old.volatile}")
@@ -82,6 +83,8 @@ class Scope:
 
     def _since(self, read: Record, basis: Mapping[str, str]) -> Change | None:
         seen = basis.get(read.key)
+        if OVERWRITTEN in read.code:
+            return Change(f"{read.code[OVERWRITTEN]} writes to {read.name}")
         if seen == read.generation:
             return self._through(read, basis) if read.is_view else None
         if read.generation == NOT_YET_SEEN:

@@ -19,6 +19,7 @@ class SideInputs:
     read: list[tuple[Part, Node]] = field(default_factory=list)
     described: list[tuple[Part, Node]] = field(default_factory=list)
     written: list[Node] = field(default_factory=list)  # other nodes of the project
+    exports: set[str] = field(default_factory=set)  # where it copies rows, outside the project's models
     unsteady: list[tuple[Part, str]] = field(default_factory=list)  # why the same inputs may give another result
 
     def reason(self, *, jinja: bool) -> str | None:
@@ -47,6 +48,11 @@ def side_inputs(node: Node, watched: Watched, node_at: NodeAt) -> SideInputs:
         found.written += others
         found.unsteady += [(part, f"writes to {other.name}") for other in others]
         scratch |= {relation.name.lower() for relation, other in targets if statement.creates and not other}
+        if statement.kind == "write" and statement.reads and not statement.creates:
+            outside = [
+                name for name, other in targets if (not other or other.kind == "source") and not is_scratch(name)
+            ]
+            found.exports |= {name.label.lstrip(".") for name in outside} if targets else {"a file"}
         # An export, or a line in a log, changes none of the project's tables. Reading the log back would be seen.
         if statement.kind == "write" and not any(other or is_scratch(relation) for relation, other in targets):
             continue
@@ -59,7 +65,10 @@ def side_inputs(node: Node, watched: Watched, node_at: NodeAt) -> SideInputs:
 
 
 def _unsteady(node: Node, part: Part, statement: "Statement", node_at: NodeAt) -> Iterator[str]:
-    if statement.kind == "unknown":
+    # Jinja and Python get a statement's result, and a `pragma` may report on any table.
+    if statement.kind == "unknown" or (
+        "pragma" in statement.words and statement.kind == "setting" and part in ("Jinja", "Python")
+    ):
         yield "sends a statement that cannot be followed"
     if statement.outside:
         yield f"reads {statement.outside}, which dbt does not know of"

@@ -13,6 +13,7 @@ from dbt.context.providers import generate_runtime_model_context
 from dbt.flags import get_flags
 
 from breadcrumbs import clock
+from breadcrumbs.build.declared import DBT_PACKAGES
 from breadcrumbs.build.places import Places
 from breadcrumbs.build.request import Request
 from breadcrumbs.build.side_inputs import side_inputs
@@ -36,6 +37,8 @@ def main() -> None:
     except BreadcrumbsError as error:
         sys.exit(str(error))
     Path(get_flags().TARGET_PATH, "survey.json").write_text(to_json(compiler.survey_all()), encoding="utf-8")
+    if compiler.config_moves:  # a run that used this parse would have today's cut and this moment in that config
+        Path(get_flags().TARGET_PATH, "partial_parse.msgpack").unlink(missing_ok=True)
 
 
 def main_for_lineage() -> None:
@@ -65,6 +68,7 @@ class OfflineCompiler:
     def __init__(self, config: Any, manifest: Any) -> None:
         self.config, self.manifest = config, manifest
         self.environment: set[str] = set()
+        self.config_moves = False  # some Jinja may set its config, which dbt does as it parses, by the cut or the clock
         wrap_dbt()
         if Breadcrumbs.invocation:
             Breadcrumbs.invocation.request = Request()
@@ -80,9 +84,14 @@ class OfflineCompiler:
     def _compile_node(self, entry: Any, watched: Watched, incremental: bool) -> Any:
         entry, flagged = copy.deepcopy(entry), Watched()
         compile_node = Compiler(self.config).compile_node
-        self._offline(
-            Watch(flagged, "Jinja", None, incremental=incremental), compile_node, entry, self.manifest, {}, False
-        )
+
+        def on_config() -> None:
+            self.config_moves |= flagged.cut or bool(flagged.unsteady)
+
+        watch = Watch(flagged, "Jinja", None, incremental=incremental, on_config=on_config)
+        self._offline(watch, compile_node, entry, self.manifest, {}, False)
+        if flagged.failed:  # the rest of its Jinja was not seen
+            on_config()
         if flagged.asked or flagged.cut:
             # dbt compiles an ephemeral model once. What this one does must be seen in each of its readers.
             for other in (other for other in self.manifest.nodes.values() if other.is_ephemeral_model):
@@ -110,6 +119,7 @@ class Surveyor(OfflineCompiler):
         self.environment = set(self.survey.parsed_environment)
 
     def survey_all(self) -> Any:
+        self._package_settings()
         with nodes.relocate(self.config, self.manifest, self.places, Request()):
             self._compile_all()
         self.survey.environment = sorted(self.environment)
@@ -123,6 +133,16 @@ class Surveyor(OfflineCompiler):
             watched = Watched()
             self.survey.compiled[test.unique_id] = self._compiled(watched, [self._compile(test, watched)])
         self._start_hooks()
+
+    def _package_settings(self) -> None:
+        """Notes the environment variables that the packages' dbt_project.yml read, of which dbt keeps no list."""
+        watched, packages = Watched(), self.config.load_dependencies().items()
+        with watching(Watch(watched, None, None)):
+            for name, package in packages:
+                if name not in (*DBT_PACKAGES, self.config.project_name):
+                    self.config.new_project(package.project_root)
+        self.environment |= watched.environment
+        self.survey.parsed_environment = sorted(self.environment)
 
     def _model(self, node: Node) -> Compiled:
         entry, watched, in_hooks = self.manifest.nodes[node.id], Watched(), Watched()

@@ -9,6 +9,7 @@ from typing import Any
 
 from dbt.adapters.base import BaseAdapter
 from dbt.context.base import BaseContext, Var
+from dbt.context.providers import RuntimeConfigObject
 
 from breadcrumbs.build.declared import DBT_PACKAGES, undispatched
 from breadcrumbs.build.watched import HOOKS, Part, Watched
@@ -50,6 +51,7 @@ class Watch:
     confined: bool = False  # in a replay, which writes only in its own schema
     incremental: bool = False  # offline, what `is_incremental()` answers
     in_adapter: bool = False
+    on_config: Callable[[], None] = lambda: None  # told when Jinja sets the model's config
 
 
 class _Current(threading.local):
@@ -141,6 +143,8 @@ def call(proceed: Proceed, called: Any, arguments: Arguments, named: Named) -> A
     elif isinstance(owner, BaseContext) and name == "render" and watch.part in HOOKS:
         watch.watched.hooks[str(first)] = rendered = proceed(*arguments, **named)
         return rendered
+    elif isinstance(called, RuntimeConfigObject) or (isinstance(owner, RuntimeConfigObject) and name == "set"):
+        watch.on_config()
     elif isinstance(owner, Var):
         read_variable(str(first))
     elif isinstance(owner, dict) and name == "get":

@@ -113,6 +113,7 @@ def _search(project: Project, warehouse: Warehouse, progress: Progress, orchestr
     unreached = [
         *(copy for copy in report["unreached"] if copy != warehouse.remnants),
         *tables.not_rebuilt(project, warehouse, contract, done["runs"]),
+        *tables.exporting(project, warehouse, contract),
         *found,
         *files.other_targets(project, contract.dataset),
         *orchestrator.unsearched,

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from breadcrumbs.build.code import EXPORTS
 from breadcrumbs.erasure.replays import made_from, replay_schemas
 from breadcrumbs.erasure.values import pattern
 from breadcrumbs.errors import EngineError
@@ -33,6 +34,16 @@ def not_rebuilt(project: Project, warehouse: Warehouse, contract: Contract, buil
         elif parent:
             doubts[record.key] = f"was made from {parent.relation.label}, which may still hold the subject"
     return [f"{builds.records[key].relation.label} {doubt}" for key, doubt in doubts.items()]
+
+
+def exporting(project: Project, warehouse: Warehouse, contract: Contract) -> list[str]:
+    """Names the current models made from the dataset whose builds copy rows to a file or another table."""
+    records, replays = made_from(project, Builds.read(warehouse), contract).values(), replay_schemas(warehouse)
+    return [
+        f"earlier builds of {record.name} copied rows to {record.code[EXPORTS]}, which may still hold the subject"
+        for record in records
+        if EXPORTS in record.code and record.relation.schema not in replays
+    ]
 
 
 def clear_test_failures(project: Project, warehouse: Warehouse, contract: Contract) -> None:

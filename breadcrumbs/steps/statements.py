@@ -12,7 +12,7 @@ from sqlglot.errors import SqlglotError
 from sqlglot.tokens import Token, TokenType
 
 from breadcrumbs.sqltext import Relation
-from breadcrumbs.steps.binding.functions import is_known, is_volatile
+from breadcrumbs.steps.binding.functions import cte_references, is_known, is_volatile
 from breadcrumbs.steps.binding.verbatim import Source
 
 logging.getLogger("sqlglot").setLevel(logging.ERROR)  # it warns of each statement that it cannot parse
@@ -78,14 +78,15 @@ def _statement(sql: str, dialect: str, tokens: Sequence[Token]) -> Statement:
     if tree is None or (kind := _kind(tree)) not in ("query", "write"):
         return Statement(start, end, "unknown" if tree is None else kind, words)
     targets = _targets(tree)
-    ctes = {cte.alias.lower() for cte in tree.find_all(exp.CTE)}
+    source = Source(sql[start:end], dialect)
+    ctes = {start + place for place in cte_references(source)}
     others = [table for table in tree.find_all(exp.Table) if not any(table is target for target in targets)]
     named = [table for table in others if _is_name(table)]
     outside = [table.this.sql(dialect) for table in others if not _is_name(table) and _is_outside(table)]
     is_copy_in = isinstance(tree, exp.Copy) and bool(tree.args.get("kind"))
     return Statement(
         *(start, end, kind, words),
-        reads=tuple(_name(table) for table in named if table.db or table.name.lower() not in ctes),
+        reads=tuple(_name(table) for table in named if table.db or table.this.meta["start"] not in ctes),
         targets=tuple(_name(table) for table in targets if _is_name(table)),
         qualifiers=tuple(_qualifiers(tree)),
         creates=isinstance(tree, exp.Create) and not tree.args.get("exists"),
@@ -93,7 +94,7 @@ def _statement(sql: str, dialect: str, tokens: Sequence[Token]) -> Statement:
         and isinstance(tree.this, exp.Table)
         and not tree.this.args.get("partition"),
         outside="a file" if is_copy_in else next((call.partition("(")[0].lower() + "()" for call in outside), None),
-        volatile=is_volatile(Source(sql[start:end], dialect))
+        volatile=is_volatile(source)
         or not all(is_known(dialect, call.name.lower()) for call in tree.find_all(exp.Anonymous)),
     )
 

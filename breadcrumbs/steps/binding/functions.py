@@ -1,6 +1,7 @@
 """Which functions group rows, make rows, or may answer differently next time."""
 
 import re
+from collections.abc import Iterator
 
 from sqlglot import Dialect, exp
 from sqlglot.tokens import TokenType as T
@@ -20,7 +21,9 @@ VOLATILE = names(
     """age ago curdate current_catalog current_database current_localtime current_localtimestamp current_query
     current_schema current_setting current_timezone currval gen_random_uuid get_current_time get_current_timestamp
     getdate getenv getvariable input_file_name monotonically_increasing_id nextval now rand randn random randstr
-    shuffle spark_partition_id today transaction_timestamp txid_current uniform unix_timestamp uuid uuidv4 uuidv7"""
+    shuffle spark_partition_id today transaction_timestamp txid_current uniform unix_timestamp uuid uuidv4 uuidv7
+    current_connection_id current_query_id current_schemas current_transaction_id in_search_path pg_conf_load_time
+    pg_postmaster_start_time setseed setval sleep_ms stats vector_type write_log"""
 )
 VOLATILE_WORDS = names(
     "current_date current_time current_timestamp current_user localtime localtimestamp session_user tablesample"
@@ -78,16 +81,44 @@ def calls_unknown(source: Source) -> bool:
 
 
 def cte_names(source: Source) -> set[str]:
-    found = set()
-    for at, token in enumerate(source.tokens):
+    return {source.tokens[at].text.lower() for at, _ in _cte_definitions(source)}
+
+
+def cte_references(source: Source) -> set[int]:
+    """Finds where each name begins that has a CTE of that name in sight. Elsewhere the name is a table's.
+
+    >>> cte_references(Source("with t as (from t) from t", "duckdb"))
+    {24}
+    """
+    tokens, found, depths = source.tokens, set[int](), [0]  # of the brackets that are open before each token
+    for token in tokens:
+        depths.append(depths[-1] + (token.token_type == T.L_PAREN) - (token.token_type == T.R_PAREN))
+    for name, body in _cte_definitions(source):
+        depth = depths[name]
+        openers = (at for at in range(name, -1, -1) if depths[at] == depth and source.kind(at) == T.WITH)
+        recursive, in_sight = source.kind(next(openers, name) + 1) == T.RECURSIVE, False
+        for at in range(body + 1, len(tokens)):
+            if depths[at] < depth:
+                break
+            # A recursive one sees itself only after its `union`.
+            in_sight |= depths[at] == depth or (recursive and source.kind(at) == T.UNION)
+            if in_sight and tokens[at].text.lower() == tokens[name].text.lower():
+                found.add(tokens[at].start)
+    return found
+
+
+def _cte_definitions(source: Source) -> Iterator[tuple[int, int]]:
+    """Yields the places, among the tokens, of each CTE's name and of the bracket that opens its query."""
+    tokens = source.tokens
+    for at in range(len(tokens)):
         if source.kind(at - 1) in (T.WITH, T.RECURSIVE, T.COMMA):
             after = at + 1
             while source.kind(at + 1) == T.L_PAREN and source.kind(after - 1) not in (T.R_PAREN, None):
                 after += 1
-            hinted = after + 1 < len(source.tokens) and source.tokens[after + 1].text.lower() in ("not", "materialized")
+            hinted = after + 1 < len(tokens) and tokens[after + 1].text.lower() in ("not", "materialized")
             if source.kind(after) in (T.ALIAS, T.USING) and (source.kind(after + 1) in (T.L_PAREN, T.KEY) or hinted):
-                found.add(token.text.lower())
-    return found
+                brackets = (place for place in range(after + 1, len(tokens)) if source.kind(place) == T.L_PAREN)
+                yield at, next((place for place in brackets if source.kind(place - 1) != T.KEY), len(tokens))
 
 
 def function_name(source: Source, node: exp.Expr) -> str:

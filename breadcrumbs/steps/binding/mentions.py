@@ -8,7 +8,7 @@ from sqlglot.tokens import TokenType as T
 
 from breadcrumbs.sqltext import Relation
 from breadcrumbs.steps.binding.context import ROWID
-from breadcrumbs.steps.binding.functions import cte_names
+from breadcrumbs.steps.binding.functions import cte_references
 from breadcrumbs.steps.binding.verbatim import Source
 from breadcrumbs.steps.query import Mention, Tables
 from breadcrumbs.steps.scan import Table
@@ -21,7 +21,7 @@ CLAUSES = {T.SELECT, T.WHERE, T.GROUP_BY, T.HAVING, T.QUALIFY, T.ORDER_BY, T.WIT
 
 def find_mentions(source: Source, tables: Tables) -> tuple[tuple[Mention, ...], str | None]:
     """The known tables that the SQL names, and the first other thing that it reads."""
-    tokens, ctes, found, outside = source.tokens, cte_names(source), [], []
+    tokens, ctes, found, outside = source.tokens, cte_references(source), [], []
     for at in _table_places(source):
         end = at
         while source.kind(end + 1) == T.DOT and end + 2 < len(tokens):
@@ -29,7 +29,7 @@ def find_mentions(source: Source, tables: Tables) -> tuple[tuple[Mention, ...], 
         name, schema, catalog = [*(part.text for part in reversed(tokens[at : end + 1 : 2])), "", ""][:3]
         if source.kind(end + 1) == T.L_PAREN:
             outside += [] if name.lower() in source.rules.table_functions else [f"{name}()"]
-        elif not schema and name.lower() in ctes:
+        elif not schema and tokens[at].start in ctes:
             continue
         elif table := tables(Relation(schema, name, catalog or None)):
             aliased = source.kind(end + 1) in (T.ALIAS, T.VAR, T.IDENTIFIER) and not _is_join_word(source, end + 1)
