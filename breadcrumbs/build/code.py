@@ -63,10 +63,10 @@ class Codebase:
         offline = self._offline(node, old)
         sql = [old.code["sql"]] if node.kind == "seed" else [*(offline.sql or ()), *now]
         has_hooks = any(hook_texts(node.config, name) for name in HOOKS)
-        hooks, start = offline.hooks if has_hooks else [None], self.survey.start_settings
+        hooks, start = offline.hooks if has_hooks else [""], self.survey.start_settings
         if sql and old.code["sql"] not in sql:
             return _new_sql(node)
-        if hooks and old.code.get("hooks") not in hooks:
+        if hooks and old.code.get("hooks", "") not in hooks:
             return CodeChange("its hooks changed")
         if start not in (None, old.code["start"]):
             return CodeChange("what on-run-start sets or defines has changed")

@@ -77,7 +77,8 @@ class Api:
     def generation(self) -> object:
         with reading(self.project) as warehouse:
             builds = Builds.read(warehouse)
-        return explain.generation(builds, tables.find(self.project, builds, self.asked.table, self.asked.version))
+            record = tables.find(self.project, warehouse, builds, self.asked.table, self.asked.version)
+        return explain.generation(builds, record)
 
     def explanation(self) -> object:
         return self._of_cell(lambda explanation: explanation.answer(BUDGET))
