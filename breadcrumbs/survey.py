@@ -41,6 +41,7 @@ class Survey:
     named: dict[str, list[str]] = field(default_factory=dict)  # the nodes that each reads without `ref` or `source`
     start_settings: str | None = None  # a digest of what on-run-start hooks set or define
     start_writes: bool = False  # they may change a table
+    hook_targets: list[str] = field(default_factory=list)  # the models that on-run-start or -end hooks write to
     variables: list[Mapping[str, Any]] = field(default_factory=list)  # as given, then as each package declares them
     version: str = ""  # the dbt project's
     dispatch: Any = None

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from breadcrumbs.build.code import PORTABLE, Codebase
+from breadcrumbs.build.code import OPERATED_ON, PORTABLE, UNPROVEN, Codebase
 from breadcrumbs.build.execute import account, execute
 from breadcrumbs.build.frames import build_without_dagster
 from breadcrumbs.build.options import has_contract
@@ -134,6 +134,9 @@ def _outside_the_cut(session: Session) -> Iterator[tuple[str, str]]:
             yield node.name, f"{node.name} may differ from run to run: {record.unrepeatable}."
         if record and _reads_its_place(session, node, record):
             yield node.name, f"{node.name} compiles differently in this schema: it may read a table's name or place."
+        current = session.builds.get(node.relation)
+        if node.id in session.project.survey.hook_targets or (current and current.code.get(UNPROVEN) == OPERATED_ON):
+            yield node.name, f"An operation or a hook of the project writes to {node.name}, and was not run."
         if unrun:
             yield node.name, "The on-run-start hooks were not run, and may set or define something that models use."
 

@@ -17,7 +17,9 @@ from breadcrumbs.survey import Compiled
 from breadcrumbs.warehouse import Warehouse
 
 CUT_VARIABLE = "breadcrumbs_cut"
+SHORTEST_SECRET = 8  # characters; a shorter value, such as `prod`, may be in SQL by chance
 PARTIAL = "dbt built it from only some rows"
+OPERATED_ON = "an operation wrote to it"
 EPHEMERAL = "__dbt__cte__"
 UNPROVEN = "unproven"  # in a record's code: why its rows are not known to be what the code gives
 OVERWRITTEN = "overwritten"  # what wrote to its table after it was built
@@ -113,6 +115,14 @@ class Codebase:
         """The project's, with the variables that a node read only when it ran. Empty where it was not taken."""
         values = {name: self.project.environment.get(name) for name in environment}
         return self.survey.fingerprint and keyed_digest(self.project.key, self.survey.fingerprint, values)
+
+    def environment_offsets(self, sql: str, watched: Watched) -> tuple[int, ...]:
+        """Finds where the SQL holds the value of an environment variable that its Jinja or its config may have read."""
+        values = (
+            self.project.environment.get(name, "") for name in {*watched.environment, *self.survey.parsed_environment}
+        )
+        found = (re.finditer(re.escape(value), sql) for value in values if len(value) >= SHORTEST_SECRET)
+        return tuple(sorted({match.start() for matches in found for match in matches}))
 
     def tests_hash(self, node: Node) -> str:
         """Changes when one of the node's dbt tests may have. Empty where it has none."""

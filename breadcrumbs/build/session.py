@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 from breadcrumbs.build.adopt import adopted, is_outdated_adoption
-from breadcrumbs.build.code import UNPROVEN, Codebase, CodeChange
+from breadcrumbs.build.code import OPERATED_ON, UNPROVEN, Codebase, CodeChange
 from breadcrumbs.build.options import has_contract
 from breadcrumbs.build.places import Places
 from breadcrumbs.build.request import Request, new_run
@@ -114,6 +114,8 @@ class Session:
             return Decision("rebuilt", "dbt is set to refresh it fully", new_code=True)
         if not self._exists(old.relation):
             return Decision("rebuilt", "its table is missing", new_code=True)
+        if node.id in self.project.survey.hook_targets:
+            return Decision("rebuilt", "an on-run-start or on-run-end hook writes to it", new_code=True)
         edit = self.code.change(node, old, compiled_sql) or self._other_inputs(node, old)
         return self.scope.decide(node, old, edit, compiled=compiled_sql is not None)
 
@@ -177,7 +179,7 @@ class Session:
         """Records that an operation changed these tables, so that the next run builds them again as dbt would."""
         for node in written:
             if node.kind != "source" and (record := self.record(node)) and not record.keeps_history:
-                self.builds.add(record.but(code={UNPROVEN: "an operation wrote to it"}))
+                self.builds.add(record.but(code={UNPROVEN: OPERATED_ON}))
 
     def _exists(self, relation: Relation) -> bool:
         schema = Relation(relation.schema, "", relation.catalog)

@@ -5,7 +5,7 @@ import uuid
 from dataclasses import dataclass, field
 
 from breadcrumbs.build import measure
-from breadcrumbs.build.code import UNPROVEN
+from breadcrumbs.build.code import OVERWRITTEN, UNPROVEN
 from breadcrumbs.build.difference import Difference, comparable, difference
 from breadcrumbs.build.inputs import Inputs
 from breadcrumbs.build.keys import row_key
@@ -106,6 +106,7 @@ class Builder:
         if record.keeps_history and self.warehouse.exists(record.relation):  # its SQL may read its own table
             self.builds.records[record.key] = record = self._described(record)
         record = self.inputs.with_named_tables(work.node, record)
+        record = record.but(private=self.session.code.environment_offsets(record.sql or "", work.watched))
         volatile = "it keeps roll-up keys" if work.options.rollup and record.is_view else record.volatile
         record = record.but(volatile=volatile, pii=record.pii | self._inherited_pii(record))
         work.sql, work.record = self.stamper.stamp(record, work.options)
@@ -155,7 +156,9 @@ class Builder:
     def _make_way(self, work: Work) -> None:
         record, old = work.record, work.old
         small = old is not None and old.finished and old.row_count is not None and old.row_count <= MAX_COMPARED
-        if old and small and self.session.request.scoped and not (old.is_view or record.is_view):
+        # Its readers were built from other rows than it holds, if something wrote to it afterwards.
+        intact = old is not None and not old.code.keys() & {UNPROVEN, OVERWRITTEN}
+        if old and small and intact and self.session.request.scoped and not (old.is_view or record.is_view):
             try:
                 work.before = self.warehouse.scratch(f"select {comparable(old)[0]} from {old.relation}", lasting=True)
             except EngineError:

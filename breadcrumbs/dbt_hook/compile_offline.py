@@ -133,6 +133,7 @@ class Surveyor(OfflineCompiler):
             watched = Watched()
             self.survey.compiled[test.unique_id] = self._compiled(watched, [self._compile(test, watched)])
         self._start_hooks()
+        self._hook_targets()
 
     def _package_settings(self) -> None:
         """Notes the environment variables that the packages' dbt_project.yml read, of which dbt keeps no list."""
@@ -185,3 +186,9 @@ class Surveyor(OfflineCompiler):
             None if watched.failed or (settings and (watched.asked or watched.cut)) else settings
         )
         self.survey.start_writes = writes or watched.failed
+
+    def _hook_targets(self) -> None:
+        hooks = (node for node in self.manifest.nodes.values() if node.resource_type == "operation")
+        texts = [self._compile(hook, Watched()) or "" for hook in hooks]
+        written = map(self.places.node_at, start_hooks.targets(texts, self.dialect))
+        self.survey.hook_targets = sorted({node.id for node in written if node and node.kind != "source"})

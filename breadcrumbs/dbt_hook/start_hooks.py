@@ -6,6 +6,8 @@ from typing import Any
 from dbt.hooks import get_hook_dict
 
 from breadcrumbs.digests import SECRET_NAME, digest, without_secrets
+from breadcrumbs.sqltext import Relation
+from breadcrumbs.steps.statements import read_statements
 
 
 def in_order(config: Any, manifest: Any) -> list[Any]:
@@ -17,8 +19,6 @@ def in_order(config: Any, manifest: Any) -> list[Any]:
 
 def effects(texts: Sequence[str], dialect: str) -> tuple[str, bool]:
     """Returns a digest of what they set or define, empty if nothing, and whether they may change a table."""
-    from breadcrumbs.steps.statements import read_statements
-
     settings, writes = [], False
     for text in (get_hook_dict(text).get("sql") or "" for text in texts):
         for statement in read_statements(text, dialect):
@@ -26,3 +26,9 @@ def effects(texts: Sequence[str], dialect: str) -> tuple[str, bool]:
             if statement.kind == "setting" and not any(map(SECRET_NAME.search, statement.words - {"key"})):
                 settings.append(without_secrets(text[statement.start : statement.end]))
     return digest(settings) if settings else "", writes
+
+
+def targets(texts: Sequence[str], dialect: str) -> list[Relation]:
+    """Returns the tables that hooks write to."""
+    statements = (one for text in texts for one in read_statements(get_hook_dict(text).get("sql") or "", dialect))
+    return [name.relation for statement in statements for name in statement.targets]

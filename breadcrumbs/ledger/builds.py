@@ -47,7 +47,7 @@ STATE = ("generation", "basis", "previous", "changed_columns", "tested", "failed
 DEFINITION = (
     *("relation", "materialized", "contract", "code_hash", "sql", "inputs", "columns", "hidden", "pii"),
     *("capsule", "routes", "certain", "opaque", "volatile", "capsules"),
-    *("code", "macros", "variables", "environment"),
+    *("code", "macros", "variables", "environment", "private"),
     *("jinja_reads", "other_reads", "jinja_volatile", "pre_hooks", "post_hooks"),
 )
 UNFINISHED = ("started", "failed")
@@ -93,6 +93,7 @@ class Record:
     variables: tuple[str, ...] = ()  # the names of those that its materialization read
     environment: tuple[str, ...] = ()  # and of the environment variables that any of its Jinja read
     sql: str | None = None  # as dbt compiled it, without tracing
+    private: tuple[int, ...] = ()  # where `sql` holds a value from the environment, which no capsule shows
     inputs: tuple[str, ...] = ()  # keys
     columns: tuple[Column, ...] = ()  # those that `*` gives
     hidden: tuple[str, ...] = ()
@@ -234,9 +235,13 @@ class Builds:
         """Its SQL as logical steps, parsed once. `ask` finds the columns of a pivot that does not list them."""
         from breadcrumbs.steps import parse
 
-        key = (record.sql, *((read.key, read.columns, read.hidden, read.pii) for read in self.inputs(record)))
+        key = (
+            record.sql,
+            record.private,
+            *((read.key, read.columns, read.hidden, read.pii) for read in self.inputs(record)),
+        )
         if key not in self._queries or (ask and self._queries[key].opaque):
-            self._queries[key] = parse(record.sql or "", self.dialect, self.table, ask)
+            self._queries[key] = parse(record.sql or "", self.dialect, self.table, ask, record.private)
         return self._queries[key]
 
     def edges(self, record: Record) -> "ColumnEdges":

@@ -43,6 +43,7 @@ class Constant:
     """A literal, exactly as it was written."""
 
     text: str
+    private: bool = field(default=False, compare=False)  # it prints as `?` wherever it stands
 
 
 Part = Union[str, Field, Constant, "Expr", "Subquery"]
@@ -213,7 +214,7 @@ def part_label(part: Part, masked: bool) -> str:
         case Field():
             return part.name
         case Constant():
-            return "?" if masked else part.text
+            return "?" if masked or part.private else part.text
         case Expr():
             return part.label(masked)
         case Subquery():

@@ -51,8 +51,12 @@ class Query:
         return self.output.names if self.output else ()
 
 
-def parse(sql: str, dialect: str, tables: Tables, ask: Ask | None = None) -> Query:
-    """Never raises. `ask` runs a query and gives its one column: a pivot with no `in` list is opaque without it."""
+def parse(sql: str, dialect: str, tables: Tables, ask: Ask | None = None, private: Sequence[int] = ()) -> Query:
+    """Returns the query's steps, and never raises.
+
+    `ask` runs a query and gives its one column: a pivot with no `in` list is opaque without it.
+    A literal at one of the offsets in `private` is labelled `?`.
+    """
     from sqlglot.errors import ParseError, TokenError
 
     from breadcrumbs.steps.binding.context import Opaque, RowidRead
@@ -63,7 +67,7 @@ def parse(sql: str, dialect: str, tables: Tables, ask: Ask | None = None) -> Que
 
     sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
     try:
-        source = Source(sql, dialect)
+        source = Source(sql, dialect, private)
     except (TokenError, ValueError):
         return Query(
             sql, dialect, None, "SQL that could not be read", (), volatile=True, outside="SQL that could not be read"

@@ -29,6 +29,8 @@ MODELS = {
     "cut_in_config": "{{ config(meta={'cut': var('breadcrumbs_cut')}) }} select '{{ config.get('meta').cut }}' as v",
     "clock_in_config": "{{ config(post_hook='update {{ this }} set v = ' ~ run_started_at.timestamp()) }}"
     "select 0e0 as v",
+    "salted": "select md5(id || '{{ env_var('SALT') }}') as v, id + 7 as w from {{ ref('base') }}",
+    "mended": "select 1 as v",
     "logged": "{{ config(post_hook='insert into raw.log from {{ this }}') }} from {{ ref('base') }}",
     "exported": "{{ config(post_hook=\"copy {{ this }} to 'out.csv'\") }} from {{ ref('base') }}",
 }
@@ -55,6 +57,7 @@ def team(tmp_path_factory):
     folder.execute("create schema raw", "create table raw.side (a integer)", "create table raw.log (id int, pay int)")
     with pytest.MonkeyPatch.context() as folder.patched:
         folder.patched.setenv("KIT_FACTOR", "1")
+        folder.patched.setenv("SALT", "a-rare-salt")
         folder.deliver("hr.pay", "2025-01-31", "id,pay\n1,10\n2,20\n3,40\n")
         folder.run()
         folder.first_moment = folder.value("select v from clock_in_config")
@@ -100,6 +103,17 @@ def test_a_model_that_another_s_hook_writes_to_is_built_again_with_its_readers(t
     assert not team.json("status")["stale"]
 
 
+def test_a_capsule_does_not_show_a_value_from_the_environment(team):
+    ops = " ".join(team.value("select distinct trace.ops from salted"))
+    assert "md5(id || ?)" in ops and "id + 7" in ops
+
+
+def test_a_new_hook_of_the_project_that_writes_to_a_model_is_run(team):
+    team.edit("dbt_project.yml", "models:", "on-run-end: [\"update {{ ref('mended') }} set v = v + 1\"]\nmodels:")
+    team.run()
+    assert values(team, ["mended"]) == {2}
+
+
 def test_a_close_reads_shadowed_tables_at_its_cut_and_names_what_differs_there(team):
     warnings = team.json("close", "january", "--cut", "2025-01-31")["warnings"]
     assert values(team, SHADOWED, "close_january") == {70}
@@ -114,6 +128,7 @@ def test_a_close_reads_shadowed_tables_at_its_cut_and_names_what_differs_there(t
         "reader",
         "own_name",
         "parent_s_name",
+        "mended",
     }
 
 

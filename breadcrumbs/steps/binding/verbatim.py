@@ -6,7 +6,7 @@ for private-use characters before parsing, and swapped back when an expression i
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from sqlglot import Dialect, exp
 from sqlglot.tokens import Token
@@ -34,7 +34,9 @@ MAY_HAVE_FROM = {"TRIM", "SUBSTRING", "SUBSTR"}
 class Source:
     """One statement's text and tokens."""
 
-    def __init__(self, sql: str, dialect: str) -> None:
+    def __init__(self, sql: str, dialect: str, private: Collection[int] = ()) -> None:
+        """`private` are offsets in the text. A literal that holds one is never shown."""
+        self._private = private
         self.dialect, self.rules = dialect, dialect_named(dialect)
         self._engine = Dialect.get_or_raise(dialect)
         self.tokens = self._engine.tokenize(sql)
@@ -73,7 +75,9 @@ class Source:
         while at < len(tokens):
             token, kind = tokens[at], tokens[at].token_type
             if (end := self._literal_end(at)) is not None:
-                self._constants.append((Constant(self.sql[token.start : tokens[end].end + 1]), tokens[end].text))
+                first, last = token.start, tokens[end].end
+                private = any(first <= offset <= last for offset in self._private)
+                self._constants.append((Constant(self.sql[first : last + 1], private), tokens[end].text))
                 masked.append(_token(T.STRING, chr(FIRST_CONSTANT + len(self._constants) - 1), token))
                 at = end
             elif self._is_unusual_operator(at, calls[-1]):
