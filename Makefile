@@ -20,7 +20,7 @@ test: $(INSTALLED)
 test-all: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist loadgroup -rs -m "slow or spark"
 
-# mypy finds a package by its folder's name, and three of ours are installed under another.
+# mypy and import-linter find a package by its folder's name, and three of ours are installed under another.
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -28,6 +28,7 @@ lint: $(INSTALLED)
 	@ln -sfn ../../resources build/names/breadcrumb_resources
 	@ln -sfn ../../sensors build/names/breadcrumb_sensors
 	@ln -sfn ../../dbt_project build/names/breadcrumb_example
+	PYTHONPATH=build/names $(BIN)/lint-imports --no-cache --no-logo
 	MYPYPATH=build/names $(BIN)/mypy -p breadcrumbs -p breadcrumb_resources -p breadcrumb_sensors -p breadcrumb_assets -p breadcrumb_example -p benchmarks -m dbt_breadcrumbs
 
 BENCHMARKS ?= load tracing dbt_overhead lineage scoped idle explain spark

@@ -1,4 +1,4 @@
-"""The graph of 1,000 models against sqlglot's lineage for each column, and a walk of the stored graph."""
+"""The graph of 1,000 models against sqlglot's lineage at its fastest, and a walk of the stored graph."""
 
 import duckdb
 from sqlglot.lineage import lineage
@@ -6,10 +6,10 @@ from sqlglot.lineage import lineage
 from benchmarks.generated_project import COLUMNS, SOURCES, models
 from benchmarks.measure import best_of, report
 from breadcrumbs import clock
-from breadcrumbs.ledger.graphs import store_graph, stored_graph
 from breadcrumbs.lineage.assemble import assemble
 from breadcrumbs.lineage.blast import blast
 from breadcrumbs.lineage.graph import Graph
+from breadcrumbs.lineage.stored_graphs import store_graph, stored_graph
 from breadcrumbs.lineage.tables import TableGraph
 from breadcrumbs.manifest import Manifest
 from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse
@@ -44,11 +44,10 @@ def main() -> None:
     def by_sqlglot() -> None:
         for name, (_, inputs) in generated.items():
             schema = {"main": {read: dict.fromkeys(COLUMNS, "varchar") for read in inputs}}
-            for column in COLUMNS:
-                lineage(column, sql[name], schema, dialect="duckdb")
+            lineage(None, sql[name], schema, dialect="duckdb", trim_selects=False, copy=False)  # every column at once
 
     building, baseline = best_of(2, ours, by_sqlglot)
-    report("graph of 1,000 models over sqlglot.lineage for each column", building, baseline, at_most=0.2)
+    report("graph of 1,000 models over sqlglot.lineage for each model", building, baseline, at_most=1)
 
     warehouse = DuckDBWarehouse(duckdb.connect())
     store_graph(warehouse, "dev", ours(), clock.today())

@@ -7,10 +7,11 @@ from typing import Any
 import dagster as dg
 
 from breadcrumb_resources.keys import Keys
-from breadcrumbs.build import measure
-from breadcrumbs.build.options import has_contract, model_options
-from breadcrumbs.ledger.builds import Builds, Record
+from breadcrumbs.catalog import measure
+from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.ledger.builds import Record
 from breadcrumbs.manifest import Node
+from breadcrumbs.options import has_contract, model_options
 from breadcrumbs.sqltext import Relation
 from breadcrumbs.tracing.rollup import check_rollup
 from breadcrumbs.warehouse import Warehouse

@@ -15,7 +15,7 @@ from breadcrumb_resources.keys import IO_MANAGER, Keys
 from breadcrumb_resources.project import ProjectResource
 from breadcrumb_sensors.arrival import arrival_sensor
 from breadcrumb_sensors.impact import impact_sensor
-from breadcrumbs.build.options import has_contract
+from breadcrumbs.options import has_contract
 from breadcrumbs.project import Project
 
 

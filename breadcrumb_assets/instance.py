@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from breadcrumbs.dbt_command import write_whole
+from breadcrumbs.files import write_whole
 from breadcrumbs.project import Project
 
 SETTINGS = "telemetry:\n  enabled: false\nnux:\n  enabled: false\n"

@@ -15,15 +15,16 @@ from breadcrumb_resources.keys import IO_MANAGER, Keys
 from breadcrumb_resources.project import ProjectResource
 from breadcrumb_sensors.runs import CUT_TAG, FULL_TAG, PLANNED_TAG
 from breadcrumbs import clock, deliveries
-from breadcrumbs.build import measure
-from breadcrumbs.build.execute import Outcome, catch_up, execute, run_nodes
-from breadcrumbs.build.options import has_contract
-from breadcrumbs.build.places import Places
-from breadcrumbs.build.request import Request
-from breadcrumbs.ledger.builds import Builds, Record
+from breadcrumbs.catalog import measure
+from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.catalog.locations import Locations
+from breadcrumbs.ledger.builds import Record
 from breadcrumbs.lineage.publish import publish
 from breadcrumbs.manifest import Node
+from breadcrumbs.options import has_contract
 from breadcrumbs.project import Project
+from breadcrumbs.runs.execute import Outcome, catch_up, execute, run_nodes
+from breadcrumbs.runs.request import Request
 
 ONE_ROW_PER_KEY = "one_row_per_key"
 
@@ -151,9 +152,9 @@ class Step:
         asked = {check.asset_key for check in self.checks if check.name in measure.CHECKS}
         found = {}
         with self.project.warehouse(read_only=True) as warehouse:
-            builds, places = Builds.read(warehouse), Places.read(self.project, warehouse)
+            builds, locations = Builds.read(warehouse), Locations.read(self.project, warehouse)
             for node in (node for node in self.nodes if self.keys.by_id[node.id] in asked):
-                record = builds.get(places.of(node))
+                record = builds.get(locations.of(node))
                 if node.id in outcome.records and self.keys.by_id[node.id] in self.assets:
                     found[node.id] = outcome.records[node.id]
                 elif record and record.columns and warehouse.exists(record.relation):

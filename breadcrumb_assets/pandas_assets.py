@@ -9,11 +9,11 @@ from breadcrumb_assets import checks
 from breadcrumb_assets.models import request_of
 from breadcrumb_resources.io_manager import Computed
 from breadcrumb_resources.keys import IO_MANAGER, Keys
-from breadcrumbs.build.frames import draft_of, function_of
-from breadcrumbs.build.session import Session
 from breadcrumbs.ledger.runs import find_run
 from breadcrumbs.lineage.publish import publish
 from breadcrumbs.manifest import Node
+from breadcrumbs.runs.pandas_frames import draft_of, function_of
+from breadcrumbs.runs.session import Session
 
 
 def pandas_asset(keys: Keys, node: Node) -> dg.AssetsDefinition:

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from breadcrumb_assets.instance import dagster_home
 from breadcrumbs import clock, deliveries
-from breadcrumbs.build.execute import account
-from breadcrumbs.build.options import has_contract
-from breadcrumbs.build.plan import make_plan
-from breadcrumbs.build.request import Request
-from breadcrumbs.build.session import Session
+from breadcrumbs.options import has_contract
 from breadcrumbs.project import Project
+from breadcrumbs.runs.execute import account
+from breadcrumbs.runs.plan import make_plan
+from breadcrumbs.runs.request import Request
+from breadcrumbs.runs.session import Session
 
 if TYPE_CHECKING:
     import dagster as dg

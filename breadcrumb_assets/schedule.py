@@ -7,10 +7,10 @@ import dagster as dg
 from breadcrumb_resources.keys import Keys
 from breadcrumb_sensors.impact import rebuild_request
 from breadcrumb_sensors.runs import PATIENCE
-from breadcrumbs.build.plan import make_plan
-from breadcrumbs.build.request import Request
 from breadcrumbs.errors import BusyError
 from breadcrumbs.project import Project
+from breadcrumbs.runs.plan import make_plan
+from breadcrumbs.runs.request import Request
 
 
 def daily_cut(keys: Keys, build_job: Any) -> dg.ScheduleDefinition:

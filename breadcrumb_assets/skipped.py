@@ -13,9 +13,9 @@ import dagster as dg
 
 from breadcrumb_resources.io_manager import Describer
 from breadcrumb_resources.keys import Keys
-from breadcrumbs.build.options import has_contract
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.manifest import Node
+from breadcrumbs.options import has_contract
 from breadcrumbs.project import Project
 
 DATA_VERSION = "dagster/data_version"

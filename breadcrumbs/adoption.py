@@ -4,9 +4,9 @@ import shutil
 from pathlib import Path
 
 from breadcrumbs import history
-from breadcrumbs.build.places import Places
+from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.catalog.locations import Locations
 from breadcrumbs.deliveries import contracts
-from breadcrumbs.ledger.builds import Builds
 from breadcrumbs.project import Project
 from breadcrumbs.settings import FILE_NAME, read_yaml
 from breadcrumbs.sqltext import quote, quote_all
@@ -58,7 +58,7 @@ def _remove_capsules(project: Project) -> list[str]:
     """dbt replaces tables and views by itself. It would trip on a capsule in one that it only adds to."""
     done, manifest = [], project.manifest
     with project.lock("build"), project.warehouse() as warehouse:
-        is_main = not Places.read(project, warehouse).own_schema
+        is_main = not Locations.read(project, warehouse).own_schema
         for contract in contracts(manifest).values():
             if not is_main:
                 done.append(

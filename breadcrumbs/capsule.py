@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
-from breadcrumbs.sqltext import Relation, literal, quote
+from breadcrumbs.sqltext import Column, Relation, literal, quote
 
 TRACE = "trace"
 CAPSULE_TYPE = (
@@ -125,3 +125,7 @@ def stored_routes_sql(relation: Relation, column: str = TRACE) -> str:
 
 def stored_route(ops: Iterable[str], src_set: Iterable[str]) -> Route:
     return Route(tuple(ops), datasets_of(src_set))
+
+
+def is_capsule(column: Column) -> bool:
+    return all(field in column.type.lower() for field in ("src_set", "prov_hash"))

@@ -1,30 +1,23 @@
-"""Runs dbt as a child process."""
+"""Runs a dbt command on a project."""
 
 import json
 import logging
-import os
-import re
 import shutil
-import signal
-import subprocess
-import sys
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
+from breadcrumbs.config import ProjectConfig
+from breadcrumbs.dbt_process import call_program
 from breadcrumbs.errors import BreadcrumbsError
-
-if TYPE_CHECKING:
-    from breadcrumbs.project import Project
 
 log = logging.getLogger(__name__)
 
-QUIET_ENVIRONMENT = {"DBT_SEND_ANONYMOUS_USAGE_STATS": "false", "DO_NOT_TRACK": "1"}
 PROGRAM = "from dbt.cli.main import cli; cli()"
-CLOCK_TIME = re.compile(r"^\d\d:\d\d:\d\d  ?")
 
 
-def dbt_arguments(project: "Project", arguments: Sequence[str], artefacts: Path) -> list[str]:
+def dbt_arguments(project: ProjectConfig, arguments: Sequence[str], artefacts: Path) -> list[str]:
     """The flags for artifacts and logs win over a team's own `DBT_*` settings, since we read what dbt writes."""
     return [
         *arguments,
@@ -36,7 +29,7 @@ def dbt_arguments(project: "Project", arguments: Sequence[str], artefacts: Path)
 
 
 def call_dbt(
-    project: "Project",
+    project: ProjectConfig,
     arguments: Sequence[str],
     artefacts: Path,
     environment: Mapping[str, str] | None = None,
@@ -53,43 +46,22 @@ def call_dbt(
     return call_program(program, given, project.dir, {**project.environment, **(environment or {})}, tell)
 
 
-def call_program(
-    program: str,
-    arguments: Sequence[str],
-    folder: Path,
-    environment: Mapping[str, str],
-    tell: Callable[[str], None] = lambda line: None,
-) -> tuple[bool, str]:
-    """Runs a line of Python that uses dbt."""
-    lines = []
-    with subprocess.Popen(
-        [sys.executable, "-c", program, *arguments],
-        cwd=folder,
-        env={**environment, **QUIET_ENVIRONMENT, "PYTHONUTF8": "1"},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
-    ) as process:
-        try:
-            for line in process.stdout or ():
-                lines.append(CLOCK_TIME.sub("", line.rstrip()))
-                tell(lines[-1])
-        except BaseException:
-            process.send_signal(signal.SIGINT)  # dbt then cancels its statements
-            raise
-    return process.returncode == 0, "\n".join(lines).strip()
-
-
-def run_dbt(project: "Project", arguments: Sequence[str], artefacts: Path, program: str = PROGRAM) -> str:
+def run_dbt(project: ProjectConfig, arguments: Sequence[str], artefacts: Path, program: str = PROGRAM) -> str:
     succeeded, printed = call_dbt(project, arguments, artefacts, program=program)
     if not succeeded:
         raise BreadcrumbsError(f"dbt {arguments[0]} failed:\n{printed}")
     return printed
 
 
-def write_whole(path: Path, text: str) -> None:
-    """No reader sees half of the file."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    partial.write_text(text, encoding="utf-8")
-    partial.replace(path)
+def compile_project(project: ProjectConfig, *selection: str) -> Mapping[str, Any]:
+    """Returns manifest.json with the SQL of the selected nodes, by default of every model and snapshot."""
+    log.info("Compiling the dbt project.")
+    chosen = [
+        "--select",
+        *(selection or ("resource_type:model", "resource_type:snapshot")),
+        "--indirect-selection",
+        "empty",
+    ]
+    with tempfile.TemporaryDirectory(prefix="dbt-", dir=project.work_dir) as folder:
+        run_dbt(project, ["compile", "--quiet", *chosen], Path(folder))
+        return json.loads(Path(folder, "manifest.json").read_bytes())

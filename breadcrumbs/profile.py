@@ -12,9 +12,10 @@ from operator import getitem
 from pathlib import Path
 from typing import Any
 
-from breadcrumbs.dbt_command import call_program, write_whole
+from breadcrumbs.dbt_process import call_program
 from breadcrumbs.digests import SECRET_NAME, SECRET_PREFIX, digest, keyed_digest, without_secrets
 from breadcrumbs.errors import UsageError
+from breadcrumbs.files import write_whole
 from breadcrumbs.settings import read_yaml
 
 PROGRAM = "from breadcrumbs.dbt_hook.resolve_profile import main; main()"

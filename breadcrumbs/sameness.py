@@ -5,6 +5,9 @@ A reader can still see which one is stored, so going from one to the other is a 
 """
 
 import re
+from collections.abc import Iterable
+
+from breadcrumbs.sqltext import Column, quote
 
 # Types in which equal values are the same value. Any other is also compared as it prints.
 PLAIN = re.compile(
@@ -31,3 +34,8 @@ def same_value(left: str, right: str, type_: str) -> str:
     """Gives a test that two values are the same. It is never NULL."""
     pairs = zip(exact(left, type_), exact(right, type_), strict=True)
     return f"({' and '.join(f'({one} is not distinct from {other})' for one, other in pairs)})"
+
+
+def exact_columns(columns: Iterable[Column]) -> str:
+    """Gives a list to group by, so that only rows with the same values fall together."""
+    return ", ".join(part for column in columns for part in exact(quote(column.name), column.type))

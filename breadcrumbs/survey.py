@@ -9,14 +9,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from breadcrumbs.dbt_command import run_dbt, write_whole
+from breadcrumbs.config import ProjectConfig
+from breadcrumbs.dbt_command import run_dbt
 from breadcrumbs.digests import SECRET_PREFIX, digest, keyed_digest, without_secrets
+from breadcrumbs.files import write_whole
 from breadcrumbs.jsontext import to_json
-
-if TYPE_CHECKING:
-    from breadcrumbs.project import Project
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +51,7 @@ class Survey:
     settings_state: str = ""
 
 
-def stored_survey(project: "Project") -> Survey | None:
+def stored_survey(project: ProjectConfig) -> Survey | None:
     """The last survey, if none of the project's files has changed since."""
     path = project.work_dir / "survey.json"
     stored = json.loads(path.read_bytes()) if path.exists() else {}
@@ -62,7 +61,7 @@ def stored_survey(project: "Project") -> Survey | None:
     return survey if survey.files_state == _files_state(project, survey) else None
 
 
-def fresh_survey(project: "Project") -> Survey:
+def fresh_survey(project: ProjectConfig) -> Survey:
     """The survey of the project as it is now. `manifest.json` in the work folder then matches it."""
     with project.lock("parse"):
         survey = stored_survey(project) if (project.work_dir / "manifest.json").exists() else None
@@ -71,7 +70,7 @@ def fresh_survey(project: "Project") -> Survey:
         return _take(project)
 
 
-def _take(project: "Project") -> Survey:
+def _take(project: ProjectConfig) -> Survey:
     log.info("Parsing and compiling the dbt project.")
     folder = project.work_dir / "parse"
     folder.mkdir(exist_ok=True)
@@ -100,7 +99,7 @@ def _content(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _files(project: "Project", survey: Survey) -> list[Path]:
+def _files(project: ProjectConfig, survey: Survey) -> list[Path]:
     def in_folders() -> Iterator[Path]:
         for folder in survey.folders:
             for parent, _, names in os.walk(project.dir / folder, followlinks=True):
@@ -110,13 +109,13 @@ def _files(project: "Project", survey: Survey) -> list[Path]:
     return sorted(path for path in {*beside, *in_folders()} if path.name != ".user.yml" and path.is_file())
 
 
-def _files_state(project: "Project", survey: Survey) -> str:
+def _files_state(project: ProjectConfig, survey: Survey) -> str:
     """Changes whenever a file does: no program can set a file's ctime."""
     stats = ((str(path), path.stat()) for path in _files(project, survey))
     return digest([(name, stat.st_ino, stat.st_size, stat.st_ctime_ns) for name, stat in stats])
 
 
-def _settings_state(project: "Project", survey: Survey) -> str:
+def _settings_state(project: ProjectConfig, survey: Survey) -> str:
     flags = (name for name in project.environment if name.startswith("DBT_") and not name.startswith(SECRET_PREFIX))
     environment = {name: project.environment.get(name) for name in (*flags, *survey.environment)}
     versions = [version(name) for name in ("data-breadcrumbs", "dbt-core", f"dbt-{project.adapter}")]

@@ -10,13 +10,14 @@ import dagster as dg
 from breadcrumb_resources import metadata
 from breadcrumb_resources.keys import Keys
 from breadcrumbs import deliveries
-from breadcrumbs.build.frames import load_frame, store_frame
-from breadcrumbs.build.places import Places
-from breadcrumbs.build.request import Request
+from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.catalog.locations import Locations
+from breadcrumbs.catalog.model_edges import edges_of
 from breadcrumbs.errors import BreadcrumbsError
-from breadcrumbs.ledger.builds import Builds, Record
-from breadcrumbs.lineage.model_edges import edges_of
+from breadcrumbs.ledger.builds import Record
 from breadcrumbs.project import Project
+from breadcrumbs.runs.pandas_frames import load_frame, store_frame
+from breadcrumbs.runs.request import Request
 from breadcrumbs.sqltext import Relation
 from breadcrumbs.warehouse import Warehouse
 
@@ -132,7 +133,7 @@ class TracedIOManager(dg.IOManager):
         manifest = self.keys.manifest
         for node_id, known in self.keys.by_id.items():
             if known == key:
-                return Places.read(self.project, warehouse).of(manifest.nodes[node_id])
+                return Locations.read(self.project, warehouse).of(manifest.nodes[node_id])
         if len(key.path) < 2:
             raise BreadcrumbsError(f"Give the asset {key.to_user_string()} a key prefix, which names its schema.")
         return Relation(key.path[-2], key.path[-1], manifest.catalog)

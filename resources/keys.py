@@ -5,8 +5,8 @@ from functools import cached_property
 import dagster as dg
 from dagster_dbt import DagsterDbtTranslator
 
-from breadcrumbs.build.options import has_contract
 from breadcrumbs.manifest import Node
+from breadcrumbs.options import has_contract
 from breadcrumbs.project import Project
 
 IO_MANAGER = "breadcrumbs_io_manager"

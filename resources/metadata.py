@@ -6,10 +6,10 @@ from urllib.parse import quote
 
 import dagster as dg
 
+from breadcrumbs.analysis.column_edges import ColumnEdges
 from breadcrumbs.deliveries import Delivery
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.lineage import render
-from breadcrumbs.lineage.edges import ColumnEdges
 from breadcrumbs.sqltext import Column
 
 MAX_CAPSULES = 50  # listed; `capsule_count` has them all

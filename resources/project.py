@@ -16,11 +16,11 @@ class ProjectResource(dg.ConfigurableResource):
     def project(self) -> Project:
         """Read afresh, since a sensor outlives many edits."""
         project = Project(self.project_dir, self.target)
-        if project.connection.get("type") == "databricks":
+        if project.has_workspace:
             try:
                 from breadcrumb_resources.databricks import use_client_resource
             except ModuleNotFoundError:
-                raise missing_extra("databricks") from None
+                raise missing_extra(project.adapter) from None
             use_client_resource()
         return project
 

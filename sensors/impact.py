@@ -8,13 +8,13 @@ import dagster as dg
 from breadcrumb_resources.keys import Keys
 from breadcrumb_sensors.runs import PATIENCE, PLANNED_TAG, TRIGGER_TAG, is_under_way, last_one_failed, may_try
 from breadcrumbs import clock, deliveries, history
-from breadcrumbs.build.plan import make_plan
-from breadcrumbs.build.request import Request
-from breadcrumbs.build.staleness import stale_models
 from breadcrumbs.digests import digest
 from breadcrumbs.errors import BusyError
 from breadcrumbs.ledger.runs import last_run
 from breadcrumbs.project import Project
+from breadcrumbs.runs.plan import make_plan
+from breadcrumbs.runs.request import Request
+from breadcrumbs.runs.staleness import stale_models
 
 LONGEST_WAIT = dt.timedelta(minutes=5)  # for a pause in a stream of files
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 from unittest import mock
 
-from breadcrumbs import dbt_command
+from breadcrumbs import dbt_command, dbt_process
 
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(["pytest", "dbt.cli.main", "dbt.adapters.duckdb", "dbt.task.build", "sqlglot", "pandas"])
@@ -52,7 +52,7 @@ class Process:
 def plain_dbt(directory, *arguments):
     """Returns the exit code of `dbt` with these arguments, and what it printed."""
     command = [sys.executable, "-c", dbt_command.PROGRAM, *map(str, arguments), "--no-use-colors"]
-    with Process(command, directory, {**os.environ, **dbt_command.QUIET_ENVIRONMENT}) as process:
+    with Process(command, directory, {**os.environ, **dbt_process.QUIET_ENVIRONMENT}) as process:
         printed = process.stdout.read()
     return process.returncode, printed
 
@@ -60,5 +60,5 @@ def plain_dbt(directory, *arguments):
 @contextmanager
 def forking():
     """The product starts its dbt that way too."""
-    with mock.patch.object(dbt_command, "subprocess", SimpleNamespace(Popen=Process, PIPE=None, STDOUT=None)):
+    with mock.patch.object(dbt_process, "subprocess", SimpleNamespace(Popen=Process, PIPE=None, STDOUT=None)):
         yield

@@ -8,7 +8,7 @@ from breadcrumb_assets import erasing
 from breadcrumb_assets.cli.common import Date, Result, command, table
 from breadcrumb_assets.cli.decide import signed
 from breadcrumbs import history
-from breadcrumbs.build.places import Places
+from breadcrumbs.catalog.locations import Locations
 from breadcrumbs.deliveries import find_contract
 from breadcrumbs.deliveries import reconcile as accounts
 from breadcrumbs.errors import UsageError
@@ -19,7 +19,7 @@ from breadcrumbs.project import Project
 def reconcile(project: Project) -> Result:
     """Account for every record, from landing to each model. Exits 1 on any gap."""
     with project.warehouse(read_only=True) as warehouse:
-        account = accounts.reconcile(project, warehouse, Places.read(project, warehouse).of)
+        account = accounts.reconcile(project, warehouse, Locations.read(project, warehouse).of)
     sections = [
         table(account.deliveries, ["tag", "status", *accounts.COUNTS, "erased"]),
         table(account.datasets, ["dataset", "cut", "snapshot", "good", "carried", "rows"]),
@@ -55,7 +55,7 @@ def pin(project: Project, dataset: str, add: tuple[dt.date, ...], remove: tuple[
     """Choose the cuts that a dataset's PIT holds beside the current one, and fill it again."""
     contract = find_contract(project.manifest, dataset)
     with project.warehouse() as warehouse:
-        if Places.read(project, warehouse).own_schema:
+        if Locations.read(project, warehouse).own_schema:
             raise UsageError(f"The PIT belongs to this database's main target, which {project.target} is not.")
         cuts = history.keep_cuts(warehouse, contract, add, remove)
     others = f" and {', '.join(map(str, cuts))}" if cuts else ""

@@ -9,10 +9,10 @@ import click
 from breadcrumb_assets import running
 from breadcrumb_assets.cli.common import Date, Result, command, table
 from breadcrumbs import clock, deliveries
-from breadcrumbs.build.plan import plan_with_pending
-from breadcrumbs.build.request import Request
-from breadcrumbs.build.staleness import standing
 from breadcrumbs.project import Project
+from breadcrumbs.runs.plan import plan_with_pending
+from breadcrumbs.runs.request import Request
+from breadcrumbs.runs.staleness import standing
 
 DELIVERY = ("tag", "status", "source", "good", "quarantined", "dropped", "reason")
 cut_option = click.option("--cut", type=Date(), help="The reporting date. Default: today in UTC.")

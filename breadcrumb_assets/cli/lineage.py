@@ -9,11 +9,11 @@ from breadcrumb_assets.cli.common import Date, Result, command, strict_option, t
 from breadcrumbs import clock
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.jsontext import to_json
-from breadcrumbs.ledger.graphs import store_graph, stored_graph, versions
 from breadcrumbs.lineage import blast as walks
 from breadcrumbs.lineage import gate, render
 from breadcrumbs.lineage.current import current_graph, manifest_graph
 from breadcrumbs.lineage.graph import Graph
+from breadcrumbs.lineage.stored_graphs import store_graph, stored_graph, versions
 from breadcrumbs.project import Project
 
 

@@ -3,8 +3,8 @@
 import click
 
 from breadcrumb_assets.cli.common import Result, command, strict_option, table
-from breadcrumbs.build.inspection import coverage_of, traced_sql
 from breadcrumbs.project import Project
+from breadcrumbs.runs.coverage import coverage_of, traced_sql
 
 
 @command()

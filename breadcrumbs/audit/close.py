@@ -7,27 +7,28 @@ from collections.abc import Iterator
 from typing import Any
 
 from breadcrumbs import clock, deliveries, history
-from breadcrumbs.audit.checksum import table_checksum, table_fault
 from breadcrumbs.audit.replay import CODE_WARNING, empty_schema, replay
+from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.catalog.checksums import table_checksum, table_fault
 from breadcrumbs.errors import BreadcrumbsError, UsageError
-from breadcrumbs.ledger.builds import Builds, Record
+from breadcrumbs.ledger.builds import Record
 from breadcrumbs.ledger.closes import Close, entries, record_close, sealed_in
 from breadcrumbs.ledger.runs import find_run
 from breadcrumbs.manifest import unknown
-from breadcrumbs.project import Project
+from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.sqltext import Relation
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.warehouse import Warehouse, connect
 
 
 def schema_of(name: str) -> str:
     return "close_" + re.sub(r"[^a-z0-9]+", "_", name.lower())
 
 
-def close(project: Project, name: str, cut: dt.date, who: str, why: str = "", *, strict: bool = False) -> Close:
+def close(project: ParsedProject, name: str, cut: dt.date, who: str, why: str = "", *, strict: bool = False) -> Close:
     """With `strict`, a close that is not exact is refused."""
     schema = schema_of(name)
     with project.lock(f"close-{schema}"[:100]):
-        with project.warehouse(read_only=True) as warehouse:
+        with connect(project, read_only=True) as warehouse:
             if taken := sealed_in(warehouse, schema):
                 raise BreadcrumbsError(f"The close '{taken.name}' is sealed already. Give a restatement another name.")
             known_at = clock.now()
@@ -37,7 +38,7 @@ def close(project: Project, name: str, cut: dt.date, who: str, why: str = "", *,
         # A close is built by today's code on purpose.
         warnings = [warning for warning in replayed.warnings if not warning.startswith(CODE_WARNING)]
         warnings += [f"These models are not exact: {', '.join(replayed.inexact)}."] if replayed.inexact else []
-        with project.warehouse() as warehouse:
+        with connect(project) as warehouse:
             if strict and warnings:
                 empty_schema(warehouse, schema)
                 raise BreadcrumbsError("Nothing was sealed, since it is not exact:\n  " + "\n  ".join(warnings))
@@ -60,7 +61,7 @@ def table_entry(warehouse: Warehouse, record: Record) -> dict[str, Any]:
     }
 
 
-def verify(project: Project, warehouse: Warehouse, name: str) -> tuple[list[Close], list[str]]:
+def verify(project: ParsedProject, warehouse: Warehouse, name: str) -> tuple[list[Close], list[str]]:
     """The close's entries in the ledger, and each way in which it is no longer what they say."""
     chain = [entry for entry in entries(warehouse) if name in (entry.name, entry.schema)]
     if not chain:
@@ -77,7 +78,7 @@ def verify(project: Project, warehouse: Warehouse, name: str) -> tuple[list[Clos
     return chain, faults
 
 
-def _obstacles(project: Project, warehouse: Warehouse, cut: dt.date) -> Iterator[str]:
+def _obstacles(project: ParsedProject, warehouse: Warehouse, cut: dt.date) -> Iterator[str]:
     contracts = deliveries.contracts(project.manifest)
     known = {found.tag: found for found in deliveries.deliveries(warehouse)}
     in_force = history.in_force(warehouse, contracts, cut, history.position(warehouse))

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from breadcrumbs.audit import rows
 from breadcrumbs.audit.rows import RowDifference
 from breadcrumbs.audit.sides import Side, open_sides
-from breadcrumbs.build.difference import comparable
-from breadcrumbs.build.keys import row_key
-from breadcrumbs.build.staleness import standing
 from breadcrumbs.capsule import stored_routes_sql
 from breadcrumbs.errors import BreadcrumbsError, EngineError
 from breadcrumbs.ledger.builds import Record
-from breadcrumbs.project import Project
+from breadcrumbs.parsed import ParsedProject
+from breadcrumbs.runs.diff_rows import comparable
+from breadcrumbs.runs.row_keys import row_key
+from breadcrumbs.runs.staleness import standing
 from breadcrumbs.sqltext import quote_all
 
 AGREE = ("same", "other snapshots, same rows", "other steps, same rows")
@@ -43,7 +43,7 @@ class Comparison:
     warnings: list[str] = field(default_factory=list)  # where a side's tables are behind its code or its data
 
 
-def compare(project: Project, a: str, b: str) -> Comparison:
+def compare(project: ParsedProject, a: str, b: str) -> Comparison:
     with open_sides(project, a, b) as (first, second):
         partial = [side.models.keys() for side in (first, second) if not side.whole]
         names = partial[0] if len(partial) == 1 else {**first.models, **second.models}

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 
 from breadcrumbs import deliveries
 from breadcrumbs.capsule import dataset_of
-from breadcrumbs.ledger.builds import BUILDS, Builds, Record
+from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.ledger.builds import BUILDS, Record
 from breadcrumbs.lineage.blast import Notice, blast
 from breadcrumbs.lineage.graph import Graph
 from breadcrumbs.manifest import unknown
-from breadcrumbs.project import Project
+from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.sqltext import literal, quote
 from breadcrumbs.warehouse import Row, Warehouse
 
@@ -39,7 +40,7 @@ class Impact:
     complete: bool  # the consumers were found from exact lineage
 
 
-def impact(project: Project, warehouse: Warehouse, graph: Graph, tag: str) -> Impact:
+def impact(project: ParsedProject, warehouse: Warehouse, graph: Graph, tag: str) -> Impact:
     builds = Builds.read(warehouse)
     naming = f"where {FINISHED} and array_contains(verified_for, {literal(tag)})"
     first = BUILDS.read(warehouse, f"{naming} qualify row_number() over (partition by relation order by seq) = 1")

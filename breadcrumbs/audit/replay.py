@@ -6,20 +6,21 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from breadcrumbs.build.code import OPERATED_ON, PORTABLE, UNPROVEN, Codebase
-from breadcrumbs.build.execute import account, execute
-from breadcrumbs.build.frames import build_without_dagster
-from breadcrumbs.build.options import has_contract
-from breadcrumbs.build.request import Request
-from breadcrumbs.build.session import Session
+from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.catalog.code import OPERATED_ON, PORTABLE, UNPROVEN, Codebase
 from breadcrumbs.errors import BreadcrumbsError, UsageError
-from breadcrumbs.ledger.builds import BUILDS, Builds, Record
+from breadcrumbs.ledger.builds import BUILDS, Record
 from breadcrumbs.ledger.closes import sealed_in
 from breadcrumbs.ledger.runs import last_run, newest_run, oldest_run
 from breadcrumbs.manifest import Node
-from breadcrumbs.project import Project
+from breadcrumbs.options import has_contract
+from breadcrumbs.parsed import ParsedProject
+from breadcrumbs.runs.execute import account, execute
+from breadcrumbs.runs.pandas_frames import build_without_dagster
+from breadcrumbs.runs.request import Request
+from breadcrumbs.runs.session import Session
 from breadcrumbs.sqltext import Relation, literal
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.warehouse import Warehouse, connect
 
 log = logging.getLogger(__name__)
 
@@ -40,12 +41,12 @@ class Replay:
 
 
 def replay(
-    project: Project, cut: dt.date, schema: str, known_at: dt.datetime | None = None, *, sealed: bool = False
+    project: ParsedProject, cut: dt.date, schema: str, known_at: dt.datetime | None = None, *, sealed: bool = False
 ) -> Replay:
     """With today's code, from history as it was known at `known_at`, by default now."""
     _ = project.manifest  # parsed before the warehouse is held
     request = Request(cut=cut, known_at=known_at, scoped=False, schema=schema.lower(), sealed=sealed)
-    with project.warehouse() as warehouse:
+    with connect(project) as warehouse:
         _require_free(project, warehouse, schema.lower())
         empty_schema(warehouse, schema.lower())
     log.info("Replaying %s into the schema %s.", cut, request.schema)
@@ -59,9 +60,9 @@ def replay(
         waiting = {key: node for key, node in waiting.items() if key in later}
         for node in pandas:
             if not any(read.id in waiting for read in project.manifest.inputs(node)):
-                with project.warehouse() as warehouse:
+                with connect(project) as warehouse:
                     build_without_dagster(Session(project, warehouse, request), waiting.pop(node.id))
-    with project.warehouse(read_only=True) as warehouse:
+    with connect(project, read_only=True) as warehouse:
         session = Session(project, warehouse, request, writes=False)
         edited, outside = _code_changes(session), list(_outside_the_cut(session))
         warnings = list(dict.fromkeys([*edited.values(), *(warning for _, warning in outside)]))
@@ -83,7 +84,7 @@ def empty_schema(warehouse: Warehouse, schema: str) -> None:
                 warehouse.execute(f"drop {kinds[1]} {record.relation}")
 
 
-def _require_free(project: Project, warehouse: Warehouse, schema: str) -> None:
+def _require_free(project: ParsedProject, warehouse: Warehouse, schema: str) -> None:
     if not re.fullmatch(r"[a-z_][a-z0-9_]{0,99}", schema):
         raise UsageError(f"'{schema}' will not do as a schema: use letters, digits and _, starting with a letter.")
     if close := sealed_in(warehouse, schema):
@@ -103,7 +104,7 @@ def _code_changes(session: Session) -> dict[str, str]:
     if then is None:
         return {}
     end = f"(select max(seq) from {BUILDS.relation(warehouse)} where run_id = {literal(then.run_id)})"
-    earlier, code = Builds.read(warehouse, f"seq <= {end}"), Codebase(session.project, warehouse, session.places)
+    earlier, code = Builds.read(warehouse, f"seq <= {end}"), Codebase(session.project, warehouse, session.locations)
 
     def differs(node: Node) -> bool:
         record, replayed = earlier.get(node.relation), session.record(node)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from breadcrumbs.build.checksums import as_common_texts, hash_sql
-from breadcrumbs.build.difference import difference
+from breadcrumbs.catalog.checksums import as_common_texts, hash_sql
+from breadcrumbs.runs.diff_rows import difference
 from breadcrumbs.sqltext import Column, quote_all
 from breadcrumbs.warehouse import Row, Warehouse
 

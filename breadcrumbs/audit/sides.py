@@ -4,15 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from breadcrumbs.build import measure
-from breadcrumbs.build.sources import is_capsule
+from breadcrumbs.capsule import is_capsule
+from breadcrumbs.catalog import measure
+from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.errors import UsageError
-from breadcrumbs.ledger.builds import BUILDS, Builds, Record
+from breadcrumbs.ledger.builds import BUILDS, Record
 from breadcrumbs.ledger.closes import schema_named
 from breadcrumbs.ledger.runs import RUNS, last_run
-from breadcrumbs.project import Project
+from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.sqltext import Relation, literal
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.warehouse import Warehouse, connect
 
 SHORTEST_RUN_ID = 8
 
@@ -20,7 +21,7 @@ SHORTEST_RUN_ID = 8
 @dataclass(frozen=True)
 class Side:
     name: str
-    project: Project
+    project: ParsedProject
     warehouse: Warehouse
     builds: Builds  # as they stood
     models: dict[str, Record]
@@ -29,23 +30,24 @@ class Side:
 
 
 @contextmanager
-def open_sides(project: Project, first: str, second: str) -> Iterator[tuple[Side, Side]]:
+def open_sides(project: ParsedProject, first: str, second: str) -> Iterator[tuple[Side, Side]]:
     targets = {name: name if name in project.profile.targets else project.target for name in (first, second)}
     projects = {
-        target: project if target == project.target else Project(project.dir, target) for target in targets.values()
+        target: project if target == project.target else ParsedProject(project.dir, target)
+        for target in targets.values()
     }
     for opened in projects.values():
         _ = opened.manifest  # parsed before any warehouse is held
-    with projects[targets[first]].warehouse(read_only=True) as warehouse:
+    with connect(projects[targets[first]], read_only=True) as warehouse:
         one = _side(projects[targets[first]], warehouse, first)
         if targets[first] == targets[second]:
             yield one, _side(one.project, warehouse, second)
         else:
-            with projects[targets[second]].warehouse(read_only=True) as other:
+            with connect(projects[targets[second]], read_only=True) as other:
                 yield one, _side(projects[targets[second]], other, second)
 
 
-def _side(project: Project, warehouse: Warehouse, name: str) -> Side:
+def _side(project: ParsedProject, warehouse: Warehouse, name: str) -> Side:
     builds = Builds.read(warehouse)
     if name in ("current", project.target):
         records = (builds.get(node.relation) for node in project.manifest.built)
@@ -64,7 +66,7 @@ def _side(project: Project, warehouse: Warehouse, name: str) -> Side:
     raise UsageError(f"'{name}' is not `current`, a dbt target, a close, a schema with tables, or the id of one run.")
 
 
-def _of_run(project: Project, warehouse: Warehouse, now: Builds, name: str, run_id: str, *, as_now: bool) -> Side:
+def _of_run(project: ParsedProject, warehouse: Warehouse, now: Builds, name: str, run_id: str, *, as_now: bool) -> Side:
     end = f"(select max(seq) from {BUILDS.relation(warehouse)} where run_id = {literal(run_id)})"
     then = now if as_now else Builds.read(warehouse, f"seq <= {end}")
     models = {record.name: record for record in then if record.run_id == run_id and record.kind != "source"}

@@ -3,24 +3,26 @@
 import dataclasses
 import uuid
 
+from breadcrumbs.analysis.changes import NET
 from breadcrumbs.audit.compare import LAST_DIGITS, Comparison, ModelComparison, compare_model
 from breadcrumbs.audit.replay import empty_schema, replay
 from breadcrumbs.audit.sides import Side, open_sides
-from breadcrumbs.build.difference import NET, comparable, differing_rows, exact_columns
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.ledger.runs import find_run
 from breadcrumbs.manifest import Manifest
-from breadcrumbs.project import Project
-from breadcrumbs.sameness import FLOAT, same_value
+from breadcrumbs.parsed import ParsedProject
+from breadcrumbs.runs.diff_rows import comparable, differing_rows
+from breadcrumbs.sameness import FLOAT, exact_columns, same_value
 from breadcrumbs.sqltext import quote, quote_all
+from breadcrumbs.warehouse import connect
 
 # How far apart two sums of the same numbers may be, as a share of their size.
 TOLERANCE = {"double": 1e-12, "float": 1e-6, "real": 1e-6}
 
 
-def verify_run(project: Project, run_id: str) -> Comparison:
+def verify_run(project: ParsedProject, run_id: str) -> Comparison:
     """`same` only if every model was shown to be. One that could not be is `unknown`, with the reason."""
-    with project.warehouse(read_only=True) as warehouse:
+    with connect(project, read_only=True) as warehouse:
         run = find_run(warehouse, run_id)
     if run is None:
         return _nothing_verified(project.manifest, "the run stopped before it pinned a cut")
@@ -34,7 +36,7 @@ def verify_run(project: Project, run_id: str) -> Comparison:
             unrepeatable = _unrepeatable(project.manifest, current)
             models = [_verified(name, current, rebuilt, run_id, name in unrepeatable) for name in rebuilt.models]
     finally:
-        with project.warehouse() as warehouse:
+        with connect(project) as warehouse:
             empty_schema(warehouse, schema)
             warehouse.execute(f"drop schema if exists {schema}")
     same = all((model.same_rows or model.verdict == LAST_DIGITS) and model.same_snapshots for model in models)

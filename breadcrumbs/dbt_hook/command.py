@@ -17,12 +17,8 @@ from dbt_common.events.types import Note
 from dbt_common.exceptions import DbtRuntimeError
 
 from breadcrumbs import clock
-from breadcrumbs.build.code import CUT_VARIABLE
-from breadcrumbs.build.execute import WARNING
-from breadcrumbs.build.request import Request
-from breadcrumbs.build.session import Session
-from breadcrumbs.build.watched import Part, Watched
-from breadcrumbs.build.work import Work
+from breadcrumbs.catalog.code import CUT_VARIABLE
+from breadcrumbs.catalog.watched import Part, Watched
 from breadcrumbs.dbt_hook import nodes, watch
 from breadcrumbs.dbt_hook.connection import warehouse_beside
 from breadcrumbs.dbt_hook.guard import Guard
@@ -31,6 +27,10 @@ from breadcrumbs.ledger.builds import Record
 from breadcrumbs.ledger.runs import find_run
 from breadcrumbs.profile import dbt_version
 from breadcrumbs.project import Project
+from breadcrumbs.runs.execute import WARNING
+from breadcrumbs.runs.rebuild import NodeBuild
+from breadcrumbs.runs.request import Request
+from breadcrumbs.runs.session import Session
 from breadcrumbs.warehouse import ENGINES
 
 Proceed = Callable[..., Any]
@@ -111,18 +111,18 @@ class Command:
                 if writes:
                     session.require_newest()
             if self.which not in ("freshness", "source-freshness"):  # which is that of the source's own table
-                moved = nodes.relocate(task.config, task.manifest, session.places, self.request)
+                moved = nodes.relocate(task.config, task.manifest, session.locations, self.request)
                 session.code.main_names = held.enter_context(moved)
             self._hide_capsules_from(self.adapter)
             self.session, self.is_open = session, True
             held.callback(setattr, self, "is_open", False)
             yield
 
-    def guard(self, watched: Watched, work: Work | None = None) -> Guard:
+    def guard(self, watched: Watched, work: NodeBuild | None = None) -> Guard:
         return Guard(self.session, self.adapter, self.turn, watched, work)
 
     @contextmanager
-    def watching(self, watched: Watched, part: Part | None, work: Work | None = None) -> Iterator[None]:
+    def watching(self, watched: Watched, part: Part | None, work: NodeBuild | None = None) -> Iterator[None]:
         with watch.watching(watch.Watch(watched, part, self.guard(watched, work).send, bool(self.request.schema))):
             yield
 
@@ -130,7 +130,7 @@ class Command:
         """Tells the ledger of the project's tables that an operation's statements changed."""
         targets = (name.relation for _, statement in watched.statements for name in statement.targets)
         with self.turn:
-            self.session.note_writes(filter(None, map(self.session.places.node_at, targets)))
+            self.session.note_writes(filter(None, map(self.session.locations.node_at, targets)))
             self.session.builds.save(self.session.warehouse)
 
     def _hide_capsules_from(self, adapter: Any) -> None:

@@ -13,11 +13,9 @@ from dbt.context.providers import generate_runtime_model_context
 from dbt.flags import get_flags
 
 from breadcrumbs import clock
-from breadcrumbs.build.declared import DBT_PACKAGES
-from breadcrumbs.build.places import Places
-from breadcrumbs.build.request import Request
-from breadcrumbs.build.side_inputs import side_inputs
-from breadcrumbs.build.watched import HOOKS, Watched, hook_texts
+from breadcrumbs.catalog.declared_code import DBT_PACKAGES
+from breadcrumbs.catalog.locations import Locations
+from breadcrumbs.catalog.watched import HOOKS, Watched, hook_texts
 from breadcrumbs.dbt_hook import nodes, start_hooks
 from breadcrumbs.dbt_hook.plugin import Breadcrumbs, wrap_dbt
 from breadcrumbs.dbt_hook.watch import Watch, watching
@@ -26,6 +24,8 @@ from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.jsontext import to_json
 from breadcrumbs.manifest import Node
 from breadcrumbs.project import Project
+from breadcrumbs.runs.request import Request
+from breadcrumbs.runs.side_inputs import side_inputs
 from breadcrumbs.survey import Compiled
 
 
@@ -114,13 +114,13 @@ class Surveyor(OfflineCompiler):
     def __init__(self, project: Project, config: Any, manifest: Any) -> None:
         super().__init__(config, manifest)
         self.project, self.survey, self.dialect = project, project.survey, project.adapter
-        self.places = Places(project.manifest, self.dialect, project.settings.ledger_schema)
+        self.locations = Locations(project.manifest, self.dialect, project.settings.ledger_schema)
         self.names = {node.relation.name.lower(): node for node in project.manifest.nodes.values()}
         self.environment = set(self.survey.parsed_environment)
 
     def survey_all(self) -> Any:
         self._package_settings()
-        with nodes.relocate(self.config, self.manifest, self.places, Request()):
+        with nodes.relocate(self.config, self.manifest, self.locations, Request()):
             self._compile_all()
         self.survey.environment = sorted(self.environment)
         return self.survey
@@ -175,7 +175,7 @@ class Surveyor(OfflineCompiler):
                 in_hooks.statements += [("Jinja", statement) for statement in read_statements(text, self.dialect)]
         for text in in_hooks.hooks.values():
             in_hooks.statements += [("post-hook", statement) for statement in read_statements(text, self.dialect)]
-        if found := {read.id for _, read in side_inputs(node, in_hooks, self.places.node_at).read} - known:
+        if found := {read.id for _, read in side_inputs(node, in_hooks, self.locations.node_at).read} - known:
             self.survey.named[node.id] = sorted(found)
 
     def _start_hooks(self) -> None:
@@ -190,5 +190,5 @@ class Surveyor(OfflineCompiler):
     def _hook_targets(self) -> None:
         hooks = (node for node in self.manifest.nodes.values() if node.resource_type == "operation")
         texts = [self._compile(hook, Watched()) or "" for hook in hooks]
-        written = map(self.places.node_at, start_hooks.targets(texts, self.dialect))
+        written = map(self.locations.node_at, start_hooks.targets(texts, self.dialect))
         self.survey.hook_targets = sorted({node.id for node in written if node and node.kind != "source"})

@@ -5,11 +5,11 @@ import threading
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
-from breadcrumbs.build.session import Session
-from breadcrumbs.build.watched import Part, Watched
-from breadcrumbs.build.work import Work
+from breadcrumbs.catalog.watched import Part, Watched
 from breadcrumbs.dbt_hook import watch
 from breadcrumbs.ledger.builds import Record, key_of
+from breadcrumbs.runs.rebuild import NodeBuild
+from breadcrumbs.runs.session import Session
 from breadcrumbs.sqltext import Relation
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ class Guard:
     adapter: Any
     turn: threading.RLock  # dbt's threads share one connection of ours
     watched: Watched
-    work: Work | None = None  # while it is being built
+    work: NodeBuild | None = None  # while it is being built
     _temporary: set[str] = dataclasses.field(default_factory=set)
 
     def send(self, part: Part, sql: str, variables: Collection[str] = ()) -> str:
@@ -38,10 +38,12 @@ class Guard:
         kept = {statement: self._may_run(statement) for statement in statements}
         for statement, runs in kept.items():
             reads = [n for n in statement.reads if n.relation.schema or n.relation.name not in variables]
-            reads += [name for name in statement.reads if name not in reads and session.places.node_at(name.relation)]
+            reads += [
+                name for name in statement.reads if name not in reads and session.locations.node_at(name.relation)
+            ]
             noted = dataclasses.replace(statement, reads=tuple(reads), creates=statement.creates and runs)
             self.watched.statements.append((part, noted))
-            nodes = filter(None, (session.places.node_at(name.relation) for name in reads))
+            nodes = filter(None, (session.locations.node_at(name.relation) for name in reads))
             with self.turn:
                 session.ready(node for node in nodes if node.kind == "source" and session.writes)
         if part == "materialization":
@@ -63,15 +65,15 @@ class Guard:
         return bool(targets) and all(key_of(target) in self._temporary or self._is_own(target) for target in targets)
 
     def _is_own(self, relation: Relation) -> bool:
-        node = self.session.places.node_at(relation)
+        node = self.session.locations.node_at(relation)
         in_replay = relation.schema.lower() == self.session.request.schema
         return in_replay and self.work is not None and node in (None, self.work.node)
 
     def _moved(self, relation: Relation) -> Relation | None:
-        return self.session.places.moved(relation) if self.session.writes else None
+        return self.session.locations.moved(relation) if self.session.writes else None
 
     def _moved_target(self, relation: Relation) -> Relation | None:
-        node = self.session.places.node_at(relation)
+        node = self.session.locations.node_at(relation)
         return self._moved(relation) if node and node.kind != "source" else None
 
     def _visible(self, relation: Relation, statement: "Statement") -> Sequence[str] | None:

@@ -6,11 +6,11 @@ from typing import Any
 
 from dbt.context.providers import generate_runtime_model_context
 
-from breadcrumbs.build.options import model_options
-from breadcrumbs.build.session import Session
-from breadcrumbs.build.watched import HOOKS, Watched, hook_texts
+from breadcrumbs.catalog.watched import HOOKS, Watched, hook_texts
 from breadcrumbs.dbt_hook.watch import Watch, watching
 from breadcrumbs.manifest import Node
+from breadcrumbs.options import model_options
+from breadcrumbs.runs.session import Session
 from breadcrumbs.steps.statements import Statement, read_statements
 
 WAY_OUT = "Name the columns that it needs, or set `meta: {breadcrumbs: {trace: false}}` on the model."
@@ -51,4 +51,4 @@ def _may_see_capsule(statement: Statement, node: Node, session: Session) -> bool
     if statement.kind == "unknown":
         return node.relation.name.lower() in statement.words or statement.words >= {"export", "database"}
     whole = (name for name in statement.reads if not name.replaceable)
-    return any(session.places.node_at(name.relation) == node for name in whole)
+    return any(session.locations.node_at(name.relation) == node for name in whole)

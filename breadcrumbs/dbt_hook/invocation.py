@@ -10,14 +10,14 @@ from typing import Any
 from dbt.flags import get_flags
 from dbt_common.exceptions import DbtRuntimeError
 
-from breadcrumbs.build.code import PARTIAL
-from breadcrumbs.build.watched import Watched
-from breadcrumbs.build.work import Builder, Work
+from breadcrumbs.catalog.code import PARTIAL
+from breadcrumbs.catalog.watched import Watched
 from breadcrumbs.dbt_hook import nodes, start_hooks
 from breadcrumbs.dbt_hook.command import Proceed, as_dbt_error, warn
 from breadcrumbs.dbt_hook.hook_warnings import hooks_that_see_capsules
 from breadcrumbs.dbt_hook.operations import Operations
 from breadcrumbs.digests import hashed
+from breadcrumbs.runs.rebuild import Builder, NodeBuild
 from breadcrumbs.steps import parse, plain_sql
 from breadcrumbs.survey import Compiled
 
@@ -36,7 +36,7 @@ class Invocation(Operations):
         super().__init__()
         self._is_traced = False
         self._compiled: dict[str, Watched] = {}  # by node id
-        self._batched: dict[str, Work] = {}
+        self._batched: dict[str, NodeBuild] = {}
         self._start_hooks: list[str] = []
 
     def prepare(self, proceed: Proceed, task: Any) -> None:
@@ -77,7 +77,7 @@ class Invocation(Operations):
     def run_nodes(self, proceed: Proceed, task: Any) -> Any:
         if not (self.is_open and self.builds_models):
             return proceed()
-        nodes.follow_deferral(task, self.session.places)
+        nodes.follow_deferral(task, self.session.locations)
         if not self.request.schema:
             self._after_start_hooks()
         try:
@@ -169,7 +169,7 @@ class Invocation(Operations):
             watched.absorb(self._compiled.get(key, Watched()))
         return watched
 
-    def _begin(self, model: Any) -> Work:
+    def _begin(self, model: Any) -> NodeBuild:
         node, watched, flags = self.project.manifest.nodes[model.unique_id], self._seen_compiling(model), get_flags()
         with self.turn, as_dbt_error():
             traced = self.traced is None or node.id in self.traced
@@ -192,7 +192,7 @@ class Invocation(Operations):
             return proceed(model, manifest)
 
     @contextmanager
-    def _materializing(self, model: Any, work: Work) -> Iterator[None]:
+    def _materializing(self, model: Any, work: NodeBuild) -> Iterator[None]:
         with (
             nodes.fitted(model, work, self.session),
             self.capsules_hidden(work.record.sql is None),
@@ -201,7 +201,7 @@ class Invocation(Operations):
             yield
 
     @contextmanager
-    def _ending(self, work: Work) -> Iterator[None]:
+    def _ending(self, work: NodeBuild) -> Iterator[None]:
         try:
             yield
         except Exception as error:

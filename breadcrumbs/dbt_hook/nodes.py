@@ -16,19 +16,19 @@ from dbt.flags import get_flags
 from dbt.graph import NodeSelector, parse_difference
 from dbt.graph.queue import GraphQueue
 
-from breadcrumbs.build.declared import DBT_PACKAGES
-from breadcrumbs.build.places import Places
-from breadcrumbs.build.python_code import keeps_to_watched_calls, unwatchable
-from breadcrumbs.build.request import Request
-from breadcrumbs.build.session import Session
-from breadcrumbs.build.work import Work
 from breadcrumbs.capsule import CAPSULE_TYPE
+from breadcrumbs.catalog.declared_code import DBT_PACKAGES
+from breadcrumbs.catalog.locations import Locations
 from breadcrumbs.dbt_hook import python_session
 from breadcrumbs.dbt_hook.resolve_profile import resolve
 from breadcrumbs.jsontext import to_json
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.manifest import Manifest, Node
 from breadcrumbs.project import Project
+from breadcrumbs.runs.inspect_python import keeps_to_watched_calls, unwatchable
+from breadcrumbs.runs.rebuild import NodeBuild
+from breadcrumbs.runs.request import Request
+from breadcrumbs.runs.session import Session
 from breadcrumbs.sqltext import Relation, quote, quote_all
 from breadcrumbs.survey import Survey, stored_survey
 
@@ -97,12 +97,12 @@ def reader(node: Any) -> Node:
 
 
 @contextmanager
-def relocate(config: Any, manifest: Any, places: Places, request: Request) -> Iterator[dict[str, str]]:
+def relocate(config: Any, manifest: Any, locations: Locations, request: Request) -> Iterator[dict[str, str]]:
     """Points each `ref` and `source` at the place where this run keeps its rows. Gives `Codebase.main_names`."""
     relations, main_names = get_adapter(config).Relation, {}
     with ExitStack() as edits:
-        for node in places.manifest.nodes.values():
-            relation = places.of(node)
+        for node in locations.manifest.nodes.values():
+            relation = locations.of(node)
             if relation == node.relation or node.kind == "python":
                 continue
             found = manifest.sources.get(node.id) or manifest.nodes[node.id]
@@ -117,25 +117,25 @@ def relocate(config: Any, manifest: Any, places: Places, request: Request) -> It
                 edits.enter_context(edited(found, "alias"))
                 found.alias = relation.name
                 _confine(found.config, request)
-            written, main = relations.create_from(config, found), places.in_main(node)
+            written, main = relations.create_from(config, found), locations.in_main(node)
             found.relation_name = str(written)
-            if not places.replay:
+            if not locations.replay:
                 in_main = written.replace_path(database=main.catalog, schema=main.schema, identifier=main.name)
                 main_names[str(written)] = str(in_main)
         yield main_names
 
 
-def follow_deferral(task: Any, places: Places) -> None:
+def follow_deferral(task: Any, locations: Locations) -> None:
     """Notes each model that dbt will read from another target, by dbt's own rule for `--defer`."""
     if not getattr(get_flags(), "DEFER", False):
         return
     adapter, selected = get_adapter(task.config), task.job_queue.get_selected_nodes()
     with adapter.connection_named("master"):
-        for node in (node for node in places.manifest.built if node.id not in selected):
+        for node in (node for node in locations.manifest.built if node.id not in selected):
             other = getattr(task.manifest.nodes.get(node.id), "defer_relation", None)
-            own = places.of(node)
+            own = locations.of(node)
             if other and (get_flags().FAVOR_STATE or not adapter.get_relation(own.catalog, own.schema, own.name)):
-                places.defer(node, Relation(other.schema, other.alias, other.database))
+                locations.defer(node, Relation(other.schema, other.alias, other.database))
 
 
 @contextmanager
@@ -160,7 +160,7 @@ def _confine(config: Any, request: Request) -> None:
 
 
 @contextmanager
-def fitted(model: Any, work: Work, session: Session) -> Iterator[None]:
+def fitted(model: Any, work: NodeBuild, session: Session) -> Iterator[None]:
     """Adjusts the model for as long as its materialization runs."""
     with edited(model, "compiled_code", "config", *(["columns"] if model.config.contract.enforced else ())):
         if work.record.kind == "seed":
@@ -173,7 +173,7 @@ def fitted(model: Any, work: Work, session: Session) -> Iterator[None]:
         yield
 
 
-def _fit_sql(model: Any, work: Work, session: Session) -> None:
+def _fit_sql(model: Any, work: NodeBuild, session: Session) -> None:
     record, config, warehouse = work.record, model.config, session.warehouse
     model.compiled_code = work.sql
     if not record.capsule or work.options.trace is not True:
@@ -188,14 +188,14 @@ def _fit_sql(model: Any, work: Work, session: Session) -> None:
         config["merge_update_columns"] = [*config["merge_update_columns"], record.capsule]
 
 
-def _columns_of_query(work: Work, session: Session) -> list[str]:
+def _columns_of_query(work: NodeBuild, session: Session) -> list[str]:
     """Of SQL that could not be followed."""
     described = session.warehouse.run(f"describe select * from (\n{work.sql}\n) as described")
     names = (next(iter(row.values())) for row in described)
     return [session.warehouse.translate(quote(name)) for name in names if name != work.record.capsule]
 
 
-def _fit_python(model: Any, work: Work, session: Session) -> None:
+def _fit_python(model: Any, work: NodeBuild, session: Session) -> None:
     local = session.warehouse.runs_in_process
     if reason := unwatchable(model.raw_code, session_is_watched=local):
         work.watched.unsteady.append(("Python", reason))

@@ -4,9 +4,9 @@ from typing import Any
 
 from dbt.flags import get_flags
 
-from breadcrumbs.build.adopt import adopted, cloned
-from breadcrumbs.build.watched import Watched
+from breadcrumbs.catalog.watched import Watched
 from breadcrumbs.dbt_hook.command import Command, Proceed, as_dbt_error
+from breadcrumbs.runs.adopt_tables import adopted, cloned
 from breadcrumbs.sqltext import Relation
 
 

@@ -1,6 +1,6 @@
 """Every place where dbt's own code is wrapped. A project without breadcrumbs.yml goes straight through.
 
-These are dbt internals. tests/dbt/ pins them, and pyproject.toml caps dbt's version.
+These are dbt internals. tests/dbt_hook/ pins them, and pyproject.toml caps dbt's version.
 """
 
 import functools

@@ -4,8 +4,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from breadcrumbs.build.python_code import UNWATCHED_SESSION
 from breadcrumbs.dbt_hook import watch
+from breadcrumbs.runs.inspect_python import UNWATCHED_SESSION
 
 # Added to the end of the model's code.
 WRAPPER = f"""

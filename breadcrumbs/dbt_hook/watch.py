@@ -11,8 +11,8 @@ from dbt.adapters.base import BaseAdapter
 from dbt.context.base import BaseContext, Var
 from dbt.context.providers import RuntimeConfigObject
 
-from breadcrumbs.build.declared import DBT_PACKAGES, undispatched
-from breadcrumbs.build.watched import HOOKS, Part, Watched
+from breadcrumbs.catalog.declared_code import DBT_PACKAGES, undispatched
+from breadcrumbs.catalog.watched import HOOKS, Part, Watched
 from breadcrumbs.sqltext import Relation
 
 Proceed = Callable[..., Any]

@@ -12,11 +12,11 @@ from breadcrumbs.history.record import as_recorded, compare
 from breadcrumbs.history.writer import Writer, writer
 from breadcrumbs.ledger.journal import Delivery, Journal
 from breadcrumbs.manifest import unknown
-from breadcrumbs.project import Project
+from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.warehouse import Warehouse
 
 
-def accept(project: Project, warehouse: Warehouse, tag: str, who: str, why: str) -> Delivery:
+def accept(project: ParsedProject, warehouse: Warehouse, tag: str, who: str, why: str) -> Delivery:
     """Loads a held delivery as it was judged on arrival."""
     with _deciding(project, warehouse, tag, "accepted", ("held",)) as (writing, held):
         assert held.date
@@ -30,21 +30,21 @@ def accept(project: Project, warehouse: Warehouse, tag: str, who: str, why: str)
         return writing.commit()[0]
 
 
-def reject(project: Project, warehouse: Warehouse, tag: str, who: str, why: str) -> Delivery:
+def reject(project: ParsedProject, warehouse: Warehouse, tag: str, who: str, why: str) -> Delivery:
     """Settles a held delivery without loading it, or dismisses a refused one."""
     with _deciding(project, warehouse, tag, "rejected", ("held", "refused")) as (writing, held):
         writing.note(held.after("rejected", status="rejected", who=who, why=why))
         return writing.commit()[0]
 
 
-def withdraw(project: Project, warehouse: Warehouse, tag: str, who: str, why: str) -> Delivery:
+def withdraw(project: ParsedProject, warehouse: Warehouse, tag: str, who: str, why: str) -> Delivery:
     """From now on history is as if the delivery had never come. What was known earlier stays as it was."""
     with _deciding(project, warehouse, tag, "withdrawn", ("loaded",)) as (writing, loaded):
         writing.revise_for(loaded.after("withdrawn", status="withdrawn", who=who, why=why))
         return writing.commit()[0]
 
 
-def reload(project: Project, warehouse: Warehouse, tag: str, who: str, why: str) -> Delivery:
+def reload(project: ParsedProject, warehouse: Warehouse, tag: str, who: str, why: str) -> Delivery:
     """Reads the kept copy under today's contract, as a correction with the date's next number."""
     from breadcrumbs.deliveries.load import begin, load
 
@@ -64,7 +64,7 @@ def reload(project: Project, warehouse: Warehouse, tag: str, who: str, why: str)
 
 @contextmanager
 def _deciding(
-    project: Project, warehouse: Warehouse, tag: str, outcome: str, statuses: tuple[str, ...]
+    project: ParsedProject, warehouse: Warehouse, tag: str, outcome: str, statuses: tuple[str, ...]
 ) -> Iterator[tuple[Writer, Delivery]]:
     if tag not in (tags := Journal.read(warehouse).tags(None)):
         raise unknown("delivery", tag, tags)

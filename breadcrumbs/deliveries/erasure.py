@@ -23,7 +23,7 @@ from breadcrumbs.history.keys import key_text
 from breadcrumbs.history.store import GOOD, Store, listed
 from breadcrumbs.history.writer import Writer, writer
 from breadcrumbs.ledger.erasures import ERASURES, erasures
-from breadcrumbs.project import Project
+from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.sqltext import literal
 from breadcrumbs.warehouse import Row, Warehouse
 
@@ -81,7 +81,7 @@ def _digest(salt: str, subject: Subject) -> str:
 
 
 def erase(
-    project: Project,
+    project: ParsedProject,
     warehouse: Warehouse,
     dataset: str,
     key: Sequence[str],
@@ -164,7 +164,7 @@ def _delete(store: Store, sks: Sequence[int], in_quarantine: str) -> None:
             warehouse.delete(store.relation(kind), test if kind == "pointers" else f"{test} or {abandoned}")
 
 
-def _reach_files(project: Project, writing: Writer, erasure: Erasure) -> Erasure:
+def _reach_files(project: ParsedProject, writing: Writer, erasure: Erasure) -> Erasure:
     store, rewritten, unreached = writing.store, [], []
     for tag in list(writing.tags.values()):
         files, missed = scrub_delivery(project, store, tag)

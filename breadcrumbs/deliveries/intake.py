@@ -19,7 +19,7 @@ from breadcrumbs.history.difference import Changes, State, difference
 from breadcrumbs.history.store import Rehearsal
 from breadcrumbs.history.writer import Writer, writer
 from breadcrumbs.ledger.journal import Delivery, Journal
-from breadcrumbs.project import Project
+from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.warehouse import Warehouse
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,9 @@ class Preview:
     changes: Changes  # its SQL can be run until the connection closes
 
 
-def deliver(project: Project, dataset: str, file: str | Path, date: dt.date, control: Control | None = None) -> Path:
+def deliver(
+    project: ParsedProject, dataset: str, file: str | Path, date: dt.date, control: Control | None = None
+) -> Path:
     """Copies a file or a folder of parts into the landing folder, where it appears all at once."""
     find_contract(project.manifest, dataset)
     return landing.put(project, dataset, Path(file), date, control)
@@ -63,7 +65,9 @@ def open_refusals(known: Sequence[Delivery], declared: Mapping[str, Contract]) -
     ]
 
 
-def pending(project: Project, warehouse: Warehouse, dataset: str | None = None, wait: bool = True) -> list[Arrival]:
+def pending(
+    project: ParsedProject, warehouse: Warehouse, dataset: str | None = None, wait: bool = True
+) -> list[Arrival]:
     """With `wait`, a file that was written a moment ago is given time to prove whole; without, it is left out."""
     journal, found = Journal.read(warehouse), []
     for contract in [find_contract(project.manifest, dataset)] if dataset else contracts(project.manifest).values():
@@ -72,7 +76,7 @@ def pending(project: Project, warehouse: Warehouse, dataset: str | None = None, 
     return found
 
 
-def load_pending(project: Project, warehouse: Warehouse, dataset: str, run_id: str) -> list[Delivery]:
+def load_pending(project: ParsedProject, warehouse: Warehouse, dataset: str, run_id: str) -> list[Delivery]:
     """Each delivery commits on its own. A held or refused one is returned like the others, and blocks none."""
     contract, done = find_contract(project.manifest, dataset), []
     for arrival in pending(project, warehouse, dataset):
@@ -89,7 +93,7 @@ def load_pending(project: Project, warehouse: Warehouse, dataset: str, run_id: s
 
 
 def preview(
-    project: Project,
+    project: ParsedProject,
     warehouse: Warehouse,
     dataset: str,
     extra: Candidate | Sequence[Candidate] | None = None,

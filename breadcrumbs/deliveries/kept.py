@@ -9,10 +9,10 @@ from typing import Any
 
 from breadcrumbs.deliveries.landing import file_hash
 from breadcrumbs.ledger.journal import Delivery
-from breadcrumbs.project import Project
+from breadcrumbs.parsed import ParsedProject
 
 
-def kept_root(project: Project) -> Path:
+def kept_root(project: ParsedProject) -> Path:
     return project.dir / project.settings.kept / project.target
 
 
@@ -22,7 +22,7 @@ def describe(name: str, path: Path) -> dict[str, Any]:
     return {"name": name, "bytes": stat.st_size, "modified": modified.isoformat()}
 
 
-def keep(project: Project, delivery: Delivery, files: Mapping[str, Path]) -> list[dict[str, Any]]:
+def keep(project: ParsedProject, delivery: Delivery, files: Mapping[str, Path]) -> list[dict[str, Any]]:
     """Copies the files, and describes them for the ledger."""
     folder = Path(delivery.dataset, f"{delivery.date}_{delivery.n}_{delivery.fingerprint[:12]}")
     described = []
@@ -37,7 +37,7 @@ def keep(project: Project, delivery: Delivery, files: Mapping[str, Path]) -> lis
     return described
 
 
-def kept_files(project: Project, delivery: Delivery) -> dict[str, Path]:
+def kept_files(project: ParsedProject, delivery: Delivery) -> dict[str, Path]:
     return {file["name"]: kept_root(project) / file["kept"] for file in delivery.files if file.get("kept")}
 
 

@@ -14,13 +14,13 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from breadcrumbs.dbt_command import write_whole
 from breadcrumbs.deliveries import volume
 from breadcrumbs.deliveries.control import SUFFIXES, Control, control_beside, read_control
 from breadcrumbs.deliveries.refusal import MAX_FILE_BYTES
 from breadcrumbs.errors import UsageError
+from breadcrumbs.files import write_whole
 from breadcrumbs.history.contract import Contract
-from breadcrumbs.project import Project
+from breadcrumbs.parsed import ParsedProject
 
 DATE_IN_NAME = re.compile(r"(?<!\d)(\d{4})([-_.]?)(\d\d)\2(\d\d)(?:(?!\d)|(?=\d{4}(?:\d\d)?(?!\d)))")
 DELIVERED = re.compile(r"\d{4}-\d\d-\d\d__(\d{4,})__")  # by `deliver`: numbered, and whole from the start
@@ -86,7 +86,7 @@ def fingerprint(hashes: Collection[str]) -> str:
     return hashlib.sha256(" ".join(hashes).encode()).hexdigest()
 
 
-def put(project: Project, dataset: str, file: Path, date: dt.date, control: Control | None = None) -> Path:
+def put(project: ParsedProject, dataset: str, file: Path, date: dt.date, control: Control | None = None) -> Path:
     if not file.exists():
         raise UsageError(f"There is no file {file}.")
     if NOT_DATA.fullmatch(f"x{file.name}") or file.name.endswith(SUFFIXES):
@@ -117,7 +117,9 @@ def put(project: Project, dataset: str, file: Path, date: dt.date, control: Cont
         return volume.send(project, dataset, target)
 
 
-def arrivals(project: Project, contract: Contract, known: Mapping[str, Collection[str]], wait: bool) -> list[Arrival]:
+def arrivals(
+    project: ParsedProject, contract: Contract, known: Mapping[str, Collection[str]], wait: bool
+) -> list[Arrival]:
     """Whole deliveries whose fingerprint is not among those `known` for their name, in the order to load them."""
     folder, marker = volume.fetch(project, contract.dataset), contract.terms.marker
     settle = project.settings.settle_seconds

@@ -24,13 +24,13 @@ from breadcrumbs.history.restate import tag_of
 from breadcrumbs.history.store import ORIGIN
 from breadcrumbs.history.writer import Writer
 from breadcrumbs.ledger.journal import REPEATED, Delivery
-from breadcrumbs.project import Project
+from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.sqltext import literal
 
 log = logging.getLogger(__name__)
 
 
-def load_arrival(project: Project, writer: Writer, arrival: Arrival, run_id: str) -> Delivery | None:
+def load_arrival(project: ParsedProject, writer: Writer, arrival: Arrival, run_id: str) -> Delivery | None:
     """None if there was nothing new in it."""
     contract = writer.store.contract
     given = [tag for tag in writer.tags.values() if tag.date == arrival.date and tag.kind == "delivery"]
@@ -62,7 +62,7 @@ def begin(writer: Writer, date: dt.date | None, run_id: str) -> Delivery:
     return delivery.but(run_id=run_id, step_id=str(uuid.uuid4()), loaded_at=clock.now())
 
 
-def load(project: Project, writer: Writer, delivery: Delivery, paths: Mapping[str, Path]) -> Delivery:
+def load(project: ParsedProject, writer: Writer, delivery: Delivery, paths: Mapping[str, Path]) -> Delivery:
     started, disk = time.perf_counter(), ThreadPoolExecutor(1)
     flushed = disk.submit(kept.flush, {} if writer.rehearsing else kept.kept_files(project, delivery))
     disk.shutdown(wait=False)

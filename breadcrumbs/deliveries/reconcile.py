@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.deliveries.checks import gaps
 from breadcrumbs.deliveries.intake import pending
 from breadcrumbs.deliveries.kept import hash_now, kept_files
@@ -11,10 +12,10 @@ from breadcrumbs.deliveries.landing import file_hash
 from breadcrumbs.history.contract import contracts
 from breadcrumbs.history.pins import last_pin
 from breadcrumbs.history.store import Store
-from breadcrumbs.ledger.builds import Builds, Record
+from breadcrumbs.ledger.builds import Record
 from breadcrumbs.ledger.journal import Delivery
 from breadcrumbs.manifest import Node
-from breadcrumbs.project import Project
+from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.sqltext import Relation
 from breadcrumbs.warehouse import Row, Warehouse
 
@@ -30,7 +31,7 @@ class Account:
 
 
 def reconcile(
-    project: Project, warehouse: Warehouse, relation_of: Callable[[Node], Relation] = lambda node: node.relation
+    project: ParsedProject, warehouse: Warehouse, relation_of: Callable[[Node], Relation] = lambda node: node.relation
 ) -> Account:
     """`relation_of` gives the view through which the target reads a source."""
     account, builds = Account([], [], [], []), Builds.read(warehouse)
@@ -53,7 +54,7 @@ def _delivery_line(tag: Delivery) -> dict[str, Any]:
     return {name: getattr(tag, name) for name in shown} | {"erased": tag.erased_good + tag.erased_quarantined}
 
 
-def _altered_copies(project: Project, tag: Delivery) -> list[str]:
+def _altered_copies(project: ParsedProject, tag: Delivery) -> list[str]:
     paths = kept_files(project, tag)
     kept = [(file, paths[file["name"]]) for file in tag.files if file["name"] in paths]
     return [
@@ -110,7 +111,7 @@ def _add_dataset(account: Account, store: Store, view: Relation, builds: Builds)
             account.gaps.append(f"{contract.dataset} shows {rows:,} rows, but {last.tag} had {good:,} good records")
 
 
-def _add_models(account: Account, project: Project, warehouse: Warehouse, builds: Builds) -> None:
+def _add_models(account: Account, project: ParsedProject, warehouse: Warehouse, builds: Builds) -> None:
     counts = {}
 
     def count(record: Record) -> int | None:

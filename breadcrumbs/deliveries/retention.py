@@ -8,11 +8,11 @@ from breadcrumbs.history.contract import Contract
 from breadcrumbs.history.store import listed
 from breadcrumbs.history.writer import writer
 from breadcrumbs.ledger.journal import Delivery, Journal
-from breadcrumbs.project import Project
+from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.warehouse import Warehouse
 
 
-def expire(project: Project, warehouse: Warehouse, contract: Contract) -> list[Delivery]:
+def expire(project: ParsedProject, warehouse: Warehouse, contract: Contract) -> list[Delivery]:
     """Counts and hashes stay in the ledger. A held delivery keeps everything until it is settled."""
     if contract.terms.keep_files_days is None and contract.terms.keep_quarantine_days is None:
         return []

@@ -8,7 +8,7 @@ from typing import Any
 from breadcrumbs import deliveries, history
 from breadcrumbs.deliveries import Delivery
 from breadcrumbs.manifest import Manifest
-from breadcrumbs.project import Project
+from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.sqltext import quote, quote_all
 from breadcrumbs.warehouse import Warehouse
 
@@ -20,7 +20,7 @@ def day(number: int) -> dt.date:
 
 
 class Sandbox:
-    def __init__(self, project: Project, warehouse: Warehouse, schema: str = "src", table: str = "item") -> None:
+    def __init__(self, project: ParsedProject, warehouse: Warehouse, schema: str = "src", table: str = "item") -> None:
         self.project, self.warehouse, self.schema, self.table = project, warehouse, schema, table
         self.dataset = f"src.{table}"
 

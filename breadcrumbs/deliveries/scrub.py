@@ -16,10 +16,10 @@ from breadcrumbs.deliveries.refusal import Refusal
 from breadcrumbs.history.keys import is_erased
 from breadcrumbs.history.store import Store
 from breadcrumbs.ledger.journal import Delivery
-from breadcrumbs.project import Project
+from breadcrumbs.parsed import ParsedProject
 
 
-def scrub_delivery(project: Project, store: Store, delivery: Delivery) -> tuple[list[dict[str, Any]], list[str]]:
+def scrub_delivery(project: ParsedProject, store: Store, delivery: Delivery) -> tuple[list[dict[str, Any]], list[str]]:
     """Scrubs the kept copies, and their twins in the landing folder. Returns the files, and what could not be read."""
     files, missed = [], []
     for file in delivery.files:

@@ -4,21 +4,21 @@ import json
 import os
 from pathlib import Path
 
-from breadcrumbs.dbt_command import write_whole
 from breadcrumbs.deliveries.control import control_beside
-from breadcrumbs.project import Project
+from breadcrumbs.files import write_whole
+from breadcrumbs.parsed import ParsedProject
 
 
-def is_remote(project: Project) -> bool:
+def is_remote(project: ParsedProject) -> bool:
     on_volume = project.settings.landing.startswith("/Volumes/") and not project.landing.exists()
-    return on_volume and project.connection.get("type") == "databricks"
+    return on_volume and project.has_workspace
 
 
-def local_folder(project: Project, dataset: str) -> Path:
+def local_folder(project: ParsedProject, dataset: str) -> Path:
     return (project.work_dir / "landing" if is_remote(project) else project.landing) / dataset
 
 
-def fetch(project: Project, dataset: str) -> Path:
+def fetch(project: ParsedProject, dataset: str) -> Path:
     """The dataset's folder on this machine, up to date. Only files that have changed are downloaded."""
     folder = local_folder(project, dataset)
     if not is_remote(project):
@@ -44,7 +44,7 @@ def fetch(project: Project, dataset: str) -> Path:
     return folder
 
 
-def send(project: Project, dataset: str, path: Path) -> Path:
+def send(project: ParsedProject, dataset: str, path: Path) -> Path:
     """Moves a delivery from the mirror to the volume, and says where it now is."""
     if not is_remote(project):
         return path

@@ -57,3 +57,4 @@ class Spark(Dialect):
 
 class Databricks(Spark):
     name = "databricks"
+    has_workspace = True

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from breadcrumbs.build.checksums import as_common_texts, hash_sql
+from breadcrumbs.catalog.checksums import as_common_texts, hash_sql
 from breadcrumbs.erasure.plan import Plan, earlier_rows, failure
 from breadcrumbs.erasure.recompute import Recomputer, scratch_schema
 from breadcrumbs.errors import BreadcrumbsError

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from breadcrumbs.deliveries.kept import kept_root
 from breadcrumbs.erasure.values import pattern
-from breadcrumbs.project import Project
+from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.settings import read_yaml
 
 
-def sweep_files(project: Project, dataset: str, values: Sequence[str], others: Sequence[Path]) -> Iterator[str]:
+def sweep_files(project: ParsedProject, dataset: str, values: Sequence[str], others: Sequence[Path]) -> Iterator[str]:
     """Deletes the caches and masks the logs that hold a value. Names any other file that does, in `others` too."""
     if not values:
         return
@@ -59,7 +59,7 @@ def _holds(path: Path, sought: re.Pattern[bytes]) -> bool:
         return sought.search(content) is not None
 
 
-def other_targets(project: Project, dataset: str) -> list[str]:
+def other_targets(project: ParsedProject, dataset: str) -> list[str]:
     """Names the other dbt targets into which this folder has loaded the dataset."""
     folders = sorted(folder for folder in kept_root(project).parent.glob("*") if (folder / dataset).is_dir())
     return [

@@ -11,8 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from breadcrumbs.audit.checksum import table_checksum
-from breadcrumbs.build.checksums import as_common_texts, checksum_sql
+from breadcrumbs.catalog.checksums import as_common_texts, checksum_sql, table_checksum
 from breadcrumbs.erasure.recompute import Recomputer, scratch_schema
 from breadcrumbs.errors import BreadcrumbsError, EngineError
 from breadcrumbs.explain.model_shape import ModelShape

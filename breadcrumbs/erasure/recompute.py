@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from breadcrumbs.build.frames import flat, function_of, load_frame
-from breadcrumbs.build.options import ModelOptions, model_options
-from breadcrumbs.build.stamp import Stamper
 from breadcrumbs.capsule import TRACE, constant_capsule
+from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.errors import BreadcrumbsError
-from breadcrumbs.ledger.builds import Builds, Record
+from breadcrumbs.ledger.builds import Record
 from breadcrumbs.ledger.runs import find_run
 from breadcrumbs.manifest import Node
-from breadcrumbs.project import Project
+from breadcrumbs.options import ModelOptions, model_options
+from breadcrumbs.parsed import ParsedProject
+from breadcrumbs.runs.pandas_frames import flat, function_of, load_frame
+from breadcrumbs.runs.stamp_capsules import Stamper
 from breadcrumbs.sqltext import Relation
 from breadcrumbs.warehouse import Warehouse
 
@@ -33,7 +34,7 @@ def name_pattern(relation: Relation) -> re.Pattern[str]:
 
 @dataclass(frozen=True)
 class Recomputer:
-    project: Project
+    project: ParsedProject
     warehouse: Warehouse
     builds: Builds
 

@@ -7,24 +7,25 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from breadcrumbs import clock
-from breadcrumbs.audit.checksum import table_checksum, table_fault
-from breadcrumbs.build import measure
 from breadcrumbs.capsule import dataset_of
+from breadcrumbs.catalog import measure
+from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.catalog.checksums import table_checksum, table_fault
 from breadcrumbs.erasure.apply import rows_without_subject
 from breadcrumbs.erasure.plan import Plan, plan_table
 from breadcrumbs.erasure.recompute import Recomputer, name_pattern
 from breadcrumbs.history.contract import Contract
 from breadcrumbs.history.store import TABLES
-from breadcrumbs.ledger.builds import Builds, Record
+from breadcrumbs.ledger.builds import Record
 from breadcrumbs.ledger.closes import entries, record_close
 from breadcrumbs.ledger.erasures import Progress
 from breadcrumbs.ledger.runs import RUNS
-from breadcrumbs.project import Project
+from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.sqltext import Relation
 from breadcrumbs.warehouse import Warehouse
 
 
-def made_from(project: Project, builds: Builds, contract: Contract) -> dict[str, Record]:
+def made_from(project: ParsedProject, builds: Builds, contract: Contract) -> dict[str, Record]:
     """Finds the records that the dataset went into, by any of its relations, parents first."""
     own = [name_pattern(relation) for relation in _relations(contract)]
     copies = _history_sources(project, contract)
@@ -52,7 +53,7 @@ def _relations(contract: Contract) -> list[Relation]:
     return [contract.relation, contract.scd2, contract.pit, contract.quarantine, *stored]
 
 
-def _history_sources(project: Project, contract: Contract) -> set[str]:
+def _history_sources(project: ParsedProject, contract: Contract) -> set[str]:
     """Finds the sources that a user declared on the dataset's own relations, such as its `__scd2`."""
     labels = {relation.label.lower() for relation in _relations(contract)}
     return {node.name for node in project.manifest.sources if node.relation.label.lower() in labels} - {
@@ -65,7 +66,7 @@ def replay_schemas(warehouse: Warehouse) -> set[str]:
 
 
 class Replays:
-    def __init__(self, project: Project, warehouse: Warehouse, contract: Contract, progress: Progress) -> None:
+    def __init__(self, project: ParsedProject, warehouse: Warehouse, contract: Contract, progress: Progress) -> None:
         self.project, self.warehouse, self.contract, self.progress = project, warehouse, contract, progress
         self.builds = Builds.read(warehouse)
         self.recomputer = Recomputer(project, warehouse, self.builds)

@@ -9,18 +9,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.deliveries import erasure as in_history
 from breadcrumbs.erasure import files, tables
 from breadcrumbs.erasure.recompute import scratch_schema
 from breadcrumbs.erasure.replays import Replays
 from breadcrumbs.erasure.values import held_in, own_values, pattern
-from breadcrumbs.errors import EngineError
 from breadcrumbs.history.contract import contracts, find_contract
 from breadcrumbs.history.store import Store
-from breadcrumbs.ledger.builds import Builds
 from breadcrumbs.ledger.erasures import FINISHED, REPORTED, Progress, reports
-from breadcrumbs.project import Project
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.parsed import ParsedProject
+from breadcrumbs.warehouse import Warehouse, connect
 
 log = logging.getLogger(__name__)
 BEGUN = "begun"
@@ -44,10 +43,10 @@ class Orchestrator:
     unsearched: Sequence[str] = ()  # where else it does
 
 
-def begin(project: Project, order: Order, *, absent: bool = False) -> str:
+def begin(project: ParsedProject, order: Order, *, absent: bool = False) -> str:
     """Checks the key and records the order. Returns the attempt, for `finish`."""
     contract = find_contract(project.manifest, order.dataset)
-    with project.warehouse() as warehouse:
+    with connect(project) as warehouse:
         store = Store.open(warehouse, contract)
         subject = in_history.find_subject(store, order.key, absent=absent)
         values = own_values(store, subject, project.manifest.find(order.dataset).pii)
@@ -59,26 +58,26 @@ def begin(project: Project, order: Order, *, absent: bool = False) -> str:
     return progress.attempt
 
 
-def finish(project: Project, attempt: str, orchestrator: Orchestrator) -> Report:
+def finish(project: ParsedProject, attempt: str, orchestrator: Orchestrator) -> Report:
     """Does every step that is not done yet."""
-    with project.lock("build"), project.warehouse() as warehouse:
+    with project.lock("build"), connect(project) as warehouse:
         progress = Progress(warehouse, attempt)
         searched = REPORTED in progress.done
         if not searched:
             _remove(project, warehouse, progress)
     if not searched:
         orchestrator.rebuild()
-    with project.lock("build"), project.warehouse() as warehouse:
+    with project.lock("build"), connect(project) as warehouse:
         progress = Progress(warehouse, attempt)
         report = progress.once(REPORTED, lambda: _search(project, warehouse, progress, orchestrator))
         progress.forget()
-    report["unreached"] += _compact(project, warehouse)
-    with project.warehouse() as warehouse:
+    report["unreached"] += warehouse.clear_remnants(project)
+    with connect(project) as warehouse:
         Progress(warehouse, attempt).record(FINISHED, report)
     return report
 
 
-def _remove(project: Project, warehouse: Warehouse, progress: Progress) -> None:
+def _remove(project: ParsedProject, warehouse: Warehouse, progress: Progress) -> None:
     begun = progress.done[BEGUN]
     order = Order(**begun["order"])
     contract = find_contract(project.manifest, order.dataset)
@@ -91,12 +90,12 @@ def _remove(project: Project, warehouse: Warehouse, progress: Progress) -> None:
     progress.once("failures", lambda: tables.clear_test_failures(project, warehouse, contract))
 
 
-def _from_history(project: Project, warehouse: Warehouse, order: Order) -> Report:
+def _from_history(project: ParsedProject, warehouse: Warehouse, order: Order) -> Report:
     done = in_history.erase(project, warehouse, order.dataset, order.key, order.who, order.why, absent=True)
     return {name: value for name, value in vars(done).items() if name != "key"}
 
 
-def _search(project: Project, warehouse: Warehouse, progress: Progress, orchestrator: Orchestrator) -> Report:
+def _search(project: ParsedProject, warehouse: Warehouse, progress: Progress, orchestrator: Orchestrator) -> Report:
     done, report = progress.done, progress.done["history"]
     values, shared = done[BEGUN]["values"], done[BEGUN]["shared"]
     contract = find_contract(project.manifest, report["dataset"])
@@ -127,16 +126,3 @@ def _search(project: Project, warehouse: Warehouse, progress: Progress, orchestr
 
     lists = {"unreached": masked(unreached), "found": masked(found), "files": masked(report["files"])}
     return {**report, **lists, "why": masked([report["why"]])[0], "also_in": sorted(also_in)}
-
-
-def _compact(project: Project, warehouse: Warehouse) -> list[str]:
-    """Returns where deleted values may linger."""
-    if warehouse.dialect != "duckdb":
-        return [warehouse.remnants]
-    from breadcrumbs.warehouse.duckdb_engine import compact
-
-    try:
-        compact(project)
-    except EngineError as error:
-        return [warehouse.remnants, f"the file could not be copied: {error}"]
-    return []

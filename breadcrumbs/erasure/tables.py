@@ -2,22 +2,25 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from breadcrumbs.build.code import EXPORTS
+from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.catalog.code import EXPORTS
 from breadcrumbs.erasure.replays import made_from, replay_schemas
 from breadcrumbs.erasure.values import pattern
 from breadcrumbs.errors import EngineError
 from breadcrumbs.history.contract import Contract, contracts
-from breadcrumbs.ledger.builds import BUILDS, Builds
+from breadcrumbs.ledger.builds import BUILDS
 from breadcrumbs.ledger.erasures import STEPS
 from breadcrumbs.ledger.journal import commits, deliveries_view
-from breadcrumbs.project import Project
+from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.sqltext import Relation, literal, quote
 from breadcrumbs.warehouse import Warehouse
 
 REDACTED = "its reason quoted a value that has been erased"
 
 
-def not_rebuilt(project: Project, warehouse: Warehouse, contract: Contract, built_by: Mapping[str, str]) -> list[str]:
+def not_rebuilt(
+    project: ParsedProject, warehouse: Warehouse, contract: Contract, built_by: Mapping[str, str]
+) -> list[str]:
     """Names the current tables that the rebuild cannot vouch for. `built_by` is each one's run from before it."""
     builds, replays = Builds.read(warehouse), replay_schemas(warehouse)
     doubts: dict[str, str] = {}
@@ -36,7 +39,7 @@ def not_rebuilt(project: Project, warehouse: Warehouse, contract: Contract, buil
     return [f"{builds.records[key].relation.label} {doubt}" for key, doubt in doubts.items()]
 
 
-def exporting(project: Project, warehouse: Warehouse, contract: Contract) -> list[str]:
+def exporting(project: ParsedProject, warehouse: Warehouse, contract: Contract) -> list[str]:
     """Names the current models made from the dataset whose builds copy rows to a file or another table."""
     records, replays = made_from(project, Builds.read(warehouse), contract).values(), replay_schemas(warehouse)
     return [
@@ -46,7 +49,7 @@ def exporting(project: Project, warehouse: Warehouse, contract: Contract) -> lis
     ]
 
 
-def clear_test_failures(project: Project, warehouse: Warehouse, contract: Contract) -> None:
+def clear_test_failures(project: ParsedProject, warehouse: Warehouse, contract: Contract) -> None:
     """Empties the stored failures of the dbt tests downstream. The rebuild fills those that it runs again."""
     manifest = project.manifest
     for node in manifest.downstream([manifest.find(contract.dataset).id]):
@@ -65,7 +68,7 @@ def redact_reasons(warehouse: Warehouse, values: Sequence[str]) -> None:
 
 
 def search_tables(
-    project: Project, warehouse: Warehouse, values: Sequence[str], shared: Collection[str]
+    project: ParsedProject, warehouse: Warehouse, values: Sequence[str], shared: Collection[str]
 ) -> Iterator[str]:
     """Names every table that holds one of the values. Those `shared` with another dataset count only in the ledger."""
     for relation in _stored_relations(project, warehouse) if values else ():
@@ -86,7 +89,7 @@ def search_tables(
             yield f"{relation.label} holds a value of the subject's, in {', '.join(columns)}"
 
 
-def _stored_relations(project: Project, warehouse: Warehouse) -> list[Relation]:
+def _stored_relations(project: ParsedProject, warehouse: Warehouse) -> list[Relation]:
     """Lists the relations of every schema, but for the views that we or dbt made."""
     builds = Builds.read(warehouse)
     skipped = [STEPS.relation(warehouse), commits(warehouse), deliveries_view(warehouse)]

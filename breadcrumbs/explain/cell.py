@@ -9,7 +9,7 @@ from breadcrumbs.explain.search import Found, Search
 from breadcrumbs.explain.values import INTEGER, Value
 from breadcrumbs.sqltext import Column
 from breadcrumbs.steps import Expr, Field, Filter, Scan, Table, sql
-from breadcrumbs.steps import dialect as dialects
+from breadcrumbs.steps import spelling as dialects
 from breadcrumbs.steps.expression import Part, joined
 from breadcrumbs.steps.render import Renderer
 

@@ -2,33 +2,36 @@
 
 from typing import TYPE_CHECKING, Any
 
-from breadcrumbs.build.places import Places
-from breadcrumbs.build.staleness import stale_models
+from breadcrumbs.catalog.locations import Locations
 from breadcrumbs.deliveries import pending
 from breadcrumbs.deliveries.kept import kept_root
 from breadcrumbs.explain.cell import Cell
 from breadcrumbs.explain.explain_cell import explain_cell
 from breadcrumbs.explain.explanation import Explanation
 from breadcrumbs.explain.workspace import Workspace
+from breadcrumbs.runs.staleness import stale_models
 from breadcrumbs.warehouse import Warehouse
 
 if TYPE_CHECKING:
-    from breadcrumbs.project import Project
+    from breadcrumbs.parsed import ParsedProject
+from breadcrumbs.warehouse import connect
 
 
-def explain(project: "Project", cell: Cell, *, mask_pii: bool = False) -> dict[str, Any]:
+def explain(project: ParsedProject, cell: Cell, *, mask_pii: bool = False) -> dict[str, Any]:
     """Explains a cell, as `breadcrumbs explain --json` prints it."""
-    with project.warehouse(read_only=True) as warehouse:  # noqa: SIM117
+    with connect(project, read_only=True) as warehouse:  # noqa: SIM117
         with open_explanation(project, warehouse, cell, mask_pii=mask_pii) as explanation:
             return explanation.answer()
 
 
-def open_explanation(project: "Project", warehouse: Warehouse, cell: Cell, *, mask_pii: bool = False) -> Explanation:
+def open_explanation(
+    project: ParsedProject, warehouse: Warehouse, cell: Cell, *, mask_pii: bool = False
+) -> Explanation:
     """Opens an explanation whose graph and source cells can be paged through."""
     return explain_cell(open_workspace(project, warehouse), cell, mask_pii=mask_pii)
 
 
-def open_workspace(project: "Project", warehouse: Warehouse) -> Workspace:
+def open_workspace(project: ParsedProject, warehouse: Warehouse) -> Workspace:
     """Takes from a project what explanations and questions need."""
     return Workspace(
         warehouse,
@@ -36,7 +39,7 @@ def open_workspace(project: "Project", warehouse: Warehouse) -> Workspace:
         project.dir,
         project.work_dir,
         kept_root(project),
-        locate=Places.read(project, warehouse).of,
+        locate=Locations.read(project, warehouse).of,
         stale=lambda scan: stale_models(project, warehouse, scan=scan),
         pending=lambda dataset: [arrival.name for arrival in pending(project, warehouse, dataset)],
     )

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from breadcrumbs.capsule import dataset_of
+from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.explain.cell import Cell, Rebuilt
 from breadcrumbs.explain.explanation import Explanation
@@ -16,7 +17,7 @@ from breadcrumbs.explain.search import Gap
 from breadcrumbs.explain.workspace import Workspace
 from breadcrumbs.history.contract import Contract, contracts
 from breadcrumbs.history.store import Store, listed
-from breadcrumbs.ledger.builds import UNFINISHED, Builds, Record
+from breadcrumbs.ledger.builds import UNFINISHED, Record
 from breadcrumbs.ledger.closes import sealed_in
 from breadcrumbs.steps import Table
 from breadcrumbs.warehouse import Warehouse

@@ -10,12 +10,13 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from breadcrumbs.audit.checksum import table_fault
+from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.catalog.checksums import table_fault
 from breadcrumbs.errors import EngineError
 from breadcrumbs.explain.model_shape import ModelShape
 from breadcrumbs.explain.search import NOT_FOUND
 from breadcrumbs.explain.workspace import Workspace
-from breadcrumbs.ledger.builds import Builds, Record
+from breadcrumbs.ledger.builds import Record
 from breadcrumbs.ledger.closes import Close
 from breadcrumbs.sqltext import Column, quote
 from breadcrumbs.warehouse import Row

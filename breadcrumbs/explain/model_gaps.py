@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.explain.integrity import VOLATILE, Integrity
 from breadcrumbs.explain.search import Gap
-from breadcrumbs.ledger.builds import Builds, Record
+from breadcrumbs.ledger.builds import Record
 
 BEYOND_SQL = ("its Jinja", "its hook", "its Python", "its materialization")
 WHOLE = "the whole model"

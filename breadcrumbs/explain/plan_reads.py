@@ -30,7 +30,7 @@ from breadcrumbs.steps import (
     sql,
     walk,
 )
-from breadcrumbs.steps import dialect as dialects
+from breadcrumbs.steps import spelling as dialects
 from breadcrumbs.steps.expression import Part, joined
 
 Conditions = tuple[Expr, ...]

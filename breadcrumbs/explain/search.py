@@ -31,7 +31,7 @@ from breadcrumbs.steps import (
     to_sql,
     walk,
 )
-from breadcrumbs.steps import dialect as dialects
+from breadcrumbs.steps import spelling as dialects
 from breadcrumbs.steps.expression import call
 from breadcrumbs.steps.render import ReplaceScan
 from breadcrumbs.warehouse import Warehouse

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from breadcrumbs.dialects import dialect_named
 from breadcrumbs.steps import Expr, sql
-from breadcrumbs.steps import dialect as dialects
+from breadcrumbs.steps import spelling as dialects
 from breadcrumbs.steps.expression import Part
 
 INTEGER = re.compile(r"u?(tiny|small|big|huge)?int(eger)?", re.IGNORECASE)

@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.errors import BreadcrumbsError, UsageError
-from breadcrumbs.ledger.builds import Builds, Record
+from breadcrumbs.ledger.builds import Record
 from breadcrumbs.ledger.closes import schema_named
 from breadcrumbs.manifest import Manifest, Node, unknown
 from breadcrumbs.sqltext import Relation

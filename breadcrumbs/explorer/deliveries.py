@@ -3,8 +3,8 @@
 from typing import Any
 
 from breadcrumbs import deliveries
+from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.explorer.tables import PAGE
-from breadcrumbs.ledger.builds import Builds
 from breadcrumbs.manifest import unknown
 from breadcrumbs.project import Project
 from breadcrumbs.sqltext import literal

@@ -18,11 +18,11 @@ from xstatic.pkg import dagre
 
 from breadcrumbs import explain
 from breadcrumbs.audit.impact import impact
+from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.errors import BreadcrumbsError, BusyError, EngineError
 from breadcrumbs.explorer import deliveries, tables
 from breadcrumbs.explorer.reading import reading
 from breadcrumbs.jsontext import plain
-from breadcrumbs.ledger.builds import Builds
 from breadcrumbs.lineage.blast import blast
 from breadcrumbs.lineage.current import current_graph
 from breadcrumbs.project import Project

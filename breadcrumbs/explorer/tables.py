@@ -5,15 +5,16 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from breadcrumbs.build.places import Places
-from breadcrumbs.build.staleness import standing
+from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.catalog.locations import Locations
 from breadcrumbs.errors import UsageError
 from breadcrumbs.explain import generation, row_token_sql
-from breadcrumbs.ledger.builds import Builds, Record
+from breadcrumbs.ledger.builds import Record
 from breadcrumbs.ledger.closes import entries
 from breadcrumbs.ledger.runs import RUNS
 from breadcrumbs.manifest import unknown
 from breadcrumbs.project import Project
+from breadcrumbs.runs.staleness import standing
 from breadcrumbs.sqltext import Column, literal, quote
 from breadcrumbs.warehouse import Warehouse
 
@@ -31,8 +32,8 @@ class Choice(NamedTuple):
 
 def overview(project: Project, warehouse: Warehouse) -> dict[str, Any]:
     builds, now = Builds.read(warehouse), standing(project, warehouse, scan=False)
-    places = Places.read(project, warehouse)
-    current = [builds.get(places.of(node)) for node in (*project.manifest.sources, *project.manifest.built)]
+    locations = Locations.read(project, warehouse)
+    current = [builds.get(locations.of(node)) for node in (*project.manifest.sources, *project.manifest.built)]
     versions = [{"schema": "", "label": f"Current, at {now.request.cut}", "tables": _listed(current, now.stale)}]
     closes = {close.schema: close.name for close in entries(warehouse)}
     replays = RUNS.read(warehouse, "where replay_schema is not null order by started_at")
@@ -57,7 +58,7 @@ def find(project: Project, warehouse: Warehouse, builds: Builds, name: str, sche
     if schema:
         record = next((one for one in builds if (one.name, one.relation.schema) == (name, schema)), None)
     else:
-        record = builds.get(Places.read(project, warehouse).of(project.manifest.find(name)))
+        record = builds.get(Locations.read(project, warehouse).of(project.manifest.find(name)))
     if record is None or not record.columns:
         raise unknown("built table", name, [one.name for one in builds if one.columns])
     return record

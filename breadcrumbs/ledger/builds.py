@@ -3,10 +3,9 @@
 import dataclasses
 import datetime as dt
 import json
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from breadcrumbs import clock
 from breadcrumbs.capsule import Route, prov_hash
@@ -14,11 +13,6 @@ from breadcrumbs.jsontext import to_json
 from breadcrumbs.ledger.table import LedgerTable
 from breadcrumbs.sqltext import Column, Relation
 from breadcrumbs.warehouse import Row, Warehouse
-
-if TYPE_CHECKING:
-    from breadcrumbs.lineage.edges import ColumnEdges
-    from breadcrumbs.steps import Query, Table
-    from breadcrumbs.steps.query import Ask
 
 BUILDS = LedgerTable(
     "builds",
@@ -145,118 +139,18 @@ class Record:
         return dataclasses.replace(self, **changes)
 
 
-class Builds:
-    """The latest record of each relation. Records that are added stay in memory until `save`."""
-
-    def __init__(self, dialect: str, records: Mapping[str, Record] | None = None, seq: int = 0) -> None:
-        self.dialect = dialect
-        self.records = dict(records or {})
-        self._seq = seq
-        self._has_table = seq > 0
-        self._unsaved: list[Row] = []
-        self._queries: dict[tuple[Any, ...], Query] = {}
-        self._edges: dict[Query, ColumnEdges] = {}
-
-    @classmethod
-    def read(cls, warehouse: Warehouse, condition: str = "true") -> "Builds":
-        """`condition` on the table's columns gives the ledger as it stood earlier."""
-        relation = BUILDS.relation(warehouse)
-        latest = f"select max(seq) from {relation} where {condition} group by relation, definition is null"
-        rows = BUILDS.read(warehouse, f"where seq in ({latest}) order by seq")
-        definitions = {row["relation"]: row["definition"] for row in rows if row["definition"]}
-        newest = {row["relation"]: row for row in rows}
-        records = {key: _record(row, definitions[key]) for key, row in newest.items()}
-        return cls(warehouse.dialect, records, rows[-1]["seq"] if rows else 0)
-
-    def add(self, record: Record) -> Record:
-        before = self.records.get(record.key)
-        repeats = before is not None and all(getattr(before, name) == getattr(record, name) for name in DEFINITION)
-        self.records[record.key] = record
-        self._seq = max(self._seq + 1, time.time_ns() // 1000)
-        self._unsaved.append(_row(record, self._seq, with_definition=not repeats))
-        return record
-
-    def save(self, warehouse: Warehouse) -> None:
-        if self._unsaved:
-            BUILDS.append(warehouse, self._unsaved, exists=self._has_table)
-            self._unsaved, self._has_table = [], True
-
-    def get(self, relation: Relation) -> Record | None:
-        """SQL may leave out the catalog."""
-        key = key_of(relation)
-        if key in self.records or relation.catalog or not relation.schema:
-            return self.records.get(key)
-        alike = [record for record in self.records.values() if record.relation.label.lower() == key]
-        return alike[0] if len(alike) == 1 else None
-
-    def inputs(self, record: Record) -> list[Record]:
-        return [self.records[key] for key in record.inputs if key in self.records and key != record.key]
-
-    def upstream(self, record: Record) -> list[Record]:
-        """Its inputs, and those of each view among them, and so on."""
-        found: dict[str, Record] = {}
-        waiting = self.inputs(record)
-        while waiting:
-            read = waiting.pop()
-            if read.key not in found:
-                found[read.key] = read
-                waiting += self.inputs(read) if read.is_view else []
-        return list(found.values())
-
-    def basis(self, record: Record) -> dict[str, str]:
-        """What it would be built from now."""
-        return {read.key: read.generation for read in self.upstream(record)}
-
-    def input_tags(self, record: Record) -> tuple[str, ...]:
-        return tuple(sorted({tag for read in self.upstream(record) if not read.is_view for tag in read.verified_for}))
-
-    def tags(self, record: Record) -> tuple[str, ...]:
-        """The snapshots that it is verified for. A view follows its inputs."""
-        return self.input_tags(record) if record.is_view else record.verified_for
-
-    def behind(self, record: Record) -> str | None:
-        """Why its rows may not be what its SQL gives on its inputs as they are now."""
-        if not record.finished:
-            return "its last build failed" if record.action == "failed" else "its last build was interrupted"
-        # A view follows its inputs, but not those whose values its Jinja wrote into its SQL.
-        fixed = self.upstream(record.but(inputs=record.jinja_reads) if record.is_view else record)
-        moved = (read for read in fixed if record.basis.get(read.key) != read.generation)
-        return next((f"{read.name} has changed since" for read in moved), None)
-
-    def table(self, relation: Relation) -> "Table | None":
-        from breadcrumbs.steps import Table
-
-        record = self.get(relation)
-        if record is None or not record.columns:
-            return None
-        return Table(record.name, record.relation, record.columns, record.hidden, record.pii, record.capsule or "trace")
-
-    def query(self, record: Record, ask: "Ask | None" = None) -> "Query":
-        """Its SQL as logical steps, parsed once. `ask` finds the columns of a pivot that does not list them."""
-        from breadcrumbs.steps import parse
-
-        key = (
-            record.sql,
-            record.private,
-            *((read.key, read.columns, read.hidden, read.pii) for read in self.inputs(record)),
-        )
-        if key not in self._queries or (ask and self._queries[key].opaque):
-            self._queries[key] = parse(record.sql or "", self.dialect, self.table, ask, record.private)
-        return self._queries[key]
-
-    def edges(self, record: Record) -> "ColumnEdges":
-        from breadcrumbs.lineage.edges import column_edges
-
-        query = self.query(record)
-        if query not in self._edges:
-            self._edges[query] = column_edges(query)
-        return self._edges[query]
-
-    def __iter__(self) -> Iterator[Record]:
-        return iter(self.records.values())
+def latest_records(warehouse: Warehouse, condition: str) -> tuple[dict[str, Record], int]:
+    """Reads each relation's latest entry among those that meet the condition. Also returns their highest `seq`."""
+    relation = BUILDS.relation(warehouse)
+    latest = f"select max(seq) from {relation} where {condition} group by relation, definition is null"
+    rows = BUILDS.read(warehouse, f"where seq in ({latest}) order by seq")
+    definitions = {row["relation"]: row["definition"] for row in rows if row["definition"]}
+    newest = {row["relation"]: row for row in rows}
+    records = {key: _record(row, definitions[key]) for key, row in newest.items()}
+    return records, rows[-1]["seq"] if rows else 0
 
 
-def _row(record: Record, seq: int, *, with_definition: bool) -> Row:
+def as_row(record: Record, seq: int, *, with_definition: bool) -> Row:
     shared = {column.name: getattr(record, column.name, None) for column in BUILDS.columns}
     return shared | {
         "seq": seq,

@@ -14,7 +14,7 @@ from breadcrumbs.lineage.assemble import assemble, compiled_sql
 from breadcrumbs.lineage.graph import Graph
 from breadcrumbs.lineage.tables import TableGraph
 from breadcrumbs.manifest import Manifest
-from breadcrumbs.project import Project
+from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.sqltext import Column
 from breadcrumbs.warehouse import adapter_version
 
@@ -24,7 +24,7 @@ PROGRAM = "from breadcrumbs.dbt_hook.compile_offline import main_for_lineage; ma
 Artifact = dict[str, Any]
 
 
-def artifact_graph(project: Project) -> Graph:
+def artifact_graph(project: ParsedProject) -> Graph:
     """dbt parses and compiles it with no connection. Its last manifest.json stands in where that is not enough."""
     last = _artifact(project, "manifest.json")
     if not adapter_version(project.adapter):
@@ -43,7 +43,7 @@ def artifact_graph(project: Project) -> Graph:
     return graph_of(project, data, compiled_sql(first))
 
 
-def graph_of(project: Project, data: Mapping[str, Any], first_sql: Mapping[str, str] | None = None) -> Graph:
+def graph_of(project: ParsedProject, data: Mapping[str, Any], first_sql: Mapping[str, str] | None = None) -> Graph:
     """`data` is a compiled manifest. Columns come from catalog.json, where `dbt docs generate` has written one."""
     catalog = _artifact(project, "catalog.json")
     stored = {
@@ -56,7 +56,7 @@ def graph_of(project: Project, data: Mapping[str, Any], first_sql: Mapping[str, 
     return assemble(tables, project.settings.edges)
 
 
-def _artifact(project: Project, name: str) -> Artifact:
+def _artifact(project: ParsedProject, name: str) -> Artifact:
     folder = project.environment.get("DBT_ENGINE_TARGET_PATH") or project.environment.get("DBT_TARGET_PATH") or "target"
     path = project.dir / folder / name
     return json.loads(path.read_bytes()) if path.exists() else {}
@@ -66,7 +66,7 @@ def _macro_texts(data: Artifact) -> dict[str, str]:
     return {key: macro["macro_sql"] for key, macro in data.get("macros", {}).items()}
 
 
-def _without_edited(project: Project, data: Artifact) -> Artifact:
+def _without_edited(project: ParsedProject, data: Artifact) -> Artifact:
     """Takes the SQL from each model whose file is no longer what was compiled."""
     if not data:
         raise UsageError(f"dbt-{project.adapter} is not installed here, so run `dbt compile` first, where it is.")

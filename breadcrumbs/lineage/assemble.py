@@ -2,24 +2,23 @@
 
 import json
 import logging
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from breadcrumbs.build.code import Codebase
-from breadcrumbs.build.places import Places
-from breadcrumbs.build.sources import is_capsule
-from breadcrumbs.dbt_command import run_dbt
+from breadcrumbs.capsule import is_capsule
+from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.catalog.code import Codebase
+from breadcrumbs.catalog.locations import Locations
+from breadcrumbs.dbt_command import compile_project
 from breadcrumbs.errors import UsageError
-from breadcrumbs.ledger.builds import Builds
 from breadcrumbs.lineage.graph import Graph, Link, collector_paused
 from breadcrumbs.lineage.semantic import SemanticGraph
 from breadcrumbs.lineage.tables import EPHEMERAL_SCHEMA, TableGraph
 from breadcrumbs.manifest import Manifest
-from breadcrumbs.project import Project
+from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.settings import DeclaredEdge
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.warehouse import Warehouse, connect
 
 log = logging.getLogger(__name__)
 
@@ -33,17 +32,17 @@ def assemble(tables: TableGraph, declared: Sequence[DeclaredEdge] = ()) -> Graph
     return Graph(known.vertices.values(), sorted(set(links)))
 
 
-def working_graph(project: Project) -> Graph:
+def working_graph(project: ParsedProject) -> Graph:
     """dbt compiles the project only if the ledger's SQL will not do."""
     _ = project.manifest  # parsed before the warehouse is held
-    with project.warehouse(read_only=True) as warehouse:
+    with connect(project, read_only=True) as warehouse:
         sql = built_sql(project, warehouse)
     has_ephemeral = any(
         node.kind == "model" and node.materialized == "ephemeral" for node in project.manifest.nodes.values()
     )
     if sql is None or has_ephemeral:
         sql = compiled_sql(compile_project(project))
-    with project.warehouse(read_only=True) as warehouse:
+    with connect(project, read_only=True) as warehouse:
         return assemble(_tables(project, project.manifest, warehouse, sql), project.settings.edges)
 
 
@@ -60,35 +59,22 @@ def read_compiled_manifest(path: Path) -> Manifest:
     return manifest
 
 
-def graph_of(project: Project, manifest: Manifest) -> Graph:
+def graph_of(project: ParsedProject, manifest: Manifest) -> Graph:
     manifest, sql = manifest.with_python_assets(project.settings.python_assets), compiled_sql(manifest.data)
     _ = project.manifest  # parsed before the warehouse is held
-    with project.warehouse(read_only=True) as warehouse:
+    with connect(project, read_only=True) as warehouse:
         return assemble(_tables(project, manifest, warehouse, sql))
 
 
-def built_sql(project: Project, warehouse: Warehouse) -> dict[str, str] | None:
+def built_sql(project: ParsedProject, warehouse: Warehouse) -> dict[str, str] | None:
     """None unless every model was last built from the code as it is now."""
-    builds, code, found = Builds.read(warehouse), Codebase(project, warehouse, Places.read(project, warehouse)), {}
+    builds, code, found = Builds.read(warehouse), Codebase(project, warehouse, Locations.read(project, warehouse)), {}
     for node in (node for node in project.manifest.built if node.entry.get("language") == "sql"):
         record = builds.get(node.relation)
         if not (record and record.sql) or code.change(node, record):
             return None
         found[node.id] = record.sql
     return found
-
-
-def compile_project(project: Project, *selection: str) -> Mapping[str, Any]:
-    log.info("Compiling the dbt project.")
-    chosen = [
-        "--select",
-        *(selection or ("resource_type:model", "resource_type:snapshot")),
-        "--indirect-selection",
-        "empty",
-    ]
-    with tempfile.TemporaryDirectory(prefix="dbt-", dir=project.work_dir) as folder:
-        run_dbt(project, ["compile", "--quiet", *chosen], Path(folder))
-        return json.loads(Path(folder, "manifest.json").read_bytes())
 
 
 def compiled_sql(data: Mapping[str, Any]) -> dict[str, str]:
@@ -103,16 +89,16 @@ def compiled_sql(data: Mapping[str, Any]) -> dict[str, str]:
     return found
 
 
-def _tables(project: Project, manifest: Manifest, warehouse: Warehouse, sql: Mapping[str, str]) -> TableGraph:
+def _tables(project: ParsedProject, manifest: Manifest, warehouse: Warehouse, sql: Mapping[str, str]) -> TableGraph:
     builds, stored, side_inputs = Builds.read(warehouse), {}, {}
-    located = Places.read(project, warehouse)
-    places = {node.id: located.of(node) for node in manifest.sources if not node.parents}
+    located = Locations.read(project, warehouse)
+    locations = {node.id: located.of(node) for node in manifest.sources if not node.parents}
     for node in (*manifest.sources, *manifest.built):
-        if record := builds.get(places.get(node.id, node.relation)):
+        if record := builds.get(locations.get(node.id, node.relation)):
             stored[node.id] = record.columns
             side_inputs[node.id] = [read.name for read in builds.inputs(record.but(inputs=record.side_inputs))]
         elif node.kind == "source":
             stored[node.id] = tuple(
                 column for column in warehouse.columns(node.relation) or () if not is_capsule(column)
             )
-    return TableGraph(manifest, warehouse.dialect, sql, stored, places, side_inputs)
+    return TableGraph(manifest, warehouse.dialect, sql, stored, locations, side_inputs)

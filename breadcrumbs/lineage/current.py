@@ -3,21 +3,22 @@
 from pathlib import Path
 
 from breadcrumbs import clock
-from breadcrumbs.dbt_command import write_whole
+from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.digests import digest
-from breadcrumbs.ledger.builds import Builds
+from breadcrumbs.files import write_whole
 from breadcrumbs.lineage.graph import Graph, Vertex
-from breadcrumbs.project import Project
+from breadcrumbs.parsed import ParsedProject
+from breadcrumbs.warehouse import connect
 
 
-def current_graph(project: Project) -> Graph:
+def current_graph(project: ParsedProject) -> Graph:
     """It opens the warehouse itself, and may start dbt."""
     if not project.is_supported:
         from breadcrumbs.lineage.artifacts import artifact_graph
 
         return artifact_graph(project)
     code = project.survey.fingerprint
-    with project.warehouse(read_only=True) as warehouse:
+    with connect(project, read_only=True) as warehouse:
         builds = Builds.read(warehouse)
     # A rename's compatibility window ends with the passing of time.
     built = {record.key: (record.columns, record.sql, record.side_inputs) for record in builds}
@@ -33,7 +34,7 @@ def current_graph(project: Project) -> Graph:
     return graph
 
 
-def manifest_graph(project: Project, path: Path) -> Graph:
+def manifest_graph(project: ParsedProject, path: Path) -> Graph:
     """Returns the graph of another version of the project, from its compiled manifest."""
     from breadcrumbs.lineage import artifacts, assemble
 

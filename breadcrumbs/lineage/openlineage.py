@@ -21,22 +21,24 @@ from openlineage.client.facet_v2 import (
 )
 
 from breadcrumbs import clock
-from breadcrumbs.ledger.builds import Builds, Record
-from breadcrumbs.lineage.edges import Edge
-from breadcrumbs.lineage.model_edges import edges_of
+from breadcrumbs.analysis.column_edges import Edge
+from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.catalog.model_edges import edges_of
+from breadcrumbs.ledger.builds import Record
 from breadcrumbs.manifest import Node
-from breadcrumbs.project import Project
+from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.settings import OpenLineage
+from breadcrumbs.warehouse import connect
 
 log = logging.getLogger(__name__)
 
 TIMEOUT = 5  # seconds
 
 
-def emit_run(project: Project, run_id: str, names: Collection[str]) -> None:
+def emit_run(project: ParsedProject, run_id: str, names: Collection[str]) -> None:
     settings = project.settings.openlineage or OpenLineage()
     set_producer(f"pkg:pypi/data-breadcrumbs@{version('data-breadcrumbs')}")
-    with project.warehouse(read_only=True) as warehouse:
+    with connect(project, read_only=True) as warehouse:
         events = list(Events(project, Builds.read(warehouse), settings.namespace, run_id).of(names))
     for transport in _transports(project, settings):
         try:
@@ -47,7 +49,7 @@ def emit_run(project: Project, run_id: str, names: Collection[str]) -> None:
             log.warning("OpenLineage events were not all sent by %s: %s", transport["type"], type(error).__name__)
 
 
-def _transports(project: Project, settings: OpenLineage) -> Iterator[dict[str, object]]:
+def _transports(project: ParsedProject, settings: OpenLineage) -> Iterator[dict[str, object]]:
     if settings.file:
         yield {"type": "file", "log_file_path": str(project.dir / settings.file), "append": True}
     if url := settings.url or os.environ.get("OPENLINEAGE_URL"):
@@ -57,7 +59,7 @@ def _transports(project: Project, settings: OpenLineage) -> Iterator[dict[str, o
 
 
 class Events:
-    def __init__(self, project: Project, builds: Builds, namespace: str, run_id: str) -> None:
+    def __init__(self, project: ParsedProject, builds: Builds, namespace: str, run_id: str) -> None:
         self.manifest = project.manifest
         self.builds = builds
         self.namespace = namespace

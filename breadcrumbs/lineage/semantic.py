@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from breadcrumbs.analysis.column_edges import column_edges
 from breadcrumbs.digests import digest
 from breadcrumbs.lineage.consumers import Consumer, Reader, consumers_of, reader_id, readers
-from breadcrumbs.lineage.edges import column_edges
 from breadcrumbs.lineage.graph import Link, Vertex
 from breadcrumbs.lineage.tables import TableGraph, owner_of
 from breadcrumbs.manifest import Node, meta_of
 from breadcrumbs.steps import parse
-from breadcrumbs.steps.dialect import relation_name
+from breadcrumbs.steps.spelling import relation_name
 
 # As in `{{ Dimension('order__status') }}`, in a filter or a grouping.
 MENTION = re.compile(r"""\b(Dimension|TimeDimension|Entity|Metric)\(\s*\\?['"](\w+)""")

@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from breadcrumbs import clock
-from breadcrumbs.build.options import has_contract
+from breadcrumbs.analysis.column_edges import ColumnEdges, Edge
+from breadcrumbs.analysis.definitions import definitions, meanings
 from breadcrumbs.capsule import TRACE
+from breadcrumbs.catalog.model_edges import all_of, node_edges
 from breadcrumbs.history.contract import contract_of
 from breadcrumbs.ledger.builds import key_of
-from breadcrumbs.lineage.definitions import definitions, meanings
-from breadcrumbs.lineage.edges import ColumnEdges, Edge
 from breadcrumbs.lineage.graph import ROWS, Link, Vertex
-from breadcrumbs.lineage.model_edges import all_of, node_edges
 from breadcrumbs.manifest import Manifest, Node, meta_of
+from breadcrumbs.options import has_contract
 from breadcrumbs.sqltext import Column, Relation
 from breadcrumbs.steps import Table, parse
 

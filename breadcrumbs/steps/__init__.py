@@ -19,6 +19,7 @@ from breadcrumbs.steps.expression import (
     sql,
 )
 from breadcrumbs.steps.join import Join
+from breadcrumbs.steps.kinds import parsed
 from breadcrumbs.steps.plain import plain_sql
 from breadcrumbs.steps.query import Query, parse
 from breadcrumbs.steps.render import to_sql
@@ -60,6 +61,7 @@ __all__ = [
     "Values",
     "Window",
     "parse",
+    "parsed",
     "plain_sql",
     "sql",
     "to_sql",

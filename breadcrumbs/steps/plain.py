@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 
 from breadcrumbs.dialects import dialect_named
-from breadcrumbs.steps.dialect import quote, relation_name
 from breadcrumbs.steps.edits import Edit, edited
 from breadcrumbs.steps.query import Mention, Query
 from breadcrumbs.steps.render import to_sql
+from breadcrumbs.steps.spelling import quote, relation_name
 
 
 def plain_sql(query: Query) -> str:

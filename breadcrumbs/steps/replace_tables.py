@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from breadcrumbs.sqltext import Relation
-from breadcrumbs.steps.dialect import quote, relation_name
+from breadcrumbs.steps.spelling import quote, relation_name
 from breadcrumbs.steps.statements import Statement, read_statements
 
 Locate = Callable[[Relation], Relation | None]  # None where it stays as it is

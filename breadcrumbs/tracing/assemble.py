@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from breadcrumbs import capsule
 from breadcrumbs.capsule import Build, Route
-from breadcrumbs.steps import dialect as dialects
+from breadcrumbs.steps import spelling as dialects
 from breadcrumbs.steps.expression import Constant, Expr, Part, joined, sql
 from breadcrumbs.tracing.feeds import Feed
 from breadcrumbs.tracing.flow import dataset_in_tag

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from breadcrumbs import capsule
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.steps import Expr, Field, Project, Scan, Step, sql
-from breadcrumbs.steps import dialect as dialects
+from breadcrumbs.steps import spelling as dialects
 from breadcrumbs.steps.expression import joined
 from breadcrumbs.tracing import feeds
 from breadcrumbs.tracing.feeds import Feed

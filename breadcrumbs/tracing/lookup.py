@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from breadcrumbs.steps import dialect as dialects
+from breadcrumbs.steps import spelling as dialects
 from breadcrumbs.steps.expression import Call, Expr, Field, Part, call, joined, sql
 
 MAX_LISTED = 64  # beyond this many possibilities, a value is computed for each row and not looked up

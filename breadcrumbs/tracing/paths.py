@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from breadcrumbs import capsule
 from breadcrumbs.dialects import dialect_named
-from breadcrumbs.steps import dialect as dialects
+from breadcrumbs.steps import spelling as dialects
 from breadcrumbs.steps.expression import Call, Expr, Field, Part, joined, sql
 from breadcrumbs.tracing.lookup import MAX_LISTED, Keyed, bit_union, by_place, keyed, texts
 

@@ -23,7 +23,7 @@ from breadcrumbs.steps import (
     sql,
     to_sql,
 )
-from breadcrumbs.steps import dialect as dialects
+from breadcrumbs.steps import spelling as dialects
 from breadcrumbs.steps.expression import call, joined
 from breadcrumbs.tracing.flow import with_capsule
 from breadcrumbs.tracing.lookup import array, texts

@@ -10,7 +10,7 @@ from breadcrumbs.capsule import TRACE, Build
 from breadcrumbs.dialects import dialect_named
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.steps import Expr, Field, Output, Query, plain_sql, sql
-from breadcrumbs.steps import dialect as dialects
+from breadcrumbs.steps import spelling as dialects
 from breadcrumbs.steps.plain import named_hidden
 from breadcrumbs.steps.render import Renderer
 from breadcrumbs.tracing import feeds

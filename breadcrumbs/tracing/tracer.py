@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import assert_never
 
 from breadcrumbs.steps import (
     Aggregate,
@@ -16,13 +17,17 @@ from breadcrumbs.steps import (
     Reference,
     Scan,
     SetOperation,
+    Sort,
     Step,
     Subquery,
+    TableFunction,
     Unnest,
+    Values,
     Window,
+    parsed,
     sql,
 )
-from breadcrumbs.steps import dialect as dialects
+from breadcrumbs.steps import spelling as dialects
 from breadcrumbs.steps.expression import Call, call
 from breadcrumbs.tracing import feeds
 from breadcrumbs.tracing.feeds import Feed
@@ -40,6 +45,7 @@ class Tracer:
         self._cte_flows: dict[Cte, Flow] = {}
 
     def flow(self, step: Step) -> Flow:
+        step = parsed(step)
         match step:
             case Scan():
                 flow = scan_flow(step, self.inputs[step.table.name], self.bits, self.dialect, self.trusting)
@@ -55,10 +61,12 @@ class Tracer:
                 flow = self._union(step, [self.flow(branch) for branch in step.inputs])
             case SetOperation():
                 flow = self._intersect_or_except(step)
-            case _:
+            case Filter() | Project() | Sort() | Unnest() | Values() | TableFunction():
                 below = self.flow(step.inputs[0]) if step.inputs else Flow(step, Listed(((),)), feeds.constant(0))
                 flow = replace(below, step=step.with_inputs([below.step]))
                 flow = self._with_subqueries(flow, step.expressions, hold=isinstance(step, Filter))
+            case _:
+                assert_never(step)
         return replace(flow, paths=self.paths.extend(flow.paths, step.entries))
 
     def folded(self, flow: Flow) -> Flow:

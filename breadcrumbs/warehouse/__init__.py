@@ -4,13 +4,10 @@ import importlib
 from contextlib import AbstractContextManager
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
-from typing import TYPE_CHECKING
 
+from breadcrumbs.config import ProjectConfig
 from breadcrumbs.errors import UsageError
 from breadcrumbs.warehouse.base import Row, Warehouse
-
-if TYPE_CHECKING:
-    from breadcrumbs.project import Project
 
 __all__ = ["ENGINES", "Row", "Warehouse", "adapter_version", "connect", "missing_extra", "require_engine"]
 
@@ -18,13 +15,15 @@ __all__ = ["ENGINES", "Row", "Warehouse", "adapter_version", "connect", "missing
 ENGINES = {"duckdb": "duckdb_engine", "spark": "spark_engine", "databricks": "databricks_engine"}
 
 
-def connect(project: "Project", *, read_only: bool, patience: float | None = None) -> AbstractContextManager[Warehouse]:
+def connect(
+    project: ProjectConfig, *, read_only: bool = False, patience: float | None = None
+) -> AbstractContextManager[Warehouse]:
     require_engine(project)
     module = importlib.import_module(f"{__name__}.{ENGINES[project.adapter]}")
     return module.connect(project, read_only, patience)
 
 
-def require_engine(project: "Project") -> None:
+def require_engine(project: ProjectConfig) -> None:
     """Raises unless the target is of a supported engine, whose dbt adapter is installed."""
     if project.adapter not in ENGINES:
         raise UsageError(

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
+from breadcrumbs.config import ProjectConfig
 from breadcrumbs.sqltext import Column, Relation, literal, quote, quote_all
 
 if TYPE_CHECKING:
@@ -105,6 +106,10 @@ class Warehouse(ABC):
     def delete(self, relation: Relation, test: str) -> None:
         """Removes rows for good. Only erasure and retention may do this to history."""
         self.execute(f"delete from {relation} where {test}")
+
+    def clear_remnants(self, project: ProjectConfig) -> list[str]:
+        """Removes deleted values from storage, once this connection is closed. Returns where they may still linger."""
+        return [self.remnants]
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

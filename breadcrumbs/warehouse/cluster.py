@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
+from breadcrumbs.config import ProjectConfig
 from breadcrumbs.errors import BusyError, EngineError
 from breadcrumbs.sqltext import Column, Relation, literal, quote, quote_all
 from breadcrumbs.warehouse import spark_dialect
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-    from breadcrumbs.project import Project
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class ClusterWarehouse(Warehouse):
     has_transactions = False
     table_format: str  # parquet or delta
 
-    def __init__(self, project: "Project", patience: float | None) -> None:
+    def __init__(self, project: ProjectConfig, patience: float | None) -> None:
         super().__init__(project.settings.ledger_schema)
         self.project = project
         self._patience = LOCK_PATIENCE if patience is None else patience

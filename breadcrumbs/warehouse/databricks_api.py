@@ -9,16 +9,14 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import requests
 from databricks.sdk import WorkspaceClient
 from databricks.sdk.errors import DatabricksError, NotFound, TooManyRequests
 
+from breadcrumbs.config import ProjectConfig
 from breadcrumbs.errors import EngineError, UsageError
-
-if TYPE_CHECKING:
-    from breadcrumbs.project import Project
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +53,7 @@ class _SentOnce:
 
 
 class Workspace:
-    def __init__(self, project: "Project") -> None:
+    def __init__(self, project: ProjectConfig) -> None:
         target = project.connection
         self._secrets = [value for name, value in credentials(target).items() if name != "client_id"]
         kind, _, warehouse_id = str(target.get("http_path", "")).rstrip("/").rpartition("/")

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from breadcrumbs.config import ProjectConfig
 from breadcrumbs.errors import UsageError
 from breadcrumbs.sqltext import Relation
 from breadcrumbs.warehouse.cluster import ClusterWarehouse
@@ -14,7 +15,6 @@ from breadcrumbs.warehouse.databricks_api import Workspace
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from breadcrumbs.project import Project
 
 UPLOAD_BYTES = 2**30  # a part is closed at this size; the Files API takes up to 5 GiB
 UTC = ("UTC", "Etc/UTC", "GMT", "Z", "+00:00")
@@ -25,7 +25,7 @@ class DatabricksWarehouse(ClusterWarehouse):
     table_format = "delta"
     remnants = "old Delta versions, until REORG TABLE ... APPLY (PURGE) and VACUUM; and the workspace's query history"
 
-    def __init__(self, project: "Project", patience: float | None = None) -> None:
+    def __init__(self, project: ProjectConfig, patience: float | None = None) -> None:
         super().__init__(project, patience)
         self.workspace = Workspace(project)
         self._staging = project.settings.staging
@@ -80,7 +80,7 @@ class DatabricksWarehouse(ClusterWarehouse):
 
 
 @contextmanager
-def connect(project: "Project", read_only: bool, patience: float | None = None) -> Iterator[DatabricksWarehouse]:
+def connect(project: ProjectConfig, read_only: bool, patience: float | None = None) -> Iterator[DatabricksWarehouse]:
     warehouse = DatabricksWarehouse(project, patience)
     try:
         yield warehouse

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, TypeVar
 import duckdb
 from filelock import FileLock, Timeout
 
+from breadcrumbs.config import ProjectConfig
 from breadcrumbs.errors import BusyError, EngineError, UsageError
 from breadcrumbs.sqltext import Column, Relation, literal, quote
 from breadcrumbs.warehouse.base import Row, Warehouse, distinct_names
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-    from breadcrumbs.project import Project
 
 log = logging.getLogger(__name__)
 Opened = TypeVar("Opened")
@@ -108,6 +108,13 @@ class DuckDBWarehouse(Warehouse):
         self.run(f"create temp table {name} as {native_query}")
         return Relation("main", name, "temp")
 
+    def clear_remnants(self, project: ProjectConfig) -> list[str]:
+        try:
+            compact(project)
+        except EngineError as error:
+            return [self.remnants, f"the file could not be copied: {error}"]
+        return []
+
     @contextmanager
     def sole_writer(self) -> Iterator[None]:
         # Other processes cannot open the file, but other threads of this one can.
@@ -132,18 +139,18 @@ class DuckDBWarehouse(Warehouse):
             self._in_transaction = False
 
 
-def database_path(project: "Project") -> Path:
+def database_path(project: ProjectConfig) -> Path:
     path = str(project.connection.get("path", ":memory:"))
     if path.startswith((":memory:", "md:")):
         raise UsageError(f"The target '{project.target}' needs a `path` to a DuckDB file, to keep history in.")
     return project.dir / Path(path).expanduser()
 
 
-def turn_lock(project: "Project", path: Path) -> FileLock:
+def turn_lock(project: ProjectConfig, path: Path) -> FileLock:
     return FileLock(project.shared_work_dir / f"{path.name}.turn")
 
 
-def when_free(project: "Project", path: Path, open_: Callable[[], Opened], patience: float | None = None) -> Opened:
+def when_free(project: ProjectConfig, path: Path, open_: Callable[[], Opened], patience: float | None = None) -> Opened:
     """Calls `open_` until no other program has the file. Without `patience`, in seconds, it waits for ever."""
     busy, started, told = BusyError(f"Another program has {path.name} open."), time.monotonic(), False
     try:
@@ -168,7 +175,7 @@ def when_free(project: "Project", path: Path, open_: Callable[[], Opened], patie
 
 
 @contextmanager
-def connect(project: "Project", read_only: bool, patience: float | None = None) -> Iterator[DuckDBWarehouse]:
+def connect(project: ProjectConfig, read_only: bool, patience: float | None = None) -> Iterator[DuckDBWarehouse]:
     path = database_path(project)
     path.parent.mkdir(parents=True, exist_ok=True)
     config = project.connection.get("config_options") or {}
@@ -191,7 +198,7 @@ def connect(project: "Project", read_only: bool, patience: float | None = None) 
         yield warehouse
 
 
-def compact(project: "Project") -> None:
+def compact(project: ProjectConfig) -> None:
     """Copies the database to a new file in its place. Deleted values stay in a file's unused blocks until then."""
     path = database_path(project).resolve()
     fresh = path.with_name(f".{path.name}.compacting")

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
+from breadcrumbs.config import ProjectConfig
 from breadcrumbs.errors import EngineError, UsageError
 from breadcrumbs.warehouse import missing_extra
 from breadcrumbs.warehouse.base import Row
@@ -13,7 +14,6 @@ from breadcrumbs.warehouse.cluster import ClusterWarehouse
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from breadcrumbs.project import Project
 
 SESSION = {
     "spark.sql.session.timeZone": "UTC",
@@ -30,7 +30,7 @@ class SparkWarehouse(ClusterWarehouse):
     dialect = "spark"
     remnants = "the storage's own trash, versions and backups; on Delta, old table versions until they are vacuumed"
 
-    def __init__(self, project: "Project", patience: float | None = None) -> None:
+    def __init__(self, project: ProjectConfig, patience: float | None = None) -> None:
         super().__init__(project, patience)
         self._connection: Any = None
         self._sessions_go_stale = False
@@ -133,7 +133,7 @@ def _open(target: dict[str, Any]) -> Any:
 
 
 @contextmanager
-def connect(project: "Project", read_only: bool, patience: float | None = None) -> Iterator[SparkWarehouse]:
+def connect(project: ProjectConfig, read_only: bool, patience: float | None = None) -> Iterator[SparkWarehouse]:
     if project.connection.get("method") != "thrift":
         raise UsageError(
             f"The target '{project.target}' needs `method: thrift`. For Databricks, use `type: databricks`."

@@ -1,1 +1,1 @@
-from tests.engines.spark import *  # noqa: F403
+from tests.warehouse.spark import *  # noqa: F403

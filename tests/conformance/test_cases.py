@@ -1,8 +1,8 @@
 import pytest
 
 from breadcrumbs.conformance.suite import CASES, sandboxes
-from tests.engines.spark import spark_target
 from tests.history.support import make_project
+from tests.warehouse.spark import spark_target
 
 
 @pytest.fixture(scope="module", params=["duckdb", pytest.param("spark", marks=pytest.mark.spark)])

@@ -4,8 +4,8 @@ import pytest
 from starlette.testclient import TestClient
 
 from breadcrumbs.explorer.server import make_app
-from tests.engines.spark import spark_target
 from tests.support import Folder, contract
+from tests.warehouse.spark import spark_target
 
 pytestmark = pytest.mark.spark
 

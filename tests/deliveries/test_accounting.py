@@ -5,11 +5,12 @@ import datetime as dt
 import pytest
 
 from breadcrumbs import clock, deliveries
+from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.deliveries.kept import kept_files
 from breadcrumbs.deliveries.reconcile import reconcile
 from breadcrumbs.deliveries.sandbox import LENIENT, day
 from breadcrumbs.errors import BreadcrumbsError, UsageError
-from breadcrumbs.ledger.builds import Builds, Record
+from breadcrumbs.ledger.builds import Record
 from breadcrumbs.ledger.journal import Journal
 from breadcrumbs.manifest import Manifest
 from breadcrumbs.sqltext import Relation

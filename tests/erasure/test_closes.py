@@ -4,14 +4,14 @@ import pytest
 
 from breadcrumbs import clock
 from breadcrumbs.audit.close import table_entry, verify
+from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.erasure import replays, steps, tables
 from breadcrumbs.explain import Cell, explain
-from breadcrumbs.ledger.builds import Builds
 from breadcrumbs.ledger.closes import Close, record_close
 from breadcrumbs.ledger.erasures import Progress, unfinished
 from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse
 from tests.history.support import make_project
-from tests.scoping.workshop import Workshop
+from tests.runs.workshop import Workshop
 
 RAISE = 'update "shut"."{}" set pay = pay + 1'
 NOTHING_TO_REBUILD = steps.Orchestrator(lambda: None)

@@ -7,7 +7,7 @@ from breadcrumbs.explain.cell import Cell, row_token_sql
 from breadcrumbs.explain.explanation import Explanation
 from breadcrumbs.explain.origin import Origin, Source
 from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse
-from tests.sql.bench import Bench, tag
+from tests.tracing.bench import Bench, tag
 
 
 class Stage(Bench):

@@ -8,9 +8,9 @@ import pytest
 from breadcrumbs.explain import search
 from breadcrumbs.sqltext import quote
 from tests.explain.stage import Stage, cell_set, whole_graph
-from tests.sql.bench import cases
-from tests.sql.generate import generate
-from tests.sql.oracle import Oracle
+from tests.tracing.bench import cases
+from tests.tracing.generate import generate
+from tests.tracing.oracle import Oracle
 
 CASES = cases()
 for name in ("columns.struct_built", "groups.ordered_aggregates"):

@@ -2,10 +2,10 @@
 
 import pytest
 
+from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.explain import Cell, open_explanation
-from breadcrumbs.ledger.builds import Builds
 from tests.history.support import make_project
-from tests.scoping.workshop import Workshop
+from tests.runs.workshop import Workshop
 
 
 @pytest.fixture

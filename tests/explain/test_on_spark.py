@@ -4,10 +4,10 @@ import pytest
 
 from breadcrumbs.explain import Cell, row_token_sql
 from breadcrumbs.explain.explanation import Explanation
-from tests.engines.spark import spark_port  # noqa: F401
 from tests.explain.stage import Stage, cell_set
-from tests.sql.bench import cases
-from tests.sql.on_spark import spark_bench
+from tests.tracing.bench import cases
+from tests.tracing.on_spark import spark_bench
+from tests.warehouse.spark import spark_port  # noqa: F401
 
 pytestmark = pytest.mark.spark
 

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.engines.spark import *  # noqa: F403
 from tests.history.support import open_box
+from tests.warehouse.spark import *  # noqa: F403
 
 
 @pytest.fixture

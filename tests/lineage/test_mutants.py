@@ -13,7 +13,7 @@ from breadcrumbs.lineage.gate import check_change, report
 from breadcrumbs.lineage.graph import Graph
 from breadcrumbs.lineage.tables import TableGraph
 from breadcrumbs.manifest import Manifest
-from tests.sql.bench import Bench, bag, cases
+from tests.tracing.bench import Bench, bag, cases
 
 CASES = cases()
 TOKEN = re.compile(r"""'(?:[^']|'')*'|"[^"]*"|\w+|<>|[<>]=|\S""")

@@ -1,48 +1,55 @@
-import ast
+import os
+import re
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from breadcrumbs.steps import Step
+from breadcrumbs.steps.kinds import ParsedStep
+from breadcrumbs.warehouse import ENGINES
 from tests.support import ROOT
 
-# folder -> the packages that it must not import
-FORBIDDEN = {
-    "breadcrumbs": {
-        "dagster",
-        "dagster_dbt",
-        "dagster_databricks",
-        "breadcrumb_resources",
-        "breadcrumb_sensors",
-        "breadcrumb_assets",
-    },
-    "resources": {"breadcrumb_sensors", "breadcrumb_assets"},
-    "sensors": {"breadcrumb_assets"},
-}
+FOLDERS = ("breadcrumbs", "resources", "sensors", "breadcrumb_assets")
+SOURCE = {str(path.relative_to(ROOT)): path.read_text() for name in FOLDERS for path in (ROOT / name).rglob("*.py")}
 
 
-def imported(source):
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            yield from [node.module or ""] if isinstance(node, ast.ImportFrom) else (name.name for name in node.names)
+@pytest.mark.parametrize(
+    "added",
+    [
+        "def late():\n    import breadcrumbs.runs.plan",
+        "from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n    from breadcrumbs.project import Project",
+    ],
+)
+def test_the_import_contract_fails_when_a_circle_is_added(tmp_path, added):
+    for name in FOLDERS:
+        installed_as = name if name.startswith("breadcrumb") else f"breadcrumb_{name}"
+        shutil.copytree(ROOT / name, tmp_path / installed_as, ignore=shutil.ignore_patterns("__pycache__"))
+    (tmp_path / "breadcrumbs/ledger/circle.py").write_text(added)
+    command = [Path(sys.executable).with_name("lint-imports"), "--no-cache", "--config", ROOT / "pyproject.toml"]
+    said = subprocess.run(command, cwd=tmp_path, env={**os.environ, "PYTHONPATH": "."}, capture_output=True, text=True)
+    assert said.returncode == 1 and "breadcrumbs.ledger.circle" in said.stdout and "1 broken" in said.stdout
 
 
-def offences(folder, source):
-    modules = list(imported(source))
-    against_the_flow = [name for name in modules if name.split(".")[0] in FORBIDDEN.get(folder, ())]
-    return against_the_flow + [name for name in modules if name.startswith("dagster._")]
+def test_only_dagsters_public_names_are_used():
+    assert [name for name, text in SOURCE.items() if "dagster._" in text] == []
 
 
-@pytest.mark.parametrize("folder", [*FORBIDDEN, "breadcrumb_assets"])
-def test_imports_point_one_way_and_use_only_dagsters_public_names(folder):
-    found = {str(path): offences(folder, path.read_text()) for path in (ROOT / folder).rglob("*.py")}
-    assert len(found) > 1 and {path: names for path, names in found.items() if names} == {}
+def test_only_three_rooms_compare_an_engines_name():
+    compared = re.compile(rf"""(==|!=|\bin \(|\bcase) ?["']({"|".join(ENGINES)})["']""")
+    assert compared.search('if dialect == "spark":')
+    rooms = {name.split("/")[1] for name, text in SOURCE.items() if compared.search(text)}
+    assert rooms <= {"dialects", "warehouse", "dbt_hook"}
 
 
-def test_an_import_against_the_flow_is_caught():
-    assert offences("resources", "def late():\n    from breadcrumb_sensors.runs import CUT_TAG") == [
-        "breadcrumb_sensors.runs"
-    ]
+def test_every_kind_of_step_is_listed_for_mypy():
+    def leaves(kind):
+        own = [child for child in kind.__subclasses__() if child.__module__.startswith("breadcrumbs.steps.")]
+        return {leaf for child in own for leaf in leaves(child)} or {kind}
+
+    assert leaves(Step) == set(ParsedStep.__args__)
 
 
 def test_a_run_with_nothing_to_do_imports_nothing_slow():

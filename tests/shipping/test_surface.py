@@ -9,8 +9,8 @@ import click
 import pytest
 
 from breadcrumb_assets.cli.main import main
-from breadcrumbs.build.options import ModelOptions, SourceOptions
 from breadcrumbs.history.terms import Terms
+from breadcrumbs.options import ModelOptions, SourceOptions
 from breadcrumbs.settings import Settings
 from tests.support import ROOT
 

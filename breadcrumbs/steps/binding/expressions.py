@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from breadcrumbs.steps import dialect as dialects
+from breadcrumbs.steps import spelling as dialects
 from breadcrumbs.steps.binding import calls, functions
 from breadcrumbs.steps.binding.context import ROWID, CapsuleRead, Named, Opaque, RowidRead, Scope
 from breadcrumbs.steps.binding.verbatim import Source, placeholder

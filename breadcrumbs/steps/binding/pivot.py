@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from breadcrumbs.steps import dialect as dialects
+from breadcrumbs.steps import spelling as dialects
 from breadcrumbs.steps.aggregate import Aggregate
 from breadcrumbs.steps.binding.context import Bound, Named, Opaque, Scope, unique_names
 from breadcrumbs.steps.binding.expressions import Binder, Grouping

@@ -1,0 +1,78 @@
+"""Checksums of rows as native SQL. They rest on MD5, so every engine, in every version, gives the same."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from breadcrumbs.dialects import dialect_named
+from breadcrumbs.sqltext import Column, Relation, quote
+from breadcrumbs.warehouse import Warehouse
+
+NUMBER = re.compile(r"(u?(tiny|small|big|huge)?int(eger)?|long|decimal.*|double|float|real)$", re.IGNORECASE)
+
+
+def as_texts(warehouse: Warehouse, columns: Sequence[Column]) -> list[str]:
+    """Each value as its engine prints it."""
+    return [warehouse.translate(f"cast({_in_utc(column)} as varchar)") for column in columns]
+
+
+def _in_utc(column: Column) -> str:
+    return (
+        f"epoch_us({quote(column.name)})" if column.type.upper() == "TIMESTAMP WITH TIME ZONE" else quote(column.name)
+    )
+
+
+def as_common_texts(warehouse: Warehouse, columns: Sequence[Column]) -> list[str]:
+    """Each value as both engines print it. Numbers count to nine decimals, since they divide and add differently."""
+    micros = dialect_named(warehouse.dialect).spellings["microseconds"]
+    return [
+        f"cast({micros.format(warehouse.translate(quote(column.name)))} as string)"
+        if re.fullmatch(r"timestamp[\w ]*", column.type.lower())
+        else warehouse.translate(_common(quote(column.name), column.type.lower()))
+        for column in columns
+    ]
+
+
+def _common(name: str, type_: str) -> str:
+    if NUMBER.match(type_):
+        # Moved away from zero, which Spark prints as 0E-9.
+        shifted = (
+            f"try_cast({name} as decimal(36, 9)) + cast(0.5 as decimal(36, 9)) + cast(1000000007 as decimal(36, 9))"
+        )
+        return f"coalesce(cast({shifted} as varchar), cast({name} as varchar))"
+    nested = type_.startswith(("struct", "map", "array")) or type_.endswith("]")
+    return f"cast(to_json({name}) as varchar)" if nested else f"cast({name} as varchar)"
+
+
+def hash_sql(warehouse: Warehouse, texts: Sequence[str]) -> str:
+    """A number below 2^60. Each text goes in with its length, so ('4', '56') and ('45', '6') differ."""
+    joined = " || ".join(f"coalesce(cast(length({text}) as string) || ':' || {text}, '-')" for text in texts) or "''"
+    return dialect_named(warehouse.dialect).spellings["from_hex"].format(f"substr(md5({joined}), 1, 15)")
+
+
+def checksum_sql(warehouse: Warehouse, texts: Sequence[str]) -> str:
+    """An aggregate that ignores the order of rows."""
+    return f"coalesce(sum(cast({hash_sql(warehouse, texts)} as decimal(38, 0))), 0)"
+
+
+def table_checksum(warehouse: Warehouse, relation: Relation) -> dict[str, Any]:
+    """Gives `rows` and `checksum`, which are None where there is no such table."""
+    columns = warehouse.columns(relation)
+    if not columns:
+        return {"rows": None, "checksum": None}
+    total = checksum_sql(warehouse, as_texts(warehouse, columns))
+    [found] = warehouse.run(f"select count(*) as n, {total} as total from {warehouse.name(relation)}")
+    names = ",".join(column.name for column in columns)
+    return {"rows": found["n"], "checksum": f"{int(found['total']):x} of {names}"}
+
+
+def table_fault(warehouse: Warehouse, relation: Relation, entry: Mapping[str, Any]) -> str | None:
+    """Says how a table differs from its entry in a close, or did when an erasure came to it."""
+    if entry.get("fault"):
+        return f"{entry['fault']} (found before an erasure)"
+    found = table_checksum(warehouse, relation)
+    if found["rows"] is None:
+        return "is gone"
+    if found["checksum"] != entry["checksum"]:
+        return f"was changed: {found['rows']:,} rows now, {entry['rows']:,} when sealed"
+    return None

@@ -1,0 +1,164 @@
+"""Decides whether a node's code is what last built it: by the project's fingerprint, or else by what it compiles to."""
+
+import datetime as dt
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from breadcrumbs.catalog.declared_code import PARTS, DeclaredCode, filled
+from breadcrumbs.catalog.locations import Locations
+from breadcrumbs.catalog.watched import HOOKS, Watched, hook_texts
+from breadcrumbs.digests import digest, keyed_digest
+from breadcrumbs.ledger.builds import Record
+from breadcrumbs.manifest import Node
+from breadcrumbs.parsed import ParsedProject
+from breadcrumbs.survey import Compiled
+from breadcrumbs.warehouse import Warehouse
+
+CUT_VARIABLE = "breadcrumbs_cut"
+SHORTEST_SECRET = 8  # characters; a shorter value, such as `prod`, may be in SQL by chance
+PARTIAL = "dbt built it from only some rows"
+OPERATED_ON = "an operation wrote to it"
+EPHEMERAL = "__dbt__cte__"
+UNPROVEN = "unproven"  # in a record's code: why its rows are not known to be what the code gives
+OVERWRITTEN = "overwritten"  # what wrote to its table after it was built
+PORTABLE = "portable"  # its SQL and hooks as in any schema; always keyed, where `code_hash` is keyed at times
+EXPORTS = "exports"  # where else its build copied rows
+
+
+@dataclass(frozen=True)
+class CodeChange:
+    reason: str
+    certain: bool = True  # otherwise only compiling it in a run can tell
+
+
+class Codebase:
+    def __init__(
+        self, project: ParsedProject, warehouse: Warehouse, locations: Locations, cut: dt.date | None = None
+    ) -> None:
+        """Without a cut, each model is taken at the one that it was built for."""
+        self.project = project
+        self.survey = project.survey
+        self.declared = DeclaredCode(project, warehouse, locations)
+        self.locations = locations
+        self.main_names: dict[str, str] = {}  # how dbt writes this target's source views, and the main target's
+        self.cut = cut
+
+    def change(self, node: Node, old: Record, compiled_sql: str | None = None) -> CodeChange | None:
+        """Why the code may not be what built `old`. `compiled_sql` is what it has just compiled to, in a run."""
+        if UNPROVEN in old.code:
+            return CodeChange(old.code[UNPROVEN])
+        parts = self.declared.parts(node, old)
+        for part, reason in PARTS.items():
+            if old.code.get(part) not in (parts[part].forms if part in parts else (None,)):
+                return CodeChange(reason)
+        if self.cut and old.code.get("cut", str(self.cut)) != str(self.cut):
+            return CodeChange("it reads the cut, which moved")
+        now = () if compiled_sql is None else self.declared.hashed(self.as_in_main(compiled_sql)).forms
+        # An incremental model compiles differently once its table exists.
+        if now and not old.keeps_history and old.code["sql"] not in now:
+            return _new_sql(node)
+        if node.kind == "python" or (old.fingerprint and old.fingerprint == self.fingerprint(old.environment)):
+            return None
+        return self._compiled_change(node, old, now)
+
+    def _compiled_change(self, node: Node, old: Record, now: Iterable[str]) -> CodeChange | None:
+        offline = self._offline(node, old)
+        sql = [old.code["sql"]] if node.kind == "seed" else [*(offline.sql or ()), *now]
+        has_hooks = any(hook_texts(node.config, name) for name in HOOKS)
+        hooks, start = offline.hooks if has_hooks else [""], self.survey.start_settings
+        if sql and old.code["sql"] not in sql:
+            return _new_sql(node)
+        if hooks and old.code.get("hooks", "") not in hooks:
+            return CodeChange("its hooks changed")
+        if start not in (None, old.code["start"]):
+            return CodeChange("what on-run-start sets or defines has changed")
+        if not sql or not hooks or start is None:
+            return CodeChange("the project changed, and only a run can compile its Jinja", certain=False)
+        return None
+
+    def _offline(self, node: Node, old: Record) -> Compiled:
+        found = self.survey.compiled.get(node.id, Compiled())
+        return found if found.cut in (None, str(self.cut or old.cut)) else Compiled()
+
+    def recorded(self, node: Node, record: Record, compiled_sql: str | None, watched: Watched) -> Record:
+        """The record with the code that is building it."""
+        record = record.but(
+            macros=tuple(sorted(watched.macros)),
+            variables=tuple(sorted(watched.variables)),
+            environment=tuple(sorted(watched.environment)),
+        )
+        hashed, hooks = self.declared.hashed, watched.rendered(node.config)
+        parts = self.declared.parts(node, record)
+        same_anywhere = [parts[part].stored for part in sorted(parts.keys() - {"engine", "period"})]
+        texts = [self._portable(text or "", node, watched.cut) for text in (compiled_sql, *hooks[0], *hooks[1])]
+        same_anywhere += [hashed(text, secret=watched.hooks_read_environment).stored for text in texts]
+        parts["sql"] = hashed(self.as_in_main(compiled_sql))
+        if any(hooks):
+            parts["hooks"] = hashed(
+                [list(map(self.as_in_main, texts)) for texts in hooks], secret=watched.hooks_read_environment
+            )
+        code = {part: found.stored for part, found in parts.items()} | {"start": self.survey.start_settings or ""}
+        code[PORTABLE] = keyed_digest(self.project.key, texts)
+        code |= {EXPORTS: record.code[EXPORTS]} if EXPORTS in record.code else {}
+        return self.confirmed(node, record.but(code=code, code_hash=digest(same_anywhere)), watched)
+
+    def confirmed(self, node: Node, record: Record, watched: Watched | None = None) -> Record:
+        """Notes that the code was shown to be the same, so that the project's fingerprint will do next time."""
+        if (watched and watched.cut) or self._offline(node, record).cut:
+            record = record.but(code={**record.code, "cut": str(self.cut)})
+        if watched and "materialization" not in record.code:
+            record = record.but(environment=tuple(sorted({*record.environment, *watched.environment})))
+        unlisted = watched is not None and not watched.environment <= set(record.environment)
+        return record.but(fingerprint="" if unlisted else self.fingerprint(record.environment))
+
+    def fingerprint(self, environment: Iterable[str]) -> str:
+        """The project's, with the variables that a node read only when it ran. Empty where it was not taken."""
+        values = {name: self.project.environment.get(name) for name in environment}
+        return self.survey.fingerprint and keyed_digest(self.project.key, self.survey.fingerprint, values)
+
+    def environment_offsets(self, sql: str, watched: Watched) -> tuple[int, ...]:
+        """Finds where the SQL holds the value of an environment variable that its Jinja or its config may have read."""
+        values = (
+            self.project.environment.get(name, "") for name in {*watched.environment, *self.survey.parsed_environment}
+        )
+        found = (re.finditer(re.escape(value), sql) for value in values if len(value) >= SHORTEST_SECRET)
+        return tuple(sorted({match.start() for matches in found for match in matches}))
+
+    def tests_hash(self, node: Node) -> str:
+        """Changes when one of the node's dbt tests may have. Empty where it has none."""
+
+        def code(test: Mapping[str, Any]) -> object:
+            if test["resource_type"] == "unit_test":
+                return test.get("checksum")
+            compiled = self.survey.compiled.get(test["unique_id"], Compiled())
+            cut = compiled.cut and str(self.cut)
+            return compiled.sql[0] if compiled.sql else self.fingerprint(()), cut, filled(test["config"])
+
+        tests = {test["unique_id"]: code(test) for test in self.project.manifest.tests.get(node.id, ())}
+        return digest(tests) if tests else ""
+
+    def as_in_main(self, text: str | None) -> str | None:
+        """The text as a survey has it, which is taken with no warehouse to say whether this is the main target."""
+        for own, main in self.main_names.items():
+            text = text and text.replace(own, main)
+        return text
+
+    def _portable(self, text: str, node: Node, reads_cut: bool) -> str:
+        """The text as it would be in any schema and at any cut."""
+        for other in (node, *self.project.manifest.inputs(node)):
+            relation = self.locations.of(other)
+            for quote in '"`':
+                parts = (part for part in (relation.catalog, relation.schema, relation.name) if part)
+                name = re.escape(".".join(f"{quote}{part}{quote}" for part in parts))
+                text = re.sub(f"(?<!'){name}", other.id, text)  # as a literal, the name is a value
+        if not self.locations.replay and EPHEMERAL in text:  # a replay drops aliases
+            for other in self.project.manifest.nodes.values():
+                if other.materialized == "ephemeral" and other.relation.name != other.name:
+                    text = re.sub(rf"{EPHEMERAL}{re.escape(other.relation.name)}\b", EPHEMERAL + other.name, text)
+        return text.replace(str(self.cut), CUT_VARIABLE) if reads_cut else text
+
+
+def _new_sql(node: Node) -> CodeChange:
+    return CodeChange(PARTS["python"] if node.entry.get("language") == "python" else "its compiled SQL changed")

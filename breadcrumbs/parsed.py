@@ -1,0 +1,36 @@
+"""Adds to a project's settings what dbt makes of its files."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+
+from breadcrumbs.config import ProjectConfig
+from breadcrumbs.dialects import dialect_named
+from breadcrumbs.manifest import Manifest
+from breadcrumbs.survey import Survey, fresh_survey
+from breadcrumbs.warehouse import ENGINES, require_engine
+
+
+class ParsedProject(ProjectConfig):
+    @property
+    def is_supported(self) -> bool:
+        return self.adapter in ENGINES
+
+    @property
+    def has_workspace(self) -> bool:
+        return self.is_supported and dialect_named(self.adapter).has_workspace
+
+    @cached_property
+    def survey(self) -> Survey:
+        require_engine(self)
+        return fresh_survey(self)
+
+    @property
+    def manifest_path(self) -> Path:
+        _ = self.survey  # which writes it
+        return self.work_dir / "manifest.json"
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        parsed = Manifest(json.loads(self.manifest_path.read_bytes()), self.survey.named)
+        return parsed.with_python_assets(self.settings.python_assets)

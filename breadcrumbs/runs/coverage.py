@@ -1,0 +1,61 @@
+"""Seeing how models are traced, without building them."""
+
+from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.dbt_command import compile_project
+from breadcrumbs.errors import UsageError
+from breadcrumbs.ledger.builds import Record
+from breadcrumbs.manifest import Node
+from breadcrumbs.options import model_options
+from breadcrumbs.parsed import ParsedProject
+from breadcrumbs.runs.decide import Decision
+from breadcrumbs.runs.rebuild import Builder, NodeBuild
+from breadcrumbs.runs.request import Request
+from breadcrumbs.runs.session import Session
+from breadcrumbs.warehouse import Warehouse, connect
+
+
+def coverage_of(project: ParsedProject, warehouse: Warehouse) -> list[dict[str, str]]:
+    """As each model was last built."""
+    builds = Builds.read(warehouse)
+    models = (node for node in project.manifest.built if node.kind != "seed")
+    records = {node: builds.get(node.relation) for node in models}
+    return [{"name": node.name, **_with_volatility(_coverage(node, one), one)} for node, one in records.items()]
+
+
+def _with_volatility(coverage: dict[str, str], record: Record | None) -> dict[str, str]:
+    volatile = (record and record.unrepeatable) or ""
+    reasons = (coverage["reason"], volatile and f"it is volatile: {volatile}")
+    return {**coverage, "reason": "; ".join(filter(None, reasons)), "volatile": volatile}
+
+
+def _coverage(node: Node, record: Record | None) -> dict[str, str]:
+    choice = model_options(node).trace
+    if record is None or not record.code_hash or not (record.finished or record.columns):
+        return {"status": "not built", "reason": record.reason if record else "run `breadcrumbs run` first"}
+    if choice == "manual":
+        return {"status": "manual", "reason": "its meta says `trace: manual`"}
+    if not record.capsule:
+        return {
+            "status": "untraced",
+            "reason": "it is outside `select`" if choice else "it opted out, or cannot hold a struct",
+        }
+    return {"status": "opaque" if record.opaque else "exact", "reason": record.opaque or ""}
+
+
+def traced_sql(project: ParsedProject, name: str) -> tuple[str, str]:
+    """The model's SQL as dbt compiles it now, and as it would be run."""
+    node = project.manifest.find(name)
+    if node not in project.manifest.built or node.entry.get("language") != "sql":
+        raise UsageError(f"{node.name} is not a SQL model that is built as a table or a view.")
+    sql = compile_project(project, node.entry["name"])["nodes"][node.id]["compiled_code"]
+    with connect(project, read_only=True) as warehouse:
+        session = Session(project, warehouse, Request(scoped=False), writes=False)
+        session.ready(session.inputs(node))
+        if unbuilt := [
+            read.name for read in project.manifest.inputs(node) if not getattr(session.record(read), "columns", ())
+        ]:
+            raise UsageError(f"{node.name} reads {', '.join(unbuilt)}, which must be built first.")
+        builder, options = Builder(session), model_options(node)
+        work = NodeBuild(node, options, Decision("rebuilt", ""), None, builder.draft(node, options, sql, ""))
+        builder.stamp(work)
+    return sql, work.sql or sql

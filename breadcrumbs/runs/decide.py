@@ -1,0 +1,173 @@
+"""What has changed for a model since it was last verified, and so whether to skip, patch or rebuild it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from breadcrumbs.analysis.changes import Change, ChangedRows
+from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.catalog.code import OVERWRITTEN, CodeChange
+from breadcrumbs.ledger.builds import Record
+from breadcrumbs.manifest import Manifest, Node
+
+Action = Literal["rebuilt", "patched", "skipped"]
+NOT_YET_SEEN = "not yet seen"  # in a plan, the generation of a source that an on-run-start hook may write to
+
+
+@dataclass(frozen=True)
+class Decision:
+    action: Action
+    reason: str
+    columns: frozenset[str] | None = None  # as in Change: no other column of the model can differ
+    key: tuple[str, ...] = ()  # of a table that is patched
+    part: tuple[str, ...] = ()  # the columns of the key by which its affected rows are found
+    parts_sql: str = ""  # their values
+    new_code: bool = False  # its SQL or its columns may be others
+
+
+SourceChange = Callable[[Record, str], Change | None]  # of a source with history, since one of its generations
+
+
+class Scope:
+    def __init__(self, manifest: Manifest, builds: Builds, source_change: SourceChange, *, can_patch: bool) -> None:
+        self.manifest = manifest
+        self.builds = builds
+        self.source_change = source_change
+        self.can_patch = can_patch
+        self.deltas: dict[str, ChangedRows] = {}  # by the generation that they led to; known only within one process
+        self._through_views: dict[tuple[object, ...], Change | None] = {}
+
+    def decide(self, node: Node, old: Record, edit: CodeChange | None, *, compiled: bool = False) -> Decision:
+        """`compiled`: this run has compiled it against the warehouse, and `edit` takes that in."""
+        if not old.finished:
+            failed = old.action == "failed"
+            return Decision("rebuilt", f"its last build {'failed' if failed else 'was interrupted'}", new_code=True)
+        if edit:
+            return Decision("rebuilt", edit.reason, new_code=True)
+        # An incremental model's SQL differs from run to run, so compiling it shows nothing.
+        same_sql = compiled and not old.keeps_history
+        # Its Jinja may also have written its hooks.
+        if old.jinja_volatile and (not same_sql or old.code.get("hooks")):
+            return Decision("rebuilt", f"it is volatile: {old.jinja_volatile}", new_code=True)
+        if old.volatile and not (old.is_view and not old.code.get("hooks")):
+            return Decision("rebuilt", f"it is volatile: {old.volatile}")
+        changes = self.input_changes(old, old.basis)
+        if not changes:
+            return Decision("skipped", "no row of its inputs changed")
+        causes = "; ".join(dict.fromkeys(change.cause for change in changes.values()))
+        if not same_sql and any(read.name in changes for read in self.builds.inputs(old.but(inputs=old.jinja_reads))):
+            return Decision("rebuilt", f"{causes}; its Jinja reads that", new_code=True)
+        if obstacle := _more_than_its_steps(node, old):
+            return Decision("rebuilt", f"{causes}; {obstacle}")
+        columns = self._affected_columns(old, changes)
+        if columns is not None and not columns:
+            return Decision("skipped", f"{causes}, which it does not read")
+        return Decision("rebuilt", causes, columns) if old.is_view else self._patch(node, old, changes, columns, causes)
+
+    def input_changes(self, record: Record, basis: Mapping[str, str]) -> dict[str, Change]:
+        """By the input's name."""
+        found = {read.name: self._since(read, basis) for read in self.builds.inputs(record)}
+        return {name: change for name, change in found.items() if change}
+
+    def _since(self, read: Record, basis: Mapping[str, str]) -> Change | None:
+        seen = basis.get(read.key)
+        if OVERWRITTEN in read.code:
+            return Change(f"{read.code[OVERWRITTEN]} writes to {read.name}")
+        if seen == read.generation:
+            return self._through(read, basis) if read.is_view else None
+        if read.generation == NOT_YET_SEEN:
+            return Change(f"an on-run-start hook may write to {read.name}")
+        if seen and read.contract:
+            return self.source_change(read, seen)
+        if seen and seen == read.previous:
+            columns = None if read.changed_columns is None else frozenset(read.changed_columns)
+            return Change(describe(read.name, columns), columns, lambda: self.deltas.get(read.generation))
+        return Change(f"{read.name} changed")
+
+    def _through(self, view: Record, basis: Mapping[str, str]) -> Change | None:
+        """A view stores nothing, so it changes as its inputs do."""
+        upstream = self.builds.upstream(view)
+        memo = (view.key, view.generation, *((read.generation, basis.get(read.key)) for read in upstream))
+        if memo not in self._through_views:
+            self._through_views[memo] = self._view_change(view, basis)
+        return self._through_views[memo]
+
+    def _view_change(self, view: Record, basis: Mapping[str, str]) -> Change | None:
+        if view.volatile:
+            return Change(f"{view.name} is volatile: {view.volatile}")
+        changes = self.input_changes(view, basis)
+        columns = self._affected_columns(view, changes) if changes else frozenset()
+        if columns is not None and not columns:
+            return None
+        from breadcrumbs.analysis.propagate_changes import affected_rows
+
+        def rows() -> ChangedRows | None:
+            return affected_rows(self.builds.query(view), self._that_matter(view, changes))
+
+        return Change(describe(view.name, columns), columns, rows)
+
+    def _that_matter(self, record: Record, changes: Mapping[str, Change]) -> dict[str, Change]:
+        return {
+            read.name: self._as_read(record, read, changes[read.name])
+            for read in self.builds.inputs(record)
+            if read.name in changes and self._affected_columns(record, {read.name: changes[read.name]}) != set()
+        }
+
+    def _as_read(self, record: Record, read: Record, change: Change) -> Change:
+        """A release may change an unread column in every row, and one that is read in a few."""
+        edges = self.builds.edges(record)
+        every = edges.rows.union(edges.others, *edges.columns.values())
+        used = {edge.column.lower() for edge in every if edge.table == read.name}
+        if not edges.complete or (change.columns and change.columns <= used.union(map(str.lower, read.hidden))):
+            return change
+        return replace(change, rows=lambda: (rows := change.rows()) and rows.differing_in(used))
+
+    def _affected_columns(self, record: Record, changes: Mapping[str, Change]) -> frozenset[str] | None:
+        edges = self.builds.edges(record)
+        if not edges.complete or any(changes[name].columns is None for name in edges.tables.intersection(changes)):
+            return None
+        changed = {(name, column) for name, change in changes.items() for column in change.columns or ()}
+        if any((edge.table, edge.column.lower()) in changed for edge in edges.rows | edges.others):
+            return None
+        return frozenset(
+            column.lower()
+            for column, inputs in edges.columns.items()
+            if any((edge.table, edge.column.lower()) in changed for edge in inputs)
+        )
+
+    def _patch(
+        self, node: Node, old: Record, changes: Mapping[str, Change], columns: frozenset[str] | None, causes: str
+    ) -> Decision:
+        from breadcrumbs.analysis.propagate_changes import affected_keys
+        from breadcrumbs.runs.row_keys import row_key
+
+        query = self.builds.query(old)
+        key = row_key(self.manifest, node, old, query)
+        if query.opaque:
+            obstacle = f"its SQL cannot be followed: {query.opaque}"
+        elif not self.can_patch:
+            obstacle = "this engine cannot replace rows"
+        elif not key:
+            obstacle = "it has no known key"
+        elif found := affected_keys(query, self._that_matter(old, changes), key):
+            return Decision("patched", causes, columns, key, *found)
+        else:
+            obstacle = "the change cannot be narrowed to some of its keys"
+        return Decision("rebuilt", f"{causes}; {obstacle}", columns)
+
+
+def describe(name: str, columns: frozenset[str] | None) -> str:
+    return f"{name} changed in {', '.join(sorted(columns))}" if columns else f"rows of {name} changed"
+
+
+def _more_than_its_steps(node: Node, old: Record) -> str | None:
+    """Why the steps of its SQL do not say all that it makes of its inputs."""
+    if old.sql is None:
+        return "it is Python"
+    if old.keeps_history:
+        return f"it runs its own materialization ({old.materialized})"
+    if "materialization" in old.code:
+        return "it has a custom materialization"
+    if any(node.config.get(setting) for setting in ("pre-hook", "post-hook", "sql_header")):
+        return "it has hooks"
+    return "it keeps roll-up keys" if node.options.get("rollup") else None

@@ -1,0 +1,150 @@
+"""One build from end to end: pin the sources, have dbt take up the chosen nodes, then verify the others."""
+
+import json
+import logging
+import re
+import tempfile
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from breadcrumbs.catalog import measure
+from breadcrumbs.dbt_command import call_dbt
+from breadcrumbs.deliveries import check_counts
+from breadcrumbs.ledger.builds import Record
+from breadcrumbs.manifest import Node
+from breadcrumbs.options import has_contract
+from breadcrumbs.parsed import ParsedProject
+from breadcrumbs.runs.request import Request
+from breadcrumbs.runs.session import Session
+from breadcrumbs.warehouse import connect
+
+log = logging.getLogger(__name__)
+
+WARNING = "Data Breadcrumbs: "  # starts what the hook warns of, in dbt's log
+PROGRESS = re.compile(r"^\d+ of \d+ (?!START|PASS)")
+
+
+@dataclass
+class Outcome:
+    records: dict[str, Record] = field(default_factory=dict)  # by node id, of what this run has verified
+    results: dict[str, Mapping[str, Any]] = field(default_factory=dict)  # dbt's, by node or test id
+    error: str | None = None
+
+
+def execute(project: ParsedProject, request: Request, chosen: Collection[str], tests: Collection[str] = ()) -> Outcome:
+    """`chosen` are ids of nodes. Their dbt tests run too, and `tests` names any others."""
+    manifest = project.manifest
+    nodes = [node for node in manifest.nodes.values() if node.id in chosen and node.kind != "python"]
+    with project.lock("build"):
+        with project.lock("dbt"), connect(project) as warehouse:
+            session = Session(project, warehouse, request)
+            for node in (node for node in nodes if node.materialized == "source"):
+                record = session.sources.ensure(node)
+                if record.contract and not request.schema:
+                    session.builds.add(measure.measured(warehouse, record))
+            session.save()
+            unreconciled = _unreconciled(session, nodes)
+        stopped = {node.id for node in manifest.downstream(unreconciled)}
+        nodes = [node for node in nodes if node.id not in stopped]
+        aliases = [node for node in manifest.nodes.values() if node.kind == "source" and set(node.parents) & {*chosen}]
+        taken_up = [node for node in (*nodes, *aliases) if node.kind != "source" or node.id in manifest.tests]
+        entries = [*(node.entry for node in taken_up), *manifest.tests_by_id(tests)]
+        called = {parent for node in nodes for parent in node.parents}
+        entries += [entry for key, entry in manifest.data.get("functions", {}).items() if key in called]
+        outcome = run_nodes(project, request, "build", entries) if entries else Outcome()
+        with connect(project) as warehouse:
+            session = Session(project, warehouse, request)
+            session.settle_all()
+            outcome.records = verified_records(session)
+            outcome.error = outcome.error or _built_unseen(session, outcome)
+    outcome.error = "\n".join(filter(None, [*unreconciled.values(), outcome.error])) or None
+    return outcome
+
+
+def _built_unseen(session: Session, outcome: Outcome) -> str | None:
+    built = (node for node in session.manifest.built if outcome.results.get(node.id, {}).get("status") == "success")
+    unseen = [node.name for node in built if node.id not in outcome.records]
+    if not unseen:
+        return None
+    return f"dbt built {', '.join(unseen)} without our hook, and so untraced. Install Data Breadcrumbs again."
+
+
+def catch_up(project: ParsedProject, request: Request, outcome: Outcome) -> Outcome:
+    """Builds what a plan meant to skip, where a parent changed by more than its SQL says: a float's last digit, say."""
+    manifest = project.manifest
+    undone = [node for node in manifest.built if node.id not in outcome.records]
+    waiting = {node.id for node in manifest.downstream(node.id for node in undone if node.kind == "python")}
+    behind = {node.id for node in undone} - waiting
+    if outcome.error or not behind:
+        return outcome
+    second = execute(project, request, behind)
+    return Outcome(second.records, {**outcome.results, **second.results}, second.error)
+
+
+def _unreconciled(session: Session, nodes: Sequence[Node]) -> dict[str, str]:
+    """The sources, by id, whose counts fail their check while a model is about to read a snapshot new to it."""
+    found = {}
+    for source in filter(has_contract, session.manifest.sources):
+        tags = set(session.sources.ensure(source).verified_for)
+        readers = (node for node in nodes if source in session.manifest.inputs(node))
+        if any(not tags <= set(getattr(session.record(node), "verified_for", ())) for node in readers):
+            check = check_counts(session.warehouse, session.sources.contracts[source.name])
+            if not check.passed:
+                found[source.id] = (
+                    f"Nothing is built from {source.name}, whose counts do not reconcile. {check.description}"
+                )
+    return found
+
+
+def verified_records(session: Session) -> dict[str, Record]:
+    stored = (*session.manifest.sources, *session.manifest.built)
+    return {node.id: record for node in stored if session.is_done(node) and (record := session.record(node))}
+
+
+def run_nodes(project: ParsedProject, request: Request, verb: str, entries: Iterable[Mapping[str, Any]]) -> Outcome:
+    arguments = [verb, "--select", *map(_selector, entries), "--log-level-file", "none"]
+    if request.schema:
+        arguments += ["--exclude-resource-type", "test", "--exclude-resource-type", "unit_test"]
+    with tempfile.TemporaryDirectory(prefix="dbt-", dir=project.work_dir) as folder:
+        succeeded, printed = call_dbt(project, arguments, Path(folder), request.environment, _tell)
+        written = Path(folder, "run_results.json")
+        found = json.loads(written.read_bytes())["results"] if written.exists() else []
+    results = {result["unique_id"]: result for result in found}
+    return Outcome({}, results, None if succeeded else _errors(found) or printed)
+
+
+def _selector(entry: Mapping[str, Any]) -> str:
+    if entry["resource_type"] == "source":
+        return f"source:{entry['package_name']}.{entry['source_name']}.{entry['name']}"
+    # dbt splits a selector at spaces and commas, which a folder's name may hold.
+    return f"resource_type:{entry['resource_type']},fqn:" + re.sub(r"[ ,]", "?", ".".join(entry["fqn"]))
+
+
+def _tell(line: str) -> None:
+    if WARNING in line:
+        log.warning("Warning: %s", line.partition(WARNING)[2])
+    elif PROGRESS.match(line):
+        log.info("%s", re.sub(r" \.{3,} ", " ", line))
+
+
+def _errors(results: Sequence[Mapping[str, Any]]) -> str:
+    failed = (result for result in results if result["status"] in ("error", "fail"))
+    return "\n".join(f"{result['unique_id'].split('.')[2]}: {result['message']}" for result in failed)
+
+
+def account(session: Session) -> list[dict[str, Any]]:
+    """What the run did with each model, for `run` to print."""
+    return [{"name": node.name, **_what_became_of(session, node)} for node in session.manifest.built]
+
+
+def _what_became_of(session: Session, node: Node) -> dict[str, Any]:
+    record = session.record(node)
+    if record and record.run_id == session.run.run_id:
+        counts = {name: getattr(record, name) for name in ("row_count", "rows_added", "rows_changed", "rows_removed")}
+        return {"action": record.action if record.finished else "failed", "reason": record.reason, **counts}
+    return {
+        "action": "failed",
+        "reason": "it was held back: something before it failed or was not built",
+    }

@@ -1,0 +1,124 @@
+"""What a run would do, worked out on a draft of the ledger. Nothing is written, and dbt is not started."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from breadcrumbs import deliveries
+from breadcrumbs.analysis.changes import Change, ChangedRows
+from breadcrumbs.ledger.builds import Record
+from breadcrumbs.manifest import Node
+from breadcrumbs.options import model_options
+from breadcrumbs.parsed import ParsedProject
+from breadcrumbs.runs.decide import NOT_YET_SEEN, Decision
+from breadcrumbs.runs.pin_sources import as_change
+from breadcrumbs.runs.rebuild import MAX_COMPARED, Builder
+from breadcrumbs.runs.request import Request
+from breadcrumbs.runs.session import Session
+from breadcrumbs.warehouse import Warehouse
+
+if TYPE_CHECKING:
+    import datetime as dt
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A model that is to be rebuilt or patched may yet be skipped, if its inputs come out the same."""
+
+    decisions: dict[str, Decision]  # by node id, parents first
+    selection: list[str]  # the ids of all that a run must take up: moved sources, and what to build or test
+    new_tags: list[str]
+    deliveries: "list[deliveries.Delivery]"
+
+
+def make_plan(project: ParsedProject, warehouse: Warehouse, request: Request) -> Plan:
+    """For what is loaded already."""
+    return _forecast(Session(project, warehouse, request, writes=False), [])
+
+
+def plan_with_pending(
+    project: ParsedProject,
+    warehouse: Warehouse,
+    request: Request,
+    candidates: "Mapping[str, list[tuple[Path, dt.date | None]]]",
+) -> Plan:
+    """As if the files in the landing folder, and these candidates by dataset, were loaded first."""
+    session = Session(project, warehouse, request, writes=False)
+    waiting = {arrival.dataset for arrival in deliveries.pending(project, warehouse)} | set(candidates)
+    previews = {
+        name: deliveries.preview(project, warehouse, name, candidates.get(name), request.cut) for name in waiting
+    }
+    loaded: dict[str, Record] = {}
+
+    def change_since(source: Record, generation: str) -> Change | None:
+        if source.name not in loaded:
+            return session.sources.change_since(source, generation)
+        earlier = generation != loaded[source.name].generation
+        already = session.sources.change_since(loaded[source.name], generation) if earlier else None
+        return _both(already, as_change(source, previews[source.name].changes))
+
+    session.scope.source_change = change_since
+    known = _generations(session)
+    for node in (node for node in project.manifest.sources if node.name in previews):
+        loaded[node.name], tag = session.sources.ensure(node), previews[node.name].tag
+        session.builds.add(loaded[node.name].but(generation="previewed", verified_for=(tag,) if tag else ()))
+    return _forecast(session, [found for name in sorted(previews) for found in previews[name].deliveries], known)
+
+
+def _both(first: Change | None, second: Change | None) -> Change | None:
+    if not (first and second):
+        return first or second
+    columns = None if first.columns is None or second.columns is None else first.columns | second.columns
+    return dataclasses.replace(second, columns=columns)
+
+
+def _generations(session: Session) -> dict[str, tuple[str, tuple[str, ...]]]:
+    return {record.key: (record.generation, record.verified_for) for record in session.builds}
+
+
+def _forecast(
+    session: Session,
+    arriving: "list[deliveries.Delivery]",
+    known: dict[str, tuple[str, tuple[str, ...]]] | None = None,
+) -> Plan:
+    known = _generations(session) if known is None else known
+    manifest, selection, new_tags = session.manifest, [], []
+    for node in session.sources_read():
+        record = session.sources.ensure(node)
+        if session.project.survey.start_writes and not record.contract:
+            record = session.builds.add(record.but(generation=NOT_YET_SEEN))
+        moved = known.get(record.key) != (record.generation, record.verified_for)
+        new_tags += [tag for tag in record.verified_for if tag not in known.get(record.key, ("", ()))[1]]
+        if moved or session.untested(node) or not session.request.scoped:
+            selection.append(node.id)
+    decisions = {}
+    for node in manifest.built:
+        decision = decisions[node.id] = session.decide(node)
+        if decision.action == "skipped":
+            session.skip(node, decision.reason)
+        else:
+            _suppose_built(session, node, decision)
+        if decision.action != "skipped" or session.untested(node):
+            selection.append(node.id)
+    return Plan(decisions, selection, new_tags, arriving)
+
+
+def _suppose_built(session: Session, node: Node, decision: Decision) -> None:
+    old = session.record(node)
+    record = (
+        Builder(session)
+        .draft(node, model_options(node), old.sql if old else None, decision.reason)
+        .but(action="rebuilt")
+    )
+    if old is None or decision.new_code:
+        session.builds.add(record)
+    elif old.is_view:
+        session.builds.add(session.verified(old))
+    else:
+        if decision.action == "patched" or (old.row_count or 0) <= MAX_COMPARED:
+            names = [column.name for column in old.columns]
+            session.scope.deltas[record.generation] = ChangedRows.exactly(f"select * from {old.relation}", names)
+        columns = None if decision.columns is None else tuple(decision.columns)
+        session.builds.add(record.but(previous=old.generation, changed_columns=columns, pii=old.pii))

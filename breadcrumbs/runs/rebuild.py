@@ -1,0 +1,277 @@
+"""Building one node: skipping or patching it here, or standing on both sides of dbt's materialization."""
+
+import time
+import uuid
+from dataclasses import dataclass, field
+
+from breadcrumbs.analysis.changes import ChangedRows
+from breadcrumbs.capsule import CAPSULE_TYPE, is_capsule, source_route
+from breadcrumbs.catalog import measure
+from breadcrumbs.catalog.code import OVERWRITTEN, UNPROVEN
+from breadcrumbs.catalog.watched import Watched
+from breadcrumbs.digests import digest
+from breadcrumbs.errors import BreadcrumbsError, EngineError
+from breadcrumbs.ledger.builds import Record, key_of
+from breadcrumbs.manifest import Node
+from breadcrumbs.options import ModelOptions, model_options
+from breadcrumbs.runs.decide import Decision
+from breadcrumbs.runs.diff_rows import Difference, comparable, difference
+from breadcrumbs.runs.patch import work_out_patch
+from breadcrumbs.runs.record_inputs import Inputs
+from breadcrumbs.runs.row_keys import row_key
+from breadcrumbs.runs.session import NOT_COUNTED, UNCHANGED, Session
+from breadcrumbs.runs.stamp_capsules import Stamper
+from breadcrumbs.sqltext import Relation, quote
+
+MAX_COMPARED = 1_000_000  # rows; a larger table that is rebuilt is not copied first to see what changed
+
+
+@dataclass
+class NodeBuild:
+    node: Node
+    options: ModelOptions
+    decision: Decision
+    old: Record | None
+    record: Record
+    compiled: str | None = None  # as dbt compiled it, Python too
+    watched: Watched = field(default_factory=Watched)
+    sql: str | None = None  # for dbt to run in place of the compiled SQL
+    before: Relation | None = None  # a copy of the old rows
+    unproven: str | None = None  # why the next run must build it again
+    began: float = field(default_factory=time.monotonic)
+
+
+class Builder:
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.warehouse = session.warehouse
+        self.builds = session.builds
+        self.inputs = Inputs(session)
+        self.stamper = Stamper(session.warehouse, session.builds, session.run.build, session.project.settings.src_set)
+
+    def begin(
+        self, node: Node, compiled: str | None, watched: Watched | None = None, *, traced: bool = True
+    ) -> NodeBuild:
+        """If the work's record is `finished`, nothing is left to do. Otherwise build it, then `finish` or `fail`."""
+        session, watched = self.session, watched or Watched()
+        session.ready(session.inputs(node))
+        options = model_options(node) if traced else ModelOptions(trace=False)
+        old, decision = session.record(node), session.decide(node, compiled)
+        sql = None if node.entry.get("language") == "python" else compiled
+        draft = self.inputs.with_jinja_reads(node, self.draft(node, options, sql, decision.reason), watched)
+        if old and not decision.new_code and _jinja_inputs(old) != _jinja_inputs(draft):
+            decision = Decision("rebuilt", "its Jinja reads other things than it did", new_code=True)
+        if decision.action == "skipped":
+            skipped = old if old and session.is_done(node) else session.skip(node, decision.reason, watched)
+            return self._close(NodeBuild(node, options, decision, old, skipped), skipped)
+        work = NodeBuild(node, options, decision, old, draft.but(reason=decision.reason), compiled, watched)
+        try:
+            self.stamp(work)
+            with self.warehouse.scratch_space():
+                if decision.action == "patched" and self._patch(work):
+                    return work
+            self._make_way(work)
+        except BreadcrumbsError as error:
+            self.fail(work, str(error))
+            raise
+        return work
+
+    def draft(self, node: Node, options: ModelOptions, compiled_sql: str | None, reason: str) -> Record:
+        session, old = self.session, self.session.record(node)
+        stored_whole = session.request.sealed and node.materialized == "view"
+        capsule = options.trace_column if options.trace and node.kind != "seed" else None
+        record = Record(
+            *(node.name, node.kind, session.relation(node), "table" if stored_whole else node.materialized),
+            reason=reason,
+            built_by=session.run.run_id,
+            generation=uuid.uuid4().hex[:16],
+            sql=compiled_sql,
+            inputs=tuple(key_of(session.relation(read)) for read in session.manifest.inputs(node)),
+            columns=old.columns if old else (),
+            hidden=(capsule,) if capsule else (),
+            pii=node.pii,
+            capsule=capsule,
+        )
+        if node.kind == "seed":
+            dataset = f"seed.{node.name}"
+            tags = (f"{dataset}@{session.code.declared.seed_hash(node)}",)
+            record = record.but(verified_for=tags, routes=(source_route(dataset),), certain=True)
+        return session.verified(record)
+
+    def stamp(self, work: NodeBuild) -> None:
+        record = work.record
+        if record.sql is None:
+            if record.kind != "seed":
+                route = self.stamper.route_past(record, f"opaque:python {record.name}")
+                work.record = record.but(routes=(route,), opaque="it is Python")
+            return
+        if record.keeps_history and self.warehouse.exists(record.relation):  # its SQL may read its own table
+            self.builds.records[record.key] = record = self._described(record)
+        record = self.inputs.with_named_tables(work.node, record)
+        record = record.but(private=self.session.code.environment_offsets(record.sql or "", work.watched))
+        volatile = "it keeps roll-up keys" if work.options.rollup and record.is_view else record.volatile
+        record = record.but(volatile=volatile, pii=record.pii | self._inherited_pii(record))
+        work.sql, work.record = self.stamper.stamp(record, work.options)
+
+    def _inherited_pii(self, record: Record) -> frozenset[str]:
+        """The output columns whose values are made from a column that is marked."""
+        marked = {(read.name, column) for read in self.builds.inputs(record) for column in read.pii}
+        if not marked:
+            return frozenset()
+        return frozenset(
+            name.lower()
+            for name, inputs in self.builds.edges(record).columns.items()
+            if any(edge.type == "DIRECT" and (edge.table, edge.column.lower()) in marked for edge in inputs)
+        )
+
+    def finish(self, work: NodeBuild) -> Record:
+        record = self.inputs.with_other_reads(work.node, work.record.but(action="rebuilt"), work.watched)
+        record = self.session.code.recorded(work.node, record, work.compiled, work.watched)
+        if work.unproven:
+            record = record.but(code={UNPROVEN: work.unproven})
+        if record.materialized == "table_function":  # it has no rows to count
+            return self.builds.add(record)
+        if record.capsule and record.sql is None:
+            record = record.but(routes=(self.stamper.route_past(record, f"opaque:python {record.name}"),))
+            self.stamper.stamp_stored_rows(record, (record.routes or ())[0])
+        elif record.capsule and record.other_reads and record.materialized not in ("view", "external"):
+            opaque = self.stamper.stamp_other_reads(record)
+            record = record.but(routes=None, certain=False, opaque=record.opaque or opaque)
+        elif record.capsule and record.materialized == "table" and work.node.config.get("post-hook"):
+            self.stamper.stamp_stored_rows(record, self.stamper.route_past(record, "opaque:added by a hook"))
+            record = record.but(routes=None, certain=False)
+        record = self._described(record)
+        if record.opaque and any(read.pii for read in self.builds.inputs(record)):
+            record = record.but(pii=frozenset(column.name.lower() for column in record.columns))  # any might hold it
+        if record.is_view:
+            shape = (record.sql, record.columns, sorted(record.pii), record.routes or record.code_hash, record.capsule)
+            return self._close(work, record.but(generation=digest(*shape))).record
+        return self._close(work, self._compared(work, measure.counted(self.warehouse, record))).record
+
+    def fail(self, work: NodeBuild, error: str) -> None:
+        """Whatever the table holds now, it is not trusted. The SQL and run that made it stay on record."""
+        kept = work.old or work.record.but(verified_for=())
+        failure = {"action": "failed", "reason": error.strip()[:2000], "run_id": self.session.run.run_id}
+        self.builds.add(kept.but(generation=work.record.generation, previous="", **failure, **NOT_COUNTED))
+        self.session.save()
+
+    def _make_way(self, work: NodeBuild) -> None:
+        record, old = work.record, work.old
+        small = old is not None and old.finished and old.row_count is not None and old.row_count <= MAX_COMPARED
+        # Its readers were built from other rows than it holds, if something wrote to it afterwards.
+        intact = old is not None and not old.code.keys() & {UNPROVEN, OVERWRITTEN}
+        if old and small and intact and self.session.request.scoped and not (old.is_view or record.is_view):
+            try:
+                work.before = self.warehouse.scratch(f"select {comparable(old)[0]} from {old.relation}", lasting=True)
+            except EngineError:
+                work.before = None  # someone altered or dropped the table, which the rebuild mends
+        if record.materialized in ("incremental", "snapshot"):
+            self._fit_capsule_column(record)
+        # If the process dies now, the table may hold either build.
+        either = tuple(sorted({*record.verified_for, *(old.verified_for if old else ())}))
+        begun = {"action": "started", "reason": record.reason, "run_id": record.run_id, "verified_for": either}
+        self.builds.add((old or record).but(generation=record.generation, previous="", **begun, **NOT_COUNTED))
+        self.session.save()
+
+    def _fit_capsule_column(self, record: Record) -> None:
+        """A table that keeps its rows gains the column, or loses it, without a full refresh."""
+        columns = self.warehouse.columns(record.relation) or []
+        for column in columns:
+            if is_capsule(column) and column.name != record.capsule:
+                self.warehouse.execute(f"alter table {record.relation} drop column {quote(column.name)}")
+        if columns and record.capsule and all(column.name.lower() != record.capsule.lower() for column in columns):
+            self.warehouse.execute(f"alter table {record.relation} add column {quote(record.capsule)} {CAPSULE_TYPE}")
+
+    def _patch(self, work: NodeBuild) -> bool:
+        old, record = work.old, work.record
+        assert old is not None and work.sql is not None
+        try:
+            patch = work_out_patch(self.warehouse, old, work.decision, work.sql)
+        except EngineError as error:
+            # Old and new rows are mixed while keys are sought, and a cast may refuse a pair that never existed.
+            work.record = record.but(reason=f"{record.reason}; patching was given up: {str(error).splitlines()[0]}")
+            return False
+        if patch is None:
+            work.record = record.but(reason=f"{record.reason}; so many rows are affected that a rebuild is cheaper")
+            return False
+        found = patch.difference
+        if found.is_empty:
+            reason = f"{record.reason}; the rows in question were computed again, and came out the same"
+            self._close(work, self.session.skip(work.node, reason, work.watched))
+            return True
+        written = measure.counted(self.warehouse, record.but(relation=patch.new_rows)).routes
+        routes = None if old.routes is None or written is None else tuple({*old.routes, *written})
+        built_as = {name: getattr(old, name) for name in ("code", "code_hash", "macros", "variables", "environment")}
+        record = self.session.code.confirmed(work.node, record.but(**built_as), work.watched)
+        record = self._after(old, record, found).but(
+            action="patched",
+            reason=f"{record.reason}; keys computed again: {patch.recomputed:,}",
+            row_count=(old.row_count or 0) + found.added - found.removed,
+            routes=routes and tuple(sorted(routes, key=lambda route: route.id)),
+            certain=record.certain and old.certain,
+        )
+        with self.warehouse.transaction():
+            patch.apply(self.warehouse)
+            self.builds.add(record)
+            self.session.save()
+        self._close(work, record)
+        return True
+
+    def _compared(self, work: NodeBuild, record: Record) -> Record:
+        old = work.old
+        if old is None or not old.finished:
+            return record.but(rows_added=record.row_count, rows_changed=0, rows_removed=0) if old is None else record
+        if work.before and (old.columns, old.capsule, old.pii) == (record.columns, record.capsule, record.pii):
+            names, columns = comparable(record)
+            key = row_key(self.session.manifest, work.node, record, self.builds.query(record) if record.sql else None)
+            rows = (f"select * from {work.before}", f"select {names} from {record.relation}")
+            try:
+                found = difference(self.warehouse, *rows, columns, key)
+            except EngineError:
+                return record  # a type that the engine cannot compare, such as a map on Spark
+            finally:
+                self.warehouse.execute(f"drop table {work.before}")
+            # Without a capsule, its routes are not in its rows.
+            if record.capsule or old.routes == record.routes:
+                return self._after(old, record, found)
+        if work.decision.columns is None:
+            return record
+        return record.but(previous=old.generation, changed_columns=tuple(sorted(work.decision.columns)))
+
+    def _after(self, old: Record, record: Record, found: Difference) -> Record:
+        """Rows that came out the same keep their generation, so no reader is dirtied."""
+        if found.is_empty:
+            same = {"generation": old.generation, "previous": old.previous, "changed_columns": old.changed_columns}
+            return record.but(**same, **UNCHANGED)
+        delta = ChangedRows.of_difference(f"select * from {found.rows}", comparable(record)[1])
+        self.session.scope.deltas[record.generation] = delta
+        columns = found.only_in_columns
+        return record.but(
+            previous=old.generation,
+            changed_columns=None if columns is None else tuple(sorted(columns)),
+            rows_added=found.added,
+            rows_changed=found.changed,
+            rows_removed=found.removed,
+        )
+
+    def _described(self, record: Record) -> Record:
+        columns = self.warehouse.describe(record.relation)
+        return record.but(columns=tuple(column for column in columns if column.name not in record.hidden))
+
+    def _close(self, work: NodeBuild, record: Record) -> NodeBuild:
+        """Measures and checks the capsules, where a caller wants that. A failed check fails the build."""
+        if self.session.request.managed:
+            record = measure.measured(self.warehouse, record)
+        faults = {check: rows for check, rows in measure.faulty_rows(record).items() if rows}
+        work.record = record.but(seconds=round(time.monotonic() - work.began, 3))
+        if faults:
+            told = "; ".join(f"{check} fails on {rows:,} rows" for check, rows in faults.items())
+            work.old = work.record
+            self.fail(work, told)
+            raise BreadcrumbsError(f"The capsules of {record.name} are not sound: {told}.")
+        self.builds.add(work.record)
+        return work
+
+
+def _jinja_inputs(record: Record) -> object:
+    return record.jinja_reads, record.jinja_volatile

@@ -1,0 +1,65 @@
+"""What a build is asked to do. It reaches the hook inside dbt through one environment variable."""
+
+import dataclasses
+import datetime as dt
+import json
+import os
+import subprocess
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from breadcrumbs import clock, history
+from breadcrumbs.jsontext import to_json
+from breadcrumbs.ledger.runs import Run
+from breadcrumbs.parsed import ParsedProject
+from breadcrumbs.warehouse import Warehouse
+
+VARIABLE = "BREADCRUMBS_REQUEST"
+
+
+@dataclass(frozen=True)
+class Request:
+    run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    cut: dt.date = field(default_factory=clock.today)
+    known_at: dt.datetime | None = None
+    scoped: bool = True  # otherwise every row is computed
+    managed: bool = True  # the caller holds the build lock and wants tables measured; false under plain dbt
+    schema: str | None = None  # of a replay or close
+    sealed: bool = False  # a close stores even its views
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {VARIABLE: to_json(self)}
+
+    @classmethod
+    def from_environment(cls) -> "Request | None":
+        if VARIABLE not in os.environ:
+            return None
+        sent = cls(**json.loads(os.environ[VARIABLE]))
+        known_at = sent.known_at and dt.datetime.fromisoformat(str(sent.known_at))
+        return dataclasses.replace(sent, cut=dt.date.fromisoformat(str(sent.cut)), known_at=known_at)
+
+
+def new_run(project: ParsedProject, warehouse: Warehouse, request: Request, variables: Mapping[str, Any]) -> Run:
+    declared = {name: value for layer in project.survey.variables[1:2] for name, value in layer.items()}
+    return Run(
+        run_id=request.run_id,
+        target=project.target,
+        replay_schema=request.schema and request.schema.lower(),
+        cut=request.cut,
+        position=history.position(warehouse, request.known_at),
+        code_ref=os.environ.get("BREADCRUMBS_CODE_REF") or _git_sha(project),
+        version=os.environ.get("BREADCRUMBS_VERSION") or project.survey.version or "unversioned",
+        variables=to_json({**declared, **variables}),
+        started_at=clock.now(),
+    )
+
+
+def _git_sha(project: ParsedProject) -> str:
+    try:
+        found = subprocess.run(["git", "rev-parse", "HEAD"], cwd=project.dir, capture_output=True, text=True)
+    except FileNotFoundError:
+        return "unversioned"
+    return "unversioned" if found.returncode else found.stdout.strip()

@@ -1,0 +1,198 @@
+"""One run's view of the project: its pin, the ledger, and the decision for each node. Nothing here writes a model."""
+
+from collections.abc import Iterable, Mapping, Set
+from typing import Any
+
+from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.catalog.code import OPERATED_ON, UNPROVEN, Codebase, CodeChange
+from breadcrumbs.catalog.locations import Locations
+from breadcrumbs.catalog.watched import Watched
+from breadcrumbs.errors import BreadcrumbsError
+from breadcrumbs.ledger.builds import BUILDS, Record, key_of
+from breadcrumbs.ledger.runs import find_run, last_run, record_run
+from breadcrumbs.manifest import Node
+from breadcrumbs.options import has_contract
+from breadcrumbs.parsed import ParsedProject
+from breadcrumbs.runs.adopt_tables import adopted, is_outdated_adoption
+from breadcrumbs.runs.decide import Decision, Scope
+from breadcrumbs.runs.pin_sources import Sources
+from breadcrumbs.runs.request import Request, new_run
+from breadcrumbs.sqltext import Relation
+from breadcrumbs.warehouse import Warehouse
+
+NOT_COUNTED = {"rows_added": None, "rows_changed": None, "rows_removed": None}
+UNCHANGED = {"rows_added": 0, "rows_changed": 0, "rows_removed": 0}
+
+
+class Session:
+    """A run may pass through several processes. Each makes a Session of the same request, and finds the same pin."""
+
+    def __init__(
+        self,
+        project: ParsedProject,
+        warehouse: Warehouse,
+        request: Request,
+        *,
+        writes: bool = True,
+        variables: Mapping[str, Any] | None = None,
+    ) -> None:
+        variables = project.settings.vars if variables is None else variables
+        self.project = project
+        self.manifest = project.manifest
+        self.warehouse = warehouse
+        self.request = request
+        self.writes = writes
+        self.builds = Builds.read(warehouse)
+        begun = find_run(warehouse, request.run_id)
+        self.run = begun or new_run(project, warehouse, request, variables)
+        self.locations = Locations.read(project, warehouse, request.schema)
+        self.code = Codebase(project, warehouse, self.locations, self.run.cut)
+        self.sources = Sources(project, warehouse, self.builds, self.locations, request, self.run, writes=writes)
+        self.scope = Scope(self.manifest, self.builds, self.sources.change_since, can_patch=warehouse.has_transactions)
+        self._names: dict[Relation, set[str]] = {}
+        self._tried: set[str] = set()
+        if writes and not begun:
+            self._pin()
+
+    def _pin(self) -> None:
+        with self.warehouse.transaction():
+            BUILDS.create(self.warehouse)  # views read it
+            for node in filter(has_contract, self.manifest.sources):
+                self.sources.ensure(node)
+            self.save()
+            record_run(self.warehouse, self.run)
+
+    def require_newest(self) -> None:
+        """dbt may outlive the run that started it, and must not undo a later one."""
+        newest = last_run(self.warehouse, self.run.target, self.request.schema)
+        if newest and newest.run_id != self.run.run_id:
+            raise BreadcrumbsError(f"The run {newest.run_id} has moved the pin since this one began.")
+
+    def save(self) -> None:
+        if self.writes:
+            self.builds.save(self.warehouse)
+
+    def relation(self, node: Node) -> Relation:
+        return self.locations.of(node)
+
+    def record(self, node: Node) -> Record | None:
+        return self.builds.get(self.relation(node))
+
+    def is_done(self, node: Node) -> bool:
+        """Whether this run has verified it."""
+        record = self.record(node)
+        return record is not None and record.finished and record.run_id == self.run.run_id
+
+    def inputs(self, node: Node) -> list[Node]:
+        """What the project says that it reads, and what its last build was seen to."""
+        old = self.record(node)
+        seen = filter(None, map(self.locations.node_of, old.inputs if old else ()))
+        return list({read.id: read for read in (*self.manifest.inputs(node), *seen) if read.id != node.id}.values())
+
+    def sources_read(self) -> list[Node]:
+        """The sources that have a contract, or a reader."""
+        read = {source.id for node in self.manifest.built for source in self.inputs(node)}
+        return [node for node in self.manifest.sources if node.id in read or has_contract(node)]
+
+    def ready(self, nodes: Iterable[Node]) -> None:
+        """Observes the sources among them, and settles the models that this run leaves alone."""
+        for read in nodes:
+            if read.kind == "source":
+                self.sources.ensure(read)
+                continue
+            self._adopt(read)
+            if read.id not in self.locations.deferred:
+                self.settle(read)
+
+    def decide(self, node: Node, compiled_sql: str | None = None) -> Decision:
+        old = self.record(node)
+        if old is None:
+            return Decision("rebuilt", "its first build", new_code=True)
+        if not self.request.scoped:
+            reason = "every row was asked for" if self.request.managed else "dbt was run directly"
+            return Decision("rebuilt", reason, new_code=True)
+        if old.keeps_history and self.project.profile.full_refresh:
+            return Decision("rebuilt", "dbt is set to refresh it fully", new_code=True)
+        if not self._exists(old.relation):
+            return Decision("rebuilt", "its table is missing", new_code=True)
+        if node.id in self.project.survey.hook_targets:
+            return Decision("rebuilt", "an on-run-start or on-run-end hook writes to it", new_code=True)
+        edit = self.code.change(node, old, compiled_sql) or self._other_inputs(node, old)
+        return self.scope.decide(node, old, edit, compiled=compiled_sql is not None)
+
+    def _other_inputs(self, node: Node, old: Record) -> CodeChange | None:
+        """A table that it names without `ref` may have joined the project, or left it."""
+        joined = any(key_of(self.relation(read)) not in old.inputs for read in self.manifest.inputs(node))
+        left = not old.volatile and not all(map(self.locations.node_of, old.inputs))
+        return CodeChange("a table that it reads has joined or left the project") if joined or left else None
+
+    def settle(self, node: Node) -> None:
+        """Verifies a node without building it, if all that it reads is verified and has provably not changed it."""
+        if not self.request.scoped or node.id in self._tried or self.is_done(node) or self.record(node) is None:
+            return
+        self._tried.add(node.id)
+        self.ready(self.inputs(node))
+        if all(map(self.is_done, self.inputs(node))) and (decision := self.decide(node)).action == "skipped":
+            self.skip(node, decision.reason)
+
+    def settle_all(self) -> None:
+        self._tried.clear()
+        for node in self.manifest.built:
+            self.settle(node)
+        self.save()
+
+    def skip(self, node: Node, reason: str, watched: Watched | None = None) -> Record:
+        old = self.builds.records[key_of(self.relation(node))]
+        record = self.code.confirmed(node, self.verified(old), watched).but(
+            action="skipped", reason=reason, seconds=0.0, **UNCHANGED
+        )
+        # A view's capsule follows its inputs, so what was measured of it no longer holds.
+        stale_measure = record.is_view and record.verified_for != old.verified_for
+        return self.builds.add(record.but(capsules=None) if stale_measure else record)
+
+    def verified(self, record: Record) -> Record:
+        """The record as made from its inputs now, by this run."""
+        return record.but(
+            run_id=self.run.run_id,
+            cut=self.run.cut,
+            position=self.run.position,
+            basis=self.builds.basis(record),
+            verified_for=record.verified_for if record.kind == "seed" else self.builds.input_tags(record),
+        )
+
+    def untested(self, node: Node) -> bool:
+        record, tests = self.record(node), self.manifest.tests.get(node.id, ())
+        failing = record is not None and any(test["unique_id"] in record.failed_tests for test in tests)
+        return record is not None and (failing or record.tested != self.code.tests_hash(node))
+
+    def note_tests(self, passed: Set[str], failed: Set[str]) -> None:
+        """Records how dbt's tests came out, by their ids."""
+        for node in (*self.manifest.sources, *self.manifest.built):
+            record, ids = self.record(node), {test["unique_id"] for test in self.manifest.tests.get(node.id, ())}
+            if record is None or node.id in self.locations.deferred:
+                continue
+            failing = tuple(sorted(ids & ({*record.failed_tests} - passed | failed)))
+            tested = self.code.tests_hash(node) if ids <= passed else record.tested
+            if (tested, failing) != (record.tested, record.failed_tests):
+                self.builds.add(record.but(tested=tested, failed_tests=failing))
+
+    def note_writes(self, written: Iterable[Node]) -> None:
+        """Records that an operation changed these tables, so that the next run builds them again as dbt would."""
+        for node in written:
+            if node.kind != "source" and (record := self.record(node)) and not record.keeps_history:
+                self.builds.add(record.but(code={UNPROVEN: OPERATED_ON}))
+
+    def _exists(self, relation: Relation) -> bool:
+        schema = Relation(relation.schema, "", relation.catalog)
+        if schema not in self._names:
+            self._names[schema] = self.warehouse.names(relation)
+        return relation.name.lower() in self._names[schema]
+
+    def _adopt(self, node: Node) -> None:
+        """Records a table that this run reads, and that no run in this ledger built. A clone may be a view of one."""
+        record = self.record(node)
+        if record is None and self._exists(self.relation(node)):
+            self.builds.add(adopted(self.warehouse, node, self.relation(node), self.run.run_id))
+        for read in (record, *(self.builds.upstream(record) if record.is_view else ())) if record else ():
+            if is_outdated_adoption(read, self.run.run_id) and self._exists(read.relation):
+                self.builds.add(adopted(self.warehouse, node, read.relation, self.run.run_id))

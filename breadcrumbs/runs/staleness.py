@@ -1,0 +1,87 @@
+"""Which models are not verified for the snapshots in force."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from breadcrumbs.capsule import dataset_of
+from breadcrumbs.catalog.code import PARTIAL, UNPROVEN
+from breadcrumbs.ledger.runs import last_run
+from breadcrumbs.manifest import Node
+from breadcrumbs.parsed import ParsedProject
+from breadcrumbs.runs.request import Request
+from breadcrumbs.runs.session import Session
+from breadcrumbs.warehouse import Warehouse
+
+
+@dataclass(frozen=True)
+class Standing:
+    request: Request  # at the cut of the last build
+    in_force: dict[str, str]  # dataset -> tag
+    stale: dict[str, str]  # model -> why
+    edited: list[str]  # models whose code is not what built them
+    failing_tests: list[dict[str, object]]  # each with its name, its model and the models that it holds back
+
+
+def standing(project: ParsedProject, warehouse: Warehouse, *, scan: bool = True) -> Standing:
+    """At the pinned cut, with all that is loaded by now. Without `scan`, observed sources count as last seen."""
+    pinned = last_run(warehouse, project.target)
+    request = Request(cut=pinned.cut) if pinned else Request()
+    session = Session(project, warehouse, request, writes=False)
+    manifest = project.manifest
+    for node in session.sources_read():
+        if scan or node.name in session.sources.contracts:
+            session.sources.ensure(node)
+    expected: dict[str, set[str]] = {}
+    for node in manifest.sources:
+        expected[node.id] = set(record.verified_for if (record := session.record(node)) else ())
+    stale: dict[str, str] = {}
+    edited = []
+    for node in manifest.built:
+        if node.kind == "seed":
+            expected[node.id] = {f"seed.{node.name}@{session.code.declared.seed_hash(node)}"}
+        else:
+            expected[node.id] = {tag for parent in session.inputs(node) for tag in expected.get(parent.id, ())}
+        if reason := _why_stale(session, node, expected[node.id], stale):
+            stale[node.name] = reason
+        elif (record := session.record(node)) and (edit := session.code.change(node, record)) and edit.certain:
+            edited.append(node.name)
+    tags = sorted({tag for tags in expected.values() for tag in tags})
+    return Standing(request, {dataset_of(tag): tag for tag in tags}, stale, edited, list(_failing_tests(session)))
+
+
+def stale_models(project: ParsedProject, warehouse: Warehouse, *, scan: bool = True) -> dict[str, str]:
+    return standing(project, warehouse, scan=scan).stale
+
+
+def _failing_tests(session: Session) -> Iterator[dict[str, object]]:
+    manifest = session.manifest
+    for node in (*manifest.sources, *manifest.built):
+        record, tests = session.record(node), manifest.tests.get(node.id, ())
+        for test in (test for test in tests if record and test["unique_id"] in record.failed_tests):
+            after = [
+                other.name for other in manifest.downstream([node.id]) if other in manifest.built and other != node
+            ]
+            yield {"name": test["name"], "model": node.name, "holds_back": after}
+
+
+def _why_stale(session: Session, node: Node, expected: set[str], stale: dict[str, str]) -> str | None:
+    record = session.record(node)
+    if record is None:
+        return "it has not been built"
+    if record.code.get(UNPROVEN) == PARTIAL:
+        return PARTIAL
+    behind = session.builds.behind(record)
+    verified = set(session.builds.tags(record))
+    if record.finished and (missing := sorted(expected - verified)):
+        return f"it is not verified for {', '.join(missing)}"
+    # It may also read a table that dbt does not know of, so another dataset's tag is no fault in itself.
+    known = {dataset_of(tag) for read in session.builds.inputs(record) for tag in session.builds.tags(read)}
+    outdated = (
+        tag
+        for tag in verified - expected
+        if dataset_of(tag) in map(dataset_of, expected) or dataset_of(tag) not in known
+    )
+    if record.finished and (gone := sorted(outdated)):
+        return f"{', '.join(gone)} is no longer in force"
+    parent = next((read.name for read in session.inputs(node) if read.name in stale), None)
+    return behind or (parent and f"{parent} is stale")

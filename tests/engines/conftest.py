@@ -1,1 +1,0 @@
-from tests.engines.spark import *  # noqa: F403

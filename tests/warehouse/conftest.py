@@ -1,0 +1,1 @@
+from tests.warehouse.spark import *  # noqa: F403

@@ -1,0 +1,46 @@
+"""The local Spark server that tests share. A conftest gets the fixtures with `from tests.warehouse.spark import *`."""
+
+import os
+import uuid
+
+import pytest
+
+from breadcrumbs.warehouse import spark_server
+from tests.history.support import make_project
+from tests.servers import free_port
+
+__all__ = ["spark_port", "spark_project"]
+
+# Test tables are tiny, so compiling queries costs more than running them.
+SMALL_DATA = {
+    "spark.sql.shuffle.partitions": "1",
+    "spark.default.parallelism": "1",
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+}
+QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+_running = []
+
+
+def spark_target(port):
+    return {"type": "spark", "method": "thrift", "host": spark_server.HOST, "port": port, "schema": "default"}
+
+
+@pytest.fixture(scope="session")
+def spark_port(tmp_path_factory):
+    """Set TEST_SPARK_PORT to use a server that is already running on this machine."""
+    if lack := spark_server.missing():
+        pytest.skip(lack)
+    if port := os.environ.get("TEST_SPARK_PORT") or next(iter(_running), None):  # each importer has its own fixture
+        yield int(port)
+        return
+    _running.append(free_port())
+    with spark_server.local_server(tmp_path_factory.mktemp("spark"), _running[0], SMALL_DATA, QUICK_JVM):
+        yield _running[0]
+
+
+@pytest.fixture
+def spark_project(spark_port, tmp_path):
+    """An empty project on the server, with a ledger schema of its own."""
+    return make_project(tmp_path / "on_spark", spark_target(spark_port), ledger_schema=f"ledger_{uuid.uuid4().hex[:8]}")
