@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo ui test test-all lint bench soak
+.PHONY: demo ui test test-all test-dbt-1.12 lint bench soak
 
 demo: $(INSTALLED)
 	$(BIN)/breadcrumbs demo
@@ -16,9 +16,16 @@ ui: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist loadgroup -rs -m "not slow $$(command -v java >/dev/null && echo and not spark)"
 
-# The others: Spark, browsers, the real daemon, the wheel and the manual's commands.
+# The others: Spark, PostgreSQL, browsers, the real daemon, the wheel and the manual's commands.
 test-all: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist loadgroup -rs -m "slow or spark"
+
+# The hook rests on dbt's internals, so its tests also run on the other version that is supported.
+test-dbt-1.12: $(INSTALLED)
+	test -x build/dbt-1.12/bin/python || $(PYTHON) -m venv build/dbt-1.12
+	grep -v -e '^dbt-' -e '^databricks' constraints.txt > build/dbt-1.12/constraints.txt
+	$(BIN)/uv pip install --quiet --python build/dbt-1.12 --compile-bytecode --constraint build/dbt-1.12/constraints.txt --editable . dbt-core==1.12.0 pytest pytest-xdist
+	build/dbt-1.12/bin/pytest -q -n 2 --dist loadgroup -rs -m "not spark" tests/dbt_hook tests/claims/test_skips.py
 
 # mypy and import-linter find a package by its folder's name, and three of ours are installed under another.
 lint: $(INSTALLED)

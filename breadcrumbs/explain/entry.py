@@ -1,6 +1,6 @@
 """Opens explanations on a project. Nothing else in this package is given a project."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from breadcrumbs.catalog.locations import Locations
 from breadcrumbs.deliveries import pending
@@ -9,12 +9,9 @@ from breadcrumbs.explain.cell import Cell
 from breadcrumbs.explain.explain_cell import explain_cell
 from breadcrumbs.explain.explanation import Explanation
 from breadcrumbs.explain.workspace import Workspace
+from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.runs.staleness import stale_models
-from breadcrumbs.warehouse import Warehouse
-
-if TYPE_CHECKING:
-    from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.warehouse import connect
+from breadcrumbs.warehouse import Warehouse, connect
 
 
 def explain(project: ParsedProject, cell: Cell, *, mask_pii: bool = False) -> dict[str, Any]:

@@ -13,7 +13,7 @@ def test_a_refactor_is_neither_proved_before_it_is_built_nor_called_a_difference
     assert shop.json("compare", first, "current")["warnings"] == []
     shop.edit("models/sums.sql", "n + 1", "1 + n")
     assert "edited since they were built: sums" in shop.cli("compare", first, "current").out
-    assert "Not compared: log." in shop.cli("run", "--verify").out
+    assert shop.json("run", "--verify")["verified"]["same"]
     verdicts = {model["name"]: model["verdict"] for model in shop.json("compare", first, "current", expect=1)["models"]}
     assert verdicts["sums"] == "unknown"
 

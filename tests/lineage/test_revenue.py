@@ -13,6 +13,8 @@ import pytest
 from tests.lineage import revenue
 from tests.support import Folder
 
+pytestmark = pytest.mark.slow
+
 FIGURES = """
     select count(*), count(distinct order_id), sum(quantity), sum(revenue_usd), sum(cost_usd),
         sum(revenue_usd - cost_usd)
