@@ -1,4 +1,4 @@
-"""The checks on a built asset: its capsules, and dbt's tests of it."""
+"""Defines the checks on a built asset: its capsules, and dbt's tests of it."""
 
 import re
 from collections.abc import Iterator, Mapping

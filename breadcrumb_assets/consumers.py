@@ -1,4 +1,4 @@
-"""Metrics, marts, reports and consumers, as assets downstream of the models. Nothing materializes them."""
+"""Shows metrics, marts, reports and consumers as assets downstream of the models. Nothing materializes them."""
 
 import dagster as dg
 

@@ -1,4 +1,4 @@
-"""What `dagster dev` and `breadcrumbs ui` load: the project in BREADCRUMBS_PROJECT, or else the example."""
+"""Gives `dagster dev` and `breadcrumbs ui` the project in BREADCRUMBS_PROJECT, or else the example."""
 
 import os
 

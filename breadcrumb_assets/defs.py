@@ -1,4 +1,4 @@
-"""The wiring of one project."""
+"""Wires one project's assets, jobs, sensors and resources together."""
 
 from pathlib import Path
 

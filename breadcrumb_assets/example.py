@@ -1,4 +1,4 @@
-"""Writing the example project, with its deliveries waiting in the landing folder."""
+"""Writes the example project, with its deliveries waiting in the landing folder."""
 
 import logging
 import shutil

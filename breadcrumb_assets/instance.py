@@ -1,4 +1,4 @@
-"""Where Dagster keeps a project's runs and events, for both `run` and `ui`."""
+"""Opens the Dagster instance that keeps a project's runs and events, for both `run` and `ui`."""
 
 import os
 from pathlib import Path

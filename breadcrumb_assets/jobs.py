@@ -1,4 +1,4 @@
-"""The jobs: load, build, decide on a delivery, and close a period."""
+"""Defines the jobs: load, build, decide on a delivery, and close a period."""
 
 import datetime as dt
 from collections.abc import Sequence

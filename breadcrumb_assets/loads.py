@@ -1,4 +1,4 @@
-"""The landing, quarantine and dual SCD2 assets of one contract, and their checks."""
+"""Defines the landing, quarantine and dual SCD2 assets of one contract, and their checks."""
 
 from collections.abc import Callable, Iterator
 from typing import Any

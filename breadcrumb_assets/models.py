@@ -1,4 +1,4 @@
-"""The PITs, the source views and dbt's nodes. They are one op, since one build holds one pin."""
+"""Defines the PITs, the source views and dbt's nodes. They are one op, since one build holds one pin."""
 
 import datetime as dt
 from collections.abc import Iterator

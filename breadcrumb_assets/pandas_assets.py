@@ -1,4 +1,4 @@
-"""The pandas assets of breadcrumbs.yml. The IO manager loads their inputs and stamps their output."""
+"""Defines the pandas assets of breadcrumbs.yml. The IO manager loads their inputs and stamps their output."""
 
 from collections.abc import Iterator
 from typing import Any

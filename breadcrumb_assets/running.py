@@ -1,4 +1,4 @@
-"""`run`: the two Dagster runs that the sensors would start, in this process and one after the other."""
+"""Starts the two Dagster runs that the sensors would start, in this process and one after the other."""
 
 import datetime as dt
 import logging

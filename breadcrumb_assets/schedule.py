@@ -1,4 +1,4 @@
-"""The daily move of the cut, by which a release dated in the future takes effect on its day."""
+"""Moves the cut daily, so that a release dated in the future takes effect on its day."""
 
 from typing import Any
 

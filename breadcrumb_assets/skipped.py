@@ -1,4 +1,4 @@
-"""Telling Dagster of assets that a run verified without building.
+"""Tells Dagster of assets that a run verified without building.
 
 Dagster calls an asset stale when a parent's data version is newer than the one its last materialization saw, and no
 observation clears that. So a skipped asset gets an observation in the run and, where it would otherwise show as

@@ -1,4 +1,4 @@
-"""Putting the product into a dbt project, and taking it out again."""
+"""Puts the product into a dbt project, and takes it out again."""
 
 import shutil
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The trace capsule: its type, its bounds, its hashes, and the routes that it names.
+"""Defines the trace capsule: its type, its bounds, its hashes, and the routes that it names.
 
 This is the stored format. It imports no SQL parser, so anything may use it.
 """

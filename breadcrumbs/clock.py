@@ -1,4 +1,4 @@
-"""Time, always in UTC whatever the machine's zone."""
+"""Tells the time, always in UTC whatever the machine's zone."""
 
 import datetime as dt
 

@@ -1,4 +1,4 @@
-"""Hashes of settings and code that give no secret away."""
+"""Hashes settings and code without giving a secret away."""
 
 import hashlib
 import hmac

@@ -1,4 +1,4 @@
-"""The errors a user is meant to read. Anything else that is raised is a bug, and keeps its traceback."""
+"""Defines the errors that a user is meant to read. Anything else that is raised is a bug, and keeps its traceback."""
 
 
 class BreadcrumbsError(Exception):

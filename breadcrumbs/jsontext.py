@@ -1,4 +1,4 @@
-"""Results as strict JSON."""
+"""Writes results as strict JSON."""
 
 import dataclasses
 import datetime as dt

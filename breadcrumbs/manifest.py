@@ -1,4 +1,4 @@
-"""What dbt's manifest says of a project's sources, seeds, models and snapshots."""
+"""Reads what dbt's manifest says of a project's sources, seeds, models and snapshots."""
 
 import difflib
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""What `meta.breadcrumbs` may say on a model, and on a source that has no contract."""
+"""Defines what `meta.breadcrumbs` may say on a model, and on a source that has no contract."""
 
 from typing import Any, Literal
 

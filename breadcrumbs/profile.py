@@ -1,4 +1,4 @@
-"""A dbt target as dbt itself resolves it. The answer is kept, without its values, so that dbt need not start again."""
+"""Has dbt resolve a target. The answer is kept, without its values, so that dbt need not start again."""
 
 import dataclasses
 import json

@@ -1,4 +1,4 @@
-"""SQL that tells apart values which an engine calls equal.
+"""Writes SQL that tells apart values which an engine calls equal.
 
 `0.0` equals `-0.0`, a month equals 30 days, and under a collation `oslo` equals `Oslo`, also inside a list or a struct.
 A reader can still see which one is stored, so going from one to the other is a change.

@@ -1,4 +1,4 @@
-"""`breadcrumbs.yml`. Every setting is optional; the file's presence is what turns the product on."""
+"""Reads `breadcrumbs.yml`. Every setting is optional; the file's presence is what turns the product on."""
 
 import re
 from pathlib import Path

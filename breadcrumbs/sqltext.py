@@ -1,4 +1,4 @@
-"""Names and values as SQL text. The project's own SQL is DuckDB's dialect; other engines translate it."""
+"""Writes names and values as SQL text. The project's own SQL is DuckDB's dialect; other engines translate it."""
 
 import datetime as dt
 from collections.abc import Iterable, Mapping

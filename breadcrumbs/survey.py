@@ -1,4 +1,4 @@
-"""What dbt makes of a project without a warehouse. It is kept for as long as the project's fingerprint holds."""
+"""Keeps what dbt makes of a project without a warehouse, for as long as the project's fingerprint holds."""
 
 import dataclasses
 import hashlib

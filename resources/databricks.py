@@ -1,4 +1,4 @@
-"""Inside Dagster, our SQL reaches Databricks through dagster-databricks' client resource."""
+"""Sends our SQL to Databricks, inside Dagster, through dagster-databricks' client resource."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""The IO manager of every asset: it loads and stores DataFrames, and reports what the warehouse holds."""
+"""Loads and stores DataFrames, and reports what the warehouse holds. It is every asset's IO manager."""
 
 from collections import defaultdict
 from collections.abc import Sequence

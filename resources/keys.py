@@ -1,4 +1,4 @@
-"""The asset key and spec of everything in a project. dbt's nodes keep those that dagster-dbt gives them."""
+"""Gives everything in a project its asset key and spec. dbt's nodes keep those that dagster-dbt gives them."""
 
 from functools import cached_property
 

@@ -1,4 +1,4 @@
-"""What a materialization says of a table. Counts are numbers, so that Dagster plots them."""
+"""Describes a table for a materialization. Counts are numbers, so that Dagster plots them."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""The dbt project and its warehouse, as a Dagster resource."""
+"""Offers the dbt project and its warehouse as a Dagster resource."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

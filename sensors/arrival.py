@@ -1,4 +1,4 @@
-"""The sensor that loads deliveries as they arrive."""
+"""Loads deliveries as they arrive."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The sensor that rebuilds what new snapshots can change."""
+"""Rebuilds what new snapshots can change."""
 
 import datetime as dt
 from typing import Any

@@ -1,4 +1,4 @@
-"""What both sensors know of our runs: which are under way, which were killed, and when to try again."""
+"""Tells both sensors which of our runs are under way, which were killed, and when to try again."""
 
 import json
 import time

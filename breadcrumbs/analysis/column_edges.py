@@ -1,4 +1,4 @@
-"""Which input columns each of a query's columns depends on, in OpenLineage's words.
+"""Finds which input columns each of a query's columns depends on, in OpenLineage's words.
 
 Models are skipped on its word, so it errs on the side of an edge: a change to a column that it does not name cannot
 change the result.

@@ -1,4 +1,4 @@
-"""Hashes of how a query computes each column and chooses its rows, whatever its layout and the names of its parts."""
+"""Hashes how a query computes each column and chooses its rows, whatever its layout and the names of its parts."""
 
 import hashlib
 from collections import Counter

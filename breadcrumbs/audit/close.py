@@ -1,4 +1,4 @@
-"""A close: a replay that waited for its deliveries, and is then sealed."""
+"""Closes a period: replays it once its deliveries are in, and seals the result."""
 
 import datetime as dt
 import json

@@ -1,4 +1,4 @@
-"""Two schemas, targets or runs, model by model: same snapshots? same steps? same rows?"""
+"""Compares two schemas, targets or runs, model by model: their snapshots, steps and rows."""
 
 from dataclasses import dataclass, field
 

@@ -1,4 +1,4 @@
-"""What one snapshot did: the rows that used it, the rows that it changed, and whom to tell."""
+"""Reports what one snapshot did: the rows that used it, the rows that it changed, and whom to tell."""
 
 import json
 from dataclasses import dataclass, field

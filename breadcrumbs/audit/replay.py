@@ -1,4 +1,4 @@
-"""Building the models as they stood at another cut, in a schema of their own."""
+"""Builds the models as they stood at another cut, in a schema of their own."""
 
 import datetime as dt
 import logging

@@ -1,4 +1,4 @@
-"""How the rows of one model differ between two sides."""
+"""Finds how the rows of one model differ between two sides."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""What `compare` is given: a run, a target, a close or a schema, as the records of its models."""
+"""Reads a side of a comparison (a run, a target, a close or a schema) as the records of its models."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""Checksums of rows as native SQL. They rest on MD5, so every engine, in every version, gives the same."""
+"""Computes checksums of rows in native SQL. They rest on MD5, so every engine, in every version, gives the same."""
 
 import re
 from collections.abc import Mapping, Sequence

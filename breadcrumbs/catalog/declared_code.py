@@ -1,4 +1,4 @@
-"""The parts of a node's code that are known without compiling it: its config, seed, materialization and engine."""
+"""Hashes what is known of a node's code without compiling it: its config, seed, materialization and engine."""
 
 import datetime as dt
 import hashlib

@@ -1,4 +1,4 @@
-"""Where each node's rows are read and written. Mostly that is where dbt says."""
+"""Says where each node's rows are read and written. Mostly that is where dbt says."""
 
 import re
 from dataclasses import replace

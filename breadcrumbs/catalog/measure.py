@@ -1,4 +1,4 @@
-"""The capsules that a table really holds, and whether they are sound."""
+"""Counts the capsules that a table really holds, and checks that they are sound."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

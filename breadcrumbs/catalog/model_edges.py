@@ -1,4 +1,4 @@
-"""The column edges of any kind of node: from its SQL, from what a pandas asset declares, or else all-to-all."""
+"""Finds the column edges of any kind of node: from its SQL, from what a pandas asset declares, or else all-to-all."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence

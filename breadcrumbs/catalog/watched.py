@@ -1,4 +1,4 @@
-"""What a node's Jinja, hooks, Python and custom materialization were seen to do while they ran."""
+"""Records what a node's Jinja, hooks, Python and custom materialization were seen to do while they ran."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""The warehouse interface itself: text, types, frames and replacing."""
+"""Tests the warehouse interface itself: text, types, frames and replacing."""
 
 import datetime as dt
 from decimal import Decimal

@@ -1,4 +1,4 @@
-"""How a conformance case states what must hold. It does not use `assert`, which Python can be told to skip."""
+"""States what must hold in a conformance case. It does not use `assert`, which Python can be told to skip."""
 
 
 class Mismatch(AssertionError):

@@ -1,4 +1,4 @@
-"""History on two timelines. Each key of a case stands for one kind of fault, so that few loads cover many."""
+"""Tests history on two timelines. Each key of a case stands for one kind of fault, so that few loads cover many."""
 
 import datetime as dt
 

@@ -1,4 +1,4 @@
-"""Reading values, accounting for records, and erasure."""
+"""Tests how values are read, records are accounted for, and keys are erased."""
 
 import datetime as dt
 import json

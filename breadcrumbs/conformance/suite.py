@@ -1,4 +1,4 @@
-"""Running the cases on a project's target, without touching the project's own schemas or files."""
+"""Runs the cases on a project's target, without touching the project's own schemas or files."""
 
 import logging
 import tempfile

@@ -1,4 +1,4 @@
-"""Traced SQL on the engine: the same rows, and the capsule that is worked out here."""
+"""Tests traced SQL on the engine: the same rows, and the capsule that is worked out here."""
 
 import datetime as dt
 

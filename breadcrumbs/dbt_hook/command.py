@@ -1,4 +1,4 @@
-"""What every dbt command in an initialised project needs: its request, our session, and a guard for the user's SQL."""
+"""Gives each dbt command in an initialised project its request, our session, and a guard for the user's SQL."""
 
 import dataclasses
 import datetime as dt

@@ -1,4 +1,4 @@
-"""A program that parses a project and then compiles all of it that needs no warehouse. It writes the survey."""
+"""Parses a project, compiles all of it that needs no warehouse, and writes the survey. It runs as a program."""
 
 import copy
 import sys

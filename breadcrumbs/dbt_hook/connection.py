@@ -1,4 +1,4 @@
-"""Our own connection, beside dbt's."""
+"""Opens our own connection, beside dbt's."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager

@@ -1,4 +1,4 @@
-"""One dbt command in an initialised project: what happens around the nodes that it compiles, builds and tests."""
+"""Acts before and after each node that one dbt command compiles, builds or tests."""
 
 import copy
 import dataclasses

@@ -1,4 +1,4 @@
-"""Reading dbt's node objects, and adjusting them so that its stock materializations carry a capsule."""
+"""Reads dbt's node objects, and adjusts them so that its stock materializations carry a capsule."""
 
 import copy
 import json

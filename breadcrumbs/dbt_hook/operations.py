@@ -1,4 +1,4 @@
-"""The dbt commands that change tables without building a model: `clone` and `run-operation`."""
+"""Follows the dbt commands that change tables without building a model: `clone` and `run-operation`."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Every place where dbt's own code is wrapped. A project without breadcrumbs.yml goes straight through.
+"""Wraps dbt's own code; no other file does. A project without breadcrumbs.yml goes straight through.
 
 These are dbt internals. tests/dbt_hook/ pins them, and pyproject.toml caps dbt's version.
 """

@@ -1,4 +1,4 @@
-"""Checks on a dataset. Each counts the stored rows again and does not take the ledger's word."""
+"""Checks a dataset. Each check counts the stored rows again and does not take the ledger's word."""
 
 import datetime as dt
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""What a sender says of a delivery, in a small file beside it: its row count, totals, or the tag that it replaces."""
+"""Reads what a sender says in a small file beside a delivery: its row count, totals, or the tag that it replaces."""
 
 import math
 from decimal import Decimal

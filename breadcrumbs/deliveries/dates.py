@@ -1,4 +1,4 @@
-"""SQL that reads text as a date or an instant.
+"""Writes SQL that reads text as a date or an instant.
 
 A format becomes a regular expression whose groups are put together again as ISO text. That reads alike on every
 engine, which their own format letters do not.

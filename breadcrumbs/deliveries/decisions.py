@@ -1,4 +1,4 @@
-"""What a person can decide about a delivery. Each decision is a journal entry with who made it and why."""
+"""Carries out what a person decides about a delivery. Each decision is a journal entry with who made it and why."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""Drafting a contract from a sample file. A column gets a type only if the loader would read every value as one."""
+"""Drafts a contract from a sample file. A column gets a type only if the loader would read every value as one."""
 
 import datetime as dt
 import itertools

@@ -1,4 +1,4 @@
-"""Erasing one key: from history, quarantine and kept files, and from every delivery still to come.
+"""Erases one key: from history, quarantine and kept files, and from every delivery still to come.
 
 The erasure is recorded before anything is removed, and each step can be done twice. So a killed one blocks the key
 at once, and running it again finishes it.

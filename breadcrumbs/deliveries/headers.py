@@ -1,4 +1,4 @@
-"""Matching a file's headers to the contract, by name."""
+"""Matches a file's headers to the contract, by name."""
 
 import datetime as dt
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""From landing to history: what is waiting, loading it, and seeing beforehand what it would do."""
+"""Lists what waits in the landing folder, loads it, or previews what loading it would do."""
 
 import datetime as dt
 import logging

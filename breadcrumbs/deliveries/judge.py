@@ -1,4 +1,4 @@
-"""Giving each record a verdict, in the engine: good, bad (quarantined), dropped, blocked (erased) or blank."""
+"""Gives each record a verdict, in the engine: good, bad (quarantined), dropped, blocked (erased) or blank."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""The unchanging copy of each delivered file. A load reads the copy, so the ledger's hash is of the bytes loaded."""
+"""Keeps a fixed copy of each delivered file. A load reads the copy, so the ledger's hash is of the bytes loaded."""
 
 import datetime as dt
 import os

@@ -1,4 +1,4 @@
-"""The landing folder: putting files in it, and seeing which of them are whole and new."""
+"""Puts files in the landing folder, and sees which of them are whole and new."""
 
 import datetime as dt
 import hashlib

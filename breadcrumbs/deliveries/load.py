@@ -1,4 +1,4 @@
-"""Loading one delivery: keep it, read it, judge its records, decide whether it may go in, and commit."""
+"""Loads one delivery: keeps it, reads it, judges its records, decides whether it may go in, and commits."""
 
 import datetime as dt
 import logging

@@ -1,4 +1,4 @@
-"""SQL that reads text as a number. It gives NULL wherever a digit would be lost or a mark is in doubt."""
+"""Writes SQL that reads text as a number. It gives NULL wherever a digit would be lost or a mark is in doubt."""
 
 from breadcrumbs.history.types import digits
 from breadcrumbs.sqltext import literal

@@ -1,4 +1,4 @@
-"""A delivery's records as text, in a shape that the engine can scan whatever their format was.
+"""Stages a delivery's records as text, in a shape that the engine can scan whatever their format was.
 
 Columns: seq (unique), file, line, shape (NULL, `broken`, or `guess` for another reading of a broken record's key),
 fault and text (of a broken record), and t0, t1... for the fields.

@@ -1,4 +1,4 @@
-"""Why a text is not a value of its column's type, and what would let it load. No reason quotes the text."""
+"""Says why a text is not a value of its column's type, and what would let it load. No reason quotes the text."""
 
 from breadcrumbs.deliveries import dates, numbers
 from breadcrumbs.deliveries.numbers import matches, trimmed

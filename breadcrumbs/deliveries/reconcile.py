@@ -1,4 +1,4 @@
-"""The account from landing to each model, with every count taken again from what is stored."""
+"""Accounts for every record from landing to each model, with every count taken again from what is stored."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Why a whole delivery cannot be read, and the limits past which it is not tried."""
+"""Says why a whole delivery cannot be read, and the limits past which it is not tried."""
 
 from breadcrumbs.errors import BreadcrumbsError
 

@@ -1,4 +1,4 @@
-"""Removing kept files and quarantined records once the contract's retention period is over."""
+"""Removes kept files and quarantined records once the contract's retention period is over."""
 
 import datetime as dt
 

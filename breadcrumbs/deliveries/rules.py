@@ -1,4 +1,4 @@
-"""A contract's rules and filter: the user's conditions, put in terms of our slots."""
+"""Rewrites a contract's rules and filter in terms of the stored columns."""
 
 from breadcrumbs.dialects import PORTABLE
 from breadcrumbs.errors import UsageError

@@ -1,4 +1,4 @@
-"""One dataset with a contract given in code and no dbt parse. The conformance suite, tests and benchmarks use it."""
+"""Sets up one dataset from a contract in code, without dbt, for the conformance suite, tests and benchmarks."""
 
 import datetime as dt
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Taking erased keys out of files. Their lines are left blank, so that every other record keeps its line number."""
+"""Takes erased keys out of files. Their lines are left blank, so that every other record keeps its line number."""
 
 import dataclasses
 import datetime as dt

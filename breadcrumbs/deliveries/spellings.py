@@ -1,4 +1,4 @@
-"""How each column's text becomes a value: as a program writes it, as the contract states, or as the file shows."""
+"""Chooses how a column's text is read: as a program writes it, as the contract states, or as the file shows."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass

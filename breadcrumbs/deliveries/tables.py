@@ -1,4 +1,4 @@
-"""Deliveries that arrive as rows of a warehouse table, with a reporting date and a delivery id on each."""
+"""Finds deliveries that arrive as rows of a warehouse table, with a reporting date and a delivery id on each."""
 
 import datetime as dt
 from collections.abc import Collection, Mapping

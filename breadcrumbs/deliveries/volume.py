@@ -1,4 +1,4 @@
-"""A Unity Catalog volume as the landing folder. Where it is not mounted, a local mirror stands in for it."""
+"""Uses a Unity Catalog volume as the landing folder. Where it is not mounted, a local mirror stands in for it."""
 
 import json
 import os

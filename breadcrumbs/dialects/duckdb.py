@@ -1,4 +1,4 @@
-"""DuckDB's SQL. Where a list would go out of date, DuckDB itself is asked."""
+"""Describes DuckDB's SQL. Where a list would go out of date, DuckDB itself is asked."""
 
 import re
 from functools import cache

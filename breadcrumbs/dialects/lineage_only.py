@@ -1,4 +1,4 @@
-"""Dialects that are read for lineage, and never run. What their steps cannot follow widens an answer."""
+"""Describes dialects that are read for lineage, and never run. What their steps cannot follow widens an answer."""
 
 from breadcrumbs.dialects.base import Dialect, names
 

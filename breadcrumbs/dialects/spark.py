@@ -1,4 +1,4 @@
-"""The SQL of Spark and of Databricks."""
+"""Describes the SQL of Spark and of Databricks."""
 
 from breadcrumbs.dialects.base import Dialect, names
 

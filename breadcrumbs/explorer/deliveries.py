@@ -1,4 +1,4 @@
-"""Deliveries on both timelines, and their quarantined records."""
+"""Lists deliveries on both timelines, and their quarantined records."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Reading the warehouse for one request, and giving way to a run."""
+"""Opens the warehouse for one request, and gives way to a run."""
 
 import threading
 from collections.abc import Iterator

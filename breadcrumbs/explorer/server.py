@@ -1,4 +1,4 @@
-"""The explorer's routes. Each request opens the warehouse read-only, and closes it before it is answered."""
+"""Serves the explorer's routes. Each request opens the warehouse read-only, and closes it before it is answered."""
 
 from collections.abc import Awaitable, Callable
 from decimal import Decimal

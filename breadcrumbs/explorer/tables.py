@@ -1,4 +1,4 @@
-"""The tables that can be browsed, and a page of one. The browser sends names and values, never SQL."""
+"""Lists the tables that can be browsed, and reads a page of one. The browser sends names and values, never SQL."""
 
 import re
 from collections import Counter

@@ -1,4 +1,4 @@
-"""A dataset's contract: its key, its columns and its terms, read from a dbt source."""
+"""Reads a dataset's contract from a dbt source: its key, its columns and its terms."""
 
 from dataclasses import dataclass
 from typing import Any, get_args

@@ -1,4 +1,4 @@
-"""What differs between two states of a dataset, found from the versions that began or ended between them."""
+"""Finds what differs between two states of a dataset, from the versions that began or ended between them."""
 
 import datetime as dt
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Knowing a key again without holding it."""
+"""Hashes a key, so that it can be recognised without being held."""
 
 from breadcrumbs.history.store import Store, listed
 from breadcrumbs.ledger.erasures import erasures

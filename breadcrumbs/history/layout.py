@@ -1,4 +1,4 @@
-"""Where each declared column is stored. Stored columns are only ever added, so an old view stays true."""
+"""Says where each declared column is stored. Stored columns are only ever added, so an old view stays true."""
 
 import re
 from typing import Any

@@ -1,4 +1,4 @@
-"""Pinning: moving a source view and its point-in-time table to one cut and one ledger position."""
+"""Pins a source view and its point-in-time table to one cut and one ledger position."""
 
 import datetime as dt
 import hashlib

@@ -1,4 +1,4 @@
-"""Comparing a delivery with the state at its date, and writing down what it said.
+"""Compares a delivery with the state at its date, and writes down what it said.
 
 `incoming` is a query with one row per key: `seq` (a number unique in the delivery), `verb`, the origin columns and
 the slots. The verb is `upsert` or `delete` for a good record, `carry` for a key whose record is in quarantine, and

@@ -1,4 +1,4 @@
-"""Keeping the promise that one tag means one set of rows, after the timeline has been revised."""
+"""Gives new tags to snapshots whose rows a revision changed, so that one tag means one set of rows."""
 
 import datetime as dt
 from collections.abc import Sequence

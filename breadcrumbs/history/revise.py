@@ -1,4 +1,4 @@
-"""Working out the timeline again from a date on, after a late delivery, a correction or a withdrawal.
+"""Works out the timeline again from a date on, after a late delivery, a correction or a withdrawal.
 
 A key whose state on that date is unchanged is unchanged on every later date too. So only the keys that differ there
 are replayed, from the mentions of the deliveries that now count.

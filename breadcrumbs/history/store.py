@@ -1,4 +1,4 @@
-"""One dataset's append-only tables, and the SQL that reads them as of a ledger position.
+"""Defines one dataset's append-only tables, and the SQL that reads them as of a ledger position.
 
 versions   one row of values per surrogate key. A row that is not `live` only remembers what a delivery said.
 ends       a version's `valid_to`. The last one counts; none means open, and `valid_from` means it was never true.

@@ -1,4 +1,4 @@
-"""What a user may write under a source's `meta.breadcrumbs`. docs/contracts.md explains each setting."""
+"""Defines what a user may write under a source's `meta.breadcrumbs`. docs/contracts.md explains each setting."""
 
 import codecs
 import datetime as dt

@@ -1,4 +1,4 @@
-"""The column types that a contract may declare, whichever engine's name the user knows them by."""
+"""Defines the column types that a contract may declare, whichever engine's name the user knows them by."""
 
 import re
 

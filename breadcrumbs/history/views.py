@@ -1,4 +1,4 @@
-"""The dual SCD2 and quarantine views, which show the append-only tables as users expect to see them."""
+"""Creates the dual SCD2 and quarantine views, which show the append-only tables as users expect to see them."""
 
 from breadcrumbs.history.store import OPEN, Store
 from breadcrumbs.ledger.journal import commits, deliveries_view

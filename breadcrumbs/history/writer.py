@@ -1,4 +1,4 @@
-"""One write to a dataset's history: its rows first, then the journal entries that make them count."""
+"""Writes to a dataset's history: its rows first, then the journal entries that make them count."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

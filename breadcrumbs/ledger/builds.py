@@ -1,4 +1,4 @@
-"""`ledger.builds`: what each relation holds, what it was made from, and which snapshots it is verified for."""
+"""Stores `ledger.builds`: what each relation holds, what it was made from, and which snapshots it is verified for."""
 
 import dataclasses
 import datetime as dt

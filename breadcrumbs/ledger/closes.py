@@ -1,4 +1,4 @@
-"""`ledger.closes`: the seal of each close, and each erasure that has reached it since."""
+"""Stores `ledger.closes`: the seal of each close, and each erasure that has reached it since."""
 
 import dataclasses
 import datetime as dt

@@ -1,4 +1,4 @@
-"""The record of erasures. It knows an erased key again by a salted hash, and does not hold the key once it ends."""
+"""Stores the record of erasures. A finished one holds a salted hash of the key, and not the key."""
 
 import json
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The journal of deliveries: one row for each thing that happened to a tag. Appending to it is the commit.
+"""Stores the journal of deliveries: one row for each thing that happened to a tag. Appending to it is the commit.
 
 A write to history takes the next *position*, stamps its rows with it, and then appends here. Rows whose position is
 not in the journal never count, which makes a load all or nothing on an engine without transactions.

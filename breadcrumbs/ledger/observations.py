@@ -1,4 +1,4 @@
-"""`ledger.observations`: the tags given to sources that have no contract, and the fingerprint behind each."""
+"""Stores `ledger.observations`: the tags given to sources that have no contract, and the fingerprint behind each."""
 
 from collections.abc import Sequence
 

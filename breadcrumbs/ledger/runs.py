@@ -1,4 +1,4 @@
-"""`ledger.runs`: the cut and the ledger position that each build pinned, and the code that it ran."""
+"""Stores `ledger.runs`: the cut and the ledger position that each build pinned, and the code that it ran."""
 
 import dataclasses
 import datetime as dt

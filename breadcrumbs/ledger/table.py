@@ -1,4 +1,4 @@
-"""What all ledger tables share: they are only appended to, and each row carries the format version."""
+"""Appends to a ledger table, and reads it back. Each row carries the format version."""
 
 from collections.abc import Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""A project's whole graph: from the SQL that built it, or from compiling it as it stands."""
+"""Assembles a project's whole graph: from the SQL that built it, or from compiling it as it stands."""
 
 import json
 import logging

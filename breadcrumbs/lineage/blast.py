@@ -1,4 +1,4 @@
-"""Walking the graph: all that a column or node reaches, or is made from, and whom to tell."""
+"""Walks the graph to all that a column or node reaches, or is made from, and whom to tell."""
 
 from collections import deque
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Who reads the models: metrics, marts (saved queries), reports (exposures) and consumers."""
+"""Lists who reads the models: metrics, marts (saved queries), reports (exposures) and consumers."""
 
 import re
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,4 @@
-"""The graph of the project as it stands, worked out once for each state of its files and of its tables' columns."""
+"""Makes the graph of the project as it stands, once for each state of its files and of its tables' columns."""
 
 from pathlib import Path
 

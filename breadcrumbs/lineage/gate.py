@@ -1,4 +1,4 @@
-"""`check-change`: how a graph differs from an earlier one, and whether a break reaches anyone without their leave."""
+"""Finds how a graph differs from an earlier one, and whether a break reaches anyone who has not accepted it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The lineage graph, and its stored form.
+"""Defines the lineage graph, and its stored form.
 
 A table's own node stands for its rows. What decides which rows there are, such as a filter's column, points at it,
 and it points at each of the table's columns and at the rows of every table that reads it.

@@ -1,4 +1,4 @@
-"""A run's builds as OpenLineage events: a START, then a COMPLETE or FAIL, for each model."""
+"""Writes a run's builds as OpenLineage events: a START, then a COMPLETE or FAIL, for each model."""
 
 import datetime as dt
 import logging

@@ -1,4 +1,4 @@
-"""What follows a build: storing the lineage graph, and telling an OpenLineage server."""
+"""Stores the lineage graph after a build, and tells an OpenLineage server."""
 
 import logging
 import os

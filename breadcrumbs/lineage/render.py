@@ -1,4 +1,4 @@
-"""A blast as a tree, as Markdown, or as a Mermaid chart."""
+"""Draws a blast as a tree, as Markdown, or as a Mermaid chart."""
 
 import itertools
 import re

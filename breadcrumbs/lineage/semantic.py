@@ -1,4 +1,4 @@
-"""The graph's second half: measures, metrics, marts, reports and consumers."""
+"""Adds to the graph its measures, metrics, marts, reports and consumers."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""`ledger.graphs`: each version of the lineage graph, and the date from which it holds."""
+"""Stores `ledger.graphs`: each version of the lineage graph, and the date from which it holds."""
 
 import datetime as dt
 

@@ -1,4 +1,4 @@
-"""The graph's first half: source fields, landed columns, and the columns of every model."""
+"""Adds to the graph its source fields, landed columns, and the columns of every model."""
 
 import csv
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Seeing how models are traced, without building them."""
+"""Shows how models are traced, without building them."""
 
 from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.dbt_command import compile_project

@@ -1,4 +1,4 @@
-"""What has changed for a model since it was last verified, and so whether to skip, patch or rebuild it."""
+"""Decides whether to skip, patch or rebuild a model, from what has changed since it was last verified."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""The exact difference between two sets of rows, worked out in the engine."""
+"""Works out the exact difference between two sets of rows, in the engine."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""One build from end to end: pin the sources, have dbt take up the chosen nodes, then verify the others."""
+"""Runs one build: pins the sources, has dbt take up the chosen nodes, then verifies the others."""
 
 import json
 import logging

@@ -1,4 +1,4 @@
-"""Sources without a contract: reading them at the cut where they have validity columns, and noticing a change."""
+"""Notices when a source without a contract changes, and reads it at the cut if it has validity columns."""
 
 import datetime as dt
 from collections.abc import Sequence

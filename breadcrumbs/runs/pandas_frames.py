@@ -1,4 +1,4 @@
-"""The Python boundary: tables go out as DataFrames without their capsule, and a DataFrame comes back with one."""
+"""Reads tables as DataFrames without their capsule, and stores a DataFrame with one."""
 
 import runpy
 import uuid

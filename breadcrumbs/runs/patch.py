@@ -1,4 +1,4 @@
-"""Computing some keys of a table again, and replacing the ones that came out differently."""
+"""Computes some keys of a table again, and replaces the ones that came out differently."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The sources as one run reads them: those with a contract at its pin, the others as it first observed them."""
+"""Holds the sources still for one run: those with a contract at its pin, the others as it first saw them."""
 
 import datetime as dt
 from collections.abc import Iterable, Mapping

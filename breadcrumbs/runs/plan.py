@@ -1,4 +1,4 @@
-"""What a run would do, worked out on a draft of the ledger. Nothing is written, and dbt is not started."""
+"""Works out what a run would do, on a draft of the ledger. Nothing is written, and dbt is not started."""
 
 import dataclasses
 from collections.abc import Mapping

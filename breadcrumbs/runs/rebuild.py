@@ -1,4 +1,4 @@
-"""Building one node: skipping or patching it here, or standing on both sides of dbt's materialization."""
+"""Builds one node: skips or patches it here, or acts before and after dbt's materialization."""
 
 import time
 import uuid

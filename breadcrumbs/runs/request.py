@@ -1,4 +1,4 @@
-"""What a build is asked to do. It reaches the hook inside dbt through one environment variable."""
+"""Defines what a build is asked to do. A request reaches the hook inside dbt through one environment variable."""
 
 import dataclasses
 import datetime as dt

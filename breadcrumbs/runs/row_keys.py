@@ -1,4 +1,4 @@
-"""The columns by which a table's rows are replaced and compared."""
+"""Chooses the columns by which a table's rows are replaced and compared."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING

@@ -1,4 +1,4 @@
-"""One run's view of the project: its pin, the ledger, and the decision for each node. Nothing here writes a model."""
+"""Holds one run's view of the project: its pin, the ledger, and the decision for each node. It writes no model."""
 
 from collections.abc import Iterable, Mapping, Set
 from typing import Any

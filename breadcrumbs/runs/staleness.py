@@ -1,4 +1,4 @@
-"""Which models are not verified for the snapshots in force."""
+"""Finds which models are not verified for the snapshots in force."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""A model's SQL with its capsule, from what the ledger says of its inputs."""
+"""Adds the capsule to a model's SQL, from what the ledger says of its inputs."""
 
 import dataclasses
 

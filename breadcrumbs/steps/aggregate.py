@@ -1,4 +1,4 @@
-"""Grouping. `distinct` is a grouping without calls, and a pivot is one whose calls have filters."""
+"""Groups rows. `distinct` is a grouping without calls, and a pivot is one whose calls have filters."""
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Edits to a query's own text."""
+"""Edits a query's own text."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""Expressions: SQL text in the query's own dialect, with every column reference resolved to a Field."""
+"""Defines expressions: SQL text in the query's own dialect, with every column reference resolved to a Field."""
 
 import re
 from collections.abc import Iterable, Iterator

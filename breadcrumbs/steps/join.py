@@ -1,4 +1,4 @@
-"""Joins of every kind."""
+"""Joins two inputs, in every way that SQL can."""
 
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""A model's SQL as it would run if its inputs had no hidden columns, except for those that it names."""
+"""Writes a model's SQL as it would run if its inputs had no hidden columns, except for those that it names."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""`parse`: from a model's SQL to its steps, or to the reason why it cannot be followed."""
+"""Parses a model's SQL into its steps, or says why it cannot be followed."""
 
 import logging
 import sys

@@ -1,4 +1,4 @@
-"""Steps back to SQL. Every field gets a name of its own, so nothing can be ambiguous or captured."""
+"""Writes steps back as SQL. Every field gets a name of its own, so nothing can be ambiguous or captured."""
 
 import itertools
 import re

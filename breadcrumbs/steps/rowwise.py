@@ -1,4 +1,4 @@
-"""Steps that look at one row at a time."""
+"""Defines the steps that look at one row at a time."""
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""Steps without an input: a table, a CTE, constant rows, and a function that makes rows."""
+"""Defines the steps without an input: a table, a CTE, constant rows, and a function that makes rows."""
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""`union all`, `intersect` and `except`. A plain `union` is an Aggregate above a `union all`."""
+"""Defines `union all`, `intersect` and `except`. A plain `union` is an Aggregate above a `union all`."""
 
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""Ordering, and keeping only the first rows: of all, or of each `distinct on` group."""
+"""Orders rows, and keeps only the first: of all, or of each `distinct on` group."""
 
 from collections.abc import Set
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What all steps have in common."""
+"""Declares what all steps have in common."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence, Set

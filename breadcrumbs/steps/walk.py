@@ -1,4 +1,4 @@
-"""Visiting every step of a plan, and what each of its fields is made of."""
+"""Visits every step of a plan, and finds what each of its fields is made of."""
 
 from collections.abc import Iterator
 

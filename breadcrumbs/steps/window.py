@@ -1,4 +1,4 @@
-"""Window functions. `qualify` is a Filter above this step."""
+"""Computes window functions. `qualify` is a Filter above this step."""
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass

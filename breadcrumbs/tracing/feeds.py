@@ -1,4 +1,4 @@
-"""How the datasets that fed a row travel through a query: as one bit each."""
+"""Carries the datasets that fed a row through a query, as one bit each."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

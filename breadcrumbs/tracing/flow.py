@@ -1,4 +1,4 @@
-"""A step, rewritten so that each row's paths and feed can be read from it."""
+"""Holds a step that is rewritten so that each row's paths and feed can be read from it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""Choosing among constants in SQL."""
+"""Writes SQL that chooses among constants in SQL."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""How a row's `ops` travel through a query: as a place in a list made beforehand or, past its limit, as an array."""
+"""Carries a row's `ops` through a query: as a place in a list made beforehand or, past its limit, as an array."""
 
 import itertools
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""What tracing is told about each input, and what it answers."""
+"""Defines what tracing is told about each input, and what it answers."""
 
 from collections.abc import Collection
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Roll-up keys: an aggregate model keeps the keys of the rows behind each total, their count and their run ids."""
+"""Adds roll-up keys to an aggregate model: the keys of the rows behind each total, their count and their run ids."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""`trace`: a query's SQL with the capsule as its last column."""
+"""Rewrites a query's SQL to have the capsule as its last column."""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""What every engine offers.
+"""Declares what every engine offers.
 
 Our own SQL is written once, in DuckDB's dialect, and goes through `execute` and `query`, which translate it.
 A model's SQL is already in the engine's dialect, and goes through `run`.

@@ -1,4 +1,4 @@
-"""What Spark and Databricks share: their SQL, and doing without transactions. They differ in how they are reached."""
+"""Does what Spark and Databricks share: their SQL, and working without transactions."""
 
 import json
 import logging

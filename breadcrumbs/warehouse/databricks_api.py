@@ -1,4 +1,4 @@
-"""The two Databricks APIs that we use, statements and files, with the care that a network needs."""
+"""Calls the two Databricks APIs that we use, statements and files, with the care that a network needs."""
 
 import io
 import json

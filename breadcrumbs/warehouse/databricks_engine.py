@@ -1,4 +1,4 @@
-"""Databricks: a SQL warehouse, Delta tables in Unity Catalog, and a volume for staging."""
+"""Connects to Databricks: a SQL warehouse, Delta tables in Unity Catalog, and a volume for staging."""
 
 import tempfile
 from collections.abc import Iterator, Sequence

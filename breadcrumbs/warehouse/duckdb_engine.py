@@ -1,4 +1,4 @@
-"""DuckDB. Its file takes one writing process or several readers, so opening it means waiting for a turn."""
+"""Connects to DuckDB. Its file takes one writing process or several readers, so opening it waits for a turn."""
 
 import logging
 import shutil

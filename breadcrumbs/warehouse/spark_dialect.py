@@ -1,4 +1,4 @@
-"""Our SQL in Spark's dialect, and Spark's values in Python's types."""
+"""Translates our SQL into Spark's dialect, and Spark's values into Python's types."""
 
 import base64
 import datetime as dt

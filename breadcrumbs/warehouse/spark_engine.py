@@ -1,4 +1,4 @@
-"""Spark, through the Thrift server that dbt-spark's `thrift` method uses."""
+"""Connects to Spark, through the Thrift server that dbt-spark's `thrift` method uses."""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""A Spark Thrift server on this machine's loopback, from the jars that pyspark ships."""
+"""Starts a Spark Thrift server on this machine's loopback, from the jars that pyspark ships."""
 
 import importlib.util
 import os

@@ -1,4 +1,4 @@
-"""What every reader gives: a file's headers, its records as text, and a count taken another way."""
+"""Declares what every reader gives: a file's headers, its records as text, and a count taken another way."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""CSV and TSV, plain or gzipped. Arrow splits the records; lines, or Python's strict parser, count them."""
+"""Reads CSV and TSV, plain or gzipped. Arrow splits the records; lines, or Python's strict parser, count them."""
 
 import csv
 import gzip

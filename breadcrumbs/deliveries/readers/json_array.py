@@ -1,4 +1,4 @@
-"""One JSON array of objects, plain or gzipped. A record's line is its place in the array, however that is laid out."""
+"""Reads one JSON array of objects, plain or gzipped. A record's line is its place in the array."""
 
 import re
 from collections.abc import Collection, Iterator

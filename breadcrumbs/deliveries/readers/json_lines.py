@@ -1,4 +1,4 @@
-"""JSON Lines, plain or gzipped. The headers are all the names that any line has."""
+"""Reads JSON Lines, plain or gzipped. The headers are all the names that any line has."""
 
 import itertools
 import re

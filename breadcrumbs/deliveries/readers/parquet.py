@@ -1,4 +1,4 @@
-"""Parquet. Values are written out as text, so that one set of rules decides what fits a declared type."""
+"""Reads Parquet. Values are written out as text, so that one set of rules decides what fits a declared type."""
 
 from collections.abc import Collection, Iterator
 from pathlib import Path

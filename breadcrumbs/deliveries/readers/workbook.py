@@ -1,4 +1,4 @@
-"""Excel workbooks. A record's line is its row in the sheet."""
+"""Reads Excel workbooks. A record's line is its row in the sheet."""
 
 import datetime as dt
 import itertools

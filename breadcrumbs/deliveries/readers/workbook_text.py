@@ -1,4 +1,4 @@
-"""A workbook's text, in which `_x000D_` stands for a character that XML cannot hold."""
+"""Decodes a workbook's text, in which `_x000D_` stands for a character that XML cannot hold."""
 
 import re
 from pathlib import Path

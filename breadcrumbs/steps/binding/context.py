@@ -1,4 +1,4 @@
-"""What binding one statement keeps track of, and how a name finds its column."""
+"""Keeps track of one statement's scopes, and finds the column that a name means."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,4 @@
-"""Which functions group rows, make rows, or may answer differently next time."""
+"""Tells which functions group rows, make rows, or may answer differently next time."""
 
 import re
 from collections.abc import Iterator

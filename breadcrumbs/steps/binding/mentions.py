@@ -1,4 +1,4 @@
-"""What can still be told about SQL that cannot be followed, from its tokens: the tables and names in it."""
+"""Finds, from its tokens, the tables and names in SQL that cannot be followed."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache

@@ -1,4 +1,4 @@
-"""Which members a struct has, as far as that can be told without asking the engine."""
+"""Finds which members a struct has, as far as that can be told without asking the engine."""
 
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
