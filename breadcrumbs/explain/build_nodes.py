@@ -242,7 +242,9 @@ def _passes_on(term: Term) -> bool:
 def _facts(row: Row, term: Term) -> dict[str, Any]:
     block, found = row.plan.block, term.field
     place = list(block.origins).index(found) if found in block.origins else None
-    told_by = dict.fromkeys(f for inner in term.below() for f in (*inner.identity, inner.field, inner.matched) if f)
+    lent = (each for inner in term.below() for outer in inner.outer.values() for each in outer.below())
+    terms = (*term.below(), *lent)
+    told_by = dict.fromkeys(f for inner in terms for f in (*inner.identity, inner.field, inner.matched) if f)
     step = list(block.steps).index(term.step) if term.step in block.steps else None
     key = (
         block.model,
@@ -252,6 +254,8 @@ def _facts(row: Row, term: Term) -> dict[str, Any]:
         found and found.name,
         tuple(row.values[f].text for f in told_by),
         row.copy,
+        # Equal values in a correlated query may rest on different cells of the enclosing rows.
+        *([_facts(*row.lender)["key"]] if row.lender and block.root.outer else []),
     )
     value = row.values[found] if found else None
     return {

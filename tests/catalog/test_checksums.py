@@ -1,16 +1,18 @@
+import duckdb
 import pytest
 
 from breadcrumbs.catalog.checksums import table_checksum, table_fault
 from breadcrumbs.sqltext import Relation
-from breadcrumbs.warehouse.duckdb_engine import DuckDB
+from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse
 
 TABLE = Relation("main", "t")
 SEALED = "('4', '56'), ('a', null), ('a', null)"
 
 
 @pytest.fixture
-def fault_after(tmp_path):
-    with DuckDB(tmp_path / "warehouse.duckdb") as warehouse:
+def fault_after():
+    with duckdb.connect() as connection:
+        warehouse = DuckDBWarehouse(connection)
         warehouse.execute(f"create table main.t as select * from (values {SEALED}) v(a, b)")
         entry = table_checksum(warehouse, TABLE)
 
