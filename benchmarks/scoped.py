@@ -23,10 +23,10 @@ from benchmarks.explain import on_example
 from benchmarks.measure import best_of, report, seconds
 from breadcrumb_assets import running
 from breadcrumb_assets.example import write_example
-from breadcrumbs.runs import execute
 from breadcrumbs.dbt_command import run_dbt
 from breadcrumbs.deliveries import deliver
 from breadcrumbs.project import Project
+from breadcrumbs.runs import execute
 from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse
 
 RENAMED = {"TR": "Türkiye", "CZ": "Czechia"}

@@ -125,8 +125,9 @@ class Step:
         ids = {node.id for node in chosen} | {read.id for read in observed if not has_contract(read)}
         others = [test for check, test in self.tests.items() if check.asset_key not in self.assets]
         request = request_of(self.context.run)
-        outcome = execute(self.project, request, ids, others)
-        return catch_up(self.project, request, outcome) if PLANNED_TAG in self.context.run.tags else outcome
+        planned = PLANNED_TAG in self.context.run.tags
+        outcome = execute(self.project, request, ids, others, planned=planned)
+        return catch_up(self.project, request, outcome) if planned else outcome
 
     def _test_only(self) -> Outcome:
         entries = self.project.manifest.tests_by_id(self.tests.values())

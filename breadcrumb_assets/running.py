@@ -12,7 +12,7 @@ from breadcrumb_assets.instance import dagster_home
 from breadcrumbs import clock, deliveries
 from breadcrumbs.options import has_contract
 from breadcrumbs.project import Project
-from breadcrumbs.runs.execute import account
+from breadcrumbs.runs.execute import account, execute
 from breadcrumbs.runs.plan import make_plan
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
@@ -61,6 +61,8 @@ def run(project: Project, cut: dt.date | None = None, *, full: bool = False) -> 
             report.models = account(Session(project, warehouse, request, writes=False))
     else:
         # With nothing to materialize there is no Dagster run to start. The ledger still gets its entries.
+        if any(key in project.manifest.tests_over for key in plan.selection):
+            report.errors += filter(None, [execute(project, request, (), planned=True).error])
         with project.lock("build"), project.lock("dbt"), project.warehouse() as warehouse:
             session = Session(project, warehouse, request)
             session.settle_all()

@@ -135,8 +135,18 @@ class Manifest:
                     found.setdefault(parent, []).append(entry)
         return found
 
+    @cached_property
+    def tests_over(self) -> dict[str, list[Mapping[str, Any]]]:
+        """The same by each stored node, looking through ephemeral ones. A test that reads none goes with the last."""
+        found: dict[str, list[Mapping[str, Any]]] = {}
+        for entry in (*self.data["nodes"].values(), *self.data.get("unit_tests", {}).values()):
+            if entry["resource_type"] in ("test", "unit_test"):
+                for node in self.stored(entry["depends_on"]["nodes"]) or self.built[-1:]:
+                    found.setdefault(node.id, []).append(entry)
+        return found
+
     def tests_by_id(self, ids: Iterable[str]) -> list[Mapping[str, Any]]:
-        known = {test["unique_id"]: test for tests in self.tests.values() for test in tests}
+        known = {test["unique_id"]: test for tests in self.tests_over.values() for test in tests}
         return [known[key] for key in ids if key in known]
 
     def with_python_assets(self, assets: Mapping[str, PythonAsset]) -> "Manifest":
@@ -174,8 +184,11 @@ class Manifest:
 
     def inputs(self, node: Node) -> list[Node]:
         """The relations that a node's SQL reads: its parents, looking through ephemeral ones."""
+        return self.stored(node.parents)
+
+    def stored(self, ids: Iterable[str]) -> list[Node]:
         found: dict[str, Node] = {}
-        for parent in (self.nodes[key] for key in node.parents if key in self.nodes):
+        for parent in (self.nodes[key] for key in ids if key in self.nodes):
             for read in self.inputs(parent) if parent.materialized == "ephemeral" else [parent]:
                 found[read.id] = read
         return list(found.values())

@@ -31,6 +31,7 @@ class Compiled:
     sql: Sequence[str] | None = None  # digests, in both forms; an incremental model has two branches
     hooks: Sequence[str] | None = None
     cut: str | None = None  # the cut that it was compiled for, if its Jinja read that
+    volatile: bool = False  # it is a test whose verdict may change though the nodes that it tests have not
 
 
 @dataclass
@@ -41,6 +42,7 @@ class Survey:
     start_settings: str | None = None  # a digest of what on-run-start hooks set or define
     start_writes: bool = False  # they may change a table
     hook_targets: list[str] = field(default_factory=list)  # the models that on-run-start or -end hooks write to
+    hooks_export: bool = False  # they may copy rows elsewhere
     variables: list[Mapping[str, Any]] = field(default_factory=list)  # as given, then as each package declares them
     version: str = ""  # the dbt project's
     dispatch: Any = None

@@ -56,14 +56,14 @@ def checksum_sql(warehouse: Warehouse, texts: Sequence[str]) -> str:
 
 
 def table_checksum(warehouse: Warehouse, relation: Relation) -> dict[str, Any]:
-    """Gives `rows` and `checksum`, which are None where there is no such table."""
+    """Gives `rows`, `checksum` and `types`, which are None where there is no such table."""
     columns = warehouse.columns(relation)
     if not columns:
-        return {"rows": None, "checksum": None}
+        return {"rows": None, "checksum": None, "types": None}
     total = checksum_sql(warehouse, as_texts(warehouse, columns))
     [found] = warehouse.run(f"select count(*) as n, {total} as total from {warehouse.name(relation)}")
-    names = ",".join(column.name for column in columns)
-    return {"rows": found["n"], "checksum": f"{int(found['total']):x} of {names}"}
+    names, types = ",".join(column.name for column in columns), [column.type for column in columns]
+    return {"rows": found["n"], "checksum": f"{int(found['total']):x} of {names}", "types": types}
 
 
 def table_fault(warehouse: Warehouse, relation: Relation, entry: Mapping[str, Any]) -> str | None:
@@ -75,4 +75,6 @@ def table_fault(warehouse: Warehouse, relation: Relation, entry: Mapping[str, An
         return "is gone"
     if found["checksum"] != entry["checksum"]:
         return f"was changed: {found['rows']:,} rows now, {entry['rows']:,} when sealed"
+    if found["types"] != list(entry.get("types") or found["types"]):  # format 1 sealed no types
+        return "was changed: a column has another type"
     return None

@@ -136,7 +136,7 @@ class Codebase:
             cut = compiled.cut and str(self.cut)
             return compiled.sql[0] if compiled.sql else self.fingerprint(()), cut, filled(test["config"])
 
-        tests = {test["unique_id"]: code(test) for test in self.project.manifest.tests.get(node.id, ())}
+        tests = {test["unique_id"]: code(test) for test in self.project.manifest.tests_over.get(node.id, ())}
         return digest(tests) if tests else ""
 
     def as_in_main(self, text: str | None) -> str | None:

@@ -1,6 +1,7 @@
 """Parses a project, compiles all of it that needs no warehouse, and writes the survey. It runs as a program."""
 
 import copy
+import dataclasses
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -130,8 +131,7 @@ class Surveyor(OfflineCompiler):
             if node.kind != "python":
                 self.survey.compiled[node.id] = self._model(node)
         for test in (node for node in self.manifest.nodes.values() if node.resource_type == "test"):
-            watched = Watched()
-            self.survey.compiled[test.unique_id] = self._compiled(watched, [self._compile(test, watched)])
+            self.survey.compiled[test.unique_id] = self._test(test)
         self._start_hooks()
         self._hook_targets()
 
@@ -157,6 +157,21 @@ class Surveyor(OfflineCompiler):
         watched.cut |= in_hooks.cut
         hooks = None if in_hooks.asked else hashed(self.project.key, in_hooks.rendered(node.config)).forms
         return self._compiled(watched, texts, hooks)
+
+    def _test(self, test: Any) -> Compiled:
+        from breadcrumbs.steps.statements import read_statements
+
+        watched, known = Watched(), self.project.manifest.stored(test.depends_on.nodes)
+        text = self._compile(test, watched)
+        statements = read_statements(text or "", self.dialect)
+        volatile = watched.asked or any(
+            statement.kind != "query"
+            or statement.volatile
+            or statement.outside
+            or any(self.locations.node_at(name.relation) not in known for name in statement.reads)
+            for statement in statements
+        )
+        return dataclasses.replace(self._compiled(watched, [text]), volatile=volatile)
 
     def _compiled(self, watched: Watched, texts: Sequence[str | None], hooks: Sequence[str] | None = None) -> Compiled:
         sql = None if watched.asked else [form for text in texts for form in hashed(self.project.key, text).forms]
@@ -192,3 +207,4 @@ class Surveyor(OfflineCompiler):
         texts = [self._compile(hook, Watched()) or "" for hook in hooks]
         written = map(self.locations.node_at, start_hooks.targets(texts, self.dialect))
         self.survey.hook_targets = sorted({node.id for node in written if node and node.kind != "source"})
+        self.survey.hooks_export = start_hooks.copy_rows(texts, self.dialect)

@@ -15,6 +15,8 @@ from breadcrumbs.sqltext import Relation
 if TYPE_CHECKING:
     from breadcrumbs.steps.statements import Statement
 
+TEMPORARY = frozenset(["temp", "temporary"])
+
 
 @dataclasses.dataclass
 class Guard:
@@ -55,12 +57,14 @@ class Guard:
 
     def _may_run(self, statement: "Statement") -> bool:
         """A replay changes only the model that it is building."""
-        if not self.session.request.schema or statement.kind in ("query", "setting"):
+        if not self.session.request.schema or statement.kind == "query":
             return True
+        if statement.kind == "setting":
+            return not statement.words & {"create", "drop", "alter"} or bool(statement.words & TEMPORARY)
         if statement.kind != "write":
             return statement.kind == "upkeep" and bool(statement.words & {"begin", "commit"})
         targets = [self._moved_target(name.relation) or name.relation for name in statement.targets]
-        if statement.creates and statement.words & {"temp", "temporary"}:
+        if statement.creates and statement.words & TEMPORARY:
             self._temporary |= set(map(key_of, targets))
         return bool(targets) and all(key_of(target) in self._temporary or self._is_own(target) for target in targets)
 

@@ -179,8 +179,6 @@ class Invocation(Operations):
             elif node.kind == "seed" and not (self.request.managed or getattr(flags, "FULL_REFRESH", False)):
                 edit = work.old and self.session.code.change(node, work.old)
                 work.unproven = "dbt put the changed seed into its old table" if edit and edit.certain else None
-        if header := node.config.get("sql_header"):
-            self.guard(watched, work).send("pre-hook", header)
         return work
 
     def _build_batch(self, proceed: Proceed, model: Any, manifest: Any) -> Any:
@@ -198,6 +196,8 @@ class Invocation(Operations):
             self.capsules_hidden(work.record.sql is None),
             self.watching(work.watched, None, work),
         ):
+            if header := model.config.get("sql_header"):
+                model.config["sql_header"] = self.guard(work.watched, work).send("pre-hook", header)
             yield
 
     @contextmanager

@@ -7,7 +7,7 @@ from dbt.hooks import get_hook_dict
 
 from breadcrumbs.digests import SECRET_NAME, digest, without_secrets
 from breadcrumbs.sqltext import Relation
-from breadcrumbs.steps.statements import read_statements
+from breadcrumbs.steps.statements import Statement, read_statements
 
 
 def in_order(config: Any, manifest: Any) -> list[Any]:
@@ -30,5 +30,13 @@ def effects(texts: Sequence[str], dialect: str) -> tuple[str, bool]:
 
 def targets(texts: Sequence[str], dialect: str) -> list[Relation]:
     """Returns the tables that hooks write to."""
-    statements = (one for text in texts for one in read_statements(get_hook_dict(text).get("sql") or "", dialect))
-    return [name.relation for statement in statements for name in statement.targets]
+    return [name.relation for statement in _statements(texts, dialect) for name in statement.targets]
+
+
+def copy_rows(texts: Sequence[str], dialect: str) -> bool:
+    """Tells whether hooks may copy a table's rows to a file or another table."""
+    return any(one.kind == "unknown" or (one.kind == "write" and one.reads) for one in _statements(texts, dialect))
+
+
+def _statements(texts: Sequence[str], dialect: str) -> list[Statement]:
+    return [one for text in texts for one in read_statements(get_hook_dict(text).get("sql") or "", dialect)]

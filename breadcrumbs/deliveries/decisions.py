@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from breadcrumbs.capsule import dataset_of
 from breadcrumbs.deliveries.kept import hash_now, kept_files
 from breadcrumbs.deliveries.landing import file_hash
+from breadcrumbs.deliveries.shared_history import require_same_columns
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.history.contract import find_contract
 from breadcrumbs.history.record import as_recorded, compare
@@ -68,7 +69,9 @@ def _deciding(
 ) -> Iterator[tuple[Writer, Delivery]]:
     if tag not in (tags := Journal.read(warehouse).tags(None)):
         raise unknown("delivery", tag, tags)
-    with writer(warehouse, find_contract(project.manifest, dataset_of(tag))) as writing:
+    contract = find_contract(project.manifest, dataset_of(tag))
+    require_same_columns(project, warehouse, contract)
+    with writer(warehouse, contract) as writing:
         delivery = writing.tags[tag]
         if delivery.kind != "delivery":
             raise UsageError(f"{tag} is a restatement of {delivery.basis}, not a delivery.")

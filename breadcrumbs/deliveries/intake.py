@@ -13,6 +13,7 @@ from breadcrumbs.deliveries.control import Control
 from breadcrumbs.deliveries.kept import hash_now
 from breadcrumbs.deliveries.landing import Arrival
 from breadcrumbs.deliveries.retention import expire
+from breadcrumbs.deliveries.shared_history import require_same_columns
 from breadcrumbs.errors import UsageError
 from breadcrumbs.history.contract import Contract, contracts, find_contract
 from breadcrumbs.history.difference import Changes, State, difference
@@ -82,6 +83,7 @@ def load_pending(project: ParsedProject, warehouse: Warehouse, dataset: str, run
     for arrival in pending(project, warehouse, dataset):
         from breadcrumbs.deliveries.load import load_arrival  # brings Arrow, which a quiet run does not need
 
+        require_same_columns(project, warehouse, contract)
         with writer(warehouse, contract) as writing:
             # Another loader may have had its turn since the listing.
             if arrival.fingerprint in _known(writing.store.journal, contract).get(arrival.name, ()):

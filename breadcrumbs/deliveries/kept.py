@@ -16,6 +16,11 @@ def kept_root(project: ParsedProject) -> Path:
     return project.dir / project.settings.kept / project.target
 
 
+def kept_path(project: ParsedProject, file: Mapping[str, Any]) -> Path:
+    """Targets may share history, and each keeps what it loaded. Format 1 did not say which that was."""
+    return kept_root(project).with_name(file.get("kept_by", project.target)) / file["kept"]
+
+
 def describe(name: str, path: Path) -> dict[str, Any]:
     stat = path.stat()
     modified = dt.datetime.fromtimestamp(stat.st_mtime, dt.UTC).replace(tzinfo=None)
@@ -33,12 +38,12 @@ def keep(project: ParsedProject, delivery: Delivery, files: Mapping[str, Path]) 
         shutil.copyfile(path, copy)
         copy.chmod(0o440)
         kept = {"bytes": copy.stat().st_size, "sha256": file_hash(copy), "kept": (folder / name).as_posix()}
-        described.append(describe(name, path) | kept)
+        described.append(describe(name, path) | kept | {"kept_by": project.target})
     return described
 
 
 def kept_files(project: ParsedProject, delivery: Delivery) -> dict[str, Path]:
-    return {file["name"]: kept_root(project) / file["kept"] for file in delivery.files if file.get("kept")}
+    return {file["name"]: kept_path(project, file) for file in delivery.files if file.get("kept")}
 
 
 def flush(paths: Mapping[str, Path]) -> None:

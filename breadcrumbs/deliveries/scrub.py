@@ -9,7 +9,7 @@ from typing import Any
 from breadcrumbs.deliveries import spellings, volume
 from breadcrumbs.deliveries.control import SUFFIXES
 from breadcrumbs.deliveries.judge import Judge
-from breadcrumbs.deliveries.kept import hash_now, kept_root
+from breadcrumbs.deliveries.kept import hash_now, kept_path
 from breadcrumbs.deliveries.landing import file_hash
 from breadcrumbs.deliveries.raw import Parts, raw_files
 from breadcrumbs.deliveries.refusal import Refusal
@@ -23,8 +23,7 @@ def scrub_delivery(project: ParsedProject, store: Store, delivery: Delivery) -> 
     """Scrubs the kept copies, and their twins in the landing folder. Returns the files, and what could not be read."""
     files, missed = [], []
     for file in delivery.files:
-        copy = kept_root(project) / file.get("kept", "")
-        if file.get("kept") and copy.exists() and not file["name"].endswith(SUFFIXES):
+        if file.get("kept") and (copy := kept_path(project, file)).exists() and not file["name"].endswith(SUFFIXES):
             try:
                 scrubbed = scrub_file(store, copy)
             except Refusal as refusal:

@@ -32,6 +32,7 @@ class DuckDB(Dialect):
         "unnest": "unnest({})",
         "count_to": "generate_series(1, {})",
         "microseconds": "epoch_us({})",
+        "encoded": "hex(create_sort_key({}, 'asc nulls last'))",
     }
     struct_spelling = (": ", "{{}}")
     star_exclusion = "exclude"

@@ -36,6 +36,7 @@ class Spark(Dialect):
         "unnest": "explode({})",
         "count_to": "sequence(1, {})",
         "microseconds": "unix_micros(cast({} as timestamp))",
+        "encoded": "to_json(array({}))",
     }
     unnest_function = "explode"
     semi_join_prefix = "left "

@@ -40,20 +40,24 @@ def not_rebuilt(
 
 
 def exporting(project: ParsedProject, warehouse: Warehouse, contract: Contract) -> list[str]:
-    """Names the current models made from the dataset whose builds copy rows to a file or another table."""
+    """Names the hooks and current models that may have copied the dataset's rows to a file or another table."""
     records, replays = made_from(project, Builds.read(warehouse), contract).values(), replay_schemas(warehouse)
-    return [
-        f"earlier builds of {record.name} copied rows to {record.code[EXPORTS]}, which may still hold the subject"
-        for record in records
-        if EXPORTS in record.code and record.relation.schema not in replays
-    ]
+    current = [record for record in records if record.relation.schema not in replays]
+    found = ["on-run-start or on-run-end hooks may have copied rows elsewhere"] if project.survey.hooks_export else []
+    for record in current:
+        if EXPORTS in record.code:
+            where = f"{record.code[EXPORTS]}, which may still hold the subject"
+            found.append(f"earlier builds of {record.name} copied rows to {where}")
+        elif record.sql is None and record.volatile:
+            found.append(f"earlier builds of {record.name} may have copied rows elsewhere: {record.volatile}")
+    return found
 
 
 def clear_test_failures(project: ParsedProject, warehouse: Warehouse, contract: Contract) -> None:
     """Empties the stored failures of the dbt tests downstream. The rebuild fills those that it runs again."""
     manifest = project.manifest
     for node in manifest.downstream([manifest.find(contract.dataset).id]):
-        for test in manifest.tests.get(node.id, ()):
+        for test in manifest.tests_over.get(node.id, ()):
             if test["resource_type"] == "test" and test["config"].get("store_failures_as") != "view":
                 relation = Relation(test["schema"], test["alias"], test["database"])
                 if warehouse.exists(relation):

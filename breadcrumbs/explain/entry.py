@@ -4,7 +4,6 @@ from typing import Any
 
 from breadcrumbs.catalog.locations import Locations
 from breadcrumbs.deliveries import pending
-from breadcrumbs.deliveries.kept import kept_root
 from breadcrumbs.explain.cell import Cell
 from breadcrumbs.explain.explain_cell import explain_cell
 from breadcrumbs.explain.explanation import Explanation
@@ -35,7 +34,6 @@ def open_workspace(project: ParsedProject, warehouse: Warehouse) -> Workspace:
         project.manifest,
         project.dir,
         project.work_dir,
-        kept_root(project),
         locate=Locations.read(project, warehouse).of,
         stale=lambda scan: stale_models(project, warehouse, scan=scan),
         pending=lambda dataset: [arrival.name for arrival in pending(project, warehouse, dataset)],

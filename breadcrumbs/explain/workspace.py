@@ -19,7 +19,6 @@ class Workspace:
     manifest: Manifest
     directory: Path  # the project's
     work_dir: Path
-    kept_dir: Path  # the copies of delivered files
     locate: Callable[[Node], Relation]  # where a node's current rows are
     stale: Callable[[bool], Mapping[str, str]]  # why each stale model is; true looks at observed sources again
     pending: Callable[[str], Sequence[str]]  # a dataset's files that have arrived and are not loaded

@@ -53,10 +53,14 @@ def rows_at(warehouse: Warehouse, contract: Contract, cut: dt.date, position: in
     return store.named(store.rows(cut, position))
 
 
-def revision(warehouse: Warehouse, contract: Contract, cut: dt.date, position: int) -> str:
-    """Where two of these are equal, so are the rows, surrogate keys included. Where they differ, ask `changes`."""
+def revision(warehouse: Warehouse, contract: Contract, cut: dt.date, position: int) -> tuple[str, list[str]]:
+    """Where two of these are equal, so are the rows, surrogate keys included.
+
+    Where they differ, ask `changes`. It cannot see the second part: the columns that were dropped and started anew.
+    """
     store = Store.open(warehouse, contract, position)
-    return f"{store.tag_at(cut, position)} {store.last_change(position, cut)} {erasures(warehouse, contract.dataset)}"
+    state = f"{store.tag_at(cut, position)} {store.last_change(position, cut)} {erasures(warehouse, contract.dataset)}"
+    return state, store.layout.abandoned(entry.layout for entry in store.journal.of(contract.dataset, position))
 
 
 def erasures(warehouse: Warehouse, dataset: str) -> int:

@@ -1,6 +1,7 @@
 """Says where each declared column is stored. Stored columns are only ever added, so an old view stays true."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from breadcrumbs.errors import UsageError
@@ -31,6 +32,16 @@ class Layout:
 
     def home(self, field: Field) -> Column:
         return self.homes[field.name][-1]
+
+    def abandoned(self, earlier: Iterable[dict[str, Any]]) -> list[str]:
+        """The homes that declared columns had before they were dropped, and that are read no more."""
+        then = {
+            home
+            for layout in earlier
+            for field in self.contract.columns
+            for home, _ in layout.get("columns", {}).get(_name_in(layout, field), [])
+        }
+        return sorted(then - {home.name for homes in self.homes.values() for home in homes})
 
     def grown(self) -> "Layout":
         """With a home for every declared column."""

@@ -47,7 +47,7 @@ class Delivery:
 
     name: str = ""  # in the landing folder
     fingerprint: str = ""
-    files: list[dict[str, Any]] = field(default_factory=list)  # name, bytes, sha256, modified; kept, kept_sha256
+    files: list[dict[str, Any]] = field(default_factory=list)  # name, bytes, sha256, modified, and of the kept copy
     notes: list[str] = field(default_factory=list)
     replaces: str | None = None
     watermark: dt.datetime | None = None

@@ -33,8 +33,18 @@ class Outcome:
     error: str | None = None
 
 
-def execute(project: ParsedProject, request: Request, chosen: Collection[str], tests: Collection[str] = ()) -> Outcome:
-    """`chosen` are ids of nodes. Their dbt tests run too, and `tests` names any others."""
+def execute(
+    project: ParsedProject,
+    request: Request,
+    chosen: Collection[str],
+    tests: Collection[str] = (),
+    *,
+    planned: bool = False,
+) -> Outcome:
+    """`chosen` are ids of nodes. Their dbt tests run too, and `tests` names any others.
+
+    A `planned` run answers for the whole project, and so also runs the tests that are due on any source.
+    """
     manifest = project.manifest
     nodes = [node for node in manifest.nodes.values() if node.id in chosen and node.kind != "python"]
     with project.lock("build"):
@@ -44,13 +54,18 @@ def execute(project: ParsedProject, request: Request, chosen: Collection[str], t
                 record = session.sources.ensure(node)
                 if record.contract and not request.schema:
                     session.builds.add(measure.measured(warehouse, record))
+            tested = [node for node in manifest.sources if planned and node.id in manifest.tests_over]
+            session.ready(tested)
+            nodes += [node for node in tested if node not in nodes and session.untested(node)]
             session.save()
             unreconciled = _unreconciled(session, nodes)
         stopped = {node.id for node in manifest.downstream(unreconciled)}
         nodes = [node for node in nodes if node.id not in stopped]
-        aliases = [node for node in manifest.nodes.values() if node.kind == "source" and set(node.parents) & {*chosen}]
-        taken_up = [node for node in (*nodes, *aliases) if node.kind != "source" or node.id in manifest.tests]
-        entries = [*(node.entry for node in taken_up), *manifest.tests_by_id(tests)]
+        entries = [node.entry for node in nodes if node.kind != "source" or node.id in manifest.tests]
+        # dbt itself takes up only the tests that name a node.
+        over = ((node, test) for node in nodes for test in manifest.tests_over.get(node.id, ()))
+        others = [test["unique_id"] for node, test in over if node.id not in test["depends_on"]["nodes"]]
+        entries += manifest.tests_by_id(dict.fromkeys([*tests, *others]))
         called = {parent for node in nodes for parent in node.parents}
         entries += [entry for key, entry in manifest.data.get("functions", {}).items() if key in called]
         outcome = run_nodes(project, request, "build", entries) if entries else Outcome()

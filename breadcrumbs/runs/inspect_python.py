@@ -15,6 +15,8 @@ BUILTINS_THAT_REACH_OUT = re.compile(r"__\w+__|compile|eval|exec|getattr|globals
 REACHES_OUT = re.compile(
     r"__\w+__|read_\w+|load|loadtxt|genfromtxt|fromfile|fromregex|memmap|DataSource|Excel\w+|HDFStore|io|os|sys"
     r"|now|today|utcnow|astimezone|fromtimestamp|random|sample|samples|eval|attrgetter|methodcaller"
+    r"|to_(?!(datetime|dict|df|frame|list|numeric|numpy|pandas|period|series|timedelta|timestamp)$)\w+"
+    r"|write_\w+|save\w*|tofile|dump|create|create_view|insert_into"
 )
 SQL_THAT_REACHES_OUT = re.compile(r"\b(select|from|current_\w+)\b|^\s*(now|today)\s*$", re.IGNORECASE)
 WATCHED_CALLS = ("sql", "query", "execute", "table")  # of the session

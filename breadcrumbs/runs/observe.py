@@ -1,10 +1,12 @@
 """Notices when a source without a contract changes, and reads it at the cut if it has validity columns."""
 
 import datetime as dt
+import re
 from collections.abc import Sequence
 
 from breadcrumbs.catalog.checksums import as_texts, checksum_sql
 from breadcrumbs.catalog.locations import external_location
+from breadcrumbs.dialects import dialect_named
 from breadcrumbs.digests import digest
 from breadcrumbs.manifest import Node
 from breadcrumbs.options import Validity, source_options
@@ -34,7 +36,12 @@ def _in_force(validity: Validity, cut: dt.date, known_at: dt.datetime | None) ->
 def fingerprint(warehouse: Warehouse, node: Node, rows: str, columns: Sequence[Column]) -> tuple[str, int]:
     """A text that changes when the rows do, and their count."""
     options = source_options(node)
-    measure = (not options.history and options.fingerprint) or checksum_sql(warehouse, as_texts(warehouse, columns))
+    # These print alike whichever type they hold.
+    mixed = [quote(column.name) for column in columns if re.search(r"\b(union|variant)\b", column.type, re.IGNORECASE)]
+    encoded = dialect_named(warehouse.dialect).spellings["encoded"]
+    texts = [*as_texts(warehouse, columns), *(encoded.format(warehouse.translate(name)) for name in mixed)]
+    measure = (not options.history and options.fingerprint) or checksum_sql(warehouse, texts)
     query = f"select count(*) as n, cast({measure} as string) as m from ({warehouse.translate(rows)}) as observed"
     count, value = warehouse.run(query)[0].values()
-    return digest(count, value, [(column.name, column.type) for column in columns]), count
+    types = [(column.name, column.type) for column in columns]
+    return digest(count, value, types, *warehouse.collations(rows)), count

@@ -101,8 +101,10 @@ class Sources:
         contract, run, warehouse = self.contracts[record.name], self.run, self.warehouse
         tags = (self.in_force[record.name],) if record.name in self.in_force else ()
         columns = tuple(Column(column.name, column.type) for column in contract.columns)
-        shape = digest(columns, contract.key, sorted(record.pii), history.erasures(warehouse, record.name), bool(tags))
-        revision = digest(shape, history.revision(warehouse, contract, run.cut, run.position))
+        state, abandoned = history.revision(warehouse, contract, run.cut, run.position)
+        erasures = history.erasures(warehouse, record.name)
+        shape = digest(columns, contract.key, sorted(record.pii), erasures, bool(tags), *abandoned)
+        revision = digest(shape, state)
         unchanged = old is not None and old.code_hash == revision
         if self.writes and record.relation == contract.relation:
             history.pin(warehouse, contract, run.cut, run.position, run.build)

@@ -226,6 +226,8 @@ class Builder:
             key = row_key(self.session.manifest, work.node, record, self.builds.query(record) if record.sql else None)
             rows = (f"select * from {work.before}", f"select {names} from {record.relation}")
             try:
+                if self.warehouse.collations(rows[0]) != self.warehouse.collations(rows[1]):
+                    return record
                 found = difference(self.warehouse, *rows, columns, key)
             except EngineError:
                 return record  # a type that the engine cannot compare, such as a map on Spark

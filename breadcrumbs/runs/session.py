@@ -90,8 +90,9 @@ class Session:
         return list({read.id: read for read in (*self.manifest.inputs(node), *seen) if read.id != node.id}.values())
 
     def sources_read(self) -> list[Node]:
-        """The sources that have a contract, or a reader."""
+        """The sources that have a contract, or a reader. Outside a replay, a dbt test is a reader too."""
         read = {source.id for node in self.manifest.built for source in self.inputs(node)}
+        read |= set() if self.request.schema else self.manifest.tests_over.keys()
         return [node for node in self.manifest.sources if node.id in read or has_contract(node)]
 
     def ready(self, nodes: Iterable[Node]) -> None:
@@ -161,14 +162,18 @@ class Session:
         )
 
     def untested(self, node: Node) -> bool:
-        record, tests = self.record(node), self.manifest.tests.get(node.id, ())
-        failing = record is not None and any(test["unique_id"] in record.failed_tests for test in tests)
-        return record is not None and (failing or record.tested != self.code.tests_hash(node))
+        """Whether one of its dbt tests has not passed as it stands, or may come out otherwise now."""
+        record, ids = self.record(node), [test["unique_id"] for test in self.manifest.tests_over.get(node.id, ())]
+        if record is None:
+            return False
+        compiled = self.project.survey.compiled
+        doubtful = any(key in record.failed_tests or (key in compiled and compiled[key].volatile) for key in ids)
+        return doubtful or record.tested != self.code.tests_hash(node)
 
     def note_tests(self, passed: Set[str], failed: Set[str]) -> None:
         """Records how dbt's tests came out, by their ids."""
         for node in (*self.manifest.sources, *self.manifest.built):
-            record, ids = self.record(node), {test["unique_id"] for test in self.manifest.tests.get(node.id, ())}
+            record, ids = self.record(node), {test["unique_id"] for test in self.manifest.tests_over.get(node.id, ())}
             if record is None or node.id in self.locations.deferred:
                 continue
             failing = tuple(sorted(ids & ({*record.failed_tests} - passed | failed)))

@@ -70,6 +70,8 @@ def _unsteady(node: Node, part: Part, statement: "Statement", node_at: NodeAt) -
         "pragma" in statement.words and statement.kind == "setting" and part in ("Jinja", "Python")
     ):
         yield "sends a statement that cannot be followed"
+    if statement.kind == "setting" and statement.words & {"select", "from", "macro", "function"}:
+        yield "defines a function, or sets something from a query"
     if statement.outside:
         yield f"reads {statement.outside}, which dbt does not know of"
     if statement.volatile:

@@ -28,12 +28,19 @@ def standing(project: ParsedProject, warehouse: Warehouse, *, scan: bool = True)
     request = Request(cut=pinned.cut) if pinned else Request()
     session = Session(project, warehouse, request, writes=False)
     manifest = project.manifest
+    shown = {node.id: record.verified_for for node in manifest.sources if (record := session.record(node))}
     for node in session.sources_read():
         if scan or node.name in session.sources.contracts:
             session.sources.ensure(node)
     expected: dict[str, set[str]] = {}
     for node in manifest.sources:
         expected[node.id] = set(record.verified_for if (record := session.record(node)) else ())
+    # A view follows its source view, which only a build moves.
+    unmoved = {
+        node.id: f"{node.name} has not been moved to the snapshot in force"
+        for node in manifest.sources
+        if node.name in session.sources.contracts and set(shown.get(node.id, ())) != expected[node.id]
+    }
     stale: dict[str, str] = {}
     edited = []
     for node in manifest.built:
@@ -41,7 +48,8 @@ def standing(project: ParsedProject, warehouse: Warehouse, *, scan: bool = True)
             expected[node.id] = {f"seed.{node.name}@{session.code.declared.seed_hash(node)}"}
         else:
             expected[node.id] = {tag for parent in session.inputs(node) for tag in expected.get(parent.id, ())}
-        if reason := _why_stale(session, node, expected[node.id], stale):
+        waits = next((unmoved[read.id] for read in session.inputs(node) if read.id in unmoved), None)
+        if reason := _why_stale(session, node, expected[node.id], stale) or waits:
             stale[node.name] = reason
         elif (record := session.record(node)) and (edit := session.code.change(node, record)) and edit.certain:
             edited.append(node.name)
@@ -56,7 +64,7 @@ def stale_models(project: ParsedProject, warehouse: Warehouse, *, scan: bool = T
 def _failing_tests(session: Session) -> Iterator[dict[str, object]]:
     manifest = session.manifest
     for node in (*manifest.sources, *manifest.built):
-        record, tests = session.record(node), manifest.tests.get(node.id, ())
+        record, tests = session.record(node), manifest.tests_over.get(node.id, ())
         for test in (test for test in tests if record and test["unique_id"] in record.failed_tests):
             after = [
                 other.name for other in manifest.downstream([node.id]) if other in manifest.built and other != node

@@ -131,6 +131,10 @@ class Warehouse(ABC):
         """`columns`, for a relation that is known to be there."""
         return self.columns(relation) or []
 
+    def collations(self, query: str) -> list[str]:
+        """Lists how each text in the query's columns compares, unless all are plain or their types say it."""
+        return []
+
     def exists(self, relation: Relation) -> bool:
         return self.columns(relation) is not None
 

@@ -1,6 +1,7 @@
 """Connects to DuckDB. Its file takes one writing process or several readers, so opening it waits for a turn."""
 
 import logging
+import re
 import shutil
 import threading
 import time
@@ -56,6 +57,13 @@ class DuckDBWarehouse(Warehouse):
 
     def describe(self, relation: Relation) -> list[Column]:
         return [Column(row["column_name"], row["column_type"]) for row in self.run(f"describe {relation}")]
+
+    def collations(self, query: str) -> list[str]:
+        nothing = literal(f"select * from ({query}) limit 0")
+        [row] = self.run(
+            f"select json_serialize_plan({nothing}, optimize := true) -> '$.plans[0].return_types' as types"
+        )
+        return [row["types"]] if re.search(r'"collation":"[^"]', row["types"] or "") else []
 
     def exists(self, relation: Relation) -> bool:
         if relation in self._ledger_tables:

@@ -41,5 +41,9 @@ def test_a_change_that_keeps_the_count_is_found(fault_after, statement):
     assert fault_after(statement) == "was changed: 3 rows now, 3 when sealed"
 
 
+def test_another_type_that_prints_the_same_is_found(fault_after):
+    assert "another type" in fault_after("alter table main.t alter b type integer")
+
+
 def test_a_dropped_table_is_gone(fault_after):
     assert fault_after("drop table main.t") == "is gone"

@@ -45,7 +45,7 @@ def test_each_release_of_ourairports_in_turn(tmp_path):
         ours.cli("deliver", "geo.country", path, "--date", path.stem)
         actions[path.stem] = ours.run(expect=None)
         if path.stem == EMPTY:
-            ours.cli("reject", f"geo.country@{EMPTY}#1", "--by", "operations", "--reason", "it has no rows")
+            ours.cli("reject", f"geo.country@{EMPTY}#1", "--who", "operations", "--why", "it has no rows")
     assert actions["2021-11-21"]["named"] == actions["2022-09-20"]["counts"] == "skipped"
     assert actions["2022-11-03"]["counts"] == actions["2025-02-21"]["named"] == "rebuilt"
 

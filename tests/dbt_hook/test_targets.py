@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from breadcrumb_assets.cli.main import main
-from breadcrumbs import dbt_process
+from breadcrumbs import dbt_process, deliveries
 from breadcrumbs.errors import UsageError
 from breadcrumbs.project import Project
 from tests.support import Folder, contract
@@ -83,6 +83,10 @@ class TestOneDatabase:
         assert (shown(prod, "prod")[0][0], shown(prod, "dev")[0][0]) == (20, 30)
         assert "shown" in {model["name"] for model in prod.json("status", expect=1)["stale"]}
 
+    def test_a_file_that_dev_kept_is_found_by_prod(self, prod):
+        [gap] = prod.json("reconcile", expect=1)["gaps"]
+        assert gap.startswith("hr.pay was last built from")
+
     def test_a_retry_has_the_cut_of_the_run_that_failed(self, prod, monkeypatch):
         monkeypatch.setenv("NUMBER", "none")
         prod.dbt("build", "--vars", "{breadcrumbs_cut: 2025-01-31}", expect=1)
@@ -104,6 +108,28 @@ class TestOneDatabase:
         prod.run("--cut", "2025-02-28")
         Folder(prod.dir, "dev").run()
         assert (shown(prod, "prod")[0][:2], prod.value("select pay from hr.pay")) == ((20, 20), 30)
+
+
+@pytest.mark.slow
+def test_a_column_is_dropped_only_by_the_main_target_and_its_return_is_a_change(tmp_path):
+    def declare(**columns):
+        tables = [contract("pay", {"id": "integer", "pay": "integer", **columns}, ["id"])]
+        folder.write({"models/sources.yml": {"sources": [{"name": "hr", "tables": tables}]}})
+
+    files = {name: FILES[name] for name in ("profiles.yml", "breadcrumbs.yml")}
+    model = "{{ config(materialized='table') }} select id, team from {{ source('hr', 'pay') }}"
+    folder = Folder.new(tmp_path, {**files, "models/teams.sql": model})
+    declare(team="string")
+    folder.deliver("hr.pay", "2025-01-31", "id,pay,team\n1,10,a\n")
+    folder.run()
+    declare()
+    folder.deliver("hr.pay", "2025-02-28", "id,pay,team\n1,20,a\n")
+    assert "drops or changes team" in Folder(tmp_path, "dev").cli("run", expect=1).out
+    with folder.project.warehouse() as warehouse:
+        deliveries.load_pending(folder.project, warehouse, "hr.pay", "without a build")
+    declare(team="string")
+    folder.run()
+    assert folder.rows("select id, team from prod.teams") == folder.rows("select id, team from hr.pay") == [(1, None)]
 
 
 SECRETS = {"DBT_ENV_SECRET_TOKEN": "quetzal-1", "PGPASS": "quetzal-2"}

@@ -15,6 +15,7 @@ from breadcrumbs.steps.scan import Table
 
 PIVOTS = {T.PIVOT, T.UNPIVOT}
 BEFORE_TABLE = {T.FROM, T.JOIN, T.LATERAL, *PIVOTS}
+DESCRIBING = {T.DESCRIBE, T.DESC, T.SHOW, T.SUMMARIZE}
 BEFORE_STAR = {T.SELECT, T.DISTINCT, T.COMMA, T.ALL}
 CLAUSES = {T.SELECT, T.WHERE, T.GROUP_BY, T.HAVING, T.QUALIFY, T.ORDER_BY, T.WITH, T.VALUES, T.WINDOW}
 
@@ -33,7 +34,7 @@ def find_mentions(source: Source, tables: Tables) -> tuple[tuple[Mention, ...], 
             continue
         elif table := tables(Relation(schema, name, catalog or None)):
             aliased = source.kind(end + 1) in (T.ALIAS, T.VAR, T.IDENTIFIER) and not _is_join_word(source, end + 1)
-            found.append(Mention(table, tokens[at].start, tokens[end].end + 1, aliased))
+            found.append(Mention(table, tokens[at].start, tokens[end].end + 1, aliased or _is_described(source, at)))
         else:
             outside.append(f"{schema}.{name}" if schema else name)
     return tuple(found), next(iter(outside), None)
@@ -52,10 +53,16 @@ def _table_places(source: Source) -> Iterator[int]:
         elif kind in CLAUSES or kind in PIVOTS or kind == T.FROM:
             if in_from[-1] is not None and before != T.DISTINCT:
                 in_from[-1] = kind not in CLAUSES
-        elif in_from[-1] and expected and kind != T.LATERAL:
+        elif (in_from[-1] and expected and kind != T.LATERAL) or _is_described(source, at):
             yield at
         elif kind == T.ON and any(earlier.token_type in PIVOTS for earlier in source.tokens[max(at - 8, 0) : at]):
             in_from[-1] = False
+
+
+def _is_described(source: Source, at: int) -> bool:
+    """Whether the token starts the table's name in `(describe t)`, where no alias may follow."""
+    is_name = source.kind(at) in (T.VAR, T.IDENTIFIER)
+    return is_name and source.kind(at - 1) in DESCRIBING and source.kind(at - 2) == T.L_PAREN
 
 
 @lru_cache(maxsize=4)
