@@ -117,6 +117,8 @@ def call_macro(proceed: Proceed, generator: Any, arguments: Arguments, named: Na
         if watch.send is None:
             return watch.incremental
         watch = replace(watch, in_adapter=True)
+    elif macro.unique_id == "macro.dbt.should_store_failures":  # its flag decides what a test keeps, not what it finds
+        watch = replace(watch, in_adapter=True)
     elif watch.part in (None, "materialization"):
         watch.watched.macros.add(undispatched(macro.name))
         custom = macro.package_name not in DBT_PACKAGES

@@ -198,3 +198,18 @@ def test_a_source_is_looked_at_after_the_hook_that_refreshes_it(tmp_path):
     team.execute("update raw.behind set v = 2")
     assert (team.run(), team.value("select v from copied")) == ({"copied": "rebuilt"}, 2)
     assert team.run() == {"copied": "skipped"}
+
+
+def test_dbts_own_tests_do_not_make_an_idle_run_start_dbt(tmp_path, monkeypatch):
+    tests = [
+        "unique",
+        "not_null",
+        {"accepted_values": {"arguments": {"values": [1]}}},
+        {"relationships": {"arguments": {"to": "ref('one')", "field": "id"}}},
+    ]
+    described = {"models": [{"name": "one", "columns": [{"name": "id", "data_tests": tests}]}]}
+    files = {"models/one.sql": "select 1 as id", "models/schema.yml": described, "breadcrumbs.yml": ""}
+    folder = Folder.new(tmp_path, files)
+    folder.run()
+    monkeypatch.setattr("breadcrumbs.dbt_command.call_program", lambda *given: pytest.fail(f"dbt was started: {given}"))
+    assert folder.run() == {"one": "skipped"}

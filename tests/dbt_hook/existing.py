@@ -16,7 +16,7 @@ SOURCES = {
                 {
                     "name": "orders",
                     "config": {"loaded_at_field": "loaded_at"},
-                    "columns": [{"name": "id", "data_tests": ["unique"]}],
+                    "columns": [{"name": "id", "data_tests": ["unique", "not_null"]}],
                 },
                 {"name": "notes"},
             ],
