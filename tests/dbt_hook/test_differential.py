@@ -179,7 +179,7 @@ def test_no_node_is_modified_until_it_is_edited(twins):
         shutil.copy(folder.dir / "target/manifest.json", folder.dir / "state")
     assert twins.dbt("ls", "--select", "state:modified", "--state", "state")["listed"] == []
     for folder in twins.folders:
-        folder.edit("models/child.sql", "distinct", "distinct ")
+        folder.edit("models/child.sql", "distinct", "DISTINCT")
     assert twins.dbt("ls", "--select", "state:modified", "--state", "state")["listed"] == ["shop.child"]
 
 
