@@ -63,6 +63,8 @@ def find_row(search: Search, table: Table, cell: Cell) -> tuple[Scan, Found]:
         return scan, found[cell.copy]
 
     relation = dialects.relation_name(search.dialect, table.relation)
+    if table.rows:
+        relation = f"{table.rows} as {dialects.quote(search.dialect, table.relation.name)}"
     # The line break ends any comment in the predicate.
     matching = f"(select * from {relation} where (\n{cell.where or 'true'}\n))"
     try:

@@ -9,7 +9,7 @@ from breadcrumbs.explain.explain_cell import explain_cell
 from breadcrumbs.explain.explanation import Explanation
 from breadcrumbs.explain.workspace import Workspace
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.runs.staleness import stale_models
+from breadcrumbs.runs.staleness import stale_models, standing
 from breadcrumbs.warehouse import Warehouse, connect
 
 
@@ -36,5 +36,6 @@ def open_workspace(project: ParsedProject, warehouse: Warehouse) -> Workspace:
         project.work_dir,
         locate=Locations.read(project, warehouse).of,
         stale=lambda scan: stale_models(project, warehouse, scan=scan),
+        in_force=lambda: standing(project, warehouse).in_force,
         pending=lambda dataset: [arrival.name for arrival in pending(project, warehouse, dataset)],
     )

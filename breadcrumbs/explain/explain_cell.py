@@ -1,26 +1,26 @@
 """Explains a cell with what the ledger says was built: the SQL that ran, and the snapshots it read."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import replace
 
-from breadcrumbs.capsule import dataset_of
 from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.errors import BreadcrumbsError
-from breadcrumbs.explain.cell import Cell, Rebuilt
+from breadcrumbs.explain.cell import Cell, Rebuilt, find_row
 from breadcrumbs.explain.explanation import Explanation
 from breadcrumbs.explain.integrity import Integrity
 from breadcrumbs.explain.model_gaps import builds_behind, path_gaps
-from breadcrumbs.explain.origin import Origin, Source
-from breadcrumbs.explain.search import Gap
+from breadcrumbs.explain.origin import Origin
+from breadcrumbs.explain.recorded_origins import RecordedOrigins
+from breadcrumbs.explain.search import Gap, Search
+from breadcrumbs.explain.state import State, run_of
 from breadcrumbs.explain.workspace import Workspace
-from breadcrumbs.history.contract import Contract, contracts
-from breadcrumbs.history.store import Store, listed
+from breadcrumbs.history.store import listed
 from breadcrumbs.ledger.builds import UNFINISHED, Record
 from breadcrumbs.ledger.closes import sealed_in
 from breadcrumbs.steps import Table
-from breadcrumbs.warehouse import Warehouse
+
+RUN = "breadcrumbs_run"
 
 
 def generation(builds: Builds, record: Record) -> str:
@@ -37,12 +37,19 @@ def explain_cell(workspace: Workspace, cell: Cell, *, mask_pii: bool = False) ->
         raise Rebuilt(f"{record.name} has been rebuilt since the cell was chosen. Choose it again.")
     stale = builds.behind(record)
     if not stale and not cell.schema and record.kind != "source":
-        stale = workspace.stale(_reads_observed(builds, record)).get(record.name)
+        stale = workspace.stale(reads_observed(builds, record)).get(record.name)
     # After a failed build the table still holds what the last good one wrote.
     shown = builds if record.finished else Builds.read(warehouse, f"action not in ({listed(UNFINISHED)})")
     built, table = shown.get(record.relation), shown.table(record.relation)
     if built is None or table is None:
         raise BreadcrumbsError(f"{record.name} has no rows to explain: {stale or record.reason}.")
+    several_runs = any(one.keeps_history for one in builds_behind(builds, record))
+    recorded = RecordedOrigins(State(workspace, builds), several_runs=several_runs)
+    if built.keeps_history and not stale:
+        run_id = _writing_run(workspace, built, table, cell)
+        recorded.only[table] = {run_id}
+        if then := recorded.writes.state_after(built, run_id):
+            shown, built = then.builds, then.builds.records[built.key]
     build = {
         "run_id": built.built_by,
         "generation": generation(builds, record),
@@ -52,9 +59,7 @@ def explain_cell(workspace: Workspace, cell: Cell, *, mask_pii: bool = False) ->
     }
 
     def origins(read: Table) -> Origin:
-        if stale:
-            return Origin(read, gap=f"it is stale: {stale}")
-        return _origin(workspace, builds, read)
+        return Origin(read, gap=f"it is stale: {stale}") if stale else recorded(read)
 
     def known_gaps() -> Iterable[Gap]:
         close = sealed_in(warehouse, record.relation.schema) if cell.schema else None
@@ -63,45 +68,12 @@ def explain_cell(workspace: Workspace, cell: Cell, *, mask_pii: bool = False) ->
     return Explanation(warehouse, origins, table, cell, build=build, mask_pii=mask_pii, known_gaps=known_gaps)
 
 
-def _reads_observed(builds: Builds, record: Record) -> bool:
+def reads_observed(builds: Builds, record: Record) -> bool:
     return any(one.kind == "source" and not one.contract for one in builds_behind(builds, record))
 
 
-def _origin(workspace: Workspace, builds: Builds, table: Table) -> Origin:
-    record = builds.get(table.relation)
-    assert record is not None  # the table came from it
-    if record.kind in ("source", "seed"):
-        return Origin(table, _source(workspace, record))
-    if behind := builds.behind(record):
-        return Origin(table, gap=f"it is stale: {behind}")
-    if record.kind == "python" or record.sql is None:
-        return Origin(table, gap="it is computed in Python")
-    if record.keeps_history:
-        return Origin(table, gap=f"its rows come from earlier runs too ({record.materialized})")
-    query = builds.query(record, lambda sql: [next(iter(row.values())) for row in workspace.warehouse.run(sql)])
-    return Origin(table, query=query) if query.output else Origin(table, gap=f"its SQL has {query.opaque}")
-
-
-def _source(workspace: Workspace, record: Record) -> Source:
-    tag = next(iter(record.verified_for), None)
-    dataset = dataset_of(tag) if tag else record.name
-    if record.kind == "seed":
-        seeds = (node for node in workspace.manifest.nodes.values() if (node.kind, node.name) == ("seed", record.name))
-        return Source(dataset, tag, file=next((node.entry["original_file_path"] for node in seeds), None))
-    if not record.contract:
-        return Source(dataset, tag)
-    contract = contracts(workspace.manifest).get(record.name)
-    if contract is None:
-        return Source(dataset, tag, sk=record.hidden[0])
-    key = contract.key if {column.name for column in record.columns} >= set(contract.key) else ()
-    return Source(
-        dataset, tag, key, record.hidden[0], deliveries=partial(_deliveries, workspace.warehouse, contract, record)
-    )
-
-
-def _deliveries(
-    warehouse: Warehouse, contract: Contract, record: Record, keys: Sequence[Any]
-) -> Mapping[Any, Mapping[str, Any]]:
-    versions = Store.open(warehouse, contract, record.position).read("versions", record.position)
-    rows = warehouse.query(f"select sk, snapshot, file, line from {versions} as v where sk in ({listed(keys)})")
-    return {row["sk"]: row for row in rows}
+def _writing_run(workspace: Workspace, record: Record, table: Table, cell: Cell) -> str | None:
+    """Finds the run that the chosen row's capsule names."""
+    rows = workspace.warehouse.translate(f"select *, {run_of(record)} as {RUN} from {record.relation}")
+    scan, values = find_row(Search(workspace.warehouse, Origin), replace(table, hidden=[RUN], rows=f"({rows})"), cell)
+    return values[scan.fields[-1]].text

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, Self
 
@@ -17,6 +17,7 @@ from breadcrumbs.explain.plan_reads import Term, Want
 from breadcrumbs.explain.search import Gap, Search
 from breadcrumbs.explain.selection import Row
 from breadcrumbs.explain.source_cells import MASK, Cells, SourceRow, describe
+from breadcrumbs.explain.stream_cells import stream_cells
 from breadcrumbs.explain.trace_rows import dead_end, trace_rows
 from breadcrumbs.explain.values import Value
 from breadcrumbs.manifest import unknown
@@ -73,7 +74,8 @@ class Explanation:
             describe(self._search, [*pages, *((node.row, node.column) for node in sources)], self._mask_pii)
         )
         listed = {
-            role: _page(count, offset, [next(described) for _ in page]) for role, (count, page) in counted.items()
+            role: _page(self._cells, count, offset, [next(described) for _ in page])
+            for role, (count, page) in counted.items()
         }
         _attach(graph, sources, list(described))
         return {
@@ -106,8 +108,13 @@ class Explanation:
             raise UsageError(f"A page is of {', '.join(ROLES)}, from offset 0 or more, with a limit of 1 or more.")
         cells = self._context if role == "context" else self._cells
         count, page = cells.page(role != "value", offset, limit)
-        found = _page(count, offset, describe(self._search, page, self._mask_pii))
+        found = _page(cells, count, offset, describe(self._search, page, self._mask_pii))
         return found | {"complete": not (self._gaps or cells.search.gaps)}
+
+    def all_cells(self) -> Iterator[Json]:
+        """Streams the source cells, and then the rows that were counted. Send no other statement until it ends."""
+        for listing in (*self._cells.listings(False), *self._cells.listings(True)):
+            yield from stream_cells(self._search, listing, self._mask_pii)
 
     def row_queries(self, role: str = "value") -> dict[str, str]:
         """For each dataset, a query for all those rows: surrogate keys, or whole rows. They last while this is open."""
@@ -208,8 +215,9 @@ def _label(page: Page) -> str:
     return f"{page.label} {page.offset + 1:,} to {page.offset + len(page.entries):,} of {page.count:,}"
 
 
-def _page(count: int, offset: int, cells: list[Json]) -> Json:
-    return {"count": count, "offset": offset, "page": cells}
+def _page(cells: Cells, count: int, offset: int, page: list[Json]) -> Json:
+    page = [cell | {"in_force": None} if cell["dataset"] in cells.in_several_states else cell for cell in page]
+    return {"count": count, "offset": offset, "page": page}
 
 
 def _attach(graph: Json, sources: list[SourceNode], described: list[Json]) -> None:

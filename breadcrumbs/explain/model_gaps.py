@@ -14,16 +14,21 @@ WHOLE = "the whole model"
 def path_gaps(builds: Builds, record: Record, integrity: Integrity) -> Iterator[Gap]:
     """Names what each model read beyond its SQL, and each table that no longer holds what was built."""
     for one in builds_behind(builds, record):
-        readers = {"its Jinja": one.jinja_reads, "its hooks, Python or materialization": one.other_reads}
-        for reader, keys in readers.items():
-            if keys:
-                names = ", ".join(builds.records[key].name if key in builds.records else key for key in keys)
-                yield Gap(one.name, WHOLE, f"{reader} read {names}, whose cells cannot be cited", differs=False)
-        for reason in (one.volatile, one.jinja_volatile):
-            if reason and reason.startswith(BEYOND_SQL):
-                yield Gap(one.name, WHOLE, reason, differs=False)
+        yield from beyond_sql(builds, one)
         if fault := integrity.fault(one):
             yield Gap(one.name, WHOLE, fault, differs=fault != VOLATILE)
+
+
+def beyond_sql(builds: Builds, one: Record) -> Iterator[Gap]:
+    """Names what a model read otherwise than through its SQL."""
+    readers = {"its Jinja": one.jinja_reads, "its hooks, Python or materialization": one.other_reads}
+    for reader, keys in readers.items():
+        if keys:
+            names = ", ".join(builds.records[key].name if key in builds.records else key for key in keys)
+            yield Gap(one.name, WHOLE, f"{reader} read {names}, whose cells cannot be cited", differs=False)
+    for reason in (one.volatile, one.jinja_volatile):
+        if reason and reason.startswith(BEYOND_SQL):
+            yield Gap(one.name, WHOLE, reason, differs=False)
 
 
 def builds_behind(builds: Builds, record: Record) -> list[Record]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from breadcrumbs.sqltext import Column
 from breadcrumbs.steps import Query, Table
 
 
@@ -14,6 +15,9 @@ class Source:
     key: Sequence[str] = ()  # without one, a row is known by all its values
     sk: str | None = None
     file: str | None = None
+    versions: str | None = None  # a parenthesised query for its rows of any time, with their surrogate keys
+    columns: Sequence[Column] = ()  # those of `versions`
+    lines: str | None = None  # a parenthesised query for the `sk`, `snapshot`, `file` and `line` of each version
     # For surrogate keys: the `snapshot`, `file` and `line` of the delivery that brought each.
     deliveries: Callable[[Sequence[Any]], Mapping[Any, Mapping[str, Any]]] | None = None
 
@@ -26,6 +30,7 @@ class Origin:
     source: Source | None = None
     query: Query | None = None
     gap: str | None = None
+    uncited: bool = False  # its rows only say what a run had written before, so no row rests on them
 
 
 Origins = Callable[[Table], Origin]

@@ -282,7 +282,10 @@ class ReadPlan:
 
     def _rows(self, conditions: Conditions) -> Term:
         kinds = (*BARRIERS, Window) if self._with_context else BARRIERS
-        inputs = [self._rows_of(step, conditions) for step in self.block.steps if isinstance(step, kinds)]
+        cited = (
+            step for step in self.block.steps if not (isinstance(step, Scan) and self._origins(step.table).uncited)
+        )
+        inputs = [self._rows_of(step, conditions) for step in cited if isinstance(step, kinds)]
         if self._with_context:
             inputs += self._context(conditions)
         return Term(None, self._when(conditions), inputs=inputs)

@@ -1,7 +1,7 @@
 """Collects the source cells that an explanation reached, counts them exactly and reads them a page at a time."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from breadcrumbs.explain.origin import Origin, Source
@@ -59,12 +59,27 @@ class Cells:
         self.search = search
         self._reached: dict[tuple[Origin, str | None], Reached] = {}
         self._listings: dict[bool, list[Listing]] = {}
+        self._first: dict[str, Origin] = {}  # by dataset
+        self.in_several_states: set[str] = set()  # the datasets that were reached as several runs read them
 
     def add_row(self, row: SourceRow, column: str | None) -> None:
+        row = replace(row, origin=self._shared(row.origin))
         self._reached.setdefault((row.origin, column), Reached()).single[row] = None
 
+    def _shared(self, origin: Origin) -> Origin:
+        """Gives one origin for all states of a dataset, so that a row which several runs read counts once."""
+        source = _source(origin)
+        if not source.versions:
+            return origin
+        if source.dataset not in self._first:
+            self._first[source.dataset] = replace(origin, table=replace(origin.table, columns=source.columns))
+        first = self._first[source.dataset]
+        if _source(first).snapshot != source.snapshot:
+            self.in_several_states.add(source.dataset)
+        return first
+
     def add_rows(self, rows: Rows, scan: Scan, terms: Sequence[Term]) -> None:
-        origin = self.search.origins(scan.table)
+        origin = self._shared(self.search.origins(scan.table))
         few = self.search.few(rows) if _source(origin).sk else None
         for term in terms:
             column = scan.columns[term.field] if term.field else None
@@ -180,6 +195,7 @@ def _details(
     scan = Scan(
         origin.table, {Field(name): name for name in dict.fromkeys((source.sk, *(source.key or names), *columns))}
     )
+    scan = replace(scan, table=replace(scan.table, rows=source.versions or scan.table.rows))
     keys = dict.fromkeys(row.identity[0] for row in rows)
     among = sql("{} in ({})", scan.fields[0], joined(", ", (key.constant(search.dialect) for key in keys)))
     found = {values[scan.fields[0]].text: values for values in search.fetch(Filter(scan, (among,)), scan.fields)}

@@ -21,6 +21,7 @@ class Workspace:
     work_dir: Path
     locate: Callable[[Node], Relation]  # where a node's current rows are
     stale: Callable[[bool], Mapping[str, str]]  # why each stale model is; true looks at observed sources again
+    in_force: Callable[[], Mapping[str, str]]  # each dataset's tag, after looking at observed sources again
     pending: Callable[[str], Sequence[str]]  # a dataset's files that have arrived and are not loaded
 
     def find(self, builds: Builds, name: str, schema: str | None = None) -> Record:

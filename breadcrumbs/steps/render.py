@@ -65,7 +65,7 @@ class Renderer:
         return f"t__{next(self._numbers)}"
 
     def relation(self, scan: "Scan") -> str:
-        replaced = self._replace_scan(scan) if self._replace_scan else None
+        replaced = (self._replace_scan(scan) if self._replace_scan else None) or scan.table.rows
         return f"{replaced or dialects.relation_name(self.dialect, scan.table.relation)} as {self.alias()}"
 
     def text(self, part: Part) -> str:

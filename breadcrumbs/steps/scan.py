@@ -20,6 +20,8 @@ class Table:
     hidden: Sequence[str] = ()  # reached only by name
     pii: Set[str] = frozenset()  # lower-case
     capsule: str = TRACE  # which of the hidden columns holds the capsule
+    rows: str | None = None  # a parenthesised query to read in place of the relation, as for an earlier state of it
+    version: str = ""  # tells such states apart
 
     def __post_init__(self) -> None:
         for name, frozen in (("columns", tuple), ("hidden", tuple), ("pii", frozenset)):

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 Row = dict[str, Any]
+BATCH_ROWS = 10_000
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:
@@ -44,6 +45,23 @@ class Warehouse(ABC):
     @abstractmethod
     def run(self, native_sql: str) -> list[Row]:
         """One statement in the engine's own dialect. Structs come back as dicts, instants as naive UTC."""
+
+    def stream(self, native_query: str) -> Iterator[Sequence[Any]]:
+        """Yields a query's column names, then each row. Send no other statement until it ends."""
+        rows = self.run(native_query)
+        described = () if rows else self.run(f"describe query {native_query}")
+        yield list(rows[0]) if rows else [next(iter(column.values())) for column in described]
+        yield from (tuple(row.values()) for row in rows)
+
+    def batches(self, native_query: str) -> "pa.RecordBatchReader":
+        """Streams a query whose columns are all text. Send no other statement until it ends."""
+        import pyarrow as pa
+
+        rows = self.stream(native_query)
+        schema = pa.schema([(name, pa.string()) for name in next(rows)])
+        chunks = iter(lambda: list(itertools.islice(rows, BATCH_ROWS)), [])
+        made = (pa.record_batch(list(map(list, zip(*chunk, strict=True))), schema=schema) for chunk in chunks)
+        return pa.RecordBatchReader.from_batches(schema, made)
 
     def version(self) -> str:
         return self.value("select version()")
@@ -80,7 +98,11 @@ class Warehouse(ABC):
 
     def scratch(self, sql: str, *, lasting: bool = False) -> Relation:
         """Stores a query's rows until the enclosing `scratch_space` ends or, if `lasting`, the connection does."""
-        relation = self._create_scratch(f"scratch_{uuid.uuid4().hex}", self.translate(sql))
+        return self.native_scratch(self.translate(sql), lasting=lasting)
+
+    def native_scratch(self, native_query: str, *, lasting: bool = False) -> Relation:
+        """As `scratch`, for a query in the engine's own dialect."""
+        relation = self._create_scratch(f"scratch_{uuid.uuid4().hex}", native_query)
         (self._lasting_scratch if lasting else self._scratch).append(relation)
         return relation
 

@@ -5,10 +5,10 @@ import re
 import shutil
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import duckdb
 from filelock import FileLock, Timeout
@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from breadcrumbs.config import ProjectConfig
 from breadcrumbs.errors import BusyError, EngineError, UsageError
 from breadcrumbs.sqltext import Column, Relation, literal, quote
-from breadcrumbs.warehouse.base import Row, Warehouse, distinct_names
+from breadcrumbs.warehouse.base import BATCH_ROWS, Row, Warehouse, distinct_names
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,6 +45,21 @@ class DuckDBWarehouse(Warehouse):
             result = self.connection.execute(native_sql)
             names = distinct_names(column[0] for column in result.description or ())
             return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+        except duckdb.Error as error:
+            raise EngineError(str(error)) from error
+
+    def stream(self, native_query: str) -> Iterator[Sequence[Any]]:
+        try:
+            result = self.connection.execute(native_query)
+            yield distinct_names(column[0] for column in result.description or ())
+            while rows := result.fetchmany(BATCH_ROWS):
+                yield from rows
+        except duckdb.Error as error:
+            raise EngineError(str(error)) from error
+
+    def batches(self, native_query: str) -> "pa.RecordBatchReader":
+        try:
+            return self.connection.sql(native_query).to_arrow_reader(10 * BATCH_ROWS)
         except duckdb.Error as error:
             raise EngineError(str(error)) from error
 

@@ -15,6 +15,8 @@ FILES = {
     "models/totals.sql": """{{ config(materialized='table') }}
         select code, sum(value) as total from {{ ref('valued') }} group by 1""",
     "models/kept.sql": "{{ config(materialized='incremental', unique_key='code') }} select * from {{ ref('totals') }}",
+    "snapshots/noted.sql": """{% snapshot noted %} {{ config(unique_key='code', strategy='check', check_cols='all') }}
+        select * from {{ ref('totals') }} {% endsnapshot %}""",
 }
 FIRST = "id,code,amount,note\n1,NO,10,a\n2,SE,7,b\n3,NO,5,c\n"
 NORWAY = ("explain", "totals", "total", "--where", "code = 'NO'")
@@ -49,12 +51,12 @@ def test_a_wrong_choice_exits_with_2(shop):
     assert "no replay or close schema" in shop.cli(*NORWAY, "--schema", "nowhere", expect=2).err
 
 
-def test_an_incremental_model_is_a_named_gap(shop):
-    answer = shop.json("explain", "kept", "total", "--where", "code = 'NO'")
-    assert (answer["value"], answer["complete"]) == (30, False)
-    assert "incremental" in answer["gaps"][0]["reason"]
-    shop.cli("explain", "kept", "total", "--where", "code = 'NO'", "--strict", expect=1)
-    shop.cli(*NORWAY, "--strict")
+def test_an_incremental_model_and_a_dbt_snapshot_are_followed_but_not_the_columns_that_dbt_sets(shop):
+    for model in ("kept", "noted"):
+        answer = shop.json("explain", model, "total", "--where", "code = 'NO'", "--strict")
+        assert (answer["value"], sales(answer)) == (30, sales(shop.json(*NORWAY)))
+    stamped = shop.json("explain", "noted", "dbt_valid_from", "--where", "code = 'NO'", "--strict", expect=1)
+    assert "materialization sets" in stamped["gaps"][0]["reason"]
 
 
 @pytest.mark.slow
@@ -78,6 +80,10 @@ def test_an_explanation_belongs_to_one_build(shop):
     shop.edit("models/totals.sql", "sum(cast(code as int))", "sum(value) + 100")
     shop.run()
     assert shop.json(*NORWAY)["value"] == 132
+    ended = shop.json("explain", "noted", "total", "--where", "code = 'NO' and dbt_valid_to is not null", "--strict")
+    assert (ended["value"], sales(ended)) == (30, sales(before))
+    current = shop.json("explain", "noted", "total", "--where", "code = 'NO' and dbt_valid_to is null", "--strict")
+    assert (current["value"], sales(current)[0][1]) == (132, 11)
     with pytest.raises(Rebuilt):
         explain(shop.project, chosen)
     (schema,) = {row[0] for row in shop.rows("select schema from ledger.closes")}

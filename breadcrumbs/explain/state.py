@@ -1,0 +1,174 @@
+"""Gives each relation's rows as a run left them: stored if they still are, and otherwise made again from history."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property
+
+from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.errors import BreadcrumbsError
+from breadcrumbs.explain.model_gaps import builds_behind
+from breadcrumbs.explain.workspace import Workspace
+from breadcrumbs.history.contract import Contract, contracts
+from breadcrumbs.history.store import Store, listed
+from breadcrumbs.ledger.builds import BUILDS, Record
+from breadcrumbs.ledger.erasures import erasures
+from breadcrumbs.ledger.runs import find_run
+from breadcrumbs.sqltext import Column, Relation, literal, quote
+from breadcrumbs.steps import Output, Query, Scan, Table, parse, to_sql
+
+
+class Unrecoverable(BreadcrumbsError):
+    """Rows that are no longer stored and cannot be made again. The message names the relation, and says why."""
+
+
+class State:
+    """The ledger as it stood at one entry, or as it stands now."""
+
+    def __init__(self, workspace: Workspace, now: Builds, seq: int | None = None) -> None:
+        self.workspace, self.warehouse, self.now, self.seq = workspace, workspace.warehouse, now, seq
+        self.builds = now if seq is None else Builds.read(self.warehouse, f"seq <= {seq}")
+        self._given: dict[str, str | None] = {}
+
+    @cached_property
+    def _contracts(self) -> dict[str, Contract]:
+        return contracts(self.workspace.manifest)
+
+    def store(self, record: Record) -> Store | None:
+        """Opens the history of a source that has a contract."""
+        contract = self._contracts.get(record.name) if record.contract else None
+        return Store.open(self.warehouse, contract) if contract else None
+
+    def query(self, record: Record) -> Query:
+        return self.builds.query(record, self.ask)
+
+    def parse_over(self, query: Query, tables: Mapping[Relation, Table | None]) -> Query:
+        """Parses a query again, with other rows in place of its tables."""
+
+        def table_at(relation: Relation) -> Table | None:
+            found = self.builds.get(relation)
+            return tables.get(found.relation) if found else None
+
+        return parse(query.sql, query.dialect, table_at, self.ask)
+
+    def ask(self, sql: str) -> list[str | None]:
+        return [next(iter(row.values())) for row in self.warehouse.run(sql)]
+
+    def is_stored(self, record: Record) -> bool:
+        """Says whether the relation still gives the rows that it gave then."""
+        needed = [record, *(self.builds.upstream(record) if record.is_view else ())]
+        return self.seq is None or all(map(self._is_latest, needed))
+
+    def _is_latest(self, record: Record) -> bool:
+        return record.finished and self.now.records[record.key].generation == record.generation
+
+    def table(self, relation: Relation) -> Table | None:
+        """Describes a relation as it was. Raises Unrecoverable if its rows cannot be had."""
+        record, table = self.builds.get(relation), self.builds.table(relation)
+        if record is None or table is None or self.seq is None:
+            return table
+        behind = builds_behind(self.builds, record)
+        if all(self._is_latest(one) and not one.keeps_history for one in behind):
+            return self.now.table(relation)
+        pii = table.pii | self.now.records[record.key].pii
+        return replace(table, rows=self.rows(record), pii=pii, version=str(self.seq))
+
+    def rows(self, record: Record) -> str:
+        """Gives a native table expression for the rows as they were."""
+        return computed_rows(self.builds, record, self._native, self.repeatable)
+
+    def _native(self, record: Record) -> str | None:
+        given = self.given(record)
+        return f"({self.warehouse.translate(f'select * from {given} as t')})" if given else None
+
+    def given(self, record: Record) -> str | None:
+        """Gives a table expression in DuckDB's dialect for rows that need not be computed again, or None."""
+        if record.key not in self._given:
+            self._given[record.key] = self._find(record)
+        return self._given[record.key]
+
+    def _find(self, record: Record) -> str | None:
+        if self.is_stored(record):
+            return str(record.relation)
+        if (store := self.store(record)) and record.cut:
+            if not has_columns(store, record):
+                raise Unrecoverable(f"the columns of {record.name} have been declared otherwise since")
+            return f"({store.named(store.rows(record.cut, record.position))})"
+        if record.kind == "seed":
+            copies = (one for one in self.now if one.finished and one.verified_for == record.verified_for)
+            if copy := next((one for one in copies if (one.kind, one.columns) == ("seed", record.columns)), None):
+                return str(copy.relation)
+        if record.kind in ("source", "seed"):
+            raise Unrecoverable(f"{record.name} has changed since, and keeps no history")
+        return self._earlier_rows(record) if record.keeps_history else None
+
+    def _earlier_rows(self, record: Record) -> str:
+        """Finds the rows of an incremental model that later runs have only added to."""
+        if record.materialized == "incremental" and self.now.records[record.key].capsule and record.finished:
+            entries = BUILDS.read(self.warehouse, f"where relation = {literal(record.key)} and seq > {self.seq}")
+            later = {entry["run_id"] for entry in entries} - {record.built_by}
+            written = f"coalesce({run_of(self.now.records[record.key])}, '-')"
+            rows = f"(select * from {record.relation} where {written} not in ({listed(['', *sorted(later)])}))"
+            if self.warehouse.value(f"select count(*) from {rows} as t") == record.row_count:
+                return rows
+        raise Unrecoverable(f"later runs have replaced rows of {record.name}")
+
+    def repeatable(self, record: Record) -> Output:
+        """Gives the steps that make a model's rows again."""
+        if why := self.why_unrepeatable(record):
+            raise Unrecoverable(f"{record.name} has been rebuilt since, and {why}")
+        output = self.query(record).output
+        assert output is not None
+        return output
+
+    def why_unrepeatable(self, record: Record) -> str | None:
+        """Says why a model's SQL, run on its inputs, does not stand for the model."""
+        if record.sql is None:
+            return "it is computed in Python"
+        if behind := self.builds.behind(record):
+            return f"it was stale: {behind}"
+        if opaque := self.query(record).opaque:
+            return f"its SQL has {opaque}"
+        return None
+
+    def erased_since(self, record: Record) -> bool:
+        """Says whether a source has lost a subject since this state read it."""
+        found = erasures(self.warehouse, record.name) if record.contract else []
+        run = find_run(self.warehouse, record.run_id) if found else None
+        return bool(found) and (run is None or found[-1]["erased_at"] >= run.started_at)
+
+
+def has_columns(store: Store, record: Record) -> bool:
+    """Says whether history, under today's contract, still gives the columns that a source had."""
+    declared = {Column(column.name, column.type) for column in store.contract.columns}
+    abandoned = store.layout.abandoned([store.layout_at(record.position)])
+    return declared >= set(record.columns) and record.hidden[0] == store.contract.sk and not abandoned
+
+
+def run_of(record: Record) -> str:
+    """Gives SQL for the run that wrote a stored row."""
+    return f"{quote(record.capsule)}.build.run_id" if record.capsule else "cast(null as varchar)"
+
+
+def computed_rows(
+    builds: Builds, record: Record, given: Callable[[Record], str | None], steps: Callable[[Record], Output]
+) -> str:
+    """Writes a native table expression for a model's rows, computed from the nearest relations that are `given`."""
+    names: dict[str, str] = {}
+    definitions: list[str] = []
+
+    def name_of(one: Record) -> str:
+        if one.key not in names:
+            if rows := given(one):
+                names[one.key] = rows
+            else:
+                text = to_sql(steps(one), builds.dialect, replace_scan)
+                names[one.key] = f"breadcrumbs_model_{len(definitions)}"
+                definitions.append(f"{names[one.key]} as ({text})")
+        return names[one.key]
+
+    def replace_scan(scan: Scan) -> str | None:
+        read = builds.get(scan.table.relation)
+        return name_of(read) if read else None
+
+    last = name_of(record)
+    return f"(with {', '.join(definitions)} select * from {last})" if definitions else last
