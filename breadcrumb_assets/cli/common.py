@@ -24,7 +24,7 @@ WRITING = ("run", "replay", "close", "accept", "reject", "withdraw", "reload", "
 @dataclasses.dataclass(frozen=True)
 class Result:
     data: object  # printed under --json
-    text: str  # printed otherwise
+    text: str | None  # printed otherwise; None if the command has printed its rows itself
     ok: bool = True  # false exits 1
 
 
@@ -73,7 +73,8 @@ def command(
                 if as_json:
                     click.echo(json.dumps({"error": str(error)}))
                 sys.exit(error.exit_code if isinstance(error, BreadcrumbsError) else 1)
-            click.echo(to_json(result.data, indent=2) if as_json else result.text)
+            if result.text is not None:
+                click.echo(to_json(result.data, indent=2) if as_json else result.text)
             sys.exit(0 if result.ok else 1)
 
         return call

@@ -5,8 +5,12 @@ from typing import Any
 
 import click
 
+from breadcrumb_assets.cli.answers import gap_lines, is_ok
 from breadcrumb_assets.cli.common import Result, command, table
+from breadcrumb_assets.cli.spreadsheet import csv_option, write_records
 from breadcrumbs.explain import Cell, open_explanation
+from breadcrumbs.explain.search import Gap
+from breadcrumbs.explain.stream_cells import CELL_COLUMNS
 from breadcrumbs.project import Project
 
 Json = Mapping[str, Any]
@@ -22,6 +26,7 @@ Json = Mapping[str, Any]
 @click.option("--budget", type=click.IntRange(min=0), default=40, show_default=True, help="Queries for the graph.")
 @click.option("--mask-pii", is_flag=True, help="Hide the values of columns marked pii.")
 @click.option("--strict", is_flag=True, help="Exit 1 unless the answer is complete.")
+@csv_option("the source cells and counted rows")
 def explain(
     project: Project,
     model: str,
@@ -34,6 +39,7 @@ def explain(
     budget: int,
     mask_pii: bool,
     strict: bool,
+    as_csv: bool,
 ) -> Result:
     """Show how one cell was calculated, and the source cells that made it."""
     cell = Cell(model, column, where, schema=schema)
@@ -42,10 +48,11 @@ def explain(
         open_explanation(project, warehouse, cell, mask_pii=mask_pii) as explanation,
     ):
         answer = explanation.answer(budget, offset, limit)
-    differs = any(gap["differs"] for gap in answer["gaps"])
-    return Result(
-        answer, "\n".join(_lines(answer)), ok=not (answer["build"]["stale"] or differs or (strict and answer["gaps"]))
-    )
+        gaps = [Gap(**gap) for gap in answer["gaps"]]
+        if as_csv:
+            write_records(CELL_COLUMNS, explanation.all_cells(), gap_lines(gaps))
+    text = None if as_csv else "\n".join(_lines(answer))
+    return Result(answer, text, is_ok(gaps, stale=bool(answer["build"]["stale"]), strict=strict))
 
 
 def _lines(answer: Json) -> Iterator[str]:

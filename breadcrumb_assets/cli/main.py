@@ -12,6 +12,7 @@ COMMANDS = {
     "plan": "build",
     "status": "build",
     "explain": "explain",
+    "why-changed": "changes",
     "sql": "query",
     "ui": "serve",
     "explore": "serve",

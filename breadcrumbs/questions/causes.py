@@ -1,0 +1,74 @@
+"""Reads the source changes that reach a cell, a page at a time or as a stream."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from breadcrumbs.explain.source_cells import MASK
+from breadcrumbs.explain.values import Value
+from breadcrumbs.questions.changed_rows import Input
+from breadcrumbs.sqltext import Column, Relation
+
+
+@dataclass(frozen=True)
+class Cause:
+    """A changed cell, or a row that came or went. Such a row has no `column`, and its values are an object."""
+
+    dataset: str
+    key: dict[str, object]
+    change: str  # added, removed or changed
+    column: str | None
+    before: object
+    after: object
+    snapshot: str | None  # the delivery that brought the later row, or that removed the earlier one
+    file: str | None
+    line: int | None
+    before_snapshot: str | None  # the one that had brought the earlier row
+    before_file: str | None
+    before_line: int | None
+
+
+class Causes:
+    def __init__(self, found: Mapping[Input, Relation], mask_pii: bool = False) -> None:
+        self._found, self._mask_pii = dict(sorted(found.items(), key=lambda item: item[0].dataset)), mask_pii
+
+    @cached_property
+    def _counts(self) -> dict[Input, int]:
+        counted = "select count(*) from ({}) as causes"
+        return {one: one.warehouse.value(counted.format(one.listing(rows))) for one, rows in self._found.items()}
+
+    @property
+    def count(self) -> int:
+        return sum(self._counts.values())
+
+    def page(self, offset: int = 0, limit: int = 10) -> list[Cause]:
+        """Lists some of them, by dataset and then by key."""
+        page: list[Cause] = []
+        for one, count in self._counts.items():
+            if offset < count and len(page) < limit:
+                page += self._read(one, f" limit {limit - len(page)} offset {offset}")
+            offset = max(offset - count, 0)
+        return page
+
+    def __iter__(self) -> Iterator[Cause]:
+        for one in self._found:
+            yield from self._read(one)
+
+    def _read(self, one: Input, clause: str = "") -> Iterator[Cause]:
+        shown, columns = one.shown(one.read), {column.name: column for column in one.columns}
+        key = [columns[name] for name in one.identity]
+        rows = one.warehouse.stream(one.warehouse.translate(one.listing(self._found[one]) + clause))
+        next(rows)
+        for change, place, keys, olds, news, *lines in rows:
+            column = shown[place].name if place >= 0 else None
+            old, new = (self._values(one, shown, texts) for texts in (olds, news))
+            before = old[column] if column else old if change == "removed" else None
+            after = new[column] if column else new if change == "added" else None
+            lines[3:] = [None] * 3 if change == "added" else lines[3:]
+            yield Cause(one.dataset, self._values(one, key, keys), change, column, before, after, *lines)
+
+    def _values(self, one: Input, columns: Sequence[Column], texts: Sequence[Any]) -> dict[str, object]:
+        hidden = one.pii if self._mask_pii else ()
+        pairs = zip(columns, texts, strict=False)
+        return {c.name: MASK if c.name.lower() in hidden else Value(text, c.type).python for c, text in pairs}

@@ -1,0 +1,257 @@
+"""Pairs the models behind a cell on two sides, and computes the cell from any mixture of their inputs."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+
+from breadcrumbs.errors import EngineError
+from breadcrumbs.explain.block import prepare
+from breadcrumbs.explain.drop_watermark import without_own_rows
+from breadcrumbs.explain.model_gaps import WHOLE, beyond_sql, builds_behind
+from breadcrumbs.explain.recorded_origins import source_of
+from breadcrumbs.explain.search import Gap
+from breadcrumbs.explain.state import State, Unrecoverable, computed_rows
+from breadcrumbs.ledger.builds import Record
+from breadcrumbs.questions.changed_rows import Input, Versions
+from breadcrumbs.questions.find_causes import Models
+from breadcrumbs.questions.sides import Side
+from breadcrumbs.sqltext import quote
+from breadcrumbs.steps import Output, Scan, to_sql, walk
+from breadcrumbs.steps.binding.functions import unsteady_call
+from breadcrumbs.steps.render import ReplaceScan
+from breadcrumbs.steps.spelling import quote as native_quote
+
+Mixture = Mapping[str, str]  # by an input's name, its rows as a table expression in DuckDB's dialect
+
+
+class Code:
+    """The steps of the models behind one column of one side."""
+
+    def __init__(self, state: State, record: Record, columns: set[str]) -> None:
+        self.state, self.builds = state, state.builds
+        self.steps: dict[str, Output] = {}  # by name, for the models that are followed
+        self.ends: dict[str, str] = {}  # why each of the others is not
+        self.records: dict[str, Record] = {}
+        self.read: dict[str, set[str]] = {}  # the columns that matter, in lower case
+        self._visit(record, {name.lower() for name in columns})
+
+    def _visit(self, record: Record, columns: set[str]) -> None:
+        if record.name in self.read and columns <= self.read[record.name]:
+            return
+        self.read.setdefault(record.name, set()).update(columns)
+        if record.name not in self.records and record.kind not in ("source", "seed"):
+            self._follow(record)
+        self.records[record.name] = record
+        if record.name in self.steps:
+            edges = self.builds.edges(record)
+            found = edges.rows.union(*map(edges.of, columns))
+            for scan in walk(self.steps[record.name].step):
+                if isinstance(scan, Scan) and (read := self.builds.get(scan.table.relation)):
+                    self._visit(read, {edge.column.lower() for edge in found if edge.table == read.name})
+
+    def _follow(self, record: Record) -> None:
+        if why := self.state.why_unrepeatable(record):
+            self.ends[record.name] = why
+        elif not record.keeps_history:
+            self.steps[record.name] = self.state.repeatable(record)
+        elif (output := self._full_refresh(record)) and self._as_afresh(record, output):
+            self.steps[record.name] = output
+        else:
+            self.ends[record.name] = f"it keeps rows of earlier runs ({record.materialized})"
+
+    def _full_refresh(self, record: Record) -> Output | None:
+        """Gives an incremental model's steps, in one form for its first build and for later ones."""
+        built = self.state.repeatable(record)
+        output = without_own_rows(built, record)
+        return replace(built, step=prepare(built.step)) if output is built else output
+
+    def _as_afresh(self, record: Record, output: Output) -> bool:
+        """Says whether an incremental model holds just what a full refresh would give it."""
+        warehouse, state = self.state.warehouse, self.state
+        names = ", ".join(native_quote(warehouse.dialect, column.name) for column in record.columns)
+
+        def reading(scan: Scan) -> str:
+            return state.rows(self.builds.get(scan.table.relation) or record)
+
+        try:
+            sides = (state.rows(record), f"({to_sql(output, warehouse.dialect, reading)})")
+            stored, fresh = (f"select {names} from {rows} as t" for rows in sides)
+            return not any(warehouse.run(f"{a} except all {b} limit 1") for a, b in ((stored, fresh), (fresh, stored)))
+        except (Unrecoverable, EngineError):
+            return False
+
+    def needed(self, name: str) -> Output:
+        """Gives a model's steps with only the columns that matter."""
+        output = self.steps[name]
+        pairs = zip(output.names, output.fields, strict=True)
+        fields = {column.lower(): f for column, f in pairs if column.lower() in self.read[name]}
+        return Output(output.step, tuple(fields[column] for column in sorted(fields)))
+
+    def text(self, name: str) -> str:
+        """Writes what a model does for the columns that matter, in the same words wherever it was built."""
+        dialect = self.builds.dialect
+        return to_sql(self.needed(name), dialect, lambda scan: native_quote(dialect, scan.table.name))
+
+    def rows(self, record: Record, mixture: Mixture, stored: Mapping[str, str] | None = None) -> str:
+        """Writes a native table expression for a model's rows. `stored` spares the computing of some models."""
+        given = {**(stored or {}), **mixture}
+        translate = self.state.warehouse.translate
+
+        def rows_of(one: Record) -> str | None:
+            return f"({translate(f'select * from {given[one.name]} as t')})" if one.name in given else None
+
+        return computed_rows(self.builds, record, rows_of, lambda one: self.steps[one.name])
+
+    @property
+    def inputs(self) -> list[Record]:
+        return [record for name, record in self.records.items() if name not in self.steps]
+
+    @property
+    def gaps(self) -> list[Gap]:
+        found = [gap for record in self.records.values() for gap in beyond_sql(self.builds, record)]
+        for name, record in self.records.items():
+            if name in self.steps and record.volatile and (call := unsteady_call(self.builds.dialect, self.text(name))):
+                found.append(Gap(name, WHOLE, f"{call}() is not known to give the same answer each time", False))
+        return found
+
+
+class Pipeline:
+    """The later side's code, and the inputs of both sides."""
+
+    def __init__(self, since: Side, until: Side, old: Code, new: Code) -> None:
+        self.since, self.until, self.old, self.new = since, until, old, new
+        self.warehouse = until.state.warehouse
+        self.is_local = since.state.warehouse is self.warehouse
+        self.gaps: list[Gap] = []
+        self.changed_models: list[str] = []
+        self.dated_models: list[str] = []  # whose SQL differs only in the cut
+        self._compare_code()
+        self.inputs = {record.name: self._input(record) for record in new.inputs}
+
+    def _compare_code(self) -> None:
+        """Finds the models whose SQL differs in what it does for the cell."""
+        old, new = self.old, self.new
+        models = {name: one for name, one in (old.records | new.records).items() if one.kind not in ("source", "seed")}
+        for name in sorted(models.keys() & old.records.keys() & new.records.keys()):
+            before, after = old.records[name], new.records[name]
+            if name in new.steps and name in old.ends:
+                self.gaps.append(Gap(name, WHOLE, f"in {self.since.name}, {old.ends[name]}", differs=False))
+            if name in old.steps and name in new.steps and old.builds.dialect == new.builds.dialect:
+                if (texts := (old.text(name), new.text(name)))[0] != texts[1]:
+                    (self.dated_models if _only_dated(before, after, texts) else self.changed_models).append(name)
+            # An incremental model's first build compiles to other SQL.
+            elif not (before.keeps_history and after.keeps_history) and before.code_hash != after.code_hash:
+                self.changed_models.append(name)
+        if self.changed_models:
+            # Otherwise such a model only lies behind one that a single side could follow.
+            alone = {name for name in old.records.keys() ^ new.records.keys() if name in models}
+            self.changed_models = sorted({*self.changed_models, *alone})
+
+    @property
+    def other_sql(self) -> list[str]:
+        return sorted([*self.changed_models, *self.dated_models])
+
+    def _input(self, record: Record) -> Input:
+        state, earlier = self.until.state, self.old.records.get(record.name) or self.since.get(record.name)
+        is_source = record.kind in ("source", "seed")
+        source, store = source_of(state, record) if is_source else None, state.store(record)
+        new = self._rows(state, record)
+        found = Input(self.warehouse, record, source.dataset if source else record.name, new, new)
+        found.pii = record.pii | (earlier.pii if earlier else frozenset())
+        found.gap = self.new.ends.get(record.name)
+        found.tags = (
+            next(iter(earlier.verified_for), None) if earlier and source else None,
+            source.snapshot if source else None,
+        )
+        found.file, found.key = (source.file, source.key) if source else (None, ())
+        after = Versions(store, record.cut, record.position) if store and record.cut and found.key else None
+        if earlier is None:
+            return found  # only the later code reads it, so what it does is the code's doing
+        if after and self.is_local and earlier.contract and earlier.cut:
+            before = replace(after, cut=earlier.cut, position=earlier.position)
+            return replace(found, old=before.rows, new=after.rows, history=(before, after))
+        if (
+            self.is_local
+            and (earlier.key, earlier.generation) == (record.key, record.generation)
+            and not record.is_view
+        ):
+            return found
+        try:
+            if missing := {c.name.lower() for c in record.columns} - {c.name.lower() for c in earlier.columns}:
+                raise Unrecoverable(f"{record.name} had no column {min(missing)}")
+            found = replace(found, old=self._old_rows(earlier, record), new_lines=after)
+        except Unrecoverable as error:
+            self.gaps.append(Gap(record.name, WHOLE, f"its earlier rows cannot be recovered: {error}", False))
+        return replace(found, key=found.key or self._declared_key(found))
+
+    def _rows(self, state: State, record: Record) -> str:
+        return state.given(record) or str(self.warehouse.native_scratch(f"select * from {state.rows(record)} as t"))
+
+    def _old_rows(self, earlier: Record, record: Record) -> str:
+        state = self.since.state
+        if self.is_local:
+            return self._rows(state, earlier)
+        # Another target's rows are brought over as text, which both engines read.
+        names = [quote(column.name) for column in record.columns]
+        texts = ", ".join(
+            state.warehouse.translate(f"cast({name} as varchar)") + f" as c{n}" for n, name in enumerate(names)
+        )
+        typed = ", ".join(f"cast(c{n} as {column.type}) as {names[n]}" for n, column in enumerate(record.columns))
+        query = f"select {texts} from {state.rows(earlier)} as t"
+        with self.warehouse.staged(lambda: state.warehouse.batches(query)) as scan:
+            return str(self.warehouse.scratch(f"select {typed} from {scan()} as t", lasting=True))
+
+    def _declared_key(self, found: Input) -> tuple[str, ...]:
+        """Gives a column that a dbt test declares unique, if it is so on both sides."""
+        manifest, columns = self.until.state.workspace.manifest, {c.name.lower(): c.name for c in found.record.columns}
+        for node in (node for node in manifest.nodes.values() if node.name == found.record.name):
+            for test in manifest.tests.get(node.id, ()):
+                generic = test.get("test_metadata") or {}
+                name = columns.get(str(generic.get("kwargs", {}).get("column_name")).lower())
+                if name and generic.get("name") == "unique" and not self._repeats(found, name):
+                    return (name,)
+        return ()
+
+    def _repeats(self, found: Input, column: str) -> bool:
+        groups = f"group by {quote(column)} having count(*) > 1 limit 1"
+        return any(self.warehouse.query(f"select 1 as one from {one} as t {groups}") for one in (found.old, found.new))
+
+    @cached_property
+    def changed(self) -> list[Input]:
+        return [found for found in self.inputs.values() if found.changes]
+
+    @cached_property
+    def models(self) -> Models:
+        moved = {found.record.name for found in self.changed}
+        behind = {name: {one.name for one in builds_behind(self.new.builds, r)} for name, r in self.new.records.items()}
+        reached = {name for name in self.new.steps if behind[name] & moved}
+        return Models(self.inputs, moved | reached, lambda table: self.new.steps[table.name])
+
+    def mixture(self, rows: Mapping[Input, str] | None = None) -> Mixture:
+        """Gives every input its old rows, but for those that are given others."""
+        return {name: (rows or {}).get(found, found.old) for name, found in self.inputs.items()}
+
+    def world(self, mixture: Mixture, side: Side | None = None) -> ReplaceScan:
+        """Reads tables as they are in a mixture. Where that is just what a side has, its stored tables are read."""
+        stored = {}
+        for name, record in self.new.records.items():
+            on_until = side is self.until or name not in self.models.changed
+            own = record if on_until else self.old.records.get(name)
+            state = self.until.state if on_until else self.since.state
+            same = on_until or (side is self.since and self.is_local and not self.other_sql)
+            if name in self.new.steps and own and same and own.columns == record.columns and state.is_stored(own):
+                stored[name] = str(own.relation)
+
+        def replace_scan(scan: Scan) -> str | None:
+            read = self.new.records.get(scan.table.name)
+            return self.new.rows(read, mixture, stored) if read else None
+
+        return replace_scan
+
+
+def _only_dated(before: Record, after: Record, texts: tuple[str, str]) -> bool:
+    """Says whether a model's two texts differ only because it reads the cut."""
+    first, second = before.code.get("cut"), after.code.get("cut")
+    if not (first and second) or first == second:
+        return False
+    return before.code_hash == after.code_hash or texts[0].replace(first, second) == texts[1]

@@ -1,0 +1,71 @@
+"""Keeps sets of values in scratch tables, and narrows steps to the rows that have them."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from breadcrumbs.explain.origin import Origin
+from breadcrumbs.explain.search import FEW, Search
+from breadcrumbs.explain.selection import Extent, TempTable
+from breadcrumbs.steps import Aggregate, Expr, Field, Filter, Join, Output, Project, Step, sql, to_sql
+from breadcrumbs.steps.expression import Call, call
+from breadcrumbs.steps.render import ReplaceScan
+from breadcrumbs.warehouse import Warehouse
+
+
+@dataclass(frozen=True)
+class RowSet:
+    """Different tuples of values."""
+
+    warehouse: Warehouse
+    relation: str  # native
+    width: int
+
+    @classmethod
+    def of(
+        cls,
+        warehouse: Warehouse,
+        parts: Iterable[tuple[Step, Sequence[Expr]]],
+        worlds: Iterable[ReplaceScan | None] = (None,),
+    ) -> "RowSet":
+        """Stores the values of each part's expressions in its step's rows, with the tables read as in each world."""
+        outputs, width = [], 0
+        for step, expressions in parts:
+            held = {Field("held"): expr for expr in expressions or [sql("1")]}
+            outputs.append(Output(Project(step, held), tuple(held)))
+            width = len(expressions)
+        texts = dict.fromkeys(to_sql(output, warehouse.dialect, world) for world in worlds for output in outputs)
+        together = " union all ".join(f"select * from ({text}) as part" for text in texts)
+        stored = warehouse.native_scratch(f"select distinct * from ({together}) as parts")
+        return cls(warehouse, warehouse.name(stored), width)
+
+    def step(self, fields: Sequence[Field]) -> TempTable:
+        return TempTable(self.relation, {f: f"c{n}" for n, f in enumerate(fields)})
+
+    @cached_property
+    def _survey(self) -> tuple[bool, list[Extent]]:
+        search, fields = Search(self.warehouse, Origin), [Field("held") for _ in range(self.width or 1)]
+        few = search.fetch(self.step(fields), fields, limit=FEW + 1)
+        if len(few) <= FEW:
+            columns = (tuple(dict.fromkeys(row[f] for row in few)) for f in fields)
+            return not few, [Extent(any(value.text is None for value in values), values) for values in columns]
+        calls: dict[Field, Call] = {Field("nulls"): call("count", "*", filter=sql("{} is null", f)) for f in fields}
+        [row] = search.fetch(Aggregate(self.step(fields), {}, calls), list(calls))
+        return False, [Extent(bool(row[nulls].python), ()) for nulls in calls]
+
+    @property
+    def is_empty(self) -> bool:
+        return self._survey[0]
+
+    def narrow(self, step: Step, expressions: Sequence[Expr]) -> Step:
+        """Keeps the step's rows in which the expressions have one of the tuples."""
+        fields, hints, tests = [Field("held") for _ in expressions], [], []
+        for expr, field, extent in zip(expressions, fields, self._survey[1], strict=False):
+            tests.append(sql("({}) is not distinct from {}" if extent.has_null else "({}) = {}", expr, field))
+            hints += extent.hints(self.warehouse.dialect, expr)
+        return Join(Filter(step, tuple(hints)), self.step(fields), "semi", tuple(tests))
+
+
+def bare(fields: Iterable[Field]) -> list[Expr]:
+    """Gives each field as an expression."""
+    return [Expr((f,)) for f in fields]

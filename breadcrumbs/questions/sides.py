@@ -1,0 +1,74 @@
+"""Finds the side that a name stands for: `current`, a close, a schema or a past run."""
+
+from dataclasses import dataclass
+
+from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.errors import UsageError
+from breadcrumbs.explain.state import State
+from breadcrumbs.explain.workspace import Workspace
+from breadcrumbs.ledger.builds import BUILDS, Record
+from breadcrumbs.ledger.closes import entries, schema_named
+from breadcrumbs.ledger.runs import RUNS
+from breadcrumbs.manifest import unknown
+from breadcrumbs.sqltext import literal
+
+CURRENT = "current"
+SHORTEST_RUN_ID = 8
+
+
+@dataclass(frozen=True)
+class Side:
+    name: str
+    state: State
+    schema: str | None = None
+    run_id: str | None = None
+
+    def is_current(self, record: Record) -> bool:
+        """Says whether a record stands for one of the target's current tables."""
+        return self.run_id is None and record.key == getattr(self._current(record.name), "key", None)
+
+    def find(self, name: str) -> Record:
+        if self.run_id is None:
+            return self.state.workspace.find(self.state.builds, name, self.schema)
+        # Not through the manifest: the run may have been another target's.
+        recorded = {record.name.lower(): record for record in self._held()}
+        if name.lower() not in recorded:
+            raise unknown(f"model in the run {self.name} named", name, [one.name for one in recorded.values()])
+        return recorded[name.lower()]
+
+    def get(self, name: str) -> Record | None:
+        """Gives the record of a model or dataset with exactly this name, if the side has one."""
+        if self.schema or self.run_id:
+            return next((record for record in self._held() if record.name == name), None)
+        return self._current(name)
+
+    def _held(self) -> list[Record]:
+        builds = self.state.builds
+        if self.run_id:
+            return [record for record in builds if record.run_id == self.run_id]
+        return self.state.workspace.records_in(builds, self.schema or "")
+
+    def _current(self, name: str) -> Record | None:
+        workspace = self.state.workspace
+        nodes = (node for node in workspace.manifest.nodes.values() if node.name == name)
+        return next(filter(None, (self.state.builds.get(workspace.locate(node)) for node in nodes)), None)
+
+
+def find_side(workspace: Workspace, name: str = CURRENT, label: str | None = None) -> Side:
+    """Finds a side in one warehouse. For another dbt target, give its workspace, `current`, and its name as `label`."""
+    warehouse, builds = workspace.warehouse, Builds.read(workspace.warehouse)
+    if name == CURRENT:
+        return Side(label or name, State(workspace, builds))
+    schema, runs = schema_named(warehouse, name), RUNS.read(warehouse)
+    if any(record.relation.schema.lower() == schema for record in builds):
+        return Side(name, State(workspace, builds), schema)
+    found = [run for run in runs if len(name) >= SHORTEST_RUN_ID and run["run_id"].startswith(name)]
+    if len(found) != 1:
+        replays = (run["replay_schema"] for run in runs if run["replay_schema"])
+        known = {CURRENT, *(close.name for close in entries(warehouse)), *replays}
+        raise unknown("close, replay, dbt target or single run named", name, known)
+    [run] = found
+    seq = warehouse.value(f"select max(seq) from {BUILDS.relation(warehouse)} where run_id = {literal(run['run_id'])}")
+    if seq is None:
+        raise UsageError(f"The run {name} recorded no model.")
+    return Side(name, State(workspace, builds, seq), run["replay_schema"], run["run_id"])

@@ -1,0 +1,205 @@
+"""Says why a cell differs between two sides: which source rows, which code, and how much each dataset did."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+
+from breadcrumbs.errors import EngineError, UsageError
+from breadcrumbs.explain.model_gaps import WHOLE
+from breadcrumbs.explain.search import Gap
+from breadcrumbs.explain.source_cells import MASK
+from breadcrumbs.explain.state import Unrecoverable
+from breadcrumbs.explain.values import Value
+from breadcrumbs.manifest import unknown
+from breadcrumbs.questions.bridge import EXACT, NOISE, BridgeLine, bridge, is_amount
+from breadcrumbs.questions.causes import Causes
+from breadcrumbs.questions.changed_rows import Input
+from breadcrumbs.questions.find_causes import CauseFinder, TooManyPaths
+from breadcrumbs.questions.pipeline import Mixture, Pipeline
+from breadcrumbs.questions.side_cell import SideCell, agree
+from breadcrumbs.questions.sides import Side
+from breadcrumbs.sqltext import Relation, quote
+
+WIDE = "its changed rows could not be narrowed to those that reach the cell, so some that are listed may not"
+
+
+@dataclass(frozen=True)
+class Change:
+    model: str
+    column: str
+    since: str
+    until: str
+    before: object
+    after: object
+    row: str  # kept, appeared, went, absent, or unknown where a side's rows cannot be recovered
+    changed: bool | None
+    changed_models: list[str] = field(default_factory=list)  # whose code differs in what it does for this cell
+    dated_models: list[str] = field(default_factory=list)  # whose SQL differs only in the cut that it reads
+    causes: Causes = field(default_factory=lambda: Causes({}))
+    is_amount: bool = False  # a sum or a count, so it has a bridge
+    bridge: list[BridgeLine] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+    stale: bool = False
+
+    @property
+    def code_changed(self) -> bool:
+        return bool(self.changed_models)
+
+    @property
+    def complete(self) -> bool:
+        return not self.gaps
+
+
+def why_changed(
+    since: Side, until: Side, model: str, column: str, where: str | None, *, mask_pii: bool = False
+) -> Change:
+    """Compares one cell on two sides. Its `causes` can be read until the later side's connection closes."""
+    new = SideCell(until, model, column, where, is_later=True)
+    old = SideCell(since, new.record.name, column, where, is_later=False)
+    named = new.field or old.field
+    if named is None:
+        raise unknown(f"column of {new.record.name} named", column, [one.name for one in new.record.columns])
+    if old.values == new.values == []:
+        raise UsageError(f"--where matches no row of {new.record.name} on either side.")
+    masked = mask_pii and any(cell.field and cell.field.pii for cell in (old, new))
+    before, after = (
+        MASK if masked and cell.values else cell.values[0].python if cell.values else None for cell in (old, new)
+    )
+    known = old.values is not None and new.values is not None
+    row = "unknown" if not known else "appeared" if not old.values else "kept" if new.values else "went"
+    changed = not _same(old.values or [], new.values or []) if known else None
+    change = Change(new.record.name, named.name, since.name, until.name, before, after, row, changed)
+    try:
+        old.check_side()
+        new.check_side()
+        change = _explained(change, old, new, mask_pii)
+    except (Unrecoverable, EngineError) as error:
+        # An engine's message may quote a value.
+        said = "the engine refused it" if mask_pii and isinstance(error, EngineError) else str(error).splitlines()[0]
+        new.gap(f"it cannot be computed again: {said}")
+    gaps = list(dict.fromkeys([*old.gaps, *new.gaps, *old.code.gaps, *new.code.gaps, *change.gaps]))
+    if not gaps and (doubt := _unexplained(change)):
+        gaps.append(Gap(change.model, WHOLE, doubt, differs=False))
+    return replace(change, gaps=gaps, bridge=[] if masked else change.bridge, stale=bool(old.stale or new.stale))
+
+
+def _unexplained(change: Change) -> str | None:
+    """Guards against a change that is too small for the checks of floating-point numbers to have seen."""
+    if any(not (line.datasets or line.models or line.rounding) for line in change.bridge):
+        return "a part of the change is not explained"
+    if change.changed and not (change.changed_models or change.dated_models or change.causes.count):
+        return "no change of data or code was found that explains it"
+    return None
+
+
+def _explained(change: Change, old: SideCell, new: SideCell, mask_pii: bool) -> Change:
+    pipeline = Pipeline(old.side, new.side, old.code, new.code)
+    change = replace(
+        change, changed_models=pipeline.changed_models, dated_models=pipeline.dated_models, gaps=pipeline.gaps
+    )
+    if new.field is None:
+        return change
+    try:
+        start = new.compute(pipeline.mixture())
+    except EngineError:
+        new.gap("the later code cannot be run on the earlier data")
+        return change
+    if pipeline.other_sql or not pipeline.is_local:
+        given = {one.name: rows for one in old.code.inputs if (rows := old.side.state.given(one))}
+        if len(given) == len(old.code.inputs):
+            old.check(old.compute(given))
+    if not pipeline.other_sql and not pipeline.gaps:
+        old.check(start)
+    search = _CauseSearch(pipeline, new, start)
+    found = search.find()
+    for one in found:
+        if one.gap:
+            new.gaps.append(Gap(one.record.name, WHOLE, f"its rows changed, and {one.gap}", differs=False))
+    change = replace(change, causes=Causes({one: rows for one, rows in found.items() if not one.gap}, mask_pii))
+    if not is_amount(new.code.steps, change.model, change.column) or old.values is None or new.values is None:
+        return change
+    totals = {"before": _total(old.values), "start": _total(start), "after": _total(new.values)}
+    alone = {one.dataset: _total(values) for one, values in search.alone.items()}
+    amounts = {name: total for name, total in (totals | alone).items() if total is not None}
+    if len(amounts) < len(totals | alone):
+        new.gap("it is not always a finite number, so it has no bridge")
+        return change
+    together = [one.dataset for one in found]
+    lines = bridge(amounts, {name: amounts[name] for name in alone}, together, pipeline.other_sql, new.field.type)
+    return replace(change, is_amount=True, bridge=lines)
+
+
+class _CauseSearch:
+    """Looks ever more widely, until applying the causes alone to the old data is seen to give the new value."""
+
+    def __init__(self, pipeline: Pipeline, cell: SideCell, start: list[Value]) -> None:
+        self.pipeline, self.cell, changed = pipeline, cell, pipeline.changed
+        self.newest = pipeline.mixture({one: one.new for one in changed})
+        self._computed = {tuple(pipeline.mixture().values()): start}
+        self.singly = {one: pipeline.mixture({one: one.new}) for one in changed}
+        self.alone = {one: self._compute(mixture) for one, mixture in self.singly.items()}
+        cell.check(self._compute(self.newest))
+
+    def _compute(self, mixture: Mixture) -> list[Value]:
+        key = tuple(mixture.values())
+        if key not in self._computed:
+            self._computed[key] = self.cell.compute(mixture)
+        return self._computed[key]
+
+    def find(self) -> dict[Input, Relation]:
+        pipeline, cell = self.pipeline, self.cell
+        assert cell.field is not None
+        worlds = [pipeline.world(pipeline.mixture(), pipeline.since), pipeline.world(self.newest, pipeline.until)]
+        for strict in (True, True, False, False):
+            try:
+                CauseFinder(pipeline.warehouse, pipeline.models, worlds, strict=strict).find(
+                    cell.scan, cell.tests, cell.field
+                )
+            except (TooManyPaths, EngineError):
+                break
+            found = self._causes()
+            failing = self._failing(found)
+            if not failing:
+                return found
+            worlds += map(pipeline.world, failing)
+        return self._everything()
+
+    def _causes(self) -> dict[Input, Relation]:
+        return {one: rows for one in self.pipeline.changed if (rows := one.causes())}
+
+    def _failing(self, found: Mapping[Input, Relation]) -> list[Mixture]:
+        """Lists the mixtures in which the causes do not do all that the changes do, together or for one dataset."""
+        applied = {one: one.with_only(rows) for one, rows in found.items()}
+        pairs = [(self.pipeline.mixture(applied), self.newest)]
+        for one, whole in self.singly.items():
+            pairs.append((self.pipeline.mixture({one: applied.get(one, one.old)}), whole))
+        return [one for pair in pairs if not _same(*map(self._compute, pair)) for one in pair]
+
+    def _everything(self) -> dict[Input, Relation]:
+        warehouse = self.pipeline.warehouse
+        for one in self.pipeline.changed:
+            items = ", ".join(f"{quote(name)} as c{n}" for n, name in enumerate(one.identity))
+            one.reached = [warehouse.name(warehouse.scratch(f"select {items} from {one.changes}"))]
+            one.read = {c.name for c in one.columns if c.name.lower() in self.cell.code.read[one.record.name]}
+        found = self._causes()
+        self.cell.gaps += [Gap(one.record.name, WHOLE, WIDE, differs=False) for one in found]
+        return found
+
+
+def _same(first: list[Value], second: list[Value]) -> bool:
+    """As `agree`, but floating-point numbers may differ only by what the order of adding does."""
+    pairs = ((one.python, other.python) for one, other in zip(first, second, strict=False))
+    floats = ((a, b) for a, b in pairs if isinstance(a, float) and isinstance(b, float) and not math.isnan(a))
+    return agree(first, second) and all(math.isclose(a, b, rel_tol=NOISE, abs_tol=NOISE) for a, b in floats)
+
+
+def _total(values: list[Value]) -> Decimal | None:
+    """Adds up the rows' cells. A missing row or a NULL counts as nothing."""
+    total = Decimal(0)
+    for value in values:
+        if value.text is not None:
+            if not isinstance(value.python, int | float | Decimal) or not Decimal(value.text).is_finite():
+                return None
+            total = EXACT.add(total, Decimal(value.text))
+    return total

@@ -1,0 +1,50 @@
+"""The workshop, with incremental models, `explain` and `why-changed`."""
+
+from breadcrumbs.explain import Cell, open_explanation, open_workspace
+from breadcrumbs.questions.sides import find_side
+from breadcrumbs.questions.why_changed import why_changed
+from tests.runs.workshop import Workshop
+
+
+class Studio(Workshop):
+    def __init__(self, project, warehouse):
+        super().__init__(project, warehouse)
+        self.incrementals = {}
+
+    @property
+    def workspace(self):
+        return open_workspace(self.project, self.warehouse)
+
+    def incremental(self, name, sql, later="", key=None):
+        """`later` is added to the SQL once the table exists, and may name it as `now.<name>`."""
+        self.model(name, sql.replace("LATER", ""), "incremental", key)
+        self.incrementals[name] = sql, later, key
+
+    def run(self, schema=None, **options):
+        replace = self.warehouse.replace_table
+
+        def merge(relation, query):
+            if relation.name not in self.incrementals or not self.warehouse.exists(relation):
+                return replace(relation, query)
+            self.warehouse.run(f"create or replace temp table fresh as {query}")
+            if key := self.incrementals[relation.name][2]:
+                self.warehouse.run(f"delete from {relation} where {key} in (select {key} from fresh)")
+            return self.warehouse.run(f"insert into {relation} by name select * from fresh")
+
+        for name, (sql, later, key) in self.incrementals.items():
+            exists = not schema and self.warehouse.exists(self.project.manifest.nodes[name].relation)
+            self.model(name, sql.replace("LATER", later if exists else ""), "incremental", key)
+        self.warehouse.replace_table = merge
+        try:
+            return super().run(schema, **options)
+        finally:
+            del self.warehouse.replace_table
+
+    def why(self, model, column, where=None, since="then", until="current", **options):
+        sides = (find_side(self.workspace, name) for name in (since, until))
+        return why_changed(*sides, model, column, where, **options)
+
+    def explain(self, model, column, where=None):
+        with open_explanation(self.project, self.warehouse, Cell(model, column, where)) as explanation:
+            more = {"context": explanation.cells("context", limit=100), "streamed": list(explanation.all_cells())}
+            return explanation.answer(limit=100) | more
