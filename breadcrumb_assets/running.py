@@ -16,6 +16,7 @@ from breadcrumbs.runs.execute import account, execute
 from breadcrumbs.runs.plan import make_plan
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
+from breadcrumbs.runs.storage import switch_storage
 
 if TYPE_CHECKING:
     import dagster as dg
@@ -65,6 +66,7 @@ def run(project: Project, cut: dt.date | None = None, *, full: bool = False) -> 
             report.errors += filter(None, [execute(project, request, (), planned=True).error])
         with project.lock("build"), project.lock("dbt"), project.warehouse() as warehouse:
             session = Session(project, warehouse, request)
+            switch_storage(session, project.manifest.built)
             session.settle_all()
             report.models = account(session)
     return report

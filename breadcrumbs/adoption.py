@@ -6,6 +6,7 @@ from pathlib import Path
 from breadcrumbs import history
 from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.catalog.locations import Locations
+from breadcrumbs.catalog.shared_capsules import drop_unused, make_inline
 from breadcrumbs.deliveries import contracts
 from breadcrumbs.project import Project
 from breadcrumbs.settings import FILE_NAME, read_yaml
@@ -14,6 +15,7 @@ from breadcrumbs.sqltext import quote, quote_all
 SETTINGS = """\
 # Data Breadcrumbs traces this dbt project while this file is here. Every setting is optional.
 
+capsule_storage: shared  # each different capsule once, and a model's name is a view; or `inline`: on every row
 # select: tag:pilot      # a dbt selector of the models to trace; by default all
 # src_set: consulted     # or `fed`: name only the snapshots whose rows went into a row
 # landing: landing       # where deliveries arrive, in a folder for each dataset
@@ -71,10 +73,17 @@ def _remove_capsules(project: Project) -> list[str]:
                 done.append(f"{contract.relation.label} now shows its declared columns, and stays at the cut {pin[0]}.")
         builds = Builds.read(warehouse)
         for record in filter(None, [builds.get(node.relation) for node in project.manifest.built]):
+            if make_inline(warehouse, record.relation):
+                done.append(f"{record.relation.label} is a table again.")
             stored = [column.name for column in warehouse.columns(record.relation) or ()]
             if record.keeps_history and record.capsule in stored:
                 warehouse.execute(f"alter table {record.relation} drop column {quote(record.capsule or '')}")
                 done.append(f"{record.relation.label} no longer has the column {record.capsule}.")
-            builds.add(record.but(action="failed", reason="the product was removed, and dbt may have built it since"))
+            builds.add(
+                record.but(
+                    action="failed", shared=False, reason="the product was removed, and dbt may have built it since"
+                )
+            )
         builds.save(warehouse)
+        drop_unused(warehouse)
     return done

@@ -114,7 +114,7 @@ def constant_capsule(tags: Iterable[str], route: Route, build: Build) -> str:
     )
 
 
-def stored_routes_sql(relation: Relation, column: str = TRACE) -> str:
+def stored_routes_sql(relation: Relation | str, column: str = TRACE) -> str:
     """A query for the routes that a table's rows really have. `stored_route` reads each of its rows."""
     capsule = quote(column)
     return (

@@ -4,13 +4,14 @@ from typing import Any, Literal
 
 from breadcrumbs.capsule import TRACE
 from breadcrumbs.manifest import Node
-from breadcrumbs.settings import Meaning, Strict, validated
+from breadcrumbs.settings import Meaning, Storage, Strict, validated
 
 
 class ModelOptions(Strict):
     trace: bool | Literal["manual"] = True
     trace_column: str = TRACE
     src_set: Meaning | None = None
+    capsule_storage: Storage | None = None
     rollup: dict[str, Any] | None = None
     consumers: list[Any] = []  # read by lineage
 

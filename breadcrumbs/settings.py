@@ -12,6 +12,7 @@ from breadcrumbs.errors import UsageError
 FILE_NAME = "breadcrumbs.yml"
 
 Meaning = Literal["consulted", "fed"]
+Storage = Literal["inline", "shared"]
 Parsed = TypeVar("Parsed", bound=pydantic.BaseModel)
 
 
@@ -62,6 +63,7 @@ class Settings(Strict):
     main_target: str | None = None  # where targets share a database, the one whose cut the sources' own names show
     select: str | None = None
     src_set: Meaning = "consulted"
+    capsule_storage: Storage = "inline"
     vars: dict[str, Any] = {}
     python_assets: dict[str, PythonAsset] = {}
     edges: list[DeclaredEdge] = []

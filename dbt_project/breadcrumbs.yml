@@ -1,3 +1,5 @@
+capsule_storage: shared
+
 python_assets:
   marts.customer_tiers:
     function: python/customer_tiers.py:customer_tiers

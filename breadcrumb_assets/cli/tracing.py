@@ -10,12 +10,16 @@ from breadcrumbs.runs.coverage import coverage_of, traced_sql
 @command()
 @strict_option("a model is opaque, volatile, traced by hand or not built")
 def coverage(project: Project, strict: bool) -> Result:
-    """List each model as exact or opaque, with the reason."""
+    """List each model as exact or opaque, and how it stores its capsules, with the reasons."""
     _ = project.manifest  # parsed before the warehouse is held
     with project.warehouse(read_only=True) as warehouse:
         models = coverage_of(project, warehouse)
     exact = sum(model["status"] == "exact" for model in models)
-    text = f"{table(models, ('name', 'status', 'reason'))}\n\n{exact} of {len(models)} models are traced exactly."
+    shown = [
+        {**model, "capsules": ": ".join(filter(None, (model["storage"], model["storage_reason"])))} for model in models
+    ]
+    listed = table(shown, ("name", "status", "reason", "capsules"))
+    text = f"{listed}\n\n{exact} of {len(models)} models are traced exactly."
     sound = all(model["status"] in ("exact", "untraced") and not model["volatile"] for model in models)
     return Result({"models": models}, text, sound or not strict)
 

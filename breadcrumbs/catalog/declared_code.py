@@ -50,9 +50,10 @@ class DeclaredCode:
     def parts(self, node: Node, record: Record) -> dict[str, Hashed]:
         """Those of PARTS that the node has. `record` names the macros that its materialization called."""
         ours = self.project.settings
+        options = {name: value for name, value in node.options.items() if name != "capsule_storage"}
         config = [
             filled({name: value for name, value in node.config.items() if name not in NOT_COMPARED}),
-            [node.options, sorted(node.pii), ours.src_set, ours.select],
+            [options, sorted(node.pii), ours.src_set, ours.select],
             list(self._declared_inputs(node)),
             _described(node),
         ]

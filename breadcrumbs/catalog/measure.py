@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from breadcrumbs.capsule import Route, prov_hash, stored_route, stored_routes_sql
+from breadcrumbs.catalog.shared_capsules import Shared, find_shared
 from breadcrumbs.jsontext import plain
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.sqltext import quote
@@ -30,9 +31,10 @@ def measured(warehouse: Warehouse, record: Record) -> Record:
     build = ", ".join(
         f"{trace}.build.{quote(name)} as {quote(name)}" for name in ("run_id", "code_ref", "version", "ts")
     )
+    source, count = _capsules_in(warehouse, record)
     groups = warehouse.query(
-        f'select {trace}.src_set as src_set, {trace}.prov_hash as prov_hash, {build}, count(*) as "rows" '
-        f"from {record.relation} group by all order by ts desc, prov_hash"
+        f'select {trace}.src_set as src_set, {trace}.prov_hash as prov_hash, {build}, {count} as "rows" '
+        f"from {source} group by all order by ts desc, prov_hash"
     )
     capsules = [
         {"present": any(group[name] is not None for name in group if name != "rows"), **group} for group in groups
@@ -40,28 +42,42 @@ def measured(warehouse: Warehouse, record: Record) -> Record:
     return record.but(row_count=sum(group["rows"] for group in groups), capsules=tuple(plain(capsules)))
 
 
-def counted(warehouse: Warehouse, record: Record) -> Record:
-    """The record with its row count, and with only the routes that rows have: each one lengthens its readers' SQL."""
+def counted(warehouse: Warehouse, record: Record, shared: Shared | None = None) -> Record:
+    """The record with its row count, and with only the routes that rows have: each one lengthens its readers' SQL.
+
+    `shared` is where its rows are, if the caller knows.
+    """
     possible = {route.id: route for route in record.routes or ()}
     if not record.capsule or (len(possible) == 1 and not record.keeps_history):
-        return record.but(row_count=warehouse.value(f"select count(*) from {record.relation}"))
-    by_route = f"select {quote(record.capsule)}.route as route, count(*) as n from {record.relation} group by 1"
+        return record.but(
+            row_count=warehouse.value(f"select count(*) from {shared.rows if shared else record.relation}")
+        )
+    source, count = _capsules_in(warehouse, record, shared)
+    by_route = f"select {quote(record.capsule)}.route as route, {count} as n from {source} group by 1"
     rows = {row["route"]: row["n"] for row in warehouse.query(by_route)}
     taken = sorted(rows.keys() - {None}) or list(possible)[:1]
     if possible.keys() >= set(taken):
         routes = tuple(possible[route] for route in taken)
     else:
-        routes = routes_taken(warehouse, record) if len(taken) <= MAX_ROUTES else ()
+        routes = routes_taken(warehouse, record, shared) if len(taken) <= MAX_ROUTES else ()
     return record.but(row_count=sum(rows.values()), routes=routes or None)
 
 
-def routes_taken(warehouse: Warehouse, record: Record) -> tuple[Route, ...]:
+def routes_taken(warehouse: Warehouse, record: Record, shared: Shared | None = None) -> tuple[Route, ...]:
     """A record's `routes` may list more, depending on how its table was built."""
     if not record.capsule or record.contract:
         return record.routes or ()
     first = f"order by {quote(record.capsule)}.route limit {MAX_ROUTES + 1}"
-    found = warehouse.query(f"{stored_routes_sql(record.relation, record.capsule)} {first}")
-    return tuple(stored_route(**row) for row in found)
+    source, _ = _capsules_in(warehouse, record, shared)
+    return tuple(stored_route(**row) for row in warehouse.query(f"{stored_routes_sql(source, record.capsule)} {first}"))
+
+
+def _capsules_in(warehouse: Warehouse, record: Record, shared: Shared | None = None) -> tuple[str, str]:
+    """What to read the capsules from, and the aggregate that counts their rows. A shared one is read once."""
+    shared = shared or (find_shared(warehouse, record.relation) if record.shared else None)
+    if shared and record.capsule:
+        return f"({shared.counted(record.capsule)}) as counted", "cast(sum(n) as bigint)"
+    return str(record.relation), "count(*)"
 
 
 def faulty_rows(record: Record) -> dict[str, int]:

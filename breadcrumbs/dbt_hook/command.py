@@ -123,7 +123,10 @@ class Command:
 
     @contextmanager
     def watching(self, watched: Watched, part: Part | None, work: NodeBuild | None = None) -> Iterator[None]:
-        with watch.watching(watch.Watch(watched, part, self.guard(watched, work).send, bool(self.request.schema))):
+        guard = self.guard(watched, work)
+        with watch.watching(
+            watch.Watch(watched, part, guard.send, bool(self.request.schema), make_table=guard.make_table)
+        ):
             yield
 
     def note_writes(self, watched: Watched) -> None:

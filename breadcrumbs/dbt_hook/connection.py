@@ -23,6 +23,17 @@ def warehouse_beside(project: Project, adapter: Any) -> Iterator[Warehouse]:
         yield DuckDBWarehouse(handle.cursor()._cursor, project.settings.ledger_schema)
 
 
+def warehouse_within(adapter: Any, beside: Warehouse) -> Warehouse:
+    """Gives this thread's connection of dbt's, whose open transaction would not see what ours changes."""
+    if adapter.type() != "duckdb":
+        return beside
+    from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse
+
+    connection = adapter.connections.get_thread_connection()
+    cursor = connection.handle.cursor()._cursor
+    return DuckDBWarehouse(cursor, beside.ledger_schema, in_transaction=connection.transaction_open)
+
+
 def _environment(adapter: Any) -> Any:
     from dbt.adapters.duckdb import environments
 

@@ -5,8 +5,10 @@ import threading
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
+from breadcrumbs.catalog.shared_capsules import make_inline
 from breadcrumbs.catalog.watched import Part, Watched
-from breadcrumbs.dbt_hook import watch
+from breadcrumbs.dbt_hook import nodes, watch
+from breadcrumbs.dbt_hook.connection import warehouse_within
 from breadcrumbs.ledger.builds import Record, key_of
 from breadcrumbs.runs.rebuild import NodeBuild
 from breadcrumbs.runs.session import Session
@@ -15,6 +17,7 @@ from breadcrumbs.sqltext import Relation
 if TYPE_CHECKING:
     from breadcrumbs.steps.statements import Statement
 
+ONLY_ON_TABLES = frozenset(["rowid", "references"])
 TEMPORARY = frozenset(["temp", "temporary"])
 
 
@@ -37,6 +40,7 @@ class Guard:
         session, sql, dialect = self.session, str(sql), self.session.warehouse.dialect
         own = part == "materialization" and self.work and self.work.sql
         statements = read_statements(sql.replace(own.strip(), "select 1") if own else sql, dialect)
+        self._keep_tables(statements)
         kept = {statement: self._may_run(statement) for statement in statements}
         for statement, runs in kept.items():
             reads = [n for n in statement.reads if n.relation.schema or n.relation.name not in variables]
@@ -45,15 +49,42 @@ class Guard:
             ]
             noted = dataclasses.replace(statement, reads=tuple(reads), creates=statement.creates and runs)
             self.watched.statements.append((part, noted))
-            nodes = filter(None, (session.locations.node_at(name.relation) for name in reads))
+            read = filter(None, (session.locations.node_at(name.relation) for name in reads))
             with self.turn:
-                session.ready(node for node in nodes if node.kind == "source" and session.writes)
+                session.ready(node for node in read if node.kind == "source" and session.writes)
         if part == "materialization":
             return sql if all(kept.values()) or own else replace_tables(sql, dialect, lambda _: None, keep=kept.get)
         sql = replace_tables(sql, dialect, self._moved, self._visible, kept.get, self._moved_target)
         if any(runs and statement.kind != "query" for statement, runs in kept.items()):
             self.watched.ran.append((part, sql))
         return sql
+
+    def keep_tables(self, query: str) -> None:
+        """For a query that is sent as it is."""
+        from breadcrumbs.steps.statements import read_statements
+
+        if "rowid" in query.lower():
+            self._keep_tables(read_statements(query, self.session.warehouse.dialect))
+
+    def make_table(self, relation: Relation) -> None:
+        """Gives a model with shared capsules the ordinary table that the user's code takes it for."""
+        with self.turn, watch.watching(None):
+            record = self.session.builds.get(relation)
+            if record is None or not record.shared or self.session.request.schema:
+                return
+            if make_inline(warehouse_within(self.adapter, self.session.warehouse), record.relation):
+                nodes.cache_as(self.adapter, record.relation, "table")
+
+    def _keep_tables(self, statements: "Sequence[Statement]") -> None:
+        for statement in statements:
+            relations = [name.relation for name in statement.targets]
+            if statement.kind not in ("query", "write") or statement.words & ONLY_ON_TABLES:
+                with self.turn:
+                    named = (record.relation for record in self.session.builds if record.shared)
+                    relations += [relation for relation in named if relation.name.lower() in statement.words]
+            for relation in relations:
+                node = self.session.locations.node_at(relation)
+                self.make_table(self.session.relation(node) if node else relation)
 
     def _may_run(self, statement: "Statement") -> bool:
         """A replay changes only the model that it is building."""

@@ -11,6 +11,7 @@ from dbt.flags import get_flags
 from dbt_common.exceptions import DbtRuntimeError
 
 from breadcrumbs.catalog.code import PARTIAL
+from breadcrumbs.catalog.shared_capsules import drop_unused
 from breadcrumbs.catalog.watched import Watched
 from breadcrumbs.dbt_hook import nodes, start_hooks
 from breadcrumbs.dbt_hook.command import Proceed, as_dbt_error, warn
@@ -18,6 +19,7 @@ from breadcrumbs.dbt_hook.hook_warnings import hooks_that_see_capsules
 from breadcrumbs.dbt_hook.operations import Operations
 from breadcrumbs.digests import hashed
 from breadcrumbs.runs.rebuild import Builder, NodeBuild
+from breadcrumbs.runs.storage import switch_storage
 from breadcrumbs.steps import parse, plain_sql
 from breadcrumbs.survey import Compiled
 
@@ -59,6 +61,9 @@ class Invocation(Operations):
             self.builder = Builder(self.session)
             parse("select 1", self.session.warehouse.dialect, lambda _: None)  # loads the parser while no node waits
             if self.builds_models and not self.request.schema:
+                with as_dbt_error():  # before dbt looks: it would refresh an incremental model that is a view
+                    chosen = (node for node in self.project.manifest.built if node.id in selected)
+                    switch_storage(self.session, chosen, only_to_inline=True)
                 for message in hooks_that_see_capsules(task, selected, self.session, self.traced):
                     warn(message)
             return proceed(selected)
@@ -90,6 +95,7 @@ class Invocation(Operations):
                     passed, {key for key, status in statuses.items() if status in ("fail", "error")}
                 )
                 self.session.save()
+                drop_unused(self.session.warehouse)
 
     def _after_start_hooks(self) -> None:
         session = self.session
@@ -119,9 +125,19 @@ class Invocation(Operations):
             return self._build_batch(proceed, model, manifest)
         work = self._begin(model)
         if work.record.finished:
-            return nodes.result(model, work.record)
+            return nodes.result(model, work.record.action.upper())
+        if work.record.shared:
+            return self._build_shared(runner, model, work)
         with self._ending(work), self._materializing(model, work):
             return proceed(model, manifest)
+
+    def _build_shared(self, runner: Any, model: Any, work: NodeBuild) -> Any:
+        model.build_path = model.get_target_write_path(runner.config.target_path, "run")
+        model.write_node(runner.config.project_root, model.build_path, work.sql)
+        with self._ending(work), self.turn, as_dbt_error():
+            self.builder.materialize(work)
+        nodes.cache_as(self.adapter, work.record.relation, "view")
+        return nodes.result(model, f"OK {work.record.row_count}", work.record.row_count)
 
     def build_batches(self, proceed: Proceed, runner: Any, model: Any, manifest: Any) -> Any:
         """A microbatch model is compiled again for each batch."""
@@ -130,7 +146,7 @@ class Invocation(Operations):
         whole = runner.compiler.compile_node(copy.deepcopy(model), manifest, {}, write=False)
         work = self._batched[model.unique_id] = self._begin(whole)
         if work.record.finished:
-            return nodes.result(model, work.record)
+            return nodes.result(model, work.record.action.upper())
         with suppress(SomeBatchesFailed), self._ending(work):
             result = proceed(model, manifest)
             if result.status != "success":
@@ -145,6 +161,7 @@ class Invocation(Operations):
             with self.turn:
                 self.session.save()  # views read the ledger
                 self._note_compiled(test)
+                self.guard(Watched()).keep_tables(test.compiled_code)
                 if MAY_SEE_CAPSULES.search(test.compiled_code):
                     builds = self.session.builds
                     test.compiled_code = plain_sql(parse(test.compiled_code, builds.dialect, builds.table))

@@ -22,7 +22,6 @@ from breadcrumbs.catalog.locations import Locations
 from breadcrumbs.dbt_hook import python_session
 from breadcrumbs.dbt_hook.resolve_profile import resolve
 from breadcrumbs.jsontext import to_json
-from breadcrumbs.ledger.builds import Record
 from breadcrumbs.manifest import Manifest, Node
 from breadcrumbs.project import Project
 from breadcrumbs.runs.inspect_python import keeps_to_watched_calls, unwatchable
@@ -52,7 +51,8 @@ def _data_of(manifest: Any) -> dict[str, Any]:
         part: {key: entry.to_dict(omit_none=False) for key, entry in getattr(manifest, part).items()}
         for part in ("nodes", "sources", "unit_tests", "functions")
     }
-    return {**data, "macros": {key: {"macro_sql": macro.macro_sql} for key, macro in manifest.macros.items()}}
+    macros = {key: {"macro_sql": macro.macro_sql} for key, macro in manifest.macros.items()}
+    return {**data, "macros": macros, "metadata": {"project_name": manifest.metadata.project_name}}
 
 
 def _survey_of(config: Any, manifest: Any) -> Survey:
@@ -209,16 +209,23 @@ def _fit_python(model: Any, work: NodeBuild, session: Session) -> None:
             model.compiled_code = model.compiled_code.replace(json.dumps(str(read.relation)), json.dumps(visible))
 
 
-def result(model: Any, record: Record) -> RunResult:
-    """Of a model that needed no materialization."""
+def cache_as(adapter: Any, relation: Relation, kind: str) -> None:
+    """Tells dbt that we have made a table or a view under the name."""
+    known = adapter.Relation.create(relation.catalog, relation.schema, relation.name, kind)
+    adapter.cache_dropped(known)
+    adapter.cache_added(known)
+
+
+def result(model: Any, message: str, rows: int | None = None) -> RunResult:
+    """Of a model for which dbt's materialization did not run."""
     return RunResult(
         node=model,
         status=RunStatus.Success,
         timing=[],
         thread_id=threading.current_thread().name,
         execution_time=0,
-        message=record.action.upper(),
-        adapter_response={},
+        message=message,
+        adapter_response={} if rows is None else {"_message": message, "rows_affected": rows},
         failures=None,
         batch_results=None,
     )

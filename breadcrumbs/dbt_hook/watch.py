@@ -52,6 +52,7 @@ class Watch:
     incremental: bool = False  # offline, what `is_incremental()` answers
     in_adapter: bool = False
     on_config: Callable[[], None] = lambda: None  # told when Jinja sets the model's config
+    make_table: Callable[[Relation], None] = lambda _: None  # as `Guard.make_table`
 
 
 class _Current(threading.local):
@@ -172,6 +173,9 @@ def _call_adapter(watch: Watch, proceed: Proceed, name: str, arguments: Argument
             note(f"calls adapter.{name}")
             if watch.confined and name.startswith(("drop_", "rename_", "truncate_", "create_", "expand_")):
                 return None
+            for given in (*arguments, *named.values()):
+                if hasattr(given, "identifier") and (name == "truncate_relation" or not given.is_view):
+                    watch.make_table(relation_of(given))
     with watching(replace(watch, in_adapter=True)):
         return proceed(*arguments, **named)
 

@@ -45,6 +45,7 @@ class Dialect:
     # What the engine can do.
     slices_to_an_index = False  # otherwise a slice has a length
     has_temporary_tables = False
+    shares_capsules = False  # worth doing where a value that repeats is stored on every row
     has_workspace = False  # statements and a volume's files go through Databricks' APIs
     has_portable_types = False  # its types are named, cast and printed as in our own SQL
 

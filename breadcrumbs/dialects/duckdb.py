@@ -58,6 +58,7 @@ class DuckDB(Dialect):
 
     slices_to_an_index = True
     has_temporary_tables = True
+    shares_capsules = True
     has_portable_types = True
 
     def is_aggregate(self, function: str) -> bool:

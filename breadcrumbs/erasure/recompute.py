@@ -63,7 +63,7 @@ class Recomputer:
             warehouse.write_frame(result, self._frame(record), {record.capsule or TRACE: capsule})
             return result
         stamper = Stamper(warehouse, self.builds, run.build, self.project.settings.src_set)
-        sql, _ = stamper.stamp(record, ModelOptions(**options))
+        sql = stamper.stamp(record, ModelOptions(**options))[0].sql
         self._run_hooks(record, record.pre_hooks, result)
         warehouse.replace_table(result, sql)
         self._run_hooks(record, record.post_hooks, result)

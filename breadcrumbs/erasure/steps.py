@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.catalog.shared_capsules import drop_unused
 from breadcrumbs.deliveries import erasure as in_history
 from breadcrumbs.erasure import files, tables
 from breadcrumbs.erasure.recompute import scratch_schema
@@ -100,6 +101,7 @@ def _search(project: ParsedProject, warehouse: Warehouse, progress: Progress, or
     values, shared = done[BEGUN]["values"], done[BEGUN]["shared"]
     contract = find_contract(project.manifest, report["dataset"])
     log.info("Searching tables and files for the subject's values.")
+    drop_unused(warehouse)
     tables.redact_reasons(warehouse, values)
     found = [
         *done["replays"],

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.catalog.code import EXPORTS
+from breadcrumbs.catalog.shared_capsules import all_shared
 from breadcrumbs.erasure.replays import made_from, replay_schemas
 from breadcrumbs.erasure.values import pattern
 from breadcrumbs.errors import EngineError
@@ -98,6 +99,8 @@ def _stored_relations(project: ParsedProject, warehouse: Warehouse) -> list[Rela
     builds = Builds.read(warehouse)
     skipped = [STEPS.relation(warehouse), commits(warehouse), deliveries_view(warehouse)]
     skipped += [record.relation for record in builds if record.is_view or record.contract]
+    for key, shared in all_shared(warehouse).items():  # searched under the model's name
+        skipped += [] if key in builds.records and builds.records[key].is_view else [shared.rows]
     for contract in contracts(project.manifest).values():
         skipped += [contract.relation, contract.scd2, contract.pit, contract.quarantine]
     labels = {relation.label.lower() for relation in skipped}

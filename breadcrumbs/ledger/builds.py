@@ -37,7 +37,7 @@ BUILDS = LedgerTable(
     state="varchar",  # JSON of STATE
     definition="varchar",  # JSON of DEFINITION; NULL where the relation's previous entry has the same
 )
-STATE = ("generation", "basis", "previous", "changed_columns", "tested", "failed_tests", "fingerprint")
+STATE = ("generation", "basis", "previous", "changed_columns", "tested", "failed_tests", "fingerprint", "shared")
 DEFINITION = (
     *("relation", "materialized", "contract", "code_hash", "sql", "inputs", "columns", "hidden", "pii"),
     *("capsule", "routes", "certain", "opaque", "volatile", "capsules"),
@@ -79,6 +79,7 @@ class Record:
     tested: str = ""  # a hash of the dbt tests that these rows passed
     failed_tests: tuple[str, ...] = ()  # the ids of those that they failed when last run
     fingerprint: str = ""  # the project's, when its code was last shown to be what built it
+    shared: bool = False  # its capsules were shared when it was built, or when their storage was last switched
 
     contract: bool = False  # a source with history, read at (cut, position)
     code_hash: str = ""  # the same in any schema, and at any cut

@@ -1,6 +1,10 @@
 """Shows how models are traced, without building them."""
 
+from collections.abc import Container
+
 from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.catalog.plain_nodes import PlainNodes
+from breadcrumbs.catalog.shared_capsules import all_shared
 from breadcrumbs.dbt_command import compile_project
 from breadcrumbs.errors import UsageError
 from breadcrumbs.ledger.builds import Record
@@ -11,6 +15,7 @@ from breadcrumbs.runs.decide import Decision
 from breadcrumbs.runs.rebuild import Builder, NodeBuild
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
+from breadcrumbs.runs.storage import why_inline
 from breadcrumbs.warehouse import Warehouse, connect
 
 
@@ -19,7 +24,20 @@ def coverage_of(project: ParsedProject, warehouse: Warehouse) -> list[dict[str, 
     builds = Builds.read(warehouse)
     models = (node for node in project.manifest.built if node.kind != "seed")
     records = {node: builds.get(node.relation) for node in models}
-    return [{"name": node.name, **_with_volatility(_coverage(node, one), one)} for node, one in records.items()]
+    plain, shared = PlainNodes(project, warehouse), all_shared(warehouse)
+    return [
+        {"name": node.name, **_with_volatility(_coverage(node, one), one), **_storage(plain, node, one, shared)}
+        for node, one in records.items()
+    ]
+
+
+def _storage(plain: PlainNodes, node: Node, record: Record | None, shared: Container[str]) -> dict[str, str]:
+    if record is None or record.is_view or not record.capsule:
+        return {"storage": "", "storage_reason": ""}
+    if record.key in shared:
+        return {"storage": "shared", "storage_reason": ""}
+    since = "something has used it as a table since it was built" if record.shared else "the next `run` shares them"
+    return {"storage": "inline", "storage_reason": why_inline(plain, node) or since}
 
 
 def _with_volatility(coverage: dict[str, str], record: Record | None) -> dict[str, str]:

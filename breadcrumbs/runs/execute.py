@@ -18,6 +18,7 @@ from breadcrumbs.options import has_contract
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
+from breadcrumbs.runs.storage import switch_storage
 from breadcrumbs.warehouse import connect
 
 log = logging.getLogger(__name__)
@@ -50,6 +51,7 @@ def execute(
     with project.lock("build"):
         with project.lock("dbt"), connect(project) as warehouse:
             session = Session(project, warehouse, request)
+            switch_storage(session, () if request.schema else manifest.built)
             for node in (node for node in nodes if node.materialized == "source"):
                 record = session.sources.ensure(node)
                 if record.contract and not request.schema:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from breadcrumbs.capsule import TRACE, Route, constant_capsule, datasets_of, opaque_route
-from breadcrumbs.catalog import measure
+from breadcrumbs.catalog import measure, shared_capsules
 from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.catalog.model_edges import edges_of
 from breadcrumbs.catalog.watched import Watched
@@ -76,12 +76,23 @@ def store_frame(
     with warehouse.transaction():
         builds.add(begun)
         builds.save(warehouse)
-        warehouse.write_frame(draft.relation, frame, {TRACE: constant_capsule(tags, route, run.build)})
+        _write(warehouse, draft, frame, constant_capsule(tags, route, run.build))
         columns = tuple(column for column in warehouse.columns(draft.relation) or () if column.name != TRACE)
         pii = _pii(project, begun, [column.name for column in columns], inputs)
         record = builds.add(measure.measured(warehouse, begun.but(action="rebuilt", columns=columns, pii=pii)))
         builds.save(warehouse)
     return record
+
+
+def _write(warehouse: Warehouse, record: Record, frame: "pd.DataFrame", capsule: str) -> None:
+    if not record.shared:
+        if shared_capsules.find_shared(warehouse, record.relation):
+            shared_capsules.make_way(warehouse, record.relation)
+        warehouse.write_frame(record.relation, frame, {TRACE: capsule})
+        return
+    with shared_capsules.replacing(warehouse, record.relation) as stored:
+        warehouse.write_frame(stored.rows, frame, {TRACE: "cast(1 as integer)"})
+        warehouse.replace_table(stored.capsules, warehouse.translate(shared_capsules.listing([capsule])))
 
 
 def flat(frame: "pd.DataFrame") -> "pd.DataFrame":

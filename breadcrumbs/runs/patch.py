@@ -2,12 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+from breadcrumbs.capsule import Route
+from breadcrumbs.catalog import measure
+from breadcrumbs.catalog.shared_capsules import Shared, find_shared, listing, number_rows
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.runs.decide import Decision
 from breadcrumbs.runs.diff_rows import Difference, comparable, difference
 from breadcrumbs.sqltext import Relation, quote, quote_all
 from breadcrumbs.warehouse import Warehouse
+
+if TYPE_CHECKING:
+    from breadcrumbs.tracing import Traced
 
 # Deleting and inserting a row costs several times more than writing it once.
 MAX_SHARE = 0.15
@@ -16,34 +23,65 @@ ALWAYS_CHEAP = 10_000  # keys
 
 @dataclass(frozen=True)
 class Patch:
-    table: Relation
+    old: Record
+    stored: Relation | Shared
     key: tuple[str, ...]
     recomputed: int  # keys
-    new_rows: Relation
+    new: Relation | Shared  # stored in the same way
     difference: Difference
+
+    def routes(self, warehouse: Warehouse, record: Record) -> tuple[Route, ...] | None:
+        """Those that the new rows have, among the record's."""
+        if isinstance(self.new, Shared):
+            return measure.counted(warehouse, record, self.new).routes
+        return measure.counted(warehouse, record.but(relation=self.new, shared=False)).routes
 
     def apply(self, warehouse: Warehouse) -> None:
         """The caller opens the transaction, so that the ledger's entry commits with the rows."""
-        differing = _among(warehouse, self.key, self.difference.rows)
-        warehouse.execute(f"delete from {self.table} as t where {differing}")
-        warehouse.execute(f"insert into {self.table} select * from {self.new_rows} as t where {differing}")
+        differing, columns = _among(warehouse, self.key, self.difference.rows), "*"
+        if isinstance(self.stored, Shared) and isinstance(self.new, Shared):
+            taken = warehouse.value(f"select count(*) from {self.stored.capsules}")
+            capsules = f"select number + {taken}, capsule from {self.new.capsules}"
+            warehouse.execute(f"insert into {self.stored.capsules} {capsules}")
+            columns = (
+                f"{quote_all(column.name for column in self.old.columns)}, {quote(self.old.capsule or '')} + {taken}"
+            )
+        table, new_rows = _rows(self.stored), _rows(self.new)
+        warehouse.execute(f"delete from {table} as t where {differing}")
+        warehouse.execute(f"insert into {table} select {columns} from {new_rows} as t where {differing}")
 
 
-def work_out_patch(warehouse: Warehouse, old: Record, decision: Decision, traced_sql: str) -> Patch | None:
+def work_out_patch(warehouse: Warehouse, old: Record, decision: Decision, traced: "Traced") -> Patch | None:
     """None where so many keys are affected that a rebuild is cheaper."""
     most = max(ALWAYS_CHEAP, int(MAX_SHARE * (old.row_count or 0)))
     keys = warehouse.scratch(f"select * from ({decision.parts_sql}) limit {most + 1}")
     count = warehouse.value(f"select count(*) from {keys}")
     if count > most:
         return None
-    affected = _among(warehouse, decision.part, keys)
-    # The table's own types, which an enforced contract may have chosen.
-    new_rows = warehouse.scratch(f"select * from {old.relation} limit 0")
-    warehouse.execute(f"insert into {new_rows} select * from (\n{traced_sql}\n) as t where {affected}")
+    affected, shared = _among(warehouse, decision.part, keys), find_shared(warehouse, old.relation)
+
+    def computed(like: Relation, sql: str) -> Relation:
+        # The table's own types, which an enforced contract may have chosen.
+        rows = warehouse.scratch(f"select * from {like} limit 0")
+        warehouse.execute(f"insert into {rows} select * from (\n{sql}\n) as t where {affected}")
+        return rows
+
+    new: Relation | Shared
+    if shared and traced.numbered:
+        numbered = traced.numbered()
+        new = Shared(computed(shared.rows, numbered.sql), warehouse.scratch(listing(numbered.capsules)))
+    else:
+        new = computed(old.relation, traced.sql)
+        new = number_rows(warehouse, new) if shared else new
     names, columns = comparable(old)
     before = f"select {names} from {old.relation} as t where {affected}"
-    found = difference(warehouse, before, f"select {names} from {new_rows}", columns, decision.key)
-    return Patch(old.relation, decision.key, count, new_rows, found)
+    after = f"select {names} from {f'({new.whole(warehouse)}) as t' if isinstance(new, Shared) else new}"
+    found = difference(warehouse, before, after, columns, decision.key)
+    return Patch(old, shared or old.relation, decision.key, count, new, found)
+
+
+def _rows(stored: Relation | Shared) -> Relation:
+    return stored.rows if isinstance(stored, Shared) else stored
 
 
 def _among(warehouse: Warehouse, key: Sequence[str], keys: Relation) -> str:

@@ -3,11 +3,13 @@
 import time
 import uuid
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from breadcrumbs.analysis.changes import ChangedRows
 from breadcrumbs.capsule import CAPSULE_TYPE, is_capsule, source_route
 from breadcrumbs.catalog import measure
 from breadcrumbs.catalog.code import OVERWRITTEN, UNPROVEN
+from breadcrumbs.catalog.shared_capsules import Shared, make_inline
 from breadcrumbs.catalog.watched import Watched
 from breadcrumbs.digests import digest
 from breadcrumbs.errors import BreadcrumbsError, EngineError
@@ -16,12 +18,17 @@ from breadcrumbs.manifest import Node
 from breadcrumbs.options import ModelOptions, model_options
 from breadcrumbs.runs.decide import Decision
 from breadcrumbs.runs.diff_rows import Difference, comparable, difference
+from breadcrumbs.runs.materialize import materialize
 from breadcrumbs.runs.patch import work_out_patch
 from breadcrumbs.runs.record_inputs import Inputs
 from breadcrumbs.runs.row_keys import row_key
 from breadcrumbs.runs.session import NOT_COUNTED, UNCHANGED, Session
 from breadcrumbs.runs.stamp_capsules import Stamper
+from breadcrumbs.runs.storage import is_to_share
 from breadcrumbs.sqltext import Relation, quote
+
+if TYPE_CHECKING:
+    from breadcrumbs.tracing import Traced
 
 MAX_COMPARED = 1_000_000  # rows; a larger table that is rebuilt is not copied first to see what changed
 
@@ -35,10 +42,16 @@ class NodeBuild:
     record: Record
     compiled: str | None = None  # as dbt compiled it, Python too
     watched: Watched = field(default_factory=Watched)
-    sql: str | None = None  # for dbt to run in place of the compiled SQL
+    traced: "Traced | None" = None
     before: Relation | None = None  # a copy of the old rows
     unproven: str | None = None  # why the next run must build it again
+    stored: Shared | None = None  # where we have put its rows, with shared capsules
     began: float = field(default_factory=time.monotonic)
+
+    @property
+    def sql(self) -> str | None:
+        """What to run in place of the compiled SQL."""
+        return self.traced.sql if self.traced else None
 
 
 class Builder:
@@ -67,6 +80,7 @@ class Builder:
         work = NodeBuild(node, options, decision, old, draft.but(reason=decision.reason), compiled, watched)
         try:
             self.stamp(work)
+            self._keep_rowids(work.record)
             with self.warehouse.scratch_space():
                 if decision.action == "patched" and self._patch(work):
                     return work
@@ -91,6 +105,7 @@ class Builder:
             hidden=(capsule,) if capsule else (),
             pii=node.pii,
             capsule=capsule,
+            shared=bool(capsule) and is_to_share(session, node),
         )
         if node.kind == "seed":
             dataset = f"seed.{node.name}"
@@ -111,7 +126,18 @@ class Builder:
         record = record.but(private=self.session.code.environment_offsets(record.sql or "", work.watched))
         volatile = "it keeps roll-up keys" if work.options.rollup and record.is_view else record.volatile
         record = record.but(volatile=volatile, pii=record.pii | self._inherited_pii(record))
-        work.sql, work.record = self.stamper.stamp(record, work.options)
+        work.traced, work.record = self.stamper.stamp(record, work.options)
+
+    def _keep_rowids(self, record: Record) -> None:
+        """A view has no `rowid`."""
+        if "rowid" in (record.sql or "").lower():
+            for read in (read for read in self.builds.inputs(record) if read.shared):
+                make_inline(self.warehouse, read.relation)
+
+    def materialize(self, work: NodeBuild) -> None:
+        """Builds it without dbt's materialization, which must be known to do no more."""
+        assert work.traced is not None
+        work.stored = materialize(self.warehouse, work.record, work.traced)
 
     def _inherited_pii(self, record: Record) -> frozenset[str]:
         """The output columns whose values are made from a column that is marked."""
@@ -146,7 +172,7 @@ class Builder:
         if record.is_view:
             shape = (record.sql, record.columns, sorted(record.pii), record.routes or record.code_hash, record.capsule)
             return self._close(work, record.but(generation=digest(*shape))).record
-        return self._close(work, self._compared(work, measure.counted(self.warehouse, record))).record
+        return self._close(work, self._compared(work, measure.counted(self.warehouse, record, work.stored))).record
 
     def fail(self, work: NodeBuild, error: str) -> None:
         """Whatever the table holds now, it is not trusted. The SQL and run that made it stay on record."""
@@ -169,7 +195,8 @@ class Builder:
             self._fit_capsule_column(record)
         # If the process dies now, the table may hold either build.
         either = tuple(sorted({*record.verified_for, *(old.verified_for if old else ())}))
-        begun = {"action": "started", "reason": record.reason, "run_id": record.run_id, "verified_for": either}
+        begun: dict[str, object] = {"action": "started", "reason": record.reason, "run_id": record.run_id, "verified_for": either}
+        begun["shared"] = record.shared or bool(old and old.shared)
         self.builds.add((old or record).but(generation=record.generation, previous="", **begun, **NOT_COUNTED))
         self.session.save()
 
@@ -184,9 +211,9 @@ class Builder:
 
     def _patch(self, work: NodeBuild) -> bool:
         old, record = work.old, work.record
-        assert old is not None and work.sql is not None
+        assert old is not None and work.traced is not None
         try:
-            patch = work_out_patch(self.warehouse, old, work.decision, work.sql)
+            patch = work_out_patch(self.warehouse, old, work.decision, work.traced)
         except EngineError as error:
             # Old and new rows are mixed while keys are sought, and a cast may refuse a pair that never existed.
             work.record = record.but(reason=f"{record.reason}; patching was given up: {str(error).splitlines()[0]}")
@@ -199,9 +226,11 @@ class Builder:
             reason = f"{record.reason}; the rows in question were computed again, and came out the same"
             self._close(work, self.session.skip(work.node, reason, work.watched))
             return True
-        written = measure.counted(self.warehouse, record.but(relation=patch.new_rows)).routes
+        written = patch.routes(self.warehouse, record)
         routes = None if old.routes is None or written is None else tuple({*old.routes, *written})
-        built_as = {name: getattr(old, name) for name in ("code", "code_hash", "macros", "variables", "environment")}
+        built_as = {
+            name: getattr(old, name) for name in ("code", "code_hash", "macros", "variables", "environment", "shared")
+        }
         record = self.session.code.confirmed(work.node, record.but(**built_as), work.watched)
         record = self._after(old, record, found).but(
             action="patched",

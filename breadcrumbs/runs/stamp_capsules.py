@@ -1,6 +1,7 @@
 """Adds the capsule to a model's SQL, from what the ledger says of its inputs."""
 
 import dataclasses
+from typing import TYPE_CHECKING
 
 from breadcrumbs.capsule import TRACE, Build, Route, constant_capsule, datasets_of, opaque_route
 from breadcrumbs.catalog.builds import Builds
@@ -11,6 +12,9 @@ from breadcrumbs.settings import Meaning
 from breadcrumbs.sqltext import literal, quote, quote_all
 from breadcrumbs.warehouse import Warehouse
 
+if TYPE_CHECKING:
+    from breadcrumbs.tracing import Traced
+
 
 @dataclasses.dataclass(frozen=True)
 class Stamper:
@@ -19,17 +23,16 @@ class Stamper:
     build: Build
     meaning: Meaning  # the project's
 
-    def stamp(self, record: Record, options: ModelOptions) -> tuple[str, Record]:
+    def stamp(self, record: Record, options: ModelOptions) -> "tuple[Traced, Record]":
         """The SQL to run in place of `record.sql`, and the record with what the SQL's steps say."""
-        from breadcrumbs.tracing import Provenance, plain_sql, trace
+        from breadcrumbs.tracing import Provenance, Traced, plain_sql, trace
 
         query = self.builds.query(record)
         if options.trace is not True:
             entry = "opaque:traced by hand" if options.trace else "opaque:not traced"
             sql = record.sql if options.trace else plain_sql(query)
-            return sql or "", record.but(
-                routes=None if options.trace else (self.route_past(record, entry),), opaque=query.opaque
-            )
+            past = None if options.trace else (self.route_past(record, entry),)
+            return Traced(sql or "", past, query.opaque), record.but(routes=past, opaque=query.opaque)
         inputs = {}
         for read in self.builds.inputs(record):
             # A view outlives this run, and its inputs may gain other routes.
@@ -54,7 +57,7 @@ class Stamper:
         )
         routes = None if record.keeps_history else traced.routes
         certain = routes is not None and all(given.certain for given in inputs.values())
-        return traced.sql, record.but(routes=routes, certain=certain, opaque=traced.opaque)
+        return traced, record.but(routes=routes, certain=certain, opaque=traced.opaque)
 
     def route_past(self, record: Record, entry: str) -> Route:
         """The one route of a step that is not followed."""

@@ -48,6 +48,22 @@ class Assembler:
             return None
         return tuple(Route(ops, self._datasets(mask)) for ops in options for mask in sorted(feed.options))
 
+    def number(self, paths: Paths, feed: Feed) -> Expr:
+        """The place of a row's capsule among `constants`, from 1. Its `routes` must be listed."""
+        assert isinstance(paths, Listed) and feed.options is not None
+        masks = sorted(feed.options)
+        first = PathAlgebra(self.dialect).look_up(paths, [str(n * len(masks)) for n in range(len(paths.options) + 1)])
+        within = by_value(feed.mask, {mask: str(n) for n, mask in enumerate(masks[:-1], 1)}, str(len(masks)))
+        return sql("cast({} + {} as integer)", first, within)
+
+    def constants(self, paths: Paths, feed: Feed) -> tuple[str, ...]:
+        assert isinstance(paths, Listed) and feed.options is not None
+        return tuple(
+            capsule.constant_capsule(self._tags(mask), Route(ops, self._datasets(mask)), self.build)
+            for ops in (*paths.options, *([UNKNOWN] if paths.unsure else []))
+            for mask in sorted(feed.options)
+        )
+
     def _spell(self, name: str, *parts: Part) -> Expr:
         return dialects.spell(self.dialect, name, *parts)
 

@@ -1,7 +1,7 @@
 """Defines what tracing is told about each input, and what it answers."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 
 from breadcrumbs.capsule import TRACE, Route
 
@@ -16,7 +16,16 @@ class Provenance:
 
 
 @dataclass(frozen=True)
+class Numbered:
+    """The same rows, with a number where the capsule would be."""
+
+    sql: str
+    capsules: tuple[str, ...]  # as constants in our own SQL; the first has the number 1
+
+
+@dataclass(frozen=True)
 class Traced:
     sql: str
     routes: tuple[Route, ...] | None  # those that the rows may have; None if there are too many to list
     opaque: str | None
+    numbered: Callable[[], Numbered] | None = field(default=None, compare=False)  # where its capsules can be listed

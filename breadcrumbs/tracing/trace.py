@@ -1,7 +1,7 @@
 """Rewrites a query's SQL to have the capsule as its last column."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,8 +15,8 @@ from breadcrumbs.steps.plain import named_hidden
 from breadcrumbs.steps.render import Renderer
 from breadcrumbs.tracing import feeds
 from breadcrumbs.tracing.assemble import Assembler
-from breadcrumbs.tracing.paths import Listed, held_in
-from breadcrumbs.tracing.provenance import Provenance, Traced
+from breadcrumbs.tracing.paths import Listed, Paths, held_in
+from breadcrumbs.tracing.provenance import Numbered, Provenance, Traced
 from breadcrumbs.tracing.rollup import with_rollup
 from breadcrumbs.tracing.tracer import Tracer
 
@@ -58,18 +58,34 @@ def trace(
     # A view outlives what it was told about its inputs, so it always checks their routes.
     tracer = Tracer(query.dialect, inputs, bits, trusting=live is None)
     flow = tracer.folded(tracer.flow(query.output.step))
-    routes = assembler.routes(flow.paths, flow.feed)
     if flow.is_constant:
-        return Traced(_stamped(query, "*", assembler.capsule(flow.paths, flow.feed), column), routes, None)
+        return _traced(assembler, flow.paths, flow.feed, lambda last: _stamped(query, "*", last, column))
 
     place, mask, tags_now, result = Field("path"), Field("feed"), Field("tags"), Field(column)
     carried = {place: flow.paths.value, mask: flow.feed.value, tags_now: live if flow.feed.value else None}
     flow = flow.computing({f: value for f, value in carried.items() if value})
     assembler = replace(assembler, live_tags=tags_now) if carried[tags_now] else assembler
     paths = held_in(flow.paths, place) if flow.paths.value else flow.paths
-    flow = flow.computing({result: assembler.capsule(paths, feeds.feed(flow.feed.options, mask))})
-    output = Output(flow.step, (*query.output.fields, result), (*query.columns, column))
-    return Traced(Renderer(query.dialect, ctes=tracer.ctes).statement(output), routes, None)
+    fields = (*query.output.fields, result)
+
+    def ending_in(last: Expr) -> str:
+        output = Output(flow.computing({result: last}).step, fields, (*query.columns, column))
+        return Renderer(query.dialect, ctes=tracer.ctes).statement(output)
+
+    return _traced(assembler, paths, feeds.feed(flow.feed.options, mask), ending_in)
+
+
+def _traced(
+    assembler: Assembler, paths: Paths, feed: feeds.Feed, ending_in: Callable[[Expr], str], opaque: str | None = None
+) -> Traced:
+    """`ending_in` gives the query with a last column."""
+
+    def numbered() -> Numbered:
+        return Numbered(ending_in(assembler.number(paths, feed)), assembler.constants(paths, feed))
+
+    routes = assembler.routes(paths, feed)
+    listed = routes is not None and not assembler.live_tags
+    return Traced(ending_in(assembler.capsule(paths, feed)), routes, opaque, numbered if listed else None)
 
 
 def _stamped(query: Query, columns: str, constant: Expr, column: str) -> str:
@@ -82,9 +98,7 @@ def _opaque(query: Query, inputs: Mapping[str, Provenance], assembler: Assembler
     earlier = (route for provenance in inputs.values() for route in provenance.routes or ())
     paths, feed = Listed((capsule.opaque_route(earlier, f"opaque:{reason}").ops,)), feeds.constant(0)
     columns = _without_input_capsules(query)
-    return Traced(
-        _stamped(query, columns, assembler.capsule(paths, feed), column), assembler.routes(paths, feed), reason
-    )
+    return _traced(assembler, paths, feed, lambda last: _stamped(query, columns, last, column), reason)
 
 
 def _without_input_capsules(query: Query) -> str:

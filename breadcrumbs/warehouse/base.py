@@ -78,6 +78,14 @@ class Warehouse(ABC):
     def names(self, relation: Relation) -> set[str]:
         """The tables and views in a relation's schema, in lower case."""
 
+    def is_own_catalog(self, catalog: str | None) -> bool:
+        """Whether that is the catalog that holds the ledger."""
+        return catalog is None
+
+    def views(self) -> dict[Relation, str]:
+        """The SQL of each view in the target's own catalog. Only an engine that shares capsules lists them."""
+        return {}
+
     @abstractmethod
     def only_reads(self, native_sql: str) -> bool:
         """Whether this is a single statement that changes nothing."""

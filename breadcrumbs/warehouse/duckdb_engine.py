@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -34,10 +35,12 @@ class DuckDBWarehouse(Warehouse):
     runs_in_process = True
     remnants = "unused blocks of the DuckDB file, until it is copied with COPY FROM DATABASE"
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection, ledger_schema: str = "ledger") -> None:
+    def __init__(
+        self, connection: duckdb.DuckDBPyConnection, ledger_schema: str = "ledger", *, in_transaction: bool = False
+    ) -> None:
         super().__init__(ledger_schema)
         self.connection = connection
-        self._in_transaction = False
+        self._in_transaction = in_transaction
         self._ledger_tables: set[Relation] = set()
 
     def run(self, native_sql: str) -> list[Row]:
@@ -91,6 +94,18 @@ class DuckDBWarehouse(Warehouse):
 
     def names(self, relation: Relation) -> set[str]:
         return {row["table_name"].lower() for row in self._tables_beside(relation, "true")}
+
+    def is_own_catalog(self, catalog: str | None) -> bool:
+        return catalog is None or catalog.lower() == self._catalog
+
+    @cached_property
+    def _catalog(self) -> str:
+        return self.value("select lower(current_database())")
+
+    def views(self) -> dict[Relation, str]:
+        own = "not internal and database_name = current_database()"
+        rows = self.run(f"select schema_name, view_name, database_name, sql from duckdb_views() where {own}")
+        return {Relation(row["schema_name"], row["view_name"], row["database_name"]): row["sql"] for row in rows}
 
     def _tables_beside(self, relation: Relation, test: str) -> list[Row]:
         catalog = literal(relation.catalog) if relation.catalog else "current_database()"

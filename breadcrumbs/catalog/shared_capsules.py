@@ -1,0 +1,141 @@
+"""Stores each different capsule of a table once, and a number on each row. The table's name is then a view of both.
+
+The warehouse's own catalog says which tables are stored so, and every change here is one transaction.
+"""
+
+import re
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from breadcrumbs.capsule import CAPSULE_TYPE
+from breadcrumbs.dialects import dialect_named
+from breadcrumbs.ledger.builds import key_of
+from breadcrumbs.sqltext import Relation, quote
+from breadcrumbs.warehouse import Warehouse
+
+NAMED = re.compile(r"\b(rows|capsules)__(\w+__[0-9a-f]{12})\b")
+
+
+@dataclass(frozen=True)
+class Shared:
+    rows: Relation  # the last column has the capsule's name, and holds its number
+    capsules: Relation  # `number`, from 1 and without gaps, and `capsule`
+
+    def whole(self, warehouse: Warehouse) -> str:
+        """A query for the rows with their capsules. Unlike a join it keeps their order, and is free unless read."""
+        *names, last = (quote(column.name) for column in warehouse.describe(self.rows))
+        listed = f"(select list(capsule order by number) from {self.capsules})"
+        return f"select {''.join(f'r.{name}, ' for name in names)}{listed}[r.{last}] as {last} from {self.rows} as r"
+
+    def counted(self, column: str) -> str:
+        """A query for each capsule that rows have, under the column's name, with how many do as `n`."""
+        counts = f"select {quote(column)} as number, count(*) as n from {self.rows} group by 1"
+        return (
+            f"select capsule as {quote(column)}, n from ({counts}) as counts left join {self.capsules} using (number)"
+        )
+
+
+def schema_of(warehouse: Warehouse) -> str:
+    return f"{warehouse.ledger_schema}_rows"
+
+
+def find_shared(warehouse: Warehouse, relation: Relation) -> Shared | None:
+    return all_shared(warehouse).get(key_of(relation))
+
+
+def all_shared(warehouse: Warehouse) -> dict[str, Shared]:
+    """By the key of the view."""
+    found = {}
+    for view, sql in warehouse.views().items():
+        named = dict(NAMED.findall(sql))
+        if len(named) == 2 and named["rows"] == named["capsules"]:
+            found[key_of(view)] = _named(warehouse, named["rows"])
+    return found
+
+
+def listing(capsules: Sequence[str]) -> str:
+    """A query for a table of capsules, from their constants."""
+    rows = ", ".join(f"({n}, cast({capsule} as {CAPSULE_TYPE}))" for n, capsule in enumerate(capsules, 1))
+    return f"select * from (values {rows}) as listed (number, capsule)"
+
+
+def number_rows(warehouse: Warehouse, table: Relation) -> Shared:
+    """Gives scratch tables for one whose last column holds whole capsules."""
+    return _split(warehouse, table, lambda _, query: warehouse.scratch(query))
+
+
+@contextmanager
+def replacing(warehouse: Warehouse, relation: Relation) -> Iterator[Shared]:
+    """Gives the names of two new tables. Once the caller has made them, they are what `relation` shows."""
+    # New names each time, so that a view that someone renamed keeps the rows that it had.
+    stored = _named(warehouse, f"{re.sub('[^a-z0-9]+', '_', relation.name.lower())[:30]}__{uuid.uuid4().hex[:12]}")
+    with warehouse.transaction():
+        warehouse.create_schema(stored.rows)
+        warehouse.create_schema(relation)
+        yield stored
+        make_way(warehouse, relation)
+        warehouse.execute(f"create view {relation} as {stored.whole(warehouse)}")
+
+
+def share(warehouse: Warehouse, relation: Relation, table: Relation | None = None) -> Shared:
+    """Stores a table's capsules once. With `table`, it takes that one's rows."""
+    with replacing(warehouse, relation) as stored:
+
+        def create(part: str, query: str) -> Relation:
+            warehouse.execute(f"create table {getattr(stored, part)} as {query}")
+            return getattr(stored, part)
+
+        return _split(warehouse, table or relation, create)
+
+
+def make_inline(warehouse: Warehouse, relation: Relation) -> bool:
+    """Puts the capsule on every row of an ordinary table. Returns whether it was shared."""
+    if not (stored := find_shared(warehouse, relation)):
+        return False
+    with warehouse.transaction():
+        warehouse.execute(f"drop view {relation}")
+        warehouse.execute(f"create table {relation} as {stored.whole(warehouse)}")
+        drop_unused(warehouse)
+    return True
+
+
+def make_way(warehouse: Warehouse, relation: Relation) -> None:
+    """Drops whatever has the name, with the rows behind it. The caller opens the transaction."""
+    views = warehouse.views()
+    others = {view: sql for view, sql in views.items() if key_of(view) != key_of(relation)}
+    warehouse.execute(f"drop {'view' if len(others) < len(views) else 'table'} if exists {relation}")
+    for table in _read_by(warehouse, views) - _read_by(warehouse, others):
+        warehouse.execute(f"drop table if exists {table}")
+
+
+def drop_unused(warehouse: Warehouse) -> None:
+    """Drops the rows that no view shows any more, as after dbt or a person replaced or dropped one."""
+    if not dialect_named(warehouse.dialect).shares_capsules:
+        return
+    schema = schema_of(warehouse)
+    stored = {Relation(schema, name) for name in warehouse.names(Relation(schema, "")) if NAMED.fullmatch(name)}
+    for table in stored and stored - _read_by(warehouse, warehouse.views()):
+        warehouse.execute(f"drop table {table}")
+
+
+def _read_by(warehouse: Warehouse, views: Mapping[Relation, str]) -> set[Relation]:
+    return {Relation(schema_of(warehouse), found[0]) for sql in views.values() for found in NAMED.finditer(sql)}
+
+
+def _named(warehouse: Warehouse, name: str) -> Shared:
+    # Without a catalog, so that the view still works when the file is renamed or attached.
+    return Shared(*(Relation(schema_of(warehouse), f"{part}__{name}") for part in ("rows", "capsules")))
+
+
+def _split(warehouse: Warehouse, table: Relation, create: Callable[[str, str], Relation]) -> Shared:
+    *names, last = (quote(column.name) for column in warehouse.describe(table))
+    different = f"select distinct {last} as capsule from {table} where {last} is not null"
+    numbered = f"select cast(row_number() over (order by capsule) as integer) as number, capsule from ({different})"
+    capsules = create("capsules", numbered)
+    # A join would not keep the rows in their order.
+    place = f"list_position((select list(capsule order by number) from {capsules}), t.{last})"
+    number = f"case when t.{last} is not null then {place} end as {last}"
+    rows = create("rows", f"select {''.join(f't.{name}, ' for name in names)}{number} from {table} as t")
+    return Shared(rows, capsules)

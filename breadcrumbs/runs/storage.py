@@ -1,0 +1,57 @@
+"""Chooses whether a table's capsules are inline or shared, and switches the tables that are stored the other way."""
+
+from collections.abc import Iterable
+
+from breadcrumbs.catalog import shared_capsules
+from breadcrumbs.catalog.plain_nodes import PlainNodes
+from breadcrumbs.dialects import dialect_named
+from breadcrumbs.manifest import Node
+from breadcrumbs.options import model_options
+from breadcrumbs.runs.session import Session
+
+
+def why_inline(plain: PlainNodes, node: Node) -> str | None:
+    """None for a node whose current table is to share its capsules."""
+    project, options = plain.project, model_options(node)
+    if (options.capsule_storage or project.settings.capsule_storage) == "inline":
+        return "`capsule_storage` is `inline`"
+    if not dialect_named(project.adapter).shares_capsules:
+        return "this engine stores a repeated value once by itself"
+    if node.kind == "seed" or node.materialized == "view" or not options.trace:
+        return "it stores no capsule"
+    if options.trace == "manual":
+        return "it is traced by hand"
+    if node.id in project.survey.hook_targets:
+        return "an on-run-start or on-run-end hook writes to it"
+    return None if node.kind == "python" else plain.why_not(node.entry)
+
+
+def is_to_share(session: Session, node: Node) -> bool:
+    return not session.request.schema and why_inline(session.plain, node) is None
+
+
+def switch_storage(session: Session, nodes: Iterable[Node], *, only_to_inline: bool = False) -> None:
+    """Keeps every row and capsule. Each table is switched in one transaction with its entry in the ledger."""
+    warehouse = session.warehouse
+    for node in nodes:
+        record = session.record(node)
+        if record is None or not record.capsule or record.is_view or node.id in session.locations.deferred:
+            continue
+        shared = is_to_share(session, node)
+        if shared == record.shared or (shared and (only_to_inline or not record.finished)):
+            continue
+        with warehouse.transaction():
+            if not shared:
+                shared_capsules.make_inline(warehouse, record.relation)
+            elif _is_as_built(session, node):
+                shared_capsules.share(warehouse, record.relation)
+            session.builds.add(record.but(shared=shared))
+            session.save()
+
+
+def _is_as_built(session: Session, node: Node) -> bool:
+    """Otherwise it is about to be built again, or someone has altered it."""
+    record = session.record(node)
+    assert record is not None
+    names = [column.name for column in session.warehouse.columns(record.relation) or ()]
+    return not record.keeps_history and names == [*(column.name for column in record.columns), record.capsule]
