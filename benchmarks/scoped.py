@@ -1,97 +1,99 @@
-"""Scoped runs of the example against `dbt build --select source:refdata.country+`.
+"""A whole `breadcrumbs run` after a release, against plain, untraced `dbt build --select source:refdata.country+`.
 
-Warehouse time is the time of dbt's nodes, tests too, on one thread, plus that of every statement which a run sends
-outside dbt: the load, its checks, the plan, the pin and the measurements.
+Both sides have the example's models, tests and threads. Plain dbt reads plain tables, which are filled off the clock.
 """
 
 import datetime as dt
-import json
-import subprocess
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from time import perf_counter
-from typing import Any
-from unittest.mock import patch
 
 import duckdb
 from breadcrumb_example.generate import COUNTRIES, countries
 
 from benchmarks.explain import on_example
-from benchmarks.measure import best_of, report, seconds
-from breadcrumb_assets import running
+from benchmarks.measure import Cost, cost_of, report
 from breadcrumb_assets.example import write_example
-from breadcrumbs.dbt_command import run_dbt
-from breadcrumbs.deliveries import deliver
+from breadcrumbs.catalog.shared_capsules import all_shared
+from breadcrumbs.deliveries import contracts, deliver
+from breadcrumbs.ledger.builds import key_of
 from breadcrumbs.project import Project
-from breadcrumbs.runs import execute
+from breadcrumbs.sqltext import Relation, literal, quote_all
 from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse
 
-RENAMED = {"TR": "Türkiye", "CZ": "Czechia"}
-RELEASES = (
-    ("no used column changed", f"select * replace ('new' as keywords) from ({countries({'TR': 'Türkiye'})})", 0.01),
-    ("0.5% of rows affected", countries(RENAMED), 0.1),
-    ("every row affected", countries({code: name.upper() for code, name, *_ in COUNTRIES}), 1.2),
-)
+KINDS = ("no used column changed", "0.5% of rows affected", "every row affected")
+TARGETS = {10_000_000: (0.25, 0.5, 1.4), 40_000_000: (0.1, 0.25, 1.2)}
+ROUNDS = 2
+BIN = Path(sys.executable).parent
+MIB = 2**20
 
 
-@contextmanager
-def warehouse_clock() -> Iterator[list[float]]:
-    spent: list[float] = []
-    statement, run_nodes = DuckDBWarehouse.run, execute.run_nodes
-
-    def timed_statement(*arguments: Any) -> Any:
-        start = perf_counter()
-        try:
-            return statement(*arguments)
-        finally:
-            spent.append(perf_counter() - start)
-
-    def timed_nodes(*arguments: Any) -> execute.Outcome:
-        outcome = run_nodes(*arguments)
-        spent.extend(result["execution_time"] for result in outcome.results.values())
-        return outcome
-
-    with patch.object(DuckDBWarehouse, "run", timed_statement), patch.object(execute, "run_nodes", timed_nodes):
-        yield spent
+def releases() -> Iterator[tuple[str, str]]:
+    """Yields each kind of release with its rows, round after round."""
+    names = {"TR": "Türkiye"}
+    for number in range(ROUNDS):
+        every = {code: f"{name} {number}" for code, name, *_ in COUNTRIES}
+        for kind, renamed in zip(KINDS, ({}, {"CZ": f"Czechia {number}"}, every), strict=True):
+            names |= renamed
+            yield kind, f"select * replace ('release {number}' as keywords) from ({countries(names)})"
 
 
-def scoped_run(directory: Path) -> None:
-    if errors := running.run(Project(directory)).errors:
-        raise SystemExit("\n".join(errors))
+def plain_twin(ours: Path, plain: Path) -> None:
+    """Copies the project without us, with each source as a table, and builds it."""
+    shutil.copytree(ours, plain, ignore=shutil.ignore_patterns(".breadcrumbs", "breadcrumbs.yml", "landing", "*.duckdb"))
+    with duckdb.connect(ours / "warehouse.duckdb") as engine:
+        engine.execute(f"attach {literal(str(plain / 'warehouse.duckdb'))} as plain")
+        for contract in contracts(Project(ours).manifest).values():
+            source, names = contract.relation, quote_all(column.name for column in contract.columns)
+            engine.execute(f"create schema if not exists plain.{source.schema}")
+            engine.execute(f"create table plain.{source.label} as select {names} from {source} order by {quote_all(contract.key)}")
+    cost_of([BIN / "dbt", "build"], plain)
 
 
-def main(order_lines: int) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        directory = Path(folder, "example")
-        write_example(directory, order_lines)
-        profile = directory / "profiles.yml"
-        profile.write_text(profile.read_text().replace("threads: 2", "threads: 1"))
-        scoped_run(directory)
-        on_example(directory)  # its explanations are timed here, to spare a second build of this size
-        project, artefacts = Project(directory), directory / "target"
-        whole = seconds(lambda: run_dbt(project, ["build", "--select", "source:refdata.country+"], artefacts))
-        baseline = sum(
-            node["execution_time"] for node in json.loads((artefacts / "run_results.json").read_text())["results"]
-        )
-        scoped_run(directory)
-        for day, (name, release, target) in enumerate(RELEASES, 1):
-            duckdb.execute(f"copy ({release}) to '{directory / 'release.csv'}'")
-            deliver(project, "refdata.country", directory / "release.csv", dt.date(2025, 11, day))
-            with warehouse_clock() as spent:
-                command = seconds(lambda: scoped_run(directory))
-            report(f"{name}, warehouse time", sum(spent), baseline, at_most=target)
-            report(f"{name}, whole command, Dagster imported already", command, whole)
-        idle = [sys.executable, "-m", "breadcrumb_assets.cli", "run", "--project", str(directory)]
-        sides = best_of(
-            3,
-            lambda: subprocess.run(idle, check=True, capture_output=True),
-            lambda: run_dbt(project, ["build", "--select", "tag:nothing"], artefacts),
-        )
-        report("a run with nothing to do, over dbt build of an empty selection", *sides, at_most=0.5)
+def model_bytes(project: Project, folder: Path) -> int:
+    """Counts the blocks that the tables of dbt's models take."""
+    with duckdb.connect(folder / "warehouse.duckdb") as engine:
+        shared, tables = all_shared(DuckDBWarehouse(engine)), list[Relation]()
+        for node in (node for node in project.manifest.built if (node.kind, node.materialized) == ("model", "table")):
+            stored = shared.get(key_of(node.relation))
+            tables += [stored.rows, stored.capsules] if stored else [node.relation]
+        parts = " union all ".join(f"from pragma_storage_info({literal(table.label)})" for table in tables)
+        blocks = f"select count(distinct id) from ({parts}), unnest([block_id] || additional_block_ids) t(id) where id >= 0"
+        [(size,)] = engine.execute(f"select ({blocks}) * block_size from pragma_database_size()").fetchall()
+    return size
+
+
+def compare(order_lines: int, folder: Path) -> None:
+    ours, plain, release = folder / "ours", folder / "plain", folder / "release.csv"
+    write_example(ours, order_lines)
+    profile = ours / "profiles.yml"
+    profile.write_text(profile.read_text().replace("threads: 2", "threads: 2\n      settings: {memory_limit: 4GB}", 1))
+    cost_of([BIN / "breadcrumbs", "run"], ours)
+    plain_twin(ours, plain)
+    project, costs = Project(ours), {kind: list[tuple[Cost, Cost]]() for kind in KINDS}
+    for day, (kind, rows) in enumerate(releases(), 1):
+        duckdb.execute(f"copy ({rows}) to {literal(str(release))}")
+        deliver(project, "refdata.country", release, dt.date(2025, 11, day))
+        with duckdb.connect(plain / "warehouse.duckdb") as engine:
+            engine.execute(f"create or replace table refdata.country as {rows}")
+        without = cost_of([BIN / "dbt", "build", "--select", "source:refdata.country+"], plain)
+        costs[kind].append((cost_of([BIN / "breadcrumbs", "run"], ours), without))
+        if day <= len(KINDS):
+            cost_of([BIN / "breadcrumbs", "run", "--verify"], ours)
+    for kind, target in zip(KINDS, TARGETS.get(order_lines, (None,) * len(KINDS)), strict=True):
+        mine, theirs = (min(side) for side in zip(*costs[kind], strict=True))
+        report(f"{order_lines:,} lines, {kind}", mine.seconds, theirs.seconds, at_most=target)
+        print(f"  peak memory: {mine.peak / MIB:,.0f} MiB / {theirs.peak / MIB:,.0f} MiB; `run --verify` is clean")
+    report("bytes of the models' tables", *(model_bytes(project, side) / MIB for side in (ours, plain)), at_most=1.1, unit="MiB")
+    files = ((side / "warehouse.duckdb").stat().st_size / MIB for side in (ours, plain))
+    report("bytes of the whole warehouse, ours with its history", *files, unit="MiB")
+    if order_lines == min(TARGETS):
+        on_example(ours)  # its explanations are timed here, to spare a second build of this size
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 10_000_000)
+    for size in map(int, sys.argv[1:]) if sys.argv[1:] else TARGETS:
+        with tempfile.TemporaryDirectory() as temporary:
+            compare(size, Path(temporary))

@@ -34,6 +34,7 @@ class Profile:
     connection: dict[str, Any]  # the target's settings. They may hold secrets: never log or store them
     full_refresh: bool = False  # dbt's setting of that name
     variables_read: list[str] = dataclasses.field(default_factory=list)  # from the environment
+    flags_set: list[str] = dataclasses.field(default_factory=list)  # those of `dbt build` that the environment sets
 
 
 @cache

@@ -32,6 +32,7 @@ class Compiled:
     hooks: Sequence[str] | None = None
     cut: str | None = None  # the cut that it was compiled for, if its Jinja read that
     volatile: bool = False  # it is a test whose verdict may change though the nodes that it tests have not
+    text: str | None = None  # a test's SQL, unless it may hold a secret or is not the same on every run
 
 
 @dataclass
@@ -43,6 +44,7 @@ class Survey:
     start_writes: bool = False  # they may change a table
     hook_targets: list[str] = field(default_factory=list)  # the models that on-run-start or -end hooks write to
     hooks_export: bool = False  # they may copy rows elsewhere
+    warnings_fail: bool = False  # dbt may take a warning for an error
     variables: list[Mapping[str, Any]] = field(default_factory=list)  # as given, then as each package declares them
     version: str = ""  # the dbt project's
     dispatch: Any = None

@@ -8,6 +8,7 @@ from typing import Any
 
 from breadcrumbs.catalog.declared_code import PARTS, DeclaredCode, filled
 from breadcrumbs.catalog.locations import Locations
+from breadcrumbs.catalog.plain_nodes import PlainNodes
 from breadcrumbs.catalog.watched import HOOKS, Watched, hook_texts
 from breadcrumbs.digests import digest, keyed_digest
 from breadcrumbs.ledger.builds import Record
@@ -42,6 +43,7 @@ class Codebase:
         self.survey = project.survey
         self.declared = DeclaredCode(project, warehouse, locations)
         self.locations = locations
+        self.plain = PlainNodes(project, warehouse)
         self.main_names: dict[str, str] = {}  # how dbt writes this target's source views, and the main target's
         self.cut = cut
 
@@ -53,15 +55,22 @@ class Codebase:
         for part, reason in PARTS.items():
             if old.code.get(part) not in (parts[part].forms if part in parts else (None,)):
                 return CodeChange(reason)
+        # We built it ourselves, and so have no list of the macros that dbt would have called.
+        if old.sql and not old.macros and (replaced := self.plain.replaced_macro(node.entry)):
+            return CodeChange(replaced)
         if self.cut and old.code.get("cut", str(self.cut)) != str(self.cut):
             return CodeChange("it reads the cut, which moved")
         now = () if compiled_sql is None else self.declared.hashed(self.as_in_main(compiled_sql)).forms
         # An incremental model compiles differently once its table exists.
         if now and not old.keeps_history and old.code["sql"] not in now:
             return _new_sql(node)
-        if node.kind == "python" or (old.fingerprint and old.fingerprint == self.fingerprint(old.environment)):
+        if node.kind == "python" or self.is_unedited(old):
             return None
         return self._compiled_change(node, old, now)
+
+    def is_unedited(self, old: Record) -> bool:
+        """Whether the project is as it was when the record's code was last shown to be what built it."""
+        return bool(old.fingerprint) and old.fingerprint == self.fingerprint(old.environment)
 
     def _compiled_change(self, node: Node, old: Record, now: Iterable[str]) -> CodeChange | None:
         offline = self._offline(node, old)

@@ -41,7 +41,10 @@ class PlainNodes:
             return f"the target has the setting {setting}"
         if not self.warehouse.is_own_catalog(entry["database"]):
             return "it is in another database"
-        replacing = (macro for package, macro in self._replaced if package in (None, entry["package_name"]))
+        return self.replaced_macro(entry)
+
+    def replaced_macro(self, entry: Mapping[str, Any]) -> str | None:
+        replacing = (macro for package, macro in self._replaced if package in (None, entry.get("package_name")))
         return next((f"the project replaces dbt's macro {macro}" for macro in replacing), None)
 
     @cached_property
@@ -55,7 +58,10 @@ class PlainNodes:
             for rule in self.project.survey.dispatch or ()
             if rule["macro_namespace"] in DBT_PACKAGES
         )
-        everywhere = {data["metadata"]["project_name"], *(package for order in searched for package in order)}
+        everywhere = {
+            data.get("metadata", {}).get("project_name"),
+            *(package for order in searched for package in order),
+        }
         return [
             (None if package in everywhere or name.startswith("materialization_") else package, undispatched(name))
             for package, name in macros

@@ -121,6 +121,7 @@ class Surveyor(OfflineCompiler):
 
     def survey_all(self) -> Any:
         self._package_settings()
+        self.survey.warnings_fail = bool(get_flags().WARN_ERROR or get_flags().WARN_ERROR_OPTIONS.error)
         with nodes.relocate(self.config, self.manifest, self.locations, Request()):
             self._compile_all()
         self.survey.environment = sorted(self.environment)
@@ -171,7 +172,8 @@ class Surveyor(OfflineCompiler):
             or any(self.locations.node_at(name.relation) not in known for name in statement.reads)
             for statement in statements
         )
-        return dataclasses.replace(self._compiled(watched, [text]), volatile=volatile)
+        kept = None if volatile or watched.cut or watched.environment else text
+        return dataclasses.replace(self._compiled(watched, [text]), volatile=volatile, text=kept)
 
     def _compiled(self, watched: Watched, texts: Sequence[str | None], hooks: Sequence[str] | None = None) -> Compiled:
         sql = None if watched.asked else [form for text in texts for form in hashed(self.project.key, text).forms]

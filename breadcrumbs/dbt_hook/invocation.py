@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -18,13 +17,13 @@ from breadcrumbs.dbt_hook.command import Proceed, as_dbt_error, warn
 from breadcrumbs.dbt_hook.hook_warnings import hooks_that_see_capsules
 from breadcrumbs.dbt_hook.operations import Operations
 from breadcrumbs.digests import hashed
+from breadcrumbs.runs.data_tests import without_capsules
 from breadcrumbs.runs.rebuild import Builder, NodeBuild
 from breadcrumbs.runs.storage import switch_storage
-from breadcrumbs.steps import parse, plain_sql
+from breadcrumbs.steps import parse
 from breadcrumbs.survey import Compiled
 
 PASSED = ("pass", "warn", "success")
-MAY_SEE_CAPSULES = re.compile(r"(?<!count\()\*|\bnatural\b|\bcolumns\s*\(", re.IGNORECASE)
 
 
 class SomeBatchesFailed(Exception):
@@ -154,7 +153,6 @@ class Invocation(Operations):
         return result  # which tells `dbt retry` the batches that are left
 
     def data_test(self, proceed: Proceed, runner: Any, test: Any, manifest: Any) -> Any:
-        """A test that compares whole rows must not see capsules."""
         if not self.is_open:
             return proceed(test, manifest)
         with nodes.edited(test, "compiled_code"):
@@ -162,9 +160,7 @@ class Invocation(Operations):
                 self.session.save()  # views read the ledger
                 self._note_compiled(test)
                 self.guard(Watched()).keep_tables(test.compiled_code)
-                if MAY_SEE_CAPSULES.search(test.compiled_code):
-                    builds = self.session.builds
-                    test.compiled_code = plain_sql(parse(test.compiled_code, builds.dialect, builds.table))
+                test.compiled_code = without_capsules(test.compiled_code, self.session.builds)
             return proceed(test, manifest)
 
     def unit_test(self, proceed: Proceed, runner: Any, test: Any, manifest: Any) -> Any:

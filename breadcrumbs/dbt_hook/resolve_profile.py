@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 from dbt.config.profile import Profile as DbtProfile
 from dbt.config.profile import read_profile
 from dbt.config.project import load_raw_project
@@ -28,12 +29,14 @@ def main() -> None:
     defaults = {"profiles_dir": str(project_dir)} if (project_dir / "profiles.yml").exists() else {}
     set_invocation_context(os.environ)
     try:
-        profile = resolve(build.make_context("build", sys.argv[1:], default_map=defaults).params)
+        context = build.make_context("build", sys.argv[1:], default_map=defaults)
+        profile = resolve(context.params)
     except click.ClickException as error:
         sys.exit(error.format_message())
     except (DbtBaseException, UsageError) as error:
         sys.exit(str(getattr(error, "msg", error)))
-    print(json.dumps(vars(profile), default=str))
+    flags_set = [name for name in context.params if context.get_parameter_source(name) == ParameterSource.ENVIRONMENT]
+    print(json.dumps({**vars(profile), "flags_set": flags_set}, default=str))
 
 
 def resolve(flags: Mapping[str, Any]) -> Profile:

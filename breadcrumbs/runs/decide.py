@@ -69,6 +69,18 @@ class Scope:
         found = {read.name: self._since(read, basis) for read in self.builds.inputs(record)}
         return {name: change for name, change in found.items() if change}
 
+    def affected_part(self, record: Record) -> Decision:
+        """For a query that is not stored, such as a test's: which of its rows may differ since its `basis`."""
+        from breadcrumbs.analysis.propagate_changes import affected_keys
+
+        changes = self.input_changes(record, record.basis)
+        if not changes or self._affected_columns(record, changes) == set():
+            return Decision("skipped", "nothing that it reads has changed")
+        query = self.builds.query(record)
+        if found := affected_keys(query, self._that_matter(record, changes), query.columns):
+            return Decision("patched", "only some rows have changed", None, found[0], *found)
+        return Decision("rebuilt", "any row may have changed")
+
     def _since(self, read: Record, basis: Mapping[str, str]) -> Change | None:
         seen = basis.get(read.key)
         if OVERWRITTEN in read.code:

@@ -13,9 +13,10 @@ from breadcrumbs.catalog import measure
 from breadcrumbs.dbt_command import call_dbt
 from breadcrumbs.deliveries import check_counts
 from breadcrumbs.ledger.builds import Record
-from breadcrumbs.manifest import Node
+from breadcrumbs.manifest import Manifest, Node
 from breadcrumbs.options import has_contract
 from breadcrumbs.parsed import ParsedProject
+from breadcrumbs.runs import without_dbt
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
 from breadcrumbs.runs.storage import switch_storage
@@ -46,38 +47,63 @@ def execute(
 
     A `planned` run answers for the whole project, and so also runs the tests that are due on any source.
     """
-    manifest = project.manifest
+    manifest, outcome = project.manifest, Outcome()
     nodes = [node for node in manifest.nodes.values() if node.id in chosen and node.kind != "python"]
     with project.lock("build"):
         with project.lock("dbt"), connect(project) as warehouse:
             session = Session(project, warehouse, request)
             switch_storage(session, () if request.schema else manifest.built)
-            for node in (node for node in nodes if node.materialized == "source"):
-                record = session.sources.ensure(node)
-                if record.contract and not request.schema:
-                    session.builds.add(measure.measured(warehouse, record))
-            tested = [node for node in manifest.sources if planned and node.id in manifest.tests_over]
-            session.ready(tested)
-            nodes += [node for node in tested if node not in nodes and session.untested(node)]
-            session.save()
+            nodes = _with_sources_ready(session, nodes, planned)
             unreconciled = _unreconciled(session, nodes)
-        stopped = {node.id for node in manifest.downstream(unreconciled)}
-        nodes = [node for node in nodes if node.id not in stopped]
-        entries = [node.entry for node in nodes if node.kind != "source" or node.id in manifest.tests]
-        # dbt itself takes up only the tests that name a node.
-        over = ((node, test) for node in nodes for test in manifest.tests_over.get(node.id, ()))
-        others = [test["unique_id"] for node, test in over if node.id not in test["depends_on"]["nodes"]]
-        entries += manifest.tests_by_id(dict.fromkeys([*tests, *others]))
-        called = {parent for node in nodes for parent in node.parents}
-        entries += [entry for key, entry in manifest.data.get("functions", {}).items() if key in called]
-        outcome = run_nodes(project, request, "build", entries) if entries else Outcome()
-        with connect(project) as warehouse:
-            session = Session(project, warehouse, request)
-            session.settle_all()
-            outcome.records = verified_records(session)
-            outcome.error = outcome.error or _built_unseen(session, outcome)
+            stopped = {node.id for node in manifest.downstream(unreconciled)}
+            nodes = [node for node in nodes if node.id not in stopped]
+            over = [test["unique_id"] for node in nodes for test in manifest.tests_over.get(node.id, ())]
+            due = manifest.tests_by_id(dict.fromkeys([*tests, *over]))
+            if reason := without_dbt.why_dbt(session, nodes, due):
+                log.debug("dbt is needed: %s.", reason)
+            else:
+                outcome.results, left = without_dbt.build(session, nodes, due)
+                nodes = [node for node in nodes if node.id in left]
+                tests = [test["unique_id"] for test in due if test["unique_id"] not in outcome.results]
+            if not (entries := _entries(manifest, nodes, tests)):
+                _conclude(session, outcome)
+        if entries:
+            by_dbt = run_nodes(project, request, "build", entries)
+            outcome = Outcome({}, {**outcome.results, **by_dbt.results}, by_dbt.error)
+            with connect(project) as warehouse:
+                _conclude(Session(project, warehouse, request), outcome)
     outcome.error = "\n".join(filter(None, [*unreconciled.values(), outcome.error])) or None
     return outcome
+
+
+def _with_sources_ready(session: Session, nodes: list[Node], planned: bool) -> list[Node]:
+    """Pins and measures the sources among the nodes, and adds those whose tests are due."""
+    manifest = session.manifest
+    for node in (node for node in nodes if node.materialized == "source"):
+        record = session.sources.ensure(node)
+        if record.contract and not session.request.schema:
+            session.builds.add(measure.measured(session.warehouse, record))
+    tested = [node for node in manifest.sources if planned and node.id in manifest.tests_over]
+    session.ready(tested)
+    session.save()
+    return [*(node for node in tested if node not in nodes and session.untested(node)), *nodes]
+
+
+def _entries(manifest: Manifest, nodes: Sequence[Node], tests: Collection[str]) -> list[Mapping[str, Any]]:
+    """What dbt is to select."""
+    entries = [node.entry for node in nodes if node.kind != "source" or node.id in manifest.tests]
+    # dbt itself takes up only the tests that name a node.
+    over = ((node, test) for node in nodes for test in manifest.tests_over.get(node.id, ()))
+    others = [test["unique_id"] for node, test in over if node.id not in test["depends_on"]["nodes"]]
+    entries += manifest.tests_by_id(dict.fromkeys([*tests, *others]))
+    called = {parent for node in nodes for parent in node.parents}
+    return entries + [entry for key, entry in manifest.data.get("functions", {}).items() if key in called]
+
+
+def _conclude(session: Session, outcome: Outcome) -> None:
+    session.settle_all()
+    outcome.records = verified_records(session)
+    outcome.error = outcome.error or _built_unseen(session, outcome)
 
 
 def _built_unseen(session: Session, outcome: Outcome) -> str | None:

@@ -38,7 +38,7 @@ class Patch:
 
     def apply(self, warehouse: Warehouse) -> None:
         """The caller opens the transaction, so that the ledger's entry commits with the rows."""
-        differing, columns = _among(warehouse, self.key, self.difference.rows), "*"
+        differing, columns = among(warehouse, self.key, self.difference.rows), "*"
         if isinstance(self.stored, Shared) and isinstance(self.new, Shared):
             taken = warehouse.value(f"select count(*) from {self.stored.capsules}")
             capsules = f"select number + {taken}, capsule from {self.new.capsules}"
@@ -58,7 +58,7 @@ def work_out_patch(warehouse: Warehouse, old: Record, decision: Decision, traced
     count = warehouse.value(f"select count(*) from {keys}")
     if count > most:
         return None
-    affected, shared = _among(warehouse, decision.part, keys), find_shared(warehouse, old.relation)
+    affected, shared = among(warehouse, decision.part, keys), find_shared(warehouse, old.relation)
 
     def computed(like: Relation, sql: str) -> Relation:
         # The table's own types, which an enforced contract may have chosen.
@@ -84,15 +84,15 @@ def _rows(stored: Relation | Shared) -> Relation:
     return stored.rows if isinstance(stored, Shared) else stored
 
 
-def _among(warehouse: Warehouse, key: Sequence[str], keys: Relation) -> str:
+def among(warehouse: Warehouse, key: Sequence[str], keys: Relation) -> str:
     """A condition on a row `t`. The engine pushes `=` down into its scans, so that is used unless a key has NULLs."""
     has_null = " or ".join(f"{quote(name)} is null" for name in key)
     equal = "is not distinct from" if warehouse.query(f"select 1 from {keys} where {has_null} limit 1") else "="
 
-    def among(names: Sequence[str]) -> str:
+    def matching(names: Sequence[str]) -> str:
         matches = " and ".join(f"k.{quote(name)} {equal} t.{quote(name)}" for name in names)
         return f"exists (select 1 from (select {quote_all(names)} from {keys}) as k where {matches})"
 
     # Only a test of one column is pushed below joins, so a composite key's columns are also tested one by one.
     singly = [[name] for name in key] if key[1:] and equal == "=" else []
-    return " and ".join(map(among, [key, *singly]))
+    return " and ".join(map(matching, [key, *singly]))

@@ -66,11 +66,29 @@ class Builder:
         self, node: Node, compiled: str | None, watched: Watched | None = None, *, traced: bool = True
     ) -> NodeBuild:
         """If the work's record is `finished`, nothing is left to do. Otherwise build it, then `finish` or `fail`."""
-        session, watched = self.session, watched or Watched()
-        session.ready(session.inputs(node))
-        options = model_options(node) if traced else ModelOptions(trace=False)
-        old, decision = session.record(node), session.decide(node, compiled)
+        self.session.ready(self.session.inputs(node))
         sql = None if node.entry.get("language") == "python" else compiled
+        return self._begin(node, self.session.decide(node, compiled), sql, compiled, watched or Watched(), traced)
+
+    def build_again(self, node: Node, old: Record) -> Record:
+        """Brings a plain model up to date from the SQL that last built it, which must be known to hold still."""
+        self.session.ready(self.session.inputs(node))
+        watched = Watched(environment=set(old.environment), cut="cut" in old.code)
+        work = self._begin(node, self.session.decide(node), old.sql, None, watched, old.capsule is not None)
+        if not work.record.finished:
+            try:
+                self.materialize(work)
+            except BreadcrumbsError as error:
+                self.fail(work, str(error))
+                raise
+            self._finish(work, self._with_old_code(work, work.record.but(action="rebuilt")))
+        return work.record
+
+    def _begin(
+        self, node: Node, decision: Decision, sql: str | None, compiled: str | None, watched: Watched, traced: bool
+    ) -> NodeBuild:
+        session, old = self.session, self.session.record(node)
+        options = model_options(node) if traced else ModelOptions(trace=False)
         draft = self.inputs.with_jinja_reads(node, self.draft(node, options, sql, decision.reason), watched)
         if old and not decision.new_code and _jinja_inputs(old) != _jinja_inputs(draft):
             decision = Decision("rebuilt", "its Jinja reads other things than it did", new_code=True)
@@ -155,6 +173,15 @@ class Builder:
         record = self.session.code.recorded(work.node, record, work.compiled, work.watched)
         if work.unproven:
             record = record.but(code={UNPROVEN: work.unproven})
+        return self._finish(work, record)
+
+    def _with_old_code(self, work: NodeBuild, record: Record) -> Record:
+        built_as = {
+            name: getattr(work.old, name) for name in ("code", "code_hash", "macros", "variables", "environment")
+        }
+        return self.session.code.confirmed(work.node, record.but(**built_as), work.watched)
+
+    def _finish(self, work: NodeBuild, record: Record) -> Record:
         if record.materialized == "table_function":  # it has no rows to count
             return self.builds.add(record)
         if record.capsule and record.sql is None:
@@ -195,7 +222,12 @@ class Builder:
             self._fit_capsule_column(record)
         # If the process dies now, the table may hold either build.
         either = tuple(sorted({*record.verified_for, *(old.verified_for if old else ())}))
-        begun: dict[str, object] = {"action": "started", "reason": record.reason, "run_id": record.run_id, "verified_for": either}
+        begun: dict[str, object] = {
+            "action": "started",
+            "reason": record.reason,
+            "run_id": record.run_id,
+            "verified_for": either,
+        }
         begun["shared"] = record.shared or bool(old and old.shared)
         self.builds.add((old or record).but(generation=record.generation, previous="", **begun, **NOT_COUNTED))
         self.session.save()
@@ -228,10 +260,7 @@ class Builder:
             return True
         written = patch.routes(self.warehouse, record)
         routes = None if old.routes is None or written is None else tuple({*old.routes, *written})
-        built_as = {
-            name: getattr(old, name) for name in ("code", "code_hash", "macros", "variables", "environment", "shared")
-        }
-        record = self.session.code.confirmed(work.node, record.but(**built_as), work.watched)
+        record = self._with_old_code(work, record.but(shared=old.shared))
         record = self._after(old, record, found).but(
             action="patched",
             reason=f"{record.reason}; keys computed again: {patch.recomputed:,}",

@@ -6,7 +6,6 @@ from typing import Any
 from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.catalog.code import OPERATED_ON, UNPROVEN, Codebase, CodeChange
 from breadcrumbs.catalog.locations import Locations
-from breadcrumbs.catalog.plain_nodes import PlainNodes
 from breadcrumbs.catalog.watched import Watched
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.ledger.builds import BUILDS, Record, key_of
@@ -50,7 +49,6 @@ class Session:
         self.code = Codebase(project, warehouse, self.locations, self.run.cut)
         self.sources = Sources(project, warehouse, self.builds, self.locations, request, self.run, writes=writes)
         self.scope = Scope(self.manifest, self.builds, self.sources.change_since, can_patch=warehouse.has_transactions)
-        self.plain = PlainNodes(project, warehouse)
         self._names: dict[Relation, set[str]] = {}
         self._tried: set[str] = set()
         if writes and not begun:

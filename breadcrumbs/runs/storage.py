@@ -27,7 +27,7 @@ def why_inline(plain: PlainNodes, node: Node) -> str | None:
 
 
 def is_to_share(session: Session, node: Node) -> bool:
-    return not session.request.schema and why_inline(session.plain, node) is None
+    return not session.request.schema and why_inline(session.code.plain, node) is None
 
 
 def switch_storage(session: Session, nodes: Iterable[Node], *, only_to_inline: bool = False) -> None:

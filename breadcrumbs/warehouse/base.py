@@ -82,6 +82,14 @@ class Warehouse(ABC):
         """Whether that is the catalog that holds the ledger."""
         return catalog is None
 
+    def stands_in_for_dbt(self, project: ProjectConfig) -> bool:
+        """Whether SQL means the same here, within `as_dbt`, as on a connection of dbt's."""
+        return False
+
+    @contextmanager
+    def as_dbt(self, project: ProjectConfig) -> Iterator[None]:
+        yield
+
     def views(self) -> dict[Relation, str]:
         """The SQL of each view in the target's own catalog. Only an engine that shares capsules lists them."""
         return {}

@@ -1,6 +1,7 @@
 """Connects to DuckDB. Its file takes one writing process or several readers, so opening it waits for a turn."""
 
 import logging
+import os
 import re
 import shutil
 import threading
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 Opened = TypeVar("Opened")
+# The settings of a target that `connect` applies as dbt does, or that change no result.
+APPLIED = ("type", "path", "database", "schema", "threads", "settings", "config_options", "keep_open", "retries")
 _WRITER = threading.RLock()
 
 
@@ -101,6 +104,21 @@ class DuckDBWarehouse(Warehouse):
     @cached_property
     def _catalog(self) -> str:
         return self.value("select lower(current_database())")
+
+    def stands_in_for_dbt(self, project: ProjectConfig) -> bool:
+        applied = all(name in APPLIED or not value for name, value in project.connection.items())
+        return applied and project.environment.get("TZ") == os.environ.get("TZ")
+
+    @contextmanager
+    def as_dbt(self, project: ProjectConfig) -> Iterator[None]:
+        """dbt takes this machine's time zone, unless the target gives one."""
+        given = {name.lower(): value for name, value in (project.connection.get("settings") or {}).items()}
+        before = self.value("select current_setting('TimeZone')")
+        self.run(f"set TimeZone = {literal(str(given['timezone']))}" if "timezone" in given else "reset TimeZone")
+        try:
+            yield
+        finally:
+            self.run(f"set TimeZone = {literal(before)}")
 
     def views(self) -> dict[Relation, str]:
         own = "not internal and database_name = current_database()"

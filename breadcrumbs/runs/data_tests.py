@@ -1,0 +1,67 @@
+"""Runs dbt's data tests without dbt, on as few rows as give the same verdict."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.errors import EngineError
+from breadcrumbs.ledger.builds import Record, key_of
+from breadcrumbs.runs.patch import ALWAYS_CHEAP, MAX_SHARE, among
+from breadcrumbs.runs.session import Session
+from breadcrumbs.sqltext import Relation
+
+MAY_SEE_CAPSULES = re.compile(r"(?<!count\()\*|\bnatural\b|\bcolumns\s*\(", re.IGNORECASE)
+WORTH_NARROWING = 100_000  # rows; fewer are read faster than a test is parsed
+ON_EVERY_ROW = "Passed on every row."
+
+
+def without_capsules(sql: str, builds: Builds) -> str:
+    """A test that compares whole rows must not see capsules."""
+    if not MAY_SEE_CAPSULES.search(sql):
+        return sql
+    from breadcrumbs.steps import parse, plain_sql
+
+    return plain_sql(parse(sql, builds.dialect, builds.table))
+
+
+class DataTests:
+    """Make it before the run changes any model, so that it knows which rows had passed."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        tested = (node for node in session.manifest.built if not session.untested(node))
+        self._passed = {record.key: record for record in map(session.record, tested) if record and record.finished}
+
+    def passes(self, test: Mapping[str, Any], sql: str) -> str | None:
+        """Says how it was shown to find no row. Returns None if it finds one, or cannot be run."""
+        try:
+            with self.session.warehouse.scratch_space():
+                condition, how = self._narrowed(test, sql)
+                query = f"select count(*) as n from (\n{without_capsules(sql, self.session.builds)}\n) as t"
+                found = condition != "false" and self.session.warehouse.run(f"{query} where {condition}")[0]["n"]
+        except EngineError:
+            return None
+        return None if found else how
+
+    def _narrowed(self, test: Mapping[str, Any], sql: str) -> tuple[str, str]:
+        """It found no row before, so any that it finds now is among those that the changes reach."""
+        session, warehouse = self.session, self.session.warehouse
+        keys = tuple(key_of(session.relation(node)) for node in session.manifest.stored(test["depends_on"]["nodes"]))
+        before = [self._passed[key] for key in keys if key in self._passed and not self._passed[key].is_view]
+        rows = sum(record.row_count or 0 for record in before)
+        if len(before) < len(keys) or rows < WORTH_NARROWING:
+            return "true", ON_EVERY_ROW
+        basis = {record.key: record.generation for record in before}
+        query = Record(test["name"], "test", Relation("", test["name"]), "view", sql=sql, inputs=keys, basis=basis)
+        if session.builds.query(query).volatile:
+            return "true", ON_EVERY_ROW
+        decision = session.scope.affected_part(query)
+        if decision.action == "skipped":
+            return "false", "Passed before, and nothing that it reads has changed."
+        most = max(ALWAYS_CHEAP, int(MAX_SHARE * rows))
+        if decision.action == "patched":
+            part = warehouse.scratch(f"select * from ({decision.parts_sql}) limit {most + 1}")
+            if warehouse.value(f"select count(*) from {part}") <= most:
+                return among(warehouse, decision.part, part), "Passed before, and now on the rows that changed."
+        return "true", ON_EVERY_ROW
