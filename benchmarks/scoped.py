@@ -18,7 +18,6 @@ from benchmarks.measure import Cost, cost_of, report
 from breadcrumb_assets.example import write_example
 from breadcrumbs.catalog.shared_capsules import all_shared
 from breadcrumbs.deliveries import contracts, deliver
-from breadcrumbs.ledger.builds import key_of
 from breadcrumbs.project import Project
 from breadcrumbs.sqltext import Relation, literal, quote_all
 from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse
@@ -42,13 +41,17 @@ def releases() -> Iterator[tuple[str, str]]:
 
 def plain_twin(ours: Path, plain: Path) -> None:
     """Copies the project without us, with each source as a table, and builds it."""
-    shutil.copytree(ours, plain, ignore=shutil.ignore_patterns(".breadcrumbs", "breadcrumbs.yml", "landing", "*.duckdb"))
+    shutil.copytree(
+        ours, plain, ignore=shutil.ignore_patterns(".breadcrumbs", "breadcrumbs.yml", "landing", "*.duckdb")
+    )
     with duckdb.connect(ours / "warehouse.duckdb") as engine:
         engine.execute(f"attach {literal(str(plain / 'warehouse.duckdb'))} as plain")
         for contract in contracts(Project(ours).manifest).values():
             source, names = contract.relation, quote_all(column.name for column in contract.columns)
             engine.execute(f"create schema if not exists plain.{source.schema}")
-            engine.execute(f"create table plain.{source.label} as select {names} from {source} order by {quote_all(contract.key)}")
+            engine.execute(
+                f"create table plain.{source.label} as select {names} from {source} order by {quote_all(contract.key)}"
+            )
     cost_of([BIN / "dbt", "build"], plain)
 
 
@@ -57,10 +60,12 @@ def model_bytes(project: Project, folder: Path) -> int:
     with duckdb.connect(folder / "warehouse.duckdb") as engine:
         shared, tables = all_shared(DuckDBWarehouse(engine)), list[Relation]()
         for node in (node for node in project.manifest.built if (node.kind, node.materialized) == ("model", "table")):
-            stored = shared.get(key_of(node.relation))
+            stored = shared.get(node.relation)
             tables += [stored.rows, stored.capsules] if stored else [node.relation]
         parts = " union all ".join(f"from pragma_storage_info({literal(table.label)})" for table in tables)
-        blocks = f"select count(distinct id) from ({parts}), unnest([block_id] || additional_block_ids) t(id) where id >= 0"
+        blocks = (
+            f"select count(distinct id) from ({parts}), unnest([block_id] || additional_block_ids) t(id) where id >= 0"
+        )
         [(size,)] = engine.execute(f"select ({blocks}) * block_size from pragma_database_size()").fetchall()
     return size
 
@@ -86,7 +91,12 @@ def compare(order_lines: int, folder: Path) -> None:
         mine, theirs = (min(side) for side in zip(*costs[kind], strict=True))
         report(f"{order_lines:,} lines, {kind}", mine.seconds, theirs.seconds, at_most=target)
         print(f"  peak memory: {mine.peak / MIB:,.0f} MiB / {theirs.peak / MIB:,.0f} MiB; `run --verify` is clean")
-    report("bytes of the models' tables", *(model_bytes(project, side) / MIB for side in (ours, plain)), at_most=1.1, unit="MiB")
+    report(
+        "bytes of the models' tables",
+        *(model_bytes(project, side) / MIB for side in (ours, plain)),
+        at_most=1.1,
+        unit="MiB",
+    )
     files = ((side / "warehouse.duckdb").stat().st_size / MIB for side in (ours, plain))
     report("bytes of the whole warehouse, ours with its history", *files, unit="MiB")
     if order_lines == min(TARGETS):

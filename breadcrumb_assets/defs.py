@@ -25,7 +25,11 @@ def build_defs(project: str | Path | Project = ".", target: str | None = None) -
     Every job, sensor and resource is named `breadcrumbs...`, so `dg.Definitions.merge` can add it to a team's own.
     """
     project = (project if isinstance(project, Project) else Project(project, target)).require_initialised()
-    keys = Keys(project)
+    return definitions_of(Keys(project))
+
+
+def definitions_of(keys: Keys) -> dg.Definitions:
+    project = keys.project
     loads = [load_assets(keys, source) for source in project.manifest.sources if has_contract(source)]
     builds = [
         *model_assets(keys),

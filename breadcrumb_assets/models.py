@@ -143,6 +143,7 @@ class Step:
                 name = self.context.assets_def.get_output_name_for_asset_key(key)
                 version = dg.DataVersion(record.verified_hash)
                 yield dg.Output(value, name, data_version=version, tags=skips.input_versions(node, key))
+                skips.note_output(key, record)
                 if record.action == "skipped":
                     skips.observe(key, record)
             else:

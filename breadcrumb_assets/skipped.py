@@ -43,7 +43,7 @@ class SkipReporter:
     def report(self, node: Node, key: dg.AssetKey, record: Record) -> None:
         if key in self.in_run:
             return  # another step of this run reports it
-        last = self._last_tags(key)
+        last = self._tags.get(key, {})
         tags = {**last, **self.input_versions(node, key), DATA_VERSION: record.verified_hash}
         if tags == last:
             return
@@ -52,6 +52,10 @@ class SkipReporter:
         described = self.describer.describe(record) if key == self.keys.by_id[node.id] else {}
         event = dg.AssetMaterialization(key, f"Verified by the run {record.run_id}.", described, tags=tags)
         self.context.instance.report_runless_asset_event(event)
+        self._tags[key] = tags
+
+    def note_output(self, key: dg.AssetKey, record: Record) -> None:
+        self._tags[key] = {DATA_VERSION: record.verified_hash}
 
     def report_others(self, handled: list[Node]) -> None:
         """Observed sources, and pandas assets that were skipped."""
@@ -69,9 +73,20 @@ class SkipReporter:
         else:
             observed = {self.keys.by_id[read.id] for read in self.keys.manifest.sources if not has_contract(read)}
             parents = [parent for parent in self.keys.parents(node) if parent not in observed]
-        versions = {parent: self._last_tags(parent).get(DATA_VERSION) for parent in parents}
+        versions = {parent: self._tags.get(parent, {}).get(DATA_VERSION) for parent in parents}
         return {f"dagster/input_data_version/{'/'.join(key.path)}": found for key, found in versions.items() if found}
 
-    def _last_tags(self, key: dg.AssetKey) -> dict[str, str]:
-        event = self.context.instance.get_latest_materialization_event(key)
-        return dict(event.asset_materialization.tags or {}) if event and event.asset_materialization else {}
+    @cached_property
+    def _tags(self) -> dict[dg.AssetKey, dict[str, str]]:
+        """Those of each asset's last materialization, in one query."""
+        sources = filter(has_contract, self.keys.manifest.sources)
+        stages = [self.keys.stage(node, stage) for node in sources for stage in ("scd2", "pit")]
+        entries = (
+            found.asset_entry for found in self.context.instance.get_asset_records([*self.keys.by_id.values(), *stages])
+        )
+        events = ((entry.asset_key, entry.last_materialization) for entry in entries)
+        return {
+            key: dict(event.asset_materialization.tags or {})
+            for key, event in events
+            if event and event.asset_materialization
+        }

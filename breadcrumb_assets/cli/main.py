@@ -1,5 +1,7 @@
 """The `breadcrumbs` command. Each command's module is imported only when it is called, to start quickly."""
 
+import atexit
+import gc
 import importlib
 
 import click
@@ -47,6 +49,9 @@ class LazyCommands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        # Importing Dagster makes many lasting objects, which the collector would walk again and again, and at exit.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         module = importlib.import_module(f"{__package__}.{COMMANDS[cmd_name]}")
         return getattr(module, cmd_name.replace("-", "_"))
 

@@ -7,7 +7,7 @@ import re
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from breadcrumbs.capsule import CAPSULE_TYPE
 from breadcrumbs.dialects import dialect_named
@@ -42,16 +42,16 @@ def schema_of(warehouse: Warehouse) -> str:
 
 
 def find_shared(warehouse: Warehouse, relation: Relation) -> Shared | None:
-    return all_shared(warehouse).get(key_of(relation))
+    return next((found for view, found in all_shared(warehouse).items() if _is_same(view, relation)), None)
 
 
-def all_shared(warehouse: Warehouse) -> dict[str, Shared]:
-    """By the key of the view."""
+def all_shared(warehouse: Warehouse) -> dict[Relation, Shared]:
+    """By the view."""
     found = {}
     for view, sql in warehouse.views().items():
         named = dict(NAMED.findall(sql))
         if len(named) == 2 and named["rows"] == named["capsules"]:
-            found[key_of(view)] = _named(warehouse, named["rows"])
+            found[view] = _named(warehouse, named["rows"])
     return found
 
 
@@ -104,7 +104,7 @@ def make_inline(warehouse: Warehouse, relation: Relation) -> bool:
 def make_way(warehouse: Warehouse, relation: Relation) -> None:
     """Drops whatever has the name, with the rows behind it. The caller opens the transaction."""
     views = warehouse.views()
-    others = {view: sql for view, sql in views.items() if key_of(view) != key_of(relation)}
+    others = {view: sql for view, sql in views.items() if not _is_same(view, relation)}
     warehouse.execute(f"drop {'view' if len(others) < len(views) else 'table'} if exists {relation}")
     for table in _read_by(warehouse, views) - _read_by(warehouse, others):
         warehouse.execute(f"drop table if exists {table}")
@@ -118,6 +118,10 @@ def drop_unused(warehouse: Warehouse) -> None:
     stored = {Relation(schema, name) for name in warehouse.names(Relation(schema, "")) if NAMED.fullmatch(name)}
     for table in stored and stored - _read_by(warehouse, warehouse.views()):
         warehouse.execute(f"drop table {table}")
+
+
+def _is_same(view: Relation, relation: Relation) -> bool:
+    return key_of(view) == key_of(replace(relation, catalog=relation.catalog or view.catalog))
 
 
 def _read_by(warehouse: Warehouse, views: Mapping[Relation, str]) -> set[Relation]:

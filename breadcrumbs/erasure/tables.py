@@ -99,8 +99,9 @@ def _stored_relations(project: ParsedProject, warehouse: Warehouse) -> list[Rela
     builds = Builds.read(warehouse)
     skipped = [STEPS.relation(warehouse), commits(warehouse), deliveries_view(warehouse)]
     skipped += [record.relation for record in builds if record.is_view or record.contract]
-    for key, shared in all_shared(warehouse).items():  # searched under the model's name
-        skipped += [] if key in builds.records and builds.records[key].is_view else [shared.rows]
+    skipped += [
+        shared.rows for view, shared in all_shared(warehouse).items() if view not in skipped
+    ]  # read as the view
     for contract in contracts(project.manifest).values():
         skipped += [contract.relation, contract.scd2, contract.pit, contract.quarantine]
     labels = {relation.label.lower() for relation in skipped}

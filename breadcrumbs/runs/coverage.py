@@ -7,7 +7,7 @@ from breadcrumbs.catalog.plain_nodes import PlainNodes
 from breadcrumbs.catalog.shared_capsules import all_shared
 from breadcrumbs.dbt_command import compile_project
 from breadcrumbs.errors import UsageError
-from breadcrumbs.ledger.builds import Record
+from breadcrumbs.ledger.builds import Record, key_of
 from breadcrumbs.manifest import Node
 from breadcrumbs.options import model_options
 from breadcrumbs.parsed import ParsedProject
@@ -24,7 +24,7 @@ def coverage_of(project: ParsedProject, warehouse: Warehouse) -> list[dict[str, 
     builds = Builds.read(warehouse)
     models = (node for node in project.manifest.built if node.kind != "seed")
     records = {node: builds.get(node.relation) for node in models}
-    plain, shared = PlainNodes(project, warehouse), all_shared(warehouse)
+    plain, shared = PlainNodes(project, warehouse), set(map(key_of, all_shared(warehouse)))
     return [
         {"name": node.name, **_with_volatility(_coverage(node, one), one), **_storage(plain, node, one, shared)}
         for node, one in records.items()

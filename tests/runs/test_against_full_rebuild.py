@@ -7,6 +7,7 @@ from collections import Counter
 import duckdb
 import pytest
 
+from breadcrumbs.catalog.shared_capsules import find_shared
 from tests.tracing.generate import AGGREGATES, JOINS, OPERATIONS, SHAPES, TESTS
 
 SEEDS = range(int(os.environ.get("SCOPING_SEEDS", 10)))
@@ -66,8 +67,10 @@ def judged(models, state):
         return {name: Counter(map(repr, judge.execute(f"from {name}").fetchall())) for name in models}
 
 
+@pytest.mark.parametrize("storage", ["inline", "shared"])
 @pytest.mark.parametrize("seed", SEEDS)
-def test_every_scoped_run_equals_a_full_rebuild(shop, seed):
+def test_every_scoped_run_equals_a_full_rebuild(shop, seed, storage):
+    shop.store_capsules(storage)
     pick, models, state = random.Random(seed), {}, {}
     meaning = pick.choice(("consulted", "consulted", "fed"))
 
@@ -100,6 +103,7 @@ def test_every_scoped_run_equals_a_full_rebuild(shop, seed):
             said = f"{name} on day {number}, {record.action}: {record.reason}\n{models}"
             assert shop.bag(f"select k, v from now.{name}") == expected[name], said
             assert record.verified_for == full[name].verified_for, said
+            assert bool(find_shared(shop.warehouse, record.relation)) == (storage == "shared" and not record.is_view)
             assert "given up" not in record.reason, said
             assert disturbed or planned[name] != "skipped" or record.action == "skipped", said
             assert not shop.bag(f"select k, v, trace.ops from now.{name}") - shop.bag(

@@ -1,4 +1,4 @@
-"""The real planner, tracer and patcher, with `create or replace` standing where dbt's materialization would."""
+"""The real planner, tracer and patcher, with no dbt."""
 
 import re
 from collections import Counter
@@ -11,6 +11,7 @@ from breadcrumbs.runs.plan import make_plan
 from breadcrumbs.runs.rebuild import Builder
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
+from breadcrumbs.runs.storage import switch_storage
 from breadcrumbs.survey import Compiled, Survey
 
 
@@ -53,6 +54,9 @@ class Workshop:
         names = {key: str(node.relation) for key, node in self.project.manifest.nodes.items()}
         self.project.survey.compiled[name] = Compiled(hashed(self.project.key, sql.format(**names)).forms)
 
+    def store_capsules(self, storage):
+        self.project.settings = self.project.settings.model_copy(update={"capsule_storage": storage})
+
     def load(self, name, number, text):
         path = self.project.work_dir / "file.csv"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
@@ -69,15 +73,14 @@ class Workshop:
         request = Request(cut=self.cut, scoped=schema is None, schema=schema)
         session = Session(self.project, self.warehouse, request)
         builder = Builder(session)
+        switch_storage(session, () if schema else self.project.manifest.built)
         for node in self.project.manifest.built:
             if only is not None and node.name not in only:
                 continue
             names = {key: str(session.relation(other)) for key, other in self.project.manifest.nodes.items()}
             work = builder.begin(node, node.entry["raw_code"].format(**names))
             if not work.record.finished:
-                self.warehouse.create_schema(work.record.relation)
-                store = self.warehouse.replace_view if work.record.is_view else self.warehouse.replace_table
-                store(work.record.relation, work.sql)
+                builder.materialize(work)
             if node.name == stop_in:
                 return None
             if not work.record.finished:
