@@ -1,6 +1,8 @@
 """A dbt project on disk, and the ways in which a user drives it."""
 
 import json
+import subprocess
+import sys
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,6 +73,10 @@ class Folder:
         result = CliRunner().invoke(main, [*map(str, arguments), *place], catch_exceptions=False)
         assert expect is None or result.exit_code == expect, result.output[-2500:]
         return Said(result.exit_code, result.stdout, result.stderr)
+
+    def in_own_process(self, *arguments):
+        command = [Path(sys.executable).with_name("breadcrumbs"), *arguments, "--project", self.dir]
+        return subprocess.run(command, capture_output=True, text=True, check=True)
 
     def json(self, *arguments, expect=0):
         return self.cli(*arguments, "--json", expect=expect).json

@@ -3,8 +3,12 @@
 import datetime as dt
 
 from breadcrumbs import capsule
+from breadcrumbs.catalog.shared_capsules import make_inline
 from breadcrumbs.conformance.expect import expect
 from breadcrumbs.deliveries.sandbox import Sandbox
+from breadcrumbs.dialects import dialect_named
+from breadcrumbs.ledger.builds import Record
+from breadcrumbs.runs.materialize import materialize
 from breadcrumbs.sqltext import Column, Relation
 from breadcrumbs.steps import Table, parse
 from breadcrumbs.tracing import Provenance, trace
@@ -50,6 +54,12 @@ def each_row_gets_the_capsule_of_its_own_route(box: Sandbox) -> None:
         inputs = {name: Provenance([f"{name}@1"], [routes[name]] if listed else None) for name in ROWS}
         found = sorted(warehouse.run(trace(query, inputs, BUILD, meaning="fed").sql), key=lambda row: row["k"])
         expect(f"rows, with routes {'listed' if listed else 'read'}", found, wanted)
+        if dialect_named(warehouse.dialect).shares_capsules:
+            record = Record(box.table, "model", Relation(box.schema, f"{box.table}_shared"), "table", shared=True)
+            materialize(warehouse, record, trace(query, inputs, BUILD, meaning="fed"))
+            expect("rows with shared capsules", warehouse.query(f"select * from {record.relation} order by k"), wanted)
+            make_inline(warehouse, record.relation)
+            expect("rows made inline", warehouse.query(f"select * from {record.relation} order by k"), wanted)
 
 
 CASES = (each_row_gets_the_capsule_of_its_own_route,)

@@ -16,8 +16,8 @@ def main(first_seed):
     home, began, steps = Path(tempfile.mkdtemp(prefix="breadcrumbs-generated-")), time.monotonic(), []
     for seed in range(first_seed, first_seed + PROJECTS_PER_ROUND):
         print(f"Seed {seed}, in {home / str(seed)}", flush=True)
-        generated = GeneratedProject(seed)
-        for step in Oracle(generated, home / str(seed)).play(generated.series(ALONE, TOGETHER, SIZE)):
+        generated, storage = GeneratedProject(seed), ("shared", "inline")[seed % 2]
+        for step in Oracle(generated, home / str(seed), storage).play(generated.series(ALONE, TOGETHER, SIZE)):
             steps.append(step)
             print("\n".join(step.faults) or f"ok: {', '.join(step.edits) or 'the first run'}", flush=True)
     kinds = {kind for step in steps for kind in step.edits}

@@ -28,11 +28,11 @@ class Step:
 
 
 class Oracle:
-    def __init__(self, generated, home):
+    def __init__(self, generated, home, storage="shared"):
         self.generated = generated
         self.ours, self.plain = Folder(home / "ours"), Folder(home / "plain")
         self._files, self._statements, self._delivered = {}, [], None
-        self.ours.write({"breadcrumbs.yml": {"settle_seconds": 0}})
+        self.ours.write({"breadcrumbs.yml": {"settle_seconds": 0, "capsule_storage": storage}})
         _install_package(self.ours)
 
     def play(self, series):

@@ -13,10 +13,10 @@ def test_a_round_of_seeds_has_every_style():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [4, 5])
-def test_a_run_leaves_what_plain_dbt_builds_and_builds_nothing_without_cause(seed, tmp_path):
+@pytest.mark.parametrize("seed, storage", [(4, "inline"), (5, "shared")])
+def test_a_run_leaves_what_plain_dbt_builds_and_builds_nothing_without_cause(seed, storage, tmp_path):
     generated = GeneratedProject(seed)
-    steps = Oracle(generated, tmp_path).play(generated.series(alone=1, together=2, size=10))
+    steps = Oracle(generated, tmp_path, storage).play(generated.series(alone=1, together=2, size=10))
     assert [fault for step in steps for fault in step.faults] == []
 
 

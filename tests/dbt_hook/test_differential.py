@@ -11,6 +11,8 @@ import subprocess
 import duckdb
 import pytest
 
+from breadcrumbs.catalog.shared_capsules import all_shared
+from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse
 from tests.support import Folder
 from tests.warm_dbt import plain_dbt
 
@@ -97,8 +99,20 @@ def relations(folder):
             is_model = not name.startswith("raw.")
             columns = [column for column in columns if not (is_model and column[0] == "trace")]
             steady = ", ".join(name for name, _ in columns if not name.startswith(("dbt_", "loaded_at")))
+            kind = "BASE TABLE" if name in shared_views(folder) else kind
             found[name] = kind, columns, connection.execute(f"select {steady} from {name} order by all").fetchall()
     return found
+
+
+def shared_views(folder):
+    """These are the one difference that shared capsules make: a view stands where dbt would have a table."""
+    with connect(folder) as connection:
+        return {view.label for view in all_shared(DuckDBWarehouse(connection))}
+
+
+def described(folder, metadata):
+    is_shared = f"{metadata['schema']}.{metadata['name']}" in shared_views(folder)
+    return {**metadata, "type": "BASE TABLE"} if is_shared else metadata
 
 
 def artifact(folder, name):
@@ -122,7 +136,7 @@ def outcome(folder, *arguments):
             for key, entry in {**manifest["nodes"], **manifest["sources"]}.items()
         },
         "catalog": {
-            key: (entry["metadata"], [name for name in entry["columns"] if name != "trace"])
+            key: (described(folder, entry["metadata"]), [name for name in entry["columns"] if name != "trace"])
             for key, entry in {**catalog.get("nodes", {}), **catalog.get("sources", {})}.items()
         },
         "relations": relations(folder),
@@ -131,9 +145,10 @@ def outcome(folder, *arguments):
 
 
 class Twins:
-    def __init__(self, directory):
+    def __init__(self, directory, storage):
         self.plain, self.traced = self.folders = [Folder.new(directory / n, FILES, **PROJECT) for n in ("a", "b")]
-        self.traced.write({"breadcrumbs.yml": {}})
+        self.traced.write({"breadcrumbs.yml": {"capsule_storage": storage}})
+        self.storage = storage
         self.execute(RAW)
 
     def execute(self, sql):
@@ -152,9 +167,9 @@ class Twins:
         return [tag.partition("@")[0] for tag in self.traced.value(f"select distinct trace.src_set from {table}")]
 
 
-@pytest.fixture(scope="module")
-def twins(tmp_path_factory):
-    made = Twins(tmp_path_factory.mktemp("twins"))
+@pytest.fixture(scope="module", params=["inline", "shared"])
+def twins(tmp_path_factory, request):
+    made = Twins(tmp_path_factory.mktemp("twins"), request.param)
     for command in (["init", "-q"], ["add", "."]):
         subprocess.run(["git", *command], cwd=made.traced.dir, check=True)
     return made
@@ -164,6 +179,9 @@ def test_hooks_and_exports_do_not_see_the_capsule(twins):
     built = twins.dbt("build", expect=1)
     assert built["exports"]["table.out"] == "shop,city\na,Oslo\nb,Bergen\n"
     assert twins.tags("prod.hooked") == ["seed.shops"]
+    assert shared_views(twins.traced) == (
+        {"prod.parent", "prod.child", "prod.priced"} if twins.storage == "shared" else set()
+    )
 
 
 def test_a_retry_builds_the_batch_that_failed(twins):

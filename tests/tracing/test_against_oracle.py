@@ -34,6 +34,11 @@ def check(bench, sql, models=None, compare_values=True):
             assert traced.routes is None or route in traced.routes
             found[tuple(values) if compare_values else (), route.ops, route.datasets] += 1
         assert found == expected
+        if traced.numbered:
+            numbered = traced.numbered()
+            looked_up = f"select {texts}, [{', '.join(numbered.capsules)}][trace] from ({numbered.sql})"
+            whole = f"select {texts}, trace from ({traced.sql})"
+            assert bag(bench.db.execute(looked_up).fetchall()) == bag(bench.db.execute(whole).fetchall())
 
     consulted = sorted({tag for table in query.inputs for tag in bench.inputs[table.name].tags})
     capsules = [row["trace"] for row in bench.rows(sql)]

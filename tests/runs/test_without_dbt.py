@@ -1,0 +1,99 @@
+"""A release on an unedited project starts no dbt, and ends as it would with dbt. The tests follow on from one another."""
+
+import time
+
+import pytest
+
+from breadcrumbs import dbt_command
+from tests.support import Folder, contract
+
+pytestmark = pytest.mark.slow
+
+WARNING = {"accepted_values": {"arguments": {"values": [1, 2, 3], "quote": False}, "config": {"severity": "warn"}}}
+FILES = {
+    "breadcrumbs.yml": {"settle_seconds": 0, "capsule_storage": "shared"},
+    "models/base.sql": "select id, v from {{ source('erp', 'sales') }}",
+    "models/after.sql": "{{ config(unique_key='id') }} select id, 6 // v as v, cast(to_timestamp(v) as varchar) as t "
+    "from {{ ref('base') }} where v <> 9 or error('nine')",
+    "models/inline.sql": "{{ config(meta={'breadcrumbs': {'capsule_storage': 'inline'}}) }} "
+    "select sum(v) as v from {{ ref('after') }}",
+    "models/shown.sql": "{{ config(materialized='view') }} select * from {{ ref('after') }}",
+    "models/schema.yml": {
+        "sources": [{"name": "erp", "tables": [contract("sales", {"id": "integer", "v": "integer"}, ["id"])]}],
+        "models": [
+            {
+                "name": "base",
+                "columns": [
+                    {"name": "id", "data_tests": ["unique"]},
+                    {"name": "v", "data_tests": ["not_null", WARNING]},
+                ],
+            }
+        ],
+    },
+}
+
+
+class Team(Folder):
+    day = 0
+
+    def release(self, v, expect=0):
+        """Returns each model's action, and whether dbt built or tested anything."""
+        self.day += 1
+        self.deliver("erp.sales", f"2025-01-{self.day:02}", f"id,v\n1,1\n2,{v}\n")
+        started, call = [], dbt_command.call_program
+        with pytest.MonkeyPatch.context() as patched:
+            patched.setattr(dbt_command, "call_program", lambda *given: (started.append(given[1][0]), call(*given))[1])
+            self.report = self.json("run", expect=expect)
+        return {model["name"]: model["action"] for model in self.report["models"]}, "build" in started
+
+
+@pytest.fixture(scope="module")
+def team(tmp_path_factory):
+    folder = Team.new(tmp_path_factory.mktemp("team"), FILES, models={"+materialized": "table"})
+    assert folder.release(1)[1]
+    return folder
+
+
+ALL_WELL = {"base": "patched", "after": "patched", "inline": "rebuilt", "shown": "rebuilt"}
+
+
+def test_patches_rebuilds_views_and_tests_need_no_dbt(team):
+    assert team.release(2) == (ALL_WELL, False)
+    assert team.rows("select v from inline") == [(9,)]
+    assert team.json("status")["stale"] == [] and set(team.run("--verify").values()) == {"skipped"}
+
+
+def test_a_warning_is_dbts_to_give_and_holds_nothing_back(team):
+    assert team.release(6) == (ALL_WELL, True)
+
+
+def test_a_failed_test_is_dbts_to_report_and_holds_back_what_follows(team):
+    actions, _ = team.release("", expect=1)
+    assert actions == {**dict.fromkeys(ALL_WELL, "failed"), "base": "patched"}
+    assert "not_null_base_v: Got 1 result" in team.report["errors"][0]
+    assert team.rows("select v from after order by id") == [(6,), (1,)]
+
+
+def test_a_failed_model_is_dbts_to_report(team):
+    actions, _ = team.release(9, expect=1)
+    assert actions["after"] == actions["inline"] == "failed" and "nine" in team.report["errors"][0]
+    team.release(3)
+
+
+@pytest.mark.parametrize("name, value", [("DBT_STORE_FAILURES", "true"), ("DBT_FAIL_FAST", "true")])
+def test_a_flag_in_the_environment_goes_to_dbt(team, monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    team.run()
+    assert team.release(1 + team.day % 2)[1]
+
+
+def test_the_time_zone_is_dbts(team, monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.setenv("TZ", "Asia/Tokyo")
+        time.tzset()
+        team.run()
+        team.deliver("erp.sales", "2025-02-01", "id,v\n1,2\n2,3\n")
+        said = team.in_own_process("run")
+    time.tzset()
+    assert "Patched after" in said.stderr
+    assert team.rows("select t from after order by id") == [("1970-01-01 09:00:02+09",), ("1970-01-01 09:00:03+09",)]
