@@ -11,7 +11,9 @@ import yaml
 from click.testing import CliRunner
 
 from breadcrumb_assets.cli.main import main
+from breadcrumbs.catalog.shared_capsules import make_inline
 from breadcrumbs.project import Project
+from breadcrumbs.sqltext import Relation
 from tests.warm_dbt import plain_dbt
 
 ROOT = Path(__file__).parents[1]
@@ -106,6 +108,12 @@ class Folder:
         with self.project.warehouse() as warehouse:
             for statement in statements:
                 warehouse.execute(statement)
+
+    def tamper(self, table, assignments):
+        """Edits a model's rows by hand. With shared capsules its name is a view, so it is made a table first."""
+        with self.project.warehouse() as warehouse:
+            make_inline(warehouse, Relation(*table.split(".")))
+            warehouse.execute(f"update {table} set {assignments}")
 
     def columns(self, table):
         return [row[0] for row in self.rows(f"describe {table}")]

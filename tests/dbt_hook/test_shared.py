@@ -28,7 +28,8 @@ FILES = {
 }
 COPYING = """
     {% macro duckdb__create_table_as(temporary, relation, compiled_code, language='sql') %}
-      create table {{ relation }} as select copy, m.* from ({{ compiled_code }}) as m, range(2) as copies(copy){{ '' if kwargs }}
+      create table {{ relation }} as
+      select copy, m.* from ({{ compiled_code }}) as m, range(2) as copies(copy){{ '' if kwargs }}
     {% endmacro %}"""
 
 

@@ -171,7 +171,7 @@ def test_no_asset_shows_as_stale_afterwards(demo, daemon, monkeypatch):
 
 
 def test_a_failed_trace_check_stops_what_is_downstream(demo, daemon):
-    demo.execute("update marts.customer_revenue set trace = null where business_key = 'crm-1'")
+    demo.tamper("marts.customer_revenue", "trace = null where business_key = 'crm-1'")
     selection = [key("marts/customer_revenue"), key("exposure/customer_overview"), key("marts/customer_tiers")]
     result = daemon.launch("build", dg.RunRequest(asset_selection=selection))
     assert not result.success and not result.get_asset_materialization_events()
@@ -216,7 +216,7 @@ def test_the_schedule_moves_the_cut_so_that_a_release_takes_effect(demo, daemon)
 
 
 def test_a_run_builds_what_its_plan_skipped_if_a_parent_changed_by_more_than_was_foreseen(demo):
-    demo.execute("update integration.int_order_lines set region = 'Mars' where business_key = 'crm-1'")
+    demo.tamper("integration.int_order_lines", "region = 'Mars' where business_key = 'crm-1'")
     demo.deliver("refdata.country", "2025-11-02", (demo.dir / SPARE).read_text().replace("Czechia", "Česko"))
     planned = {model["name"]: model["action"] for model in demo.json("plan")["models"]}
     assert (planned["revenue_by_month"], demo.run()["revenue_by_month"]) == ("skipped", "rebuilt")

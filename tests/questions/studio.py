@@ -20,25 +20,21 @@ class Studio(Workshop):
         self.model(name, sql.replace("LATER", ""), "incremental", key)
         self.incrementals[name] = sql, later, key
 
+    def materialize(self, builder, work):
+        relation = work.record.relation
+        if relation.name not in self.incrementals or not self.warehouse.exists(relation):
+            builder.materialize(work)
+            return
+        self.warehouse.run(f"create or replace temp table fresh as {work.sql}")
+        if key := self.incrementals[relation.name][2]:
+            self.warehouse.run(f"delete from {relation} where {key} in (select {key} from fresh)")
+        self.warehouse.run(f"insert into {relation} by name select * from fresh")
+
     def run(self, schema=None, **options):
-        replace = self.warehouse.replace_table
-
-        def merge(relation, query):
-            if relation.name not in self.incrementals or not self.warehouse.exists(relation):
-                return replace(relation, query)
-            self.warehouse.run(f"create or replace temp table fresh as {query}")
-            if key := self.incrementals[relation.name][2]:
-                self.warehouse.run(f"delete from {relation} where {key} in (select {key} from fresh)")
-            return self.warehouse.run(f"insert into {relation} by name select * from fresh")
-
         for name, (sql, later, key) in self.incrementals.items():
             exists = not schema and self.warehouse.exists(self.project.manifest.nodes[name].relation)
             self.model(name, sql.replace("LATER", later if exists else ""), "incremental", key)
-        self.warehouse.replace_table = merge
-        try:
-            return super().run(schema, **options)
-        finally:
-            del self.warehouse.replace_table
+        return super().run(schema, **options)
 
     def why(self, model, column, where=None, since="then", until="current", **options):
         sides = (find_side(self.workspace, name) for name in (since, until))

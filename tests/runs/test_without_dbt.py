@@ -1,4 +1,4 @@
-"""A release on an unedited project starts no dbt, and ends as it would with dbt. The tests follow on from one another."""
+"""A release on an unedited project starts no dbt, and ends as it would with it. The tests follow one another."""
 
 import time
 

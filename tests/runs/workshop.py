@@ -80,7 +80,7 @@ class Workshop:
             names = {key: str(session.relation(other)) for key, other in self.project.manifest.nodes.items()}
             work = builder.begin(node, node.entry["raw_code"].format(**names))
             if not work.record.finished:
-                builder.materialize(work)
+                self.materialize(builder, work)
             if node.name == stop_in:
                 return None
             if not work.record.finished:
@@ -88,6 +88,9 @@ class Workshop:
             session.save()
         session.settle_all()
         return {node.name: session.record(node) for node in self.project.manifest.built}
+
+    def materialize(self, builder, work):
+        builder.materialize(work)
 
     def actions(self, **options):
         return {name: record.action for name, record in self.run(**options).items()}
