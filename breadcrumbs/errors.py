@@ -19,3 +19,7 @@ class EngineError(BreadcrumbsError):
 
 class BusyError(BreadcrumbsError):
     """Another program has the warehouse, and the caller would not wait longer."""
+
+
+class UnsoundError(BreadcrumbsError):
+    """A model's capsules fail a check."""

@@ -63,17 +63,22 @@ def execute(
                 log.debug("dbt is needed: %s.", reason)
             else:
                 outcome.results, left = without_dbt.build(session, nodes, due)
+                outcome.error = _errors(outcome.results)
                 nodes = [node for node in nodes if node.id in left]
                 tests = [test["unique_id"] for test in due if test["unique_id"] not in outcome.results]
             if not (entries := _entries(manifest, nodes, tests)):
                 _conclude(session, outcome)
         if entries:
             by_dbt = run_nodes(project, request, "build", entries)
-            outcome = Outcome({}, {**outcome.results, **by_dbt.results}, by_dbt.error)
+            outcome = Outcome({}, {**outcome.results, **by_dbt.results}, _joined(outcome.error, by_dbt.error))
             with connect(project) as warehouse:
                 _conclude(Session(project, warehouse, request), outcome)
-    outcome.error = "\n".join(filter(None, [*unreconciled.values(), outcome.error])) or None
+    outcome.error = _joined(*unreconciled.values(), outcome.error)
     return outcome
+
+
+def _joined(*errors: str | None) -> str | None:
+    return "\n".join(filter(None, errors)) or None
 
 
 def _with_sources_ready(session: Session, nodes: list[Node], planned: bool) -> list[Node]:
@@ -155,7 +160,7 @@ def run_nodes(project: ParsedProject, request: Request, verb: str, entries: Iter
         written = Path(folder, "run_results.json")
         found = json.loads(written.read_bytes())["results"] if written.exists() else []
     results = {result["unique_id"]: result for result in found}
-    return Outcome({}, results, None if succeeded else _errors(found) or printed)
+    return Outcome({}, results, None if succeeded else _errors(results) or printed)
 
 
 def _selector(entry: Mapping[str, Any]) -> str:
@@ -172,9 +177,9 @@ def _tell(line: str) -> None:
         log.info("%s", re.sub(r" \.{3,} ", " ", line))
 
 
-def _errors(results: Sequence[Mapping[str, Any]]) -> str:
-    failed = (result for result in results if result["status"] in ("error", "fail"))
-    return "\n".join(f"{result['unique_id'].split('.')[2]}: {result['message']}" for result in failed)
+def _errors(results: Mapping[str, Mapping[str, Any]]) -> str | None:
+    failed = (key for key, result in results.items() if result["status"] in ("error", "fail"))
+    return _joined(*(f"{key.split('.')[2]}: {results[key]['message']}" for key in failed))
 
 
 def account(session: Session) -> list[dict[str, Any]]:

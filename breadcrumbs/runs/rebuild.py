@@ -12,7 +12,7 @@ from breadcrumbs.catalog.code import OVERWRITTEN, UNPROVEN
 from breadcrumbs.catalog.shared_capsules import Shared, make_inline
 from breadcrumbs.catalog.watched import Watched
 from breadcrumbs.digests import digest
-from breadcrumbs.errors import BreadcrumbsError, EngineError
+from breadcrumbs.errors import BreadcrumbsError, EngineError, UnsoundError
 from breadcrumbs.ledger.builds import Record, key_of
 from breadcrumbs.manifest import Node
 from breadcrumbs.options import ModelOptions, model_options
@@ -328,7 +328,7 @@ class Builder:
             told = "; ".join(f"{check} fails on {rows:,} rows" for check, rows in faults.items())
             work.old = work.record
             self.fail(work, told)
-            raise BreadcrumbsError(f"The capsules of {record.name} are not sound: {told}.")
+            raise UnsoundError(f"The capsules of {record.name} are not sound: {told}.")
         self.builds.add(work.record)
         return work
 

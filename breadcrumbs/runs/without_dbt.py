@@ -1,6 +1,6 @@
 """Builds and tests plain models without starting dbt, while the project is as it was when dbt last compiled them.
 
-Only success is decided here. A model that fails, or whose test finds a row, goes to dbt with all that follows it.
+A model whose SQL fails, or whose test finds a row, goes to dbt with all that follows it: the verdict is dbt's.
 """
 
 import logging
@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from breadcrumbs.errors import BreadcrumbsError
+from breadcrumbs.errors import BreadcrumbsError, UnsoundError
 from breadcrumbs.manifest import Node
 from breadcrumbs.runs.data_tests import DataTests
 from breadcrumbs.runs.rebuild import Builder
@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 Entry = Mapping[str, Any]
 # The flags of `dbt build` that only say where the project is, or what to log.
 IDLE_FLAGS = ("profile", "project_dir", "target", "log_", "use_colors", "send_anonymous", "debug", "quiet", "threads")
+SKIPPED: Entry = {"status": "skipped", "message": None, "failures": None, "execution_time": 0}
 
 
 def why_dbt(session: Session, nodes: Sequence[Node], tests: Sequence[Entry]) -> str | None:
@@ -61,7 +62,7 @@ def _test_needs_dbt(session: Session, test: Entry) -> str | None:
 
 
 def build(session: Session, nodes: Sequence[Node], tests: Sequence[Entry]) -> tuple[dict[str, Entry], set[str]]:
-    """Returns the result of each test that passed, as dbt would give it, and the ids of the nodes left to dbt."""
+    """Returns what was decided here, as dbt's results would give it, and the ids of the nodes left to dbt."""
     manifest, builder, tester = session.manifest, Builder(session), DataTests(session)
     parents = {test["unique_id"]: {node.id for node in manifest.stored(test["depends_on"]["nodes"])} for test in tests}
     waiting, results, left = {node.id for node in nodes}, dict[str, Entry](), set[str]()
@@ -70,6 +71,13 @@ def build(session: Session, nodes: Sequence[Node], tests: Sequence[Entry]) -> tu
     def hand_over(ids: set[str]) -> None:
         left.update(node.id for node in manifest.downstream(ids) if node.id in waiting or node.id in ids)
         waiting.update(ids)
+
+    def stop_at(node: Node, error: UnsoundError) -> None:
+        """dbt would build it again, and nobody would learn that the check failed."""
+        stopped = {found.id for found in manifest.downstream({node.id})} & waiting
+        results.update({key: SKIPPED for key in stopped})
+        results.update({key: SKIPPED for key, reads in parents.items() if reads & stopped})
+        results[node.id] = {**SKIPPED, "status": "error", "message": str(error)}
 
     def test_what_is_ready() -> None:
         for test in [test for test in due if not parents[test["unique_id"]] & waiting]:
@@ -88,16 +96,19 @@ def build(session: Session, nodes: Sequence[Node], tests: Sequence[Entry]) -> tu
     with session.warehouse.as_dbt(session.project):
         for node in nodes:
             test_what_is_ready()
-            if node.id in left:
+            if node.id in left or node.id in results:
                 continue
-            if node.kind == "source" or _build(session, builder, node):
-                waiting.remove(node.id)
-            else:
-                hand_over({node.id})
+            try:
+                if node.kind == "source" or _build(session, builder, node):
+                    waiting.remove(node.id)
+                else:
+                    hand_over({node.id})
+            except UnsoundError as error:
+                stop_at(node, error)
         test_what_is_ready()
-    session.note_tests(results.keys(), set())
+    session.note_tests({key for key, result in results.items() if result["status"] == "pass"}, set())
     session.save()
-    return results, left
+    return results, left - results.keys()
 
 
 def _build(session: Session, builder: Builder, node: Node) -> bool:
@@ -108,6 +119,8 @@ def _build(session: Session, builder: Builder, node: Node) -> bool:
         return False
     try:
         record = builder.build_again(node, old)
+    except UnsoundError:
+        raise
     except BreadcrumbsError:
         return False
     session.save()  # views read the ledger
