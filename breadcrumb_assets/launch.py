@@ -10,6 +10,7 @@ import dagster as dg
 from breadcrumb_assets.defs import definitions_of
 from breadcrumb_assets.instance import dagster_home
 from breadcrumb_resources.keys import KeptKeys
+from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.project import Project
 
 
@@ -52,7 +53,7 @@ def _told(error: Any) -> str:
     """Our own errors are told as they are. Any other is a bug, perhaps in a pandas asset, and keeps its traceback."""
     while error.cause and error.cls_name.startswith("Dagster"):
         error = error.cause
-    expected = error.cls_name in ("Failure", "BreadcrumbsError", "UsageError", "EngineError")
-    if expected or error.cls_name.startswith("Dagster"):
+    expected = {kind.__name__ for kind in (dg.Failure, BreadcrumbsError, *BreadcrumbsError.__subclasses__())}
+    if error.cls_name in expected or error.cls_name.startswith("Dagster"):
         return error.message.partition(": ")[2].strip()
     return f"{''.join(error.stack[-2:])}{error.message}".rstrip()
