@@ -109,7 +109,7 @@ def test_two_targets_are_compared_by_their_hashes(month):
     shutil.copy(month.dir / "warehouse.duckdb", month.dir / "copy")
     assert month.json("compare", "duckdb", "copy")["same"]
     month.target = "copy"
-    month.execute("update integration.int_customer set region = 'Mars' where business_key = 'crm-1'")
+    month.tamper("integration.int_customer", "region = 'Mars' where business_key = 'crm-1'")
     month.target = None
     rows = by_name(month.json("compare", "duckdb", "copy", expect=1))["int_customer"]["rows"]
     assert (rows["changed"], rows["columns"], rows["keys"]) == (1, ["region"], [{"business_key": "crm-1"}])
@@ -137,6 +137,6 @@ def test_verifying_a_close_finds_a_changed_table_and_a_changed_seal(month):
 
 
 def test_verify_finds_a_table_that_is_not_what_a_full_rebuild_gives(month):
-    month.execute("update marts.revenue_by_month set july = 0")
+    month.tamper("marts.revenue_by_month", "july = 0")
     found = by_name(month.json("run", "--cut", SEPTEMBER, "--verify", expect=1)["verified"])
     assert [name for name, model in found.items() if not model["same_rows"]] == ["revenue_by_month"]
