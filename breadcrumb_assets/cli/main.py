@@ -27,6 +27,8 @@ COMMANDS = {
     "replay": "hindsight",
     "close": "hindsight",
     "compare": "hindsight",
+    "evidence": "auditor",
+    "verify-evidence": "auditor",
     "remove": "start",
     "deliver": "deliver",
     "contract": "deliver",

@@ -12,7 +12,7 @@ from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.catalog.checksums import table_checksum, table_fault
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.ledger.builds import Record
-from breadcrumbs.ledger.closes import Close, entries, record_close, sealed_in
+from breadcrumbs.ledger.closes import Close, entries, record_close, seal_faults, sealed_in
 from breadcrumbs.ledger.runs import find_run
 from breadcrumbs.manifest import unknown
 from breadcrumbs.parsed import ParsedProject
@@ -66,12 +66,7 @@ def verify(project: ParsedProject, warehouse: Warehouse, name: str) -> tuple[lis
     chain = [entry for entry in entries(warehouse) if name in (entry.name, entry.schema)]
     if not chain:
         raise unknown("close", name, {entry.name for entry in entries(warehouse)})
-    seals = ["", *(entry.seal for entry in chain)]
-    faults = [
-        f"The ledger's entry of {entry.recorded_at} does not match its seal."
-        for entry, earlier in zip(chain, seals, strict=False)
-        if entry.sealed_after(earlier).seal != entry.seal
-    ]
+    faults = seal_faults(chain)
     for table in chain[-1].tables:
         if fault := table_fault(warehouse, Relation(chain[-1].schema, table["table"], project.manifest.catalog), table):
             faults.append(f"{table['name']} {fault}.")

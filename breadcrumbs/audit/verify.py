@@ -3,21 +3,19 @@
 import dataclasses
 import uuid
 
-from breadcrumbs.analysis.changes import NET
 from breadcrumbs.audit.compare import LAST_DIGITS, Comparison, ModelComparison, compare_model
+from breadcrumbs.audit.last_digits import differ_in_last_digits
 from breadcrumbs.audit.replay import empty_schema, replay
 from breadcrumbs.audit.sides import Side, open_sides
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.ledger.runs import find_run
 from breadcrumbs.manifest import Manifest
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.runs.diff_rows import comparable, differing_rows
-from breadcrumbs.sameness import FLOAT, exact_columns, same_value
-from breadcrumbs.sqltext import quote, quote_all
+from breadcrumbs.runs.diff_rows import comparable
+from breadcrumbs.sqltext import quote_all
 from breadcrumbs.warehouse import connect
 
 # How far apart two sums of the same numbers may be, as a share of their size.
-TOLERANCE = {"double": 1e-12, "float": 1e-6, "real": 1e-6}
 
 
 def verify_run(project: ParsedProject, run_id: str) -> Comparison:
@@ -68,23 +66,7 @@ def _verified(name: str, current: Side, rebuilt: Side, run_id: str, unrepeatable
 
 
 def _differs_in_last_digits(name: str, a: Side, b: Side, with_routes: bool) -> bool:
-    """Pairs the differing rows that agree in all other columns, in the order of their floating-point numbers."""
     one, other = a.models[name], b.models[name]
     names, columns = comparable(one) if with_routes else (quote_all(c.name for c in one.columns), list(one.columns))
-    floats = [column for column in columns if FLOAT.fullmatch(column.type)]
-    if not floats:
-        return False
-    rest = [column for column in columns if column not in floats]
-    rows = differing_rows(f"select {names} from {one.relation}", f"select {names} from {other.relation}", columns)
-    among = ", ".join(filter(None, [exact_columns(rest), NET]))
-    place = f"row_number() over (partition by {among} order by {quote_all(column.name for column in floats)})"
-    tests = [f"x.{NET} = -y.{NET}", "x.breadcrumbs_place = y.breadcrumbs_place"]
-    tests += [same_value(f"x.{quote(column.name)}", f"y.{quote(column.name)}", column.type) for column in rest]
-    for column in floats:
-        x, y = f"x.{quote(column.name)}", f"y.{quote(column.name)}"
-        near = f"abs({x} - {y}) <= {TOLERANCE[column.type.lower()]} * least(abs({x}), abs({y}), 1e300)"
-        tests.append(f"({x} is not distinct from {y} or {near})")
-    with a.warehouse.scratch_space():
-        placed = a.warehouse.scratch(f"select *, {place} as breadcrumbs_place from ({rows}) as differing")
-        paired = a.warehouse.value(f"select count(*) from {placed} as x join {placed} as y on {' and '.join(tests)}")
-        return paired == a.warehouse.value(f"select count(*) from {placed}")
+    before, after = (f"select {names} from {record.relation}" for record in (one, other))
+    return differ_in_last_digits(a.warehouse, before, after, columns)

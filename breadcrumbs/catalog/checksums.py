@@ -9,6 +9,7 @@ from breadcrumbs.sqltext import Column, Relation, quote
 from breadcrumbs.warehouse import Warehouse
 
 NUMBER = re.compile(r"(u?(tiny|small|big|huge)?int(eger)?|long|decimal.*|double|float|real)$", re.IGNORECASE)
+INSTANT = "TIMESTAMP WITH TIME ZONE"
 
 
 def as_texts(warehouse: Warehouse, columns: Sequence[Column]) -> list[str]:
@@ -17,9 +18,14 @@ def as_texts(warehouse: Warehouse, columns: Sequence[Column]) -> list[str]:
 
 
 def _in_utc(column: Column) -> str:
-    return (
-        f"epoch_us({quote(column.name)})" if column.type.upper() == "TIMESTAMP WITH TIME ZONE" else quote(column.name)
-    )
+    return f"epoch_us({quote(column.name)})" if column.type.upper() == INSTANT else quote(column.name)
+
+
+def from_text(column: Column) -> str:
+    """Gives the value again from a column that holds what `as_texts` gave."""
+    if column.type.upper() == INSTANT:
+        return f"make_timestamptz(cast({quote(column.name)} as bigint))"
+    return f"cast({quote(column.name)} as {column.type})"
 
 
 def as_common_texts(warehouse: Warehouse, columns: Sequence[Column]) -> list[str]:
@@ -60,10 +66,15 @@ def table_checksum(warehouse: Warehouse, relation: Relation) -> dict[str, Any]:
     columns = warehouse.columns(relation)
     if not columns:
         return {"rows": None, "checksum": None, "types": None}
-    total = checksum_sql(warehouse, as_texts(warehouse, columns))
-    [found] = warehouse.run(f"select count(*) as n, {total} as total from {warehouse.name(relation)}")
-    names, types = ",".join(column.name for column in columns), [column.type for column in columns]
-    return {"rows": found["n"], "checksum": f"{int(found['total']):x} of {names}", "types": types}
+    names, texts = [column.name for column in columns], as_texts(warehouse, columns)
+    return texts_checksum(warehouse, warehouse.name(relation), names, texts) | {"types": [c.type for c in columns]}
+
+
+def texts_checksum(warehouse: Warehouse, table: str, names: Sequence[str], texts: Sequence[str] = ()) -> dict[str, Any]:
+    """Gives `rows` and `checksum`. Without `texts`, the named columns hold the texts themselves."""
+    total = checksum_sql(warehouse, texts or [quote(name) for name in names])
+    [found] = warehouse.run(f"select count(*) as n, {total} as total from {table}")
+    return {"rows": found["n"], "checksum": f"{int(found['total']):x} of {','.join(names)}"}
 
 
 def table_fault(warehouse: Warehouse, relation: Relation, entry: Mapping[str, Any]) -> str | None:

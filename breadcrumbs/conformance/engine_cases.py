@@ -3,9 +3,12 @@
 import datetime as dt
 from decimal import Decimal
 
+from breadcrumbs.catalog.checksums import table_checksum, texts_checksum
 from breadcrumbs.conformance.expect import expect
 from breadcrumbs.deliveries.sandbox import Sandbox
+from breadcrumbs.evidence.write import write_texts
 from breadcrumbs.sqltext import Column, Relation, literal
+from breadcrumbs.warehouse.locked_down import locked_down
 
 AWKWARD = [
     "it's",
@@ -68,4 +71,20 @@ def a_table_can_be_replaced_from_itself_or_from_a_frame(box: Sandbox) -> None:
     )
 
 
-CASES = (constants_come_back_as_they_went_in, a_table_can_be_replaced_from_itself_or_from_a_frame)
+def rows_in_evidence_keep_their_checksum_away_from_the_engine(box: Sandbox) -> None:
+    warehouse, table = box.warehouse, Relation(box.schema, f"{box.table}_sealed")
+    columns = [Column("t", "varchar"), Column("x", "double"), Column("at", "timestamp"), Column("all", "varchar[]")]
+    rows = [{"t": text, "x": 1e-7, "at": dt.datetime(2025, 3, 30, 2, 30), "all": [text, None]} for text in AWKWARD]
+    warehouse.create_table(table, columns)
+    warehouse.append(table, columns, [{}, *rows])
+    write_texts(warehouse, table, path := box.project.work_dir / "sealed.parquet")
+    with locked_down(box.project.work_dir, [path], None, {}, 60) as elsewhere:
+        found = texts_checksum(elsewhere, f"read_parquet({literal(str(path))})", [column.name for column in columns])
+    expect("the checksum", found["checksum"], table_checksum(warehouse, table)["checksum"])
+
+
+CASES = (
+    constants_come_back_as_they_went_in,
+    a_table_can_be_replaced_from_itself_or_from_a_frame,
+    rows_in_evidence_keep_their_checksum_away_from_the_engine,
+)

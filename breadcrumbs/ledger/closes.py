@@ -50,6 +50,15 @@ class Close:
         return dataclasses.replace(self, seal=hashlib.sha256(content.encode()).hexdigest())
 
 
+def seal_faults(chain: list[Close]) -> list[str]:
+    seals = ["", *(entry.seal for entry in chain)]
+    return [
+        f"The ledger's entry of {entry.recorded_at} does not match its seal."
+        for entry, earlier in zip(chain, seals, strict=False)
+        if entry.sealed_after(earlier).seal != entry.seal
+    ]
+
+
 def record_close(warehouse: Warehouse, close: Close) -> None:
     row = dataclasses.asdict(close) | {"variables": to_json(close.variables), "tables": to_json(close.tables)}
     CLOSES.append(warehouse, [row])

@@ -75,7 +75,7 @@ def build(session: Session, nodes: Sequence[Node], tests: Sequence[Entry]) -> tu
     def stop_at(node: Node, error: UnsoundError) -> None:
         """dbt would build it again, and nobody would learn that the check failed."""
         stopped = {found.id for found in manifest.downstream({node.id})} & waiting
-        results.update({key: SKIPPED for key in stopped})
+        results.update(dict.fromkeys(stopped, SKIPPED))
         results.update({key: SKIPPED for key, reads in parents.items() if reads & stopped})
         results[node.id] = {**SKIPPED, "status": "error", "message": str(error)}
 

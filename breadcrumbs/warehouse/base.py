@@ -90,6 +90,10 @@ class Warehouse(ABC):
     def as_dbt(self, project: ProjectConfig) -> Iterator[None]:
         yield
 
+    def result_settings(self, project: ProjectConfig) -> dict[str, str]:
+        """Gives the settings under which dbt's SQL means what it does, where the engine can be set to them again."""
+        return {}
+
     def views(self) -> dict[Relation, str]:
         """The SQL of each view in the target's own catalog. Only an engine that shares capsules lists them."""
         return {}

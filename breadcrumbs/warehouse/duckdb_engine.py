@@ -29,6 +29,10 @@ log = logging.getLogger(__name__)
 Opened = TypeVar("Opened")
 # The settings of a target that `connect` applies as dbt does, or that change no result.
 APPLIED = ("type", "path", "database", "schema", "threads", "settings", "config_options", "keep_open", "retries")
+RESULT_SETTINGS = (
+    *("TimeZone", "Calendar", "default_collation", "default_order", "default_null_order", "integer_division"),
+    *("ieee_floating_point_ops", "old_implicit_casting", "scalar_subquery_error_on_multiple_rows"),
+)
 _WRITER = threading.RLock()
 
 
@@ -119,6 +123,11 @@ class DuckDBWarehouse(Warehouse):
             yield
         finally:
             self.run(f"set TimeZone = {literal(before)}")
+
+    def result_settings(self, project: ProjectConfig) -> dict[str, str]:
+        with self.as_dbt(project):
+            rows = self.run(f"select name, value from duckdb_settings() where name in {literal(RESULT_SETTINGS)}")
+        return {row["name"]: row["value"] for row in rows if row["value"]}
 
     def views(self) -> dict[Relation, str]:
         own = "not internal and database_name = current_database()"

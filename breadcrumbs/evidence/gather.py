@@ -1,0 +1,174 @@
+"""Gathers from the ledger what the evidence says of a close, its tables and its deliveries."""
+
+import dataclasses
+from collections.abc import Iterator
+
+from breadcrumbs import clock
+from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.catalog.checksums import NUMBER
+from breadcrumbs.deliveries.control import SUFFIXES, read_control
+from breadcrumbs.deliveries.kept import hash_now, kept_path
+from breadcrumbs.deliveries.landing import file_hash
+from breadcrumbs.deliveries.reconcile import COUNTS
+from breadcrumbs.deliveries.refusal import Refusal
+from breadcrumbs.errors import BreadcrumbsError
+from breadcrumbs.evidence.contents import Contents, Decision, Delivery, File, Table
+from breadcrumbs.history.contract import Contract, contracts
+from breadcrumbs.ledger import journal
+from breadcrumbs.ledger.builds import Record
+from breadcrumbs.ledger.closes import Close
+from breadcrumbs.ledger.runs import find_run
+from breadcrumbs.parsed import ParsedProject
+from breadcrumbs.sqltext import Relation, quote
+from breadcrumbs.warehouse import Warehouse
+
+WITHHELD = "(withheld, since it may quote personal data)"
+
+
+class Gatherer:
+    def __init__(self, project: ParsedProject, warehouse: Warehouse, chain: list[Close], *, with_data: bool) -> None:
+        self.project, self.warehouse, self.chain, self.with_data = project, warehouse, chain, with_data
+        self.close, self.builds, self.gaps = chain[-1], Builds.read(warehouse), list[str]()
+        self.contracts = contracts(project.manifest)
+        self.records = {table["table"]: self._record(table["table"]) for table in self.close.tables}
+
+    def contents(self) -> Contents:
+        run, known = find_run(self.warehouse, self.close.run_id), journal.Journal.read(self.warehouse)
+        if run is None:
+            raise BreadcrumbsError(f"The ledger has lost the run {self.close.run_id}, which built this close.")
+        datasets = {record.name for record in self.records.values() if record.kind == "source"}
+        events = [
+            event
+            for event in known.entries
+            if event.dataset in datasets and event.event != journal.REPEATED and (event.date or run.cut) <= run.cut
+        ]
+        before = journal.Journal(event for event in events if event.position <= run.position)
+        withheld = [] if self.with_data else [name for name, record in self.records.items() if self._is_private(record)]
+        return Contents(
+            written_at=clock.now(),
+            with_data=self.with_data,
+            dialect=self.warehouse.dialect,
+            engine=self.warehouse.version(),
+            catalog=self.project.manifest.catalog,
+            settings=self.warehouse.result_settings(self.project),
+            entries=[_without_sql(entry, withheld) for entry in self.chain],
+            withheld=withheld,
+            tables=[self._table(record, name in withheld) for name, record in self.records.items()],
+            deliveries=[found for dataset in sorted(datasets) for found in self._deliveries(dataset, before)],
+            decisions=[_decision(event) for event in before.entries if event.who],
+            later=[_decision(event) for event in events if event.position > run.position],
+            gaps=self.gaps,
+        )
+
+    def _record(self, table: str) -> Record:
+        record = self.builds.get(Relation(self.close.schema, table, self.project.manifest.catalog))
+        if record is None:
+            raise BreadcrumbsError(f"The ledger has lost the build of {self.close.schema}.{table}.")
+        return record
+
+    def _is_private(self, record: Record) -> bool:
+        """Whether its SQL may hold a personal value that its Jinja read, or a value from the environment."""
+        waiting = self.builds.inputs(record.but(inputs=record.jinja_reads))
+        if not record.code:  # format 1 did not watch Jinja
+            named = (record.sql or "").lower()
+            waiting = [read for read in self.builds.inputs(record) if read.relation.name.lower() not in named]
+        seen: dict[str, Record] = {}
+        while waiting:
+            read = waiting.pop()
+            waiting += [] if read.key in seen else self.builds.inputs(read)
+            seen[read.key] = read
+        return bool(record.sql) and bool(record.private or any(map(self._pii, seen.values())))
+
+    def _pii(self, record: Record) -> set[str]:
+        """The columns that were marked at the close, or are now."""
+        now = (node.pii for node in self.project.manifest.nodes.values() if node.name == record.name)
+        return {name.lower() for name in record.pii.union(*now)}
+
+    def _table(self, record: Record, withheld: bool) -> Table:
+        stored, visible = self.warehouse.describe(record.relation), {column.name.lower() for column in record.columns}
+        hooks = [*record.pre_hooks, *record.post_hooks]
+        is_open = self.with_data or not (withheld or record.environment or record.other_reads)
+        return Table(
+            table=record.relation.name,
+            kind=record.kind,
+            types=[column.type for column in stored],
+            hidden=[column.name for column in stored if column.name.lower() not in visible],
+            inputs=[read.relation.name for read in self.builds.inputs(record)],
+            hooks=hooks if is_open else [WITHHELD for _ in hooks],
+            caveat=next(self._caveats(record), None),
+            totals=self._totals(record) if record.kind == "source" else {},
+        )
+
+    def _caveats(self, record: Record) -> Iterator[str]:
+        if record.volatile:
+            yield f"it may differ from run to run: {record.volatile}"
+        if record.keeps_history:
+            yield f"its materialization ({record.materialized}) does more than store its SQL's rows"
+        if record.pre_hooks or record.post_hooks:
+            yield "it has hooks, which are not sealed and were not run"
+        for read in self.builds.inputs(record):
+            if read.relation.schema != record.relation.schema:
+                yield f"it reads {read.relation.label}, which is outside the close"
+
+    def _totals(self, source: Record) -> dict[str, str]:
+        contract = self.contracts.get(source.name)
+        left_out = self._pii(source) | {name.lower() for name in (contract.key if contract else ())}
+        numbers = [c.name for c in source.columns if NUMBER.match(c.type) and c.name.lower() not in left_out]
+        if not numbers:
+            return {}
+        sums = ", ".join(f"cast(sum({quote(name)}) as varchar) as c{n}" for n, name in enumerate(numbers))
+        [found] = self.warehouse.query(f"select {sums} from {source.relation}")
+        return {name: total or "0" for name, total in zip(numbers, found.values(), strict=True)}
+
+    def _deliveries(self, dataset: str, known: journal.Journal) -> Iterator[Delivery]:
+        tags, contract = known.tags(dataset), self.contracts.get(dataset)
+        if tags and contract is None:
+            self.gaps.append(f"{dataset} no longer has a contract, so its quarantined records are not listed.")
+        quarantine = self._quarantine(contract) if tags and contract else {}
+        sources = (record for record in self.records.values() if (record.kind, record.name) == ("source", dataset))
+        pii = set() if self.with_data else set().union(*map(self._pii, sources))
+        # A refusal may quote a first line that was taken for the header, and a hold a column's total.
+        for tag in tags.values():
+            counts = {name: getattr(tag, name) for name in COUNTS}
+            yield Delivery(
+                tag=tag.tag,
+                status=tag.status,
+                reason=WITHHELD if pii and tag.reason else tag.reason,
+                in_force=tag.tag in self.close.tags,
+                files=[File(name=f["name"], bytes=f.get("bytes"), sha256=f.get("sha256")) for f in tag.files],
+                counts=counts,
+                control={name: said for name, said in self._control(tag) if name.lower() not in pii},
+                quarantine=quarantine.get(tag.tag, []),
+            )
+
+    def _quarantine(self, contract: Contract) -> dict[str, list[tuple[str, int]]]:
+        found: dict[str, list[tuple[str, int]]] = {}
+        if self.warehouse.exists(contract.quarantine):
+            each = f"select snapshot, unnest(reasons) as reason from {contract.quarantine}"
+            counted = f"select snapshot, reason, count(*) as n from ({each}) as q group by 1, 2 order by 3 desc, 2"
+            for row in self.warehouse.query(counted):
+                found.setdefault(row["snapshot"], []).append((row["reason"], row["n"]))
+        return found
+
+    def _control(self, tag: journal.Delivery) -> Iterator[tuple[str, str]]:
+        for file in (file for file in tag.files if file["name"].endswith(SUFFIXES)):
+            path = kept_path(self.project, file) if file.get("kept") else None
+            if not (path and path.exists() and file_hash(path) == hash_now(file)):
+                self.gaps.append(f"The control file of {tag.tag} is no longer kept as it came, and is not shown.")
+                continue
+            try:
+                control = read_control(path)
+            except Refusal:
+                continue  # the delivery was refused for it
+            yield from [] if control.rows is None else [("(records)", str(control.rows))]
+            yield from ((name, format(total, "f")) for name, total in control.totals.items())
+
+
+def _decision(event: journal.Delivery) -> Decision:
+    what = event.status if event.event == "delivered" else event.event
+    return Decision(tag=event.tag, event=what, who=event.who, why=event.why, at=event.known_at)
+
+
+def _without_sql(entry: Close, withheld: list[str]) -> Close:
+    tables = [table | {"sql": None} if table["table"] in withheld else table for table in entry.tables]
+    return dataclasses.replace(entry, tables=tables)

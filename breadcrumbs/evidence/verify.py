@@ -1,0 +1,128 @@
+"""Checks a zip of evidence by itself: its hashes, its seals, its page and, where it has them, its rows and SQL."""
+
+import hashlib
+import json
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from breadcrumbs.errors import BreadcrumbsError
+from breadcrumbs.evidence import archive as members
+from breadcrumbs.evidence.archive import CONTENTS, MANIFEST, PAGE
+from breadcrumbs.evidence.contents import Contents
+from breadcrumbs.evidence.page import page_of, unproven
+from breadcrumbs.evidence.perform import Performed, Performer
+from breadcrumbs.ledger.closes import Close, seal_faults
+from breadcrumbs.warehouse.locked_down import locked_down
+
+
+@dataclass
+class Verdict:
+    sha256: str
+    intact: bool = False
+    faults: list[str] = field(default_factory=list)
+    performed: bool = False  # stored SQL was run; `tables` says which
+    complete: bool = False
+    gaps: list[str] = field(default_factory=list)
+    tables: list[Performed] = field(default_factory=list)
+    close: dict[str, object] | None = None
+
+
+def verify_evidence(path: Path, seal: str | None = None, seconds: float = 600) -> Verdict:
+    """`seal` is the one that the close should have. No statement may take more than `seconds`."""
+    with path.open("rb") as file:
+        verdict = Verdict(hashlib.file_digest(file, "sha256").hexdigest())
+        try:
+            with zipfile.ZipFile(file) as archive:
+                _check(verdict, archive, members.bounded_names(archive, path.stat().st_size), seal, seconds)
+        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError, UnicodeDecodeError) as error:
+            verdict.faults.append(f"{path.name} cannot be read as a zip: {error}.")
+        except BreadcrumbsError as error:
+            verdict.faults.append(str(error))
+    verdict.intact = not verdict.faults
+    verdict.complete = verdict.intact and not verdict.gaps
+    return verdict
+
+
+def _check(verdict: Verdict, archive: zipfile.ZipFile, names: list[str], seal: str | None, seconds: float) -> None:
+    if missing := [name for name in (MANIFEST, CONTENTS, PAGE) if name not in names]:
+        raise BreadcrumbsError(f"The zip lacks {' and '.join(missing)}.")
+    hashes = {name: members.member_hash(archive, name) for name in names if name != MANIFEST}
+    verdict.faults += _manifest_faults(archive.read(MANIFEST), hashes)
+    if verdict.faults:
+        return
+    contents, page = _contents(archive.read(CONTENTS))
+    verdict.close, verdict.gaps = _signed(contents.entries), unproven(contents)
+    data = [members.data_name(number, table.table) for number, table in enumerate(contents.sealed)]
+    verdict.faults += _seal_faults(contents, seal)
+    if page != archive.read(PAGE):
+        verdict.faults.append(f"{PAGE} does not say what {CONTENTS} says.")
+    if hashes.keys() - {PAGE, CONTENTS} != set(data if contents.with_data else ()):
+        verdict.faults.append("The data in the zip is not that of the close's tables.")
+    if not contents.with_data:
+        verdict.gaps.append("The zip holds no rows, so no checksum was computed and no SQL was run.")
+    elif not verdict.faults:
+        _perform(verdict, archive, contents, data, seconds)
+
+
+def _manifest_faults(manifest: bytes, hashes: Mapping[str, str]) -> list[str]:
+    if manifest == members.manifest_of(hashes):
+        return []
+    try:
+        said = json.loads(manifest)
+        listed, is_newer = dict(said["members"]), said["format"] > members.FORMAT
+    except (ValueError, TypeError, KeyError, RecursionError):
+        return [f"{MANIFEST} cannot be read."]
+    if is_newer:
+        return [f"{MANIFEST} gives a newer format than this release reads. Upgrade Data Breadcrumbs."]
+    faults = [
+        *(f"{name} is not in the manifest." for name in hashes if name not in listed),
+        *(f"{name} is in the manifest and not in the zip." for name in listed if name not in hashes),
+        *(f"{name} does not match its hash." for name, found in hashes.items() if listed.get(name, found) != found),
+    ]
+    return faults or [f"{MANIFEST} was altered."]
+
+
+def _contents(text: bytes) -> tuple[Contents, bytes]:
+    """Also gives the page that they make."""
+    try:
+        contents = Contents.model_validate_json(text)
+        return contents, page_of(contents)
+    except Exception as error:  # the page reads every part, and any may be malformed
+        raise BreadcrumbsError(f"{CONTENTS} is not as we write it ({type(error).__name__}).") from None
+
+
+def _signed(chain: list[Close]) -> dict[str, object]:
+    return {name: getattr(chain[0], name) for name in ("name", "cut", "who", "recorded_at")} | {"seal": chain[-1].seal}
+
+
+def _seal_faults(contents: Contents, seal: str | None) -> Iterator[str]:
+    if contents.withheld and (contents.with_data or seal is not None):
+        yield "Some of the SQL is withheld, so the seal cannot be computed. Ask for the evidence with its data."
+    yield from [] if contents.withheld else seal_faults(contents.entries)
+    if seal is not None and seal.strip().lower() != contents.close.seal:
+        is_earlier = seal.strip().lower() in [entry.seal for entry in contents.entries]
+        since = " The one given is from before an erasure, and does not vouch for the rows since." * is_earlier
+        yield f"The seal is {contents.close.seal}, not the one given.{since}"
+    for sealed, table in zip(contents.sealed, contents.tables, strict=True):
+        if sealed.table != table.table or sealed.types not in (None, table.types):
+            yield f"{sealed.name} is described otherwise than it was sealed."
+
+
+def _perform(verdict: Verdict, archive: zipfile.ZipFile, contents: Contents, data: list[str], seconds: float) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{number}.parquet") for number in range(len(data))]
+        for name, path in zip(data, paths, strict=True):
+            with archive.open(name) as member, path.open("wb") as copy:
+                shutil.copyfileobj(member, copy)
+        with locked_down(Path(folder), paths, contents.catalog, contents.settings, seconds) as engine:
+            performer = Performer(engine, contents, paths)
+            verdict.faults += performer.checksum_faults()
+            verdict.tables = [] if verdict.faults else performer.perform()
+    verdict.performed = any(table.was_run for table in verdict.tables)
+    verdict.faults += [f"{t.name} comes out differently: {t.detail}." for t in verdict.tables if t.is_fault]
+    verdict.gaps += [f"{t.name} is not proven from its inputs: {t.detail}." for t in verdict.tables if t.is_gap]
