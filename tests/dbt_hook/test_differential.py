@@ -122,7 +122,8 @@ def artifact(folder, name):
 
 def outcome(folder, *arguments):
     code, printed = plain_dbt(folder.dir, *arguments)
-    manifest, catalog = artifact(folder, "manifest.json"), artifact(folder, "catalog.json")
+    manifest = artifact(folder, "manifest.json")
+    catalog = artifact(folder, "catalog.json") if "docs" in arguments else {}  # otherwise an earlier command's
     return {
         "exit": code,
         "listed": [line for line in printed.splitlines() if line.startswith(("shop.", "source:"))],
