@@ -15,6 +15,7 @@ COMMANDS = {
     "status": "build",
     "explain": "explain",
     "why-changed": "changes",
+    "why-missing": "rows",
     "sql": "query",
     "ui": "serve",
     "explore": "serve",

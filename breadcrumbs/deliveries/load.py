@@ -21,7 +21,7 @@ from breadcrumbs.history.contract import Contract
 from breadcrumbs.history.keys import is_erased, key_text
 from breadcrumbs.history.record import Comparison, compare
 from breadcrumbs.history.restate import tag_of
-from breadcrumbs.history.store import ORIGIN
+from breadcrumbs.history.store import ORIGIN, Store
 from breadcrumbs.history.writer import Writer
 from breadcrumbs.ledger.journal import REPEATED, Delivery
 from breadcrumbs.parsed import ParsedProject
@@ -95,7 +95,7 @@ def _examine(writer: Writer, delivery: Delivery, paths: Mapping[str, Path]) -> t
             f"{delivery.name} has no reporting date such as 2025-09-30; rename it, or use `breadcrumbs deliver`"
         )
     date, control = delivery.date, _control(writer, delivery, paths)
-    with _raw(writer, delivery, date, paths) as raw:
+    with raw_of(store, delivery, date, paths) as raw:
         judge = Judge(warehouse, contract, raw, is_erased(store))
         judged = judge.judge()
         rejects = judge.quarantined(judged, key_text(store)) if judged.counts["bad"] else None
@@ -134,8 +134,9 @@ def _control(writer: Writer, delivery: Delivery, paths: Mapping[str, Path]) -> C
 
 
 @contextmanager
-def _raw(writer: Writer, delivery: Delivery, date: dt.date, paths: Mapping[str, Path]) -> Iterator[Raw]:
-    contract, warehouse = writer.store.contract, writer.store.warehouse
+def raw_of(store: Store, delivery: Delivery, date: dt.date, paths: Mapping[str, Path]) -> Iterator[Raw]:
+    """Opens the records of a delivery as text."""
+    contract, warehouse = store.contract, store.warehouse
     if contract.terms.from_table and not delivery.files:
         yield raw_table(warehouse, contract, contract.terms.from_table, delivery.name, date)
         return

@@ -4,6 +4,7 @@ from typing import Any
 
 from breadcrumbs.catalog.locations import Locations
 from breadcrumbs.deliveries import pending
+from breadcrumbs.deliveries.kept import kept_files
 from breadcrumbs.explain.cell import Cell
 from breadcrumbs.explain.explain_cell import explain_cell
 from breadcrumbs.explain.explanation import Explanation
@@ -38,4 +39,5 @@ def open_workspace(project: ParsedProject, warehouse: Warehouse) -> Workspace:
         stale=lambda scan: stale_models(project, warehouse, scan=scan),
         in_force=lambda: standing(project, warehouse).in_force,
         pending=lambda dataset: [arrival.name for arrival in pending(project, warehouse, dataset)],
+        kept=lambda delivery: kept_files(project, delivery),
     )

@@ -8,6 +8,7 @@ from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.ledger.closes import schema_named
+from breadcrumbs.ledger.journal import Delivery
 from breadcrumbs.manifest import Manifest, Node, unknown
 from breadcrumbs.sqltext import Relation
 from breadcrumbs.warehouse import Warehouse
@@ -23,6 +24,7 @@ class Workspace:
     stale: Callable[[bool], Mapping[str, str]]  # why each stale model is; true looks at observed sources again
     in_force: Callable[[], Mapping[str, str]]  # each dataset's tag, after looking at observed sources again
     pending: Callable[[str], Sequence[str]]  # a dataset's files that have arrived and are not loaded
+    kept: Callable[[Delivery], Mapping[str, Path]]  # the copies of a delivery's files
 
     def find(self, builds: Builds, name: str, schema: str | None = None) -> Record:
         """Finds a model or dataset among the current tables, or in a replay or close."""

@@ -72,3 +72,8 @@ def find_side(workspace: Workspace, name: str = CURRENT, label: str | None = Non
     if seq is None:
         raise UsageError(f"The run {name} recorded no model.")
     return Side(name, State(workspace, builds, seq), run["replay_schema"], run["run_id"])
+
+
+def schema_side(workspace: Workspace, schema: str | None) -> Side:
+    """Gives the current tables, or a close or a replay by its name or schema."""
+    return Side(schema or CURRENT, State(workspace, Builds.read(workspace.warehouse)), schema)

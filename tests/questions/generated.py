@@ -32,13 +32,13 @@ class Generated:
             self.studio.load(name, self.day, "\n".join(["id,k,v,unread", *lines, ""]))
         return self.state
 
-    def judge(self, state, sql):
+    def judge(self, state, sql, models=True):
         with duckdb.connect(config={"threads": 1}) as judge:
             for name, rows in state.items():
                 judge.execute(f"create table {name} (id int, k int, v int, unread int)")
                 for key, values in rows.items():
                     judge.execute(f"insert into {name} values (?, ?, ?, ?)", [key, *values])
-            for name, model in self.models.items():
+            for name, model in self.models.items() if models else ():
                 judge.execute(f"create table {name} as {model.replace('{', '').replace('}', '')}")
             return judge.execute(sql).fetchall()
 

@@ -1,8 +1,9 @@
-"""The workshop, with incremental models, `explain` and `why-changed`."""
+"""The workshop, with incremental models, `explain` and the auditor's questions."""
 
 from breadcrumbs.explain import Cell, open_explanation, open_workspace
-from breadcrumbs.questions.sides import find_side
+from breadcrumbs.questions.sides import find_side, schema_side
 from breadcrumbs.questions.why_changed import why_changed
+from breadcrumbs.questions.why_missing import why_missing
 from tests.runs.workshop import Workshop
 
 
@@ -39,6 +40,9 @@ class Studio(Workshop):
     def why(self, model, column, where=None, since="then", until="current", **options):
         sides = (find_side(self.workspace, name) for name in (since, until))
         return why_changed(*sides, model, column, where, **options)
+
+    def missing(self, model, where, schema=None, **options):
+        return why_missing(schema_side(self.workspace, schema), model, where, **options)
 
     def explain(self, model, column, where=None):
         with open_explanation(self.project, self.warehouse, Cell(model, column, where)) as explanation:

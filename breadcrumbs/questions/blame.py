@@ -1,0 +1,89 @@
+"""Words the loss of rows at one step: how many, by which condition, and which rows by their keys."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from breadcrumbs.explain.block import Block
+from breadcrumbs.explain.search import Found
+from breadcrumbs.ledger.builds import Record
+from breadcrumbs.questions.conditions import Conditions, labelled
+from breadcrumbs.questions.delivered_records import DeliveredRecords
+from breadcrumbs.questions.reasons import Inquiry, Reason, worded
+from breadcrumbs.runs.row_keys import row_key
+from breadcrumbs.steps import Aggregate, Expr, Field, Filter, Scan, Step, sql
+from breadcrumbs.steps.step import fields_of
+
+ASKED = "the wanted values"
+
+
+def step_name(step: Step) -> str:
+    return next(iter(step.entries), type(step).__name__.lower())
+
+
+def failing(rows: Step, tests: Conditions) -> Iterator[tuple[Expr, Step]]:
+    """Yields each condition, with the rows for which it is the first that does not hold."""
+    for number, test in enumerate(tests):
+        yield test, Filter(rows, (*tests[:number], sql("not coalesce({}, false)", test)))
+
+
+class Blame:
+    def __init__(self, inquiry: Inquiry, model: str | None) -> None:
+        self.inquiry, self.model = inquiry, model
+
+    def named(self, lost: Step, read: Sequence[Field], wanted: Conditions, like: Reason) -> list[tuple[Reason, Found]]:
+        """Gives a reason like the given one for each of the first lost rows, with the values of what was `read`."""
+        inquiry = self.inquiry
+        if not (count := inquiry.search.count(lost)):
+            return []
+        scan, key = self._identity(lost, read, wanted)
+        found = []
+        for row in inquiry.examples(lost, [*key, *read]):
+            reason = replace(like, key=inquiry.values(row, key) or None, values=inquiry.values(row, read), rows=count)
+            found.append((self._located(reason, scan, {f: row[f] for f in key}) if scan else reason, row))
+        return found
+
+    def filtered(self, lost: Step, test: Expr, step: str, wanted: Conditions) -> list[Reason]:
+        like = Reason("filtered", self.model, step, "", predicate=labelled([test]))
+        lead = "A row is there, but does not meet" if step == ASKED else f"{self.model} keeps only rows with"
+        return [
+            replace(one, detail=f"{lead} {one.predicate}{f', and here {worded(one.values)}' if one.values else ''}.")
+            for one, _ in self.named(lost, test.fields, wanted, like)
+        ]
+
+    def near_miss(self, step: Step, met: Conditions, others: Conditions) -> list[Reason]:
+        """Answers for rows that meet some of the wanted conditions, and not the others."""
+        rows = Filter(step, tuple(met))
+        return [reason for test, lost in failing(rows, others) for reason in self.filtered(lost, test, ASKED, met)]
+
+    def _identity(self, lost: Step, read: Sequence[Field], wanted: Conditions) -> tuple[Scan | None, list[Field]]:
+        """Chooses the fields that name a row: the key of the table or grouping that the condition reads."""
+        block = Block(lost, "")
+        behind = block.closure(read or fields_of(wanted))
+        leaves = [step for step in block.steps if isinstance(step, Scan | Aggregate)]
+        for step in sorted(leaves, key=lambda step: behind.isdisjoint(step.fields))[:1]:
+            if isinstance(step, Aggregate):
+                return None, list(step.keys)
+            fields = {name.lower(): f for f, name in step.columns.items()}
+            record = self.inquiry.builds.get(step.table.relation)
+            if record and (key := self._key(record)) and all(name.lower() in fields for name in key):
+                return step, [fields[name.lower()] for name in key]
+        return None, [f for f in fields_of(wanted) if f in lost.fields]
+
+    def _key(self, record: Record) -> Sequence[str]:
+        state = self.inquiry.state
+        if store := state.store(record):
+            return store.contract.key
+        manifest = state.workspace.manifest
+        node = next((node for node in manifest.nodes.values() if node.name == record.name), None)
+        return row_key(manifest, node, record, state.query(record) if record.sql else None) if node else ()
+
+    def _located(self, reason: Reason, scan: Scan, key: Found) -> Reason:
+        """Adds a source row's snapshot, file and line."""
+        record = self.inquiry.builds.get(scan.table.relation)
+        if record is None or record.kind not in ("source", "seed"):
+            return reason
+        store, reason = self.inquiry.state.store(record), replace(reason, dataset=record.name)
+        if not (store and record.cut):
+            return reason
+        snapshot, file, line = DeliveredRecords(self.inquiry, record, store, scan).origin(key)
+        return replace(reason, snapshot=snapshot, file=file, line=line)

@@ -1,0 +1,159 @@
+"""Finds the records of one dataset that meet some conditions: in history, in quarantine, and in the kept files."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from breadcrumbs.deliveries.refusal import Refusal
+from breadcrumbs.explain.search import Found
+from breadcrumbs.history.keys import is_erased, key_parts
+from breadcrumbs.history.store import Store, listed
+from breadcrumbs.ledger.builds import Record
+from breadcrumbs.ledger.journal import Delivery
+from breadcrumbs.questions.conditions import Conditions, constants_in
+from breadcrumbs.questions.reasons import Inquiry
+from breadcrumbs.sqltext import literal, quote
+from breadcrumbs.steps import Expr, Field, Filter, Scan, SortKey
+
+MOST_RECORDS = 500
+MOST_GUESSES = 10_000
+OWN = {"rank": "bigint", "verb": "varchar", "file": "varchar", "line": "bigint"}
+
+
+@dataclass(frozen=True)
+class Mention:
+    """What one delivery said of one key."""
+
+    delivery: Delivery
+    verb: str  # upsert, delete, drop or bad
+    key: Found
+    file: str | None
+    line: int | None
+
+
+class DeliveredRecords:
+    def __init__(self, inquiry: Inquiry, record: Record, store: Store, scan: Scan) -> None:
+        self.inquiry, self.record, self.store, self.contract = inquiry, record, store, store.contract
+        self.position = store.journal.position
+        given = (tag for tag in store.journal.tags(record.name).values() if tag.kind == "delivery" and tag.date)
+        self.deliveries = sorted(given, key=lambda tag: (tag.date, tag.n))
+        self.own = {name: Field(name, type=kind) for name, kind in OWN.items()}
+        named = {name.lower(): f for f, name in scan.columns.items()}
+        self.key = [named.get(f.name.lower()) or Field(f.name, f.pii, f.type) for f in self.contract.key_fields]
+        self.scan = replace(scan, columns={**scan.columns, **dict(zip(self.key, self.contract.key, strict=True))})
+
+    def over(self, rows: str, *, keys_only: bool = False) -> Scan:
+        """Reads a query of slots, and of the columns in OWN, through the source's fields."""
+        fields = self.contract.key_fields if keys_only else self.contract.columns
+        items = [*(f"{f.slot} as {quote(f.name)}" for f in fields), *(f"{n} as breadcrumbs_{n}" for n in OWN)]
+        native = self.store.warehouse.translate(f"select {', '.join(items)} from ({rows}) as said")
+        columns = {**self.scan.columns, **{f: f"breadcrumbs_{name}" for name, f in self.own.items()}}
+        return Scan(replace(self.scan.table, rows=f"({native})"), columns)
+
+    def _mentions(self, rows: Scan, tests: Conditions) -> list[Mention]:
+        """Gives those of the latest deliveries first."""
+        order = [SortKey(Expr((self.own["rank"],)), " desc"), self.own["line"]]
+        step, fields = Filter(rows, tuple(tests)), [*self.key, *self.own.values()]
+        found = self.inquiry.search.fetch(step, fields, order, MOST_RECORDS)  # type: ignore[arg-type]
+        if len(found) == MOST_RECORDS and len({tuple(row[f] for f in self.key) for row in found}) > 1:
+            self.inquiry.gap(self.record.name, f"only {MOST_RECORDS} of the records that match were looked into")
+        mentions = []
+        for row in found:
+            rank, verb, file, line = (row[f].text for f in self.own.values())
+            delivery, key = self.deliveries[int(rank or 0)], {f: row[f] for f in self.key}
+            mentions.append(Mention(delivery, verb or "", key, file or delivery.name, int(line) if line else None))
+        return mentions
+
+    def _ranked(self, column: str, places: Mapping[object, int]) -> str:
+        cases = " ".join(f"when {literal(value)} then {rank}" for value, rank in places.items())
+        return f"cast(case {column} {cases} end as bigint)" if cases else "cast(null as bigint)"
+
+    def in_history(self, tests: Conditions, verbs: tuple[str, ...]) -> list[Mention]:
+        store = self.store
+        rank = self._ranked("m.pos", {tag.recorded_in: n for n, tag in enumerate(self.deliveries) if tag.recorded_in})
+        rows = (
+            f"select * from (select {rank} as rank, verb, m.file, m.line, {', '.join(store.slots)} "
+            f"from {store.read('mentions', self.position)} as m join {store.versions(self.position)} as v "
+            f"on v.sk = m.sk where verb in ({listed(verbs)})) as m where rank is not null"
+        )
+        return self._mentions(self.over(rows), tests)
+
+    def origin(self, key: Found) -> tuple[str | None, str | None, int | None]:
+        """Gives the snapshot, file and line that brought the version of a row which the build read."""
+        assert self.record.cut is not None
+        store, own = self.store, [self.own[name] for name in ("verb", "file", "line")]
+        rows = (
+            f"select 0 as rank, snapshot as verb, v.* from {store.versions(self.position)} as v "
+            f"semi join {store.rows(self.record.cut, self.record.position)} as r on r.sk = v.sk"
+        )
+        tests = tuple(value.test(store.warehouse.dialect, f) for f, value in key.items())
+        for row in self.inquiry.search.fetch(Filter(self.over(rows), tests), own, limit=1):
+            snapshot, file, line = (row[f].text for f in own)
+            return snapshot, file, int(line) if line else None
+        return None, None, None
+
+    def _quarantine(self) -> str:
+        rank = self._ranked("snapshot", {tag.tag: n for n, tag in enumerate(self.deliveries)})
+        each = f"select {rank} as rank, 'bad' as verb, file, line, unnest(key_texts) as rest"
+        return key_parts(self.store, f"{each} from {self.store.read('rejects', self.position)} as r", ", ".join(OWN))
+
+    def in_quarantine(self, key_tests: Conditions) -> list[Mention]:
+        return self._mentions(self.over(self._quarantine(), keys_only=True), key_tests)
+
+    def without_a_key(self, among: list[Delivery]) -> int:
+        """Counts the quarantined records that could be of any key."""
+        unread = " or ".join(f"{slot} is null" for slot in self.store.key_slots)
+        ranks = listed([-1, *map(self.deliveries.index, among)])
+        lines = (
+            f"select distinct rank, file, line from ({self._quarantine()}) as q where rank in ({ranks}) and ({unread})"
+        )
+        return self.store.warehouse.value(f"select count(*) from ({lines}) as l")
+
+    def rules_broken(self, mention: Mention) -> list[str]:
+        rows = self.store.warehouse.query(
+            f"select unnest(reasons) as reason from {self.store.read('rejects', self.position)} as r "
+            f"where snapshot = {literal(mention.delivery.tag)} and line = {literal(mention.line)} "
+            f"and coalesce(file, {literal(mention.file)}) = {literal(mention.file)}"
+        )
+        return [row["reason"] for row in rows]
+
+    def in_file(self, delivery: Delivery, tests: Conditions) -> list[Mention]:
+        """Reads the kept copy again for the records that were dropped or quarantined."""
+        from breadcrumbs.deliveries.reread import judged_again
+
+        try:
+            judged = judged_again(self.store, delivery, self.inquiry.state.workspace.kept(delivery))
+        except (Refusal, OSError):
+            self.inquiry.gap(
+                self.record.name, f"{delivery.tag} has records that are not in history, and cannot be read"
+            )
+            return []
+        then = (delivery.dropped - delivery.blocked, delivery.quarantined - delivery.erased_quarantined)
+        if (judged.counts["dropped"], judged.counts["bad"]) != then:
+            self.inquiry.gap(self.record.name, f"today's contract judges {delivery.tag} otherwise than its load did")
+        rows = (
+            f"select {self.deliveries.index(delivery)} as rank, case when verdict = 'bad' then 'bad' else 'drop' end "
+            f"as verb, file, line, {', '.join(self.store.slots)} from {judged.rows} as j "
+            "where verdict in ('bad', 'dropped')"
+        )
+        return self._mentions(self.over(rows), tests)
+
+    def erased(self, key_tests: Conditions) -> list[Found]:
+        """Finds erased keys, whose hashes alone are kept, by trying the conditions' constants and their ends."""
+        guesses = [sorted(set(_ends(constants_in(t for t in key_tests if f in t.fields)))) for f in self.key]
+        if not 0 < math.prod(map(len, guesses)) <= MOST_GUESSES:
+            return []
+        fields = self.contract.key_fields
+        values = ", ".join(f"({listed(guess)})" for guess in itertools.product(*guesses))
+        typed = ", ".join(f"try_cast(g{n} as {f.type}) as {f.slot}" for n, f in enumerate(fields))
+        tried = f"select distinct {typed} from (values {values}) as g({', '.join(f'g{n}' for n in range(len(fields)))})"
+        own = ", ".join(f"cast(null as {kind}) as {name}" for name, kind in OWN.items())
+        rows = self.over(f"select *, {own} from ({tried}) as k where {is_erased(self.store)}", keys_only=True)
+        return self.inquiry.examples(Filter(rows, tuple(key_tests)), self.key)
+
+
+def _ends(texts: list[str]) -> Iterator[str]:
+    for text in texts:
+        yield from (text, f"-{text}")
+        yield from (part for cut in range(1, min(len(text), 50)) for part in (text[:cut], text[cut:]))

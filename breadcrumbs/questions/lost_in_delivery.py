@@ -1,0 +1,170 @@
+"""Says why a source has no row that meets some conditions, from what each delivery said and what became of it."""
+
+from collections.abc import Callable, Iterator
+
+from breadcrumbs.explain.search import Found
+from breadcrumbs.history.store import Store
+from breadcrumbs.ledger.builds import Record
+from breadcrumbs.ledger.erasures import erasures
+from breadcrumbs.ledger.journal import Delivery
+from breadcrumbs.questions.conditions import Conditions, fixes_a_field, labelled
+from breadcrumbs.questions.delivered_records import DeliveredRecords, Mention
+from breadcrumbs.questions.reasons import EXAMPLES, Inquiry, Reason
+from breadcrumbs.steps import Expr, Scan
+
+STEP = "delivery"
+MOST_FILES = 10  # that are read again
+NearMiss = Callable[[Scan, Conditions, Conditions], list[Reason]]  # for rows that meet some conditions, not others
+
+
+class DeliveryLoss:
+    def __init__(self, inquiry: Inquiry, record: Record, store: Store, scan: Scan, tests: Conditions) -> None:
+        assert record.cut is not None
+        self.inquiry, self.record, self.store, self.tests, self.cut = inquiry, record, store, tests, record.cut
+        self.records = DeliveredRecords(inquiry, record, store, scan)
+        self.key_tests = [test for test in tests if test.fields and set(test.fields) <= set(self.records.key)]
+        then = store.journal.tags(record.name, record.position).values()
+        self.built_from = {tag.tag for tag in then if tag.status == "loaded" and tag.date and tag.date <= self.cut}
+        self.applied = [tag for tag in store.effective(record.position) if tag.tag in self.built_from]
+        # A snapshot stands for all before it.
+        counting = {tag.tag for tag in (self.applied[-1:] if store.contract.terms.mode == "snapshot" else self.applied)}
+        self.current = [tag for tag in self.records.deliveries if tag.tag in counting or tag.tag not in self.built_from]
+
+    def reasons(self, near_miss: NearMiss) -> list[Reason]:
+        if erased := self._erased():
+            return erased
+        found: dict[str, list[Reason]] = {}
+        for mention in self._last_mentions():
+            if len(found.get(mention.verb, ())) < EXAMPLES * 3 and (reason := self._reason(mention)):
+                found.setdefault(mention.verb, []).append(reason)
+        reasons = [reason for some in found.values() for reason in some]
+        others = [test for test in self.tests if test not in self.key_tests]
+        if not reasons and self.key_tests and others:
+            reasons = near_miss(self.records.scan, self.key_tests, others)
+        return reasons or [self._never_delivered()]
+
+    def _erased(self) -> list[Reason]:
+        if not (self.key_tests and erasures(self.store.warehouse, self.record.name)):
+            return []
+        said = f"This key was erased from {self.record.name}, and its later records are blocked."
+        return [self._plain("erased", said, key) for key in self.records.erased(self.key_tests)]
+
+    def _last_mentions(self) -> list[Mention]:
+        """Gives each key's last mention among the deliveries that the build had, and its last among the others."""
+        mentions = self.records.in_history(self.tests, ("upsert",))
+        mentions += self.records.in_quarantine(self.key_tests) if self.key_tests else []
+        unseen = [tag for tag in reversed(self.records.deliveries) if self._hides_records(tag)]
+        unseen.sort(key=lambda tag: tag not in self.current)
+        for number, tag in enumerate(unseen):
+            if mentions and tag not in self.current:
+                break
+            if number == MOST_FILES:
+                self._gap(f"{len(unseen) - number:,} more deliveries have records outside history, and were not read")
+                break
+            mentions += self.records.in_file(tag, self.tests)
+        last: dict[tuple[object, ...], Mention] = {}
+        for one in sorted(mentions, key=lambda one: (one.delivery.date, one.delivery.n), reverse=True):
+            last.setdefault((*one.key.values(), one.delivery.tag in self.built_from), one)
+        return list(last.values())
+
+    def _hides_records(self, tag: Delivery) -> bool:
+        """Whether only its file can show if it has such a record. Quarantine can be searched by key alone."""
+        return tag.dropped > tag.blocked or (tag.quarantined > tag.erased_quarantined and not self.key_tests)
+
+    def _reason(self, mention: Mention) -> Reason | None:
+        tag = mention.delivery
+        if mention.verb == "bad":
+            rules = "; ".join(self.records.rules_broken(mention)) or "the rule that it broke is no longer on record"
+            return self._at(mention, "quarantined", f"Its record in {tag.tag} is in quarantine: {rules}.")
+        if mention.verb == "drop":
+            wanted = self.store.contract.terms.filter
+            return self._at(
+                mention, "dropped", f"Its record in {tag.tag} was dropped by the contract's filter {wanted}."
+            )
+        if tag.tag in self.built_from:
+            return self._gone(mention)
+        if tag.status in ("held", "rejected"):
+            since = "is held until someone accepts or rejects it" if tag.status == "held" else f"{tag.who} rejected"
+            return self._at(mention, "held", f"It is in {tag.tag}, which {since}.")
+        if tag.status == "withdrawn":
+            return self._at(mention, "deleted", f"It was in {tag.tag}, which {tag.who} withdrew.")
+        if tag.date and tag.date > self.cut:
+            return self._at(mention, "after_cut", f"It is in {tag.tag}, which is dated after the cut {self.cut}.")
+        if self.inquiry.side.schema:
+            said = f"It is in {tag.tag}, which was not yet known when {self.inquiry.side.name} was built."
+            return self._at(mention, "after_cut", said)
+        if not self._holds(mention.key, self.store.journal.position):
+            return self._at(mention, "deleted", f"It was in {tag.tag}, and another delivery has taken its place.")
+        return self._at(mention, "stale", f"It is in {tag.tag}, which no build has read yet. Run `breadcrumbs run`.")
+
+    def _is_key(self, key: Found) -> list[Expr]:
+        return [value.test(self.store.warehouse.dialect, f) for f, value in key.items()]
+
+    def _holds(self, key: Found, position: int, *, as_wanted: bool = True) -> bool:
+        own = "0 as rank, '' as verb, '' as file, 0 as line"
+        rows = self.records.over(f"select *, {own} from {self.store.rows(self.cut, position)} as r")
+        return self.inquiry.has_rows(rows, [*self._is_key(key), *(self.tests if as_wanted else ())])
+
+    def _gone(self, mention: Mention) -> Reason | None:
+        """Says what took away a row that the build's deliveries once had."""
+        was = f"It was in {mention.delivery.tag}"
+        said = self.records.in_history(self._is_key(mention.key), ("upsert", "delete", "drop"))
+        order = {tag.tag: place for place, tag in enumerate(self.applied)}
+        last = max(
+            (one for one in said if one.delivery.tag in order), key=lambda m: order[m.delivery.tag], default=None
+        )
+        if self._holds(mention.key, self.record.position):
+            self.inquiry.gap(self.record.name, "history has the row, and the source's view does not", differs=True)
+            return None
+        if last and self._holds(mention.key, self.record.position, as_wanted=False):
+            return self._at(last, "filtered", f"{was}, and {last.delivery.tag} gives that key other values.")
+        if last and last.verb != "upsert":
+            kind, how = ("deleted", "deleted it") if last.verb == "delete" else ("dropped", "took it out of the filter")
+            return self._at(last, kind, f"{was}, and {last.delivery.tag} {how}.")
+        seen = (last or mention).delivery
+        later = next((tag.tag for tag in self.applied if (tag.date, tag.n) > (seen.date, seen.n)), None)
+        if self.store.contract.terms.mode != "snapshot" or later is None:
+            return self._at(mention, "deleted", f"{was}, which was replaced by a delivery without it.")
+        return self._at(last or mention, "deleted", f"It was last in {seen.tag}, and is not in {later}.")
+
+    def _never_delivered(self) -> Reason:
+        name, current = self.record.name, self.current
+        fixed = {f for test in self.key_tests if fixes_a_field(test) for f in test.fields}
+        if erasures(self.store.warehouse, name):
+            if fixed != set(self.records.key):
+                self._gap("a subject has been erased from it, and only a whole key can be compared with that")
+        elif any(tag.erased_quarantined for tag in self.records.deliveries):
+            self._gap("some of its quarantined records have expired")
+        if any(tag.quarantined for tag in current) and (unread := self.records.without_a_key(current)):
+            self._gap(f"it could be among {unread:,} quarantined records whose key cannot be read")
+        newest = (self.applied[-1].date, self.applied[-1].n) if self.applied else None
+        for tag in self.store.journal.tags(name).values():
+            if tag.status == "refused" and not (newest and tag.date and (tag.date, tag.n) < newest):
+                self._gap(f"{tag.tag} was refused, so its records were never read")
+        if waiting := self.inquiry.state.workspace.pending(name):
+            self._gap(f"it could be in {', '.join(waiting)}, not loaded yet")
+        wanted = labelled(self.tests)
+        said = f"No delivery of {name} was found to have a record{f' with {wanted}' if wanted else ''}."
+        key = self.inquiry.fixed_values(self.key_tests) or None
+        return Reason("never_delivered", None, STEP, said, name, key, predicate=wanted or None)
+
+    def _gap(self, reason: str) -> None:
+        self.inquiry.gap(self.record.name, reason, step=STEP)
+
+    def _plain(self, kind: str, detail: str, key: Found) -> Reason:
+        return Reason(kind, None, STEP, detail, self.record.name, self.inquiry.values(key, list(key)))
+
+    def _at(self, mention: Mention, kind: str, detail: str) -> Reason:
+        key, place = self.inquiry.values(mention.key, list(mention.key)), (mention.file, mention.line)
+        return Reason(kind, None, STEP, detail, self.record.name, key, mention.delivery.tag, *place)
+
+
+def unrecorded_loss(inquiry: Inquiry, record: Record, tests: Conditions) -> Iterator[Reason]:
+    """Answers for a seed, or for a source that keeps no history here."""
+    if record.kind != "seed":
+        inquiry.gap(
+            record.name, "it keeps no history here, so a row that was deleted cannot be told from one never sent"
+        )
+    wanted, key = labelled(tests), inquiry.fixed_values(tests)
+    said = f"{record.name} has no row{f' with {wanted}' if wanted else 's'}."
+    yield Reason("never_delivered", None, STEP, said, record.name, key or None, predicate=wanted or None)

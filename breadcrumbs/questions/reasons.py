@@ -1,0 +1,72 @@
+"""Declares a reason why a row is missing, and runs the small queries that an inquiry into one needs."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from breadcrumbs.explain.model_gaps import WHOLE
+from breadcrumbs.explain.origin import Origin
+from breadcrumbs.explain.search import Found, Gap, Search
+from breadcrumbs.explain.source_cells import MASK
+from breadcrumbs.explain.values import Value
+from breadcrumbs.questions.conditions import Conditions, constant_side, fixes_a_field
+from breadcrumbs.questions.sides import Side
+from breadcrumbs.steps import Field, Filter, Project, Step, Values, sql
+
+EXAMPLES = 3  # rows that are named for each cause
+
+
+@dataclass(frozen=True)
+class Reason:
+    kind: str
+    model: str | None  # None where the row was lost before any model
+    step: str
+    detail: str
+    dataset: str | None = None
+    key: dict[str, object] | None = None
+    snapshot: str | None = None
+    file: str | None = None
+    line: int | None = None
+    predicate: str | None = None
+    values: dict[str, object] = field(default_factory=dict)  # of what the predicate reads
+    rows: int = 1  # that were lost in this way; a few of them are named
+
+
+class Inquiry:
+    def __init__(self, side: Side, *, mask_pii: bool) -> None:
+        self.side, self.state, self.mask_pii = side, side.state, mask_pii
+        self.warehouse, self.builds = side.state.warehouse, side.state.builds
+        self.search = Search(self.warehouse, Origin)
+        self.gaps: list[Gap] = []
+
+    def gap(self, model: str, reason: str, *, step: str = WHOLE, differs: bool = False) -> None:
+        self.gaps.append(Gap(model, step, reason, differs))
+
+    def has_rows(self, step: Step, tests: Conditions = ()) -> bool:
+        one = Field("one", type="integer")
+        return bool(self.search.fetch(Project(Filter(step, tuple(tests)), {one: sql("1")}), [one], limit=1))
+
+    def examples(self, step: Step, fields: Iterable[Field]) -> list[Found]:
+        """Gives the first few rows, in an order that stays the same."""
+        wanted = list(dict.fromkeys(fields))
+        return self.search.fetch(step, wanted, wanted, EXAMPLES) if wanted else [{}]
+
+    def values(self, row: Mapping[Field, Value], fields: Sequence[Field]) -> dict[str, object]:
+        """Names the values. Of two fields with one name, the second is numbered."""
+        found: dict[str, object] = {}
+        for f in dict.fromkeys(fields):
+            name = f.name if f.name not in found else f"{f.name}_{len(found) + 1}"
+            found[name] = MASK if self.mask_pii and f.pii else row[f].python
+        return found
+
+    def fixed_values(self, tests: Conditions) -> dict[str, object]:
+        """Names the values that conditions such as `id = 7` ask for."""
+        constants = {test.fields[0]: constant_side(test) for test in tests if fixes_a_field(test)}
+        if not constants:
+            return {}
+        asked = {Field(f.name, f.pii): constant for f, constant in constants.items()}
+        [row] = self.search.fetch(Project(Values(), asked), list(asked))
+        return self.values(row, list(asked))
+
+
+def worded(values: Mapping[str, object]) -> str:
+    return ", ".join(f"{name} is empty" if value is None else f"{name} = {value}" for name, value in values.items())

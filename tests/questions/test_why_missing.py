@@ -1,0 +1,193 @@
+"""Each way in which a row can be lost, and what cannot be proven."""
+
+import pytest
+
+from breadcrumbs import deliveries
+from breadcrumbs.deliveries.erasure import erase
+from breadcrumbs.deliveries.sandbox import day
+from breadcrumbs.errors import UsageError
+
+HEADER = "id,shop,amount\n"
+REPORT = "select o.id, s.city, o.amount from {orders} as o join {shops} as s on s.code = o.shop where o.amount >= 10"
+
+
+def orders(studio, rows="1,a,10", **terms):
+    terms = {"max_quarantined": 1, "rules": {"not_negative": "amount >= 0"}, "filter": "shop <> 'test'", **terms}
+    studio.source("orders", {"id": "integer", "shop": "string", "amount": "integer"}, ["id"], **terms)
+    studio.source("shops", {"code": "string", "city": "string"}, ["code"], max_quarantined=1, required=["city"])
+    studio.load("shops", 1, "code,city\na,Oslo\nb,Bergen\nq,")
+    studio.load("orders", 1, HEADER + rows)
+    studio.model("report", REPORT)
+    studio.model("cities", "select city, sum(amount) as total from {report} group by city")
+    studio.run()
+    return studio
+
+
+def only(found):
+    assert (found.found, found.gaps) == (False, [])
+    [reason] = found.reasons
+    return reason
+
+
+def kinds(found):
+    return [reason.kind for reason in found.reasons]
+
+
+def test_each_record_of_one_file(studio):
+    orders(studio, "1,a,10\n2,a,-1\n3,test,10\n4,a,5\n5,x,10\n6,q,10")
+    assert studio.missing("report", "id = 1").found
+    seen = {key: only(studio.missing("report", f"id = {key}")) for key in (2, 3, 4, 5, 9)}
+    assert [(one.kind, one.dataset, one.key, one.line) for one in seen.values()] == [
+        ("quarantined", "src.orders", {"id": 2}, 3),
+        ("dropped", "src.orders", {"id": 3}, 4),
+        ("filtered", "src.orders", {"id": 4}, 5),
+        ("unmatched", "src.shops", {"code": "x"}, None),
+        ("never_delivered", "src.orders", {"id": 9}, None),
+    ]
+    assert "not_negative" in seen[2].detail and seen[2].file.endswith("file.csv")
+    assert (seen[4].model, seen[4].predicate, seen[4].values) == ("report", "amount >= 10", {"amount": 5})
+    partner = studio.missing("report", "id = 6")
+    assert kinds(partner) == ["unmatched", "quarantined"] and partner.reasons[1].key == {"code": "q"}
+
+
+def test_a_row_that_is_asked_for_by_other_columns(studio):
+    orders(studio, "1,a,10\n2,b,-1")
+    assert only(studio.missing("src.orders", "amount = -1")).kind == "quarantined"
+    assert kinds(studio.missing("cities", "city = 'Bergen'")) == ["unmatched", "quarantined"]
+    assert only(studio.missing("cities", "city = 'Oslo' and total > 10")).values == {"sum(amount)": 10}
+    assert only(studio.missing("report", "id = 1 and amount = 11")).values == {"amount": 10}
+    assert not studio.missing("cities", "total = 7").complete
+
+
+def test_what_later_deliveries_did(studio):
+    orders(studio, "1,a,10\n2,a,10\n3,a,10\n4,a,10")
+    studio.load("orders", 2, HEADER + "1,a,10\n3,test,10\n4,b,10")
+    studio.cut = day(5)
+    studio.run()
+    studio.run("then")
+    studio.load("orders", 3, HEADER + "1,a,10\n4,b,10\n5,a,10")
+    studio.load("orders", 9, HEADER + "1,a,10\n6,a,10")
+    found = {key: studio.missing("report", f"id = {key}").reasons for key in (2, 3, 5, 6)}
+    assert [one.kind for [one] in found.values()] == ["deleted", "dropped", "stale", "after_cut"]
+    assert "is not in src.orders@2025-01-02#1" in found[2][0].detail
+    assert only(studio.missing("report", "id = 5", "then")).kind == "after_cut"
+    assert "other values" in only(studio.missing("src.orders", "id = 4 and shop = 'a'", "then")).detail
+
+
+def test_held_rejected_and_withdrawn(studio):
+    orders(studio, max_deleted=0)
+    held = studio.load("orders", 2, HEADER + "2,a,10")
+    assert only(studio.missing("report", "id = 2")).snapshot == held.tag
+    deliveries.reject(studio.project, studio.warehouse, held.tag, "steward", "wrong file")
+    assert "steward rejected" in only(studio.missing("report", "id = 2")).detail
+    later = studio.load("orders", 3, HEADER + "1,a,10\n3,a,10")
+    deliveries.withdraw(studio.project, studio.warehouse, later.tag, "steward", "wrong file")
+    studio.run()
+    assert only(studio.missing("report", "id = 3")).kind == "deleted"
+
+
+def test_a_file_of_changes_deletes_a_row(studio):
+    studio.source("items", {"id": "integer"}, ["id"], mode="changes", delete_column="gone")
+    studio.load("items", 1, "id,gone\n1,\n2,")
+    studio.load("items", 2, "id,gone\n3,\n2,true")
+    studio.model("all_items", "select * from {items}")
+    studio.run()
+    reason = only(studio.missing("all_items", "id = 2"))
+    assert (reason.kind, reason.snapshot, reason.line) == ("deleted", "src.items@2025-01-02#1", 3)
+
+
+def test_an_erased_key_is_known_by_its_hash(studio):
+    orders(studio, "1,a,10\n22,b,10")
+    studio.model("named", "select 'no-' || id as name from {orders}")
+    erase(studio.project, studio.warehouse, "src.orders", ["22"], "steward", "request")
+    studio.run()
+    assert kinds(studio.missing("report", "id = 22")) == kinds(studio.missing("named", "name = 'no-22'")) == ["erased"]
+    assert only(studio.missing("report", "id = 2")).kind == "never_delivered"
+    assert "erased" in studio.missing("report", "id > 5").gaps[0].reason
+
+
+@pytest.mark.parametrize(
+    ("rows", "gap"), [("1,a,10\n2x,a,10", "key cannot be read"), ('1,a,10\n2,"a\n3,a,1', "refused")]
+)
+def test_never_delivered_is_not_claimed_past_what_was_not_read(studio, rows, gap):
+    orders(studio).load("orders", 2, HEADER + rows)
+    studio.run()
+    assert gap in studio.missing("report", "id = 2").gaps[0].reason
+
+
+def test_a_model_that_is_behind_its_input_or_was_edited(studio):
+    orders(studio).load("orders", 2, HEADER + "1,a,10\n2,b,10")
+    studio.run(only=["report"])
+    reason = only(studio.missing("cities", "city = 'Bergen'"))
+    assert (reason.kind, reason.model) == ("stale", "cities")
+    studio.run()
+    studio.warehouse.execute("delete from now.cities")
+    found = studio.missing("cities", "city = 'Bergen'")
+    assert found.reasons == [] and found.gaps[0].differs
+
+
+def test_an_incremental_model_that_passed_a_late_row_by(studio):
+    orders(studio, "5,a,10")
+    studio.incremental("facts", "select * from {orders} LATER", "where id > (select max(id) from now.facts)")
+    studio.run()
+    studio.load("orders", 2, HEADER + "5,a,10\n3,a,10")
+    studio.run()
+    assert "full refresh" in only(studio.missing("facts", "id = 3")).detail
+
+
+@pytest.mark.parametrize(
+    ("sql", "where", "expected"),
+    [
+        ("select id from {orders} union all select id + 100 from {orders}", "id = 2", "quarantined never_delivered"),
+        (
+            "select id from {orders} o where exists (select 1 from {shops} s where s.code = o.shop)",
+            "id = 3",
+            "unmatched",
+        ),
+        ("select id from {orders} where shop in (select code from {shops})", "id = 4", "unmatched quarantined"),
+        ("select id from {orders} where shop not in (select code from {shops})", "id = 1", "filtered"),
+        ("select id from {orders} o anti join {shops} s on s.code = o.shop", "id = 1", "filtered"),
+        ("select id from {orders} o, {shops} s where s.code = o.shop and amount > 0", "id = 3", "unmatched"),
+        ("select id, city from {orders} left join {shops} on code = shop", "id = 3 and city = 'Oslo'", "unmatched"),
+        ("select id, city from {orders} left join {shops} on code = shop", "id = 1 and city is null", "filtered"),
+        ("select id, city from {orders} left join {shops} on code = shop", "id = 2 and city is null", "quarantined"),
+        (
+            "select coalesce(shop, code) as c from {orders} full join {shops} on code = shop",
+            "c = 'z'",
+            "never_delivered never_delivered",
+        ),
+        ("select id from {orders} order by id limit 1", "id = 3", "filtered"),
+        ("select id from {orders} qualify row_number() over (order by id) = 1", "id = 3", "filtered"),
+        ("select shop from {orders} group by shop having count(*) > 1", "shop = 'x'", "filtered"),
+        ("select id, shop from {orders} group by rollup (id, shop)", "id = 2 and shop is null", "quarantined"),
+        ("select shop from {orders} except select code from {shops}", "shop = 'a'", "filtered"),
+        ("select id, unnest(range(id - 1)) as n from {orders}", "id = 1", "filtered"),
+    ],
+)
+def test_each_kind_of_step(studio, sql, where, expected):
+    orders(studio, "1,a,10\n2,a,-1\n3,x,10\n4,q,10").model("m", sql)
+    studio.run()
+    found = studio.missing("m", where)
+    assert (kinds(found), found.gaps) == (expected.split(), [])
+
+
+def test_personal_values_are_masked(studio):
+    studio.source("people", {"id": "integer", "name": "string"}, ["id"])
+    studio.data["sources"]["people"]["columns"]["name"]["meta"] = {"pii": True}
+    studio.source("invited", {"guest": "string"}, ["guest"])
+    studio.load("people", 1, "id,name\n1,Zebulon")
+    studio.load("invited", 1, "guest\nMaren")
+    studio.model("short", "select id from {people} where length(name) < 3")
+    studio.model("met", "select id from {people} join {invited} on guest = name")
+    studio.run()
+    for model in ("short", "met"):
+        assert "Zebulon" in repr(studio.missing(model, "id = 1"))
+        masked = studio.missing(model, "id = 1", mask_pii=True)
+        assert masked.reasons and "Zebulon" not in repr(masked)
+
+
+def test_a_wrong_name_gets_the_nearest(studio):
+    with pytest.raises(UsageError, match="amount"):
+        orders(studio).missing("report", "amont = 1")
+    with pytest.raises(UsageError, match="report"):
+        studio.missing("reprot", "id = 1")
