@@ -16,6 +16,7 @@ COMMANDS = {
     "explain": "explain",
     "why-changed": "changes",
     "why-missing": "rows",
+    "follow": "rows",
     "sql": "query",
     "ui": "serve",
     "explore": "serve",

@@ -1,14 +1,26 @@
-"""`why-missing`: where a row was lost on its way to a model."""
+"""`why-missing` and `follow`: where a row was lost, and where one went."""
 
 import dataclasses
 
 import click
 
-from breadcrumb_assets.cli.answers import answer_options, counted, gap_lines, is_ok, printable, shown
+from breadcrumb_assets.cli.answers import (
+    answer_options,
+    counted,
+    gap_lines,
+    is_ok,
+    page_note,
+    page_options,
+    printable,
+    shown,
+)
 from breadcrumb_assets.cli.common import Result, command, table
-from breadcrumb_assets.cli.spreadsheet import csv_option, write_records
+from breadcrumb_assets.cli.spreadsheet import csv_option, write_csv, write_records
 from breadcrumbs.explain import open_workspace
+from breadcrumbs.lineage.blast import CAVEAT
+from breadcrumbs.lineage.current import current_graph
 from breadcrumbs.project import Project
+from breadcrumbs.questions import follow as following
 from breadcrumbs.questions import why_missing as asking
 from breadcrumbs.questions.reasons import Reason
 from breadcrumbs.questions.sides import schema_side
@@ -54,3 +66,60 @@ def _row(reason: Reason, with_detail: bool) -> dict[str, object]:
         "line": reason.line,
     }
     return row | ({"detail": reason.detail} if with_detail else {})
+
+
+@command()
+@click.argument("dataset")
+@click.option("--where", required=True, metavar="PRED", help="Chooses the source rows.")
+@schema_option
+@page_options("Rows of each model", 5)
+@answer_options
+@csv_option("the rows")
+def follow(
+    project: Project,
+    dataset: str,
+    *,
+    where: str,
+    schema: str | None,
+    offset: int,
+    limit: int,
+    mask_pii: bool,
+    strict: bool,
+    as_csv: bool,
+) -> Result:
+    """List the rows of every model that rest on some source rows, and the reports and people who use them."""
+    graph = current_graph(project)
+    with project.warehouse(read_only=True) as warehouse:
+        side = schema_side(open_workspace(project, warehouse), schema)
+        trail = following.follow(side, dataset, where, mask_pii=mask_pii)
+        use = following.use_of(trail, graph)
+        ok = is_ok(trail.gaps, stale=trail.stale, strict=strict)
+        if as_csv:
+            write_csv(
+                ("model", "row"), ((one.record.name, row) for one in trail.models for row in one), gap_lines(trail.gaps)
+            )
+            return Result(None, None, ok)
+        pages = [one.page(offset, limit) for one in trail.models]
+    models = [
+        {"name": one.record.name, "rows": {"count": one.count, "offset": offset, "page": page}, "columns": one.columns}
+        for one, page in zip(trail.models, pages, strict=True)
+    ]
+    reports = [one.id for one in use.impacted if one.type == "report"]
+    data = {"dataset": trail.chosen.record.name, "chosen": trail.chosen.count, "complete": not trail.gaps}
+    data |= {"models": models, "reports": reports, "consumers": use.notify, "gaps": trail.gaps, "stale": trail.stale}
+    parts = ["\n".join([printable(_reach(trail, reports)), *gap_lines(trail.gaps)])]
+    for one, page in zip(trail.models, pages, strict=True):
+        name, count = printable(one.record.name), one.count
+        lines = (
+            [f"{name}: its rows cannot be told"] if count is None else [f"{name}: {counted(count, 'row')}", table(page)]
+        )
+        parts.append("\n".join([*lines, page_note(count or 0, offset, len(page))]).strip())
+    told = [{"name": one.name, "email": one.email, "as": one.role, "of": one.why} for one in use.notify]
+    return Result(data, "\n\n".join([*parts, f"Tell:\n{table(told)}\n{CAVEAT}"]), ok)
+
+
+def _reach(trail: following.Trail, reports: list[str]) -> str:
+    chosen, known = trail.chosen, [one.count for one in trail.models if one.count is not None]
+    went = f"{'at least ' * bool(trail.gaps)}{counted(sum(known), 'row')} of {counted(len(known), 'model')}"
+    shown_in = f", and on to {', '.join(reports)}" if reports else ""
+    return f"{counted(chosen.count or 0, 'row')} of {chosen.record.name} went into {went}{shown_in}."

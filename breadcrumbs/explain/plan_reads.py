@@ -296,23 +296,29 @@ class ReadPlan:
 
     def _context(self, conditions: Conditions) -> Iterator[Term]:
         """A row that is there because nothing matched rests on all that was searched."""
-        steps = [step for step in self.block.steps if not isinstance(step, BARRIERS)]
-        for expr in (*self._exprs, *(expr for step in steps for expr in step.expressions)):
+        yield from self._searched(self._exprs, conditions)
+        for step, marker in self.block.steps.items():
+            if isinstance(step, BARRIERS):
+                continue
+            present = (*conditions, sql("{} is not null", marker)) if marker else conditions
+            yield from self._searched(step.expressions, present)
+            if isinstance(step, Join) and step.kind == "semi":
+                matches = Subquery(Output(Filter(step.right, step.conditions), ()), "exists")
+                yield self._subquery(matches, present, as_rows=True)
+            elif isinstance(step, Join) and step.kind == "anti":
+                yield Term(None, self._when(present), step=step.right, whole=True)
+            elif isinstance(step, Sort) and step.drops_rows:
+                yield Term(None, self._when(present), step=step.input, whole=True)
+
+    def _searched(self, exprs: Iterable[Expr], conditions: Conditions) -> Iterator[Term]:
+        for expr in exprs:
             for subquery in expr.subqueries:
                 if subquery.kind in ("scalar", "array") or (
                     expr.parts == (subquery,) and expr in self._deciding and subquery.kind != "all"
                 ):
                     yield self._subquery(subquery, conditions, as_rows=True)
                 else:
-                    yield Term(None, None, step=subquery.output.step, whole=True)
-        for step in steps:
-            if isinstance(step, Join) and step.kind == "semi":
-                matches = Subquery(Output(Filter(step.right, step.conditions), ()), "exists")
-                yield self._subquery(matches, conditions, as_rows=True)
-            elif isinstance(step, Join) and step.kind == "anti":
-                yield Term(None, None, step=step.right, whole=True)
-            elif isinstance(step, Sort) and step.drops_rows:
-                yield Term(None, None, step=step.input, whole=True)
+                    yield Term(None, self._when(conditions), step=subquery.output.step, whole=True)
 
 
 def tie_keys(step: Step, result: Field | None) -> list[Expr]:

@@ -71,7 +71,8 @@ def trace_rows(search: Search, rows: Rows, roots: Iterable[Term], cells: Cells) 
         if term.borrowed and term.field and rows.lender:
             _trace_borrowed(search, rows.when(term.when), term.field, cells)
         elif term.whole and term.step:
-            _trace_whole(search, term.step, model, cells)
+            if search.size(rows.when(term.when)):
+                _trace_whole(search, term.step, model, cells)
         elif end := dead_end(search, term):
             if search.size(rows.when(term.when)):
                 search.gap(end[0], "the whole model", end[1])

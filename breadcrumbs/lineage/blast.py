@@ -1,7 +1,7 @@
 """Walks the graph to all that a column or node reaches, or is made from, and whom to tell."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -45,12 +45,15 @@ class Blast:
 
 
 @collector_paused()
-def blast(graph: Graph, names: Iterable[str], *, upstream: bool = False) -> Blast:
-    """A table's name stands for its rows and all its columns. Each start is itself in the result, at depth 0."""
+def blast(graph: Graph, names: Iterable[str], *, upstream: bool = False, avoiding: Collection[str] = ()) -> Blast:
+    """A table's name stands for its rows and all its columns. Each start is itself in the result, at depth 0.
+
+    The walk does not go into the tables that it is `avoiding`.
+    """
     asked = {name: _table_in_place_of(graph, name) for name in names}
     starts = [table or graph.find(name).id for name, table in asked.items()]
     starts += [column for start in starts for column in graph.columns(start)]
-    walk = _Walk(graph, starts, upstream)
+    walk = _Walk(graph, starts, upstream, avoiding)
     found, vertices = walk.found, graph.vertices
     begun = set(starts)
     # Downstream, a place matters only once the walk has gone into it.
@@ -86,8 +89,9 @@ class _Walk:
     path only where nothing but its rows leads on, as to another model's `count(*)`.
     """
 
-    def __init__(self, graph: Graph, starts: Iterable[str], upstream: bool) -> None:
+    def __init__(self, graph: Graph, starts: Iterable[str], upstream: bool, avoiding: Collection[str]) -> None:
         self.graph = graph
+        self.avoiding = avoiding
         self.upstream = upstream
         self.found: dict[str, Reached] = {}
         self.unseen: set[str] = set()
@@ -118,7 +122,7 @@ class _Walk:
         # A column that is both copied and grouped by is told as copied.
         for link in sorted(links, key=lambda link: link[2] == ROWS or not link[2].startswith("direct")):
             onward = link[0] if self.upstream else link[1]
-            if onward in self.found or onward in self._starts:
+            if onward in self.found or onward in self._starts or (vertices[onward].table or onward) in self.avoiding:
                 continue
             if vertices[link[1]].table == link[0]:  # between a table and a column of its own
                 if self.upstream:

@@ -42,6 +42,13 @@ class Side:
             return next((record for record in self._held() if record.name == name), None)
         return self._current(name)
 
+    def records(self) -> list[Record]:
+        if self.schema or self.run_id:
+            return self._held()
+        workspace = self.state.workspace
+        found = (self.state.builds.get(workspace.locate(node)) for node in workspace.manifest.nodes.values())
+        return list(filter(None, found))
+
     def _held(self) -> list[Record]:
         builds = self.state.builds
         if self.run_id:

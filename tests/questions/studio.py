@@ -1,6 +1,7 @@
 """The workshop, with incremental models, `explain` and the auditor's questions."""
 
 from breadcrumbs.explain import Cell, open_explanation, open_workspace
+from breadcrumbs.questions.follow import follow
 from breadcrumbs.questions.sides import find_side, schema_side
 from breadcrumbs.questions.why_changed import why_changed
 from breadcrumbs.questions.why_missing import why_missing
@@ -43,6 +44,9 @@ class Studio(Workshop):
 
     def missing(self, model, where, schema=None, **options):
         return why_missing(schema_side(self.workspace, schema), model, where, **options)
+
+    def follow(self, dataset, where, schema=None, **options):
+        return follow(schema_side(self.workspace, schema), dataset, where, **options)
 
     def explain(self, model, column, where=None):
         with open_explanation(self.project, self.warehouse, Cell(model, column, where)) as explanation:
