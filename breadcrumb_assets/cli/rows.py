@@ -105,8 +105,16 @@ def follow(
         for one, page in zip(trail.models, pages, strict=True)
     ]
     reports = [one.id for one in use.impacted if one.type == "report"]
-    data = {"dataset": trail.chosen.record.name, "chosen": trail.chosen.count, "complete": not trail.gaps}
-    data |= {"models": models, "reports": reports, "consumers": use.notify, "gaps": trail.gaps, "stale": trail.stale}
+    data = {
+        "dataset": trail.chosen.record.name,
+        "chosen": trail.chosen.count,
+        "complete": not trail.gaps,
+        "models": models,
+        "reports": reports,
+        "consumers": use.notify,
+        "gaps": trail.gaps,
+        "stale": trail.stale,
+    }
     parts = ["\n".join([printable(_reach(trail, reports)), *gap_lines(trail.gaps)])]
     for one, page in zip(trail.models, pages, strict=True):
         name, count = printable(one.record.name), one.count

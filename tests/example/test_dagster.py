@@ -72,6 +72,19 @@ def test_the_three_queries_of_the_design_answer(demo):
     assert len(demo.json("sql", hashes)) == 1
 
 
+def test_a_line_is_followed_to_people_and_a_cancelled_one_to_none_who_read_reports(demo):
+    paid = demo.json("follow", "erp.order_lines", "--where", "order_id = 7 and line_no = 1", "--limit", 1)
+    counts = {model["name"]: model["rows"]["count"] for model in paid["models"]}
+    assert (counts["revenue_by_country"], counts["customer_tiers"], paid["complete"]) == (1, None, False)
+    assert "Tax manager" in [one["name"] for one in paid["consumers"]]
+    cancelled = demo.json("follow", "erp.orders", "--where", "order_id = 5", "--strict")
+    assert ([model["name"] for model in cancelled["models"]], cancelled["reports"]) == (["int_orders"], [])
+    assert "cancelled" in demo.cli("follow", "erp.orders", "--where", "order_id = 5", "--csv").out.splitlines()[1]
+    [reason] = demo.json("why-missing", "int_order_lines", "--where", "order_id = 5", "--strict")["reasons"]
+    assert (reason["kind"], reason["values"]) == ("filtered", {"order_status": "cancelled"})
+    demo.cli("why-missing", "customer_tiers", "--where", "business_key = 'none'", "--strict", "--csv", expect=1)
+
+
 def test_sql_refuses_to_write(demo):
     assert "only reads" in demo.cli("sql", "drop table marts.calendar", expect=2).err
 
