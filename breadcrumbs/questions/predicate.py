@@ -23,7 +23,9 @@ def read_predicate(warehouse: Warehouse, table: Table, where: str | None) -> tup
         warehouse.run(probe)
     except EngineError as error:
         raise cannot_run(table, where or "", error) from None
-    query = parse(f"select 1 from {relation} {clause}", dialect, lambda at: table if at == table.relation else None)
+    query = parse(
+        f"select 1 as one from {relation} {clause}", dialect, lambda at: table if at == table.relation else None
+    )
     step = query.output.step if query.output else None
     while isinstance(step, Project):
         step = step.input

@@ -84,3 +84,20 @@ def test_a_close_is_sealed_and_verified(spark):
     spark.cli("close", "features", "--cut", "2025-01-31")
     assert spark.rows("select note from close_features.noted where id = 2") == [("b",)]
     assert spark.json("close", "features", "--verify")["intact"]
+
+
+def test_a_changed_total_is_bridged(spark):
+    spark.deliver("till.sales", "2025-03-31", SALES.replace("1.50", "4.00") + "4,Oslo,much,,d\n")
+    spark.run()
+    found = spark.json("why-changed", "zoned", "amount", "--where", "zone = 1", "--since", "features", "--strict")
+    [cause], [line] = found["causes"]["page"], found["bridge"]
+    assert (cause["key"], cause["column"], cause["line"]) == ({"id": 1}, "amount", 2)
+    assert (line["datasets"], float(line["amount"])) == (["till.sales"], 2.5)
+
+
+def test_a_missing_row_is_found_in_quarantine_and_another_is_followed(spark):
+    [reason] = spark.json("why-missing", "priced", "--where", "id = 4", "--strict")["reasons"]
+    assert (reason["kind"], reason["line"]) == ("quarantined", 5)
+    reached = {m["name"]: m["rows"] for m in spark.json("follow", "till.sales", "--where", "id = 3")["models"]}
+    assert [row["id"] for row in reached["priced"]["page"]] == [3]
+    assert [(row["zone"], float(row["amount"])) for row in reached["zoned"]["page"]] == [(None, 7.25)]
