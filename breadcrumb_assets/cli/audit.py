@@ -7,6 +7,7 @@ import click
 from breadcrumb_assets import erasing
 from breadcrumb_assets.cli.common import Date, Result, command, table
 from breadcrumb_assets.cli.decide import signed
+from breadcrumb_assets.cli.spreadsheet import csv_option, write_records
 from breadcrumbs import history
 from breadcrumbs.catalog.locations import Locations
 from breadcrumbs.deliveries import find_contract
@@ -16,12 +17,17 @@ from breadcrumbs.project import Project
 
 
 @command()
-def reconcile(project: Project) -> Result:
+@csv_option("the counts of each delivery")
+def reconcile(project: Project, as_csv: bool) -> Result:
     """Account for every record, from landing to each model. Exits 1 on any gap."""
     with project.warehouse(read_only=True) as warehouse:
         account = accounts.reconcile(project, warehouse, Locations.read(project, warehouse).of)
+    counts = ["tag", "status", *accounts.COUNTS, "erased"]
+    if as_csv:
+        write_records(counts, account.deliveries, account.gaps)
+        return Result(None, None, ok=not account.gaps)
     sections = [
-        table(account.deliveries, ["tag", "status", *accounts.COUNTS, "erased"]),
+        table(account.deliveries, counts),
         table(account.datasets, ["dataset", "cut", "snapshot", "good", "carried", "rows"]),
         table(account.models, ["model", "rows_in", "rows_out"]),
         table([{"gap": gap} for gap in account.gaps]) if account.gaps else "No gaps.",

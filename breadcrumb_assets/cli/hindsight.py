@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from breadcrumb_assets.cli.common import Date, Result, command, strict_option, table
+from breadcrumb_assets.cli.spreadsheet import csv_option, write_records
 from breadcrumbs.audit import close as closes
 from breadcrumbs.audit import compare as comparing
 from breadcrumbs.audit import impact as impacts
@@ -32,22 +33,27 @@ class Instant(click.ParamType):
 
 @command()
 @click.argument("tag")
-def impact(project: Project, tag: str) -> Result:
+@csv_option("the counts of each model")
+def impact(project: Project, tag: str, as_csv: bool) -> Result:
     """Count, for each model, the rows that used a snapshot and those that it changed, and say who consumes them."""
     graph = current_graph(project)
     with project.warehouse(read_only=True) as warehouse:
         found = impacts.impact(project, warehouse, graph, tag)
     counts = ("rows_used", "rows_added", "rows_changed", "rows_removed")
-    parts = [table([dataclasses.asdict(model) for model in found.models], ("name", "action", *counts, "reason"))]
-    parts.append("An empty count was not taken: the model is a view, is too large to compare, or lacks this snapshot.")
+    columns = ("name", "action", *counts, "reason")
+    parts = ["An empty count was not taken: the model is a view, is too large to compare, or lacks this snapshot."]
     if others := sorted({other for model in found.models for other in model.together_with}):
         parts.append(f"The changes are shared with what was new in the same run: {', '.join(others)}.")
     if not any(model.action for model in found.models):
         parts.append("No run has used this snapshot: it is held, late, still to come, or not built yet.")
     if not found.complete:
         parts.append("INCOMPLETE: some SQL could not be followed, so more may be listed below than are affected.")
+    if as_csv:
+        write_records(columns, found.models, parts)
+        return Result(None, None)
+    listed = table([dataclasses.asdict(model) for model in found.models], columns)
     told = [{"name": one.name, "email": one.email, "as": one.role, "of": one.why} for one in found.consumers]
-    return Result(found, "\n\n".join([*parts, f"Tell:\n{table(told)}\n{CAVEAT}"]))
+    return Result(found, "\n\n".join([listed, *parts, f"Tell:\n{table(told)}\n{CAVEAT}"]))
 
 
 @command()
@@ -94,9 +100,15 @@ def close(project: Project, name: str, cut: dt.date | None, verify: bool, who: s
 @command()
 @click.argument("a")
 @click.argument("b")
-def compare(project: Project, a: str, b: str) -> Result:
+@csv_option("the verdict on each model")
+def compare(project: Project, a: str, b: str, as_csv: bool) -> Result:
     """Compare A and B, each a schema, a close, a dbt target, a run id or `current`. Exits 1 unless the rows agree."""
     found = comparing.compare(project, a, b)
+    if as_csv:
+        rows = ({**vars(model), "differences": "\n".join(_details(model))} for model in found.models)
+        columns = ("name", "verdict", "same_snapshots", "same_steps", "same_rows", "differences")
+        write_records(columns, rows, found.warnings)
+        return Result(None, None, found.same)
     return Result(found, comparison_text(found), found.same)
 
 

@@ -1,11 +1,13 @@
 """`blast`, `check-change` and `graph`."""
 
+import dataclasses
 import datetime as dt
 from pathlib import Path
 
 import click
 
 from breadcrumb_assets.cli.common import Date, Result, command, strict_option, table
+from breadcrumb_assets.cli.spreadsheet import csv_option, write_records
 from breadcrumbs import clock
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.jsontext import to_json
@@ -24,8 +26,16 @@ from breadcrumbs.project import Project
 @click.option("--as-of", type=Date(), help="Walk the stored graph that held on this date.")
 @click.option("--format", "form", type=click.Choice(["tree", "markdown", "mermaid", "json"]), default="tree")
 @strict_option("the answer is not complete")
+@csv_option("all that is reached")
 def blast(
-    project: Project, name: str | None, upstream: bool, pii: bool, as_of: dt.date | None, form: str, strict: bool
+    project: Project,
+    name: str | None,
+    upstream: bool,
+    pii: bool,
+    as_of: dt.date | None,
+    form: str,
+    strict: bool,
+    as_csv: bool,
 ) -> Result:
     """List all that NAME reaches, and whom to notify. NAME is a column, a table, a metric or a report."""
     if not (name or pii):
@@ -33,6 +43,10 @@ def blast(
     walked = _stored(project, as_of) if as_of else current_graph(project)
     found = walks.blast(walked, [name], upstream=upstream) if name else walks.pii_blast(walked)
     ok = found.complete or not strict
+    if as_csv:
+        columns = ("id", "type", "depth", "path", "edges", "owner", "pii")
+        write_records(columns, map(dataclasses.asdict, found.impacted), render.warnings(found))
+        return Result(None, None, ok)
     if form == "mermaid":
         return Result(found, render.mermaid(found, upstream=upstream), ok)
     forms = {"tree": render.tree, "markdown": render.markdown, "json": lambda value: to_json(value, indent=2)}

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from breadcrumbs.conformance import engine_cases, history_cases, record_cases, tracing_cases
+from breadcrumbs.conformance import engine_cases, history_cases, question_cases, record_cases, tracing_cases
 from breadcrumbs.conformance.expect import Mismatch
 from breadcrumbs.deliveries.sandbox import Sandbox
 from breadcrumbs.errors import BreadcrumbsError, UsageError
@@ -19,7 +19,13 @@ from breadcrumbs.settings import Settings
 log = logging.getLogger(__name__)
 
 Case = Callable[[Sandbox], None]
-CASES: tuple[Case, ...] = (*engine_cases.CASES, *history_cases.CASES, *record_cases.CASES, *tracing_cases.CASES)
+CASES: tuple[Case, ...] = (
+    *engine_cases.CASES,
+    *history_cases.CASES,
+    *record_cases.CASES,
+    *tracing_cases.CASES,
+    *question_cases.CASES,
+)
 
 
 @contextmanager

@@ -37,11 +37,11 @@ def tree(found: Blast) -> str:
     counts = Counter(at.type.replace("_", " ") for at in found.impacted)
     summary = ", ".join(f"{count} {kind}{'s' * (count != 1)}" for kind, count in counts.items()) or "nothing"
     notices = [f"  {line}" for line in _notices(found)] or ["  nobody who is registered"]
-    return "\n".join([*lines, "", f"Reached: {summary}.", *_warnings(found), found.note, "", "Notify:", *notices])
+    return "\n".join([*lines, "", f"Reached: {summary}.", *warnings(found), found.note, "", "Notify:", *notices])
 
 
 def markdown(found: Blast) -> str:
-    parts = [f"**{escaped(line)}**" for line in _warnings(found)]
+    parts = [f"**{escaped(line)}**" for line in warnings(found)]
     for kind, group in itertools.groupby(found.impacted, lambda at: at.type):
         rows = [(at.id, at.depth, " > ".join(at.edges), at.owner, " > ".join(at.path)) for at in group]
         parts += [
@@ -54,7 +54,7 @@ def markdown(found: Blast) -> str:
 
 def mermaid(found: Blast, *, upstream: bool = False) -> str:
     names = {at.id: f"n{number}" for number, at in enumerate(found.impacted)}
-    lines = ["flowchart LR", *(f"  %% {' '.join(line.split())}" for line in (*_warnings(found), found.note))]
+    lines = ["flowchart LR", *(f"  %% {' '.join(line.split())}" for line in (*warnings(found), found.note))]
     for at in found.impacted:
         label = re.sub(r"[^\w .:]", lambda char: f"#{ord(char[0])};", at.id)
         lines.append(f'  {names[at.id]}["{label}"]')
@@ -65,7 +65,7 @@ def mermaid(found: Blast, *, upstream: bool = False) -> str:
     return "\n".join(lines)
 
 
-def _warnings(found: Blast) -> Iterator[str]:
+def warnings(found: Blast) -> Iterator[str]:
     return (f"INCOMPLETE: {place['id']} was taken whole, since {place['reason']}." for place in found.widened)
 
 

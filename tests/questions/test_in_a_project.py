@@ -97,6 +97,18 @@ def test_csv_keeps_text_from_being_a_formula_and_null_from_being_empty_text(shop
     assert sorted((cell["value"], cell["line"]) for cell in cells) == [("11", "2"), ("4", ""), ("5", "4")]
 
 
+def test_the_reports_come_as_csv_too(shop):
+    def listed(*command, by, value, expect=0):
+        rows = csv.DictReader(io.StringIO(shop.cli(*command, "--csv", expect=expect).out))
+        return {row[by]: row[value] for row in rows}
+
+    assert list(listed("reconcile", by="tag", value="good").values()) == ["3", "3"]
+    assert listed("coverage", by="name", value="status")["totals"] == "exact"
+    assert listed("impact", "shop.sales@2025-10-31#1", by="name", value="rows_changed")["totals"] == "1"
+    assert listed("compare", "september", "current", by="name", value="same_rows", expect=1)["totals"] == "false"
+    assert listed("blast", "shop.sales.amount", by="id", value="depth")["totals.total"] == "1"
+
+
 def test_a_close_that_was_edited_or_lost_a_subject_is_a_gap(shop):
     shop.cli("erase", "shop.sales", "--key", "3", "--why", "asked", expect=None)
     assert "has been erased" in reasons(shop.json(*NORWAY, "--since", "september", expect=None))
