@@ -26,6 +26,7 @@ from breadcrumbs.questions.follow import follow
 from breadcrumbs.questions.sides import find_side
 from breadcrumbs.questions.why_changed import why_changed
 from breadcrumbs.questions.why_missing import why_missing
+from breadcrumbs.sqltext import literal
 
 ORDER_LINES = 10_000_000
 QUARANTINED, PRESENT = "order_id = 11 and line_no = 2", "order_id = 7 and line_no = 1"
@@ -72,7 +73,8 @@ def compare(order_lines: int, folder: Path) -> None:
     cost_of([BIN / "breadcrumbs", "close", "october", "--cut", "2025-10-31"], ours)
     plain_twin(ours, plain)
     project = Project(ours)
-    duckdb.sql(countries({"TR": "Türkiye", "CZ": "Czechia"})).write_csv(str(release))
+    rows = countries({"TR": "Türkiye", "CZ": "Czechia"})
+    duckdb.execute(f"copy ({rows}) to {literal(str(release))}")
     deliver(project, "refdata.country", release, dt.date(2025, 11, 1))
     cost_of([BIN / "breadcrumbs", "run"], ours)
     questions = (

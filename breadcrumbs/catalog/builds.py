@@ -1,5 +1,6 @@
 """Holds the latest build of each relation, and answers what it was made from and whether that has moved on."""
 
+import re
 import time
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -106,6 +107,13 @@ class Builds:
         if key not in self._queries or (ask and self._queries[key].opaque):
             self._queries[key] = parse(record.sql or "", self.dialect, self.table, ask, record.private)
         return self._queries[key]
+
+    def pivots_on_pii(self, record: Record, ask: "Ask") -> bool:
+        """Whether its SQL pivots on a personal column, or has a pivot that cannot be followed and reads one."""
+        if not (re.search(r"\bpivot", record.sql or "", re.IGNORECASE) and any(r.pii for r in self.inputs(record))):
+            return False
+        query = self.query(record, ask)
+        return query.named_after_pii or bool(query.opaque)
 
     def edges(self, record: Record) -> "ColumnEdges":
         from breadcrumbs.analysis.column_edges import column_edges

@@ -13,6 +13,7 @@ from breadcrumbs.deliveries.reconcile import COUNTS
 from breadcrumbs.deliveries.refusal import Refusal
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.evidence.contents import Contents, Decision, Delivery, File, Table
+from breadcrumbs.explain.model_gaps import builds_behind
 from breadcrumbs.history.contract import Contract, contracts
 from breadcrumbs.ledger import journal
 from breadcrumbs.ledger.builds import Record
@@ -44,6 +45,8 @@ class Gatherer:
         ]
         before = journal.Journal(event for event in events if event.position <= run.position)
         withheld = [] if self.with_data else [name for name, record in self.records.items() if self._is_private(record)]
+        # Such SQL may have named columns after what it read, and later models pass the names on.
+        unnamed = {one.relation.name for one in self.records.values() if self._rests_on(one, withheld)}
         return Contents(
             written_at=clock.now(),
             with_data=self.with_data,
@@ -51,7 +54,7 @@ class Gatherer:
             engine=self.warehouse.version(),
             catalog=self.project.manifest.catalog,
             settings=self.warehouse.result_settings(self.project),
-            entries=[_without_sql(entry, withheld) for entry in self.chain],
+            entries=[_redacted(entry, withheld, unnamed) for entry in self.chain],
             withheld=withheld,
             tables=[self._table(record, name in withheld) for name, record in self.records.items()],
             deliveries=[found for dataset in sorted(datasets) for found in self._deliveries(dataset, before)],
@@ -67,7 +70,9 @@ class Gatherer:
         return record
 
     def _is_private(self, record: Record) -> bool:
-        """Whether its SQL may hold a personal value that its Jinja read, or a value from the environment."""
+        """Whether its SQL or its columns' names may hold a personal value, or a value from the environment."""
+        if self.builds.pivots_on_pii(record, self._ask):
+            return True
         waiting = self.builds.inputs(record.but(inputs=record.jinja_reads))
         if not record.code:  # format 1 did not watch Jinja
             named = (record.sql or "").lower()
@@ -78,6 +83,12 @@ class Gatherer:
             waiting += [] if read.key in seen else self.builds.inputs(read)
             seen[read.key] = read
         return bool(record.sql) and bool(record.private or any(map(self._pii, seen.values())))
+
+    def _ask(self, sql: str) -> list[str | None]:
+        return [next(iter(row.values())) for row in self.warehouse.run(sql)]
+
+    def _rests_on(self, record: Record, tables: list[str]) -> bool:
+        return any(one.relation.name in tables for one in builds_behind(self.builds, record))
 
     def _pii(self, record: Record) -> set[str]:
         """The columns that were marked at the close, or are now."""
@@ -169,6 +180,12 @@ def _decision(event: journal.Delivery) -> Decision:
     return Decision(tag=event.tag, event=what, who=event.who, why=event.why, at=event.known_at)
 
 
-def _without_sql(entry: Close, withheld: list[str]) -> Close:
-    tables = [table | {"sql": None} if table["table"] in withheld else table for table in entry.tables]
+def _redacted(entry: Close, withheld: list[str], unnamed: set[str]) -> Close:
+    """Takes out the SQL of the withheld tables, and the columns' names from the checksums of the unnamed."""
+    tables = [
+        table
+        | ({"sql": None} if table["table"] in withheld else {})
+        | ({"checksum": table["checksum"].partition(" of ")[0]} if table["table"] in unnamed else {})
+        for table in entry.tables
+    ]
     return dataclasses.replace(entry, tables=tables)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from breadcrumbs.errors import BreadcrumbsError, EngineError, UsageError
+from breadcrumbs.explain.masking import PredicateFailed
 from breadcrumbs.explain.search import Found, Search
 from breadcrumbs.explain.values import INTEGER, Value
 from breadcrumbs.sqltext import Column
@@ -67,12 +68,18 @@ def find_row(search: Search, table: Table, cell: Cell) -> tuple[Scan, Found]:
         relation = f"{table.rows} as {dialects.quote(search.dialect, table.relation.name)}"
     # The line break ends any comment in the predicate.
     matching = f"(select * from {relation} where (\n{cell.where or 'true'}\n))"
+    probe = f"select * from {matching} as matching limit 0"
     try:
-        if not search.warehouse.only_reads(f"select * from {matching} as matching"):
+        if not search.warehouse.only_reads(probe):
             raise UsageError('--where takes one predicate, such as "id = 7".')
         found = search.fetch(scan, scan.fields, limit=2, replace_scan=lambda _: matching)
     except EngineError as error:
-        raise UsageError(f"--where cannot be run on {table.name}: {str(error).splitlines()[0]}") from None
+        said = str(error).splitlines()[0]
+        try:
+            search.warehouse.run(probe)
+        except EngineError:  # it fails without reading a row
+            raise UsageError(f"--where cannot be run on {table.name}: {said}") from None
+        raise PredicateFailed(table.name, said) from None
     if len(found) != 1:
         count = search.warehouse.run(f"select count(*) as n from {matching} as matching")[0]["n"] if found else 0
         problem = f"{count:,} rows of {table.name}. Narrow it to one" if found else f"no row of {table.name}"

@@ -9,6 +9,7 @@ from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.explain.cell import Cell, Rebuilt, find_row
 from breadcrumbs.explain.explanation import Explanation
 from breadcrumbs.explain.integrity import Integrity
+from breadcrumbs.explain.masking import masked_errors, refuse_unmaskable
 from breadcrumbs.explain.model_gaps import builds_behind, path_gaps
 from breadcrumbs.explain.origin import Origin
 from breadcrumbs.explain.recorded_origins import RecordedOrigins
@@ -30,9 +31,15 @@ def generation(builds: Builds, record: Record) -> str:
 
 
 def explain_cell(workspace: Workspace, cell: Cell, *, mask_pii: bool = False) -> Explanation:
+    with masked_errors(mask_pii):
+        return _open(workspace, cell, mask_pii)
+
+
+def _open(workspace: Workspace, cell: Cell, mask_pii: bool) -> Explanation:
     warehouse = workspace.warehouse
     builds = Builds.read(warehouse)
     record = workspace.find(builds, cell.model, cell.schema)
+    refuse_unmaskable(State(workspace, builds), builds_behind(builds, record) if mask_pii else ())
     if cell.generation not in (None, generation(builds, record)):
         raise Rebuilt(f"{record.name} has been rebuilt since the cell was chosen. Choose it again.")
     stale = builds.behind(record)

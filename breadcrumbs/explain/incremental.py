@@ -15,6 +15,7 @@ from breadcrumbs.explain.origin import Origin
 from breadcrumbs.explain.search import Search
 from breadcrumbs.explain.state import State, Unrecoverable, run_of
 from breadcrumbs.ledger.builds import BUILDS, Record
+from breadcrumbs.runs.row_keys import unmerged_columns
 from breadcrumbs.sqltext import literal
 from breadcrumbs.steps import (
     Aggregate,
@@ -84,12 +85,14 @@ class Writes:
         then = self.state_after(record, run_id) if run_id else None
         if then is None:
             raise Unrecoverable("the ledger has no such build" if run_id else "some of its rows name no run")
-        query = self._query(then, then.builds.records[record.key])
+        query = self._query(then, built := then.builds.records[record.key])
         assert query.output is not None
         shape = ModelShape(part, query)
-        steady = [column for column in part.columns if column.name in shape.fields.keys() - shape.shaky]
-        others = [column.name for column in part.columns if column.name not in shape.fields]
-        computed = [sql("cast({} as {})", shape.fields[column.name], column.type) for column in steady]
+        unmerged = self._unmerged(built)
+        written = {name: f for name, f in shape.fields.items() if name not in unmerged}
+        steady = [column for column in part.columns if column.name in written.keys() - shape.shaky]
+        others = [column.name for column in part.columns if column.name not in written]
+        computed = [sql("cast({} as {})", written[column.name], column.type) for column in steady]
         names = [column.name for column in steady]
         odd = _odd_rows(query.output.step, computed, part, names, once=bool(others))
         branches = []
@@ -97,7 +100,7 @@ class Writes:
             unexplained = self._kept(part, odd, names, "semi")
             branches.append(self._gap(unexplained, f"the SQL of the run {run_id}, run again, does not give this row"))
             part = self._kept(part, odd, names, "anti")
-        gap = "dbt's materialization sets this column, or the SQL of that run lacked it"
+        gap = "dbt's materialization sets this column or keeps its earlier value, or the SQL of that run lacked it"
         self.origins[part] = Origin(part, gap=gap, uncited=True)
         stored = scan_of(part)
         own = {f.name: f for f in stored.fields}
@@ -107,7 +110,14 @@ class Writes:
         )
         step = Join(query.output.step, stored, "inner" if others else "semi", tests)
         step = replace(step, entries=(f"written:by the run {run_id}",))
-        return [Output(step, tuple(shape.fields.get(name, own[name]) for name in own)), *branches]
+        return [Output(step, tuple(written.get(name, own[name]) for name in own)), *branches]
+
+    def _unmerged(self, built: Record) -> tuple[str, ...]:
+        if built.code:
+            return built.unmerged
+        # Format 1 did not record them, so today's settings stand in.
+        nodes = (node for node in self.present.workspace.manifest.built if node.name == built.name)
+        return next((unmerged_columns(node, built) for node in nodes), ())
 
     def _kept(self, part: Table, odd: Step, names: list[str], kind: str) -> Table:
         scan = scan_of(part)

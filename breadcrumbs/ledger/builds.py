@@ -42,7 +42,7 @@ DEFINITION = (
     *("relation", "materialized", "contract", "code_hash", "sql", "inputs", "columns", "hidden", "pii"),
     *("capsule", "routes", "certain", "opaque", "volatile", "capsules"),
     *("code", "macros", "variables", "environment", "private"),
-    *("jinja_reads", "other_reads", "jinja_volatile", "pre_hooks", "post_hooks"),
+    *("jinja_reads", "other_reads", "jinja_volatile", "pre_hooks", "post_hooks", "unmerged"),
 )
 UNFINISHED = ("started", "failed")
 
@@ -104,6 +104,7 @@ class Record:
     jinja_volatile: str | None = None  # why the same inputs may compile to other SQL
     pre_hooks: tuple[str, ...] = ()  # in a replay or close, the statements that its hooks ran
     post_hooks: tuple[str, ...] = ()
+    unmerged: tuple[str, ...] = ()  # the columns that its merge left as they were in the rows that it updated
 
     @property
     def key(self) -> str:

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from breadcrumbs.explain.block import Block
+from breadcrumbs.explain.block import Block, prepare
 from breadcrumbs.explain.search import Found
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.questions.conditions import Conditions, labelled
-from breadcrumbs.questions.delivered_records import DeliveredRecords
+from breadcrumbs.questions.lost_in_delivery import DeliveryLoss
 from breadcrumbs.questions.reasons import Inquiry, Reason, worded
 from breadcrumbs.runs.row_keys import row_key
 from breadcrumbs.steps import Aggregate, Expr, Field, Filter, Scan, Step, sql
@@ -50,6 +50,22 @@ class Blame:
             for one, _ in self.named(lost, test.fields, wanted, like)
         ]
 
+    def null_in_list(self, lost: Step, test: Expr, step: str) -> list[Reason]:
+        """Names the NULLs that leave a `not in (select ...)` unknown for rows that are not in the list."""
+        reasons = []
+        for asked in (one for one in test.subqueries if one.kind == "in" and len(one.operands) == 1):
+            unknown = [sql("({}) is null", test), sql("({}) is not null", asked.operands[0])]
+            if not self.inquiry.has_rows(lost, unknown):
+                continue
+            said = f"The list in {labelled([test])} holds an empty value, so no row is known to be outside it."
+            like, [listed] = Reason("filtered", self.model, step, said, predicate=labelled([test])), asked.output.fields
+            if asked.output.step.outer:
+                reasons.append(like)
+            else:
+                nulls = Filter(prepare(asked.output.step), (sql("{} is null", listed),))
+                reasons += [one for one, _ in self.named(nulls, [listed], [], like)]
+        return reasons
+
     def near_miss(self, step: Step, met: Conditions, others: Conditions) -> list[Reason]:
         """Answers for rows that meet some of the wanted conditions, and not the others."""
         rows = Filter(step, tuple(met))
@@ -85,5 +101,7 @@ class Blame:
         store, reason = self.inquiry.state.store(record), replace(reason, dataset=record.name)
         if not (store and record.cut):
             return reason
-        snapshot, file, line = DeliveredRecords(self.inquiry, record, store, scan).origin(key)
+        deliveries = DeliveryLoss(self.inquiry, record, store, scan, [])
+        snapshot, file, line = deliveries.records.origin(key)
+        self.inquiry.corrections += deliveries.quarantined_correction(key)
         return replace(reason, snapshot=snapshot, file=file, line=line)

@@ -9,7 +9,8 @@ from breadcrumbs.steps import Expr, Field, Filter, Join, Step, Subquery, sql
 from breadcrumbs.steps.expression import NUMBER, Constant, Part
 
 Conditions = Sequence[Expr]  # all must hold
-EQUALS_CONSTANT = re.compile(r"F=(-|date|timestamp|cast)?C(as[\w,]+)?|-?C=F")
+CONSTANT = r"(-|date|timestamp|cast)?C(as[\w,]+)?"
+EQUALS_CONSTANT = re.compile(f"F={CONSTANT}|{CONSTANT}=F")
 
 
 def substituted(test: Expr, meanings: Mapping[Field, Part]) -> Expr | None:

@@ -36,6 +36,7 @@ class DeliveredRecords:
     def __init__(self, inquiry: Inquiry, record: Record, store: Store, scan: Scan) -> None:
         self.inquiry, self.record, self.store, self.contract = inquiry, record, store, store.contract
         self.position = store.journal.position
+        self.only_absent = False  # leaves out the keys that the build read
         given = (tag for tag in store.journal.tags(record.name).values() if tag.kind == "delivery" and tag.date)
         self.deliveries = sorted(given, key=lambda tag: (tag.date, tag.n))
         self.own = {name: Field(name, type=kind) for name, kind in OWN.items()}
@@ -47,7 +48,11 @@ class DeliveredRecords:
         """Reads a query of slots, and of the columns in OWN, through the source's fields."""
         fields = self.contract.key_fields if keys_only else self.contract.columns
         items = [*(f"{f.slot} as {quote(f.name)}" for f in fields), *(f"{n} as breadcrumbs_{n}" for n in OWN)]
-        native = self.store.warehouse.translate(f"select {', '.join(items)} from ({rows}) as said")
+        said = f"({rows}) as said"
+        if self.only_absent and self.record.cut:
+            same = " and ".join(f"said.{slot} is not distinct from held.{slot}" for slot in self.store.key_slots)
+            said += f" anti join {self.store.rows(self.record.cut, self.record.position)} as held on {same}"
+        native = self.store.warehouse.translate(f"select {', '.join(items)} from {said}")
         columns = {**self.scan.columns, **{f: f"breadcrumbs_{name}" for name, f in self.own.items()}}
         return Scan(replace(self.scan.table, rows=f"({native})"), columns)
 

@@ -94,7 +94,7 @@ class LossFinder:
                 return self._through(step, step.input, {}, tests)
             case Aggregate():
                 # A subtotal's NULL is not the NULL of any input row.
-                subtotals = [test for test in tests if step.sets and self._holds_for_nulls(test, list(step.keys))]
+                subtotals = [test for test in tests if step.sets and self.holds_for_nulls(test, list(step.keys))]
                 return self._through(step, step.input, step.keys, tests, kept_back=subtotals)
             case Join():
                 return self._join(step, tests)
@@ -107,7 +107,7 @@ class LossFinder:
         self.inquiry.gap(self.model, reason, step=step_name(step))
         return []
 
-    def _holds_for_nulls(self, test: Expr, fields: Sequence[Field]) -> bool:
+    def holds_for_nulls(self, test: Expr, fields: Sequence[Field]) -> bool:
         form = substituted(test, dict.fromkeys(fields, NULL))
         return form is None or bool(form.fields) or self.inquiry.has_rows(Values(), [form])
 
@@ -131,6 +131,12 @@ class LossFinder:
             step, "it gives other rows each time that it is run"
         )
 
+    def cut_off(self, step: Sort | Unnest, tests: Conditions) -> list[Reason]:
+        """Names the wanted rows that a limit or an unnest takes out, if it lets none of them through."""
+        if len(pushed(tests, {}, step.input)) < len(tests) or self.inquiry.has_rows(step, tests):
+            return []
+        return self._left_out(step, Filter(step.input, tuple(tests)), tests)
+
     def _left_out(self, step: Sort | Unnest, lost: Step, tests: Conditions) -> list[Reason]:
         how = "has no element to unnest" if isinstance(step, Unnest) else "is not among the first rows that are kept"
         like = Reason("filtered", self.model, step_name(step), "")
@@ -145,12 +151,17 @@ class LossFinder:
     def _filter(self, step: Filter, tests: Conditions) -> list[Reason]:
         if not self.inquiry.has_rows(step.input, tests):
             return self.why(step.input, tests)
+        return self.filtered_out(step, tests)
+
+    def filtered_out(self, step: Filter, tests: Conditions) -> list[Reason]:
+        """Names the wanted rows that a filter takes out."""
         reasons = []
         for test, lost in failing(Filter(step.input, tuple(tests)), step.conditions):
             if shape(test) == "Q" and (asked := test.subqueries[0]).kind in ("exists", "in"):
                 reasons += self._not_found(step, lost, asked, tests)
             else:
                 reasons += self.blame.filtered(lost, test, step_name(step), tests)
+                reasons += self.blame.null_in_list(lost, test, step_name(step))
         return reasons
 
     def _not_found(self, step: Step, lost: Step, asked: Subquery, tests: Conditions) -> list[Reason]:
@@ -172,7 +183,7 @@ class LossFinder:
         }
         optional = {"left": [step.right], "right": [step.left], "full": [step.left, step.right]}.get(step.kind, [])
         for side in optional:  # a row without a partner has NULLs there, which may be what is wanted
-            sides[side] = [test for test in sides[side] if not self._holds_for_nulls(test, side.fields)]
+            sides[side] = [test for test in sides[side] if not self.holds_for_nulls(test, side.fields)]
         if step.kind == "full" and not any(sides.values()):
             return self._either_side(step, tests)
         askable = [side for side in sides if not side.outer]
@@ -197,6 +208,13 @@ class LossFinder:
         if self.inquiry.has_rows(step, [*sides[first], *(matched if sides[other] else ())]):
             reasons += self._near_miss(step, sides[first], tests)
         return reasons
+
+    def without_a_partner(self, step: Join, side: Step, other: Step, tests: Conditions) -> list[Reason]:
+        """Names the wanted rows of one side that a join takes out."""
+        rows = Filter(side, tuple(tests))
+        if step.kind == "anti":
+            return self._has_partner(step, Join(rows, other, "semi", step.conditions), tests)
+        return self._unmatched(step, self._alone(step, rows, other), other, step.conditions, tests)
 
     def _alone(self, step: Join, rows: Step, other: Step) -> Step:
         marker = Field("matched")
@@ -248,9 +266,10 @@ class LossFinder:
 
     def _partner(self, other: Step, sought: Conditions) -> list[Reason]:
         """Says why the other side lacks the partner. That it does is proven, whatever this leaves open."""
-        before = len(self.inquiry.gaps)
-        found = self.why(other, sought)
-        self.inquiry.gaps[before:] = [gap for gap in self.inquiry.gaps[before:] if gap.differs]
+        with self.inquiry.beside_the_point():
+            found = self.why(other, sought)
+        if any(reason.model for reason in found):
+            self.inquiry.partners.append((self.model, other, sought))
         return found
 
     def _set_operation(self, step: SetOperation, tests: Conditions) -> list[Reason]:

@@ -10,6 +10,7 @@ from breadcrumbs.explain.block import prepare, relaxed
 from breadcrumbs.explain.drop_watermark import without_own_rows
 from breadcrumbs.explain.explain_cell import reads_observed
 from breadcrumbs.explain.integrity import VOLATILE, Integrity
+from breadcrumbs.explain.masking import masked_errors, refuse_unmaskable
 from breadcrumbs.explain.model_gaps import WHOLE, beyond_sql, builds_behind
 from breadcrumbs.explain.model_shape import ModelShape
 from breadcrumbs.explain.origin import Origin
@@ -21,7 +22,7 @@ from breadcrumbs.ledger.closes import sealed_in
 from breadcrumbs.lineage.blast import Blast, blast
 from breadcrumbs.lineage.graph import Graph
 from breadcrumbs.questions.pipeline import Code
-from breadcrumbs.questions.predicate import cannot_run, read_predicate
+from breadcrumbs.questions.predicate import failed_on_a_row, read_predicate
 from breadcrumbs.questions.reach_rows import Reach, ends_in_a_limit
 from breadcrumbs.questions.row_sets import RowSet, bare
 from breadcrumbs.questions.sides import Side
@@ -81,7 +82,8 @@ class Trail:
 
 
 def follow(side: Side, dataset: str, where: str, *, mask_pii: bool = False) -> Trail:
-    return _Follower(side, side.find(dataset), mask_pii).follow(where)
+    with masked_errors(mask_pii):
+        return _Follower(side, side.find(dataset), mask_pii).follow(where)
 
 
 def use_of(trail: Trail, graph: Graph) -> Blast:
@@ -108,11 +110,12 @@ class _Follower:
         try:
             chosen = self._keep(self.start, scan, Filter(scan, tests), [column.name for column in table.columns])
         except EngineError as error:
-            raise cannot_run(table, where, error) from None
+            raise failed_on_a_row(table, error) from None
         if not chosen.count:
             raise UsageError(f"--where matches no row of {table.name}. `why-missing` says why.")
         self.reached[table.name], trail = chosen, Trail(chosen)
         stale = self._stale(downstream := self._downstream())
+        refuse_unmaskable(self.state, (*builds_behind(self.builds, self.start), *downstream) if self.mask_pii else ())
         for record in downstream:
             if record.name in stale:
                 self._gap(record, f"it is stale: {stale[record.name]}")
@@ -213,10 +216,16 @@ class _Follower:
         named = {f: name for f, name in scan.columns.items() if not f.is_capsule}
         query = to_sql(Output(rows, tuple(named), tuple(named.values())), self.warehouse.dialect)
         kept = self.warehouse.native_scratch(query, lasting=True)
-        masked = record.pii if self.mask_pii else frozenset()
+        masked = self._personal(record) if self.mask_pii else frozenset()
         return Reached(
             self.warehouse, record, kept, self.warehouse.value(f"select count(*) from {kept}"), columns, masked
         )
+
+    def _personal(self, record: Record) -> frozenset[str]:
+        """Names the columns that `explain` hides, which include those that a personal value chose in a `case`."""
+        output = self.state.query(record).output if record.sql else None
+        named = zip(output.names, output.fields, strict=True) if output else ()
+        return record.pii | {name.lower() for name, f in named if f.pii}
 
     def _columns(self, record: Record) -> list[str]:
         names = [column.name for column in record.columns]
@@ -224,8 +233,8 @@ class _Follower:
             return names
         edges = self.builds.edges(record)
         made = {(name, column.lower()) for name, one in self.reached.items() for column in one.columns}
-        direct = {name: (edge for edge in edges.of(name) if edge.type == DIRECT) for name in names}
-        return [name for name in names if any((edge.table, edge.column.lower()) in made for edge in direct[name])]
+        read = {name: (e for e in edges.of(name) if e.type == DIRECT or e.subtype == "CONDITIONAL") for name in names}
+        return [name for name in names if any((edge.table, edge.column.lower()) in made for edge in read[name])]
 
     def _check_tables(self, computed: Sequence[Record]) -> None:
         """The rows were found by running SQL on stored tables, so each of those must still be what was built."""

@@ -32,16 +32,39 @@ class DeliveryLoss:
 
     def reasons(self, near_miss: NearMiss) -> list[Reason]:
         if erased := self._erased():
-            return erased
-        found: dict[str, list[Reason]] = {}
-        for mention in self._last_mentions():
-            if len(found.get(mention.verb, ())) < EXAMPLES * 3 and (reason := self._reason(mention)):
-                found.setdefault(mention.verb, []).append(reason)
-        reasons = [reason for some in found.values() for reason in some]
+            return erased if self._is_one_key() else [*erased, *self._mentioned()]
+        reasons = self._mentioned()
         others = [test for test in self.tests if test not in self.key_tests]
         if not reasons and self.key_tests and others:
             reasons = near_miss(self.records.scan, self.key_tests, others)
         return reasons or [self._never_delivered()]
+
+    def of_absent_keys(self) -> list[Reason]:
+        """Answers for the wanted records whose keys the source lacks, where it may have others."""
+        if self._is_one_key() and self.inquiry.has_rows(self.records.scan, self.key_tests):
+            return []
+        self.records.only_absent = True
+        return [*self._erased(), *self._mentioned()]
+
+    def quarantined_correction(self, key: Found) -> list[Reason]:
+        """Answers for a row that the build read in an older version, since the newest record of it broke a rule."""
+        if not any(tag.quarantined for tag in self.applied):
+            return []
+        tests = self._is_key(key)
+        said = [*self.records.in_history(tests, ("upsert",)), *self.records.in_quarantine(tests)]
+        read = (one for one in said if one.delivery in self.applied)
+        last = max(read, key=lambda one: (one.delivery.date, one.delivery.n), default=None)
+        return [reason] if last and last.verb == "bad" and (reason := self._reason(last)) else []
+
+    def _is_one_key(self) -> bool:
+        return {f for test in self.key_tests if fixes_a_field(test) for f in test.fields} == set(self.records.key)
+
+    def _mentioned(self) -> list[Reason]:
+        found: dict[str, list[Reason]] = {}
+        for mention in self._last_mentions():
+            if len(found.get(mention.verb, ())) < EXAMPLES * 3 and (reason := self._reason(mention)):
+                found.setdefault(mention.verb, []).append(reason)
+        return [reason for some in found.values() for reason in some]
 
     def _erased(self) -> list[Reason]:
         if not (self.key_tests and erasures(self.store.warehouse, self.record.name)):
@@ -73,6 +96,8 @@ class DeliveryLoss:
 
     def _reason(self, mention: Mention) -> Reason | None:
         tag = mention.delivery
+        if tag.date and tag.date > self.cut:
+            return self._at(mention, "after_cut", f"It is in {tag.tag}, which is dated after the cut {self.cut}.")
         if mention.verb == "bad":
             rules = "; ".join(self.records.rules_broken(mention)) or "the rule that it broke is no longer on record"
             return self._at(mention, "quarantined", f"Its record in {tag.tag} is in quarantine: {rules}.")
@@ -88,8 +113,6 @@ class DeliveryLoss:
             return self._at(mention, "held", f"It is in {tag.tag}, which {since}.")
         if tag.status == "withdrawn":
             return self._at(mention, "deleted", f"It was in {tag.tag}, which {tag.who} withdrew.")
-        if tag.date and tag.date > self.cut:
-            return self._at(mention, "after_cut", f"It is in {tag.tag}, which is dated after the cut {self.cut}.")
         if self.inquiry.side.schema:
             said = f"It is in {tag.tag}, which was not yet known when {self.inquiry.side.name} was built."
             return self._at(mention, "after_cut", said)
@@ -129,9 +152,8 @@ class DeliveryLoss:
 
     def _never_delivered(self) -> Reason:
         name, current = self.record.name, self.current
-        fixed = {f for test in self.key_tests if fixes_a_field(test) for f in test.fields}
         if erasures(self.store.warehouse, name):
-            if fixed != set(self.records.key):
+            if not self._is_one_key():
                 self._gap("a subject has been erased from it, and only a whole key can be compared with that")
         elif any(tag.erased_quarantined for tag in self.records.deliveries):
             self._gap("some of its quarantined records have expired")

@@ -1,14 +1,20 @@
 """Reads a user's `--where` as conditions on a table's fields."""
 
+import itertools
 import re
 
+import sqlglot
+from sqlglot import exp
+
 from breadcrumbs.errors import EngineError, UsageError
+from breadcrumbs.explain.masking import PredicateFailed
 from breadcrumbs.manifest import unknown
 from breadcrumbs.steps import Expr, Filter, Project, Scan, Table, parse
 from breadcrumbs.steps.spelling import quote, relation_name
 from breadcrumbs.warehouse import Warehouse
 
 ONE_PREDICATE = '--where takes one predicate on the columns of {}, such as "id = 7".'
+MOST_ALTERNATIVES = 50
 
 
 def read_predicate(warehouse: Warehouse, table: Table, where: str | None) -> tuple[Scan, tuple[Expr, ...]]:
@@ -22,7 +28,7 @@ def read_predicate(warehouse: Warehouse, table: Table, where: str | None) -> tup
             raise UsageError(ONE_PREDICATE.format(table.name))
         warehouse.run(probe)
     except EngineError as error:
-        raise cannot_run(table, where or "", error) from None
+        raise _cannot_run(table, where or "", error) from None
     query = parse(
         f"select 1 as one from {relation} {clause}", dialect, lambda at: table if at == table.relation else None
     )
@@ -34,7 +40,39 @@ def read_predicate(warehouse: Warehouse, table: Table, where: str | None) -> tup
     raise UsageError(ONE_PREDICATE.format(table.name))
 
 
-def cannot_run(table: Table, where: str, error: EngineError) -> UsageError:
+def alternatives(where: str, dialect: str) -> list[str]:
+    """Splits a predicate at each `or` and `in (...)`, since each choice may be a row of its own.
+
+    >>> alternatives("a = 1 and b in (2, 3)", "duckdb")
+    ['(a = 1) and (b = 2)', '(a = 1) and (b = 3)']
+    """
+
+    def split(node: exp.Expr) -> list[str]:
+        match node := node.unnest():
+            case exp.Or():
+                found = [one for part in node.flatten() for one in split(part)]
+            case exp.And():
+                combined = itertools.product(*map(split, node.flatten()))
+                found = [
+                    " and ".join(map("({})".format, one)) for one in itertools.islice(combined, MOST_ALTERNATIVES + 1)
+                ]
+            case exp.In() if node.expressions:
+                found = [node.this.eq(value).sql(dialect) for value in node.expressions]
+            case _:
+                found = [node.sql(dialect)]
+        if len(found) > MOST_ALTERNATIVES:
+            raise UsageError(f"--where has more than {MOST_ALTERNATIVES} alternatives. Ask about fewer rows at a time.")
+        return found
+
+    found = split(sqlglot.parse_one(where, dialect=dialect))
+    return found if len(found) > 1 else [where]
+
+
+def failed_on_a_row(table: Table, error: EngineError) -> PredicateFailed:
+    return PredicateFailed(table.name, str(error).splitlines()[0])
+
+
+def _cannot_run(table: Table, where: str, error: EngineError) -> UsageError:
     """Words the engine's refusal of a predicate, with the nearest name for a column that is not there."""
     said, names = str(error).splitlines()[0], [column.name for column in table.columns]
     if re.search("not found|cannot be resolved|does not have a column", said):

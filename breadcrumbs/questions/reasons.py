@@ -1,6 +1,7 @@
 """Declares a reason why a row is missing, and runs the small queries that an inquiry into one needs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from breadcrumbs.explain.model_gaps import WHOLE
@@ -37,6 +38,15 @@ class Inquiry:
         self.warehouse, self.builds = side.state.warehouse, side.state.builds
         self.search = Search(self.warehouse, Origin)
         self.gaps: list[Gap] = []
+        self.corrections: list[Reason] = []  # later records of the blamed source rows, which are in quarantine
+        self.partners: list[tuple[str, Step, Conditions]] = []  # sought in a model's step, and lost in some model
+
+    @contextmanager
+    def beside_the_point(self) -> Iterator[None]:
+        """Keeps only the gaps that show a difference, for a search that the answer does not rest on."""
+        before = len(self.gaps)
+        yield
+        self.gaps[before:] = [gap for gap in self.gaps[before:] if gap.differs]
 
     def gap(self, model: str, reason: str, *, step: str = WHOLE, differs: bool = False) -> None:
         self.gaps.append(Gap(model, step, reason, differs))

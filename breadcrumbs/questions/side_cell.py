@@ -13,7 +13,7 @@ from breadcrumbs.explain.values import Value
 from breadcrumbs.ledger.closes import sealed_in
 from breadcrumbs.questions.open_orders import leaves_ties
 from breadcrumbs.questions.pipeline import Code, Mixture
-from breadcrumbs.questions.predicate import cannot_run, read_predicate
+from breadcrumbs.questions.predicate import failed_on_a_row, read_predicate
 from breadcrumbs.questions.sides import Side
 from breadcrumbs.steps import Filter, Scan
 from breadcrumbs.steps.step import fields_of
@@ -39,7 +39,7 @@ class SideCell:
         try:
             self.values = self.read(self.rows) if self.rows else None
         except EngineError as error:
-            raise cannot_run(table, where or "", error) from None
+            raise failed_on_a_row(table, error) from None
         if self.values and self.values[1:]:
             raise UsageError(f"--where matches several rows of {table.name} in {side.name}. Narrow it to one.")
         read = [*fields_of(self.tests), *filter(None, [self.field])]

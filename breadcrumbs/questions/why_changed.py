@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
 from breadcrumbs.errors import EngineError, UsageError
-from breadcrumbs.explain.model_gaps import WHOLE
+from breadcrumbs.explain.masking import masked_errors, refuse_unmaskable
+from breadcrumbs.explain.model_gaps import WHOLE, builds_behind
 from breadcrumbs.explain.search import Gap
 from breadcrumbs.explain.source_cells import MASK
 from breadcrumbs.explain.state import Unrecoverable
@@ -55,8 +56,11 @@ def why_changed(
     since: Side, until: Side, model: str, column: str, where: str | None, *, mask_pii: bool = False
 ) -> Change:
     """Compares one cell on two sides. Its `causes` can be read until the later side's connection closes."""
-    new = SideCell(until, model, column, where, is_later=True)
-    old = SideCell(since, new.record.name, column, where, is_later=False)
+    for side in (until, since) if mask_pii else ():
+        refuse_unmaskable(side.state, builds_behind(side.state.builds, side.find(model)))
+    with masked_errors(mask_pii):
+        new = SideCell(until, model, column, where, is_later=True)
+        old = SideCell(since, new.record.name, column, where, is_later=False)
     named = new.field or old.field
     if named is None:
         raise unknown(f"column of {new.record.name} named", column, [one.name for one in new.record.columns])

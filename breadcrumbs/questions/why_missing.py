@@ -4,12 +4,16 @@ from dataclasses import dataclass, field
 
 from breadcrumbs.errors import EngineError, UsageError
 from breadcrumbs.explain.explain_cell import reads_observed
+from breadcrumbs.explain.masking import masked_errors, refuse_unmaskable
+from breadcrumbs.explain.model_gaps import builds_behind
 from breadcrumbs.explain.search import Gap
+from breadcrumbs.questions.conditions import Conditions
+from breadcrumbs.questions.earlier_losses import EarlierLosses
 from breadcrumbs.questions.find_loss import LossFinder
-from breadcrumbs.questions.predicate import cannot_run, read_predicate
+from breadcrumbs.questions.predicate import alternatives, failed_on_a_row, read_predicate
 from breadcrumbs.questions.reasons import Inquiry, Reason
 from breadcrumbs.questions.sides import Side
-from breadcrumbs.steps import Filter
+from breadcrumbs.steps import Filter, Scan
 
 
 @dataclass(frozen=True)
@@ -34,16 +38,20 @@ def why_missing(side: Side, model: str, where: str, *, mask_pii: bool = False) -
     table = inquiry.builds.table(record.relation)
     if table is None:
         raise UsageError(f"{record.name} has no rows in {side.name}: {record.reason}.")
+    refuse_unmaskable(side.state, builds_behind(inquiry.builds, record) if mask_pii else ())
     scan, tests = read_predicate(inquiry.warehouse, table, where)
-    try:
-        rows = inquiry.search.count(Filter(scan, tests))
-    except EngineError as error:
-        raise cannot_run(table, where, error) from None
+    with masked_errors(mask_pii):
+        try:
+            rows = inquiry.search.count(Filter(scan, tests))
+        except EngineError as error:
+            raise failed_on_a_row(table, error) from None
     if rows:
         return Missing(record.name, rows)
-    with inquiry.warehouse.scratch_space():
-        found = LossFinder(inquiry, record.name).why(scan, tests)
-    reasons = list({repr(reason): reason for reason in found}.values())
+    found: list[Reason] = []
+    for one in alternatives(where, inquiry.warehouse.dialect):
+        with inquiry.warehouse.scratch_space():
+            found += _losses(inquiry, record.name, *read_predicate(inquiry.warehouse, table, one))
+    reasons = list({repr(reason): reason for reason in [*found, *inquiry.corrections]}.values())
     stale = inquiry.builds.behind(record)
     if side.is_current(record) and not stale:
         stale = side.state.workspace.stale(reads_observed(inquiry.builds, record)).get(record.name)
@@ -52,3 +60,20 @@ def why_missing(side: Side, model: str, where: str, *, mask_pii: bool = False) -
     if not (reasons or inquiry.gaps):
         inquiry.gap(record.name, "no place was found where the row was lost")
     return Missing(record.name, 0, reasons, list(dict.fromkeys(inquiry.gaps)), bool(stale))
+
+
+def _losses(inquiry: Inquiry, model: str, scan: Scan, tests: Conditions) -> list[Reason]:
+    inquiry.search.queries = 0
+    furthest = LossFinder(inquiry, model).why(scan, tests)
+    if not any(reason.model for reason in furthest):
+        return furthest  # no wanted row reached a model
+    try:
+        found = [*furthest, *EarlierLosses(inquiry, model).of(scan, tests)]
+        while inquiry.partners:
+            name, other, sought = inquiry.partners.pop(0)
+            with inquiry.beside_the_point():
+                found += EarlierLosses(inquiry, name).of(other, sought)
+        return found
+    except EngineError:
+        inquiry.gap(model, "the engine refused the search for other rows that were lost")
+        return furthest

@@ -21,7 +21,7 @@ from breadcrumbs.runs.diff_rows import Difference, comparable, difference
 from breadcrumbs.runs.materialize import materialize
 from breadcrumbs.runs.patch import work_out_patch
 from breadcrumbs.runs.record_inputs import Inputs
-from breadcrumbs.runs.row_keys import row_key
+from breadcrumbs.runs.row_keys import row_key, unmerged_columns
 from breadcrumbs.runs.session import NOT_COUNTED, UNCHANGED, Session
 from breadcrumbs.runs.stamp_capsules import Stamper
 from breadcrumbs.runs.storage import is_to_share
@@ -194,6 +194,7 @@ class Builder:
             self.stamper.stamp_stored_rows(record, self.stamper.route_past(record, "opaque:added by a hook"))
             record = record.but(routes=None, certain=False)
         record = self._described(record)
+        record = record.but(unmerged=unmerged_columns(work.node, record) if work.old else ())
         if record.opaque and any(read.pii for read in self.builds.inputs(record)):
             record = record.but(pii=frozenset(column.name.lower() for column in record.columns))  # any might hold it
         if record.is_view:

@@ -32,3 +32,17 @@ def _declared_keys(manifest: Manifest, node: Node) -> Iterator[Sequence[str]]:
         elif test.get("attached_node") == node.id and generic.get("name") == "unique_combination_of_columns":
             yield generic["kwargs"].get("combination_of_columns") or ()
     yield node.entry.get("primary_key") or ()
+
+
+def unmerged_columns(node: Node, record: Record) -> tuple[str, ...]:
+    """Names the columns that an incremental model's merge does not update, apart from its key."""
+
+    def named(setting: str) -> set[str]:
+        given = node.config.get(setting) or ()
+        return {name.strip('"`').lower() for name in ([given] if isinstance(given, str) else given)}
+
+    if record.materialized != "incremental":
+        return ()
+    key, updated, excluded = map(named, ("unique_key", "merge_update_columns", "merge_exclude_columns"))
+    names = (column.name for column in record.columns if column.name.lower() not in key)
+    return tuple(name for name in names if name.lower() in excluded or (updated and name.lower() not in updated))

@@ -44,6 +44,7 @@ class Query:
     outside: str | None = None  # the first thing that it reads which is not a known table; only when opaque
     must_render: bool = False  # narrowing its tables is not enough, as when it names a hidden column
     plain: str | None = None  # the SQL without hidden columns, where it is opaque and all its names were resolved
+    named_after_pii: bool = False  # a pivot made columns of personal values
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -90,7 +91,16 @@ def parse(sql: str, dialect: str, tables: Tables, ask: Ask | None = None, privat
         volatile = context.volatile or is_volatile(source)
         mentions = tuple(dict.fromkeys(context.mentions))
         return Query(
-            source.sql, dialect, output, None, tuple(inputs.values()), volatile, mentions, None, context.must_render
+            source.sql,
+            dialect,
+            output,
+            None,
+            tuple(inputs.values()),
+            volatile,
+            mentions,
+            None,
+            context.must_render,
+            named_after_pii=context.named_after_pii,
         )
     mentions, outside = find_mentions(source, tables)
     inputs = {mention.table.name: mention.table for mention in mentions}

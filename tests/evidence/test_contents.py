@@ -106,6 +106,17 @@ def test_without_data_it_holds_no_personal_value(shop):
     assert verify_evidence(written(shop), verdict.close["seal"]).complete
 
 
+@pytest.mark.parametrize("on", ["name", "pay"])
+def test_columns_named_after_personal_values_are_withheld(shop, on):
+    shop.model("wide", f"pivot {{staff}} on {on} using count(*) group by id")
+    shop.model("passed_on", "select * from {wide}")
+    seal(shop)
+    out = written(shop, with_data=False)
+    assert SUBJECT.lower().encode() not in b"".join(members(out).values()).lower()
+    verdict = verify_evidence(out)
+    assert verdict.intact and any("wide is withheld" in gap for gap in verdict.gaps) == (on == "name")
+
+
 def test_a_close_that_was_edited_gets_none(shop):
     seal(shop)
     shop.warehouse.execute("update shut.total set pay = 0")

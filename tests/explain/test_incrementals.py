@@ -53,6 +53,26 @@ def test_a_merged_table_leads_to_what_each_run_read(shop):
     assert shop.explain("total", "n")["source_rows"]["count"] == 7
 
 
+@pytest.mark.parametrize("setting", [{"merge_update_columns": ["day"]}, {"merge_exclude_columns": ['"VALUE"']}])
+def test_a_column_that_a_merge_keeps_is_a_gap_even_where_the_later_sql_gives_its_value(shop, setting, monkeypatch):
+    shop.incremental("facts", VALUED, key="id")
+    declare = shop.model
+
+    def with_setting(name, *arguments):
+        declare(name, *arguments)
+        shop.data["nodes"][name]["config"].update(setting)
+
+    monkeypatch.setattr(shop, "model", with_setting)
+    shop.run()
+    assert shop.explain("facts", "value", "id = 1")["complete"]
+    shop.load("sales", 2, "id,code,day,amount\n1,NO,2,5\n")
+    shop.load("rates", 2, "code,rate\nNO,4\n")
+    shop.run()
+    kept = shop.explain("facts", "value", "id = 1")
+    assert (kept["value"], kept["complete"], cells(kept)) == (20, False, [])
+    assert cells(shop.explain("facts", "day", "id = 1")) == [("day", 2, "2#1")]
+
+
 def test_equal_rows_that_were_appended_each_lead_to_their_own_line(shop):
     shop.incremental("facts", "select code from {sales} LATER", "where id > (select count(*) from now.facts)")
     shop.model("total", "select count(code) as n from {facts} where code = 'SE'")

@@ -50,6 +50,87 @@ def test_each_record_of_one_file(studio):
     assert kinds(partner) == ["unmatched", "quarantined"] and partner.reasons[1].key == {"code": "q"}
 
 
+@pytest.mark.parametrize(
+    ("model", "where", "never"),
+    [
+        ("report", "id in (2, 3, 4, 5, 9)", [("never_delivered", {"id": 9})]),
+        ("report", "id = 9 or (id > 1 and id < 6)", [("never_delivered", {"id": 9})]),
+        ("report", "id between 2 and 5", []),
+    ],
+)
+def test_each_of_several_wanted_rows_gets_its_reason(studio, model, where, never):
+    orders(studio, "1,a,10\n2,a,-1\n3,test,10\n4,a,5\n5,x,10")
+    found = studio.missing(model, where)
+    lost = [("quarantined", {"id": 2}), ("dropped", {"id": 3}), ("filtered", {"id": 4}), ("unmatched", {"code": "x"})]
+    assert sorted(((one.kind, one.key) for one in found.reasons), key=str) == sorted([*lost, *never], key=str)
+    assert found.complete
+
+
+def test_a_group_whose_rows_were_lost_in_several_places(studio):
+    orders(studio, "1,a,10\n2,b,-1\n3,b,5\n4,a,-1")
+    studio.model("sold", "select shop, sum(amount) as total from {orders} where amount >= 10 group by shop")
+    studio.run()
+    found = studio.missing("sold", "shop = 'b'")
+    assert [(one.kind, one.key) for one in found.reasons] == [("filtered", {"id": 3}), ("quarantined", {"id": 2})]
+
+
+def test_an_unmatched_key_has_the_names_of_the_dataset_that_lacks_it(studio):
+    orders(studio, "1,a,10")
+    studio.source("payments", {"id": "integer", "order_id": "integer"}, ["id"])
+    studio.load("payments", 1, "id,order_id\n1,7")
+    studio.model("paid", "select o.id from {orders} as o join {payments} as p on o.id = p.order_id")
+    studio.run()
+    reason = only(studio.missing("paid", "id = 1"))
+    assert (reason.dataset, reason.key) == ("src.payments", {"order_id": 1})
+
+
+def test_a_null_that_empties_a_not_in_is_named(studio):
+    orders(studio, "1,a,10\n2,b,10")
+    studio.source("blocked", {"id": "integer", "shop": "string"}, ["id"])
+    studio.load("blocked", 1, "id,shop\n7,b\n8,")
+    studio.model("open", "select id from {orders} where shop not in (select shop from {blocked})")
+    studio.run()
+    null = studio.missing("open", "id = 1").reasons[-1]
+    assert (null.dataset, null.key, null.line) == ("src.blocked", {"id": 8}, 3)
+    assert only(studio.missing("open", "id = 2")).dataset == "src.orders"
+
+
+def test_a_correction_in_quarantine_is_named_beside_the_older_row(studio):
+    orders(studio, "1,a,5\n2,a,5")
+    studio.load("orders", 2, HEADER + "2,a,5\n1,a,-50")
+    studio.run()
+    found = studio.missing("report", "id = 1").reasons
+    assert [(one.kind, one.line) for one in found] == [("filtered", 2), ("quarantined", 3)]
+    assert only(studio.missing("report", "id = 2")).kind == "filtered"
+    studio.load("orders", 3, HEADER + "2,a,5\n1,a,5")
+    studio.run()
+    assert only(studio.missing("report", "id = 1")).kind == "filtered"
+
+
+def test_a_partner_that_was_deleted_is_named_beside_one_that_is_filtered(studio):
+    orders(studio, "1,a,10")
+    studio.source("payments", {"id": "integer", "order_id": "integer", "seq": "integer"}, ["id"])
+    studio.load("payments", 1, "id,order_id,seq\n1,1,1\n2,1,2")
+    studio.load("payments", 2, "id,order_id,seq\n2,1,2")
+    studio.model("paid", "select o.id from {orders} o join (from {payments} where seq = 1) p on o.id = p.order_id")
+    studio.run()
+    found = [(one.kind, one.key) for one in studio.missing("paid", "id = 1").reasons]
+    assert found == [("unmatched", {"order_id": 1}), ("filtered", {"id": 2}), ("deleted", {"id": 1})]
+
+
+def test_a_delivery_after_the_cut_is_blamed_for_that_alone(studio):
+    orders(studio)
+    studio.load("orders", 9, HEADER + "1,a,10\n2,a,-1\n3,test,10")
+    studio.cut = day(5)
+    studio.run()
+    assert [only(studio.missing("report", f"id = {key}")).kind for key in (2, 3)] == ["after_cut", "after_cut"]
+
+
+def test_too_many_alternatives_are_refused(studio):
+    with pytest.raises(UsageError, match="more than 50 alternatives"):
+        orders(studio).missing("report", f"id in {tuple(range(2, 53))}")
+
+
 def test_a_row_that_is_asked_for_by_other_columns(studio):
     orders(studio, "1,a,10\n2,b,-1")
     assert only(studio.missing("src.orders", "amount = -1")).kind == "quarantined"
@@ -160,7 +241,7 @@ def test_an_incremental_model_that_passed_a_late_row_by(studio):
         ("select id from {orders} qualify row_number() over (order by id) = 1", "id = 3", "filtered"),
         ("select shop from {orders} group by shop having count(*) > 1", "shop = 'x'", "filtered"),
         ("select id, shop from {orders} group by rollup (id, shop)", "id = 2 and shop is null", "quarantined"),
-        ("select shop from {orders} except select code from {shops}", "shop = 'a'", "filtered"),
+        ("select shop from {orders} except select code from {shops}", "shop = 'a'", "filtered quarantined"),
         ("select id, unnest(range(id - 1)) as n from {orders}", "id = 1", "filtered"),
     ],
 )

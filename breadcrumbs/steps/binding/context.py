@@ -61,6 +61,7 @@ class Context:
     mentions: list[Mention] = field(default_factory=list)
     must_render: bool = False
     volatile: bool = False
+    named_after_pii: bool = False
 
     @property
     def dialect(self) -> str:

@@ -108,6 +108,7 @@ def _headings_from_data(scope: Scope, subject: Expr, source: Bound) -> list[Head
     if context.ask is None or source.step.outer:
         raise Opaque("a pivot whose columns depend on the data; list them with `in`")
     context.volatile = True
+    context.named_after_pii |= subject.pii
     value, key, text = Field("value"), Field("value"), dialects.spell(context.dialect, "text", subject)
     values = Aggregate(
         Project(Filter(source.step, (sql("({}) is not null", subject),)), {value: text}), {key: value}, {}

@@ -1,0 +1,42 @@
+"""Keeps personal values out of the places that masking cells does not reach: errors, SQL and the names of columns."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from breadcrumbs.errors import UsageError
+from breadcrumbs.explain.state import State
+from breadcrumbs.ledger.builds import Record
+
+UNMASKABLE = "Personal values cannot be masked here"
+
+
+class PredicateFailed(UsageError):
+    """A `--where` failed on a stored row. The engine's message may quote that row's values."""
+
+    def __init__(self, table: str, said: str) -> None:
+        super().__init__(f"--where cannot be run on {table}: {said}")
+        self.table = table
+
+
+@contextmanager
+def masked_errors(mask_pii: bool) -> Iterator[None]:
+    try:
+        yield
+    except PredicateFailed as error:
+        if not mask_pii:
+            raise
+        said = "it fails on a stored value, as when text is compared with a number"
+        raise UsageError(f"--where cannot be run on {error.table}: {said}.") from None
+
+
+def refuse_unmaskable(state: State, records: Iterable[Record]) -> None:
+    """Raises UsageError if personal values may be in the SQL of one of the models, or in the names of its columns."""
+    builds = state.builds
+    for record in records:
+        if builds.pivots_on_pii(record, state.ask):
+            raise UsageError(f"{UNMASKABLE}: a pivot in {record.name} may name its columns after them.")
+        for read in builds.inputs(record.but(inputs=record.jinja_reads)):
+            if read.pii:
+                raise UsageError(
+                    f"{UNMASKABLE}: the Jinja of {record.name} read {read.name}, so its SQL may hold them."
+                )

@@ -1,0 +1,111 @@
+"""Finds the other rows that meet a predicate, and were lost before the one that got furthest.
+
+It goes down only where every condition can be asked of an input, so each row that it names is one that was wanted.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import assert_never
+
+from breadcrumbs.explain.block import prepare
+from breadcrumbs.explain.drop_watermark import without_own_rows
+from breadcrumbs.questions.conditions import Conditions, carried_over, pushed, with_comma_joins, within
+from breadcrumbs.questions.find_loss import MOST_QUERIES, LossFinder
+from breadcrumbs.questions.lost_in_delivery import DeliveryLoss
+from breadcrumbs.questions.reasons import Inquiry, Reason
+from breadcrumbs.steps import (
+    Aggregate,
+    Field,
+    Filter,
+    Join,
+    Project,
+    Reference,
+    Scan,
+    SetOperation,
+    Sort,
+    Step,
+    TableFunction,
+    Unnest,
+    Values,
+    Window,
+    parsed,
+)
+from breadcrumbs.steps.expression import Part
+
+
+class EarlierLosses:
+    """Follows the steps of one model."""
+
+    def __init__(self, inquiry: Inquiry, model: str) -> None:
+        self.inquiry, self.model, self.finder = inquiry, model, LossFinder(inquiry, model)
+
+    def of(self, any_step: Step, tests: Conditions) -> list[Reason]:
+        if self.inquiry.search.queries > MOST_QUERIES:
+            self.inquiry.gap(self.model, "there are too many paths to look for other rows that were lost")
+            return []
+        if any_step.outer or not any(test.fields for test in tests):
+            return []
+        match step := parsed(any_step):
+            case Scan():
+                return self._table(step, tests)
+            case Reference():
+                return self._below(prepare(step.cte.output.step), _paired(step.columns, step.cte.output.fields), tests)
+            case Values() | TableFunction():
+                return []
+            case Filter():
+                tied = with_comma_joins(step)
+                return [*self.finder.filtered_out(tied, tests), *self.of(tied.input, tests)]
+            case Project():
+                return self._below(step.input, step.computed, tests)
+            case Sort() | Unnest():
+                return [*self.finder.cut_off(step, tests), *self._below(step.input, {}, tests)]
+            case Window():
+                return self._below(step.input, {}, tests)
+            case Aggregate():
+                is_subtotal = step.sets and any(self.finder.holds_for_nulls(test, list(step.keys)) for test in tests)
+                return [] if is_subtotal else self._below(step.input, step.keys, tests)
+            case Join():
+                return self._join(step, tests)
+            case SetOperation():
+                branches = step.branches[:1] if step.kind == "except" else step.branches
+                return [one for b in branches for one in self._below(b.step, _paired(step.columns, b.fields), tests)]
+            case _:
+                assert_never(step)
+
+    def _below(self, below: Step, meanings: Mapping[Field, Part], tests: Conditions) -> list[Reason]:
+        forms = list(pushed(tests, meanings, below).values())
+        return self.of(below, forms) if len(forms) == len(tests) else []
+
+    def _join(self, step: Join, tests: Conditions) -> list[Reason]:
+        constant = [test for test in tests if not test.fields]
+        for side, other, kept in ((step.left, step.right, "left"), (step.right, step.left, "right")):
+            own = within(tests, side)
+            if side.outer or len(own) + len(constant) < len(tests):
+                continue
+            is_optional = step.kind in ("left", "right", "full") and step.kind != kept
+            if is_optional and all(self.finder.holds_for_nulls(test, side.fields) for test in own):
+                return []  # the NULLs of a row without a partner are wanted
+            reasons = [] if step.kind in (kept, "full") else self.finder.without_a_partner(step, side, other, tests)
+            reasons += self.of(side, tests)
+            if step.kind == "inner" and len(theirs := carried_over(own, step, other)) == len(own):
+                reasons += self.of(other, [*theirs, *constant])
+            return reasons
+        return []
+
+    def _table(self, scan: Scan, tests: Conditions) -> list[Reason]:
+        inquiry, record = self.inquiry, self.inquiry.builds.get(scan.table.relation)
+        if record is None:
+            return []
+        if record.kind in ("source", "seed"):
+            store = inquiry.state.store(record)
+            return DeliveryLoss(inquiry, record, store, scan, tests).of_absent_keys() if store and record.cut else []
+        query = inquiry.state.query(record) if record.sql else None
+        output = query and query.output and without_own_rows(query.output, record)
+        if not (query and output):
+            return []
+        computed = {name.lower(): f for name, f in zip(query.columns, output.fields, strict=True)}
+        meanings = {f: computed[name.lower()] for f, name in scan.columns.items() if name.lower() in computed}
+        return EarlierLosses(inquiry, record.name)._below(prepare(output.step), meanings, tests)
+
+
+def _paired(columns: Sequence[Field], fields: Sequence[Field]) -> dict[Field, Part]:
+    return dict(zip(columns, fields, strict=True))
