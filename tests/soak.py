@@ -118,6 +118,8 @@ def the_month(folder, sender, logs, faults):
             if number in (15, 30):
                 folder.edit(MODEL, *(("sum(quantity)", "sum(quantty)") if number == 15 else ("quantty", "quantity")))
             elif number in KILLS:
+                if KILLS[number] == "dbt.cli.main":  # a run starts dbt only for code that has changed
+                    folder.edit(MODEL, "sum(quantity)", "sum(quantity) + 0")
                 print(kill_a_run(ui.pid, KILLS[number]), flush=True)
             elif number in (26, 45):
                 dagster.close()  # kill -9 of the daemon, the web server and every run

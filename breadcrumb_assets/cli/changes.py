@@ -59,7 +59,7 @@ def why_changed(
         rows = [{"": name, found.column: amount or Decimal(0)} for name, amount in [*lines, (found.until, found.after)]]
         parts.append(table(rows))
     if page:
-        parts.append(table([_row(cause) for cause in page]))
+        parts.append(table([_row(cause, found.withdrawn) for cause in page]))
     return Result(data, "\n\n".join(filter(None, [*parts, page_note(count, offset, len(page))])), ok)
 
 
@@ -96,6 +96,7 @@ def _what(found: asking.Change) -> str:
 
 def _why(found: asking.Change, count: int) -> str:
     said = [f"{counted(count, 'change')} in source data reach{'es' if count == 1 else ''} it."] if count else []
+    said += [f"{tag} was withdrawn in between." for tag in found.withdrawn]
     if found.changed_models:
         said.append(f"The code of {', '.join(found.changed_models)} changed.")
     elif count and found.complete:
@@ -114,8 +115,10 @@ def _label(line: BridgeLine, found: asking.Change) -> str:
     return "  rounding" if line.rounding else "  not explained"
 
 
-def _row(cause: Cause) -> dict[str, object]:
+def _row(cause: Cause, withdrawn: list[str]) -> dict[str, object]:
     before, after = ("" if v is None and not cause.column else shown(v) for v in (cause.before, cause.after))
     what = f"{cause.column} changed" if cause.column else cause.change
     named = {"dataset": cause.dataset, "key": shown(cause.key), "change": what, "before": before, "after": after}
+    if cause.change == "removed" and cause.before_snapshot in withdrawn:
+        return named | {"snapshot": f"{cause.before_snapshot} (withdrawn)", "file": None, "line": None}
     return named | {"snapshot": cause.snapshot, "file": cause.file, "line": cause.line}

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from breadcrumbs.ledger.builds import BUILDS, DEFINITION, Record, as_row, key_of, latest_records
+from breadcrumbs.manifest import Manifest
 from breadcrumbs.sqltext import Relation
 from breadcrumbs.warehouse import Row, Warehouse
 
@@ -26,11 +27,43 @@ class Builds:
         self._unsaved: list[Row] = []
         self._queries: dict[tuple[Any, ...], Query] = {}
         self._edges: dict[Query, ColumnEdges] = {}
+        self._marks: Mapping[str, frozenset[str]] | None = None
+        self._pii: dict[str, frozenset[str]] = {}
 
     @classmethod
     def read(cls, warehouse: Warehouse, condition: str = "true") -> "Builds":
         """`condition` on the table's columns gives the ledger as it stood earlier."""
         return cls(warehouse.dialect, *latest_records(warehouse, condition))
+
+    @classmethod
+    def for_showing(cls, warehouse: Warehouse, manifest: Manifest, condition: str = "true") -> "Builds":
+        """As `read`, with today's `pii` marks applied to earlier builds too."""
+        builds = cls.read(warehouse, condition)
+        builds._marks = {node.name: node.pii for node in manifest.nodes.values()}
+        return builds
+
+    def pii(self, record: Record) -> frozenset[str]:
+        """Its personal columns. For showing, they include those that a personal value chose, as in a `case`."""
+        if self._marks is None:
+            return record.pii
+        waiting = [] if record.key in self._pii else [record]
+        while waiting:  # inputs first, without recursion, since a chain of models may be long
+            one = waiting[-1]
+            self._pii.setdefault(one.key, one.pii | self._marks.get(one.name, frozenset()))
+            if read := next((read for read in self.inputs(one) if read.key not in self._pii), None):
+                waiting.append(read)
+            else:
+                self._pii[one.key] |= self._derived_pii(waiting.pop())
+        return self._pii[record.key]
+
+    def _derived_pii(self, record: Record) -> set[str]:
+        inputs = self.inputs(record)
+        if not any(map(self.pii, inputs)):
+            return set()
+        if output := record.sql and self.query(record).output:
+            return {name.lower() for name, f in zip(output.names, output.fields, strict=True) if f.pii}
+        has_more = any(self.pii(read) - read.pii for read in inputs)  # than its build knew of
+        return {column.name.lower() for column in record.columns if has_more}
 
     def add(self, record: Record) -> Record:
         before = self.records.get(record.key)
@@ -93,7 +126,9 @@ class Builds:
         record = self.get(relation)
         if record is None or not record.columns:
             return None
-        return Table(record.name, record.relation, record.columns, record.hidden, record.pii, record.capsule or "trace")
+        return Table(
+            record.name, record.relation, record.columns, record.hidden, self.pii(record), record.capsule or "trace"
+        )
 
     def query(self, record: Record, ask: "Ask | None" = None) -> "Query":
         """Its SQL as logical steps, parsed once. `ask` finds the columns of a pivot that does not list them."""
@@ -102,7 +137,7 @@ class Builds:
         key = (
             record.sql,
             record.private,
-            *((read.key, read.columns, read.hidden, read.pii) for read in self.inputs(record)),
+            *((read.key, read.columns, read.hidden, self.pii(read)) for read in self.inputs(record)),
         )
         if key not in self._queries or (ask and self._queries[key].opaque):
             self._queries[key] = parse(record.sql or "", self.dialect, self.table, ask, record.private)
@@ -110,7 +145,7 @@ class Builds:
 
     def pivots_on_pii(self, record: Record, ask: "Ask") -> bool:
         """Whether its SQL pivots on a personal column, or has a pivot that cannot be followed and reads one."""
-        if not (re.search(r"\bpivot", record.sql or "", re.IGNORECASE) and any(r.pii for r in self.inputs(record))):
+        if not (re.search(r"\bpivot", record.sql or "", re.IGNORECASE) and any(map(self.pii, self.inputs(record)))):
             return False
         query = self.query(record, ask)
         return query.named_after_pii or bool(query.opaque)

@@ -29,7 +29,8 @@ WITHHELD = "(withheld, since it may quote personal data)"
 class Gatherer:
     def __init__(self, project: ParsedProject, warehouse: Warehouse, chain: list[Close], *, with_data: bool) -> None:
         self.project, self.warehouse, self.chain, self.with_data = project, warehouse, chain, with_data
-        self.close, self.builds, self.gaps = chain[-1], Builds.read(warehouse), list[str]()
+        self.close, self.gaps = chain[-1], list[str]()
+        self.builds = Builds.for_showing(warehouse, project.manifest)
         self.contracts = contracts(project.manifest)
         self.records = {table["table"]: self._record(table["table"]) for table in self.close.tables}
 
@@ -82,18 +83,13 @@ class Gatherer:
             read = waiting.pop()
             waiting += [] if read.key in seen else self.builds.inputs(read)
             seen[read.key] = read
-        return bool(record.sql) and bool(record.private or any(map(self._pii, seen.values())))
+        return bool(record.sql) and bool(record.private or any(map(self.builds.pii, seen.values())))
 
     def _ask(self, sql: str) -> list[str | None]:
         return [next(iter(row.values())) for row in self.warehouse.run(sql)]
 
     def _rests_on(self, record: Record, tables: list[str]) -> bool:
         return any(one.relation.name in tables for one in builds_behind(self.builds, record))
-
-    def _pii(self, record: Record) -> set[str]:
-        """The columns that were marked at the close, or are now."""
-        now = (node.pii for node in self.project.manifest.nodes.values() if node.name == record.name)
-        return {name.lower() for name in record.pii.union(*now)}
 
     def _table(self, record: Record, withheld: bool) -> Table:
         stored, visible = self.warehouse.describe(record.relation), {column.name.lower() for column in record.columns}
@@ -123,7 +119,7 @@ class Gatherer:
 
     def _totals(self, source: Record) -> dict[str, str]:
         contract = self.contracts.get(source.name)
-        left_out = self._pii(source) | {name.lower() for name in (contract.key if contract else ())}
+        left_out = self.builds.pii(source) | {name.lower() for name in (contract.key if contract else ())}
         numbers = [c.name for c in source.columns if NUMBER.match(c.type) and c.name.lower() not in left_out]
         if not numbers:
             return {}
@@ -137,7 +133,7 @@ class Gatherer:
             self.gaps.append(f"{dataset} no longer has a contract, so its quarantined records are not listed.")
         quarantine = self._quarantine(contract) if tags and contract else {}
         sources = (record for record in self.records.values() if (record.kind, record.name) == ("source", dataset))
-        pii = set() if self.with_data else set().union(*map(self._pii, sources))
+        pii = set() if self.with_data else set().union(*map(self.builds.pii, sources))
         # A refusal may quote a first line that was taken for the header, and a hold a column's total.
         for tag in tags.values():
             counts = {name: getattr(tag, name) for name in COUNTS}

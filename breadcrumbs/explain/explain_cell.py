@@ -37,7 +37,7 @@ def explain_cell(workspace: Workspace, cell: Cell, *, mask_pii: bool = False) ->
 
 def _open(workspace: Workspace, cell: Cell, mask_pii: bool) -> Explanation:
     warehouse = workspace.warehouse
-    builds = Builds.read(warehouse)
+    builds = workspace.builds()
     record = workspace.find(builds, cell.model, cell.schema)
     refuse_unmaskable(State(workspace, builds), builds_behind(builds, record) if mask_pii else ())
     if cell.generation not in (None, generation(builds, record)):
@@ -46,7 +46,7 @@ def _open(workspace: Workspace, cell: Cell, mask_pii: bool) -> Explanation:
     if not stale and not cell.schema and record.kind != "source":
         stale = workspace.stale(reads_observed(builds, record)).get(record.name)
     # After a failed build the table still holds what the last good one wrote.
-    shown = builds if record.finished else Builds.read(warehouse, f"action not in ({listed(UNFINISHED)})")
+    shown = builds if record.finished else workspace.builds(f"action not in ({listed(UNFINISHED)})")
     built, table = shown.get(record.relation), shown.table(record.relation)
     if built is None or table is None:
         raise BreadcrumbsError(f"{record.name} has no rows to explain: {stale or record.reason}.")
@@ -61,7 +61,8 @@ def _open(workspace: Workspace, cell: Cell, mask_pii: bool) -> Explanation:
         "run_id": built.built_by,
         "generation": generation(builds, record),
         "verified_for": list(shown.tags(built)),
-        "sql": built.sql,
+        # The Jinja of an incremental model may have copied a value from its own table, as a watermark.
+        "sql": None if mask_pii and built.keeps_history and table.pii else built.sql,
         "stale": stale,
     }
 

@@ -36,7 +36,5 @@ def refuse_unmaskable(state: State, records: Iterable[Record]) -> None:
         if builds.pivots_on_pii(record, state.ask):
             raise UsageError(f"{UNMASKABLE}: a pivot in {record.name} may name its columns after them.")
         for read in builds.inputs(record.but(inputs=record.jinja_reads)):
-            if read.pii:
-                raise UsageError(
-                    f"{UNMASKABLE}: the Jinja of {record.name} read {read.name}, so its SQL may hold them."
-                )
+            if builds.pii(read):
+                raise UsageError(f"{UNMASKABLE}: the Jinja of {record.name} may have copied some from {read.name}.")

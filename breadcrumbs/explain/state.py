@@ -26,7 +26,7 @@ class State:
 
     def __init__(self, workspace: Workspace, now: Builds, seq: int | None = None) -> None:
         self.workspace, self.warehouse, self.now, self.seq = workspace, workspace.warehouse, now, seq
-        self.builds = now if seq is None else Builds.read(self.warehouse, f"seq <= {seq}")
+        self.builds = now if seq is None else workspace.builds(f"seq <= {seq}")
         self._given: dict[str, str | None] = {}
 
     @cached_property
@@ -69,7 +69,7 @@ class State:
         behind = builds_behind(self.builds, record)
         if all(self._is_latest(one) and not one.keeps_history for one in behind):
             return self.now.table(relation)
-        pii = table.pii | self.now.records[record.key].pii
+        pii = table.pii | self.now.pii(self.now.records[record.key])
         return replace(table, rows=self.rows(record), pii=pii, version=str(self.seq))
 
     def rows(self, record: Record) -> str:

@@ -26,6 +26,9 @@ class Workspace:
     pending: Callable[[str], Sequence[str]]  # a dataset's files that have arrived and are not loaded
     kept: Callable[[Delivery], Mapping[str, Path]]  # the copies of a delivery's files
 
+    def builds(self, condition: str = "true") -> Builds:
+        return Builds.for_showing(self.warehouse, self.manifest, condition)
+
     def find(self, builds: Builds, name: str, schema: str | None = None) -> Record:
         """Finds a model or dataset among the current tables, or in a replay or close."""
         if schema:

@@ -68,9 +68,9 @@ def page(
     project: Project, warehouse: Warehouse, name: str, schema: str, choice: Choice, *, show_pii: bool
 ) -> dict[str, Any]:
     sort, descending, filters, offset = choice
-    builds = Builds.read(warehouse)
+    builds = Builds.for_showing(warehouse, project.manifest)
     record = find(project, warehouse, builds, name, schema)
-    masked = frozenset() if show_pii else record.pii
+    masked = frozenset() if show_pii else builds.pii(record)
     visible = {column.name: column for column in record.columns if column.name.lower() not in masked}
     # Sorting or filtering by a masked column would give its values away.
     if refused := [column for column in (*filters, *filter(None, [sort])) if column not in visible]:
@@ -84,7 +84,7 @@ def page(
     sorting = f"order by {', '.join(keys)}" if keys else ""
     items = [native(_as_text(column) if column.name in visible else "null") for column in record.columns]
     items += [
-        row_token_sql(record.columns, record.pii, warehouse.dialect),
+        row_token_sql(record.columns, builds.pii(record), warehouse.dialect),
         native(quote(record.capsule or "") if record.capsule else "null"),
     ]
     listed = ", ".join(f"{item} as shown_{n}" for n, item in enumerate(items))

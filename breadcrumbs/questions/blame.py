@@ -39,7 +39,10 @@ class Blame:
         found = []
         for row in inquiry.examples(lost, [*key, *read]):
             reason = replace(like, key=inquiry.values(row, key) or None, values=inquiry.values(row, read), rows=count)
-            found.append((self._located(reason, scan, {f: row[f] for f in key}) if scan else reason, row))
+            is_padding = all(row[f].text is None for f in key)  # the NULLs of an outer join are no row of that table
+            found.append(
+                (self._located(reason, scan, {f: row[f] for f in key}) if scan and not is_padding else reason, row)
+            )
         return found
 
     def filtered(self, lost: Step, test: Expr, step: str, wanted: Conditions) -> list[Reason]:

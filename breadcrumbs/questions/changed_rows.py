@@ -122,6 +122,15 @@ class Input:
         stored = self.warehouse.scratch(self._unmatched(rows, compared), lasting=True)
         return stored if self.warehouse.query(f"select 1 as one from {stored} limit 1") else None
 
+    def withdrawn(self) -> list[str]:
+        """Lists the deliveries that the earlier side had, and that were taken back before the later one."""
+        if not self.history:
+            return []
+        before, after = self.history
+        later = after.store.journal.tags(self.record.name, after.position)
+        had = (one.tag for one in before.store.effective(before.position) if one.date and one.date <= before.cut)
+        return [tag for tag in had if tag in later and later[tag].status == "withdrawn"]
+
     def _same(self, left: str, right: str) -> str:
         return balanced("and", [f"({left}.{quote(n)} is not distinct from {right}.{quote(n)})" for n in self.key])
 

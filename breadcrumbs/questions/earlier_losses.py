@@ -8,7 +8,7 @@ from typing import assert_never
 
 from breadcrumbs.explain.block import prepare
 from breadcrumbs.explain.drop_watermark import without_own_rows
-from breadcrumbs.questions.conditions import Conditions, carried_over, pushed, with_comma_joins, within
+from breadcrumbs.questions.conditions import Conditions, carried_over, pushed, within
 from breadcrumbs.questions.find_loss import MOST_QUERIES, LossFinder
 from breadcrumbs.questions.lost_in_delivery import DeliveryLoss
 from breadcrumbs.questions.reasons import Inquiry, Reason
@@ -52,7 +52,7 @@ class EarlierLosses:
             case Values() | TableFunction():
                 return []
             case Filter():
-                tied = with_comma_joins(step)
+                tied = self.finder.simplified(step)
                 return [*self.finder.filtered_out(tied, tests), *self.of(tied.input, tests)]
             case Project():
                 return self._below(step.input, step.computed, tests)

@@ -54,6 +54,7 @@ from breadcrumbs.steps.step import fields_of
 
 MOST_QUERIES = 2000  # paths multiply through unions and joins
 NULL = sql("null")
+KEPT_SIDES = {(True, True): "full", (True, False): "left", (False, True): "right", (False, False): "inner"}
 
 
 class LossFinder:
@@ -87,7 +88,7 @@ class LossFinder:
                 said = f"The rows that {self.model} makes itself do not include it."
                 return [Reason("never_delivered", self.model, step_name(step), said)]
             case Filter():
-                return self._filter(with_comma_joins(step), tests)
+                return self._filter(self.simplified(step), tests)
             case Project():
                 return self._through(step, step.input, step.computed, tests)
             case Window() | Unnest() | Sort():
@@ -110,6 +111,22 @@ class LossFinder:
     def holds_for_nulls(self, test: Expr, fields: Sequence[Field]) -> bool:
         form = substituted(test, dict.fromkeys(fields, NULL))
         return form is None or bool(form.fields) or self.inquiry.has_rows(Values(), [form])
+
+    def simplified(self, step: Filter) -> Filter:
+        """Makes an outer join inner where the filter lets no row without a partner through."""
+
+        def rejects(side: Step) -> bool:
+            return any(not self.holds_for_nulls(test, side.fields) for test in within(step.conditions, side))
+
+        def narrowed(at: Step) -> Step:
+            if not isinstance(at, Join) or at.lateral:
+                return at
+            keeps_left = at.kind in ("left", "full") and not rejects(at.right)
+            keeps_right = at.kind in ("right", "full") and not rejects(at.left)
+            kind = at.kind if at.only_filters else KEPT_SIDES[keeps_left, keeps_right]
+            return replace(at.with_inputs([narrowed(at.left), narrowed(at.right)]), kind=kind)
+
+        return with_comma_joins(replace(step, input=narrowed(step.input)))
 
     def _through(
         self, step: Step, below: Step, meanings: Mapping[Field, Part], tests: Conditions, kept_back: Conditions = ()
@@ -252,9 +269,9 @@ class LossFinder:
             is_open = other.outer or any(value.text is None for value in values) or len(sought) < len(on)
             deeper[values] = [] if is_open else self._partner(other, sought)
             dataset = _lacking(deeper[values]) or _tables(other)
-            whose = f" ({worded(reason.key)})" if reason.key and reason.key != reason.values else ""
-            said = f"The row{whose} finds no match in {_tables(other)}{f' for {worded(reason.values)}' * bool(own)}."
             key = self.inquiry.fixed_values(sought) or reason.values or None
+            whose = f" ({worded(reason.key)})" if reason.key and reason.key != key else ""
+            said = f"The row{whose} finds no match in {_tables(other)}{f' for {worded(key)}' if key else ''}."
             reasons.append(replace(reason, detail=said, dataset=dataset, key=key, snapshot=None, file=None, line=None))
         return [*reasons, *(one for some in deeper.values() for one in some if _adds_something(one))]
 
@@ -327,7 +344,8 @@ class LossFinder:
                 Reason("stale", record.name, WHOLE, f"{gives} the table is stale: {behind}. Run `breadcrumbs run`.")
             ]
         if record.keeps_history:
-            said = f"{gives} no run has stored it ({record.materialized}). A full refresh would."
+            cure = "A dbt snapshot stores only the changes that it watches." if record.kind == "snapshot" else None
+            said = f"{gives} no run has stored it ({record.materialized}). {cure or 'A full refresh would.'}"
             return [Reason("stale", record.name, WHOLE, said)]
         said = "its SQL gives the row and the table lacks it, as after a hook or a change by hand"
         self.inquiry.gap(record.name, said, differs=not volatile)

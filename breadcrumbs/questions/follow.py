@@ -216,16 +216,10 @@ class _Follower:
         named = {f: name for f, name in scan.columns.items() if not f.is_capsule}
         query = to_sql(Output(rows, tuple(named), tuple(named.values())), self.warehouse.dialect)
         kept = self.warehouse.native_scratch(query, lasting=True)
-        masked = self._personal(record) if self.mask_pii else frozenset()
+        masked = self.builds.pii(record) if self.mask_pii else frozenset()
         return Reached(
             self.warehouse, record, kept, self.warehouse.value(f"select count(*) from {kept}"), columns, masked
         )
-
-    def _personal(self, record: Record) -> frozenset[str]:
-        """Names the columns that `explain` hides, which include those that a personal value chose in a `case`."""
-        output = self.state.query(record).output if record.sql else None
-        named = zip(output.names, output.fields, strict=True) if output else ()
-        return record.pii | {name.lower() for name, f in named if f.pii}
 
     def _columns(self, record: Record) -> list[str]:
         names = [column.name for column in record.columns]

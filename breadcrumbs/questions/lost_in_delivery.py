@@ -98,13 +98,14 @@ class DeliveryLoss:
         tag = mention.delivery
         if tag.date and tag.date > self.cut:
             return self._at(mention, "after_cut", f"It is in {tag.tag}, which is dated after the cut {self.cut}.")
+        also = "" if tag.status == "loaded" else f" That whole delivery is {tag.status}."
         if mention.verb == "bad":
             rules = "; ".join(self.records.rules_broken(mention)) or "the rule that it broke is no longer on record"
-            return self._at(mention, "quarantined", f"Its record in {tag.tag} is in quarantine: {rules}.")
+            return self._at(mention, "quarantined", f"Its record in {tag.tag} is in quarantine: {rules}.{also}")
         if mention.verb == "drop":
             wanted = self.store.contract.terms.filter
             return self._at(
-                mention, "dropped", f"Its record in {tag.tag} was dropped by the contract's filter {wanted}."
+                mention, "dropped", f"Its record in {tag.tag} was dropped by the contract's filter {wanted}.{also}"
             )
         if tag.tag in self.built_from:
             return self._gone(mention)

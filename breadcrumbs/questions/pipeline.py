@@ -157,7 +157,7 @@ class Pipeline:
         source, store = source_of(state, record) if is_source else None, state.store(record)
         new = self._rows(state, record)
         found = Input(self.warehouse, record, source.dataset if source else record.name, new, new)
-        found.pii = record.pii | (earlier.pii if earlier else frozenset())
+        found.pii = state.builds.pii(record) | (self.since.state.builds.pii(earlier) if earlier else frozenset())
         found.gap = self.new.ends.get(record.name)
         found.tags = (
             next(iter(earlier.verified_for), None) if earlier and source else None,

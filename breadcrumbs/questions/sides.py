@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.errors import UsageError
 from breadcrumbs.explain.state import State
 from breadcrumbs.explain.workspace import Workspace
@@ -63,7 +62,7 @@ class Side:
 
 def find_side(workspace: Workspace, name: str = CURRENT, label: str | None = None) -> Side:
     """Finds a side in one warehouse. For another dbt target, give its workspace, `current`, and its name as `label`."""
-    warehouse, builds = workspace.warehouse, Builds.read(workspace.warehouse)
+    warehouse, builds = workspace.warehouse, workspace.builds()
     if name == CURRENT:
         return Side(label or name, State(workspace, builds))
     schema, runs = schema_named(warehouse, name), RUNS.read(warehouse)
@@ -83,4 +82,4 @@ def find_side(workspace: Workspace, name: str = CURRENT, label: str | None = Non
 
 def schema_side(workspace: Workspace, schema: str | None) -> Side:
     """Gives the current tables, or a close or a replay by its name or schema."""
-    return Side(schema or CURRENT, State(workspace, Builds.read(workspace.warehouse)), schema)
+    return Side(schema or CURRENT, State(workspace, workspace.builds()), schema)

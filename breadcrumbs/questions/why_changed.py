@@ -38,6 +38,7 @@ class Change:
     changed_models: list[str] = field(default_factory=list)  # whose code differs in what it does for this cell
     dated_models: list[str] = field(default_factory=list)  # whose SQL differs only in the cut that it reads
     causes: Causes = field(default_factory=lambda: Causes({}))
+    withdrawn: list[str] = field(default_factory=list)  # the causes' deliveries that only the earlier side had
     is_amount: bool = False  # a sum or a count, so it has a bridge
     bridge: list[BridgeLine] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
@@ -121,6 +122,7 @@ def _explained(change: Change, old: SideCell, new: SideCell, mask_pii: bool) -> 
         if one.gap:
             new.gaps.append(Gap(one.record.name, WHOLE, f"its rows changed, and {one.gap}", differs=False))
     change = replace(change, causes=Causes({one: rows for one, rows in found.items() if not one.gap}, mask_pii))
+    change = replace(change, withdrawn=[tag for one in found for tag in one.withdrawn()])
     if not is_amount(new.code.steps, change.model, change.column) or old.values is None or new.values is None:
         return change
     totals = {"before": _total(old.values), "start": _total(start), "after": _total(new.values)}

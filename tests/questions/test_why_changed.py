@@ -4,6 +4,7 @@ from decimal import Decimal
 
 import pytest
 
+from breadcrumbs.deliveries import withdraw
 from breadcrumbs.errors import UsageError
 from breadcrumbs.explain.source_cells import MASK
 from breadcrumbs.questions import find_causes
@@ -190,3 +191,16 @@ def test_changes_that_cannot_be_narrowed_are_all_listed_with_a_gap(shop, monkeyp
     shop.run()
     found = shop.why(*NORWAY)
     assert causes(found) == [("NO", "rate"), ("SE", "rate")] and "could not be narrowed" in reasons(found)
+
+
+def test_a_withdrawal_is_named(studio):
+    studio.source("paid", {"id": "integer", "amount": "integer"}, ["id"])
+    studio.model("sum", "select sum(amount) as total from {paid}")
+    studio.load("paid", 1, "id,amount\n1,10")
+    wrong = studio.load("paid", 2, "id,amount\n1,10\n2,5")
+    studio.run("then")
+    withdraw(studio.project, studio.warehouse, wrong.tag, "steward", "wrong file")
+    studio.run()
+    found = studio.why("sum", "total")
+    assert (found.before, found.after, found.withdrawn) == (15, 10, [wrong.tag])
+    assert studio.why("sum", "total", since="current", until="then").withdrawn == []

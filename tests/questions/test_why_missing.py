@@ -126,6 +126,23 @@ def test_a_delivery_after_the_cut_is_blamed_for_that_alone(studio):
     assert [only(studio.missing("report", f"id = {key}")).kind for key in (2, 3)] == ["after_cut", "after_cut"]
 
 
+@pytest.mark.parametrize(
+    "join", ["{shops} s left join {orders} o", "{orders} o right join {shops} s", "{orders} o full join {shops} s"]
+)
+def test_a_filter_on_the_optional_side_of_a_join_blames_the_missing_partner(studio, join):
+    orders(studio, "1,a,10\n2,b,-1").model("m", f"select s.city from {join} on o.shop = s.code where o.amount > 0")
+    studio.run()
+    found = studio.missing("m", "city = 'Bergen'").reasons
+    assert [(one.kind, one.key) for one in found] == [("unmatched", {"shop": "b"}), ("quarantined", {"id": 2})]
+
+
+def test_a_quarantined_record_of_a_withdrawn_delivery_says_both(studio):
+    later = orders(studio).load("orders", 2, HEADER + "1,a,10\n2,a,-1")
+    deliveries.withdraw(studio.project, studio.warehouse, later.tag, "steward", "wrong file")
+    studio.run()
+    assert only(studio.missing("report", "id = 2")).detail.endswith("That whole delivery is withdrawn.")
+
+
 def test_too_many_alternatives_are_refused(studio):
     with pytest.raises(UsageError, match="more than 50 alternatives"):
         orders(studio).missing("report", f"id in {tuple(range(2, 53))}")
