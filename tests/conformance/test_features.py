@@ -93,3 +93,11 @@ def test_a_changed_total_is_bridged(spark):
     [cause], [line] = found["causes"]["page"], found["bridge"]
     assert (cause["key"], cause["column"], cause["line"]) == ({"id": 1}, "amount", 2)
     assert (line["datasets"], float(line["amount"])) == (["till.sales"], 2.5)
+
+
+def test_a_missing_row_is_found_in_quarantine_and_another_is_followed(spark):
+    [reason] = spark.json("why-missing", "priced", "--where", "id = 4", "--strict")["reasons"]
+    assert (reason["kind"], reason["line"]) == ("quarantined", 5)
+    reached = {m["name"]: m["rows"] for m in spark.json("follow", "till.sales", "--where", "id = 3")["models"]}
+    assert [row["id"] for row in reached["priced"]["page"]] == [3]
+    assert [(row["zone"], float(row["amount"])) for row in reached["zoned"]["page"]] == [(None, 7.25)]
