@@ -72,21 +72,14 @@ class Gatherer:
 
     def _is_private(self, record: Record) -> bool:
         """Whether its SQL or its columns' names may hold a personal value, or a value from the environment."""
-        if self.builds.pivots_on_pii(record, self._ask):
+        if self.builds.pivots_on_pii(record, self.warehouse.first_column):
             return True
-        waiting = self.builds.inputs(record.but(inputs=record.jinja_reads))
+        reads = self.builds.inputs(record.but(inputs=record.jinja_reads))
         if not record.code:  # format 1 did not watch Jinja
             named = (record.sql or "").lower()
-            waiting = [read for read in self.builds.inputs(record) if read.relation.name.lower() not in named]
-        seen: dict[str, Record] = {}
-        while waiting:
-            read = waiting.pop()
-            waiting += [] if read.key in seen else self.builds.inputs(read)
-            seen[read.key] = read
-        return bool(record.sql) and bool(record.private or any(map(self.builds.pii, seen.values())))
-
-    def _ask(self, sql: str) -> list[str | None]:
-        return [next(iter(row.values())) for row in self.warehouse.run(sql)]
+            reads = [read for read in self.builds.inputs(record) if read.relation.name.lower() not in named]
+        behind = (one for read in reads for one in builds_behind(self.builds, read))
+        return bool(record.sql) and bool(record.private or any(map(self.builds.pii, behind)))
 
     def _rests_on(self, record: Record, tables: list[str]) -> bool:
         return any(one.relation.name in tables for one in builds_behind(self.builds, record))

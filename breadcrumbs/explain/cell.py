@@ -74,12 +74,11 @@ def find_row(search: Search, table: Table, cell: Cell) -> tuple[Scan, Found]:
             raise UsageError('--where takes one predicate, such as "id = 7".')
         found = search.fetch(scan, scan.fields, limit=2, replace_scan=lambda _: matching)
     except EngineError as error:
-        said = str(error).splitlines()[0]
         try:
             search.warehouse.run(probe)
         except EngineError:  # it fails without reading a row
-            raise UsageError(f"--where cannot be run on {table.name}: {said}") from None
-        raise PredicateFailed(table.name, said) from None
+            raise UsageError(f"--where cannot be run on {table.name}: {str(error).splitlines()[0]}") from None
+        raise PredicateFailed(table.name, error) from None
     if len(found) != 1:
         count = search.warehouse.run(f"select count(*) as n from {matching} as matching")[0]["n"] if found else 0
         problem = f"{count:,} rows of {table.name}. Narrow it to one" if found else f"no row of {table.name}"

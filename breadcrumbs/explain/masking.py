@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from breadcrumbs.errors import UsageError
+from breadcrumbs.errors import EngineError, UsageError
 from breadcrumbs.explain.state import State
 from breadcrumbs.ledger.builds import Record
 
@@ -13,8 +13,8 @@ UNMASKABLE = "Personal values cannot be masked here"
 class PredicateFailed(UsageError):
     """A `--where` failed on a stored row. The engine's message may quote that row's values."""
 
-    def __init__(self, table: str, said: str) -> None:
-        super().__init__(f"--where cannot be run on {table}: {said}")
+    def __init__(self, table: str, error: EngineError) -> None:
+        super().__init__(f"--where cannot be run on {table}: {str(error).splitlines()[0]}")
         self.table = table
 
 
@@ -33,7 +33,7 @@ def refuse_unmaskable(state: State, records: Iterable[Record]) -> None:
     """Raises UsageError if personal values may be in the SQL of one of the models, or in the names of its columns."""
     builds = state.builds
     for record in records:
-        if builds.pivots_on_pii(record, state.ask):
+        if builds.pivots_on_pii(record, state.warehouse.first_column):
             raise UsageError(f"{UNMASKABLE}: a pivot in {record.name} may name its columns after them.")
         for read in builds.inputs(record.but(inputs=record.jinja_reads)):
             if builds.pii(read):

@@ -39,7 +39,7 @@ class State:
         return Store.open(self.warehouse, contract) if contract else None
 
     def query(self, record: Record) -> Query:
-        return self.builds.query(record, self.ask)
+        return self.builds.query(record, self.warehouse.first_column)
 
     def parse_over(self, query: Query, tables: Mapping[Relation, Table | None]) -> Query:
         """Parses a query again, with other rows in place of its tables."""
@@ -48,10 +48,7 @@ class State:
             found = self.builds.get(relation)
             return tables.get(found.relation) if found else None
 
-        return parse(query.sql, query.dialect, table_at, self.ask)
-
-    def ask(self, sql: str) -> list[str | None]:
-        return [next(iter(row.values())) for row in self.warehouse.run(sql)]
+        return parse(query.sql, query.dialect, table_at, self.warehouse.first_column)
 
     def is_stored(self, record: Record) -> bool:
         """Says whether the relation still gives the rows that it gave then."""

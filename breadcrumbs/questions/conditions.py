@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
 
-from breadcrumbs.steps import Expr, Field, Filter, Join, Step, Subquery, sql
+from breadcrumbs.steps import Expr, Field, Filter, Join, Output, Scan, Step, Subquery, sql
 from breadcrumbs.steps.expression import NUMBER, Constant, Part
 
 Conditions = Sequence[Expr]  # all must hold
@@ -36,6 +36,12 @@ def pushed(tests: Conditions, meanings: Mapping[Field, Part], below: Step) -> di
     """Gives each condition that can be asked of `below`, with its form there."""
     forms = ((test, substituted(test, meanings)) for test in tests)
     return {test: form for test, form in forms if form is not None and set(form.fields) <= set(below.fields)}
+
+
+def computed_as(scan: Scan, names: Sequence[str], output: Output) -> dict[Field, Part]:
+    """Gives each of a stored model's fields the one that its SQL computes under the same name."""
+    computed = {name.lower(): f for name, f in zip(names, output.fields, strict=True)}
+    return {f: computed[name.lower()] for f, name in scan.columns.items() if name.lower() in computed}
 
 
 def within(tests: Conditions, step: Step) -> list[Expr]:

@@ -8,7 +8,7 @@ from typing import assert_never
 
 from breadcrumbs.explain.block import prepare
 from breadcrumbs.explain.drop_watermark import without_own_rows
-from breadcrumbs.questions.conditions import Conditions, carried_over, pushed, within
+from breadcrumbs.questions.conditions import Conditions, carried_over, computed_as, pushed, within
 from breadcrumbs.questions.find_loss import MOST_QUERIES, LossFinder
 from breadcrumbs.questions.lost_in_delivery import DeliveryLoss
 from breadcrumbs.questions.reasons import Inquiry, Reason
@@ -102,8 +102,7 @@ class EarlierLosses:
         output = query and query.output and without_own_rows(query.output, record)
         if not (query and output):
             return []
-        computed = {name.lower(): f for name, f in zip(query.columns, output.fields, strict=True)}
-        meanings = {f: computed[name.lower()] for f, name in scan.columns.items() if name.lower() in computed}
+        meanings = computed_as(scan, query.columns, output)
         return EarlierLosses(inquiry, record.name)._below(prepare(output.step), meanings, tests)
 
 

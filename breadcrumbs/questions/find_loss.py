@@ -18,6 +18,7 @@ from breadcrumbs.questions.blame import Blame, failing, step_name
 from breadcrumbs.questions.conditions import (
     Conditions,
     carried_over,
+    computed_as,
     labelled,
     pushed,
     shape,
@@ -327,10 +328,8 @@ class LossFinder:
             return []
         if query.volatile:
             inquiry.gap(record.name, f"it may differ from run to run: {query.volatile}")
-        computed = {name.lower(): f for name, f in zip(query.columns, output.fields, strict=True)}
-        meanings = {f: computed[name.lower()] for f, name in scan.columns.items() if name.lower() in computed}
         step = prepare(output.step)
-        forms = pushed(tests, meanings, step)
+        forms = pushed(tests, computed_as(scan, query.columns, output), step)
         if not inquiry.has_rows(step, list(forms.values())):
             return self.why(step, list(forms.values()))
         if len(forms) < len(tests) and inquiry.has_rows(scan, list(forms)):

@@ -10,7 +10,7 @@ from breadcrumbs.explain.block import prepare, relaxed
 from breadcrumbs.explain.drop_watermark import without_own_rows
 from breadcrumbs.explain.explain_cell import reads_observed
 from breadcrumbs.explain.integrity import VOLATILE, Integrity
-from breadcrumbs.explain.masking import masked_errors, refuse_unmaskable
+from breadcrumbs.explain.masking import PredicateFailed, masked_errors, refuse_unmaskable
 from breadcrumbs.explain.model_gaps import WHOLE, beyond_sql, builds_behind
 from breadcrumbs.explain.model_shape import ModelShape
 from breadcrumbs.explain.origin import Origin
@@ -22,7 +22,7 @@ from breadcrumbs.ledger.closes import sealed_in
 from breadcrumbs.lineage.blast import Blast, blast
 from breadcrumbs.lineage.graph import Graph
 from breadcrumbs.questions.pipeline import Code
-from breadcrumbs.questions.predicate import failed_on_a_row, read_predicate
+from breadcrumbs.questions.predicate import read_predicate
 from breadcrumbs.questions.reach_rows import Reach, ends_in_a_limit
 from breadcrumbs.questions.row_sets import RowSet, bare
 from breadcrumbs.questions.sides import Side
@@ -110,7 +110,7 @@ class _Follower:
         try:
             chosen = self._keep(self.start, scan, Filter(scan, tests), [column.name for column in table.columns])
         except EngineError as error:
-            raise failed_on_a_row(table, error) from None
+            raise PredicateFailed(table.name, error) from None
         if not chosen.count:
             raise UsageError(f"--where matches no row of {table.name}. `why-missing` says why.")
         self.reached[table.name], trail = chosen, Trail(chosen)

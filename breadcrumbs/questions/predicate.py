@@ -3,11 +3,7 @@
 import itertools
 import re
 
-import sqlglot
-from sqlglot import exp
-
 from breadcrumbs.errors import EngineError, UsageError
-from breadcrumbs.explain.masking import PredicateFailed
 from breadcrumbs.manifest import unknown
 from breadcrumbs.steps import Expr, Filter, Project, Scan, Table, parse
 from breadcrumbs.steps.spelling import quote, relation_name
@@ -46,6 +42,7 @@ def alternatives(where: str, dialect: str) -> list[str]:
     >>> alternatives("a = 1 and b in (2, 3)", "duckdb")
     ['(a = 1) and (b = 2)', '(a = 1) and (b = 3)']
     """
+    from sqlglot import exp, parse_one
 
     def split(node: exp.Expr) -> list[str]:
         match node := node.unnest():
@@ -64,12 +61,8 @@ def alternatives(where: str, dialect: str) -> list[str]:
             raise UsageError(f"--where has more than {MOST_ALTERNATIVES} alternatives. Ask about fewer rows at a time.")
         return found
 
-    found = split(sqlglot.parse_one(where, dialect=dialect))
+    found = split(parse_one(where, dialect=dialect))
     return found if len(found) > 1 else [where]
-
-
-def failed_on_a_row(table: Table, error: EngineError) -> PredicateFailed:
-    return PredicateFailed(table.name, str(error).splitlines()[0])
 
 
 def _cannot_run(table: Table, where: str, error: EngineError) -> UsageError:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from breadcrumbs.errors import EngineError, UsageError
 from breadcrumbs.explain.explain_cell import reads_observed
 from breadcrumbs.explain.integrity import VOLATILE, Integrity
+from breadcrumbs.explain.masking import PredicateFailed
 from breadcrumbs.explain.model_gaps import WHOLE
 from breadcrumbs.explain.origin import Origin
 from breadcrumbs.explain.search import Gap, Search
@@ -13,7 +14,7 @@ from breadcrumbs.explain.values import Value
 from breadcrumbs.ledger.closes import sealed_in
 from breadcrumbs.questions.open_orders import leaves_ties
 from breadcrumbs.questions.pipeline import Code, Mixture
-from breadcrumbs.questions.predicate import failed_on_a_row, read_predicate
+from breadcrumbs.questions.predicate import read_predicate
 from breadcrumbs.questions.sides import Side
 from breadcrumbs.steps import Filter, Scan
 from breadcrumbs.steps.step import fields_of
@@ -39,7 +40,7 @@ class SideCell:
         try:
             self.values = self.read(self.rows) if self.rows else None
         except EngineError as error:
-            raise failed_on_a_row(table, error) from None
+            raise PredicateFailed(table.name, error) from None
         if self.values and self.values[1:]:
             raise UsageError(f"--where matches several rows of {table.name} in {side.name}. Narrow it to one.")
         read = [*fields_of(self.tests), *filter(None, [self.field])]

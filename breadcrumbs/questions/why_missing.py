@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 
 from breadcrumbs.errors import EngineError, UsageError
 from breadcrumbs.explain.explain_cell import reads_observed
-from breadcrumbs.explain.masking import masked_errors, refuse_unmaskable
+from breadcrumbs.explain.masking import PredicateFailed, masked_errors, refuse_unmaskable
 from breadcrumbs.explain.model_gaps import builds_behind
 from breadcrumbs.explain.search import Gap
 from breadcrumbs.questions.conditions import Conditions
 from breadcrumbs.questions.earlier_losses import EarlierLosses
 from breadcrumbs.questions.find_loss import LossFinder
-from breadcrumbs.questions.predicate import alternatives, failed_on_a_row, read_predicate
+from breadcrumbs.questions.predicate import alternatives, read_predicate
 from breadcrumbs.questions.reasons import Inquiry, Reason
 from breadcrumbs.questions.sides import Side
 from breadcrumbs.steps import Filter, Scan
@@ -44,7 +44,7 @@ def why_missing(side: Side, model: str, where: str, *, mask_pii: bool = False) -
         try:
             rows = inquiry.search.count(Filter(scan, tests))
         except EngineError as error:
-            raise failed_on_a_row(table, error) from None
+            raise PredicateFailed(table.name, error) from None
     if rows:
         return Missing(record.name, rows)
     found: list[Reason] = []

@@ -77,8 +77,7 @@ class Inputs:
                 self.builds.add(record.but(volatile=volatile, code={**record.code, OVERWRITTEN: writer}))
 
     def _query(self, record: Record) -> "Query":
-        warehouse = self.session.warehouse
-        return self.builds.query(record, lambda sql: [next(iter(row.values())) for row in warehouse.run(sql)])
+        return self.builds.query(record, self.session.warehouse.first_column)
 
     def _keys(self, nodes: Iterable[Node]) -> tuple[str, ...]:
         return tuple(sorted({key_of(self.session.relation(node)) for node in nodes}))

@@ -169,6 +169,9 @@ class Warehouse(ABC):
         rows = self.query(sql)
         return next(iter(rows[0].values())) if rows else None
 
+    def first_column(self, native_query: str) -> list[Any]:
+        return [next(iter(row.values())) for row in self.run(native_query)]
+
     def describe(self, relation: Relation) -> list[Column]:
         """`columns`, for a relation that is known to be there."""
         return self.columns(relation) or []
