@@ -1,7 +1,9 @@
 """Timing and reporting. A figure is always a ratio of two things measured in turn, in one run."""
 
-import os
+import json
+import resource
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -15,13 +17,11 @@ class Cost(NamedTuple):
 
 def cost_of(command: Sequence[str | Path], folder: Path) -> Cost:
     """Runs a command from its start to its exit, which must be a success."""
-    start = time.perf_counter()
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
-        printed = process.stdout and process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(printed)
-    return Cost(time.perf_counter() - start, usage.ru_maxrss * 1024)
+    # A child's peak starts at its parent's, so a small process stands between.
+    found = subprocess.run([sys.executable, __file__, *command], cwd=folder, capture_output=True, text=True)
+    if found.returncode:
+        raise SystemExit(found.stderr)
+    return Cost(*json.loads(found.stdout))
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -40,3 +40,8 @@ def report(name: str, ours: float, baseline: float, *, at_most: float | None = N
     ratio = ours / baseline
     verdict = "" if at_most is None else f"  target {at_most:.3g}x: {'met' if ratio <= at_most else 'MISSED'}"
     print(f"{name}: {ours:.3f} {unit} / {baseline:.3f} {unit} = {ratio:.3g}x{verdict}", flush=True)
+
+
+if __name__ == "__main__":
+    took = seconds(lambda: subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True))
+    print(json.dumps([took, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024]))

@@ -13,9 +13,11 @@ from pathlib import Path
 import duckdb
 from breadcrumb_example.generate import COUNTRIES, countries
 
+from benchmarks import empty_runs
 from benchmarks.explain import on_example
 from benchmarks.measure import Cost, cost_of, report
 from breadcrumb_assets.example import write_example
+from breadcrumb_assets.instance import dagster_home
 from breadcrumbs.catalog.shared_capsules import all_shared
 from breadcrumbs.deliveries import contracts, deliver
 from breadcrumbs.project import Project
@@ -78,6 +80,7 @@ def compare(order_lines: int, folder: Path) -> None:
     cost_of([BIN / "breadcrumbs", "run"], ours)
     plain_twin(ours, plain)
     project, costs = Project(ours), {kind: list[tuple[Cost, Cost]]() for kind in KINDS}
+    floor = []
     for day, (kind, rows) in enumerate(releases(), 1):
         duckdb.execute(f"copy ({rows}) to {literal(str(release))}")
         deliver(project, "refdata.country", release, dt.date(2025, 11, day))
@@ -85,12 +88,14 @@ def compare(order_lines: int, folder: Path) -> None:
             engine.execute(f"create or replace table refdata.country as {rows}")
         without = cost_of([BIN / "dbt", "build", "--select", "source:refdata.country+"], plain)
         costs[kind].append((cost_of([BIN / "breadcrumbs", "run"], ours), without))
+        floor.append(cost_of([sys.executable, empty_runs.__file__, dagster_home(project)], ours))
         if day <= len(KINDS):
             cost_of([BIN / "breadcrumbs", "run", "--verify"], ours)
     for kind, target in zip(KINDS, TARGETS.get(order_lines, (None,) * len(KINDS)), strict=True):
         mine, theirs = (min(side) for side in zip(*costs[kind], strict=True))
         report(f"{order_lines:,} lines, {kind}", mine.seconds, theirs.seconds, at_most=target)
         print(f"  peak memory: {mine.peak / MIB:,.0f} MiB / {theirs.peak / MIB:,.0f} MiB; `run --verify` is clean")
+    report("two empty Dagster runs", min(floor).seconds, min(without for _, without in costs[KINDS[0]]).seconds)
     report(
         "bytes of the models' tables",
         *(model_bytes(project, side) / MIB for side in (ours, plain)),

@@ -10,10 +10,12 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from breadcrumbs import clock, deliveries
+from breadcrumbs.ledger.runs import record_repeat
 from breadcrumbs.options import has_contract
 from breadcrumbs.project import Project
 from breadcrumbs.runs.execute import account, execute
-from breadcrumbs.runs.plan import make_plan
+from breadcrumbs.runs.idle import repeated_run
+from breadcrumbs.runs.plan import plan_on
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
 from breadcrumbs.runs.storage import switch_storage
@@ -67,7 +69,15 @@ def _load(project: Project, report: Report, dagster: "Callable[[], Launcher]") -
 
 def _build(project: Project, request: Request, report: Report, dagster: "Callable[[], Launcher]") -> None:
     with project.warehouse(read_only=True) as warehouse:
-        plan = make_plan(project, warehouse, request)
+        draft = Session(project, warehouse, request, writes=False)
+        stored = dict(draft.builds.records)
+        plan = plan_on(draft)
+        repeated = None if plan.selection else repeated_run(draft, stored)
+    if repeated:
+        with project.warehouse() as warehouse:
+            record_repeat(warehouse, request.run_id, repeated)
+        report.models = account(draft)
+        return
     nodes = (project.manifest.nodes[key] for key in plan.selection)
     if any(node.kind != "source" or has_contract(node) for node in nodes):
         log.info("Building at the cut %s.", request.cut)

@@ -10,12 +10,10 @@ from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.errors import UsageError
 from breadcrumbs.ledger.builds import BUILDS, Record
 from breadcrumbs.ledger.closes import schema_named
-from breadcrumbs.ledger.runs import RUNS, last_run
+from breadcrumbs.ledger.runs import last_run, runs_named
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.sqltext import Relation, literal
 from breadcrumbs.warehouse import Warehouse, connect
-
-SHORTEST_RUN_ID = 8
 
 
 @dataclass(frozen=True)
@@ -60,9 +58,9 @@ def _side(project: ParsedProject, warehouse: Warehouse, name: str) -> Side:
         built = [record for record in map(builds.get, relations) if record and record.kind != "source"]
         found = built or [_unrecorded(warehouse, relation) for relation in relations]
         return Side(name, project, warehouse, builds, {record.name: record for record in found}, whole=False)
-    runs = RUNS.read(warehouse, f"where starts_with(run_id, {literal(name)})") if len(name) >= SHORTEST_RUN_ID else []
+    runs = runs_named(warehouse, name)
     if len(runs) == 1:
-        return _of_run(project, warehouse, builds, name, runs[0]["run_id"], as_now=False)
+        return _of_run(project, warehouse, builds, name, runs[0], as_now=False)
     raise UsageError(f"'{name}' is not `current`, a dbt target, a close, a schema with tables, or the id of one run.")
 
 

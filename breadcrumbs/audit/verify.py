@@ -8,19 +8,18 @@ from breadcrumbs.audit.last_digits import differ_in_last_digits
 from breadcrumbs.audit.replay import empty_schema, replay
 from breadcrumbs.audit.sides import Side, open_sides
 from breadcrumbs.errors import BreadcrumbsError
-from breadcrumbs.ledger.runs import find_run
+from breadcrumbs.ledger.runs import find_run, runs_named
 from breadcrumbs.manifest import Manifest
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.runs.diff_rows import comparable
 from breadcrumbs.sqltext import quote_all
 from breadcrumbs.warehouse import connect
 
-# How far apart two sums of the same numbers may be, as a share of their size.
-
 
 def verify_run(project: ParsedProject, run_id: str) -> Comparison:
     """`same` only if every model was shown to be. One that could not be is `unknown`, with the reason."""
     with connect(project, read_only=True) as warehouse:
+        run_id = next(iter(runs_named(warehouse, run_id)), run_id)
         run = find_run(warehouse, run_id)
     if run is None:
         return _nothing_verified(project.manifest, "the run stopped before it pinned a cut")

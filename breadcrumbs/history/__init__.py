@@ -10,7 +10,7 @@ from breadcrumbs.capsule import Build
 from breadcrumbs.errors import UsageError
 from breadcrumbs.history.contract import Contract
 from breadcrumbs.history.difference import Changes, State, difference
-from breadcrumbs.history.pins import kept_cuts, last_pin, move_pin
+from breadcrumbs.history.pins import kept_cuts, last_pin, move_pin, shows_same_rows
 from breadcrumbs.history.store import Store
 from breadcrumbs.ledger import erasures as erasure_log
 from breadcrumbs.ledger.journal import Journal
@@ -22,6 +22,7 @@ __all__ = [
     "changes",
     "erasures",
     "in_force",
+    "is_pinned",
     "keep_cuts",
     "pin",
     "pinned",
@@ -71,6 +72,12 @@ def erasures(warehouse: Warehouse, dataset: str) -> int:
 def pin(warehouse: Warehouse, contract: Contract, cut: dt.date, position: int, build: Build) -> None:
     """Moves the source view and the PIT. Where the rows are the same, the view keeps its capsule."""
     move_pin(Store.open(warehouse, contract, position), (cut, position), build)
+
+
+def is_pinned(warehouse: Warehouse, contract: Contract, cut: dt.date, position: int) -> bool:
+    """Whether `pin` would leave the source view and the PIT as they are."""
+    store, last = Store.open(warehouse, contract, position), last_pin(warehouse, contract.dataset)
+    return last is not None and last["cut"] == cut and shows_same_rows(store, last, (cut, position), kept_cuts(last))
 
 
 def pinned(warehouse: Warehouse, contract: Contract) -> State | None:

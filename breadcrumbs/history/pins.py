@@ -40,11 +40,8 @@ def move_pin(store: Store, state: State, build: Build | None, kept: list[dt.date
     old = last_pin(warehouse, contract.dataset)
     kept = kept_cuts(old) if kept is None else sorted(set(kept))
     tag, shape = store.tag_at(cut, position), _shape(store)
-    relations = (contract.relation, contract.pit, store.relation("pointers"))
-    intact = old if old and old["shape"] == shape and all(map(warehouse.exists, relations)) else None
-    horizon = max([cut, *kept])
-    then = intact and (intact["tag"], store.last_change(intact["position"], horizon))
-    same_rows = then == (tag, store.last_change(position, horizon))
+    same_rows = old is not None and shows_same_rows(store, old, state, kept)
+    intact = old if old and (same_rows or _is_intact(store, old)) else None
     same_cuts = bool(build) and kept == kept_cuts(old)
     if intact and same_rows and same_cuts and intact["cut"] == cut:
         return
@@ -66,6 +63,18 @@ def move_pin(store: Store, state: State, build: Build | None, kept: list[dt.date
         if not build and old:
             pin["shape"] = old["shape"]
         PINS.append(warehouse, [{**pin, **order, "kept_cuts": " ".join(map(str, kept))}])
+
+
+def shows_same_rows(store: Store, pin: Row, state: State, kept: list[dt.date]) -> bool:
+    """Whether the source view and the PIT, as that pin left them, hold the rows of this state."""
+    horizon = max([state[0], *kept])
+    then = (pin["tag"], store.last_change(pin["position"], horizon))
+    return then == (store.tag_at(*state), store.last_change(state[1], horizon)) and _is_intact(store, pin)
+
+
+def _is_intact(store: Store, pin: Row) -> bool:
+    relations = (store.contract.relation, store.contract.pit, store.relation("pointers"))
+    return pin["shape"] == _shape(store) and all(map(store.warehouse.exists, relations))
 
 
 def _shape(store: Store) -> str:

@@ -4,11 +4,13 @@ import dataclasses
 import datetime as dt
 from dataclasses import dataclass
 
+from breadcrumbs import clock
 from breadcrumbs.capsule import Build
 from breadcrumbs.ledger.table import LedgerTable
 from breadcrumbs.sqltext import literal
 from breadcrumbs.warehouse import Warehouse
 
+SHORTEST_RUN_ID = 8
 RUNS = LedgerTable(
     "runs",
     run_id="varchar",
@@ -21,6 +23,8 @@ RUNS = LedgerTable(
     variables="varchar",
     started_at="timestamp",
 )
+# A run with nothing to do has one row here, and none elsewhere: it verified all that the earlier run did.
+REPEATS = LedgerTable("repeats", run_id="varchar", same_as="varchar", started_at="timestamp")
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,19 @@ class Run:
 
 def record_run(warehouse: Warehouse, run: Run) -> None:
     RUNS.append(warehouse, [dataclasses.asdict(run)])
+
+
+def record_repeat(warehouse: Warehouse, run_id: str, same_as: str) -> None:
+    REPEATS.append(warehouse, [{"run_id": run_id, "same_as": same_as, "started_at": clock.now()}])
+
+
+def runs_named(warehouse: Warehouse, prefix: str) -> list[str]:
+    """For each run whose id starts so, the id under which `ledger.builds` has its entries."""
+    if len(prefix) < SHORTEST_RUN_ID:
+        return []
+    starts = f"where starts_with(run_id, {literal(prefix)})"
+    repeated = [row["same_as"] for row in REPEATS.read(warehouse, starts)]
+    return [*(row["run_id"] for row in RUNS.read(warehouse, starts)), *repeated]
 
 
 def newest_run(warehouse: Warehouse, condition: str) -> Run | None:

@@ -7,12 +7,11 @@ from breadcrumbs.explain.state import State
 from breadcrumbs.explain.workspace import Workspace
 from breadcrumbs.ledger.builds import BUILDS, Record
 from breadcrumbs.ledger.closes import entries, schema_named
-from breadcrumbs.ledger.runs import RUNS
+from breadcrumbs.ledger.runs import RUNS, runs_named
 from breadcrumbs.manifest import unknown
 from breadcrumbs.sqltext import literal
 
 CURRENT = "current"
-SHORTEST_RUN_ID = 8
 
 
 @dataclass(frozen=True)
@@ -68,12 +67,12 @@ def find_side(workspace: Workspace, name: str = CURRENT, label: str | None = Non
     schema, runs = schema_named(warehouse, name), RUNS.read(warehouse)
     if any(record.relation.schema.lower() == schema for record in builds):
         return Side(name, State(workspace, builds), schema)
-    found = [run for run in runs if len(name) >= SHORTEST_RUN_ID and run["run_id"].startswith(name)]
+    found = runs_named(warehouse, name)
     if len(found) != 1:
         replays = (run["replay_schema"] for run in runs if run["replay_schema"])
         known = {CURRENT, *(close.name for close in entries(warehouse)), *replays}
         raise unknown("close, replay, dbt target or single run named", name, known)
-    [run] = found
+    run = next(run for run in runs if run["run_id"] == found[0])
     seq = warehouse.value(f"select max(seq) from {BUILDS.relation(warehouse)} where run_id = {literal(run['run_id'])}")
     if seq is None:
         raise UsageError(f"The run {name} recorded no model.")

@@ -79,6 +79,13 @@ class Sources:
             )
         return self.builds.add(record)
 
+    def is_in_place(self, node: Node) -> bool:
+        """Whether pinning it would write nothing."""
+        relation, contract = self.locations.of(node), self.contracts.get(node.name)
+        if contract and relation == contract.relation:
+            return history.is_pinned(self.warehouse, contract, self.run.cut, self.run.position)
+        return self.warehouse.exists(relation) if contract else relation == node.relation
+
     def look_again(self, nodes: Iterable[Node]) -> None:
         """Observes afresh those of the sources that this run has seen already, after a hook may have written."""
         for node in nodes:

@@ -35,7 +35,12 @@ class Plan:
 
 def make_plan(project: ParsedProject, warehouse: Warehouse, request: Request) -> Plan:
     """For what is loaded already."""
-    return _forecast(Session(project, warehouse, request, writes=False), [])
+    return plan_on(Session(project, warehouse, request, writes=False))
+
+
+def plan_on(draft: Session) -> Plan:
+    """Leaves in the draft the records that the run is expected to write."""
+    return _forecast(draft, [])
 
 
 def plan_with_pending(

@@ -30,15 +30,22 @@ def is_to_share(session: Session, node: Node) -> bool:
     return not session.request.schema and why_inline(session.code.plain, node) is None
 
 
+def is_to_switch(session: Session, node: Node) -> bool:
+    record = session.record(node)
+    if record is None or not record.capsule or record.is_view or node.id in session.locations.deferred:
+        return False
+    return node.kind != "source" and is_to_share(session, node) != record.shared
+
+
 def switch_storage(session: Session, nodes: Iterable[Node], *, only_to_inline: bool = False) -> None:
     """Keeps every row and capsule. Each table is switched in one transaction with its entry in the ledger."""
     warehouse = session.warehouse
     for node in nodes:
         record = session.record(node)
-        if record is None or not record.capsule or record.is_view or node.id in session.locations.deferred:
+        if record is None or not is_to_switch(session, node):
             continue
-        shared = is_to_share(session, node)
-        if shared == record.shared or (shared and (only_to_inline or not record.finished)):
+        shared = not record.shared
+        if shared and (only_to_inline or not record.finished):
             continue
         with warehouse.transaction():
             if not shared:

@@ -204,6 +204,27 @@ class DuckDBWarehouse(Warehouse):
             self._in_transaction = False
 
 
+class ReadOnlyDuckDB(DuckDBWarehouse):
+    """Nobody can write to the file meanwhile, so its tables are listed once."""
+
+    def exists(self, relation: Relation) -> bool:
+        if not self.is_own_catalog(relation.catalog):
+            return super().exists(relation)
+        return relation.name.lower() in self.names(relation)
+
+    def names(self, relation: Relation) -> set[str]:
+        if not self.is_own_catalog(relation.catalog):
+            return super().names(relation)
+        return self._names.get(relation.schema.lower(), set())
+
+    @cached_property
+    def _names(self) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        for row in self.run("from information_schema.tables where table_catalog = current_database()"):
+            found.setdefault(row["table_schema"].lower(), set()).add(row["table_name"].lower())
+        return found
+
+
 def database_path(project: ProjectConfig) -> Path:
     path = str(project.connection.get("path", ":memory:"))
     if path.startswith((":memory:", "md:")):
@@ -244,9 +265,8 @@ def connect(project: ProjectConfig, read_only: bool, patience: float | None = No
     path = database_path(project)
     path.parent.mkdir(parents=True, exist_ok=True)
     config = project.connection.get("config_options") or {}
-    with when_free(
-        project, path, lambda: duckdb.connect(path, read_only and path.exists(), config), patience
-    ) as connection:
+    read_only = read_only and path.exists()
+    with when_free(project, path, lambda: duckdb.connect(path, read_only, config), patience) as connection:
         # dbt runs in the project's folder, so its views may name files from there.
         settings = {
             "TimeZone": "UTC",
@@ -254,7 +274,8 @@ def connect(project: ProjectConfig, read_only: bool, patience: float | None = No
             "enable_progress_bar": False,
             **(project.connection.get("settings") or {}),
         }
-        warehouse = DuckDBWarehouse(connection, project.settings.ledger_schema)
+        kind = ReadOnlyDuckDB if read_only else DuckDBWarehouse
+        warehouse = kind(connection, project.settings.ledger_schema)
         for name, value in settings.items():
             warehouse.run(f"set {name} = {literal(str(value))}")
         for attached in project.connection.get("attach") or ():

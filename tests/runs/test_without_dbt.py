@@ -63,6 +63,26 @@ def test_patches_rebuilds_views_and_tests_need_no_dbt(team):
     assert team.json("status")["stale"] == [] and set(team.run("--verify").values()) == {"skipped"}
 
 
+def test_a_run_with_nothing_to_do_writes_one_row_and_still_names_a_side(team):
+    tables = [name for (name,) in team.rows("select table_name from duckdb_tables() where schema_name = 'ledger'")]
+    count = f"select {' + '.join(f'(select count(*) from ledger.{name})' for name in tables)}"
+    before, idle = team.value(count), team.json("run")
+    assert team.value(count) == before + 1
+    assert {model["action"] for model in idle["models"]} == {"skipped"}
+    team.release(3)
+    compared = team.json("compare", idle["run_id"], team.report["run_id"], expect=1)
+    assert {model["name"] for model in compared["models"]} == set(ALL_WELL)
+    changed = team.json("why-changed", "inline", "v", "--where", "true", "--since", idle["run_id"])
+    assert (changed["before"], changed["after"], changed["complete"]) == (9, 8, True)
+
+
+@pytest.mark.parametrize("view", ["erp.sales", "erp.sales__pit"])
+def test_a_run_with_nothing_else_to_do_makes_a_dropped_source_view_again(team, view):
+    team.execute(f"drop view {view}")
+    assert set(team.run().values()) == {"skipped"}
+    assert team.value(f"select count(*) from {view}") == 2
+
+
 def test_a_warning_is_dbts_to_give_and_holds_nothing_back(team):
     assert team.release(6) == (ALL_WELL, True)
 
