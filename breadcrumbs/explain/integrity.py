@@ -1,7 +1,7 @@
 """Checks that a stored table still holds what was built.
 
 A build keeps no checksum. So a table is compared with its SQL once for each build, and with a hash of its rows after
-that. A close is compared with its seal, and a seed with its file.
+that, unless the engine shows that nothing was written. A close is compared with its seal, and a seed with its file.
 """
 
 import csv
@@ -12,6 +12,7 @@ from pathlib import Path
 
 from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.catalog.checksums import table_fault
+from breadcrumbs.catalog.shared_capsules import find_shared
 from breadcrumbs.errors import EngineError
 from breadcrumbs.explain.model_shape import ModelShape
 from breadcrumbs.explain.search import NOT_FOUND
@@ -36,13 +37,19 @@ class Integrity:
         entry = self.sealed.get(record.relation.name) if record.relation.schema == self.schema else None
         if entry is None and (record.is_view or record.kind == "source" or not record.columns):
             return None
+        built, memo = (
+            (record.generation, record.built_by, entry),
+            self.workspace.work_dir / "verified" / _digest(record.key),
+        )
+        sound = memo.read_text().split() if memo.exists() else []
         try:
-            found = self._summary(self.warehouse.name(record.relation), record.columns)
-            state = (record.generation, record.built_by, entry, found)
-            digest, memo = _digest(state), self.workspace.work_dir / "verified" / _digest(record.key)
-            if memo.exists() and memo.read_text() == digest:
+            mark = self._write_mark(record)
+            if mark and _digest((*built, mark)) in sound:
                 return None
-            if entry:
+            found = self._summary(self.warehouse.name(record.relation), record.columns)
+            if _digest((*built, found)) in sound:
+                fault = None
+            elif entry:
                 fault = table_fault(self.warehouse, record.relation, entry)
                 fault = fault and f"it {fault}"
             else:
@@ -51,8 +58,12 @@ class Integrity:
             return f"it cannot be checked against its build: {str(error).splitlines()[0]}"
         if not fault:
             memo.parent.mkdir(exist_ok=True)
-            memo.write_text(digest)
+            memo.write_text(f"{_digest((*built, found))} {_digest((*built, mark))}")
         return fault
+
+    def _write_mark(self, record: Record) -> str | None:
+        shared = find_shared(self.warehouse, record.relation) if record.shared else None
+        return self.warehouse.write_mark(record.relation, shared and shared.whole(self.warehouse))
 
     def _against_build(self, record: Record, rows: int) -> str | None:
         if record.row_count not in (None, rows):

@@ -98,6 +98,10 @@ class Warehouse(ABC):
         """The SQL of each view in the target's own catalog. Only an engine that shares capsules lists them."""
         return {}
 
+    def write_mark(self, relation: Relation, view_sql: str | None = None) -> str | None:
+        """Changes whenever the table's rows may have, or is None. A view has one only while its query is `view_sql`."""
+        return None
+
     @abstractmethod
     def only_reads(self, native_sql: str) -> bool:
         """Whether this is a single statement that changes nothing."""

@@ -33,6 +33,7 @@ RESULT_SETTINGS = (
     *("TimeZone", "Calendar", "default_collation", "default_order", "default_null_order", "integer_division"),
     *("ieee_floating_point_ops", "old_implicit_casting", "scalar_subquery_error_on_multiple_rows"),
 )
+COARSEST_FILE_TIME = 2  # seconds; two writes within it may leave a file the same times
 _WRITER = threading.RLock()
 
 
@@ -216,6 +217,27 @@ class ReadOnlyDuckDB(DuckDBWarehouse):
         if not self.is_own_catalog(relation.catalog):
             return super().names(relation)
         return self._names.get(relation.schema.lower(), set())
+
+    def write_mark(self, relation: Relation, view_sql: str | None = None) -> str | None:
+        if not self.is_own_catalog(relation.catalog) or self._view_query(relation) != self._as_printed(view_sql):
+            return None
+        return self._file_mark
+
+    @cached_property
+    def _file_mark(self) -> str | None:
+        """Every commit goes to the log, or changes the file."""
+        path = Path(self.value("select path from duckdb_databases() where database_name = current_database()"))
+        file = path.stat()
+        if Path(f"{path}.wal").exists() or time.time() - file.st_ctime < COARSEST_FILE_TIME:
+            return None
+        return f"{file.st_dev} {file.st_ino} {file.st_size} {file.st_mtime_ns} {file.st_ctime_ns}"
+
+    def _view_query(self, relation: Relation) -> str | None:
+        views = (sql for view, sql in self.views().items() if view.label.lower() == relation.label.lower())
+        return next((sql.partition(" AS ")[2] for sql in views), None)
+
+    def _as_printed(self, query: str | None) -> str | None:
+        return query and f"{self.value(f'select json_deserialize_sql(json_serialize_sql({literal(query)}))')};"
 
     @cached_property
     def _names(self) -> dict[str, set[str]]:

@@ -3,7 +3,10 @@
 import pytest
 
 from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.explain import Cell, open_explanation
+from breadcrumbs.catalog.shared_capsules import find_shared
+from breadcrumbs.explain import Cell, open_explanation, open_workspace
+from breadcrumbs.explain.integrity import Integrity
+from breadcrumbs.warehouse import duckdb_engine
 from tests.history.support import make_project
 from tests.runs.workshop import Workshop
 
@@ -55,3 +58,33 @@ def test_what_a_model_read_beyond_its_sql_is_a_gap(shop):
         builds.add(base.but(**change))
         builds.save(shop.warehouse)
         assert named in gaps(shop)["base"]
+
+
+def test_tables_are_hashed_again_only_if_something_may_have_changed_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(duckdb_engine, "COARSEST_FILE_TIME", 0)
+    project, copy = make_project(tmp_path / "project"), tmp_path / "copy.parquet"
+    with project.warehouse() as warehouse:
+        shop = Workshop(project, warehouse)
+        shop.store_capsules("shared")
+        shop.source("pay", {"id": "integer", "pay": "integer"}, ["id"])
+        shop.load("pay", 1, "id,pay\n1,10\n2,20")
+        shop.model("base", "select * from {pay}")
+        record = shop.run()["base"]
+        stored = find_shared(warehouse, record.relation)
+
+    def check():
+        """Gives the fault, and whether the rows were read."""
+        with project.warehouse(read_only=True) as warehouse:
+            workspace, sent, run = open_workspace(project, warehouse), [], warehouse.run
+            warehouse.run = lambda sql: (sent.append(sql), run(sql))[1]
+            return Integrity(workspace, workspace.builds(), None).fault(record), "hash(" in "".join(sent)
+
+    def execute(sql):
+        with project.warehouse() as warehouse:
+            warehouse.execute(sql)
+
+    assert [check(), check()] == [(None, True), (None, False)]
+    execute(f"copy (from now.base) to '{copy}'; update {stored.rows} set pay = pay + 1")
+    assert check()[0]
+    execute(f"create or replace view now.base as from '{copy}' where exists (from {stored.rows}, {stored.capsules})")
+    assert [check(), check()] == [(None, True), (None, True)]  # that file may change by itself
