@@ -68,6 +68,8 @@ def command(
                 if isinstance(opened, Project) and _writes(function.__name__, options) and opened.is_supported:
                     finish_erasures(opened)
                 result = function(opened, **options)
+            except BrokenPipeError:
+                raise  # click ends quietly, as `| head` expects
             except (BreadcrumbsError, OSError) as error:
                 click.echo(f"Error: {error}", err=True)
                 if as_json:

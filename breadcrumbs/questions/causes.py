@@ -34,9 +34,13 @@ class Causes:
         self._found, self._mask_pii = dict(sorted(found.items(), key=lambda item: item[0].dataset)), mask_pii
 
     @cached_property
+    def _listings(self) -> dict[Input, str]:
+        return {one: one.listing(rows) for one, rows in self._found.items()}
+
+    @cached_property
     def _counts(self) -> dict[Input, int]:
         counted = "select count(*) from ({}) as causes"
-        return {one: one.warehouse.value(counted.format(one.listing(rows))) for one, rows in self._found.items()}
+        return {one: one.warehouse.value(counted.format(rows)) for one, rows in self._listings.items()}
 
     @property
     def count(self) -> int:
@@ -58,7 +62,7 @@ class Causes:
     def _read(self, one: Input, clause: str = "") -> Iterator[Cause]:
         shown, columns = one.shown(one.read), {column.name: column for column in one.columns}
         key = [columns[name] for name in one.identity]
-        rows = one.warehouse.stream(one.warehouse.translate(one.listing(self._found[one]) + clause))
+        rows = one.warehouse.stream(one.warehouse.translate(self._listings[one] + clause))
         next(rows)
         for change, place, keys, olds, news, *lines in rows:
             column = shown[place].name if place >= 0 else None

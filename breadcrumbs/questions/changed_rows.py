@@ -145,7 +145,7 @@ class Input:
         paired = self._same("o", "n") if self.key else "o.breadcrumbs_side = n.breadcrumbs_side"
         pairs = f"{old} as o full join {new} as n on {paired}"
         keys = [f"coalesce(n.{quote(name)}, o.{quote(name)})" for name in self.identity]
-        joins, lines = self._lines(old)
+        joins, lines = self._lines(old, new)
         flags = [
             f"not {same_value(f'o.{quote(c.name)}', f'n.{quote(c.name)}', c.type)} as d{n}" for n, c in enumerate(shown)
         ]
@@ -164,22 +164,31 @@ class Input:
         places = ", ".join(f"({n})" for n in range(-1, len(shown)))
         differs = "".join(f" when {n} then change = 'changed' and d{n}" for n in range(len(shown)))
         order = ", ".join(f"k{n}" for n in range(len(keys)))
+        stored = self._stored(f"select {', '.join(items)} from {pairs}{joins}")
         return (
-            f"select {CAUSE_COLUMNS} from (select {', '.join(items)} from {pairs}{joins}) as r "
-            f"cross join (values {places}) as p(place) "
+            f"select {CAUSE_COLUMNS} from {stored} as r cross join (values {places}) as p(place) "
             f"where case place when -1 then change <> 'changed'{differs} end order by {order}, change, place"
         )
 
-    def _lines(self, earlier: str) -> tuple[str, list[str]]:
+    def _stored(self, query: str) -> Relation:
+        """One statement holds the memory of all its joins at once, so each large one is run by itself."""
+        return self.warehouse.scratch(query, lasting=True)
+
+    def _lines(self, earlier: str, later: str) -> tuple[str, list[str]]:
         """Gives joins, and the items that say which delivery brought each change."""
         old_tag, tag = (f"cast({literal(one)} as varchar)" for one in self.tags)
         file, nothing = f"cast({literal(self.file)} as varchar)", "cast(null as bigint)"
         joins, items = "", [tag, file, nothing, old_tag, file, nothing]
         if self.history:
             (before, after), sk = self.history, quote(self.record.hidden[0])
-            ended = after.last_ends(earlier)
+            removed = f"(select o.* from {earlier} as o anti join {later} as n on {self._same('o', 'n')})"
+            ended = self._stored(f"select * from {after.last_ends(removed)} as e")
+            old_lines, new_lines = (
+                self._stored(f"select l.* from {side.lines} as l semi join {rows} as c on c.{sk} = l.sk")
+                for side, rows in ((before, earlier), (after, later))
+            )
             joins = (
-                f" left join {after.lines} as nl on nl.sk = n.{sk} left join {before.lines} as ol on ol.sk = o.{sk}"
+                f" left join {new_lines} as nl on nl.sk = n.{sk} left join {old_lines} as ol on ol.sk = o.{sk}"
                 f" left join {ended} as e on e.sk = o.{sk} and n.{sk} is null"
                 f" left join {_by_date(after)} as d on d.dated = e.valid_to"
             )

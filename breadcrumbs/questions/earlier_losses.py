@@ -81,15 +81,28 @@ class EarlierLosses:
             own = within(tests, side)
             if side.outer or len(own) + len(constant) < len(tests):
                 continue
-            is_optional = step.kind in ("left", "right", "full") and step.kind != kept
-            if is_optional and all(self.finder.holds_for_nulls(test, side.fields) for test in own):
-                return []  # the NULLs of a row without a partner are wanted
+            if self._wants_no_partner(step, side, own):
+                return []
             reasons = [] if step.kind in (kept, "full") else self.finder.without_a_partner(step, side, other, tests)
             reasons += self.of(side, tests)
             if step.kind == "inner" and len(theirs := carried_over(own, step, other)) == len(own):
                 reasons += self.of(other, [*theirs, *constant])
             return reasons
+        self._note_doubts(step, tests)
         return []
+
+    def _wants_no_partner(self, step: Join, side: Step, own: Conditions) -> bool:
+        """Whether the conditions on one side ask for the NULLs of a row that found nothing there."""
+        is_optional = step.kind in ("full", "right" if side is step.left else "left")
+        return is_optional and all(self.finder.holds_for_nulls(test, side.fields) for test in own)
+
+    def _note_doubts(self, step: Join, tests: Conditions) -> None:
+        """A row that one side lost meets only that side's conditions, so nothing shows that it was wanted."""
+        for side, other in ((step.left, step.right), (step.right, step.left)):
+            theirs = carried_over(within(tests, other), step, side) if step.kind == "inner" else []
+            own = [*within(tests, side), *theirs]
+            if own and not side.outer and not self._wants_no_partner(step, side, own):
+                self.inquiry.doubts += [(self.model, one) for one in self.of(side, own)]
 
     def _table(self, scan: Scan, tests: Conditions) -> list[Reason]:
         inquiry, record = self.inquiry, self.inquiry.builds.get(scan.table.relation)
@@ -101,6 +114,7 @@ class EarlierLosses:
         query = inquiry.state.query(record) if record.sql else None
         output = query and query.output and without_own_rows(query.output, record)
         if not (query and output):
+            inquiry.gap(record.name, "it cannot be followed, so other rows that were lost in it are not listed")
             return []
         meanings = computed_as(scan, query.columns, output)
         return EarlierLosses(inquiry, record.name)._below(prepare(output.step), meanings, tests)

@@ -31,6 +31,11 @@ class Reason:
     values: dict[str, object] = field(default_factory=dict)  # of what the predicate reads
     rows: int = 1  # that were lost in this way; a few of them are named
 
+    @property
+    def loss(self) -> str:
+        """Names the row and the place, however they are worded."""
+        return repr((self.kind, self.model, self.step, self.dataset, self.key, self.file, self.line))
+
 
 class Inquiry:
     def __init__(self, side: Side, *, mask_pii: bool) -> None:
@@ -39,6 +44,7 @@ class Inquiry:
         self.search = Search(self.warehouse, Origin)
         self.gaps: list[Gap] = []
         self.corrections: list[Reason] = []  # later records of the blamed source rows, which are in quarantine
+        self.doubts: list[tuple[str, Reason]] = []  # lost before a model's join, and meeting part of the predicate
         self.partners: list[tuple[str, Step, Conditions]] = []  # sought in a model's step, and lost in some model
 
     @contextmanager

@@ -63,12 +63,15 @@ def why_missing(side: Side, model: str, where: str, *, mask_pii: bool = False) -
 
 
 def _losses(inquiry: Inquiry, model: str, scan: Scan, tests: Conditions) -> list[Reason]:
-    inquiry.search.queries = 0
+    inquiry.search.queries, inquiry.doubts = 0, []
     furthest = LossFinder(inquiry, model).why(scan, tests)
     if not any(reason.model for reason in furthest):
         return furthest  # no wanted row reached a model
     try:
         found = [*furthest, *EarlierLosses(inquiry, model).of(scan, tests)]
+        listed = {reason.loss for reason in found}
+        for name in (name for name, reason in inquiry.doubts if reason.loss not in listed):
+            inquiry.gap(name, "rows that meet part of the predicate were lost before its join. Ask with fewer columns")
         while inquiry.partners:
             name, other, sought = inquiry.partners.pop(0)
             with inquiry.beside_the_point():

@@ -269,6 +269,16 @@ def test_each_kind_of_step(studio, sql, where, expected):
     assert (kinds(found), found.gaps) == (expected.split(), [])
 
 
+def test_rows_that_may_have_been_wanted_and_cannot_be_listed_are_a_gap(studio):
+    orders(studio, "1,a,5\n2,a,-1").model("odd", "select * from {orders} using sample 100%")
+    studio.model("large", "select * from {odd} where amount >= 10")
+    studio.run()
+    assert only(studio.missing("report", "id = 1 and city = 'Oslo'")).kind == "filtered"
+    for model, where, blamed in (("report", "id < 3 and city = 'Oslo'", "report"), ("large", "id < 3", "odd")):
+        found = studio.missing(model, where)
+        assert (kinds(found), [gap.model for gap in found.gaps]) == (["filtered"], [blamed])
+
+
 def test_personal_values_are_masked(studio):
     studio.source("people", {"id": "integer", "name": "string"}, ["id"])
     studio.data["sources"]["people"]["columns"]["name"]["meta"] = {"pii": True}
