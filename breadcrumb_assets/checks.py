@@ -17,7 +17,14 @@ from breadcrumbs.tracing.rollup import check_rollup
 from breadcrumbs.warehouse import Warehouse
 
 TEST_ID = "dagster_dbt/unique_id"
-ROLLUP = "rollup_counts_match"
+ROLLUP, ONE_ROW_PER_KEY = "rollup_counts_match", "one_row_per_key"
+
+
+def check_specs(keys: Keys, node: Node) -> list[dg.AssetCheckSpec]:
+    """Those on a node's own asset."""
+    key = keys.by_id[node.id]
+    rollup = [dg.AssetCheckSpec(ROLLUP, asset=key)] if "rollup" in node.options else []
+    return [*capsule_check_specs(key, node), *rollup, *(test_check_specs(keys, node) if keys.tests_are_checks else ())]
 
 
 def capsule_check_specs(key: dg.AssetKey, node: Node) -> list[dg.AssetCheckSpec]:
@@ -61,6 +68,21 @@ def test_check_specs(keys: Keys, node: Node) -> list[dg.AssetCheckSpec]:
         for test in keys.manifest.tests.get(node.id, ())
         if (test.get("attached_node") or test["depends_on"]["nodes"][0]) == node.id
     ]
+
+
+def recorded_results(keys: Keys, node: Node, record: Record) -> Iterator[dg.AssetCheckResult]:
+    """What the ledger has of the checks of a build made elsewhere. It does not tell a warning from a pass."""
+    specs = check_specs(keys, node)
+    if record.capsules is not None:
+        yield from capsule_results(keys.by_id[node.id], record, {spec.key for spec in specs})
+    tests = {spec.metadata[TEST_ID]: spec for spec in specs if TEST_ID in spec.metadata}
+    for test in keys.manifest.tests_by_id(tests):
+        failed, key = test["unique_id"] in record.failed_tests, tests[test["unique_id"]].key
+        config = test["config"]
+        only_fails = config.get("severity", "error").lower() == "error" and config.get("error_if", "!= 0") == "!= 0"
+        if failed or (record.tested and only_fails):
+            said = "As the ledger has it."
+            yield dg.AssetCheckResult(asset_key=key.asset_key, check_name=key.name, passed=not failed, description=said)
 
 
 def test_result(check: dg.AssetCheckKey, result: Mapping[str, Any]) -> dg.AssetCheckResult:

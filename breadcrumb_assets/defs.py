@@ -1,48 +1,87 @@
 """Wires one project's assets, jobs, sensors and resources together."""
 
+import logging
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
 from breadcrumb_assets import jobs
-from breadcrumb_assets.consumers import consumer_specs
 from breadcrumb_assets.loads import load_assets
 from breadcrumb_assets.models import model_assets
 from breadcrumb_assets.pandas_assets import pandas_asset
-from breadcrumb_assets.schedule import daily_cut
 from breadcrumb_resources.io_manager import TracedIOManager
-from breadcrumb_resources.keys import IO_MANAGER, Keys
+from breadcrumb_resources.keys import NAME, Keys
 from breadcrumb_resources.project import ProjectResource
-from breadcrumb_sensors.arrival import arrival_sensor
-from breadcrumb_sensors.impact import impact_sensor
-from breadcrumbs.options import has_contract
+from breadcrumb_resources.tags import ALERT, BUILD, LOAD
 from breadcrumbs.project import Project
 
+if TYPE_CHECKING:
+    from dagster_dbt import DagsterDbtTranslator
 
-def build_defs(project: str | Path | Project = ".", target: str | None = None) -> dg.Definitions:
+log = logging.getLogger("breadcrumbs")
+
+
+def build_defs(
+    project: str | Path | Project = ".",
+    target: str | None = None,
+    *,
+    name: str = NAME,
+    key_prefix: str | Sequence[str] = (),
+    dagster_dbt_translator: "DagsterDbtTranslator | None" = None,
+    select: str | None = None,
+    exclude: str | None = None,
+    resources: Mapping[str, Any] | None = None,
+    default_sensor_status: dg.DefaultSensorStatus = dg.DefaultSensorStatus.RUNNING,
+    default_schedule_status: dg.DefaultScheduleStatus = dg.DefaultScheduleStatus.RUNNING,
+) -> dg.Definitions:
     """Everything Dagster needs for a dbt project that `breadcrumbs init` has prepared.
 
-    Every job, sensor and resource is named `breadcrumbs...`, so `dg.Definitions.merge` can add it to a team's own.
+    Every job, sensor and resource starts with `name`, so `dg.Definitions.merge` can add it to a team's own. A second
+    project or target in one code location needs its own `name`, and a `key_prefix` if its asset keys would be the same.
+    `select` and `exclude` are dbt's. `resources` replace ours by key.
     """
+    # A run from the command line does without these.
+    from breadcrumb_assets.consumers import consumer_specs
+    from breadcrumb_assets.schedule import daily_cut
+    from breadcrumb_assets.status import status_sensor
+    from breadcrumb_sensors.arrival import arrival_sensor
+    from breadcrumb_sensors.impact import impact_sensor
+    from breadcrumb_sensors.ticks import Watch
+
     project = (project if isinstance(project, Project) else Project(project, target)).require_initialised()
-    return definitions_of(Keys(project))
+    project = project.for_loading()
+    if project.parse_error:
+        log.warning("The assets are those of the project as it last parsed. %s", project.parse_error)
+    keys = Keys(project, name, key_prefix, dagster_dbt_translator, (select, exclude))
+    core = definitions_of(keys, resources)
+    load_job, build_job = core.jobs or ()
+    alert_job = jobs.asset_job(keys, ALERT, [keys.stage(node, "landing") for node in keys.datasets])
+    watch = Watch(keys, (core.resources or {})[name], default_sensor_status)
+    others = dg.Definitions(
+        assets=consumer_specs(keys),
+        jobs=[alert_job, jobs.decide_job(keys), jobs.close_job(keys)],
+        sensors=[arrival_sensor(watch, load_job), impact_sensor(watch, build_job), status_sensor(watch, alert_job)],
+        schedules=[daily_cut(watch, build_job, default_schedule_status)],
+    )
+    return dg.Definitions.merge(core, others)
 
 
-def definitions_of(keys: Keys) -> dg.Definitions:
-    project = keys.project
-    loads = [load_assets(keys, source) for source in project.manifest.sources if has_contract(source)]
-    builds = [
-        *model_assets(keys),
-        *(pandas_asset(keys, node) for node in project.manifest.built if node.kind == "python"),
-    ]
-    load_job, build_job = jobs.asset_job(jobs.LOAD, loads), jobs.asset_job(jobs.BUILD, builds)
+def definitions_of(keys: Keys, resources: Mapping[str, Any] | None = None) -> dg.Definitions:
+    """What it takes to load and to build."""
+    loads = [load_assets(keys, source) for source in keys.datasets]
+    builds = [*model_assets(keys), *(pandas_asset(keys, node) for node in keys.nodes if node.kind == "python")]
+    io_manager = dg.IOManagerDefinition(
+        lambda context: TracedIOManager(keys, getattr(context.resources, keys.name).project()),
+        required_resource_keys={keys.name},
+    )
     return dg.Definitions(
-        assets=[*loads, *builds, *consumer_specs(keys)],
-        jobs=[load_job, build_job, jobs.decide_job, jobs.close_job],
-        sensors=[arrival_sensor(keys, load_job), impact_sensor(keys, build_job, load_job)],
-        schedules=[daily_cut(keys, build_job)],
+        assets=[*loads, *builds],
+        jobs=[jobs.asset_job(keys, LOAD, loads), jobs.asset_job(keys, BUILD, builds)],
         resources={
-            "breadcrumbs": ProjectResource(project_dir=str(project.dir), target=project.target),
-            IO_MANAGER: dg.IOManagerDefinition(lambda _: TracedIOManager(keys)),
+            keys.name: ProjectResource(project_dir=str(keys.project.dir), target=keys.project.target),
+            keys.named("io_manager"): io_manager,
+            **(resources or {}),
         },
     )

@@ -1,30 +1,34 @@
-"""Defines the jobs: load, build, decide on a delivery, and close a period."""
+"""Defines the jobs: load, build, alert, decide on a delivery, and close a period."""
 
-import datetime as dt
 from collections.abc import Sequence
 from typing import Any, Literal
 
 import dagster as dg
 
 from breadcrumb_assets.erasing import finish_erasures
-from breadcrumb_resources.project import LIVENESS_TAG, ProjectResource
+from breadcrumb_assets.loads import Dataset
+from breadcrumb_assets.mirror import Mirror
+from breadcrumb_resources.keys import Keys
+from breadcrumb_resources.project import told_plainly
+from breadcrumb_resources.tags import ALERT, BUILD, JOB_TAG, LOAD, date_of, project_tag
 from breadcrumbs import deliveries
-from breadcrumbs.audit.close import close
+from breadcrumbs.errors import UsageError
 
-LOAD, BUILD = "breadcrumbs_load", "breadcrumbs_build"
 DESCRIPTIONS = {
     LOAD: "Loads what waits in the landing folder into history.",
-    BUILD: "Pins the cut and builds what has changed. Tags: `breadcrumbs/cut` (a date), `breadcrumbs/full` (true).",
+    BUILD: "Pins the cut and builds. Launched by hand, it computes every row of what is selected. "
+    "Tags: `breadcrumbs/cut` (a date), `breadcrumbs/full` (false: only what has changed).",
+    ALERT: "Fails while a delivery is held or refused, or a dataset is late or misses an objective. It loads nothing.",
 }
 
 
-def asset_job(name: str, assets: Sequence[dg.AssetsDefinition]) -> Any:
+def asset_job(keys: Keys, job: str, assets: Sequence[Any]) -> Any:
     """In one process: each step would otherwise spend seconds on imports, and then wait for the same file."""
     return dg.define_asset_job(
-        name,
+        keys.named(job.partition("_")[2]),
         selection=dg.AssetSelection.assets(*assets),
-        description=DESCRIPTIONS[name],
-        run_tags={LIVENESS_TAG: name},
+        description=DESCRIPTIONS[job],
+        run_tags={JOB_TAG: job, **project_tag(keys.project)},
         executor_def=dg.in_process_executor,
     )
 
@@ -36,19 +40,29 @@ class Decision(dg.Config):
     why: str
 
 
-@dg.op
-def decide_on_delivery(config: Decision, breadcrumbs: ProjectResource) -> None:
-    project = breadcrumbs.project()
-    finish_erasures(project)
-    decide = {"accept": deliveries.accept, "reject": deliveries.reject, "withdraw": deliveries.withdraw}
-    with project.warehouse() as warehouse:
-        decide[config.decision](project, warehouse, config.tag, config.who, config.why)
+def decide_job(keys: Keys) -> dg.JobDefinition:
+    @dg.op(name=keys.named("decide_on_delivery"), required_resource_keys={keys.name})
+    def decide_on_delivery(context: dg.OpExecutionContext, config: Decision) -> None:
+        decide = {"accept": deliveries.accept, "reject": deliveries.reject, "withdraw": deliveries.withdraw}
+        with told_plainly():
+            _require_filled(who=config.who, why=config.why)
+            project = getattr(context.resources, keys.name).project().for_loading()
+            finish_erasures(project)
+            mirror = Mirror(context.instance, keys)
+            with project.warehouse() as warehouse:
+                decided = decide[config.decision](project, warehouse, config.tag.strip(), config.who, config.why)
+                contract = deliveries.find_contract(project.manifest, decided.dataset)
+                for source in (node for node in keys.datasets if node.name == decided.dataset):
+                    mirror.show_deliveries(Dataset(keys, source, contract, warehouse))
+        mirror.send()
+        context.log.info(f"{decided.tag} is {decided.status}.")
 
+    @dg.job(name=keys.named("decide"), run_tags=project_tag(keys.project), executor_def=dg.in_process_executor)
+    def job() -> None:
+        """Accepts or rejects a held delivery, or withdraws a loaded one. The impact sensor then rebuilds."""
+        decide_on_delivery.alias("decide_on_delivery")()
 
-@dg.job(name="breadcrumbs_decide", executor_def=dg.in_process_executor)
-def decide_job() -> None:
-    """Accepts or rejects a held delivery, or withdraws a loaded one. The impact sensor then rebuilds."""
-    decide_on_delivery()
+    return job
 
 
 class Close(dg.Config):
@@ -57,15 +71,28 @@ class Close(dg.Config):
     who: str
 
 
-@dg.op
-def close_period(context: dg.OpExecutionContext, config: Close, breadcrumbs: ProjectResource) -> None:
-    project = breadcrumbs.project()
-    finish_erasures(project)
-    sealed = close(project, config.name, dt.date.fromisoformat(config.cut), config.who)
-    context.log.info(f"Sealed {sealed.name} in the schema {sealed.schema}.")
+def close_job(keys: Keys) -> dg.JobDefinition:
+    @dg.op(name=keys.named("close_period"), required_resource_keys={keys.name})
+    def close_period(context: dg.OpExecutionContext, config: Close) -> None:
+        from breadcrumbs.audit.close import close
+
+        with told_plainly():
+            _require_filled(name=config.name, who=config.who)
+            cut, project = date_of(config.cut, "`cut`"), getattr(context.resources, keys.name).project()
+            finish_erasures(project)
+            sealed = close(project, config.name, cut, config.who)
+        for warning in sealed.warnings:
+            context.log.warning(warning)
+        context.log.info(f"Sealed {sealed.name} in the schema {sealed.schema}.")
+
+    @dg.job(name=keys.named("close"), executor_def=dg.in_process_executor)
+    def job() -> None:
+        """Replays a cut and seals it. It refuses while an expected delivery is missing or held."""
+        close_period.alias("close_period")()
+
+    return job
 
 
-@dg.job(name="breadcrumbs_close", executor_def=dg.in_process_executor)
-def close_job() -> None:
-    """Replays a cut and seals it. It refuses while an expected delivery is missing or held."""
-    close_period()
+def _require_filled(**fields: str) -> None:
+    if empty := [f"`{name}`" for name, value in fields.items() if not value.strip()]:
+        raise UsageError(f"Fill in {' and '.join(empty)}, for the record. Nothing was done.")

@@ -9,6 +9,7 @@ import dagster as dg
 
 from breadcrumb_assets.defs import definitions_of
 from breadcrumb_assets.instance import dagster_home
+from breadcrumb_assets.loads import SETTLED
 from breadcrumb_resources.keys import KeptKeys
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.project import Project
@@ -35,7 +36,8 @@ class Launcher:
             f"The check {found.check_name} failed on {found.asset_key.to_user_string()}. {found.description or ''}"
             for found in result.get_asset_check_evaluations()
             if not found.passed and found.severity == dg.AssetCheckSeverity.ERROR and "seconds" not in found.metadata
-        ]  # dbt's tests are told in its own error
+            if found.check_name != SETTLED
+        ]  # dbt's tests are told in its own error, and a delivery by its status
         told = [*map(str.strip, unsound), *(_told(error) for error in failures if error)]
         return told or ([] if result.success else [f"The run {run_id} failed."])
 

@@ -1,49 +1,80 @@
 """Defines the landing, quarantine and dual SCD2 assets of one contract, and their checks."""
 
-from collections.abc import Callable, Iterator
+import datetime as dt
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import dagster as dg
 
 from breadcrumb_resources.io_manager import Stage
-from breadcrumb_resources.keys import IO_MANAGER, LOAD_STAGES, Keys
+from breadcrumb_resources.keys import LOAD_STAGES, Keys
 from breadcrumb_resources.metadata import COUNTS, markdown_table
-from breadcrumb_resources.project import ProjectResource
+from breadcrumb_resources.project import told_plainly
+from breadcrumb_resources.tags import ALERT, JOB_TAG, LOAD
 from breadcrumbs import deliveries
+from breadcrumbs.deliveries import Contract, Delivery
 from breadcrumbs.digests import digest
 from breadcrumbs.manifest import Node
+from breadcrumbs.warehouse import Warehouse
 
 WARN, ERROR = dg.AssetCheckSeverity.WARN, dg.AssetCheckSeverity.ERROR
+SETTLED, OBJECTIVES = "deliveries_are_settled", "objectives_are_met"
 # name -> the stage it is on, the check, its severity, and what it promises
 CHECKS: dict[str, tuple[str, Callable[..., deliveries.Check], dg.AssetCheckSeverity, str]] = {
     "counts_reconcile": ("landing", deliveries.check_counts, ERROR, "Source = good + quarantined + dropped."),
-    "objectives_are_met": ("landing", deliveries.check_objectives, WARN, "The contract's freshness and quality."),
+    OBJECTIVES: ("landing", deliveries.check_objectives, WARN, "The contract's freshness and quality."),
     "versions_do_not_overlap": ("scd2", deliveries.check_history, ERROR, "No two versions meet on both timelines."),
 }
-SETTLED = "deliveries_are_settled"
+
+
+class Dataset:
+    """One contract's deliveries as the ledger has them, in Dagster's terms."""
+
+    def __init__(self, keys: Keys, source: Node, contract: Contract, warehouse: Warehouse) -> None:
+        self.key = {stage: keys.stage(source, stage) for stage in LOAD_STAGES}
+        self.contract = contract
+        self.warehouse = warehouse
+        self.known = deliveries.deliveries(warehouse, source.name)
+        refused = deliveries.open_refusals(self.known, {source.name: contract})
+        self.unsettled = [found for found in self.known if found.status == "held" or found in refused]
+
+    def version(self, stage: str) -> str:
+        """A delivery that was never loaded leaves history as it was, and so makes nothing stale."""
+        counted = (found for found in self.known if stage == "quarantine" or found.status in ("loaded", "withdrawn"))
+        return digest([(found.tag, found.status) for found in counted])
+
+    def latest(self) -> list[Delivery]:
+        """Those that the dataset's last entry in the ledger is about."""
+        position = max((found.position for found in self.known), default=0)
+        return [found for found in self.known if found.position == position]
+
+    def stage(self, stage: str, about: Sequence[Delivery]) -> Stage:
+        relation = {"landing": None, "quarantine": self.contract.quarantine, "scd2": self.contract.scd2}[stage]
+        shown = [found for found in about if stage != "scd2" or found.status == "loaded"]
+        return Stage(relation, shown, Stage(relation, shown).measure(self.warehouse))
+
+    def metadata(self, about: Sequence[Delivery]) -> dict[str, Any]:
+        return {"deliveries": _table([*about, *(found for found in self.unsettled if found not in about)])}
+
+    def results(self, names: Collection[str]) -> Iterator[dg.AssetCheckResult]:
+        for name, (stage, check, severity, _) in CHECKS.items():
+            if name in names:
+                yield check_result(self.key[stage], name, check(self.warehouse, self.contract), severity)
+        if SETTLED in names:
+            told = " ".join(f"{found.tag} is {found.status}: {found.reason}." for found in self.unsettled)
+            yield dg.AssetCheckResult(
+                asset_key=self.key["landing"],
+                check_name=SETTLED,
+                passed=not self.unsettled,
+                description=told or None,
+                metadata={"unsettled": len(self.unsettled), "deliveries": _table(self.unsettled)},
+            )
 
 
 def load_assets(keys: Keys, source: Node) -> dg.AssetsDefinition:
     key = {stage: keys.stage(source, stage) for stage in LOAD_STAGES}
-    engine = keys.project.adapter
-    descriptions = {
-        "landing": f"Files delivered to `{keys.project.settings.landing}/{source.name}/`, held against the contract.",
-        "quarantine": f"Records of {source.name} that broke the contract, each with its file, line and reasons.",
-        "scd2": f"Every version of every {source.name} record, by reporting date and by when it was known.",
-    }
-    specs = [
-        dg.AssetSpec(
-            key[stage],
-            deps=[] if stage == "landing" else [key["landing"]],
-            group_name="landing" if stage == "landing" else "history",
-            kinds={"file"} if stage == "landing" else {engine},
-            description=descriptions[stage],
-            skippable=True,
-        ).with_io_manager_key(IO_MANAGER)
-        for stage in LOAD_STAGES
-    ]
     checks = [
-        dg.AssetCheckSpec(SETTLED, asset=key["landing"], description="No delivery is held or newly refused."),
+        dg.AssetCheckSpec(SETTLED, asset=key["landing"], description="No delivery is held, or refused and unanswered."),
         *(
             dg.AssetCheckSpec(name, asset=key[stage], description=promise, blocking=severity == ERROR)
             for name, (stage, _, severity, promise) in CHECKS.items()
@@ -51,42 +82,70 @@ def load_assets(keys: Keys, source: Node) -> dg.AssetsDefinition:
     ]
 
     @dg.multi_asset(
-        name=f"load_{key['landing'].to_python_identifier()}", specs=specs, check_specs=checks, can_subset=True
+        name=f"load_{key['landing'].to_python_identifier()}",
+        specs=[_spec(keys, source, stage) for stage in LOAD_STAGES],
+        check_specs=checks,
+        required_resource_keys={keys.name},
+        can_subset=True,
     )
-    def load(context: dg.AssetExecutionContext, breadcrumbs: ProjectResource) -> Iterator[Any]:
-        project = breadcrumbs.project()
-        contract = deliveries.contracts(project.manifest)[source.name]
-        wanted = {check.name for check in context.selected_asset_check_keys}
-        with project.warehouse() as warehouse:
-            loads = context.selected_asset_keys
-            arrived = deliveries.load_pending(project, warehouse, source.name, context.run.run_id) if loads else []
-            known = deliveries.deliveries(warehouse, source.name)
-            results = {name: CHECKS[name][1](warehouse, contract) for name in CHECKS if name in wanted}
-        version = dg.DataVersion(digest([(found.tag, found.status) for found in known]))
-        relations = {"landing": None, "quarantine": contract.quarantine, "scd2": contract.scd2}
-        for stage in LOAD_STAGES:
-            if key[stage] in context.selected_asset_keys:
-                yield dg.Output(
-                    Stage(relations[stage], arrived or known[-1:]),
-                    context.assets_def.get_output_name_for_asset_key(key[stage]),
-                    metadata={"deliveries": _table(arrived or known[-1:])},
-                    data_version=version,
-                )
-        for name, result in results.items():
-            stage, _, severity, _ = CHECKS[name]
-            yield check_result(key[stage], name, result, severity)
-        if SETTLED in wanted:
-            waiting = [found for found in known if found.status == "held"]
-            waiting += [found for found in arrived or known[-1:] if found.status == "refused"]
-            yield dg.AssetCheckResult(
-                asset_key=key["landing"],
-                check_name=SETTLED,
-                passed=not waiting,
-                severity=WARN,
-                metadata={"unsettled": len(waiting), "deliveries": _table(waiting)},
-            )
+    def load(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        job = context.run.tags.get(JOB_TAG)
+        stages = [stage for stage in LOAD_STAGES if key[stage] in context.selected_asset_keys and job != ALERT]
+        with told_plainly():
+            project = getattr(context.resources, keys.name).project().for_loading()
+            if project.parse_error:
+                context.log.warning(f"Files are loaded, but nothing can be built. {project.parse_error}")
+            contract = deliveries.find_contract(project.manifest, source.name)
+            with project.warehouse() as warehouse:
+                run_id = context.run.run_id
+                arrived = deliveries.load_pending(project, warehouse, source.name, run_id) if stages else []
+                dataset = Dataset(keys, source, contract, warehouse)
+                # In another job, a missing output would skip the steps after it.
+                if job == LOAD and arrived and all(found.status != "loaded" for found in arrived):
+                    stages = [stage for stage in stages if stage != "scd2"]
+                outputs = [_output(context, dataset, stage, arrived or dataset.latest()) for stage in stages]
+                results = list(dataset.results({check.name for check in context.selected_asset_check_keys}))
+        yield from outputs
+        yield from results
+        if job == ALERT and (failed := [str(result.description) for result in results if not result.passed]):
+            raise dg.Failure(f"{source.name} needs attention. {' '.join(failed)}", allow_retries=False)
 
     return load
+
+
+def _spec(keys: Keys, source: Node, stage: str) -> dg.AssetSpec:
+    descriptions = {
+        "landing": f"Files delivered to `{keys.project.settings.landing}/{source.name}/`, held against the contract.",
+        "quarantine": f"Records of {source.name} that broke the contract, each with its file, line and reasons.",
+        "scd2": f"Every version of every {source.name} record, by reporting date and by when it was known.",
+    }
+    return dg.AssetSpec(
+        keys.stage(source, stage),
+        deps=[] if stage == "landing" else [keys.stage(source, "landing")],
+        group_name="landing" if stage == "landing" else "history",
+        kinds={"file"} if stage == "landing" else {keys.project.adapter},
+        description=descriptions[stage],
+        owners=keys.dbt_spec(source).owners,
+        freshness_policy=_freshness(keys, source) if stage == "scd2" and keys.is_followed else None,
+        skippable=True,
+    ).with_io_manager_key(keys.named("io_manager"))
+
+
+def _freshness(keys: Keys, source: Node) -> dg.FreshnessPolicy | None:
+    """A delivery is `fresh_days` old until the end of that day."""
+    goals = deliveries.find_contract(keys.manifest, source.name).terms.objectives
+    if goals is None or goals.fresh_days is None:
+        return None
+    return dg.FreshnessPolicy.time_window(dt.timedelta(days=goals.fresh_days + 1))
+
+
+def _output(context: dg.AssetExecutionContext, dataset: Dataset, stage: str, about: list[Delivery]) -> dg.Output:
+    return dg.Output(
+        dataset.stage(stage, about),
+        context.assets_def.get_output_name_for_asset_key(dataset.key[stage]),
+        metadata=dataset.metadata(about),
+        data_version=dg.DataVersion(dataset.version(stage)),
+    )
 
 
 def check_result(key: dg.AssetKey, name: str, result: Any, severity: dg.AssetCheckSeverity) -> dg.AssetCheckResult:
@@ -100,8 +159,8 @@ def check_result(key: dg.AssetKey, name: str, result: Any, severity: dg.AssetChe
     )
 
 
-def _table(found: list[deliveries.Delivery]) -> dg.MetadataValue:
-    names = ("tag", "status", *COUNTS, "reason")
+def _table(found: list[Delivery]) -> dg.MetadataValue:
+    names = ("tag", "status", *COUNTS, "reason", "who", "why")
     return markdown_table(
         names, [[getattr(one, name) if getattr(one, name) is not None else "" for name in names] for one in found]
     )

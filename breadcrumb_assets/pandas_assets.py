@@ -6,9 +6,10 @@ from typing import Any
 import dagster as dg
 
 from breadcrumb_assets import checks
-from breadcrumb_assets.models import request_of
 from breadcrumb_resources.io_manager import Computed
-from breadcrumb_resources.keys import IO_MANAGER, Keys
+from breadcrumb_resources.keys import Keys
+from breadcrumb_resources.project import told_plainly
+from breadcrumb_resources.tags import request_of
 from breadcrumbs.ledger.runs import find_run
 from breadcrumbs.lineage.publish import publish
 from breadcrumbs.manifest import Node
@@ -18,20 +19,23 @@ from breadcrumbs.runs.session import Session
 
 def pandas_asset(keys: Keys, node: Node) -> dg.AssetsDefinition:
     key, declared = keys.by_id[node.id], node.config["asset"]
+    io_manager = keys.named("io_manager")
     inputs = {argument: keys.by_id[keys.manifest.find(name).id] for argument, name in declared["inputs"].items()}
 
     @dg.asset(
         key=key,
-        ins={argument: dg.AssetIn(read, input_manager_key=IO_MANAGER) for argument, read in inputs.items()},
-        io_manager_key=IO_MANAGER,
-        required_resource_keys={"breadcrumbs"},
+        ins={argument: dg.AssetIn(read, input_manager_key=io_manager) for argument, read in inputs.items()},
+        io_manager_key=io_manager,
+        required_resource_keys={keys.name},
+        code_version=keys.code_version(node),
         check_specs=checks.capsule_check_specs(key, node),
         group_name=node.relation.schema,
         kinds={"pandas", keys.project.adapter},
         description=declared["description"] or f"Computed by `{declared['function']}`.",
     )
     def compute(context: dg.AssetExecutionContext, **frames: Any) -> Iterator[Any]:
-        project, request = context.resources.breadcrumbs.project(), request_of(context.run)
+        with told_plainly():
+            project, request = getattr(context.resources, keys.name).project(), request_of(context.run)
         with project.warehouse() as warehouse:
             # On its own it reads what is built, and leaves the pin where it is.
             session = Session(project, warehouse, request, writes=find_run(warehouse, request.run_id) is not None)

@@ -4,32 +4,33 @@ from typing import Any
 
 import dagster as dg
 
-from breadcrumb_resources.keys import Keys
 from breadcrumb_sensors.impact import rebuild_request
-from breadcrumb_sensors.runs import PATIENCE
+from breadcrumb_sensors.ticks import PATIENCE, Watch
 from breadcrumbs.errors import BusyError
-from breadcrumbs.project import Project
 from breadcrumbs.runs.plan import make_plan
 from breadcrumbs.runs.request import Request
 
 
-def daily_cut(keys: Keys, build_job: Any) -> dg.ScheduleDefinition:
+def daily_cut(watch: Watch, build_job: Any, default_status: dg.DefaultScheduleStatus) -> dg.ScheduleDefinition:
+    keys = watch.keys
+
     @dg.schedule(
-        name="breadcrumbs_daily_cut",
+        name=keys.named("daily_cut"),
         cron_schedule=keys.project.settings.schedule,
         execution_timezone="UTC",
         job=build_job,
-        default_status=dg.DefaultScheduleStatus.RUNNING,
+        default_status=default_status,
     )
     def move_cut() -> dg.RunRequest:
         """Moves the cut to today, looks at the observed sources, and builds what either changes."""
-        project = Project(keys.project.dir, keys.project.target)
+        project, sources = watch.project(), keys.to_build([node.id for node in keys.datasets])
+        if project.parse_error:
+            return rebuild_request(sources, [])  # which fails, and says why
         try:
             with project.warehouse(read_only=True, patience=PATIENCE) as warehouse:
                 plan = make_plan(project, warehouse, Request())
         except BusyError:
-            return dg.RunRequest()  # every asset: the build itself skips what is unchanged
-        sources = [node.id for node in project.manifest.sources]
-        return rebuild_request(keys.to_build(plan.selection) or keys.to_build(sources), plan.new_tags)
+            return rebuild_request([], [])  # every asset: the build itself skips what is unchanged
+        return rebuild_request(keys.to_build(plan.selection) or sources, plan.new_tags)
 
     return move_cut

@@ -4,11 +4,14 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 QUIET_ENVIRONMENT = {"DBT_SEND_ANONYMOUS_USAGE_STATS": "false", "DO_NOT_TRACK": "1"}
 CLOCK_TIME = re.compile(r"^\d\d:\d\d:\d\d  ?")
+
+_awaited: dict[threading.Thread, "subprocess.Popen[str]"] = {}
 
 
 def call_program(
@@ -30,10 +33,19 @@ def call_program(
         errors="replace",
     ) as process:
         try:
+            _awaited[threading.current_thread()] = process
             for line in process.stdout or ():
                 lines.append(CLOCK_TIME.sub("", line.rstrip()))
                 tell(lines[-1])
         except BaseException:
             process.send_signal(signal.SIGINT)  # dbt then cancels its statements
             raise
+        finally:
+            _awaited.pop(threading.current_thread(), None)
     return process.returncode == 0, "\n".join(lines).strip()
+
+
+def interrupt(thread: threading.Thread) -> None:
+    """Stops the program that another thread is waiting for, if there is one."""
+    if process := _awaited.get(thread):
+        process.send_signal(signal.SIGINT)

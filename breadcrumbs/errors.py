@@ -22,4 +22,4 @@ class BusyError(BreadcrumbsError):
 
 
 class UnsoundError(BreadcrumbsError):
-    """A model's capsules fail a check."""
+    """A model's capsules fail a check, or its table was altered."""

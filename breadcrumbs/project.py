@@ -6,11 +6,27 @@ from breadcrumbs.dialects import PORTABLE
 from breadcrumbs.errors import UsageError
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.settings import FILE_NAME
-from breadcrumbs.warehouse import Warehouse, connect
+from breadcrumbs.survey import survey_for_loading
+from breadcrumbs.warehouse import Warehouse, connect, require_engine
 
 
 class Project(ParsedProject):
     """Settings and manifest are read once, so a long-lived process makes a new Project for each piece of work."""
+
+    parse_error: str | None = None
+
+    def for_loading(self) -> "Project":
+        """Itself. Or, if a model keeps dbt from parsing, the project as last parsed, with a `parse_error`.
+
+        That one has today's contracts, and must not be used to build.
+        """
+        if "survey" in vars(self):
+            return self
+        require_engine(self)
+        survey, error = survey_for_loading(self)
+        project = Project(self.dir, self.target) if error else self
+        project.survey, project.parse_error = survey, error
+        return project
 
     def require_initialised(self) -> "Project":
         if not (self.dir / FILE_NAME).exists():

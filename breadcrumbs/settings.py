@@ -70,6 +70,7 @@ class Settings(Strict):
     approvals: list[Approval] = []
     openlineage: OpenLineage | None = None
     schedule: str = pydantic.Field(default="5 0 * * *", pattern=r"^(\S+( +\S+){4}|@\w+)$")  # cron, in UTC
+    recheck_minutes: float = pydantic.Field(default=60, gt=0)  # how often idle sensors ask the warehouse anyway
     explorer_url: str = "http://127.0.0.1:3100"
 
     @pydantic.field_validator("landing", "kept")

@@ -5,6 +5,8 @@ import hashlib
 import json
 import logging
 import os
+import re
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -14,6 +16,7 @@ from typing import Any
 from breadcrumbs.config import ProjectConfig
 from breadcrumbs.dbt_command import run_dbt
 from breadcrumbs.digests import SECRET_PREFIX, digest, keyed_digest, without_secrets
+from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.files import write_whole
 from breadcrumbs.jsontext import to_json
 
@@ -21,6 +24,7 @@ log = logging.getLogger(__name__)
 
 VERSION = 2  # of fingerprints: raise it when they cover more, or when the same SQL gets another capsule
 SUFFIXES = (".sql", ".yml", ".yaml", ".py", ".csv", ".md", ".jinja", ".jinja2", ".j2", ".js")
+PARSE_ERROR = re.compile("(Compilation|Parsing) Error")
 PROGRAM = "from breadcrumbs.dbt_hook.compile_offline import main; main()"
 
 
@@ -57,12 +61,14 @@ class Survey:
 
 def stored_survey(project: ProjectConfig) -> Survey | None:
     """The last survey, if none of the project's files has changed since."""
+    survey = _last_survey(project)
+    return survey if survey and survey.files_state == _files_state(project, survey) else None
+
+
+def _last_survey(project: ProjectConfig) -> Survey | None:
     path = project.work_dir / "survey.json"
     stored = json.loads(path.read_bytes()) if path.exists() else {}
-    if stored.keys() != {field.name for field in dataclasses.fields(Survey)}:
-        return None
-    survey = _survey(stored)
-    return survey if survey.files_state == _files_state(project, survey) else None
+    return _survey(stored) if stored.keys() == {field.name for field in dataclasses.fields(Survey)} else None
 
 
 def fresh_survey(project: ProjectConfig) -> Survey:
@@ -72,6 +78,46 @@ def fresh_survey(project: ProjectConfig) -> Survey:
         if survey and survey.settings_state == _settings_state(project, survey):
             return survey
         return _take(project)
+
+
+def survey_for_loading(project: ProjectConfig) -> tuple[Survey, str | None]:
+    """As `fresh_survey`. If dbt cannot parse the project, gives the last survey and dbt's error instead.
+
+    That is only while nothing that a contract is read from has changed since.
+    """
+    noted = project.work_dir / "parse_error.json"
+    known = json.loads(noted.read_bytes()) if noted.exists() else None
+    if known and (last := _with_same_contracts(project)) and known["state"] == _error_state(project, last):
+        return last, known["error"]
+    began = time.time_ns()
+    try:
+        survey = fresh_survey(project)
+    except BreadcrumbsError as error:
+        if not (last := _with_same_contracts(project)):
+            raise
+        # Sensors would otherwise start dbt at every tick. A dbt that was killed is tried again.
+        if PARSE_ERROR.search(str(error)) and all(path.stat().st_ctime_ns < began for path in _files(project, last)):
+            write_whole(noted, json.dumps({"state": _error_state(project, last), "error": str(error)}))
+        return last, str(error)
+    noted.unlink(missing_ok=True)
+    return survey, None
+
+
+def _with_same_contracts(project: ProjectConfig) -> Survey | None:
+    survey, manifest = _last_survey(project), project.work_dir / "manifest.json"
+    if not (survey and survey.fingerprint and manifest.exists()):
+        return None
+    sources = json.loads(manifest.read_bytes())["sources"].values()
+    declaring = {"dbt_project.yml", *(source["original_file_path"] for source in sources)}
+    # By name, since a package's paths start at the package.
+    files = [path for path in _files(project, survey) if path.as_posix().endswith(tuple(declaring))]
+    all_there = all(any(path.as_posix().endswith(name) for path in files) for name in declaring)
+    unedited = all(path.stat().st_ctime_ns <= manifest.stat().st_mtime_ns for path in files)
+    return survey if all_there and unedited and survey.settings_state == _settings_state(project, survey) else None
+
+
+def _error_state(project: ProjectConfig, survey: Survey) -> str:
+    return keyed_digest(project.key, _files_state(project, survey), sorted(project.environment))
 
 
 def _take(project: ProjectConfig) -> Survey:

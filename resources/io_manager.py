@@ -1,7 +1,7 @@
 """Loads and stores DataFrames, and reports what the warehouse holds. It is every asset's IO manager."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +31,23 @@ class Stage:
 
     relation: Relation | None
     arrived: Sequence[deliveries.Delivery] = ()
+    measured: dict[str, Any] | None = None  # beforehand, where a build still has the warehouse
+
+    def measure(self, warehouse: Warehouse) -> dict[str, Any]:
+        values = metadata.of_deliveries(self.arrived)
+        if self.relation is None:
+            return values
+        columns = warehouse.columns(self.relation)
+        rows = warehouse.value(f"select count(*) from {self.relation}") if columns else 0
+        return {**values, **metadata.of_table(self.relation.label, columns or []), "dagster/row_count": rows}
+
+
+@dataclass(frozen=True)
+class Built:
+    """The output of a source view or one of dbt's nodes."""
+
+    record: Record
+    describer: "Describer"
 
 
 @dataclass
@@ -44,14 +61,17 @@ class Computed:
 class Describer:
     """The ledger as one step of a run left it."""
 
-    def __init__(self, project: Project, keys: Keys) -> None:
+    def __init__(self, project: Project, keys: Keys, builds: Builds, known: Iterable[deliveries.Delivery]) -> None:
         self.project = project
         self.keys = keys
-        with project.warehouse(read_only=True) as warehouse:
-            self.builds = Builds.read(warehouse)
-            self.deliveries = {found.tag: found for found in deliveries.deliveries(warehouse)}
+        self.builds = builds
+        self.deliveries = {found.tag: found for found in known}
         stored = (*project.manifest.sources, *project.manifest.built)
         self.nodes = {node.name: node for node in stored if node.id in keys.by_id}
+
+    @classmethod
+    def read(cls, project: Project, keys: Keys, warehouse: Warehouse) -> "Describer":
+        return cls(project, keys, Builds.read(warehouse), deliveries.deliveries(warehouse))
 
     def describe(self, record: Record) -> dict[str, Any]:
         behind = (self.deliveries[tag] for tag in record.verified_for if tag in self.deliveries)
@@ -84,11 +104,10 @@ class Describer:
 class TracedIOManager(dg.IOManager):
     """A team's own asset may use it too: `sales/forecast` returning a DataFrame is stored as `sales.forecast`."""
 
-    def __init__(self, keys: Keys) -> None:
+    def __init__(self, keys: Keys, project: Project) -> None:
         self.keys = keys
-        self.project = Project(keys.project.dir, keys.project.target)
+        self.project = project
         self._loaded: dict[str, list[list[Record]]] = defaultdict(list)  # by the op that is reading
-        self._describers: dict[str, Describer] = {}  # by step
 
     def load_input(self, context: dg.InputContext) -> "pd.DataFrame":
         with self.project.warehouse(read_only=True) as warehouse:
@@ -97,13 +116,15 @@ class TracedIOManager(dg.IOManager):
         return frame
 
     def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
-        if isinstance(obj, Stage):
-            context.add_output_metadata(self._measure(obj))
-            return
+        context.add_output_metadata(self._measure(obj) if isinstance(obj, Stage) else self._describe(context, obj))
+
+    def _describe(self, context: dg.OutputContext, obj: Any) -> dict[str, Any]:
+        if isinstance(obj, Built):
+            return obj.describer.describe(obj.record)
         record = obj if isinstance(obj, Record) else self._store(context, obj)
-        if context.step_key not in self._describers:
-            self._describers[context.step_key] = Describer(self.project, self.keys)
-        context.add_output_metadata(self._describers[context.step_key].describe(record))
+        with self.project.warehouse(read_only=True) as warehouse:
+            describer = Describer.read(self.project, self.keys, warehouse)
+        return describer.describe(record)
 
     def _store(self, context: dg.OutputContext, obj: Any) -> Record:
         import pandas as pd
@@ -121,13 +142,10 @@ class TracedIOManager(dg.IOManager):
         return obj.record
 
     def _measure(self, stage: Stage) -> dict[str, Any]:
-        values = metadata.of_deliveries(stage.arrived)
-        if stage.relation is None:
-            return values
+        if stage.measured is not None:
+            return stage.measured
         with self.project.warehouse(read_only=True) as warehouse:
-            columns = warehouse.columns(stage.relation)
-            rows = warehouse.value(f"select count(*) from {stage.relation}") if columns else 0
-        return {**values, **metadata.of_table(stage.relation.label, columns or []), "dagster/row_count": rows}
+            return stage.measure(warehouse)
 
     def _relation(self, warehouse: Warehouse, key: dg.AssetKey) -> Relation:
         manifest = self.keys.manifest

@@ -1,12 +1,16 @@
-"""Gives everything in a project its asset key and spec. dbt's nodes keep those that dagster-dbt gives them."""
+"""Gives everything in a project its name, asset key and spec. dbt's nodes keep those that dagster-dbt gives them."""
 
 import json
+import re
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from importlib.metadata import version
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
+from breadcrumbs.digests import digest
+from breadcrumbs.errors import UsageError
 from breadcrumbs.files import write_whole
 from breadcrumbs.manifest import Node
 from breadcrumbs.options import has_contract
@@ -15,63 +19,155 @@ from breadcrumbs.project import Project
 if TYPE_CHECKING:
     from dagster_dbt import DagsterDbtTranslator
 
-IO_MANAGER = "breadcrumbs_io_manager"
+NAME = "breadcrumbs"
 LOAD_STAGES = ("landing", "quarantine", "scd2")
 
 
 class Keys:
-    def __init__(self, project: Project) -> None:
+    is_followed = True  # someone may watch a run's page, so its events are sent as they happen
+
+    def __init__(
+        self,
+        project: Project,
+        name: str = NAME,
+        key_prefix: str | Sequence[str] = (),
+        translator: "DagsterDbtTranslator | None" = None,
+        selection: tuple[str | None, str | None] = (None, None),
+    ) -> None:
+        """`selection` is dbt's `--select` and `--exclude`."""
+        if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
+            raise UsageError(f"The name '{name}' must be letters, digits and underscores, and start with a letter.")
         self.project = project
         self.manifest = project.manifest
+        self.name = name
+        self.prefix = [*filter(None, key_prefix.split("/") if isinstance(key_prefix, str) else key_prefix)]
+        self.is_translated = translator is not None  # by a team's own translator
+        self._translator = translator
+        self._selection = selection
+
+    def named(self, what: str) -> str:
+        """The name of a job, op, sensor, schedule or resource."""
+        return f"{self.name}_{what}"
 
     @cached_property
     def translator(self) -> "DagsterDbtTranslator":
         from dagster_dbt import DagsterDbtTranslator
 
-        return DagsterDbtTranslator()
+        return self._translator or DagsterDbtTranslator()
 
-    def dbt_key(self, node: Node) -> dg.AssetKey:
-        return self.translator.get_asset_key(node.entry)
+    @property
+    def tests_are_checks(self) -> bool:
+        return not self.is_translated or self.translator.settings.enable_asset_checks
 
     def dbt_spec(self, node: Node) -> dg.AssetSpec:
-        return self.translator.get_asset_spec(self.manifest.data, node.id, None)
+        """As the translator has it, without our prefix."""
+        return self.translator.get_asset_spec(self.manifest.data, node.id, self._dbt_project)
+
+    @cached_property
+    def _dbt_project(self) -> Any:
+        from dagster_dbt import DbtProject
+
+        wanted = self.translator.settings.enable_code_references
+        return DbtProject(self.project.dir, profiles_dir=self.project.profile.folder) if wanted else None
+
+    def prefixed(self, path: Sequence[str]) -> dg.AssetKey:
+        return dg.AssetKey([*self.prefix, *path])
 
     @cached_property
     def by_id(self) -> dict[str, dg.AssetKey]:
-        return {
-            node.id: dg.AssetKey([node.relation.schema, node.name]) if node.kind == "python" else self.dbt_key(node)
-            for node in (*self.manifest.sources, *self.manifest.built)
-        }
+        return {node.id: self._key(node) for node in (*self.manifest.sources, *self.manifest.built)}
+
+    def _key(self, node: Node) -> dg.AssetKey:
+        if node.kind == "python":
+            return self.prefixed([node.relation.schema, node.name])
+        key = self.dbt_spec(node).key
+        return key if is_observed(node) else self.prefixed(key.path)  # that one may be a team's own asset
+
+    def code_version(self, node: Node) -> str | None:
+        if node.kind != "python":
+            return self.dbt_spec(node).code_version
+        file, asset = self.project.dir / node.entry["original_file_path"], node.config["asset"]
+        return digest(asset["function"], asset["inputs"], file.read_bytes().hex() if file.is_file() else None)
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        """Those that are assets of these definitions, parents first."""
+        nodes = [*filter(has_contract, self.manifest.sources), *self.manifest.built]
+        select, exclude = self._selection
+        if not (select or exclude):
+            return nodes
+        chosen = self._selected(select or "fqn:* source:*", exclude or "")
+        excluded = self._selected(exclude, "") if exclude else set()
+        for node in self.manifest.built:
+            inputs = self.manifest.inputs(node)
+            if node.kind == "python" and (inputs[0].id in chosen if inputs else not select):
+                chosen.add(node.id)
+            if node.id in chosen:
+                chosen |= {read.id for read in inputs if has_contract(read)} - excluded
+        if not (found := [node for node in nodes if node.id in chosen]):
+            raise UsageError(f"select={select!r} and exclude={exclude!r} leave nothing of {self.project.dir}.")
+        return found
+
+    def _selected(self, select: str, exclude: str) -> set[str]:
+        from dagster_dbt.utils import select_unique_ids
+
+        return set(select_unique_ids(select, exclude, "", None, json.loads(self.project.manifest_path.read_bytes())))
+
+    @cached_property
+    def ids(self) -> set[str]:
+        return {node.id for node in self.nodes}
+
+    @cached_property
+    def datasets(self) -> list[Node]:
+        return [node for node in self.nodes if has_contract(node)]
 
     def stage(self, source: Node, stage: str) -> dg.AssetKey:
         """`refdata/country__scd2`, and the like."""
         *prefix, name = self.by_id[source.id].path
         return dg.AssetKey([*prefix, f"{name}__{stage}"])
 
-    def to_load(self, datasets: set[str]) -> list[dg.AssetKey]:
-        sources = (node for node in self.manifest.sources if node.name in datasets and has_contract(node))
-        return [self.stage(source, stage) for source in sources for stage in LOAD_STAGES]
+    def to_load(self, datasets: Collection[str]) -> list[dg.AssetKey]:
+        return [self.stage(node, stage) for node in self.datasets if node.name in datasets for stage in LOAD_STAGES]
 
-    def to_build(self, ids: list[str]) -> list[dg.AssetKey]:
+    def to_build(self, ids: Collection[str]) -> list[dg.AssetKey]:
         """An observed source is nobody's to materialize, and a node added since the definitions loaded has no key."""
-        nodes = [self.manifest.nodes[key] for key in ids if key in self.by_id]
-        pits = [self.stage(node, "pit") for node in nodes if has_contract(node)]
-        return pits + [self.by_id[node.id] for node in nodes if node.kind != "source" or has_contract(node)]
+        nodes = [self.manifest.nodes[key] for key in ids if key in self.ids]
+        return [self.stage(node, "pit") for node in nodes if has_contract(node)] + [self.by_id[n.id] for n in nodes]
 
     def parents(self, node: Node) -> list[dg.AssetKey]:
         if has_contract(node):
             return [self.stage(node, "pit")]
-        return [self.by_id[read.id] for read in self.manifest.inputs(node)]
+        return [self.by_id[read.id] for read in self.manifest.inputs(node)] + self._added_parents(node)
+
+    def _added_parents(self, node: Node) -> list[dg.AssetKey]:
+        """Those that a team's translator gives it."""
+        if not self.is_translated or node.kind == "python":
+            return []
+        return [dep.asset_key for dep in self.dbt_spec(node).deps if dep.asset_key not in self._dbt_keys]
+
+    @cached_property
+    def _dbt_keys(self) -> set[dg.AssetKey]:
+        return {self.dbt_spec(node).key for node in self.manifest.nodes.values() if node.kind != "python"}
+
+    @cached_property
+    def upstream(self) -> set[dg.AssetKey]:
+        """What our assets read that the ledger has no builds of: a team's own assets, or tables loaded elsewhere."""
+        recorded = {self.by_id[key] for key in self.by_id if not is_observed(self.manifest.nodes[key])}
+        return {key for node in self.nodes if not has_contract(node) for key in self.parents(node)} - recorded
+
+
+def is_observed(node: Node) -> bool:
+    return node.kind == "source" and not has_contract(node)
 
 
 class KeptKeys(Keys):
     """Has only what a run records: keys and code versions. They are kept, since dagster-dbt takes seconds to import."""
 
-    def dbt_key(self, node: Node) -> dg.AssetKey:
-        return dg.AssetKey(self._kept[node.id][0])
+    is_followed = False  # the command line prints its own progress
 
     def dbt_spec(self, node: Node) -> dg.AssetSpec:
-        return dg.AssetSpec(self.dbt_key(node), code_version=self._kept[node.id][1])
+        path, code_version = self._kept[node.id]
+        return dg.AssetSpec(dg.AssetKey(path), code_version=code_version)
 
     @cached_property
     def _kept(self) -> dict[str, tuple[list[str], str | None]]:
@@ -81,9 +177,6 @@ class KeptKeys(Keys):
         if not fingerprint or kept.get("state") != state:
             full = Keys(self.project)
             nodes = (node for node in (*self.manifest.sources, *self.manifest.built) if node.kind != "python")
-            kept = {
-                "state": state,
-                "nodes": {n.id: (full.dbt_key(n).path, full.dbt_spec(n).code_version) for n in nodes},
-            }
+            kept = {"state": state, "nodes": {n.id: (full.by_id[n.id].path, full.code_version(n)) for n in nodes}}
             write_whole(path, json.dumps(kept))
         return kept["nodes"]

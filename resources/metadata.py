@@ -33,6 +33,7 @@ def of_record(record: Record, explorer_url: str) -> dict[str, Any]:
         "build": dg.MetadataValue.json({name: listed[0].get(name) for name in _BUILD}) if listed else None,
         "capsule_count": len(capsules) if record.capsules is not None else None,
         "capsules": dg.MetadataValue.json(listed) if listed else None,
+        "generation": record.generation,
         "opaque": record.opaque,
         "explorer": dg.MetadataValue.url(f"{explorer_url}/#/table/{quote(record.name, safe='')}"),
         **of_table(record.relation.label, [*record.columns, *capsule_column]),

@@ -1,10 +1,13 @@
 """Offers the dbt project and its warehouse as a Dagster resource."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 import dagster as dg
+from pydantic import PrivateAttr
 
+from breadcrumb_resources.tags import JOB_TAG
+from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.project import Project
 from breadcrumbs.warehouse import missing_extra
 
@@ -12,6 +15,7 @@ from breadcrumbs.warehouse import missing_extra
 class ProjectResource(dg.ConfigurableResource):
     project_dir: str
     target: str
+    _held: ExitStack = PrivateAttr(default_factory=ExitStack)
 
     def project(self) -> Project:
         """Read afresh, since a sensor outlives many edits."""
@@ -27,11 +31,19 @@ class ProjectResource(dg.ConfigurableResource):
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["ProjectResource"]:
         """A run holds a lock while it lives, by which a sensor can tell that it was killed."""
-        if context.run is None or LIVENESS_TAG not in context.run.tags:
-            yield self
-            return
-        with self.project().lock(f"run-{context.run.run_id}"):
+        with self._held:
+            if context.run and JOB_TAG in context.run.tags:
+                self._held.enter_context(self.project().lock(f"run-{context.run.run_id}"))
             yield self
 
+    def at_end(self, callback: Callable[[], object]) -> None:
+        self._held.callback(callback)
 
-LIVENESS_TAG = "breadcrumbs/job"  # on the jobs that run in one process
+
+@contextmanager
+def told_plainly() -> Iterator[None]:
+    """Fails the step with the message of an error that is meant for the user."""
+    try:
+        yield
+    except BreadcrumbsError as error:
+        raise dg.Failure(str(error)) from None

@@ -1,1 +1,1 @@
-"""Dagster sensors: snapshot arrival and impact. Installed as `breadcrumb_sensors`."""
+"""Dagster sensors: snapshot arrival and impact, and what all sensors share. Installed as `breadcrumb_sensors`."""

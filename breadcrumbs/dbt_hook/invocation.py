@@ -18,6 +18,7 @@ from breadcrumbs.dbt_hook.hook_warnings import hooks_that_see_capsules
 from breadcrumbs.dbt_hook.operations import Operations
 from breadcrumbs.digests import hashed
 from breadcrumbs.runs.data_tests import without_capsules
+from breadcrumbs.runs.progress import send_records
 from breadcrumbs.runs.rebuild import Builder, NodeBuild
 from breadcrumbs.runs.storage import switch_storage
 from breadcrumbs.steps import parse
@@ -192,6 +193,8 @@ class Invocation(Operations):
             elif node.kind == "seed" and not (self.request.managed or getattr(flags, "FULL_REFRESH", False)):
                 edit = work.old and self.session.code.change(node, work.old)
                 work.unproven = "dbt put the changed seed into its old table" if edit and edit.certain else None
+            if work.record.finished:
+                send_records(self.session)
         return work
 
     def _build_batch(self, proceed: Proceed, model: Any, manifest: Any) -> Any:
@@ -223,6 +226,7 @@ class Invocation(Operations):
             raise
         with self.turn, as_dbt_error():
             self.builder.finish(work)
+            send_records(self.session)
 
 
 def _takes_some_rows() -> bool:

@@ -71,6 +71,8 @@ def pending(
 ) -> list[Arrival]:
     """With `wait`, a file that was written a moment ago is given time to prove whole; without, it is left out."""
     journal, found = Journal.read(warehouse), []
+    for stray in landing.strays(project, contracts(project.manifest)) if wait and not dataset else ():
+        log.warning("Warning: %s", stray)
     for contract in [find_contract(project.manifest, dataset)] if dataset else contracts(project.manifest).values():
         known = _known(journal, contract)
         found += landing.arrivals(project, contract, known, wait) + tables.arrivals(warehouse, contract, known)

@@ -20,6 +20,7 @@ from breadcrumbs.deliveries.refusal import MAX_FILE_BYTES
 from breadcrumbs.errors import UsageError
 from breadcrumbs.files import write_whole
 from breadcrumbs.history.contract import Contract
+from breadcrumbs.manifest import unknown
 from breadcrumbs.parsed import ParsedProject
 
 DATE_IN_NAME = re.compile(r"(?<!\d)(\d{4})([-_.]?)(\d\d)\2(\d\d)(?:(?!\d)|(?=\d{4}(?:\d\d)?(?!\d)))")
@@ -144,6 +145,19 @@ def arrivals(
     return [
         Arrival(contract.dataset, date_in(path.name), path.name, memo[path.name][1], path)
         for path in _in_order({path: max(modified for _, _, modified, _ in stamps[path]) for path in new})
+    ]
+
+
+def strays(project: ParsedProject, datasets: Collection[str]) -> list[str]:
+    """Warns of what lies in the landing folder where no contract looks. A volume that is not mounted is not listed."""
+    names = sorted(os.listdir(project.landing)) if project.landing.is_dir() else []
+    paths = [project.landing / name for name in names if name not in datasets and not NOT_DATA.fullmatch(name)]
+    return [
+        f"Nothing in {path} is loaded. {unknown('contract for', path.name, datasets)}"
+        if path.is_dir()
+        else f"{path} is not loaded. Put it in its dataset's folder."
+        for path in paths
+        if parts_of(path)
     ]
 
 

@@ -4,8 +4,9 @@ import json
 import logging
 import re
 import tempfile
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from breadcrumbs.ledger.builds import Record
 from breadcrumbs.manifest import Manifest, Node
 from breadcrumbs.options import has_contract
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.runs import without_dbt
+from breadcrumbs.runs import progress, without_dbt
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
 from breadcrumbs.runs.storage import switch_storage
@@ -42,10 +43,12 @@ def execute(
     tests: Collection[str] = (),
     *,
     planned: bool = False,
+    on_pinned: Callable[[Session], None] = lambda session: None,
 ) -> Outcome:
     """`chosen` are ids of nodes. Their dbt tests run too, and `tests` names any others.
 
     A `planned` run answers for the whole project, and so also runs the tests that are due on any source.
+    `on_pinned` may read the warehouse once the sources are ready, before dbt takes it.
     """
     manifest, outcome = project.manifest, Outcome()
     nodes = [node for node in manifest.nodes.values() if node.id in chosen and node.kind != "python"]
@@ -55,6 +58,8 @@ def execute(
             switch_storage(session, () if request.schema else manifest.built)
             nodes = _with_sources_ready(session, nodes, planned)
             unreconciled = _unreconciled(session, nodes)
+            on_pinned(session)
+            progress.send_records(session)
             stopped = {node.id for node in manifest.downstream(unreconciled)}
             nodes = [node for node in nodes if node.id not in stopped]
             over = [test["unique_id"] for node in nodes for test in manifest.tests_over.get(node.id, ())]
@@ -119,11 +124,15 @@ def _built_unseen(session: Session, outcome: Outcome) -> str | None:
     return f"dbt built {', '.join(unseen)} without our hook, and so untraced. Install Data Breadcrumbs again."
 
 
-def catch_up(project: ParsedProject, request: Request, outcome: Outcome) -> Outcome:
-    """Builds what a plan meant to skip, where a parent changed by more than its SQL says: a float's last digit, say."""
+def catch_up(project: ParsedProject, request: Request, outcome: Outcome, among: Collection[str]) -> Outcome:
+    """Builds what a plan meant to skip, where a parent changed by more than its SQL says: a float's last digit, say.
+
+    Only the nodes `among` these ids may be built.
+    """
     manifest = project.manifest
     undone = [node for node in manifest.built if node.id not in outcome.records]
-    waiting = {node.id for node in manifest.downstream(node.id for node in undone if node.kind == "python")}
+    left_to_others = (node for node in undone if node.kind == "python" or node.id not in among)
+    waiting = {node.id for node in manifest.downstream(node.id for node in left_to_others)}
     behind = {node.id for node in undone} - waiting
     if outcome.error or not behind:
         return outcome
@@ -156,7 +165,7 @@ def run_nodes(project: ParsedProject, request: Request, verb: str, entries: Iter
     if request.schema:
         arguments += ["--exclude-resource-type", "test", "--exclude-resource-type", "unit_test"]
     with tempfile.TemporaryDirectory(prefix="dbt-", dir=project.work_dir) as folder:
-        succeeded, printed = call_dbt(project, arguments, Path(folder), request.environment, _tell)
+        succeeded, printed = call_dbt(project, arguments, Path(folder), request.environment, partial(_tell, request))
         written = Path(folder, "run_results.json")
         found = json.loads(written.read_bytes())["results"] if written.exists() else []
     results = {result["unique_id"]: result for result in found}
@@ -170,7 +179,8 @@ def _selector(entry: Mapping[str, Any]) -> str:
     return f"resource_type:{entry['resource_type']},fqn:" + re.sub(r"[ ,]", "?", ".".join(entry["fqn"]))
 
 
-def _tell(line: str) -> None:
+def _tell(request: Request, line: str) -> None:
+    progress.send(request, line)
     if WARNING in line:
         log.warning("Warning: %s", line.partition(WARNING)[2])
     elif PROGRESS.match(line):

@@ -321,8 +321,14 @@ class Builder:
 
     def _close(self, work: NodeBuild, record: Record) -> NodeBuild:
         """Measures and checks the capsules, where a caller wants that. A failed check fails the build."""
+        left = record.row_count if record.action in ("skipped", "patched") and not record.is_view else None
         if self.session.request.managed:
             record = measure.measured(self.warehouse, record)
+        if left not in (None, record.row_count):
+            if not record.keeps_history:
+                self.fail(work, altered := f"it has {record.row_count:,} rows where its builds left {left:,}")
+                raise UnsoundError(f"{record.name} was altered: {altered}. The next run builds it again.")
+            record = record.but(row_count=left)  # no build brings those rows back, so `reconcile` must go on telling
         faults = {check: rows for check, rows in measure.faulty_rows(record).items() if rows}
         work.record = record.but(seconds=round(time.monotonic() - work.began, 3))
         if faults:

@@ -28,6 +28,7 @@ class Request:
     managed: bool = True  # the caller holds the build lock and wants tables measured; false under plain dbt
     schema: str | None = None  # of a replay or close
     sealed: bool = False  # a close stores even its views
+    progress: str | None = None  # the folder through which someone follows the build
 
     @property
     def environment(self) -> dict[str, str]:

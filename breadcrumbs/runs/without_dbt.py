@@ -11,6 +11,7 @@ from typing import Any
 from breadcrumbs.errors import BreadcrumbsError, UnsoundError
 from breadcrumbs.manifest import Node
 from breadcrumbs.runs.data_tests import DataTests
+from breadcrumbs.runs.progress import send_records
 from breadcrumbs.runs.rebuild import Builder
 from breadcrumbs.runs.session import Session
 
@@ -124,5 +125,6 @@ def _build(session: Session, builder: Builder, node: Node) -> bool:
     except BreadcrumbsError:
         return False
     session.save()  # views read the ledger
+    send_records(session)
     log.info("%s %s in %.2f s", record.action.capitalize(), node.name, record.seconds)
     return True

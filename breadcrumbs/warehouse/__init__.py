@@ -1,26 +1,51 @@
 """The one way to an engine. To add one: subclass Warehouse in a module here, and name it in ENGINES."""
 
 import importlib
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
+from types import ModuleType
 
 from breadcrumbs.config import ProjectConfig
 from breadcrumbs.errors import UsageError
 from breadcrumbs.warehouse.base import Row, Warehouse
 
-__all__ = ["ENGINES", "Row", "Warehouse", "adapter_version", "connect", "missing_extra", "require_engine"]
+__all__ = ["ENGINES", "Row", "Warehouse", "adapter_version", "connect", "missing_extra", "require_engine", "write_mark"]
 
 # dbt adapter type -> the module whose `connect(project, read_only, patience)` opens it
 ENGINES = {"duckdb": "duckdb_engine", "spark": "spark_engine", "databricks": "databricks_engine"}
+WRITTEN = "written"  # touched after each connection that may write, unless the module has a `write_mark` of its own
 
 
 def connect(
     project: ProjectConfig, *, read_only: bool = False, patience: float | None = None
 ) -> AbstractContextManager[Warehouse]:
+    engine = _engine(project)
+    opened = engine.connect(project, read_only, patience)
+    return opened if read_only or hasattr(engine, "write_mark") else _marking(project, opened)
+
+
+def write_mark(project: ProjectConfig) -> object:
+    """Changes when this machine may have written to the warehouse. It is found without a connection."""
+    if own := getattr(_engine(project), "write_mark", None):
+        return own(project)
+    path = project.shared_work_dir / WRITTEN
+    return path.stat().st_mtime_ns if path.exists() else None
+
+
+@contextmanager
+def _marking(project: ProjectConfig, opened: AbstractContextManager[Warehouse]) -> Iterator[Warehouse]:
+    try:
+        with opened as warehouse:
+            yield warehouse
+    finally:
+        (project.shared_work_dir / WRITTEN).touch()
+
+
+def _engine(project: ProjectConfig) -> ModuleType:
     require_engine(project)
-    module = importlib.import_module(f"{__name__}.{ENGINES[project.adapter]}")
-    return module.connect(project, read_only, patience)
+    return importlib.import_module(f"{__name__}.{ENGINES[project.adapter]}")
 
 
 def require_engine(project: ProjectConfig) -> None:

@@ -7,7 +7,7 @@ import shutil
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -252,6 +252,15 @@ def database_path(project: ProjectConfig) -> Path:
     if path.startswith((":memory:", "md:")):
         raise UsageError(f"The target '{project.target}' needs a `path` to a DuckDB file, to keep history in.")
     return project.dir / Path(path).expanduser()
+
+
+def write_mark(project: ProjectConfig) -> object:
+    """Any program's write shows in the file or its log."""
+    path, marks = database_path(project), []
+    for file in (path, Path(f"{path}.wal")):
+        with suppress(FileNotFoundError):
+            marks.append((file.stat().st_size, file.stat().st_mtime_ns))
+    return marks
 
 
 def turn_lock(project: ProjectConfig, path: Path) -> FileLock:

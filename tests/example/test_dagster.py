@@ -9,45 +9,16 @@ import dagster as dg
 import pytest
 from dagster_graphql.test.utils import define_out_of_process_context, execute_dagster_graphql
 
-from breadcrumb_assets import build_defs
 from breadcrumb_assets.instance import dagster_home
-from breadcrumb_sensors import impact, runs
+from breadcrumb_sensors import impact, ticks
 from breadcrumbs import deliveries
 from breadcrumbs.capsule import prov_hash
+from tests.example.daemon import Daemon, key, names
 from tests.support import ROOT
 
 COUNTRY = "refdata.country@v2025-10-01#1"
 SPARE = "spare/country_2025-11-01.csv"
 CAPSULE_CHECKS = {"trace_is_present", "run_id_is_set", "src_set_is_not_empty", "prov_hash_matches"}
-
-
-class Daemon:
-    def __init__(self, folder, instance):
-        self.folder, self.instance, self.defs, self.cursors = folder, instance, build_defs(folder.dir), {}
-
-    def tick(self, name):
-        sensor = self.defs.resolve_sensor_def(f"breadcrumbs_{name}")
-        context = dg.build_sensor_context(self.instance, cursor=self.cursors.get(name), definitions=self.defs)
-        found = sensor.evaluate_tick(context)
-        self.cursors[name] = found.cursor
-        return found.run_requests[0] if found.run_requests else found.skip_message
-
-    def launch(self, job, request):
-        job = self.defs.resolve_job_def(f"breadcrumbs_{job}")
-        return job.execute_in_process(
-            instance=self.instance, asset_selection=request.asset_selection, tags=request.tags, raise_on_error=False
-        )
-
-    def latest(self, name):
-        return self.instance.get_latest_materialization_event(key(name)).asset_materialization
-
-
-def key(name):
-    return dg.AssetKey(name.split("/"))
-
-
-def names(keys):
-    return {found.to_user_string() for found in keys}
 
 
 @pytest.fixture(scope="module")
@@ -142,11 +113,11 @@ def test_a_dropped_file_is_loaded_again_after_a_failure_and_rebuilds_only_what_i
         patched.setattr(deliveries, "load_pending", lambda *arguments: 1 / 0)
         assert not daemon.launch("load", request).success
     assert "tried again" in daemon.tick("arrival")
-    monkeypatch.setattr(runs, "FIRST_PAUSE", 0)
+    monkeypatch.setattr(ticks, "FIRST_PAUSE", 0)
     assert daemon.launch("load", daemon.tick("arrival")).success
 
     with monkeypatch.context() as patched:  # a stream of files holds the build up for only so long
-        patched.setattr(impact, "is_under_way", lambda context, project, job: job == "breadcrumbs_load")
+        patched.setattr(impact, "is_under_way", lambda context, keys, job: job == "breadcrumbs_load")
         assert "about to be loaded" in daemon.tick("impact")
         patched.setattr(impact, "LONGEST_WAIT", dt.timedelta(0))
         request = daemon.tick("impact")
@@ -174,6 +145,13 @@ def test_a_dropped_file_is_loaded_again_after_a_failure_and_rebuilds_only_what_i
     assert "verified" in daemon.tick("impact")
 
 
+def test_a_skipped_asset_keeps_its_checks_and_its_code_version(daemon):
+    assert daemon.latest("marts/customer_tiers").metadata["action"].value == "skipped"
+    assert daemon.unpassed() == set()
+    version = daemon.defs.resolve_asset_graph().get(key("marts/customer_tiers")).code_version
+    assert version and daemon.latest("marts/customer_tiers").tags["dagster/code_version"] == version
+
+
 def test_no_asset_shows_as_stale_afterwards(demo, daemon, monkeypatch):
     monkeypatch.setenv("BREADCRUMBS_PROJECT", str(demo.dir))
     with define_out_of_process_context(
@@ -186,7 +164,7 @@ def test_no_asset_shows_as_stale_afterwards(demo, daemon, monkeypatch):
 def test_a_failed_trace_check_stops_what_is_downstream(demo, daemon):
     demo.tamper("marts.customer_revenue", "trace = null where business_key = 'crm-1'")
     selection = [key("marts/customer_revenue"), key("exposure/customer_overview"), key("marts/customer_tiers")]
-    result = daemon.launch("build", dg.RunRequest(asset_selection=selection))
+    result = daemon.launch("build", dg.RunRequest(asset_selection=selection, tags={"breadcrumbs/full": "false"}))
     assert not result.success and not result.get_asset_materialization_events()
     assert [found.check_name for found in result.get_asset_check_evaluations() if not found.passed] == [
         "trace_is_present"

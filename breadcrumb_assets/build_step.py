@@ -1,0 +1,188 @@
+"""Executes the op of the PITs, the source views and dbt's nodes, and turns what it builds into Dagster's events."""
+
+from collections.abc import Generator, Iterator, Mapping
+from typing import Any
+
+import dagster as dg
+
+from breadcrumb_assets import checks
+from breadcrumb_assets.loads import ERROR, check_result
+from breadcrumb_assets.mirror import DATA_VERSION, Mirror
+from breadcrumb_resources.io_manager import Built, Describer, Stage
+from breadcrumb_resources.keys import Keys, is_observed
+from breadcrumb_resources.tags import PLANNED_TAG
+from breadcrumbs import deliveries
+from breadcrumbs.catalog import measure
+from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.catalog.locations import Locations
+from breadcrumbs.ledger.builds import Record, key_of
+from breadcrumbs.lineage.publish import publish
+from breadcrumbs.manifest import Node
+from breadcrumbs.options import has_contract
+from breadcrumbs.project import Project
+from breadcrumbs.runs.execute import Outcome, catch_up, execute, run_nodes
+from breadcrumbs.runs.progress import News
+from breadcrumbs.runs.request import Request
+from breadcrumbs.runs.session import Session
+
+
+class BuildStep:
+    describer: Describer  # once the sources are pinned
+
+    def __init__(self, context: dg.AssetExecutionContext, project: Project, keys: Keys, request: Request) -> None:
+        self.context = context
+        self.project = project
+        self.keys = keys
+        self.request = request
+        self.nodes = [node for node in keys.nodes if node.id in project.manifest.nodes]
+        self.assets = context.selected_asset_keys
+        self.checks = set(context.selected_asset_check_keys)
+        specs = (spec for spec in context.assets_def.check_specs if spec.key in self.checks)
+        self.tests = {spec.key: spec.metadata[checks.TEST_ID] for spec in specs if checks.TEST_ID in spec.metadata}
+        self.mirror = Mirror(context.instance, keys)
+        self._in_run = set(context.job_def.asset_layer.executable_asset_keys)
+        self._places: dict[str, str] = {}  # each node's key in the ledger
+        self._pits: dict[str, Stage] = {}
+        self._lost: list[str] = []
+        self._shown: set[str] = set()  # node ids
+
+    def events(self) -> Generator[Any, None, None]:
+        if not self.assets:
+            entries = self.project.manifest.tests_by_id(self.tests.values())
+            outcome = run_nodes(self.project, self.request, "test", entries) if entries else Outcome()
+        else:
+            outcome = (yield from self._follow()) if self.keys.is_followed else self._build(self.request)
+            self.describer.builds.records.update((record.key, record) for record in outcome.records.values())
+            yield from self._show(outcome.records)
+            self._observe_sources(outcome.records)
+        yield from list(self._other_results(outcome))
+        for check, test in self.tests.items():
+            if test in outcome.results and outcome.results[test]["status"] != "skipped":
+                yield checks.test_result(check, outcome.results[test])
+        if self.assets:
+            names = [node.name for node in self.nodes if self.keys.by_id[node.id] in self.assets]
+            publish(self.project, self.request.run_id, names)
+        if errors := [*filter(None, [outcome.error]), *self._lost]:
+            raise dg.Failure("\n".join(errors), allow_retries=False)
+
+    def _own_keys(self, node: Node) -> list[dg.AssetKey]:
+        return [*([self.keys.stage(node, "pit")] if has_contract(node) else ()), self.keys.by_id[node.id]]
+
+    def _build(self, request: Request) -> Outcome:
+        chosen = [node for node in self.nodes if not self.assets.isdisjoint(self._own_keys(node))]
+        observed = [read for node in chosen for read in self.keys.manifest.inputs(node) if is_observed(read)]
+        others = [test for check, test in self.tests.items() if check.asset_key not in self.assets]
+        planned, ids = PLANNED_TAG in self.context.run.tags, {node.id for node in (*chosen, *observed)}
+        outcome = execute(self.project, request, ids, others, planned=planned, on_pinned=self._look)
+        return catch_up(self.project, request, outcome, self.keys.ids) if planned else outcome
+
+    def _look(self, session: Session) -> None:
+        """Takes what the events need from the warehouse, which cannot be opened while the build has it."""
+        warehouse, builds = session.warehouse, Builds(session.builds.dialect, session.builds.records)
+        self.describer = Describer(self.project, self.keys, builds, deliveries.deliveries(warehouse))
+        self._places = {node.id: key_of(session.relation(node)) for node in self.nodes}
+        for node in (node for node in self.nodes if self._own_keys(node)[0] in self.assets):
+            if has_contract(node):
+                pit = session.sources.contracts[node.name].pit
+                self._pits[node.id] = Stage(pit, measured=Stage(pit).measure(warehouse))
+            elif not self.request.scoped and (old := session.record(node)) and old.keeps_history and old.finished:
+                counted = old.row_count is not None and warehouse.exists(old.relation)
+                rows = warehouse.value(f"select count(*) from {old.relation}") if counted else old.row_count
+                if rows != old.row_count and old.materialized != "external":
+                    self._lost.append(
+                        f"{node.name} had {rows:,} rows where its build left {old.row_count:,}. "
+                        "It keeps its own history, which building it does not mend."
+                    )
+
+    def _follow(self) -> Generator[Any, None, Outcome]:
+        from breadcrumb_assets.following import following
+
+        with following(self.project, self.request, self._build) as build:
+            try:
+                for news in build.news():
+                    yield from self._show(self._take(news), in_order=True)
+                return build.outcome.result()
+            except BaseException:  # cancelled, most likely: a step that is ending can yield no more
+                for news in build.stop():
+                    self._take(news)
+                self.assets, self._in_run = set(), set()
+                for _ in self._show(self._verified()):
+                    pass
+                raise
+
+    def _take(self, news: News) -> dict[str, Record]:
+        """Returns the records that this run has verified so far, if there are new ones."""
+        if isinstance(news, str):
+            if news.strip():
+                self.context.log.info(news)
+            return {}
+        self.describer.builds.records.update((record.key, record) for record in news)
+        return self._verified()
+
+    def _verified(self) -> dict[str, Record]:
+        found = {key: self.describer.builds.records.get(place) for key, place in self._places.items()}
+        return {key: one for key, one in found.items() if one and one.finished and one.run_id == self.request.run_id}
+
+    def _show(self, records: Mapping[str, Record], *, in_order: bool = False) -> Iterator[Any]:
+        """Shows each node once. `in_order` leaves for later one whose selected parent is still to come."""
+        for node in (node for node in self.nodes if node.id in records and node.id not in self._shown):
+            parents = (read for read in self.keys.manifest.inputs(node) if read.id not in self._shown)
+            if in_order and any(self.keys.by_id[read.id] in self.assets for read in parents):
+                continue
+            record = records[node.id]
+            for key in self._own_keys(node):
+                if key in self.assets:
+                    yield from self._output(node, key, record)
+                elif key in self._in_run:
+                    pass  # another step of this run shows it
+                elif self.mirror.show_record(node, key, record, self.describer, scanned=True):
+                    self._observe(key, record)
+                    self.mirror.send()
+            self._shown.add(node.id)
+
+    def _output(self, node: Node, key: dg.AssetKey, record: Record) -> Iterator[Any]:
+        own = key == self.keys.by_id[node.id]
+        yield dg.Output(
+            Built(record, self.describer) if own else self._pits[node.id],
+            self.context.assets_def.get_output_name_for_asset_key(key),
+            metadata=None if own else {"generation": record.generation},
+            data_version=dg.DataVersion(record.verified_hash),
+            tags=self.mirror.input_versions(node, key),
+        )
+        self.mirror.note_version(key, record.verified_hash)
+        if record.action == "skipped":
+            self._observe(key, record)
+        if own:
+            yield from checks.capsule_results(key, record, self.checks)
+
+    def _observe(self, key: dg.AssetKey, record: Record, tags: Mapping[str, str] | None = None) -> None:
+        said: dict[str, Any] = {"action": record.action, "reason": record.reason, "prov_hash": record.verified_hash}
+        said["src_set"] = dg.MetadataValue.json(list(record.verified_for))
+        self.context.log_event(dg.AssetObservation(key, description=record.reason or None, metadata=said, tags=tags))
+
+    def _observe_sources(self, records: Mapping[str, Record]) -> None:
+        """An observed source may be a team's own asset, so it keeps the data version that it has."""
+        for node in self.keys.manifest.sources:
+            if node.id in records and (key := self.keys.by_id[node.id]) in self.keys.upstream:
+                self._observe(key, records[node.id], {DATA_VERSION: self.mirror.version(key)})
+
+    def _other_results(self, outcome: Outcome) -> Iterator[dg.AssetCheckResult]:
+        """What the build did not measure. The caller takes them all before it yields any, to let the warehouse go."""
+        contracts = deliveries.contracts(self.project.manifest)
+        with self.project.warehouse(read_only=True) as warehouse:
+            builds, locations = Builds.read(warehouse), Locations.read(self.project, warehouse)
+            for node in self.nodes:
+                key, pit = self.keys.by_id[node.id], self.keys.stage(node, "pit")
+                if dg.AssetCheckKey(pit, checks.ONE_ROW_PER_KEY) in self.checks:
+                    found = deliveries.check_pit(warehouse, contracts[node.name])
+                    yield check_result(pit, checks.ONE_ROW_PER_KEY, found, ERROR)
+                failed_to_build = key in self.assets and node.id not in outcome.records
+                if dg.AssetCheckKey(key, checks.ROLLUP) in self.checks and not failed_to_build:
+                    yield checks.rollup_result(key, node, node.relation, warehouse)
+                asked = any(dg.AssetCheckKey(key, name) in self.checks for name in measure.CHECKS)
+                if asked and (record := builds.get(locations.of(node))) and record.columns:
+                    unsound = (
+                        failed_to_build and record.action == "failed" and any(measure.faulty_rows(record).values())
+                    )
+                    if (unsound or key not in self.assets) and warehouse.exists(record.relation):
+                        yield from checks.capsule_results(key, measure.measured(warehouse, record), self.checks)

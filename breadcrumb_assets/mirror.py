@@ -1,0 +1,137 @@
+"""Tells Dagster what the ledger says of assets that no run materialized: a skip, a decision, or work done elsewhere.
+
+Dagster calls an asset stale when a parent's data version or its own code version is not the one that its last
+materialization saw, and no observation clears that. So such an asset gets a materialization outside any run. Dagster
+then hides its earlier check results, so those are given again.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import dagster as dg
+
+from breadcrumb_assets import checks
+from breadcrumb_assets.loads import CHECKS, SETTLED, Dataset
+from breadcrumb_resources.io_manager import Describer
+from breadcrumb_resources.keys import LOAD_STAGES, Keys
+from breadcrumbs.ledger.builds import Record
+from breadcrumbs.manifest import Node
+
+DATA_VERSION, CODE_VERSION = "dagster/data_version", "dagster/code_version"
+INPUT_VERSION, INPUT_EVENT = "dagster/input_data_version/", "dagster/input_event_pointer/"
+NO_VERSION = "INITIAL"  # what Dagster takes for an asset that has none
+
+
+class Mirror:
+    """Make it before reading the ledger, so that it never takes a newer event for an outdated one."""
+
+    def __init__(self, instance: dg.DagsterInstance, keys: Keys) -> None:
+        self.instance = instance
+        self.keys = keys
+        self.events: list[dg.AssetMaterialization | dg.AssetCheckEvaluation] = []
+        stages = [keys.stage(node, stage) for node in keys.datasets for stage in (*LOAD_STAGES, "pit")]
+        records = instance.get_asset_records(list({*keys.by_id.values(), *keys.upstream, *stages}))
+        events = ((found.asset_entry.asset_key, found.asset_entry.last_materialization) for found in records)
+        self._last = {key: event.asset_materialization for key, event in events if event}
+        self._versions = {key: self._tags(key).get(DATA_VERSION, NO_VERSION) for key in self._last}
+        self._upstream_events = {
+            entry.asset_key.to_user_string(): str(entry.last_materialization_storage_id)
+            for entry in (found.asset_entry for found in records)
+            if entry.asset_key in keys.upstream and entry.last_materialization
+        }
+        for key in keys.upstream - self._last.keys():
+            for found in instance.fetch_observations(key, limit=1).records:
+                tags = found.asset_observation.tags if found.asset_observation else {}
+                self._versions[key] = tags.get(DATA_VERSION, NO_VERSION)
+
+    def send(self) -> None:
+        events, self.events = self.events, []
+        for event in events:
+            self.instance.report_runless_asset_event(event)
+
+    def version(self, key: dg.AssetKey) -> str:
+        return self._versions.get(key, NO_VERSION)
+
+    def note_version(self, key: dg.AssetKey, version: str) -> None:
+        self._versions[key] = version
+
+    def input_versions(self, node: Node, key: dg.AssetKey) -> dict[str, str]:
+        """Dagster reads these before a step begins, when the skipped parents still have their old ones."""
+        is_pit = key == self.keys.stage(node, "pit")
+        parents = [self.keys.stage(node, "scd2")] if is_pit else self.keys.parents(node)
+        return {_input_tag(parent): self.version(parent) for parent in parents}
+
+    def show_deliveries(self, dataset: Dataset) -> None:
+        """Every event on a delivery shows in the quarantine's version."""
+        moved = [stage for stage in LOAD_STAGES if self.version(dataset.key[stage]) != dataset.version(stage)]
+        if not (moved and dataset.known):
+            return
+        about, landing = dataset.latest(), dataset.key["landing"]
+        stages = [stage for stage in LOAD_STAGES if stage != "scd2" or stage in moved]
+        for stage in stages:
+            inputs = {} if stage == "landing" else {_input_tag(landing): dataset.version("landing")}
+            said = "; ".join(f"{found.tag} is {found.status}" for found in about)
+            described = {**dataset.metadata(about), **(dataset.stage(stage, about).measured or {})}
+            self._materialize(dataset.key[stage], said, described, {DATA_VERSION: dataset.version(stage), **inputs})
+        names = [SETTLED, *(name for name, (stage, *_) in CHECKS.items() if stage in stages)]
+        self.events += map(evaluation, dataset.results(names))
+
+    def show_record(self, node: Node, key: dg.AssetKey, record: Record, describer: Describer, *, scanned: bool) -> bool:
+        """Returns whether Dagster was behind. Unless observed sources were `scanned`, their versions stay as seen."""
+        own, tags, last = key == self.keys.by_id[node.id], self._tags(key), self._last.get(key)
+        due = {**self.input_versions(node, key), DATA_VERSION: record.verified_hash}
+        if not scanned:
+            due |= {tag: tags[tag] for tag in map(_input_tag, self.keys.upstream) if tag in tags and tag in due}
+        if own and (code_version := self.keys.code_version(node)):
+            due[CODE_VERSION] = code_version
+        shown = {tag: value for tag, value in tags.items() if tag in due or tag.startswith(INPUT_VERSION)}
+        generation = last.metadata.get("generation") if last else None
+        same_rows = last is not None and (generation is None or generation.value == record.generation)
+        if shown == due and same_rows:
+            return False
+        described = describer.describe(record) if own else {"generation": record.generation}
+        self._materialize(key, f"Verified by the run {record.run_id}.", described, due)
+        results = {found.check_name: evaluation(found) for found in checks.recorded_results(self.keys, node, record)}
+        results = results if own else {}
+        if same_rows and record.action in ("skipped", "pinned"):
+            names = [spec.name for spec in checks.check_specs(self.keys, node)] if own else [checks.ONE_ROW_PER_KEY]
+            for earlier in self._earlier_results(key, names):
+                if earlier.check_name not in results or results[earlier.check_name].passed == earlier.passed:
+                    results[earlier.check_name] = earlier
+        self.events += results.values()
+        return True
+
+    def _earlier_results(self, key: dg.AssetKey, names: list[str]) -> Iterator[dg.AssetCheckEvaluation]:
+        storage = self.instance.event_log_storage
+        for found in storage.get_asset_check_summary_records([dg.AssetCheckKey(key, name) for name in names]).values():
+            if (last := found.last_completed_check_execution_record) and last.evaluation:
+                origin = {"checked_by_run": dg.MetadataValue.dagster_run(last.run_id)} if last.run_id else {}
+                yield evaluation(last.evaluation, origin)
+
+    def _materialize(self, key: dg.AssetKey, said: str, metadata: Mapping[str, Any], tags: dict[str, str]) -> None:
+        # Dagster wants an event for each input, and reads it only where that has partitions.
+        parents = [tag.removeprefix(INPUT_VERSION) for tag in tags if tag.startswith(INPUT_VERSION)]
+        tags = tags | {f"{INPUT_EVENT}{parent}": self._upstream_events.get(parent, "NULL") for parent in parents}
+        tags = {CODE_VERSION: "verified", "dagster/data_version_is_user_provided": "true", **tags}
+        self.events.append(event := dg.AssetMaterialization(key, said, metadata, tags=tags))
+        self._last[key], self._versions[key] = event, tags[DATA_VERSION]
+
+    def _tags(self, key: dg.AssetKey) -> Mapping[str, str]:
+        last = self._last.get(key)
+        return (last.tags if last else None) or {}
+
+
+def evaluation(result: Any, more: Mapping[str, Any] | None = None) -> dg.AssetCheckEvaluation:
+    """A check's result as an event outside any run, which Dagster takes to be of the latest materialization."""
+    return dg.AssetCheckEvaluation(
+        asset_key=result.asset_key,
+        check_name=result.check_name,
+        passed=result.passed,
+        severity=result.severity,
+        description=result.description,
+        metadata={**result.metadata, **(more or {})},
+    )
+
+
+def _input_tag(parent: dg.AssetKey) -> str:
+    return f"{INPUT_VERSION}{parent.to_user_string()}"
