@@ -13,10 +13,11 @@ from typing import Any
 import duckdb
 import yaml
 
-from benchmarks.measure import best_of, report, seconds
+from benchmarks.measure import MIB, best_of, report, seconds, stored_bytes
 from breadcrumbs import deliveries, history
 from breadcrumbs.capsule import Build
 from breadcrumbs.deliveries.sandbox import Sandbox, day
+from breadcrumbs.history.store import TABLES
 from breadcrumbs.project import Project
 
 COLUMNS = {
@@ -137,6 +138,9 @@ def long_history(folder: Path, rows: int) -> None:
         pairs.append((timed_load(old, number, file), timed_load(young, number, file)))
     late, early = (statistics.median(times) for times in zip(*pairs, strict=True))
     report(f"{rows:,} rows, deliveries 196-200 / 2-6", late, early, at_most=1.5)
+    with duckdb.connect(old.dir / "warehouse.duckdb") as engine:
+        sizes = {kind: stored_bytes(engine, [f"src.item__{kind}"]) / MIB for kind in TABLES}
+    report("bytes of that history / its versions", sum(sizes.values()), sizes["versions"], at_most=3, unit="MiB")
 
 
 def main(sizes: list[int]) -> None:

@@ -7,7 +7,9 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+MIB = 2**20
 
 
 class Cost(NamedTuple):
@@ -34,6 +36,14 @@ def best_of(repeats: int, *sides: Callable[[], object]) -> list[float]:
     """Each side's fastest time. The sides take turns, so that a busy moment falls on all of them."""
     rounds = [[seconds(side) for side in sides] for _ in range(repeats)]
     return [min(times) for times in zip(*rounds, strict=True)]
+
+
+def stored_bytes(engine: Any, tables: Sequence[str]) -> int:
+    """Counts the blocks that some tables take in a DuckDB file."""
+    parts = " union all ".join(f"from pragma_storage_info('{table}')" for table in tables)
+    blocks = f"select count(distinct id) from ({parts}), unnest([block_id] || additional_block_ids) t(id) where id >= 0"
+    [(size,)] = engine.execute(f"select ({blocks}) * block_size from pragma_database_size()").fetchall()
+    return size
 
 
 def report(name: str, ours: float, baseline: float, *, at_most: float | None = None, unit: str = "s") -> None:

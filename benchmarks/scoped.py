@@ -15,7 +15,7 @@ from breadcrumb_example.generate import COUNTRIES, countries
 
 from benchmarks import empty_runs
 from benchmarks.explain import on_example
-from benchmarks.measure import Cost, cost_of, report
+from benchmarks.measure import MIB, Cost, cost_of, report, stored_bytes
 from breadcrumb_assets.example import write_example
 from breadcrumb_assets.instance import dagster_home
 from breadcrumbs.catalog.shared_capsules import all_shared
@@ -28,7 +28,6 @@ KINDS = ("no used column changed", "0.5% of rows affected", "every row affected"
 TARGETS = {10_000_000: (0.25, 0.5, 1.4), 40_000_000: (0.1, 0.25, 1.2)}
 ROUNDS = 2
 BIN = Path(sys.executable).parent
-MIB = 2**20
 
 
 def releases() -> Iterator[tuple[str, str]]:
@@ -64,12 +63,7 @@ def model_bytes(project: Project, folder: Path) -> int:
         for node in (node for node in project.manifest.built if (node.kind, node.materialized) == ("model", "table")):
             stored = shared.get(node.relation)
             tables += [stored.rows, stored.capsules] if stored else [node.relation]
-        parts = " union all ".join(f"from pragma_storage_info({literal(table.label)})" for table in tables)
-        blocks = (
-            f"select count(distinct id) from ({parts}), unnest([block_id] || additional_block_ids) t(id) where id >= 0"
-        )
-        [(size,)] = engine.execute(f"select ({blocks}) * block_size from pragma_database_size()").fetchall()
-    return size
+        return stored_bytes(engine, [table.label for table in tables])
 
 
 def compare(order_lines: int, folder: Path) -> None:

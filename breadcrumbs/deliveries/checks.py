@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 
 from breadcrumbs import clock
 from breadcrumbs.history.contract import Contract
+from breadcrumbs.history.mentions import good_counts
 from breadcrumbs.history.pins import kept_cuts, last_pin
-from breadcrumbs.history.store import GOOD, Store, count_of, same
+from breadcrumbs.history.store import Store, count_of, same
 from breadcrumbs.sqltext import literal, quote, quote_all
 from breadcrumbs.warehouse import Warehouse
 
@@ -25,13 +26,9 @@ def gaps(warehouse: Warehouse, contract: Contract, latest: int | None = None) ->
     store = Store.open(warehouse, contract)
     position, tags, found = store.journal.position, store.journal.tags(contract.dataset), {}
     since = min(sorted(tag.recorded_in for tag in tags.values())[-latest:], default=0) if latest else 0
-    good = warehouse.query(
-        f"select m.pos, count(*) as n from {store.read('mentions', position)} as m "
-        f"semi join {store.read('versions', position)} as v on v.sk = m.sk "
-        f"where {GOOD} and m.pos >= {since} group by m.pos"
-    )
+    good_at = good_counts(store, [tag for tag in tags.values() if tag.recorded_in >= max(since, 1)])
     bad = warehouse.query(f"select snapshot, count(*) as n from {store.read('rejects', position)} as r group by 1")
-    good_at, bad_of = {row["pos"]: row["n"] for row in good}, {row["snapshot"]: row["n"] for row in bad}
+    bad_of = {row["snapshot"]: row["n"] for row in bad}
     for tag, one in tags.items():
         sums = {
             "records were delivered": (one.source, one.good + one.quarantined + one.dropped),

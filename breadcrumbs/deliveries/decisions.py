@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from breadcrumbs.capsule import dataset_of
-from breadcrumbs.deliveries.kept import hash_now, kept_files
-from breadcrumbs.deliveries.landing import file_hash
+from breadcrumbs.deliveries.kept import is_intact, kept_files
+from breadcrumbs.deliveries.kept_lines import KeptLines
 from breadcrumbs.deliveries.shared_history import require_same_columns
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.history.contract import find_contract
@@ -26,7 +26,7 @@ def accept(project: ParsedProject, warehouse: Warehouse, tag: str, who: str, why
             raise BreadcrumbsError(
                 f"The contract's columns have changed since {tag} was read. Use `breadcrumbs reload`."
             )
-        found = compare(writing.store, as_recorded(writing.store, held), held.date)
+        found = compare(writing.store, as_recorded(writing.store, held, writing.files), held.date)
         writing.enter(held.after("accepted", status="loaded", who=who, why=why), found)
         return writing.commit()[0]
 
@@ -53,8 +53,7 @@ def reload(project: ParsedProject, warehouse: Warehouse, tag: str, who: str, why
     with _deciding(project, warehouse, tag, "loaded again", statuses) as (writing, old):
         paths = kept_files(project, old)
         for file in old.files:
-            path = paths.get(file["name"])
-            if not (path and path.exists() and file_hash(path) == hash_now(file)):
+            if not is_intact(project, file):
                 raise BreadcrumbsError(f"The kept copy of {file['name']} is gone or altered. Deliver the file again.")
         new = begin(writing, old.date, "reload").but(event="reloaded", replaces=tag, who=who, why=why)
         if old.status in ("held", "refused"):
@@ -71,7 +70,7 @@ def _deciding(
         raise unknown("delivery", tag, tags)
     contract = find_contract(project.manifest, dataset_of(tag))
     require_same_columns(project, warehouse, contract)
-    with writer(warehouse, contract) as writing:
+    with writer(warehouse, contract, KeptLines(project)) as writing:
         delivery = writing.tags[tag]
         if delivery.kind != "delivery":
             raise UsageError(f"{tag} is a restatement of {delivery.basis}, not a delivery.")

@@ -15,11 +15,13 @@ from typing import Any
 from breadcrumbs import clock
 from breadcrumbs.deliveries import landing, spellings, tables, volume
 from breadcrumbs.deliveries.kept import kept_files, kept_root
+from breadcrumbs.deliveries.kept_lines import KeptLines
 from breadcrumbs.deliveries.refusal import Refusal
 from breadcrumbs.deliveries.scrub import erased_lines, scrub_delivery
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.history.contract import Contract, find_contract
 from breadcrumbs.history.keys import key_text
+from breadcrumbs.history.mentions import said
 from breadcrumbs.history.store import GOOD, Store, listed
 from breadcrumbs.history.writer import Writer, writer
 from breadcrumbs.ledger.erasures import ERASURES, erasures
@@ -92,7 +94,7 @@ def erase(
 ) -> Erasure:
     """`key` has one text for each part of the key. With `absent`, a key that history lacks is blocked all the same."""
     contract = find_contract(project.manifest, dataset)
-    with writer(warehouse, contract) as writing:
+    with writer(warehouse, contract, KeptLines(project)) as writing:
         store = writing.store
         subject = find_subject(store, key, absent=absent)
         counts = len(subject.sks), sum(subject.quarantined.values())
@@ -100,7 +102,7 @@ def erase(
         _account(writing, erasure, subject.sks, subject.quarantined)
         writing.commit()
         _delete(store, subject.sks, subject.in_quarantine)
-    with writer(warehouse, contract) as writing:
+    with writer(warehouse, contract, KeptLines(project)) as writing:
         erasure = _reach_files(project, writing, erasure)
         writing.commit()
     return erasure
@@ -141,10 +143,9 @@ def _account(writing: Writer, erasure: Erasure, sks: Sequence[int], bad_of: dict
     store, event = writing.store, f"erased {erasure.id}"
     if any(entry.event == event for entry in store.journal.of(erasure.dataset)):
         return
-    good = store.warehouse.query(
-        f"select pos, count(*) as n from {store.read('mentions', store.journal.position)} as m "
-        f"where {GOOD} and sk in ({listed([0, *sks])}) group by pos"
-    )
+    versions = f"select * from {store.read('versions', store.journal.position)} as v where sk in ({listed([0, *sks])})"
+    mentions = said(store, [tag for tag in writing.tags.values() if tag.recorded_in], f"({versions})")
+    good = store.warehouse.query(f"select pos, count(*) as n from {mentions} as m where {GOOD} group by pos")
     good_at = {row["pos"]: row["n"] for row in good}
     for tag in list(writing.tags.values()):
         if tag.recorded_in in good_at or tag.tag in bad_of:

@@ -11,12 +11,14 @@ from breadcrumbs import clock
 from breadcrumbs.deliveries import landing, tables
 from breadcrumbs.deliveries.control import Control
 from breadcrumbs.deliveries.kept import hash_now
+from breadcrumbs.deliveries.kept_lines import KeptLines
 from breadcrumbs.deliveries.landing import Arrival
 from breadcrumbs.deliveries.retention import expire
 from breadcrumbs.deliveries.shared_history import require_same_columns
 from breadcrumbs.errors import UsageError
 from breadcrumbs.history.contract import Contract, contracts, find_contract
 from breadcrumbs.history.difference import Changes, State, difference
+from breadcrumbs.history.mentions import Files
 from breadcrumbs.history.store import Rehearsal
 from breadcrumbs.history.writer import Writer, writer
 from breadcrumbs.ledger.journal import Delivery, Journal
@@ -86,7 +88,7 @@ def load_pending(project: ParsedProject, warehouse: Warehouse, dataset: str, run
         from breadcrumbs.deliveries.load import load_arrival  # brings Arrow, which a quiet run does not need
 
         require_same_columns(project, warehouse, contract)
-        with writer(warehouse, contract) as writing:
+        with writer(warehouse, contract, KeptLines(project)) as writing:
             # Another loader may have had its turn since the listing.
             if arrival.fingerprint in _known(writing.store.journal, contract).get(arrival.name, ()):
                 continue
@@ -117,7 +119,8 @@ def preview(
         from breadcrumbs.deliveries.load import load_arrival
 
         with warehouse.scratch_space():
-            done.append(load_arrival(project, Writer(store, store.journal.position + 1), arrival, "plan"))
+            rehearsing = Writer(store, Files(), store.journal.position + 1)
+            done.append(load_arrival(project, rehearsing, arrival, "plan"))
     after = (cut, store.journal.position)
     return Preview([delivery for delivery in done if delivery], store.tag_at(*after), difference(store, before, after))
 

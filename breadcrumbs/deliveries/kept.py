@@ -56,3 +56,8 @@ def flush(paths: Mapping[str, Path]) -> None:
 def hash_now(file: Mapping[str, Any]) -> str:
     """What the kept copy should hash to: an erasure changes it."""
     return file.get("kept_sha256") or file["sha256"]
+
+
+def is_intact(project: ParsedProject, file: Mapping[str, Any]) -> bool:
+    """Whether a file's kept copy is there, as the ledger describes it."""
+    return "kept" in file and (path := kept_path(project, file)).exists() and file_hash(path) == hash_now(file)

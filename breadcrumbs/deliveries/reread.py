@@ -1,12 +1,15 @@
-"""Reads a loaded delivery again, for the records that history does not hold. It writes nothing."""
+"""Reads a loaded delivery again, for the records and lines that history does not hold. It writes nothing."""
 
+import copy
+import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 
 from breadcrumbs.deliveries.judge import Judge, Judged
 from breadcrumbs.deliveries.load import raw_of
+from breadcrumbs.deliveries.refusal import Refusal
 from breadcrumbs.history.keys import is_erased
-from breadcrumbs.history.store import Store
+from breadcrumbs.history.store import ORIGIN, Store
 from breadcrumbs.ledger.journal import Delivery
 
 
@@ -15,3 +18,22 @@ def judged_again(store: Store, delivery: Delivery, paths: Mapping[str, Path]) ->
     assert delivery.date is not None
     with raw_of(store, delivery, delivery.date, paths) as raw:
         return Judge(store.warehouse, store.contract, raw, is_erased(store)).judge()
+
+
+def origins_in(store: Store, delivery: Delivery, paths: Mapping[str, Path]) -> str:
+    """Stores the key and the origin of each good record, leaving out any key whose record cannot be told."""
+    # As little as possible is asked of the file, which may be older than the contract's other columns.
+    contract, narrow = store.contract, copy.copy(store)
+    wanted = (contract.terms.filter or "").lower()
+    columns = tuple(field for field in contract.columns if field in contract.key_fields or field.name.lower() in wanted)
+    terms = contract.terms.model_copy(update={"rules": {}, "required": ()})
+    narrow.contract = dataclasses.replace(contract, columns=columns, terms=terms)
+    with store.warehouse.scratch_space():
+        judged = judged_again(narrow, delivery, paths)
+        if not delivery.files and sum(judged.counts.values()) - judged.counts["blank"] != delivery.source:
+            raise Refusal("its table has other rows now")
+        keys, same_filter = ", ".join(store.key_slots), judged.counts["dropped"] == delivery.dropped - delivery.blocked
+        records = f"select *, count(*) over (partition by {keys}) as n from {judged.rows} as j where whole and keyed"
+        test = "n = 1 or verdict = 'good'" if same_filter else "n = 1"
+        rows = f"select {keys}, {', '.join(ORIGIN)} from ({records}) as r where {test}"
+        return str(store.warehouse.scratch(rows, lasting=True))

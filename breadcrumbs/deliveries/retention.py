@@ -4,6 +4,7 @@ import datetime as dt
 
 from breadcrumbs import clock
 from breadcrumbs.deliveries.kept import kept_files
+from breadcrumbs.deliveries.kept_lines import KeptLines
 from breadcrumbs.history.contract import Contract
 from breadcrumbs.history.store import listed
 from breadcrumbs.history.writer import writer
@@ -18,7 +19,7 @@ def expire(project: ParsedProject, warehouse: Warehouse, contract: Contract) -> 
         return []
     if not any(_expired(contract, tag) for tag in Journal.read(warehouse).tags(contract.dataset).values()):
         return []
-    with writer(warehouse, contract) as writing:
+    with writer(warehouse, contract, KeptLines(project)) as writing:
         before = dict(writing.tags)
         due = [entry for tag in before.values() if (entry := _expired(contract, tag))]
         if emptied := [entry.tag for entry in due if entry.erased_quarantined > before[entry.tag].erased_quarantined]:

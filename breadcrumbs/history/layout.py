@@ -53,7 +53,7 @@ class Layout:
                 homes = [*homes, Column(f"{re.sub('[^a-z0-9]+', '_', field.name.lower())[:40]}_{count}", field.type)]
             columns[field.name.lower()] = [[_starts_with_letter(home.name), home.type] for home in homes]
         key = sorted(name.lower() for name in self.contract.key)
-        recorded = {"key": key, "mode": self.contract.terms.mode, "columns": columns, "count": count}
+        recorded = {"key": key, "mode": self.contract.terms.mode, "columns": columns, "count": count, "repeats": True}
         return Layout(self.contract, {**recorded, "lineage": repr(self.contract.terms.lineage)}, self.binding)
 
     def _recorded_homes(self, field: Field) -> list[Column]:

@@ -9,6 +9,7 @@ import datetime as dt
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from breadcrumbs.history.mentions import OMITS, REPEATS, Files, said, with_origins
 from breadcrumbs.history.store import ORIGIN, Store, count_of, same_values
 from breadcrumbs.ledger.journal import Delivery
 from breadcrumbs.sqltext import literal
@@ -86,23 +87,37 @@ def record(store: Store, found: Comparison, delivery: Delivery, position: int, *
     }
     store.append("versions", position, {**origin, **version, **{slot: slot for slot in store.slots}}, news)
     sk = f"case when unchanged then old_sk else {new_sk} end" if found.matched else new_sk
-    store.append("mentions", position, {"sk": sk, "verb": "verb", **origin}, f"{found.matched or found.incoming} as m")
-    if not (extend and (found.changed or found.removed)):
-        return
-    ended = f"select old_sk as sk from {found.matched} as m "
-    ended += "where old_sk is not null and not unchanged and verb <> 'carry'"
-    if found.removed and store.contract.terms.mode == "snapshot":
-        ended += f" union all select sk from {found.state} as s anti join {found.matched} as m on m.old_sk = s.sk"
-    store.append("ends", position, {"sk": "sk", "valid_to": literal(delivery.date)}, f"({ended}) as ended")
-
-
-def as_recorded(store: Store, delivery: Delivery) -> str:
-    """What a delivery said, in the shape of `incoming`."""
-    origin = ", ".join(f"m.{name}" for name in ORIGIN)
-    return str(
-        store.warehouse.scratch(
-            f"select row_number() over (order by m.sk) as seq, verb, {origin}, {', '.join(store.slots)} "
-            f"from {store.table('mentions')} as m join {store.versions(store.journal.position)} as v on v.sk = m.sk "
-            f"where m.pos = {delivery.recorded_in}"
+    mentions = f"select {sk} as sk, verb, {', '.join(ORIGIN)} from {found.matched or found.incoming} as m"
+    terms = store.contract.terms
+    # The lines of repeated records are left to the kept file, unless that will expire.
+    if found.matched and terms.mode == "snapshot" and terms.keep_files_days is None:
+        mentions += (
+            f" where not unchanged union all select sk, '{OMITS}', null, null, null from ({_left(store, found)}) as l "
+            f"union all select null, '{REPEATS}', null, null, null"
         )
+    store.append("mentions", position, {"sk": "sk", "verb": "verb", **origin}, f"({mentions}) as m")
+    if extend and (found.changed or found.removed):
+        ended = f"({_left(store, found)}) as l where not carried"
+        store.append("ends", position, {"sk": "sk", "valid_to": literal(delivery.date)}, ended)
+
+
+def _left(store: Store, found: Comparison) -> str:
+    """Gives the versions that the delivery changes, deletes or carries."""
+    rows = f"select old_sk as sk, verb = 'carry' as carried from {found.matched} as m "
+    rows += "where old_sk is not null and not unchanged"
+    if found.removed and store.contract.terms.mode == "snapshot":
+        rows += f" union all select sk, false from {found.state} as s anti join {found.matched} as m on m.old_sk = s.sk"
+    return rows
+
+
+def as_recorded(store: Store, delivery: Delivery, files: Files) -> str:
+    """What a delivery said, in the shape of `incoming`. A line is left out only where the state has that record."""
+    assert delivery.date
+    warehouse, position = store.warehouse, store.journal.position
+    rows = warehouse.scratch(
+        f"select row_number() over (order by sk) as seq, * "
+        f"from {said(store, [delivery], store.versions(position), store.slots)} as m"
     )
+    moved = f"{rows} as m anti join {store.rows(delivery.date, position)} as r on r.sk = m.sk where line is null"
+    origins = files.origins(store, delivery) if warehouse.query(f"select 1 as one from {moved} limit 1") else None
+    return f"({with_origins(store, str(rows), ['seq', 'verb', *store.slots], origins)})"

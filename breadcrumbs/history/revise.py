@@ -7,6 +7,7 @@ are replayed, from the mentions of the deliveries that now count.
 import datetime as dt
 from collections.abc import Sequence
 
+from breadcrumbs.history.mentions import Files, said, with_origins
 from breadcrumbs.history.store import OPEN, ORIGIN, Store, effective, exact_slots, listed
 from breadcrumbs.ledger.journal import Delivery
 from breadcrumbs.sqltext import Relation, literal
@@ -14,7 +15,7 @@ from breadcrumbs.sqltext import Relation, literal
 ABSENT = -1  # stands for the values of a key that is not there
 
 
-def revise(store: Store, date: dt.date, tags: Sequence[Delivery], position: int, last_sk: int) -> int:
+def revise(store: Store, files: Files, date: dt.date, tags: Sequence[Delivery], position: int, last_sk: int) -> int:
     """Makes history agree with `tags`, the dataset's tags as they now stand. Returns the last surrogate key used."""
     warehouse = store.warehouse
     steps = [step for step in effective(tags, store.contract.terms.mode) if step.date and step.date >= date]
@@ -32,13 +33,7 @@ def revise(store: Store, date: dt.date, tags: Sequence[Delivery], position: int,
         f"from ({_timeline(store, known, date, steps)}) as w "
         f"left join ({reusable}) as r on r.value_id = w.value_id and r.valid_from = w.valid_from"
     )
-    opened = {name: f"w.{name}" for name in ("sk", "valid_from", "snapshot", *ORIGIN)}
-    store.append(
-        "versions",
-        position,
-        {**opened, "live": "true", **{slot: f"k.{slot}" for slot in store.slots}},
-        f"{wanted} as w join {known} as k on k.sk = w.value_id where w.old_sk is null",
-    )
+    _open_versions(store, files, wanted, known, steps, position)
     ends = (
         f"select k.sk, coalesce(w.valid_to, k.valid_from) as valid_to "
         f"from (select * from {known} where {open_to_change}) as k left join {wanted} as w on w.old_sk = k.sk "
@@ -49,17 +44,34 @@ def revise(store: Store, date: dt.date, tags: Sequence[Delivery], position: int,
     return max(last_sk, warehouse.value(f"select max(sk) from {wanted}") or 0)
 
 
+def _open_versions(
+    store: Store, files: Files, wanted: Relation, known: Relation, steps: Sequence[Delivery], position: int
+) -> None:
+    """A record that only repeated a version may now open one, and then its file is read again for its line."""
+    own = ["sk", "valid_from", "snapshot"]
+    items = [*(f"w.{name}" for name in (*own, *ORIGIN)), *(f"k.{slot}" for slot in store.slots)]
+    rows = f"select {', '.join(items)} from {wanted} as w join {known} as k on k.sk = w.value_id where w.old_sk is null"
+    lineless = store.warehouse.query(f"select distinct snapshot from {wanted} where old_sk is null and line is null")
+    reread = [step for step in steps if {"snapshot": step.tag} in lineless]
+    parts = [(f"snapshot not in ({listed(['', *(step.tag for step in reread)])})", None, None)]
+    parts += [(f"snapshot = {literal(step.tag)}", files.origins(store, step), step.name) for step in reread]
+    values = {name: name for name in (*own, *ORIGIN, *store.slots)} | {"live": "true"}
+    for test, origins, name in parts:
+        located = with_origins(store, f"({rows} and w.{test})", [*own, *store.slots], origins)
+        store.append("versions", position, values | {"file": f"coalesce(file, {literal(name)})"}, f"({located}) as l")
+
+
 def _suspects(store: Store, date: dt.date, steps: Sequence[Delivery], withdrawn: str, position: int) -> str:
     """Surrogate keys that cover every key whose state on the date may differ."""
     before = store.journal.position
-    now = {step.recorded_in for step in steps if step.date == date}
-    mentions = f"select sk from {store.table('mentions')} as m where pos in "
+    now = {step.recorded_in: step for step in steps if step.date == date}
     if store.contract.terms.mode == "changes":
         then = {step.recorded_in for step in store.effective() if step.date == date}
-        differing = f"{mentions} ({listed([0, *(now ^ then)])})"
+        differing = f"select sk from {store.table('mentions')} as m where pos in ({listed([0, *(now.keys() ^ then)])})"
     else:
         day_before = f"select sk from {store.rows(date - dt.timedelta(days=1), before)} as r"
-        new = f"{mentions} ({listed(now)})" if now else day_before
+        mentioned = said(store, list(now.values()), store.read("versions", position))
+        new = f"select sk from {mentioned} as m" if now else day_before
         both = f"select sk from {store.rows(date, before)} as r union all {new}"
         differing = f"select sk from ({both}) as sides group by sk having count(*) = 1"
     return (
@@ -105,20 +117,16 @@ def _events(store: Store, known: Relation, steps: Sequence[Delivery]) -> str:
         f"({listed([step.recorded_in, step.date, n, step.tag, step.name])})" for n, step in enumerate(steps)
     )
     dated = f"(values {rows}) as d (pos, valid_from, n, snapshot, name)"
-    said = (
-        f"(select m.pos, k.key_id, k.value_id, m.verb, {', '.join(f'm.{name}' for name in ORIGIN)} "
-        f"from {store.table('mentions')} as m join {known} as k on k.sk = m.sk "
-        f"where m.pos in ({listed(step.recorded_in for step in steps)})) as said"
-    )
+    mentions = f"{said(store, steps, str(known), ('key_id', 'value_id'))} as said"
     value = f"case when verb = 'upsert' then value_id else {ABSENT} end as value_id"
     if store.contract.terms.mode == "snapshot":
         return (
             f"select ids.key_id, valid_from, {value}, snapshot, {origin} "
             f"from (select distinct key_id from {known}) as ids cross join {dated} "
-            f"left join {said} on said.key_id = ids.key_id and said.pos = d.pos where verb is distinct from 'carry'"
+            f"left join {mentions} on said.key_id = ids.key_id and said.pos = d.pos where verb is distinct from 'carry'"
         )
     return (
         f"select key_id, valid_from, {value}, snapshot, {origin} from (select said.*, valid_from, snapshot, name, "
         "row_number() over (partition by key_id, valid_from order by n desc) as age "
-        f"from {said} join {dated} on said.pos = d.pos where verb <> 'carry') as ranked where age = 1"
+        f"from {mentions} join {dated} on said.pos = d.pos where verb <> 'carry') as ranked where age = 1"
     )

@@ -2,7 +2,7 @@
 
 versions   one row of values per surrogate key. A row that is not `live` only remembers what a delivery said.
 ends       a version's `valid_to`. The last one counts; none means open, and `valid_from` means it was never true.
-mentions   for every good record of every delivery, its line and the version that has its values.
+mentions   for each record that a delivery brought, its line and the version that has its values; see `mentions.py`.
            `file` is NULL where the delivery is a single file, which saves writing its name a million times.
 rejects    quarantined records.
 """

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from breadcrumbs.history.contract import Contract
+from breadcrumbs.history.mentions import Files, drop_repeats
 from breadcrumbs.history.record import Comparison, record
 from breadcrumbs.history.restate import retag
 from breadcrumbs.history.revise import revise
@@ -15,12 +16,15 @@ from breadcrumbs.warehouse import Warehouse
 
 
 class Writer:
-    def __init__(self, store: Store, position: int) -> None:
-        self.store, self.position = store, position
+    def __init__(self, store: Store, files: Files, position: int) -> None:
+        self.store, self.files, self.position = store, files, position
         self.tags = store.journal.tags(store.contract.dataset)
         self.rehearsing = isinstance(store, Rehearsal)
         self._last_sk = max((entry.last_sk for entry in store.journal.of(store.contract.dataset)), default=0)
         self._entries: dict[str, Delivery] = {}
+        is_format_1 = store.exists and not store.layout.recorded.get("repeats")
+        if is_format_1 and store.contract.terms.mode == "snapshot" and not self.rehearsing:
+            drop_repeats(store, files)
         self._new_layout = store.prepare()
         if self._new_layout and not self.rehearsing:
             create_views(store)
@@ -52,7 +56,7 @@ class Writer:
         assert cause.date
         self.note(cause)
         tags = list(self.tags.values())
-        self._last_sk = revise(self.store, cause.date, tags, self.position, self._last_sk)
+        self._last_sk = revise(self.store, self.files, cause.date, tags, self.position, self._last_sk)
         for entry in retag(self.store, cause, tags, self.position):
             self.note(entry)
 
@@ -62,6 +66,9 @@ class Writer:
     def commit(self) -> Sequence[Delivery]:
         layout = self.store.layout.recorded if self._new_layout else {}
         entries = [entry.but(last_sk=self._last_sk, layout=layout) for entry in self._entries.values()]
+        if entries and self.files.unread:
+            told = f"some versions have no line, since {', '.join(self.files.unread)} could not be read again"
+            entries[0] = entries[0].but(notes=[*entries[0].notes, told])
         entries = self.store.journal.stamped(entries, self.position)
         if not self.rehearsing:
             ledger.commit(self.store.warehouse, entries)
@@ -70,7 +77,7 @@ class Writer:
 
 
 @contextmanager
-def writer(warehouse: Warehouse, contract: Contract) -> Iterator[Writer]:
+def writer(warehouse: Warehouse, contract: Contract, files: Files) -> Iterator[Writer]:
     """Nothing that the writer stores counts unless its `commit` is called."""
     with ledger.writing(warehouse) as (journal, position):
-        yield Writer(Store(warehouse, contract, journal), position)
+        yield Writer(Store(warehouse, contract, journal), files, position)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from breadcrumbs.deliveries.refusal import Refusal
 from breadcrumbs.explain.search import Found
 from breadcrumbs.history.keys import is_erased, key_parts
+from breadcrumbs.history.mentions import said
 from breadcrumbs.history.store import Store, listed
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.ledger.journal import Delivery
@@ -37,6 +38,7 @@ class DeliveredRecords:
         self.inquiry, self.record, self.store, self.contract = inquiry, record, store, store.contract
         self.position = store.journal.position
         self.only_absent = False  # leaves out the keys that the build read
+        self._origins: dict[str, str | None] = {}
         given = (tag for tag in store.journal.tags(record.name).values() if tag.kind == "delivery" and tag.date)
         self.deliveries = sorted(given, key=lambda tag: (tag.date, tag.n))
         self.own = {name: Field(name, type=kind) for name, kind in OWN.items()}
@@ -44,15 +46,15 @@ class DeliveredRecords:
         self.key = [named.get(f.name.lower()) or Field(f.name, f.pii, f.type) for f in self.contract.key_fields]
         self.scan = replace(scan, columns={**scan.columns, **dict(zip(self.key, self.contract.key, strict=True))})
 
-    def over(self, rows: str, *, keys_only: bool = False) -> Scan:
+    def over(self, rows: str, *, keys_only: bool = False, all_keys: bool = False) -> Scan:
         """Reads a query of slots, and of the columns in OWN, through the source's fields."""
         fields = self.contract.key_fields if keys_only else self.contract.columns
         items = [*(f"{f.slot} as {quote(f.name)}" for f in fields), *(f"{n} as breadcrumbs_{n}" for n in OWN)]
-        said = f"({rows}) as said"
-        if self.only_absent and self.record.cut:
+        source = f"({rows}) as said"
+        if self.only_absent and self.record.cut and not all_keys:
             same = " and ".join(f"said.{slot} is not distinct from held.{slot}" for slot in self.store.key_slots)
-            said += f" anti join {self.store.rows(self.record.cut, self.record.position)} as held on {same}"
-        native = self.store.warehouse.translate(f"select {', '.join(items)} from {said}")
+            source += f" anti join {self.store.rows(self.record.cut, self.record.position)} as held on {same}"
+        native = self.store.warehouse.translate(f"select {', '.join(items)} from {source}")
         columns = {**self.scan.columns, **{f: f"breadcrumbs_{name}" for name, f in self.own.items()}}
         return Scan(replace(self.scan.table, rows=f"({native})"), columns)
 
@@ -76,13 +78,34 @@ class DeliveredRecords:
 
     def in_history(self, tests: Conditions, verbs: tuple[str, ...]) -> list[Mention]:
         store = self.store
-        rank = self._ranked("m.pos", {tag.recorded_in: n for n, tag in enumerate(self.deliveries) if tag.recorded_in})
+        recorded = {tag.recorded_in: n for n, tag in enumerate(self.deliveries) if tag.recorded_in}
+        given = [self.deliveries[n] for n in recorded.values()]
+        mentions = said(store, given, store.versions(self.position), store.slots)
         rows = (
-            f"select * from (select {rank} as rank, verb, m.file, m.line, {', '.join(store.slots)} "
-            f"from {store.read('mentions', self.position)} as m join {store.versions(self.position)} as v "
-            f"on v.sk = m.sk where verb in ({listed(verbs)})) as m where rank is not null"
+            f"select {self._ranked('pos', recorded)} as rank, verb, file, line, {', '.join(store.slots)} "
+            f"from {mentions} as m where verb in ({listed(verbs)})"
         )
         return self._mentions(self.over(rows), tests)
+
+    def located(self, mention: Mention) -> Mention:
+        """Adds the line of a record that repeated an earlier one, which only its file has."""
+        if mention.line is not None:
+            return mention
+        from breadcrumbs.deliveries.reread import origins_in
+
+        store, delivery = self.store, mention.delivery
+        if delivery.tag not in self._origins:
+            try:
+                self._origins[delivery.tag] = origins_in(store, delivery, self.inquiry.state.workspace.kept(delivery))
+            except (Refusal, OSError):
+                self._origins[delivery.tag] = None
+        if origins := self._origins[delivery.tag]:
+            rows = f"select {self.deliveries.index(delivery)} as rank, 'upsert' as verb, * from {origins}"
+            tests = [value.test(store.warehouse.dialect, f) for f, value in mention.key.items()]
+            if found := self._mentions(self.over(rows, keys_only=True, all_keys=True), tests):
+                return found[0]
+        self.inquiry.gap(self.record.name, f"the line in {delivery.tag} is not known, since its file cannot be read")
+        return mention
 
     def origin(self, key: Found) -> tuple[str | None, str | None, int | None]:
         """Gives the snapshot, file and line that brought the version of a row which the build read."""

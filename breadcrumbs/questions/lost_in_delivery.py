@@ -178,6 +178,7 @@ class DeliveryLoss:
         return Reason(kind, None, STEP, detail, self.record.name, self.inquiry.values(key, list(key)))
 
     def _at(self, mention: Mention, kind: str, detail: str) -> Reason:
+        mention = self.records.located(mention)
         key, place = self.inquiry.values(mention.key, list(mention.key)), (mention.file, mention.line)
         return Reason(kind, None, STEP, detail, self.record.name, key, mention.delivery.tag, *place)
 
