@@ -63,7 +63,7 @@ class Integrity:
 
     def _write_mark(self, record: Record) -> str | None:
         shared = find_shared(self.warehouse, record.relation) if record.shared else None
-        return self.warehouse.write_mark(record.relation, shared and shared.whole(self.warehouse))
+        return self.warehouse.write_mark(record.relation, shared.whole(self.warehouse) if shared else None)
 
     def _against_build(self, record: Record, rows: int) -> str | None:
         if record.row_count not in (None, rows):

@@ -53,6 +53,7 @@ def _open_versions(
     rows = f"select {', '.join(items)} from {wanted} as w join {known} as k on k.sk = w.value_id where w.old_sk is null"
     lineless = store.warehouse.query(f"select distinct snapshot from {wanted} where old_sk is null and line is null")
     reread = [step for step in steps if {"snapshot": step.tag} in lineless]
+    parts: list[tuple[str, str | None, str | None]]
     parts = [(f"snapshot not in ({listed(['', *(step.tag for step in reread)])})", None, None)]
     parts += [(f"snapshot = {literal(step.tag)}", files.origins(store, step), step.name) for step in reread]
     values = {name: name for name in (*own, *ORIGIN, *store.slots)} | {"live": "true"}

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from breadcrumbs.deliveries.refusal import Refusal
 from breadcrumbs.explain.search import Found
@@ -72,7 +73,7 @@ class DeliveredRecords:
             mentions.append(Mention(delivery, verb or "", key, file or delivery.name, int(line) if line else None))
         return mentions
 
-    def _ranked(self, column: str, places: Mapping[object, int]) -> str:
+    def _ranked(self, column: str, places: Mapping[Any, int]) -> str:
         cases = " ".join(f"when {literal(value)} then {rank}" for value, rank in places.items())
         return f"cast(case {column} {cases} end as bigint)" if cases else "cast(null as bigint)"
 
