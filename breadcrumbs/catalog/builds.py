@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
+from breadcrumbs.catalog.marks import Marks
 from breadcrumbs.ledger.builds import BUILDS, DEFINITION, Record, as_row, key_of, latest_records
 from breadcrumbs.manifest import Manifest
 from breadcrumbs.sqltext import Relation
@@ -27,7 +28,7 @@ class Builds:
         self._unsaved: list[Row] = []
         self._queries: dict[tuple[Any, ...], Query] = {}
         self._edges: dict[Query, ColumnEdges] = {}
-        self._marks: Mapping[str, frozenset[str]] | None = None
+        self._marks: Marks | None = None
         self._pii: dict[str, frozenset[str]] = {}
 
     @classmethod
@@ -37,9 +38,9 @@ class Builds:
 
     @classmethod
     def for_showing(cls, warehouse: Warehouse, manifest: Manifest, condition: str = "true") -> "Builds":
-        """As `read`, with today's `pii` marks applied to earlier builds too."""
+        """As `read`, with today's `pii` marks on earlier builds too, and on what a marked column is made from."""
         builds = cls.read(warehouse, condition)
-        builds._marks = {node.name: node.pii for node in manifest.nodes.values()}
+        builds._marks = Marks(cls(builds.dialect, builds.records), manifest)
         return builds
 
     def pii(self, record: Record) -> frozenset[str]:
@@ -49,7 +50,7 @@ class Builds:
         waiting = [] if record.key in self._pii else [record]
         while waiting:  # inputs first, without recursion, since a chain of models may be long
             one = waiting[-1]
-            self._pii.setdefault(one.key, one.pii | self._marks.get(one.name, frozenset()))
+            self._pii.setdefault(one.key, self._marks.of(one))
             if read := next((read for read in self.inputs(one) if read.key not in self._pii), None):
                 waiting.append(read)
             else:

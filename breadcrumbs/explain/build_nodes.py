@@ -15,6 +15,7 @@ from breadcrumbs.explain.selection import Row, Rows
 from breadcrumbs.explain.set_nodes import set_node
 from breadcrumbs.explain.source_cells import Cells, SourceRow, copies_of
 from breadcrumbs.explain.trace_rows import NOT_TOLD_APART, dead_end, lookups
+from breadcrumbs.explain.values import Value
 from breadcrumbs.steps import (
     Aggregate,
     Expr,
@@ -154,6 +155,7 @@ class NodeBuilder:
         (inner,) = below.plan.terms.values()
         gaps = len(self.search.gaps)
         node = self.entry(below, inner)
+        node.pii = node.pii or (isinstance(term.step, Scan) and facts["pii"])  # a model's own mark is not in its SQL
         widened = isinstance(term.step, SetOperation)
         if term.field and inner.field and not widened and not row.values[term.field].agrees(below.values[inner.field]):
             node.gap = node.gap or DIFFERS
@@ -274,7 +276,18 @@ def _context(row: Row) -> Iterator[Context]:
         marker = block.steps[step]
         if step.entries and not (marker in row.values and marker and row.values[marker].text is None):
             read = dict.fromkeys(f for expr in step.expressions for f in expr.fields if f in row.values)
-            yield Context(block.model, step.entries[0], tuple((f, row.values[f]) for f in read))
+            yield Context(block.model, step.entries[0], _told_apart(block, [(f, row.values[f]) for f in read]))
+
+
+def _told_apart(block: Block, values: Sequence[tuple[Field, Value]]) -> tuple[tuple[Field, Value], ...]:
+    """Puts its table's name before each column that shares its name, but not its value, with another."""
+
+    def named(f: Field, value: Value) -> Field:
+        step = block.all_origins.get(block.source_of(f))
+        clashes = any(other.name == f.name and held.text != value.text for other, held in values)
+        return f.renamed(f"{step.summary[0]}.{f.name}") if clashes and isinstance(step, Scan | Reference) else f
+
+    return tuple((named(f, value), value) for f, value in values)
 
 
 def _with_values(part: Part, row: Row) -> str:

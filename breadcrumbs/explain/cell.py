@@ -31,6 +31,7 @@ class Cell:
     copy: int = 0  # which of the rows with that token
     generation: str | None = None  # that of the table when the cell was chosen
     schema: str | None = None  # of a replay or a close
+    as_built: bool = False  # cite what the build read, where later runs have only verified the table
 
 
 def row_token_sql(columns: Sequence[Column], pii: Collection[str], dialect: str) -> str:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.explain.cell import Cell, Rebuilt, find_row
+from breadcrumbs.explain.constants import masked_sql
 from breadcrumbs.explain.explanation import Explanation
 from breadcrumbs.explain.integrity import Integrity
 from breadcrumbs.explain.masking import masked_errors, refuse_unmaskable
@@ -14,7 +15,7 @@ from breadcrumbs.explain.model_gaps import builds_behind, path_gaps
 from breadcrumbs.explain.origin import Origin
 from breadcrumbs.explain.recorded_origins import RecordedOrigins
 from breadcrumbs.explain.search import Gap, Search
-from breadcrumbs.explain.state import State, run_of
+from breadcrumbs.explain.state import State, Unrecoverable, run_of
 from breadcrumbs.explain.workspace import Workspace
 from breadcrumbs.history.store import listed
 from breadcrumbs.ledger.builds import UNFINISHED, Record
@@ -57,12 +58,15 @@ def _open(workspace: Workspace, cell: Cell, mask_pii: bool) -> Explanation:
         recorded.only[table] = {run_id}
         if then := recorded.writes.state_after(built, run_id):
             shown, built = then.builds, then.builds.records[built.key]
+    elif cell.as_built and not stale and (then := _state_when_built(recorded, built)):
+        shown, built, table = then.builds, then.builds.records[built.key], then.table(built.relation) or table
+    sql = masked_sql(shown, built) if mask_pii else built.sql
     build = {
         "run_id": built.built_by,
         "generation": generation(builds, record),
         "verified_for": list(shown.tags(built)),
         # The Jinja of an incremental model may have copied a value from its own table, as a watermark.
-        "sql": None if mask_pii and built.keeps_history and table.pii else built.sql,
+        "sql": None if mask_pii and built.keeps_history and table.pii else sql,
         "stale": stale,
     }
 
@@ -74,6 +78,22 @@ def _open(workspace: Workspace, cell: Cell, mask_pii: bool) -> Explanation:
         return () if stale else path_gaps(builds, record, Integrity(workspace, builds, close))
 
     return Explanation(warehouse, origins, table, cell, build=build, mask_pii=mask_pii, known_gaps=known_gaps)
+
+
+def _state_when_built(recorded: RecordedOrigins, record: Record) -> State | None:
+    """Gives the state in which a skipped table was written, if it differs and all its inputs can be had again."""
+    if record.is_view or not record.sql or record.run_id == record.built_by:
+        return None
+    then = recorded.writes.state_after(record, record.built_by)
+    if then is None or (built := then.builds.records[record.key]).verified_for == record.verified_for:
+        return None
+    behind = builds_behind(then.builds, built)
+    try:
+        for one in behind:
+            then.table(one.relation)
+    except Unrecoverable:
+        return None
+    return then if then.is_stored(built) and not any(map(then.erased_since, behind)) else None
 
 
 def reads_observed(builds: Builds, record: Record) -> bool:

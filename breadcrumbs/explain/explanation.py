@@ -1,6 +1,7 @@
 """Assembles an explanation: the graph, within a budget, and the source cells, a page at a time."""
 
 import dataclasses
+import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
@@ -10,6 +11,7 @@ from breadcrumbs.errors import UsageError
 from breadcrumbs.explain.block import Block, relaxed
 from breadcrumbs.explain.build_nodes import NodeBuilder
 from breadcrumbs.explain.cell import Cell, find_row
+from breadcrumbs.explain.constants import ALL_HIDDEN
 from breadcrumbs.explain.look_up_inputs import Lookup, into_model
 from breadcrumbs.explain.nodes import PAGE, Context, Node, Page, SourceNode
 from breadcrumbs.explain.origin import Origins
@@ -23,7 +25,6 @@ from breadcrumbs.explain.values import Value
 from breadcrumbs.manifest import unknown
 from breadcrumbs.steps import Expr, Table
 from breadcrumbs.warehouse import Warehouse
-from breadcrumbs.warehouse.base import distinct_names
 
 Json = dict[str, Any]
 MOST_NODES = 400
@@ -44,7 +45,7 @@ class Explanation:
         mask_pii: bool = False,
         known_gaps: Callable[[], Iterable[Gap]] = tuple,
     ) -> None:
-        self._table, self._build, self._mask_pii = table, build, mask_pii
+        self._table, self.build, self._mask_pii = table, build, mask_pii
         self._search = Search(warehouse, origins)
         self._context_search = Search(warehouse, self._search.origins, with_context=True)
         names = {column.name.lower(): column.name for column in table.columns}
@@ -84,7 +85,7 @@ class Explanation:
             "value": self._shown(self._values[self._field], self._field.pii or self._root.pii),
             "complete": not self._gaps,
             "gaps": self._gaps,
-            "build": self._build,
+            "build": self.build,
             "graph": graph,
             "source_cells": listed["value"],
             "source_rows": listed["rows"],
@@ -184,15 +185,17 @@ class Explanation:
 
     def _node_json(self, node: Node, path: str, page: Page | None) -> Json:
         reveals = node.pii or any(found.pii for found, _ in (page.entries if page else ()))
+        is_masked = node.pii and self._mask_pii
         return {
             "id": node.id,
             "path": path,
             "kind": node.kind,
             "model": node.model,
             "label": node.label,
-            "expression": node.expression,
+            "expression": ALL_HIDDEN.in_step(node.expression) if is_masked and node.expression else node.expression,
             "equation": None if reveals and self._mask_pii else node.equation,
             "value": self._shown(node.value, node.pii),
+            "is_row": node.value is None,  # it stands for a row that was counted or tested, and has no value
             "pii": node.pii,
             "gap": node.gap,
             "expanded": page is not None or not node.has_inputs,
@@ -204,8 +207,12 @@ class Explanation:
 
     def _context_json(self, context: Context) -> Json:
         step, _, expression = context.step.partition(":")
-        names = distinct_names(f.name for f, _ in context.values)
-        values = {name: self._shown(value, f.pii) for name, (f, value) in zip(names, context.values, strict=True)}
+        # A value that was found equal to a personal one gives it away.
+        compared = step not in ("aggregate", "window") and any(f.pii for f, _ in context.values)
+        values: Json = {}
+        for f, value in context.values:
+            shown, names = self._shown(value, f.pii or compared), (f"{f.name} ({n})" for n in itertools.count(2))
+            values[next(one for one in itertools.chain([f.name], names) if values.get(one, shown) == shown)] = shown
         return {"model": context.model, "step": step, "expression": expression, "values": values}
 
 

@@ -48,7 +48,7 @@ class Writes:
 
     def state_after(self, record: Record, run_id: str | None) -> State | None:
         """Reads the ledger as it stood when a run had written the table."""
-        wrote = f"relation = {literal(record.key)} and run_id = {literal(run_id)} and action = 'rebuilt'"
+        wrote = f"relation = {literal(record.key)} and run_id = {literal(run_id)} and action in ('rebuilt', 'patched')"
         seq = self.warehouse.value(f"select min(seq) from {BUILDS.relation(self.warehouse)} where {wrote}")
         if seq and str(seq) not in self.states:
             self.states[str(seq)] = State(self.present.workspace, self.present.now, seq)

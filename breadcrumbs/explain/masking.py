@@ -31,10 +31,14 @@ def masked_errors(mask_pii: bool) -> Iterator[None]:
 
 def refuse_unmaskable(state: State, records: Iterable[Record]) -> None:
     """Raises UsageError if personal values may be in the SQL of one of the models, or in the names of its columns."""
-    builds = state.builds
     for record in records:
-        if builds.pivots_on_pii(record, state.warehouse.first_column):
-            raise UsageError(f"{UNMASKABLE}: a pivot in {record.name} may name its columns after them.")
-        for read in builds.inputs(record.but(inputs=record.jinja_reads)):
-            if builds.pii(read):
-                raise UsageError(f"{UNMASKABLE}: the Jinja of {record.name} may have copied some from {read.name}.")
+        if why := why_unmaskable(state, record):
+            raise UsageError(f"{UNMASKABLE}: {why}.")
+
+
+def why_unmaskable(state: State, record: Record) -> str | None:
+    builds = state.builds
+    if builds.pivots_on_pii(record, state.warehouse.first_column):
+        return f"a pivot in {record.name} may name its columns after them"
+    copied = (read for read in builds.inputs(record.but(inputs=record.jinja_reads)) if builds.pii(read))
+    return next((f"the Jinja of {record.name} may have copied some from {read.name}" for read in copied), None)
