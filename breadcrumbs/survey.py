@@ -61,11 +61,12 @@ class Survey:
 
 def stored_survey(project: ProjectConfig) -> Survey | None:
     """The last survey, if none of the project's files has changed since."""
-    survey = _last_survey(project)
-    return survey if survey and survey.files_state == _files_state(project, survey) else None
+    survey = last_survey(project)
+    return survey if survey and survey.files_state == files_state(project, survey) else None
 
 
-def _last_survey(project: ProjectConfig) -> Survey | None:
+def last_survey(project: ProjectConfig) -> Survey | None:
+    """The survey of the last time that dbt could parse the project."""
     path = project.work_dir / "survey.json"
     stored = json.loads(path.read_bytes()) if path.exists() else {}
     return _survey(stored) if stored.keys() == {field.name for field in dataclasses.fields(Survey)} else None
@@ -96,7 +97,9 @@ def survey_for_loading(project: ProjectConfig) -> tuple[Survey, str | None]:
         if not (last := _with_same_contracts(project)):
             raise
         # Sensors would otherwise start dbt at every tick. A dbt that was killed is tried again.
-        if PARSE_ERROR.search(str(error)) and all(path.stat().st_ctime_ns < began for path in _files(project, last)):
+        if PARSE_ERROR.search(str(error)) and all(
+            path.stat().st_ctime_ns < began for path in project_files(project, last)
+        ):
             write_whole(noted, json.dumps({"state": _error_state(project, last), "error": str(error)}))
         return last, str(error)
     noted.unlink(missing_ok=True)
@@ -104,20 +107,20 @@ def survey_for_loading(project: ProjectConfig) -> tuple[Survey, str | None]:
 
 
 def _with_same_contracts(project: ProjectConfig) -> Survey | None:
-    survey, manifest = _last_survey(project), project.work_dir / "manifest.json"
+    survey, manifest = last_survey(project), project.work_dir / "manifest.json"
     if not (survey and survey.fingerprint and manifest.exists()):
         return None
     sources = json.loads(manifest.read_bytes())["sources"].values()
     declaring = {"dbt_project.yml", *(source["original_file_path"] for source in sources)}
     # By name, since a package's paths start at the package.
-    files = [path for path in _files(project, survey) if path.as_posix().endswith(tuple(declaring))]
+    files = [path for path in project_files(project, survey) if path.as_posix().endswith(tuple(declaring))]
     all_there = all(any(path.as_posix().endswith(name) for path in files) for name in declaring)
     unedited = all(path.stat().st_ctime_ns <= manifest.stat().st_mtime_ns for path in files)
     return survey if all_there and unedited and survey.settings_state == _settings_state(project, survey) else None
 
 
 def _error_state(project: ProjectConfig, survey: Survey) -> str:
-    return keyed_digest(project.key, _files_state(project, survey), sorted(project.environment))
+    return keyed_digest(project.key, files_state(project, survey), sorted(project.environment))
 
 
 def _take(project: ProjectConfig) -> Survey:
@@ -128,9 +131,9 @@ def _take(project: ProjectConfig) -> Survey:
     # dbt's partial parse misses a macro that is passed as a value, and keeps the paths of a folder that was copied.
     run_dbt(project, ["parse", "--quiet", "--no-partial-parse"], folder, program=PROGRAM)
     survey = _survey(json.loads((folder / "survey.json").read_bytes()))
-    files, began = _files(project, survey), (folder / "began").stat().st_ctime_ns
+    files, began = project_files(project, survey), (folder / "began").stat().st_ctime_ns
     contents = [(os.path.relpath(path, project.dir), _content(path)) for path in files if path.name != "profiles.yml"]
-    state, survey.settings_state = _files_state(project, survey), _settings_state(project, survey)
+    state, survey.settings_state = files_state(project, survey), _settings_state(project, survey)
     if all(path.stat().st_ctime_ns <= began for path in files):  # otherwise dbt may have read an earlier version
         survey.files_state = state
         survey.fingerprint = keyed_digest(project.key, contents, survey.settings_state)
@@ -149,7 +152,7 @@ def _content(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _files(project: ProjectConfig, survey: Survey) -> list[Path]:
+def project_files(project: ProjectConfig, survey: Survey) -> list[Path]:
     def in_folders() -> Iterator[Path]:
         for folder in survey.folders:
             for parent, _, names in os.walk(project.dir / folder, followlinks=True):
@@ -159,9 +162,9 @@ def _files(project: ProjectConfig, survey: Survey) -> list[Path]:
     return sorted(path for path in {*beside, *in_folders()} if path.name != ".user.yml" and path.is_file())
 
 
-def _files_state(project: ProjectConfig, survey: Survey) -> str:
+def files_state(project: ProjectConfig, survey: Survey) -> str:
     """Changes whenever a file does: no program can set a file's ctime."""
-    stats = ((str(path), path.stat()) for path in _files(project, survey))
+    stats = ((str(path), path.stat()) for path in project_files(project, survey))
     return digest([(name, stat.st_ino, stat.st_size, stat.st_ctime_ns) for name, stat in stats])
 
 

@@ -1,7 +1,7 @@
 """Gathers from the ledger what the evidence says of a close, its tables and its deliveries."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from breadcrumbs import clock
 from breadcrumbs.catalog.builds import Builds
@@ -34,7 +34,8 @@ class Gatherer:
         self.contracts = contracts(project.manifest)
         self.records = {table["table"]: self._record(table["table"]) for table in self.close.tables}
 
-    def contents(self) -> Contents:
+    def contents(self, withhold: Collection[str] = ()) -> Contents:
+        """`withhold` names more tables whose SQL is left out."""
         run, known = find_run(self.warehouse, self.close.run_id), journal.Journal.read(self.warehouse)
         if run is None:
             raise BreadcrumbsError(f"The ledger has lost the run {self.close.run_id}, which built this close.")
@@ -48,6 +49,7 @@ class Gatherer:
         withheld = [] if self.with_data else [name for name, record in self.records.items() if self._is_private(record)]
         # Such SQL may have named columns after what it read, and later models pass the names on.
         unnamed = {one.relation.name for one in self.records.values() if self._rests_on(one, withheld)}
+        withheld += [name for name in withhold if name not in withheld]
         return Contents(
             written_at=clock.now(),
             with_data=self.with_data,

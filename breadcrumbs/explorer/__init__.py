@@ -1,1 +1,1 @@
-"""The explorer: a read-only web page on loopback. `server.py` has its routes, and `static/` its pages."""
+"""The explorer: a read-only web page on loopback. `routes.py` has what it can be asked, and `static/` its pages."""

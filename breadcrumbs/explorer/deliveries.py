@@ -3,12 +3,11 @@
 from typing import Any
 
 from breadcrumbs import deliveries
-from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.explorer.tables import PAGE
+from breadcrumbs.explorer.visit import Visit
+from breadcrumbs.ledger.journal import Delivery
 from breadcrumbs.manifest import unknown
-from breadcrumbs.project import Project
 from breadcrumbs.sqltext import literal
-from breadcrumbs.warehouse import Warehouse
 
 SHOWN = (
     *("tag", "dataset", "date", "known_at", "status", "kind", "name", "who", "why"),
@@ -16,35 +15,31 @@ SHOWN = (
 )
 
 
-def listed(project: Project, warehouse: Warehouse, *, show_pii: bool) -> list[dict[str, Any]]:
-    """The reason for a refusal may quote the file."""
-    builds = Builds.read(warehouse)
-    pinned = {
-        tag for node in project.manifest.sources for tag in getattr(builds.get(node.relation), "verified_for", ())
-    }
+def listed(visit: Visit) -> list[dict[str, Any]]:
+    """A delivery is `in_use` where the chosen version was built from it."""
+    pinned = {tag for record in visit.side().records() if record.kind == "source" for tag in record.verified_for}
     return [
-        {name: getattr(one, name) for name in SHOWN}
-        | {"reason": one.reason if show_pii or one.status != "refused" else "see `breadcrumbs status`"}
-        | {"in_use": one.tag in pinned}
-        for one in deliveries.deliveries(warehouse)
+        {name: getattr(one, name) for name in SHOWN} | {"reason": visit.mask.reason(one), "in_use": one.tag in pinned}
+        for one in deliveries.deliveries(visit.warehouse)
     ]
 
 
-def quarantine(project: Project, warehouse: Warehouse, tag: str, offset: int, *, show_pii: bool) -> dict[str, Any]:
-    known = {one.tag: one for one in deliveries.deliveries(warehouse)}
+def find(visit: Visit, tag: str) -> Delivery:
+    known = {one.tag: one for one in deliveries.deliveries(visit.warehouse)}
     if tag not in known:
         raise unknown("delivery", tag, known)
-    relation = deliveries.find_contract(project.manifest, known[tag].dataset).quarantine
+    return known[tag]
+
+
+def quarantine(visit: Visit, tag: str, offset: int) -> dict[str, Any]:
+    dataset, warehouse = find(visit, tag).dataset, visit.warehouse
+    relation = deliveries.find_contract(visit.project.manifest, dataset).quarantine
+    found = {"count": 0, "rows": [], "page_size": PAGE, "masked": visit.mask.hides_records(dataset)}
     if not warehouse.exists(relation):
-        return {"count": 0, "rows": [], "page_size": PAGE, "masked": not show_pii}
+        return found
     of_tag = f"from {relation} where snapshot = {literal(tag)}"
-    record = "record" if show_pii else "null as record"
+    record = "null as record" if found["masked"] else "record"
     rows = warehouse.query(
         f"select file, line, reasons, {record} {of_tag} order by file, line limit {PAGE} offset {offset}"
     )
-    return {
-        "count": warehouse.value(f"select count(*) {of_tag}"),
-        "rows": rows,
-        "page_size": PAGE,
-        "masked": not show_pii,
-    }
+    return found | {"count": warehouse.value(f"select count(*) {of_tag}"), "rows": rows}

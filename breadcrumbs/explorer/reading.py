@@ -17,7 +17,6 @@ GRACE = 1  # seconds that a run is kept waiting
 
 @contextmanager
 def reading(project: Project) -> Iterator[Warehouse]:
-    _ = project.manifest  # parsed before the warehouse is held
     with project.warehouse(read_only=True, patience=PATIENCE) as warehouse:
         if not isinstance(warehouse, DuckDBWarehouse):
             yield warehouse

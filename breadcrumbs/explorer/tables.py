@@ -1,130 +1,161 @@
-"""Lists the tables that can be browsed, and reads a page of one. The browser sends names and values, never SQL."""
+"""Reads a page of a table, or all its rows. The browser sends names and values, never SQL."""
 
-import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
 from typing import Any, NamedTuple
 
-from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.catalog.locations import Locations
 from breadcrumbs.errors import UsageError
-from breadcrumbs.explain import generation, row_token_sql
+from breadcrumbs.explain import row_token_sql
+from breadcrumbs.explain.constants import Constants
+from breadcrumbs.explain.source_cells import MASK
+from breadcrumbs.explain.values import FLOAT, SIMPLE
+from breadcrumbs.explorer.filters import CONTAINS, condition, is_number
+from breadcrumbs.explorer.visit import Visit
 from breadcrumbs.ledger.builds import Record
-from breadcrumbs.ledger.closes import entries
-from breadcrumbs.ledger.runs import RUNS
 from breadcrumbs.manifest import unknown
-from breadcrumbs.project import Project
-from breadcrumbs.runs.staleness import standing
 from breadcrumbs.sqltext import Column, literal, quote
 from breadcrumbs.warehouse import Warehouse
 
 PAGE = 50
 LONGEST_CELL = 500  # characters
-COMPARISON = re.compile(r"(>=|<=|=|>|<)\s*(.*)", re.DOTALL)
 
 
 class Choice(NamedTuple):
     sort: str
     descending: bool
-    filters: Mapping[str, str]  # by column: text to contain, or a comparison
+    filters: Mapping[str, str]  # what was typed, by column
     offset: int
 
 
-def overview(project: Project, warehouse: Warehouse) -> dict[str, Any]:
-    builds, now = Builds.read(warehouse), standing(project, warehouse, scan=False)
-    locations = Locations.read(project, warehouse)
-    current = [builds.get(locations.of(node)) for node in (*project.manifest.sources, *project.manifest.built)]
-    versions = [{"schema": "", "label": f"Current, at {now.request.cut}", "tables": _listed(current, now.stale)}]
-    closes = {close.schema: close.name for close in entries(warehouse)}
-    replays = RUNS.read(warehouse, "where replay_schema is not null order by started_at")
-    for schema, cut in {run["replay_schema"]: run["cut"] for run in replays}.items():
-        held = [record for record in builds if record.relation.schema == schema]
-        if held and warehouse.names(held[0].relation):
-            label = f"Close {closes[schema]}" if schema in closes else f"Replay {schema}"
-            versions.append({"schema": schema, "label": f"{label}, at {cut}", "tables": _listed(held, {})})
-    return {"project": project.dir.name, "target": project.target, "versions": versions}
+def column_named(record: Record, name: str) -> Column:
+    columns = {column.name: column for column in record.columns}
+    if name not in columns:
+        raise unknown(f"column of {record.name} named", name, columns)
+    return columns[name]
 
 
-def _listed(records: list[Record | None] | list[Record], stale: Mapping[str, str]) -> list[dict[str, Any]]:
-    return [
-        {"name": record.name, "group": "sources" if record.kind == "source" else record.relation.schema}
-        | {"rows": record.row_count, "stale": record.name in stale}
-        for record in records
-        if record and record.columns
+@dataclass(frozen=True)
+class Sheet:
+    """What may be shown of a table, apart from its rows."""
+
+    record: Record
+    masked: frozenset[str]
+    personal: frozenset[str]  # even where they are shown, their values stay out of addresses
+    constants: Constants
+    about: Mapping[str, Any]
+
+    def searchable(self, name: str) -> Column:
+        """Sorting or searching by a masked column would give its values away."""
+        if name.lower() in self.masked:
+            raise UsageError(f"{name} is masked, so {self.record.name} cannot be sorted or searched by it.")
+        return column_named(self.record, name)
+
+    def predicate(self, warehouse: Warehouse, typed: Mapping[str, str], bare: str = CONTAINS) -> str:
+        """Writes what was typed about some columns as one condition, in the engine's dialect."""
+        tests = (condition(self.searchable(name), text, bare) for name, text in typed.items() if text.strip())
+        return " and ".join(map(warehouse.translate, tests))
+
+
+def sheet(visit: Visit, name: str) -> Sheet:
+    return visit.remember(("sheet", name), lambda: _sheet(visit, visit.find(name)))
+
+
+def _sheet(visit: Visit, record: Record) -> Sheet:
+    builds, masked, sql = visit.state.builds, visit.mask.columns(record), visit.mask.sql(record)
+    personal = builds.pii(record)
+    columns = [
+        {"name": one.name, "type": one.type, "is_number": is_number(one)}
+        | {"masked": one.name.lower() in masked, "personal": one.name.lower() in personal}
+        for one in record.columns
     ]
-
-
-def find(project: Project, warehouse: Warehouse, builds: Builds, name: str, schema: str) -> Record:
-    if schema:
-        record = next((one for one in builds if (one.name, one.relation.schema) == (name, schema)), None)
-    else:
-        record = builds.get(Locations.read(project, warehouse).of(project.manifest.find(name)))
-    if record is None or not record.columns:
-        raise unknown("built table", name, [one.name for one in builds if one.columns])
-    return record
-
-
-def page(
-    project: Project, warehouse: Warehouse, name: str, schema: str, choice: Choice, *, show_pii: bool
-) -> dict[str, Any]:
-    sort, descending, filters, offset = choice
-    builds = Builds.for_showing(warehouse, project.manifest)
-    record = find(project, warehouse, builds, name, schema)
-    masked = frozenset() if show_pii else builds.pii(record)
-    visible = {column.name: column for column in record.columns if column.name.lower() not in masked}
-    # Sorting or filtering by a masked column would give its values away.
-    if refused := [column for column in (*filters, *filter(None, [sort])) if column not in visible]:
-        raise UsageError(f"{record.name} cannot be sorted or filtered by '{refused[0]}'.")
-    native = warehouse.translate
-    tests = " and ".join(native(_test(visible[column], text)) for column, text in filters.items()) or "true"
-    rows_of = f"from {warehouse.name(record.relation)} as shown where {tests}"
-    keys = [f"shown.{native(quote(sort))} {'desc' if descending else 'asc'} nulls last"] if sort else []
-    keys += [f"shown.{native(quote(name))}" for name, column in visible.items() if "map" not in column.type.lower()]
-    # Only the page's rows are turned into text and hashed.
-    sorting = f"order by {', '.join(keys)}" if keys else ""
-    items = [native(_as_text(column) if column.name in visible else "null") for column in record.columns]
-    items += [
-        row_token_sql(record.columns, builds.pii(record), warehouse.dialect),
-        native(quote(record.capsule or "") if record.capsule else "null"),
-    ]
-    listed = ", ".join(f"{item} as shown_{n}" for n, item in enumerate(items))
-    found = warehouse.run(
-        f"select {listed} from (select * {rows_of} {sorting} limit {PAGE} offset {offset}) as shown {sorting}"
-    )
-    rows, seen = [], Counter[str]()
-    for *cells, token, capsule in (row.values() for row in found):
-        rows.append({"cells": cells, "token": token, "copy": seen[token], "capsule": capsule})
-        seen[token] += 1
-    stale = builds.behind(record) or (
-        None if schema else standing(project, warehouse, scan=False).stale.get(record.name)
-    )
-    return {
-        "columns": [{"name": c.name, "type": c.type, "masked": c.name not in visible} for c in record.columns],
-        "rows": rows,
-        "count": warehouse.run(f"select count(*) as n {rows_of}")[0]["n"],
-        "page_size": PAGE,
-        "generation": generation(builds, record),
-        "stale": stale,
+    about = {
+        "columns": columns,
+        "generation": visit.generation(record),
+        "stale": visit.stale(record),
         "verified_for": builds.tags(record),
         "relation": record.relation.label,
-        **{name: getattr(record, name) for name in ("name", "materialized", "built_by", "sql", "opaque")},
+        "sql": sql,
+        "sql_is_masked": (sql or "").strip() != (record.sql or "").strip(),
+        **{name: getattr(record, name) for name in ("name", "kind", "materialized", "built_by", "opaque")},
     }
+    return Sheet(record, masked, personal, visit.mask.constants(record), about)
+
+
+class Rows:
+    """The rows of a table that a choice lets through, in its order."""
+
+    def __init__(self, warehouse: Warehouse, table: Sheet, choice: Choice) -> None:
+        self.warehouse, self.sheet, self.record, self.choice = warehouse, table, table.record, choice
+        self.visible = [column for column in self.record.columns if column.name.lower() not in table.masked]
+        tests = table.predicate(warehouse, choice.filters) or "true"
+        self.source = f"from {warehouse.name(self.record.relation)} as shown where {tests}"
+        self.sort = table.searchable(choice.sort) if choice.sort else None
+        direction = "desc" if choice.descending else "asc"
+        self.keys = [f"{self._named(self.sort)} {direction} nulls last"] if self.sort else []
+
+    def _named(self, column: Column) -> str:
+        return f"shown.{self.warehouse.translate(quote(column.name))}"
+
+    def page(self) -> dict[str, Any]:
+        record, warehouse, native = self.record, self.warehouse, self.warehouse.translate
+        source, keys = self._narrowed()
+        # Every column breaks ties, so that no row is on two pages.
+        others = (column for column in self.visible if "map" not in column.type.lower() and column != self.sort)
+        sorting = _order_by([*keys, *map(self._named, others)])
+        # Only the page's rows are turned into text and hashed.
+        items = [native(_as_text(column) if column in self.visible else "null") for column in record.columns]
+        items += [
+            row_token_sql(record.columns, self.sheet.personal, warehouse.dialect),
+            native(quote(record.capsule) if record.capsule else "null"),
+        ]
+        listed = ", ".join(f"{item} as shown_{n}" for n, item in enumerate(items))
+        chosen = f"select * {source} {sorting} limit {PAGE} offset {self.choice.offset}"
+        rows, seen, in_step = [], Counter[str](), cache(self.sheet.constants.in_step)
+        for row in warehouse.run(f"select {listed} from ({chosen}) as shown {sorting}"):
+            *cells, token, capsule = row.values()
+            if capsule and capsule.get("ops"):
+                capsule["ops"] = list(map(in_step, capsule["ops"]))
+            rows.append({"cells": cells, "token": token, "copy": seen[token], "capsule": capsule})
+            seen[token] += 1
+        count = self.choice.offset + len(rows)
+        if len(rows) == PAGE or (self.choice.offset and not rows):
+            count = warehouse.run(f"select count(*) as n {self.source}")[0]["n"]
+        return {**self.sheet.about, "rows": rows, "count": count, "page_size": PAGE}
+
+    def _narrowed(self) -> tuple[str, list[str]]:
+        """Leaves out the rows that sort after the page. Sorting one column is far cheaper than sorting whole rows."""
+        if not (self.sort and (SIMPLE.fullmatch(self.sort.type) or FLOAT.fullmatch(self.sort.type))):
+            return self.source, self.keys
+        name, needed = self._named(self.sort), self.choice.offset + PAGE
+        ends = self.warehouse.translate(
+            "select cast(min(v) as varchar) as l, cast(max(v) as varchar) as h, count(v) as n"
+        )
+        [row] = self.warehouse.run(
+            f"{ends} from (select {name} as v {self.source} order by {self.keys[0]} limit {needed}) as t"
+        )
+        if row["n"] < needed:
+            return self.source, self.keys
+        operator, last = (">=", row["l"]) if self.choice.descending else ("<=", row["h"])
+        bound = f"cast({self.warehouse.translate(literal(last))} as {self.sort.type})"
+        if row["l"] == row["h"]:  # the engine can then skip rows by the next column
+            return f"{self.source} and {name} = {bound}", []
+        return f"{self.source} and {name} {operator} {bound}", self.keys
+
+    def stream(self) -> Iterator[Sequence[object]]:
+        """Yields every row, with its values in their own types."""
+        items = (quote(column.name) if column in self.visible else literal(MASK) for column in self.record.columns)
+        listed = ", ".join(f"{self.warehouse.translate(item)} as shown_{n}" for n, item in enumerate(items))
+        return islice(self.warehouse.stream(f"select {listed} {self.source} {_order_by(self.keys)}"), 1, None)
+
+
+def _order_by(keys: Sequence[str]) -> str:
+    return f"order by {', '.join(keys)}" if keys else ""
 
 
 def _as_text(column: Column) -> str:
     """In the engine, so that no digit is lost on the way through JavaScript."""
     text = f"cast({quote(column.name)} as varchar)"
     return f"case when length({text}) > {LONGEST_CELL} then substr({text}, 1, {LONGEST_CELL}) || '…' else {text} end"
-
-
-def _test(column: Column, text: str) -> str:
-    name = quote(column.name)
-    if text == "=null":
-        return f"{name} is null"
-    if not (comparison := COMPARISON.fullmatch(text)):
-        return f"contains(lower(cast({name} as varchar)), lower({literal(text)}))"
-    operator, value = comparison.groups()
-    is_number = re.fullmatch(r"u?(tiny|small|big|huge)?int(eger)?|decimal.*|double|float", column.type.lower())
-    if is_number:
-        return f"{name} {operator} try_cast({literal(value)} as decimal(38, 9))"
-    return f"cast({name} as varchar) {operator} {literal(value)}"

@@ -78,6 +78,17 @@ def test_a_cell_is_the_same_however_the_preview_is_sorted(client):
     assert [row["token"] for row in pages[0]["rows"]] == [row["token"] for row in reversed(pages[1]["rows"])]
 
 
+@pytest.mark.parametrize(("sort", "down"), [("region", True), ("country_name", False), ("revenue_usd", True)])
+def test_the_pages_of_a_sorted_table_hold_each_row_once_and_in_order(client, demo, sort, down):  # noqa: F811
+    table = "int_customer" if sort != "revenue_usd" else "customer_revenue"
+    pages = [get(client, "rows", table=table, sort=sort, descending=down, offset=at) for at in range(0, 200, 50)]
+    place = [column["name"] for column in pages[0]["columns"]].index(sort)
+    rows = [row for page in pages for row in page["rows"]]
+    ordered = f"from {pages[0]['relation']} order by {sort} {'desc' if down else 'asc'} nulls last"
+    assert [(row["cells"][place],) for row in rows] == demo.rows(f"select cast({sort} as varchar) {ordered}")
+    assert {page["count"] for page in pages} == {len({row["token"] for row in rows})}
+
+
 def test_a_cell_of_another_generation_is_refused(client):
     cell = first_cell(client, "revenue_by_country", "units") | {"generation": "earlier"}
     assert client.get("/api/explanation", params=cell).status_code == 409
@@ -108,6 +119,22 @@ def test_no_request_crashes_the_server_or_changes_a_table(client):
         parameters = {**sound, name: value.encode(errors="ignore").decode()}
         assert client.get(f"/api/{route}", params=parameters).status_code in (200, 400, 409), (route, parameters)
     assert get(client, "rows", table="calendar")["count"] == 365
+
+
+def test_a_layout_keeps_cards_apart_and_inputs_to_the_left(client):
+    drawn = client.post("/api/layout", json={"sizes": [[200, 40], [300, 90], [100, 50]], "edges": [[1, 0], [2, 0]]})
+    (root, _), (x1, y1), (x2, y2) = drawn.json()["centres"]
+    assert max(x1 + 150, x2 + 50) < root - 100 and abs(y1 - y2) >= 70
+    assert client.post("/api/layout", json={"sizes": [[1, 1]], "edges": [[0, 5]]}).status_code == 400
+
+
+def test_the_rows_of_a_source_with_no_personal_column_are_shown_in_quarantine(client):
+    assert "KW-" in get(client, "quarantine", tag="erp.order_lines@2025-09-30#1")["rows"][0]["record"]
+
+
+def test_a_row_without_a_declared_key_is_followed_by_the_columns_that_tell_it_apart(client):
+    found = get(client, "follow", **first_cell(client, "int_order_lines", "sku"))["trail"]
+    assert found["key"] == {"order_id": 1, "line_no": 1} and found["chosen"]["rows"]["count"] == 1
 
 
 def test_a_long_read_gives_way_to_a_run(project):

@@ -1,53 +1,88 @@
-// The list of tables, and which page the address means.
+// Shows the page that the address means, and tells it when the warehouse moves on.
 
+import { here, link } from "./address.js";
 import { ask } from "./api.js";
+import { changedPage } from "./changed.js";
+import { closePage } from "./close.js";
 import { deliveriesPage, impactPage } from "./deliveries.js";
-import { fill, h, link, number, warning } from "./dom.js";
+import { fill, h, keepingFocus, warning } from "./dom.js";
+import { followPage } from "./follow.js";
 import { lineagePage } from "./lineage.js";
+import { missingPage } from "./missing.js";
+import { drawSidebar } from "./sidebar.js";
 import { tablePage } from "./table.js";
 
-const PAGES = { table: tablePage, lineage: lineagePage, deliveries: deliveriesPage, impact: impactPage };
+// A page is given its element, and the address with `overview`, `version` and `signal`.
+// It may give back `update`, for a new address on the same page, and `check`, for when the warehouse has moved.
+const PAGES = {
+  "": landingPage, table: tablePage, lineage: lineagePage, deliveries: deliveriesPage, impact: impactPage,
+  changed: changedPage, missing: missingPage, follow: followPage, close: closePage,
+};
+const WATCH_MS = 2000;
+const [main, outdated] = ["page", "outdated"].map((id) => document.getElementById(id));
 let leaving = new AbortController();
+let open = {}; // the page on show: its `id`, the `stamp` of what it read, and what it gave back
 
-async function route() {
-  leaving.abort();
-  leaving = new AbortController();
-  const { signal } = leaving;
-  const main = document.getElementById("page");
+async function route({ afresh = false } = {}) {
   try {
-    const [path, query] = location.hash.slice(2).split("?");
-    const [page, name = ""] = path.split("/").map(decodeURIComponent);
-    const options = Object.fromEntries(new URLSearchParams(query));
-    const overview = await ask("overview", {}, signal);
-    const version = overview.versions.find((one) => one.schema === (options.version ?? "")) ?? overview.versions[0];
-    listTables(overview, version, page, name);
-    if (Object.hasOwn(PAGES, page)) await PAGES[page](main, name, options, signal);
-    else if (version.tables.length) location.replace(link("table", landingTable(version), options));
-    else fill(main, h("h1", {}, "Nothing is built yet"), h("p", {}, "Run `breadcrumbs run`, then load this page again."));
+    const place = here();
+    const id = JSON.stringify([place.page, place.name, place.options.version]);
+    if (id === open.id && open.update && !afresh) await open.update(place);
+    else await show(place, id);
   } catch (error) {
-    if (!signal.aborted) fill(main, warning(error.message));
+    if (error.name !== "AbortError") fill(main, warning(error.message), h("p", {}, h("a.action", { href: link("") }, "Back to the tables")));
+  }
+}
+
+async function show(place, id) {
+  leaving.abort();
+  const { signal } = (leaving = new AbortController());
+  const before = open.id;
+  open = {};
+  outdated.hidden = true;
+  main.inert = true; // what is on it belongs to the address before
+  try {
+    const overview = await ask("overview", {}, signal);
+    const version = drawSidebar(overview, place);
+    open = { stamp: overview.stamp };
+    if (!version) throw new Error(`There is no close or replay '${place.options.version}'. Choose a version from the menu.`);
+    if (!Object.hasOwn(PAGES, place.page)) throw new Error("There is no such page.");
+    const given = await PAGES[place.page](main, { ...place, overview, version, signal });
+    signal.throwIfAborted();
+    open = { ...open, id, ...given };
+    if (id !== before) for (const area of [window, main]) area.scrollTo(0, 0);
+  } finally {
+    if (!signal.aborted) main.inert = false;
   }
 }
 
 // A small table of totals makes the best first click.
-function landingTable(version) {
+function landingPage(element, { version }) {
   const models = version.tables.filter((table) => table.group !== "sources" && table.rows > 5);
-  return (models.sort((a, b) => a.rows - b.rows)[0] ?? version.tables.at(-1)).name;
+  const first = models.sort((a, b) => a.rows - b.rows)[0] ?? version.tables.at(-1);
+  if (first) return location.replace(link("table", first.name));
+  fill(element, h("h1", {}, "Nothing is built yet"), h("p", {}, "Run `breadcrumbs run`, and the tables will be listed here."));
 }
 
-function listTables(overview, version, page, name) {
-  const choose = (event) => (location.hash = link(page === "table" ? page : "", name, { version: event.target.value }));
-  const item = (table) =>
-    h("a", { href: link("table", table.name, { version: version.schema }), "aria-current": page === "table" && table.name === name && "page" },
-      h("span", {}, table.name), table.stale ? h("span.badge.held", {}, "stale") : h("small", {}, number(table.rows)));
-  const groups = [...new Set(version.tables.map((table) => table.group))];
-  fill(document.getElementById("tables"),
-    h("select", { "aria-label": "Version", onchange: choose },
-      overview.versions.map((one) => h("option", { value: one.schema, selected: one === version }, one.label))),
-    groups.map((group) => [h("h2", {}, group), version.tables.filter((table) => table.group === group).map(item)]));
-  for (const other of document.querySelectorAll("nav > a:not(.brand)")) other.ariaCurrent = other.hash === `#/${page}` ? "page" : null;
-  fill(document.getElementById("about"), `${overview.project} · ${overview.target}`, h("br"), `Personal data is ${overview.masked ? "masked" : "shown"}`);
+async function followWarehouse() {
+  const [page, { signal }] = [open, leaving];
+  if (document.hidden || main.inert || (await ask("stamp", {}, signal)) === page.stamp) return;
+  const overview = await ask("overview", {}, signal);
+  drawSidebar(overview, here());
+  if (page.check) await page.check();
+  else outdated.hidden = false;
+  page.stamp = overview.stamp;
 }
 
-addEventListener("hashchange", route);
+async function watch() {
+  for (;;) {
+    await new Promise((resolve) => setTimeout(resolve, WATCH_MS));
+    await followWarehouse().catch((error) => (outdated.hidden &&= error.name === "AbortError"));
+  }
+}
+
+outdated.querySelector("button").onclick = () => keepingFocus(main, () => route({ afresh: true }));
+document.getElementById("skip").onclick = () => main.focus();
+addEventListener("popstate", () => keepingFocus(main, route));
 route();
+watch();

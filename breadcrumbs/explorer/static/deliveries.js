@@ -1,25 +1,26 @@
 // Deliveries on both timelines, and what one snapshot did.
 
+import { change, link } from "./address.js";
 import { ask } from "./api.js";
-import { fill, grid, h, link, number, pager, tagLink, warning } from "./dom.js";
+import { fill, grid, h, instant, number, pager, tableLink, tagLink, warning } from "./dom.js";
 import { notifyTable } from "./lineage.js";
 
-const instant = (text) => text.slice(0, 19).replace("T", " ");
+const COUNTS = ["source", "good", "quarantined", "dropped", "added", "changed", "removed"];
 const status = (one) => [h(`span.badge.${one.status}`, {}, one.kind === "restatement" ? "restated" : one.status), one.in_use && h("span.badge", {}, "in use")];
+const note = (one) => [one.reason, one.who && `${one.who}: ${one.why}`].filter(Boolean).join(" · ");
 
-export async function deliveriesPage(main, _name, _options, signal) {
-  const all = await ask("deliveries", {}, signal);
+export async function deliveriesPage(main, { options: { version }, signal }) {
+  const all = await ask("deliveries", { version }, signal);
   const columns = {
-    snapshot: (one) => tagLink(one.tag),
+    snapshot: (one) => [tagLink(one.tag), h("small.note", {}, note(one))],
     status,
-    "true from": (one) => one.date,
     "known at (UTC)": (one) => instant(one.known_at),
-    ...Object.fromEntries(["source", "good", "quarantined", "dropped", "added", "changed", "removed"].map((name) => [`#${name}`, (one) => number(one[name])])),
-    note: (one) => [one.reason, one.who && `${one.who}: ${one.why}`].filter(Boolean).join(" · "),
+    ...Object.fromEntries(COUNTS.map((name) => [`#${name}`, (one) => number(one[name])])),
   };
   const byDataset = all.toSorted((a, b) => a.dataset.localeCompare(b.dataset) || b.known_at.localeCompare(a.known_at));
-  fill(main, h("h1", {}, "Deliveries"),
-    all.length ? [timelines(all.filter((one) => one.date)), h("div.scroll", {}, grid(columns, byDataset))] : h("p", {}, "Nothing has been delivered."));
+  fill(main, h("div.flow", {}, h("h1", {}, "Deliveries"),
+    version && h("p.hint", {}, "These are all that are known today. Those in use are the ones that this version was built from."),
+    all.length ? [timelines(all.filter((one) => one.date)), grid(columns, byDataset)] : h("p", {}, "Nothing has been delivered.")));
 }
 
 // For each dataset, a line from when a delivery was true to when it became known. A late one crosses the others.
@@ -39,7 +40,7 @@ function timelines(all) {
       return [
         h("svg:text.name", { x: 0, y: top + 18 }, dataset),
         [[top, "true from"], [bottom, "order of arrival"]].map(([y, text]) => [h("svg:line", { x1: left, x2: right, y1: y, y2: y }), h("svg:text", { x: right + 10, y: y + 4 }, text)]),
-        found.map((one) => h(`svg:a.${one.status}`, { href: link("impact", one.tag) },
+        found.map((one) => h(`svg:a.${one.status}`, { href: link("impact", one.tag), tabindex: -1 },
           h("svg:title", {}, `${one.tag}: ${one.status}, known at ${instant(one.known_at)}`),
           h("svg:path", { d: `M${dates.x(one.date)},${top} L${known.x(one.known_at)},${bottom}` }),
           h("svg:circle", { cx: dates.x(one.date), cy: top, r: 5 }), h("svg:circle", { cx: known.x(one.known_at), cy: bottom, r: 3.5 }))),
@@ -47,35 +48,36 @@ function timelines(all) {
     }));
 }
 
-export async function impactPage(main, tag, _options, signal) {
-  const [impact, all] = await Promise.all([ask("impact", { tag }, signal), ask("deliveries", {}, signal)]);
+export async function impactPage(main, { name: tag, options: { version, offset }, signal }) {
+  const [impact, all] = await Promise.all([ask("impact", { tag }, signal), ask("deliveries", { version }, signal)]);
   const delivery = all.find((one) => one.tag === tag);
-  const quarantine = h("section");
+  const quarantine = delivery?.quarantined > 0 && (await ask("quarantine", { tag, offset }, signal));
   const figure = (name) => h("div.figure", {}, h("b", {}, number(delivery[name])), name);
   const columns = {
-    model: (one) => h("a", { href: link("table", one.name) }, one.name),
+    model: (one) => tableLink(one.name),
     action: (one) => one.action && h(`span.badge.${one.action}`, {}, one.action),
     ...Object.fromEntries(["used", "added", "changed", "removed"].map((name) => [`#rows ${name}`, (one) => number(one[`rows_${name}`]) || "–"])),
     why: (one) => one.reason,
   };
   const together = [...new Set(impact.models.flatMap((one) => one.together_with))];
-
-  async function listQuarantine(offset) {
-    const found = await ask("quarantine", { tag, offset }, signal);
-    const record = (one) => (found.masked ? h("span.absent", {}, "masked") : h("code", {}, one.record));
-    fill(quarantine, h("h2", {}, "Quarantine"),
-      grid({ file: (one) => one.file, "#line": (one) => one.line, reasons: (one) => one.reasons.join("; "), record }, found.rows),
-      pager(offset, found.page_size, found.count, "record", listQuarantine));
-  }
-
-  if (delivery?.quarantined) await listQuarantine(0);
   fill(main, h("div.flow", {},
     h("h1", {}, tag, delivery && status(delivery)),
-    delivery?.reason && warning(delivery.reason),
-    delivery && h("div.figures", {}, ["source", "good", "quarantined", "dropped", "added", "changed", "removed"].map(figure)),
-    h("h2", {}, "What it did to each model"), grid(columns, impact.models),
+    delivery && note(delivery) && (delivery.status === "loaded" ? h("p", {}, note(delivery)) : warning(note(delivery))),
+    delivery && h("div.figures", {}, COUNTS.map(figure)),
+    quarantine && listQuarantine(delivery, quarantine, Number(offset ?? 0)),
+    h("h2", {}, version ? "What it did to each current model" : "What it did to each model"), grid(columns, impact.models),
     h("p.hint", {}, "A dash was not counted: a view stores no rows, and a large table is not compared when it is rebuilt."),
     together.length > 0 && h("p", {}, "These counts are shared with what was new in the same run: ", together.map(tagLink)),
-    h("h2", {}, "Whom to tell"), notifyTable(impact.consumers), h("p.hint", {}, "Only registered consumers are known."),
-    quarantine));
+    h("h2", {}, "Whom to tell"), notifyTable(impact.consumers), h("p.hint", {}, "Only registered consumers are known.")));
+}
+
+function listQuarantine({ dataset, tag }, { rows, masked, count, page_size }, offset) {
+  const columns = {
+    file: (one) => one.file,
+    "#line": (one) => one.line,
+    reasons: (one) => one.reasons.join("; "),
+    record: (one) => (masked ? h("span.absent", {}, "masked, since the dataset has personal data") : h("code", {}, one.record)),
+    "": ({ file, line }) => h("a.action", { href: link("follow", dataset, { tag, file, line }) }, "Where did it go?"),
+  };
+  return [h("h2", {}, "Quarantine"), grid(columns, rows), pager(offset, page_size, count, "record", (to) => change({ offset: to }))];
 }

@@ -1,5 +1,7 @@
 // Building elements. Every string becomes a text node, so data can never be markup.
 
+import { link } from "./address.js";
+
 export function h(tag, attributes = {}, ...children) {
   const [name, ...classes] = tag.split(".");
   const element = name.startsWith("svg:")
@@ -18,27 +20,39 @@ export function fill(element, ...children) {
   return element;
 }
 
+// If `redraw` takes away the control that had the focus, it goes to the new one of that name, or else to `area`.
+export async function keepingFocus(area, redraw) {
+  const had = document.activeElement;
+  const nameOf = (control) => `${control.tagName} ${control.ariaLabel ?? control.textContent}`;
+  const wasInside = area.contains(had);
+  await redraw();
+  if (!wasInside || document.activeElement !== document.body) return;
+  const controls = [...area.querySelectorAll("a, button:enabled, input, select")];
+  (controls.find((control) => control === had) ?? controls.find((control) => nameOf(control) === nameOf(had)) ?? area).focus({ preventScroll: true });
+}
+
 export const number = (value) => (value == null ? "" : Number(value).toLocaleString("en"));
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const shown = (value) => (value == null ? "NULL" : typeof value === "object" ? JSON.stringify(value) : `${value}`);
 export const pairs = (values) => Object.entries(values ?? {}).map(([name, value]) => `${name} = ${shown(value)}`).join(", ");
+export const instant = (text) => text.slice(0, 19).replace("T", " ");
 export const warning = (...children) => h("div.warning", { role: "alert" }, children);
-export const tagLink = (tag) => h("a.tag", { href: link("impact", tag) }, tag);
+export const tagLink = (tag) => tag && h("a.tag", { href: link("impact", tag) }, tag);
+export const tableLink = (name) => h("a", { href: link("table", name) }, name);
 
-export function link(page, name, options = {}) {
-  const query = new URLSearchParams(Object.entries(options).filter(([, value]) => value)).toString();
-  return `#/${page}/${encodeURIComponent(name)}${query && "?"}${query}`;
-}
-
-// `columns` maps a heading to a function of the row. A heading that starts with # holds numbers.
+// `columns` gives each heading with a function of the row. A heading that starts with # holds numbers.
 export function grid(columns, rows) {
-  const cells = Object.entries(columns).map(([heading, cell]) => [heading.replace(/^#/, ""), heading[0] === "#" ? "number" : "", cell]);
-  return h("table", {},
-    h("thead", {}, h("tr", {}, cells.map(([heading, kind]) => h(`th.${kind}`, {}, heading)))),
-    h("tbody", {}, rows.map((row) => h("tr", {}, cells.map(([, kind, cell]) => h(`td.${kind}`, {}, cell(row)))))));
+  const heading = ([text, cell]) => [text.replace(/^#/, ""), text[0] === "#" ? "number" : "", cell];
+  const cells = Array.isArray(columns) ? columns.map(([text, cell]) => [text, "", cell]) : Object.entries(columns).map(heading);
+  return h("div.frame", { tabindex: 0 }, h("table.grid", {},
+    h("thead", {}, h("tr", {}, cells.map(([text, kind]) => h(`th.${kind}`, { scope: "col" }, text)))),
+    h("tbody", {}, rows.map((row) => h("tr", {}, cells.map(([text, kind, cell]) => h(`td.${kind}`, { "data-label": text }, cell(row))))))));
 }
 
 export function pager(offset, size, count, noun, go) {
+  if (offset > 0 && offset >= count) {
+    return h("div.pager", {}, h("span", {}, `This page lies beyond the ${counted(count, noun)}.`), h("button", { onclick: () => go(0) }, "First page"));
+  }
   const last = Math.min(offset + size, count);
   const whole = offset === 0 && last === count;
   return h("div.pager", {},

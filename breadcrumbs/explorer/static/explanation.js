@@ -1,47 +1,59 @@
 // The dialog that explains one cell: sources on the left, calculations on the right.
 
+import { link } from "./address.js";
+import { downloadButton, gapList, verdict } from "./answers.js";
 import { ask, Rebuilt } from "./api.js";
-import { counted, fill, grid, h, pager, pairs, shown, warning } from "./dom.js";
+import { fill, grid, h, keepingFocus, pager, pairs, shown, tagLink, warning } from "./dom.js";
 import { Graph } from "./graph.js";
 
 const PAGE = 5;
 
-// `outdated` is aborted when the table is rebuilt; `onRebuilt` tells the table if the server says so first.
-export function openExplanation(cell, opener, outdated, onRebuilt) {
-  const closing = new AbortController();
-  const signal = AbortSignal.any([outdated, closing.signal]);
-  const [value, verdict, notices, sources] = [h("strong", {}, "…"), h("span"), h("div.notices"), h("section.sources")];
+// Gives a function that closes it. `outdated` is aborted when the table moves on; `onRebuilt` tells the table
+// if the server says so first. `onClose` is called when a person closes it.
+export function openExplanation(cell, { signal: leaving, outdated, onClose, onRebuilt }) {
+  const ended = new AbortController(); // when it is closed or out of date
+  const signal = AbortSignal.any([leaving, ended.signal]);
+  const [value, badge, build, notices] = [h("strong", {}, "…"), h("span"), h("p.hint.build"), h("div.notices")];
+  const [cells, rows] = [h("div"), h("div")];
   const graph = new Graph();
-  const controls = h("fieldset", {}, graph.element, sources);
+  const controls = h("fieldset", {}, graph.element, h("section.sources", {}, cells, rows));
   const dialog = h("dialog", { "aria-label": `Explanation of ${cell.column}` },
     h("header", {},
-      h("h1", {}, h("span", {}, `${cell.table}.${cell.column} = `), value), verdict,
-      h("button.close", { onclick: () => dialog.close(), autofocus: true }, "Close", h("kbd", {}, "Esc"))),
-    notices, controls);
+      h("h1", {}, h("span", {}, `${cell.table}.${cell.column} = `), value), badge,
+      h("span.actions", {},
+        h("a.action", { href: link("changed", cell.table, { column: cell.column, row: cell.row }) }, "Why did it change?"),
+        downloadButton("Export source cells", "cells_csv", () => cell, signal),
+        h("button", { onclick: () => dialog.close(), autofocus: true }, "Close", h("kbd", {}, "Esc")))),
+    build, notices, controls);
   const nodes = new Map();
   const inputs = new Map(); // a node's id -> the edges into it that are on show
   const gaps = new Map();
   let root;
 
-  dialog.onclose = () => {
-    closing.abort();
+  function close() {
+    ended.abort();
+    dialog.onclose = null;
+    dialog.close();
     dialog.remove();
-    opener.focus();
-  };
-  addEventListener("hashchange", () => dialog.close(), { signal: closing.signal });
-  outdated.addEventListener("abort", () => {
-    controls.disabled = true;
-    fill(verdict, h("span.badge.held", {}, "out of date"));
-    fill(notices, warning("The table has been rebuilt, and this explanation is of its old rows. Close it and choose the cell again."));
-  }, { signal: closing.signal });
+  }
+
+  function goOutOfDate(why) {
+    if (ended.signal.aborted) return;
+    ended.abort();
+    controls.disabled = dialog.querySelector(".download button").disabled = true;
+    fill(badge, h("span.badge.held", {}, "out of date"));
+    fill(notices, warning(root ? `This is out of date: ${why}, and this explanation is of its old rows. Close it and choose the cell again.` : `This cell is out of date. ${why}`));
+  }
 
   async function request(route, parameters, use) {
     dialog.ariaBusy = "true";
     try {
-      use(await ask(route, { ...cell, ...parameters }, signal));
+      await use(await ask(route, { ...cell, ...parameters }, signal));
     } catch (error) {
-      if (error instanceof Rebuilt) onRebuilt();
-      else if (!signal.aborted) notices.append(warning(error.message));
+      if (error instanceof Rebuilt) {
+        goOutOfDate(root ? "the table, or what it is made from, has changed" : error.message);
+        onRebuilt();
+      } else if (!signal.aborted) notices.append(warning(error.message));
     } finally {
       dialog.ariaBusy = null;
     }
@@ -56,62 +68,87 @@ export function openExplanation(cell, opener, outdated, onRebuilt) {
     const reached = new Set([root]);
     for (const id of reached) for (const edge of inputs.get(id) ?? []) reached.add(edge.from);
     const edges = [...reached].flatMap((id) => inputs.get(id) ?? []).map((edge) => ({ ...edge, dashed: edge.role === "context" }));
-    graph.draw(new Map([...reached].map((id) => [id, card(nodes.get(id), id === root, expand)])), edges, anchor);
-    fill(verdict, gaps.size ? h("span.badge.held", {}, "incomplete") : h("span.badge.loaded", {}, "complete, and computed again"));
-    const told = [...gaps.values()].map((gap) => h("li", {}, `${gap.model}, ${gap.step}: ${gap.reason}`));
-    fill(notices, told.length > 0 && warning(h("b", {}, "This explanation is incomplete."), h("ul", {}, told)));
+    return graph.draw(new Map([...reached].map((id) => [id, card(nodes.get(id), id === root, expand)])), edges, anchor);
+  }
+
+  function judge() {
+    if (signal.aborted) return;
+    fill(badge, verdict([...gaps.values()], "complete, and computed again"));
+    fill(notices, gapList([...gaps.values()], "explanation"));
   }
 
   function expand(node, offset) {
-    request("inputs", { path: node.path, offset }, (part) => {
-      take(part, part.gaps, node.id);
+    request("inputs", { path: node.path, offset }, async (part) => {
+      await take(part, part.gaps, node.id);
+      judge();
       graph.element.focus();
     });
   }
 
-  function listCells({ count, offset, page }, rows) {
+  // The cells whose values made it or, if `counted`, the rows that were counted or tested whole.
+  function list(area, { count, offset, page }, counted) {
+    const noun = counted ? "counted row" : "source cell";
     const columns = {
-      "source cell": (one) => `${one.dataset}.${one.column}`,
-      value: (one) => h("b", {}, shown(one.value)),
+      [noun]: (one) => (counted ? one.dataset : `${one.dataset}.${one.column}`),
+      ...(!counted && { value: (one) => h("b", {}, shown(one.value)) }),
       key: (one) => pairs(one.key),
-      snapshot: (one) => one.snapshot,
+      "delivered in": (one) => one.snapshot,
       file: (one) => one.file,
       "#line": (one) => one.line,
     };
-    const turn = (to) => request("cells", { offset: to }, (found) => listCells(found, rows));
-    fill(sources,
-      pager(offset, PAGE, count, gaps.size ? "known source cell" : "source cell", turn),
-      rows > 0 && h("p.hint", {}, `It also rests on ${counted(rows, "source row")}, counted or tested whole.`),
-      count > 0 && grid(columns, page));
+    const turn = (to) => request("cells", { offset: to, counted }, (found) => {
+      if (found.count !== count) throw new Rebuilt();
+      return keepingFocus(area, () => list(area, found, counted));
+    });
+    fill(area, pager(offset, PAGE, count, gaps.size ? `known ${noun}` : noun, turn), count > 0 && grid(columns, page));
   }
 
+  dialog.onclose = () => {
+    close();
+    onClose();
+  };
+  leaving.addEventListener("abort", close, { once: true });
+  outdated.addEventListener("abort", () => goOutOfDate("the table, or what it is made from, has changed"), { signal });
   document.body.append(dialog);
   dialog.showModal();
-  request("explanation", {}, (answer) => {
-    root = answer.graph.root;
+  request("explanation", {}, async ({ graph: part, source_cells, source_rows, ...answer }) => {
+    root = part.root;
     fill(value, shown(answer.value));
-    take(answer.graph, answer.gaps);
-    listCells(answer.source_cells, answer.source_rows.count);
+    fill(build, `As the run ${answer.build.run_id.slice(0, 8)} built it, from `, answer.build.verified_for.length ? answer.build.verified_for.map(tagLink) : "no snapshot");
+    const drawn = take(part, answer.gaps);
+    if (source_cells.count || !source_rows.count) list(cells, source_cells, false);
+    if (source_rows.count) list(rows, source_rows, true);
+    await drawn.finally(judge);
     graph.fit(root);
   });
+  return close;
 }
 
 function card(node, isRoot, expand) {
   const { source, inputs, context } = node;
   const isPaged = node.expanded && inputs && inputs.shown < inputs.count;
-  const turn = (text, offset, disabled) => h("button", { disabled, onclick: () => expand(node, offset) }, text);
+  const turn = (text, label, offset, disabled) => h("button", { disabled, "aria-label": label, onclick: () => expand(node, offset) }, text);
   return h(`div.card.${node.kind}.${isRoot ? "root" : ""}.${node.gap ? "gap" : ""}`, {},
-    source
-      ? [h("div.line", {}, h("code.name", {}, `${node.model}.${node.label}`), h("b", {}, shown(node.value))),
-         h("small", {}, [pairs(source.key), source.snapshot, source.line && `line ${source.line}`].filter(Boolean).join(" · "))]
-      : [h("small", {}, node.model), h("code", {}, node.expression ?? node.label), h("b", {}, node.equation ?? shown(node.value))],
+    source ? sourceLines(node) : calculationLines(node),
     node.gap && h("small.why", {}, node.gap.reason ?? node.gap),
     context.length > 0 && h("small.context", { title: context.map(contextLine).join("\n") }, `chosen by ${contextSummary(context)}`),
     isPaged && h("div.pager", {}, h("span", {}, inputs.label),
-      turn("‹", Math.max(0, inputs.offset - PAGE), inputs.offset === 0),
-      turn("›", inputs.offset + inputs.shown, inputs.offset + inputs.shown >= inputs.count)),
-    !node.expanded && turn("Trace earlier inputs", 0));
+      turn("‹", "Earlier inputs", Math.max(0, inputs.offset - PAGE), inputs.offset === 0),
+      turn("›", "Later inputs", inputs.offset + inputs.shown, inputs.offset + inputs.shown >= inputs.count)),
+    !node.expanded && turn("Trace earlier inputs", null, 0));
+}
+
+function sourceLines({ model, label, value, is_row, source }) {
+  return [
+    h("div.line", {}, h("code.name", {}, is_row ? model : `${model}.${label}`), h("b", {}, is_row ? "1 row" : shown(value))),
+    h("small", {}, [pairs(source.key), source.snapshot, source.line && `line ${source.line}`].filter(Boolean).join(" · ")),
+  ];
+}
+
+function calculationLines({ model, label, expression, equation, value, is_row, kind }) {
+  if (is_row) return [h("small", {}, model), h("b", {}, kind === "no_match" ? "no row" : "1 row")];
+  return [h("small", {}, model), h("code", {}, expression ?? label), h("b", {}, equation ?? shown(value))];
 }
 
 const contextLine = ({ model, step, expression, values }) => `${model}, ${step}: ${expression}  [${pairs(values)}]`;
-const contextSummary = (context) => pairs(Object.assign({}, ...context.map((one) => one.values))) || context[0].step;
+const contextSummary = (context) => [...new Set(context.flatMap((one) => Object.entries(one.values).map(([name, value]) => `${name} = ${shown(value)}`)))].join(", ") || context[0].step;

@@ -1,9 +1,11 @@
-// Cards joined by curves, left to right, with pan and zoom. dagre decides where they go.
+// Cards joined by curves, left to right, with pan and zoom. The server says where they go.
 
+import { layOut } from "./api.js";
 import { fill, h } from "./dom.js";
 
-const MARGIN = 32;
-const [SMALLEST, READABLE, LARGEST] = [0.1, 0.72, 2];
+const MARGIN = 16;
+const [SMALLEST, READABLE, LARGEST] = [0.02, 0.62, 2];
+const COMFORTABLE = 0.8;
 
 export class Graph {
   constructor() {
@@ -18,17 +20,18 @@ export class Graph {
   }
 
   // `cards` maps an id to its element. The card `anchor` stays where it is on the screen.
-  draw(cards, edges, anchor) {
+  async draw(cards, edges, anchor) {
+    const turn = (this.turn = Symbol());
+    const ids = [...cards.keys()];
+    const numbers = new Map(ids.map((id, place) => [id, place]));
+    const sizes = this.measure([...cards.values()]);
+    const { centres, ...size } = await layOut({ sizes, edges: edges.map(({ from, to }) => [numbers.get(from), numbers.get(to)]) });
+    if (turn !== this.turn) return;
     const before = this.places.get(anchor);
     const curves = h("svg:svg");
     fill(this.sheet, curves, [...cards.values()]);
-    const layout = new dagre.graphlib.Graph().setGraph({ rankdir: "LR", nodesep: 8, ranksep: 80 });
-    const names = new Map([...cards.keys()].map((id, place) => [id, `n${place}`]));
-    for (const [id, card] of cards) layout.setNode(names.get(id), { width: card.offsetWidth, height: card.offsetHeight });
-    for (const { from, to } of edges) layout.setEdge(names.get(from), names.get(to), {});
-    dagre.layout(layout);
-    this.size = layout.graph();
-    this.places = new Map([...names].map(([id, name]) => [id, layout.node(name)]));
+    this.size = size;
+    this.places = new Map(ids.map((id, n) => [id, { x: centres[n][0], y: centres[n][1], width: sizes[n][0], height: sizes[n][1] }]));
     for (const [id, card] of cards) {
       const { x, y, width, height } = this.places.get(id);
       card.style.translate = `${x - width / 2}px ${y - height / 2}px`;
@@ -38,6 +41,14 @@ export class Graph {
     fill(curves, edges.map((edge) => this.curve(edge)));
     const after = this.places.get(anchor);
     if (before && after) this.move((before.x - after.x) * this.view.zoom, (before.y - after.y) * this.view.zoom);
+  }
+
+  measure(cards) {
+    const bench = h("div.bench", {}, cards);
+    this.element.append(bench);
+    const sizes = cards.map((card) => [card.offsetWidth, card.offsetHeight]);
+    bench.remove();
+    return sizes;
   }
 
   curve({ from, to, dashed, label }) {
@@ -50,9 +61,11 @@ export class Graph {
 
   // With `focus`, a graph too large to read whole opens at that card.
   fit(focus) {
+    if (!this.size) return;
     const { clientWidth: width, clientHeight: height } = this.element;
-    const whole = Math.min(1, (width - 2 * MARGIN) / this.size.width, (height - 2 * MARGIN) / this.size.height);
-    const zoom = Math.max(whole, focus ? READABLE : SMALLEST);
+    const [across, down] = [(width - 2 * MARGIN) / this.size.width, (height - 2 * MARGIN) / this.size.height];
+    const whole = Math.min(1, across, down);
+    const zoom = focus && whole < READABLE ? Math.max(READABLE, Math.min(across, COMFORTABLE)) : Math.max(whole, SMALLEST);
     const centred = (room, size, at) => {
       const spare = room - size * zoom;
       return spare >= 0 || !focus ? spare / 2 : Math.min(MARGIN, Math.max(spare - MARGIN, room / 2 - at * zoom));
@@ -83,7 +96,11 @@ export class Graph {
       const { left, top } = element.getBoundingClientRect();
       this.zoom(Math.exp(-event.deltaY / 500), event.clientX - left, event.clientY - top);
     };
-    element.onkeydown = ({ key }) => this.move(60 * ((key === "ArrowLeft") - (key === "ArrowRight")), 60 * ((key === "ArrowUp") - (key === "ArrowDown")));
+    element.onkeydown = (event) => {
+      const [x, y] = [(event.key === "ArrowLeft") - (event.key === "ArrowRight"), (event.key === "ArrowUp") - (event.key === "ArrowDown")];
+      if (x || y) event.preventDefault();
+      this.move(60 * x, 60 * y);
+    };
     // Tabbing to a card that is out of sight scrolls the frame; turn that into a move.
     element.onscroll = () => {
       this.move(-element.scrollLeft, -element.scrollTop);

@@ -1,16 +1,18 @@
 // The column graph: what a column reaches or is made from, and whom to tell.
 
+import { link } from "./address.js";
 import { ask } from "./api.js";
-import { counted, fill, grid, h, link, warning } from "./dom.js";
+import { counted, fill, grid, h, warning } from "./dom.js";
 import { Graph } from "./graph.js";
 
 const MOST_CARDS = 300;
 
-export async function lineagePage(main, name, { upstream = "" }, signal) {
+export async function lineagePage(main, { name, options: { version, upstream = "" }, signal }) {
   const names = await ask("names", {}, signal);
   const go = (chosen, up) => (location.hash = link("lineage", chosen, { upstream: up && "1" }));
   const direction = (text, up) => h("button", { "aria-pressed": `${up === Boolean(upstream)}`, onclick: () => go(name, up) }, text);
   const heading = h("header", {}, h("h1", {}, "Lineage"),
+    version && h("p.hint", {}, "This is the project as it is today. It may differ from the code that built this version."),
     h("div.tools", {},
       h("input", { list: "names", value: name, "aria-label": "Column, table, metric or report", placeholder: "A column, table, metric or report", onchange: (event) => go(event.target.value, upstream) }),
       h("datalist", { id: "names" }, names.map((value) => h("option", { value }))),
@@ -20,7 +22,8 @@ export async function lineagePage(main, name, { upstream = "" }, signal) {
     return fill(main, heading, h("p.hint", {}, "Choose a column to see its blast radius."), h("p", {}, examples.map((one) => h("a.tag", { href: link("lineage", one) }, one))));
   }
   const found = await ask("blast", { name, upstream: Boolean(upstream) }, signal).catch((error) => error);
-  if (found instanceof Error) return signal.aborted || fill(main, heading, warning(found.message));
+  signal.throwIfAborted();
+  if (found instanceof Error) return fill(main, heading, warning(found.message));
 
   const { cards, edges, start } = arrange(found.impacted.filter((node) => node.type !== "job"), Boolean(upstream));
   const graph = new Graph();
@@ -30,7 +33,7 @@ export async function lineagePage(main, name, { upstream = "" }, signal) {
     isDrawn ? graph.element : h("div.scroll", {}, grid({ [`${counted(found.impacted.length, "node")}, too many to draw`]: (node) => node.id, type: (node) => node.type, "#depth": (node) => node.depth }, found.impacted)),
     h("section.sources", {}, notifyTable(found.notify), h("p.hint", {}, `Dashed lines only choose rows. One path to each node is drawn. ${found.note}`)));
   if (isDrawn) {
-    graph.draw(cards, edges);
+    await graph.draw(cards, edges);
     graph.fit(start);
   }
 }

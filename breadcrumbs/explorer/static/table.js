@@ -1,102 +1,145 @@
 // One table: its rows with their capsules, sorted and filtered in the warehouse.
 
+import { change, here, link } from "./address.js";
+import { downloadButton } from "./answers.js";
 import { ask } from "./api.js";
-import { counted, fill, h, link, pager, tagLink, warning } from "./dom.js";
+import { counted, fill, h, pager, tagLink, warning } from "./dom.js";
 import { openExplanation } from "./explanation.js";
 
-const NUMERIC = /^(u?(tiny|small|big|huge)?int(eger)?|decimal.*|double|float)$/i;
-const WATCH_MS = 2000;
+const NO_CELL = { column: "", row: "", duplicate: "" };
+const STEPS = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
+export const TYPING = "A value, or =, !=, >, >=, <, <= and a value, or =null, or !=null";
 
-export async function tablePage(main, table, { version = "" }, signal) {
-  const view = { sort: "", descending: false, offset: 0, filters: {} };
-  const [heading, notices, head, body, foot] = ["header", "div", "thead", "tbody", "div"].map((tag) => h(tag));
-  let shown, loading, current; // `current` is aborted when the rows on the page are no longer the table's
+export async function tablePage(main, { name: table, options: { version }, signal }) {
+  const [heading, notices, head, body, foot] = ["header", "div", "thead", "tbody", "div.foot"].map((tag) => h(tag));
+  let shown, asked, loading, explained;
+  let current = new AbortController(); // aborted when the rows on the page are no longer the table's
+  const go = (options, filters) => change(options, { filters, columns: shown.columns });
 
-  async function load(changes = {}) {
-    Object.assign(view, { offset: 0 }, changes);
+  async function update({ options: { sort = "", descending = "", offset = "", column, row, duplicate }, filters }) {
+    const choice = { table, version, sort, descending, offset, filters };
+    if (JSON.stringify(choice) !== JSON.stringify(asked)) await load(choice);
+    explain(column && row && { column, row, duplicate });
+  }
+
+  async function load(choice) {
     loading?.abort();
-    const mine = (loading = new AbortController());
-    try {
-      const filters = JSON.stringify(view.filters);
-      const found = await ask("rows", { table, version, ...view, filters }, AbortSignal.any([signal, mine.signal]));
-      if (found.generation !== shown?.generation) {
-        current?.abort();
-        current = new AbortController();
-        fill(head, headings(found.columns));
-      }
-      shown = found;
-      draw();
-    } catch (error) {
-      if (!shown) throw error;
-      if (!mine.signal.aborted) fill(notices, warning(error.message));
+    const mine = AbortSignal.any([signal, (loading = new AbortController()).signal]);
+    asked = null;
+    // A filter that cannot be read leaves the headings, so that it can be mended.
+    const found = await ask("rows", choice, mine).catch(async (error) => ({ ...(await ask("table", { table, version }, mine)), error }));
+    if (found.generation !== shown?.generation || current.signal.aborted) {
+      current.abort();
+      current = new AbortController();
+      fill(head, headings(found.columns));
     }
+    [shown, asked] = [found, choice];
+    change({}, { columns: shown.columns, replace: true });
+    draw();
   }
 
   function draw() {
-    fill(heading,
-      h("h1", {}, shown.name, h("span.badge", {}, shown.materialized), h("a.aside", { href: link("lineage", table) }, "Who depends on it?")),
-      h("p", {}, shown.stale ? "Last verified for " : "Verified for ", shown.verified_for.length ? shown.verified_for.map(tagLink) : "no snapshot"),
-      shown.sql && h("details", {}, h("summary", {}, `SQL of the run ${shown.built_by}`), h("pre", {}, shown.sql.trim())));
+    const offset = Number(asked.offset);
+    fill(heading, about(shown));
     fill(notices,
       shown.stale && warning(`This table is stale: ${shown.stale}. Its cells have no lineage until it is built again.`),
-      !shown.stale && h("p.hint", {}, "Click any cell to see the source cells that made it."));
+      shown.error && warning(shown.error.message, " ", h("button", { onclick: () => go({ sort: "", descending: "", offset: "" }, {}) }, "Show all rows")),
+      !shown.stale && !shown.error && h("p.hint", {}, "Click any cell to see the source cells that made it."));
     for (const cell of head.querySelectorAll("th[data-column]")) {
-      cell.ariaSort = cell.dataset.column !== view.sort ? null : view.descending ? "descending" : "ascending";
+      const { column } = cell.dataset;
+      const input = cell.querySelector("input");
+      const typed = Object.hasOwn(asked.filters, column) && !input.disabled ? asked.filters[column] : "";
+      cell.ariaSort = column !== asked.sort ? null : asked.descending ? "descending" : "ascending";
+      if (typed !== input.defaultValue) input.value = input.defaultValue = typed;
     }
-    fill(body, shown.rows.map((row) => h("tr", {}, row.cells.map((_, place) => cellOf(row, place)), capsuleOf(row))));
-    fill(foot, pager(view.offset, shown.page_size, shown.count, "row", (offset) => load({ offset })));
+    fill(body, shown.rows?.map((row) => h("tr", {}, row.cells.map((_, place) => cellOf(row, place)), h("td", {}, followLink(row), capsuleOf(row)))));
+    body.querySelector("td.cell button")?.removeAttribute("tabindex");
+    fill(foot, shown.rows && [
+      pager(offset, shown.page_size, shown.count, "row", (to) => go({ offset: to })),
+      downloadButton("Export CSV", "rows_csv", () => ({ ...asked, generation: shown.generation }), signal),
+    ]);
   }
 
   function headings(columns) {
-    const sortBy = (sort) => load({ sort, descending: view.sort === sort && !view.descending });
-    const filterBy = (name, text) => {
-      const filters = Object.entries({ ...view.filters, [name]: text }).filter(([, value]) => value);
-      load({ filters: Object.fromEntries(filters) });
-    };
+    const sortBy = (sort) => go({ sort, descending: here().options.sort === sort && !here().options.descending && "1", offset: "" });
     return h("tr", {},
-      columns.map(({ name, type, masked }) =>
-        h(`th.${NUMERIC.test(type) ? "number" : ""}`, { "data-column": name },
-          h("button.sort", { disabled: masked, title: type, onclick: () => sortBy(name) }, name),
+      columns.map(({ name, type, masked, is_number }) =>
+        h(`th.${is_number ? "number" : ""}`, { "data-column": name, scope: "col" },
+          h("button.sort", { disabled: masked, title: type, onclick: () => sortBy(name) }, name.split(/(?<=_)/).map((word) => [word, h("wbr")])),
           h("input", {
-            type: "search", size: 1, disabled: masked, value: view.filters[name], "aria-label": `Filter ${name}`,
-            placeholder: masked ? "masked" : "filter", title: "Text to contain, or =, >, >=, <, <= and a value, or =null",
-            onchange: (event) => filterBy(name, event.target.value),
+            type: "search", size: 1, disabled: masked, autocomplete: "off", "aria-label": `Filter ${name}`, title: TYPING,
+            placeholder: masked ? "masked" : "filter",
+            onchange: ({ target }) => go({ offset: "" }, { ...here().filters, [name]: target.value }),
           }))),
-      h("th", {}, "trace"));
+      h("th", { scope: "col" }, "trace"));
   }
 
   function cellOf(row, place) {
-    const { name, type, masked } = shown.columns[place];
+    const { name, masked, is_number } = shown.columns[place];
     const value = row.cells[place];
-    const cell = { table, version, column: name, row: row.token, duplicate: row.copy, generation: shown.generation };
-    const explain = (event) => openExplanation(cell, event.currentTarget, AbortSignal.any([signal, current.signal]), rebuilt);
-    return h(`td.cell.${NUMERIC.test(type) ? "number" : ""}`, {},
-      h(`button.${value == null ? "absent" : ""}`, { onclick: explain }, masked ? "•••••" : (value ?? "NULL")));
+    const onclick = () => go({ column: name, row: row.token, duplicate: row.copy });
+    return h(`td.cell.${is_number ? "number" : ""}`, {},
+      h(`button.${value == null ? "absent" : ""}`, { onclick, tabindex: -1 }, masked ? "•••••" : (value ?? "NULL")));
   }
 
-  function rebuilt() {
+  function followLink(row) {
+    return ["source", "seed"].includes(shown.kind) && h("a.action", { href: link("follow", table, { row: row.token }) }, "Where did it go?");
+  }
+
+  function explain(cell) {
+    const id = cell ? JSON.stringify(cell) : undefined;
+    if (id === explained?.id) return;
+    explained?.close();
+    explained = cell && {
+      id,
+      close: openExplanation({ table, version, generation: shown.generation, ...cell },
+        { signal, outdated: current.signal, onClose: () => go(NO_CELL), onRebuilt: check }),
+    };
+  }
+
+  async function check() {
+    const read = shown.generation;
+    if (current.signal.aborted || (await ask("generation", { table, version }, signal)) === read || shown.generation !== read) return;
     current.abort();
     for (const button of body.querySelectorAll("td.cell button")) button.disabled = true;
-    fill(notices, warning("This table has been rebuilt since it was read. ", h("button", { onclick: () => ((shown = null), load()) }, "Show its new rows")));
+    const again = () => load(asked).catch((error) => signal.aborted || fill(notices, warning(error.message)));
+    fill(notices, warning("This page is out of date: the table, or what it is made from, has changed. ", h("button", { onclick: again }, "Show its new rows")));
   }
 
-  async function watch() {
-    while (!signal.aborted) {
-      await new Promise((resolve) => setTimeout(resolve, WATCH_MS));
-      if (document.hidden || !shown || current.signal.aborted) continue;
-      const read = shown.generation;
-      const now = await ask("generation", { table, version }, signal).catch(() => read);
-      if (now !== read && shown?.generation === read) rebuilt();
-    }
-  }
+  body.onkeydown = moveFocus;
+  await update(here());
+  fill(main, heading, notices, h("div.scroll", {}, h("table.rows", { "aria-label": table }, head, body)), foot);
+  return { update, check };
+}
 
-  await load();
-  fill(main, heading, notices, h("div.scroll", {}, h("table.rows", {}, head, body)), foot);
-  watch();
+function about({ name, materialized, stale, verified_for, sql, sql_is_masked, built_by }) {
+  return [
+    h("h1", {}, name, h("span.badge", {}, materialized),
+      h("span.actions", {},
+        h("a.action", { href: link("missing", name) }, "Why is a row missing?"),
+        h("a.action", { href: link("lineage", name) }, "Who depends on it?"))),
+    h("p", {}, stale ? "Last verified for " : "Verified for ", verified_for.length ? verified_for.map(tagLink) : "no snapshot"),
+    (sql || sql_is_masked) && h("details", {}, h("summary", {}, `SQL of the run ${built_by}`),
+      sql_is_masked && h("p.hint", {}, sql ? "Comments, and constants that may be personal or secret, are hidden." : "It is hidden, since it may hold a personal value."),
+      sql && h("pre", {}, sql.trim())),
+  ];
+}
+
+// The cells are one stop for Tab, and the arrow keys move among them.
+function moveFocus(event) {
+  const cell = event.target.closest("td.cell");
+  if (!cell || !STEPS[event.key]) return;
+  const [down, right] = STEPS[event.key];
+  const next = event.currentTarget.rows[cell.parentElement.sectionRowIndex + down]?.cells[cell.cellIndex + right];
+  if (!next?.matches(".cell")) return;
+  event.preventDefault();
+  event.target.tabIndex = -1;
+  next.firstChild.tabIndex = 0;
+  next.firstChild.focus();
 }
 
 function capsuleOf({ capsule }) {
-  if (!capsule?.src_set) return h("td", {}, h("span.absent", {}, "none"));
+  if (!capsule?.src_set) return h("span.absent", {}, "none");
   const { run_id, code_ref, version, ts } = capsule.build;
   const card = h("div.capsule", { popover: true },
     h("h2", {}, "Snapshots"), capsule.src_set.map(tagLink),
@@ -104,7 +147,7 @@ function capsuleOf({ capsule }) {
     h("h2", {}, "Build"), h("pre", {}, `run_id    ${run_id}\ncode_ref  ${code_ref}\nversion   ${version}\nts        ${ts} UTC\nprov_hash ${capsule.prov_hash}`));
   const dot = h("i");
   dot.style.background = `hsl(${parseInt(capsule.prov_hash.slice(0, 4), 16) % 360} 60% 50%)`;
-  const button = h("button.trace", { title: "Show this row's capsule" }, dot, `${capsule.prov_hash.slice(0, 7)} · ${counted(capsule.ops.length, "step")}`);
+  const button = h("button.trace", { title: `Show this row's capsule: ${counted(capsule.ops.length, "step")}` }, dot, capsule.prov_hash.slice(0, 7));
   button.popoverTargetElement = card;
-  return h("td", {}, button, card);
+  return [button, card];
 }

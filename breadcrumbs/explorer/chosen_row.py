@@ -1,0 +1,92 @@
+"""Finds again a row that was chosen on a page, and names it by a predicate. Its values stay on the server."""
+
+from collections.abc import Mapping, Sequence
+
+from breadcrumbs.errors import UsageError
+from breadcrumbs.explain import Cell
+from breadcrumbs.explain.cell import find_row
+from breadcrumbs.explain.model_shape import ModelShape
+from breadcrumbs.explain.origin import Origin
+from breadcrumbs.explain.search import Search
+from breadcrumbs.explain.source_cells import MASK
+from breadcrumbs.explain.values import FLOAT, Value
+from breadcrumbs.explorer.tables import column_named
+from breadcrumbs.explorer.visit import Visit
+from breadcrumbs.history.keys import key_parts
+from breadcrumbs.ledger.builds import Record
+from breadcrumbs.sqltext import literal
+from breadcrumbs.steps import spelling
+from breadcrumbs.steps.render import Renderer
+
+
+class ChosenRow:
+    def __init__(self, visit: Visit, record: Record, values: Mapping[str, Value]) -> None:
+        self.visit, self.record, self.values = visit, record, values
+
+    @classmethod
+    def of_token(cls, visit: Visit, record: Record, token: str) -> "ChosenRow":
+        visit.mask.columns(record)
+        table = visit.state.builds.table(record.relation)
+        assert table is not None  # `find` has seen its columns
+        scan, found = find_row(Search(visit.warehouse, Origin), table, Cell(record.name, "", row=token))
+        return cls(visit, record, {name: found[f] for f, name in scan.columns.items()})
+
+    @classmethod
+    def of_quarantine(cls, visit: Visit, record: Record, tag: str, file: str, line: int) -> "ChosenRow | None":
+        """Gives the key of a quarantined record, or None if it has no single key that can be read."""
+        if (store := visit.state.store(record)) is None:
+            raise UsageError(f"{record.name} has no contract in this version.")
+        place = f"snapshot = {literal(tag)} and line = {line} and coalesce(file, '') = {literal(file)}"
+        rejects = f"from {store.read('rejects', store.journal.position)} as r where {place}"
+        if not visit.warehouse.value(f"select count(*) {rejects}"):
+            raise UsageError(f"{tag} has no quarantined record at line {line}.")
+        fields = store.contract.key_fields
+        texts = ", ".join(f"cast({f.slot} as varchar) as {f.slot}" for f in fields)
+        parts = key_parts(store, f"select line, unnest(key_texts) as rest {rejects}", "line")
+        keys = visit.warehouse.query(f"select distinct {texts} from ({parts}) as k")
+        if len(keys) != 1 or None in keys[0].values():
+            return None
+        return cls(visit, record, {f.name: Value(keys[0][f.slot], column_named(record, f.name).type) for f in fields})
+
+    def predicate(self, names: Sequence[str]) -> str:
+        dialect = self.visit.warehouse.dialect
+        columns = (column_named(self.record, name).name for name in names)
+        tests = (self.values[name].test(dialect, spelling.quote(dialect, name)) for name in columns)
+        return " and ".join(map(Renderer(dialect).text, tests)) or "true"
+
+    def shown(self, names: Sequence[str]) -> dict[str, object]:
+        masked = self.visit.mask.columns(self.record)
+        return {name: MASK if name.lower() in masked else self.values[name].python for name in names}
+
+    def count(self, names: Sequence[str]) -> int:
+        """Counts the table's rows that agree with this one in those columns."""
+        warehouse = self.visit.warehouse
+        alike = f"select count(*) as n from {warehouse.name(self.record.relation)} where {self.predicate(names)}"
+        return warehouse.run(alike)[0]["n"]
+
+    def key(self, without: str = "") -> list[str]:
+        """Gives the declared key or a grouping's. Failing those, the first columns that tell this row from the rest."""
+        if (known := self._known_key()) is not None:
+            return known
+        columns = [column for column in self.record.columns if column.name != without]
+        # An amount is the likeliest to have changed.
+        columns.sort(key=lambda column: bool(FLOAT.search(column.type)) or "decimal" in column.type.lower())
+        names = [column.name for column in columns]
+        return next((names[:n] for n in range(len(names)) if self.count(names[:n]) == 1), names)
+
+    def _known_key(self) -> list[str] | None:
+        state, record = self.visit.state, self.record
+        names = {column.name.lower(): column.name for column in record.columns}
+        if (store := state.store(record)) and self.values.keys() >= set(store.contract.key):
+            return list(store.contract.key)
+        manifest = state.workspace.manifest
+        nodes = [node for node in manifest.nodes.values() if node.name == record.name]
+        for test in (test.get("test_metadata") or {} for node in nodes for test in manifest.tests.get(node.id, ())):
+            name = names.get(str(test.get("kwargs", {}).get("column_name")).lower())
+            if name and test.get("name") == "unique" and self.count([name]) == 1:
+                return [name]
+        table = state.builds.table(record.relation)
+        if table and record.sql and (query := state.query(record)).output:
+            key = ModelShape(table, query).key
+            return None if key is None else [name for name in names.values() if name in key]
+        return None

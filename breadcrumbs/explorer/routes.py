@@ -1,0 +1,238 @@
+"""Answers the page's requests. Each opens the warehouse read-only, and closes it before it is answered."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import pydantic
+
+from breadcrumbs import explain
+from breadcrumbs.audit.impact import impact
+from breadcrumbs.csvtext import as_rows, write_rows
+from breadcrumbs.errors import BreadcrumbsError, BusyError, UsageError
+from breadcrumbs.explain.explanation import Explanation
+from breadcrumbs.explain.stream_cells import CELL_COLUMNS
+from breadcrumbs.explorer import deliveries, questions, tables, versions
+from breadcrumbs.explorer.chosen_row import ChosenRow
+from breadcrumbs.explorer.mask import Mask
+from breadcrumbs.explorer.reading import reading
+from breadcrumbs.explorer.visit import Visit
+from breadcrumbs.explorer.working_copy import Opened
+from breadcrumbs.jsontext import plain
+from breadcrumbs.lineage.blast import blast
+from breadcrumbs.lineage.current import current_graph
+from breadcrumbs.lineage.graph import Graph
+from breadcrumbs.questions.causes import Cause
+from breadcrumbs.questions.why_changed import Change
+from breadcrumbs.settings import Strict
+
+BUDGET = 30  # queries for one graph request
+Count = Annotated[int, pydantic.Field(ge=0, le=10**12)]
+
+
+class Asked(Strict):
+    """A request's parameters."""
+
+    table: str = ""
+    version: str = ""  # the schema of a replay or close
+    sort: str = ""
+    descending: bool = False
+    filters: pydantic.Json[dict[str, str]] = {}
+    offset: Count = 0
+    column: str = ""
+    row: str = ""
+    duplicate: Annotated[int, pydantic.Field(ge=0, le=tables.PAGE)] = 0
+    generation: str = ""
+    path: Annotated[str, pydantic.Field(max_length=2000)] = ""
+    counted: bool = False  # the rows that were counted, not the cells
+    other: str = ""  # the version to compare with
+    key: pydantic.Json[list[str]] | None = None  # the columns by which a row is the same in both
+    name: str = ""
+    upstream: bool = False
+    tag: str = ""
+    file: str = ""
+    line: Count = 0
+    with_data: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Download:
+    path: Path
+    name: str
+    notes: Mapping[str, object]  # what the page says beside it
+
+
+class Api:
+    """Each public method is a route."""
+
+    def __init__(self, project: Opened, asked: Asked, folder: Path, *, show_pii: bool) -> None:
+        """`folder` is for a download, and lasts until that has been sent."""
+        self._project, self._asked, self._folder, self._show_pii = project, asked, folder, show_pii
+
+    @contextmanager
+    def _visit(self) -> Iterator[Visit]:
+        with reading(self._project) as warehouse:
+            visit = Visit(self._project, warehouse, self._asked.version, show_pii=self._show_pii)
+            # DuckDB lets no run in while it is read. Other engines do, and an answer may then be of two builds.
+            before = None if warehouse.runs_in_process else visit.stamp
+            yield visit
+            if before and before != visit.read_stamp():
+                raise BusyError("A run is writing to the warehouse.")
+
+    def stamp(self) -> object:
+        with self._visit() as visit:
+            return visit.stamp
+
+    def overview(self) -> object:
+        with self._visit() as visit:
+            return versions.overview(visit)
+
+    def table(self) -> object:
+        with self._visit() as visit:
+            return tables.sheet(visit, self._asked.table).about
+
+    def generation(self) -> object:
+        with self._visit() as visit:
+            return visit.generation(visit.find(self._asked.table))
+
+    def rows(self) -> object:
+        with self._visit() as visit:
+            return self._rows(visit).page()
+
+    def rows_csv(self) -> Download:
+        with self._visit() as visit:
+            self._require_generation(visit)
+            rows = self._rows(visit)
+            name = f"{rows.record.name}{'-stale' if visit.stale(rows.record) else ''}"
+            return self._csv(name, [column.name for column in rows.record.columns], rows.stream())
+
+    def _rows(self, visit: Visit) -> tables.Rows:
+        asked = self._asked
+        choice = tables.Choice(asked.sort, asked.descending, asked.filters, asked.offset)
+        return tables.Rows(visit.warehouse, tables.sheet(visit, asked.table), choice)
+
+    def _csv(
+        self, name: str, names: Sequence[str], rows: Iterable[Sequence[object]], *, whole: bool = True
+    ) -> Download:
+        """A file leaves the page that says what it lacks, so its name says so too."""
+        path = self._folder / "rows.csv"
+        with path.open("wb") as out:
+            write_rows(out, names, rows)
+        parts = (name, self._asked.version, "" if whole else "INCOMPLETE")
+        return Download(path, f"{'-'.join(filter(None, parts))}.csv", {})
+
+    def _require_generation(self, visit: Visit) -> None:
+        record = visit.find(self._asked.table)
+        if self._asked.generation not in ("", visit.generation(record)):
+            raise explain.Rebuilt(f"{record.name}, or what it is made from, has changed since it was read.")
+
+    @contextmanager
+    def _explained(self, *, is_first: bool = False) -> Iterator[tuple[Explanation, Mask]]:
+        asked = self._asked
+        cell = explain.Cell(
+            asked.table, asked.column, row=asked.row, copy=asked.duplicate, schema=asked.version or None, as_built=True
+        )
+        with self._visit() as visit:
+            self._require_generation(visit)
+            with explain.open_explanation(self._project, visit.warehouse, cell, mask_pii=visit.mask.is_on) as opened:
+                # A source without a contract may change with no entry in the ledger.
+                if opened.build and opened.build["stale"] and not is_first:
+                    raise explain.Rebuilt(f"{asked.table} has become stale: {opened.build['stale']}.")
+                yield opened, visit.mask
+
+    def explanation(self) -> object:
+        with self._explained(is_first=True) as (explanation, mask):
+            return mask.answer(explanation.answer(BUDGET))
+
+    def inputs(self) -> object:
+        with self._explained() as (explanation, mask):
+            return mask.answer(explanation.expand(self._asked.path, self._asked.offset, BUDGET))
+
+    def cells(self) -> object:
+        with self._explained() as (explanation, _):
+            return explanation.cells("rows" if self._asked.counted else "value", self._asked.offset)
+
+    def cells_csv(self) -> Download:
+        with self._explained() as (explanation, _):
+            name, whole = f"{self._asked.table}.{self._asked.column}-sources", explanation.cells()["complete"]
+            return self._csv(name, CELL_COLUMNS, as_rows(CELL_COLUMNS, explanation.all_cells()), whole=whole)
+
+    def _chosen(self, visit: Visit) -> ChosenRow:
+        return ChosenRow.of_token(visit, visit.find(self._asked.table), self._asked.row)
+
+    def _change(self, visit: Visit) -> tuple[Change, dict[str, Any]]:
+        return questions.change(visit, self._chosen(visit), self._asked.column, self._asked.other, self._asked.key)
+
+    def changed(self) -> object:
+        with self._visit() as visit:
+            return questions.change_page(visit, *self._change(visit), self._asked.offset)
+
+    def causes_csv(self) -> Download:
+        with self._visit() as visit:
+            found, names = self._change(visit)[0], [field.name for field in dataclasses.fields(Cause)]
+            name = f"{found.model}.{found.column}-causes"
+            return self._csv(name, names, as_rows(names, found.causes), whole=found.complete)
+
+    def missing(self) -> object:
+        with self._visit() as visit:
+            return questions.missing(visit, tables.sheet(visit, self._asked.table), self._asked.filters)
+
+    def follow(self) -> object:
+        asked, graph = self._asked, self._graph_if_any()
+        with self._visit() as visit:
+            if asked.tag:
+                row, answer = questions.quarantined(visit, asked.tag, asked.file, asked.line)
+            else:
+                row, answer = self._chosen(visit), {}
+            return answer | {"trail": row and questions.trail(visit, row, graph, asked.name, asked.offset)}
+
+    def _graph_if_any(self) -> Graph | None:
+        """Making the graph may take dbt, and so fail while the working copy is broken."""
+        try:
+            return current_graph(self._project)
+        except BusyError:
+            raise
+        except BreadcrumbsError:
+            return None
+
+    def close(self) -> object:
+        with self._visit() as visit:
+            return versions.close(visit)
+
+    def evidence(self) -> Download:
+        with self._visit() as visit:
+            found = versions.evidence(visit, self._folder / "evidence.zip", with_data=self._asked.with_data)
+        notes = {"sha256": found.sha256, "seal": found.seal, "gaps": found.gaps}
+        return Download(Path(found.file), f"{self._asked.version}.zip", notes)
+
+    def names(self) -> object:
+        return self._of_lineage([one.id for one in current_graph(self._project).vertices.values() if one.type != "job"])
+
+    def blast(self) -> object:
+        graph = current_graph(self._project)
+        try:
+            return self._of_lineage(blast(graph, [self._asked.name], upstream=self._asked.upstream))
+        except UsageError as error:  # it offers the nearest names
+            raise UsageError(self._of_lineage(str(error))) from None
+
+    def _of_lineage(self, found: object) -> Any:
+        with self._visit() as visit:
+            return visit.mask.without_names(plain(found))
+
+    def deliveries(self) -> object:
+        with self._visit() as visit:
+            return deliveries.listed(visit)
+
+    def quarantine(self) -> object:
+        with self._visit() as visit:
+            return deliveries.quarantine(visit, self._asked.tag, self._asked.offset)
+
+    def impact(self) -> object:
+        graph = current_graph(self._project)
+        with self._visit() as visit:
+            return visit.mask.without_names(plain(impact(self._project, visit.warehouse, graph, self._asked.tag)))
+
+
+ROUTES = [name for name in vars(Api) if not name.startswith("_")]

@@ -1,0 +1,88 @@
+"""Holds what one request sees: one state of the ledger, in one version of the tables."""
+
+from collections.abc import Callable, Hashable, Mapping
+from functools import cached_property
+from typing import TypeVar
+
+from breadcrumbs import explain
+from breadcrumbs.digests import digest
+from breadcrumbs.errors import UsageError
+from breadcrumbs.explain.model_gaps import builds_behind
+from breadcrumbs.explain.state import State
+from breadcrumbs.explorer.mask import Mask
+from breadcrumbs.explorer.working_copy import Opened
+from breadcrumbs.ledger.builds import BUILDS, Record
+from breadcrumbs.ledger.closes import CLOSES
+from breadcrumbs.ledger.erasures import ERASURES, STEPS
+from breadcrumbs.ledger.journal import LOG
+from breadcrumbs.ledger.observations import OBSERVATIONS
+from breadcrumbs.ledger.runs import RUNS
+from breadcrumbs.questions.sides import CURRENT, Side
+from breadcrumbs.sqltext import Relation
+from breadcrumbs.warehouse import Warehouse
+
+Fact = TypeVar("Fact")
+
+
+class Visit:
+    def __init__(self, project: Opened, warehouse: Warehouse, version: str, *, show_pii: bool) -> None:
+        """`version` is the schema of a close or a replay, and is empty for the current tables."""
+        self.project, self.warehouse, self.version, self.show_pii = project, warehouse, version, show_pii
+
+    @cached_property
+    def state(self) -> State:
+        workspace = explain.open_workspace(self.project, self.warehouse)
+        return State(workspace, workspace.builds())
+
+    @cached_property
+    def mask(self) -> Mask:
+        return Mask(self.state, is_on=not self.show_pii)
+
+    @cached_property
+    def stale_models(self) -> Mapping[str, str]:
+        return self.remember("stale", lambda: self.state.workspace.stale(False))
+
+    @cached_property
+    def stamp(self) -> str:
+        """Changes whenever the ledger or a file of the project does."""
+        return self.read_stamp()
+
+    def read_stamp(self) -> str:
+        warehouse = self.warehouse
+        present = warehouse.names(Relation(warehouse.ledger_schema, ""))
+        each = (
+            f"(select {'max(seq)' if table is BUILDS else 'count(*)'} from {table.relation(warehouse)}) as {table.name}"
+            for table in (BUILDS, LOG, RUNS, CLOSES, ERASURES, STEPS, OBSERVATIONS)
+            if table.name in present
+        )
+        counts = ", ".join(each)
+        return digest(counts and warehouse.query(f"select {counts}"), self.project.survey.files_state)
+
+    def remember(self, name: Hashable, work_out: Callable[[], Fact]) -> Fact:
+        """Works something out from the ledger once for each stamp. Requests share it, so it must not be changed."""
+        remembered = self.project.remembered
+        if self.stamp not in remembered:
+            remembered.clear()
+        facts, key = remembered.setdefault(self.stamp, {}), (name, self.version)
+        if key not in facts:
+            facts[key] = work_out()
+        return facts[key]
+
+    def side(self, version: str | None = None, name: str | None = None) -> Side:
+        schema = self.version if version is None else version
+        return Side(name or schema or CURRENT, self.state, schema or None)
+
+    def find(self, name: str) -> Record:
+        record = self.side().find(name)
+        if not record.columns:
+            raise UsageError(f"{record.name} has no rows yet: {self.state.builds.behind(record) or 'it is not built'}.")
+        return record
+
+    def stale(self, record: Record) -> str | None:
+        return self.state.builds.behind(record) or (None if self.version else self.stale_models.get(record.name))
+
+    def generation(self, record: Record) -> str:
+        """Changes with all that an answer about a table rests on: each build behind it, its marks and its standing."""
+        builds = self.state.builds
+        behind = [(one.key, one.generation, one.finished, one.verified_for) for one in builds_behind(builds, record)]
+        return digest(behind, sorted(builds.pii(record)), bool(self.stale(record)))
