@@ -5,7 +5,7 @@ materialization saw, and no observation clears that. So such an asset gets a mat
 then hides its earlier check results, so those are given again.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import dagster as dg
@@ -33,6 +33,9 @@ class Mirror:
         records = instance.get_asset_records(list({*keys.by_id.values(), *keys.upstream, *stages}))
         events = ((found.asset_entry.asset_key, found.asset_entry.last_materialization) for found in records)
         self._last = {key: event.asset_materialization for key, event in events if event}
+        self._last_runs = {found.asset_entry.asset_key: found.asset_entry for found in records}
+        self._abandoned: set[dg.AssetKey] = set()  # by a run that failed or was cancelled before it came to them
+        self._half_checked: set[dg.AssetKey] = set()  # materialized by such a run
         self._versions = {key: self._tags(key).get(DATA_VERSION, NO_VERSION) for key in self._last}
         self._upstream_events = {
             entry.asset_key.to_user_string(): str(entry.last_materialization_storage_id)
@@ -43,6 +46,16 @@ class Mirror:
             for found in instance.fetch_observations(key, limit=1).records:
                 tags = found.asset_observation.tags if found.asset_observation else {}
                 self._versions[key] = tags.get(DATA_VERSION, NO_VERSION)
+
+    def note_broken_runs(self) -> None:
+        """Dagster shows such a run's assets as failed and their checks as not run, even those it never touched."""
+        ids = list({entry.last_run_id for entry in self._last_runs.values() if entry.last_run_id})
+        ended = [dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
+        broken = {run.run_id for run in self.instance.get_runs(dg.RunsFilter(ids, statuses=ended))} if ids else set()
+        for key, entry in self._last_runs.items():
+            if entry.last_run_id in broken:
+                reached = entry.last_materialization and entry.last_materialization.run_id == entry.last_run_id
+                (self._half_checked if reached else self._abandoned).add(key)
 
     def send(self) -> None:
         events, self.events = self.events, []
@@ -61,9 +74,13 @@ class Mirror:
         parents = [self.keys.stage(node, "scd2")] if is_pit else self.keys.parents(node)
         return {_input_tag(parent): self.version(parent) for parent in parents}
 
-    def show_deliveries(self, dataset: Dataset) -> None:
-        """Every event on a delivery shows in the quarantine's version."""
-        moved = [stage for stage in LOAD_STAGES if self.version(dataset.key[stage]) != dataset.version(stage)]
+    def show_deliveries(self, dataset: Dataset, *, untroubled: bool = False) -> None:
+        """Every event on a delivery shows in the quarantine's version. If `untroubled`, a failure shown is cleared."""
+        moved = [
+            stage
+            for stage, key in dataset.key.items()
+            if self.version(key) != dataset.version(stage) or (untroubled and key in self._abandoned)
+        ]
         if not (moved and dataset.known):
             return
         about, landing = dataset.latest(), dataset.key["landing"]
@@ -87,13 +104,17 @@ class Mirror:
         shown = {tag: value for tag, value in tags.items() if tag in due or tag.startswith(INPUT_VERSION)}
         generation = last.metadata.get("generation") if last else None
         same_rows = last is not None and (generation is None or generation.value == record.generation)
-        if shown == due and same_rows:
+        if shown == due and same_rows and key not in self._abandoned:
+            if own and key in self._half_checked:
+                recorded = {found.check_name: found for found in checks.recorded_results(self.keys, node, record)}
+                unrun = (one for one in self._histories(key, list(recorded)) if not _has_run(one))
+                self.events += (evaluation(recorded[one.asset_check_key.name]) for one in unrun)
             return False
         described = describer.describe(record) if own else {"generation": record.generation}
         self._materialize(key, f"Verified by the run {record.run_id}.", described, due)
         results = {found.check_name: evaluation(found) for found in checks.recorded_results(self.keys, node, record)}
         results = results if own else {}
-        if same_rows and record.action in ("skipped", "pinned"):
+        if same_rows and (record.action in ("skipped", "pinned") or tags.get(DATA_VERSION) == record.verified_hash):
             names = [spec.name for spec in checks.check_specs(self.keys, node)] if own else [checks.ONE_ROW_PER_KEY]
             for earlier in self._earlier_results(key, names):
                 if earlier.check_name not in results or results[earlier.check_name].passed == earlier.passed:
@@ -101,9 +122,12 @@ class Mirror:
         self.events += results.values()
         return True
 
+    def _histories(self, key: dg.AssetKey, names: list[str]) -> Iterable[Any]:
+        wanted = [dg.AssetCheckKey(key, name) for name in names]
+        return self.instance.event_log_storage.get_asset_check_summary_records(wanted).values()
+
     def _earlier_results(self, key: dg.AssetKey, names: list[str]) -> Iterator[dg.AssetCheckEvaluation]:
-        storage = self.instance.event_log_storage
-        for found in storage.get_asset_check_summary_records([dg.AssetCheckKey(key, name) for name in names]).values():
+        for found in self._histories(key, names):
             if (last := found.last_completed_check_execution_record) and last.evaluation:
                 origin = {"checked_by_run": dg.MetadataValue.dagster_run(last.run_id)} if last.run_id else {}
                 yield evaluation(last.evaluation, origin)
@@ -131,6 +155,12 @@ def evaluation(result: Any, more: Mapping[str, Any] | None = None) -> dg.AssetCh
         description=result.description,
         metadata={**result.metadata, **(more or {})},
     )
+
+
+def _has_run(history: Any) -> bool:
+    """Whether a check has a result from the last run that was to give one."""
+    last = history.last_check_execution_record
+    return last is not None and last == history.last_completed_check_execution_record
 
 
 def _input_tag(parent: dg.AssetKey) -> str:

@@ -28,13 +28,14 @@ def _status(tick: Tick) -> Answer:
     if _is_busy(tick):
         return dg.SkipReason(WAITING)
     mirror, troubles = Mirror(tick.context.instance, tick.keys), {}
+    mirror.note_broken_runs()
     with tick.project.warehouse(read_only=True, patience=PATIENCE) as warehouse:
         arriving = {found.dataset for found in tick.pending(warehouse)}
         for source in (node for node in tick.keys.datasets if node.name in tick.contracts):
             dataset = Dataset(tick.keys, source, tick.contracts[source.name], warehouse)
-            mirror.show_deliveries(dataset)
             if trouble := _trouble(dataset, source.name in arriving):
                 troubles[source.name] = trouble
+            mirror.show_deliveries(dataset, untroubled=not trouble and source.name not in arriving)
         if not tick.project.parse_error:
             _show_builds(tick, mirror, warehouse)
     if _is_busy(tick):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 QUIET_ENVIRONMENT = {"DBT_SEND_ANONYMOUS_USAGE_STATS": "false", "DO_NOT_TRACK": "1"}
-CLOCK_TIME = re.compile(r"^\d\d:\d\d:\d\d  ?")
+CLOCK_TIME = re.compile(r"^\d\d:\d\d:\d\d(  ?|$)")
 
 _awaited: dict[threading.Thread, "subprocess.Popen[str]"] = {}
 

@@ -8,7 +8,7 @@ import dagster as dg
 from breadcrumb_resources.tags import BUILD, LOAD, PLANNED_TAG, TRIGGER_TAG
 from breadcrumb_sensors.runs import is_under_way, last_one_failed
 from breadcrumb_sensors.ticks import PATIENCE, Answer, Tick, Watch
-from breadcrumbs import clock, history
+from breadcrumbs import clock, deliveries, history
 from breadcrumbs.digests import digest
 from breadcrumbs.ledger.runs import last_run
 from breadcrumbs.runs.plan import make_plan
@@ -38,7 +38,7 @@ def _impact(tick: Tick) -> Answer:
         if (loading or arriving) and history.position(warehouse, clock.now() - LONGEST_WAIT) <= pinned:
             return dg.SkipReason(LOADING) if loading or position > pinned else tick.rest(LOADING)
         answer = (
-            _while_broken(tick, position, pinned) if project.parse_error else _due(tick, warehouse, position, pinned)
+            _while_broken(tick, warehouse, pinned) if project.parse_error else _due(tick, warehouse, position, pinned)
         )
     # A person may have launched one while this tick was planning.
     if isinstance(answer, dg.RunRequest) and is_under_way(context, keys, BUILD):
@@ -72,14 +72,16 @@ def _ours(tick: Tick, stale: dict[str, str]) -> list[str]:
     return sorted(found - waiting)
 
 
-def _while_broken(tick: Tick, position: int, pinned: int) -> Answer:
+def _while_broken(tick: Tick, warehouse: Warehouse, pinned: int) -> Answer:
     """Nothing can be planned. If something waits to be built, a run that fails tells people why it is not."""
     error = str(tick.project.parse_error)
-    if position == pinned:
+    new = [found for found in deliveries.deliveries(warehouse) if found.position > pinned]
+    moved = {found.dataset for found in new if found.status in ("loaded", "withdrawn")}
+    if not (selection := tick.keys.to_build([node.id for node in tick.keys.datasets if node.name in moved])):
         return tick.rest(error)
-    if not tick.may_try(digest(position, error)):
+    if not tick.may_try(digest([found.position for found in new], error)):
         return tick.rest(error, until_next_try=True)
-    return rebuild_request(tick.keys.to_build([node.id for node in tick.keys.datasets]), [])
+    return rebuild_request(selection, [])
 
 
 def rebuild_request(selection: list[dg.AssetKey], tags: list[str]) -> dg.RunRequest:

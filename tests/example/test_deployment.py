@@ -32,6 +32,7 @@ RATE = contract(
     "rate", {"id": "int", "rate": "int", "note": "string"}, ["id"], max_deleted=0.3, objectives={"fresh_days": 30}
 )
 TABLE = "{{ config(materialized='table') }} "
+MERGED = "{{ config(materialized='incremental', unique_key='id') }} "
 # It goes on only once the file `gate` is there.
 GATED = """
 import os, time
@@ -68,7 +69,7 @@ def shop(tmp_path_factory):
         "models/sources.yml": {"sources": sources, "models": [tested]},
         "models/rates.sql": TABLE + "select id, rate from {{ source('ref', 'rate') }}",
         "models/notes.sql": TABLE + "select id, note from {{ source('ref', 'rate') }}",
-        "models/fed.sql": TABLE + "select v from {{ source('raw', 'feed') }}",
+        "models/fed.sql": MERGED + "select 1 as id, v from {{ source('raw', 'feed') }}",
     }
     folder = Folder.new(tmp_path_factory.mktemp("shop"), files)
     folder.execute("create schema raw", "create table raw.feed as select 1 as v")
@@ -114,6 +115,10 @@ def test_an_idle_tick_opens_no_connection_and_still_notices_what_it_was_not_told
     daemon.cursors = {"impact": "typed by hand"}
     assert (asking(), asking()) == ([True] * 3, [False] * 3)
     shop.execute("create table raw.other as select 1 as v")
+    assert (asking(), asking()) == ([True] * 3, [False] * 3)
+    monkeypatch.delattr(duckdb_engine, "write_mark")  # as on an engine that has no file
+    assert (asking(), asking()) == ([True] * 3, [False] * 3)
+    shop.execute("drop table raw.other")
     assert (asking(), asking()) == ([True] * 3, [False] * 3)
     later = time.time() + 60 * 100000000
     monkeypatch.setattr(time, "time", lambda: later)
@@ -205,13 +210,20 @@ def test_a_damaged_table_is_reported_by_a_skip_and_mended_by_a_person(shop, daem
     assert "0 rows where its builds left 1" in error_of(daemon.materialize("rates", full="False"))
     assert shop.json("reconcile", expect=1)["gaps"]
     shop.tamper("main.notes", "note = 'forged'")
-    assert daemon.materialize("rates", "notes").success
+    shop.execute("delete from fed")
+    assert "fed had 0 rows where its build left 1" in error_of(daemon.materialize("rates", "notes", "fed"))
     assert shop.rows("select rate, note from rates join notes using (id)") == [(11, "a")]
 
 
 @pytest.mark.parametrize(("tags", "said"), [({"cut": "soon"}, "must be a date"), ({"full": "y e s"}, "true or false")])
 def test_a_wrong_tag_gets_a_plain_message(daemon, tags, said):
     assert re.match(rf"\S*Failure: The tag .* {said}", error_of(daemon.materialize("rates", **tags)))
+
+
+def test_what_a_failed_run_never_touched_shows_as_the_ledger_has_it(daemon):
+    assert "rates:unique_rates_id" in daemon.unpassed()
+    daemon.tick("status")
+    assert daemon.unpassed() == daemon.unsynced() == set()
 
 
 def test_a_close_with_a_wrong_date_gets_one_too(daemon):
@@ -261,6 +273,8 @@ def test_a_running_build_shows_its_log_and_events_and_keeps_them_when_cancelled(
         (key("rates"), "every row was asked for")
     ]
     assert shop.value("select rate from rates") == 12  # dbt has let the warehouse go
+    daemon.tick("status")
+    assert not any(name.startswith("rates:") for name in daemon.unpassed())
     (shop.dir / "models/gated.py").unlink()
 
 

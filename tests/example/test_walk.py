@@ -13,7 +13,7 @@ from tests.servers import BREADCRUMBS, browser_page, serving, wait_for
 pytestmark = pytest.mark.slow
 
 
-def test_a_dropped_release_is_loaded_built_and_shown(demo, tmp_path):
+def test_a_dropped_release_is_built_and_shown_and_a_held_file_is_plain_to_see(demo, tmp_path):
     pictures = Path(os.environ.get("SCREENSHOTS", tmp_path))
     with (
         serving([BREADCRUMBS, "ui"], demo.dir, tmp_path / "ui.log") as (url, _),
@@ -30,6 +30,9 @@ def test_a_dropped_release_is_loaded_built_and_shown(demo, tmp_path):
         assert run.is_success and dg.AssetKey(["marts", "calendar"]) not in run.asset_selection
         assert demo.value("select country_name from integration.int_customer where business_key = 'crm-1'") == "Czechia"
 
+        (demo.dir / "landing/refdata.country/country_2025-12-01.csv").write_text("code,name,region,keywords\n")
+        alerts = dg.RunsFilter(job_name="breadcrumbs_alert")
+
         with browser_page(2000, 1000) as page:
             page.goto(f"{url}/runs")
             page.get_by_text("breadcrumbs_impact").first.wait_for()
@@ -45,7 +48,13 @@ def test_a_dropped_release_is_loaded_built_and_shown(demo, tmp_path):
                 page.get_by_text(text).first.wait_for()
             page.screenshot(path=pictures / "checks.png")
 
+            page.goto(f"{url}/assets/marts/customer_revenue?view=lineage")  # it was skipped, and so was a child
+            page.get_by_text("4 / 4 Passed").nth(3).wait_for()
+
+            wait_for(lambda: [run for run in instance.get_runs(alerts) if run.is_failure], "the held file's alert")
             page.goto(f"{url}/assets/integration/int_customer?view=lineage&lineageScope=upstream&lineageDepth=5")
-            page.get_by_text("country__landing").first.wait_for()
-            page.wait_for_timeout(4000)
+            for text in ("Failed", "2 / 3 Passed"):
+                page.get_by_text(text).first.wait_for()
+            page.get_by_text("Materialized", exact=True).nth(11).wait_for()
+            assert not page.get_by_text("Unsynced").count()
             page.screenshot(path=pictures / "lineage.png")
