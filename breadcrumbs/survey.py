@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 VERSION = 2  # of fingerprints: raise it when they cover more, or when the same SQL gets another capsule
 SUFFIXES = (".sql", ".yml", ".yaml", ".py", ".csv", ".md", ".jinja", ".jinja2", ".j2", ".js")
-PARSE_ERROR = re.compile("(Compilation|Parsing) Error")
+PARSE_ERROR = re.compile("(Compilation|Parsing) Error(?!.*Env var required)", re.DOTALL)  # one that only an edit mends
 PROGRAM = "from breadcrumbs.dbt_hook.compile_offline import main; main()"
 
 
@@ -88,7 +88,7 @@ def survey_for_loading(project: ProjectConfig) -> tuple[Survey, str | None]:
     """
     noted = project.work_dir / "parse_error.json"
     known = json.loads(noted.read_bytes()) if noted.exists() else None
-    if known and (last := _with_same_contracts(project)) and known["state"] == _error_state(project, last):
+    if known and (last := _with_same_contracts(project)) and known["state"] == files_state(project, last):
         return last, known["error"]
     began = time.time_ns()
     try:
@@ -97,10 +97,9 @@ def survey_for_loading(project: ProjectConfig) -> tuple[Survey, str | None]:
         if not (last := _with_same_contracts(project)):
             raise
         # Sensors would otherwise start dbt at every tick. A dbt that was killed is tried again.
-        if PARSE_ERROR.search(str(error)) and all(
-            path.stat().st_ctime_ns < began for path in project_files(project, last)
-        ):
-            write_whole(noted, json.dumps({"state": _error_state(project, last), "error": str(error)}))
+        unedited = all(path.stat().st_ctime_ns < began for path in project_files(project, last))
+        if unedited and PARSE_ERROR.search(str(error)):
+            write_whole(noted, json.dumps({"state": files_state(project, last), "error": str(error)}))
         return last, str(error)
     noted.unlink(missing_ok=True)
     return survey, None
@@ -117,10 +116,6 @@ def _with_same_contracts(project: ProjectConfig) -> Survey | None:
     all_there = all(any(path.as_posix().endswith(name) for path in files) for name in declaring)
     unedited = all(path.stat().st_ctime_ns <= manifest.stat().st_mtime_ns for path in files)
     return survey if all_there and unedited and survey.settings_state == _settings_state(project, survey) else None
-
-
-def _error_state(project: ProjectConfig, survey: Survey) -> str:
-    return keyed_digest(project.key, files_state(project, survey), sorted(project.environment))
 
 
 def _take(project: ProjectConfig) -> Survey:
