@@ -106,7 +106,7 @@ class Mirror:
         same_rows = last is not None and (generation is None or generation.value == record.generation)
         if shown == due and same_rows and key not in self._abandoned:
             if own and key in self._half_checked:
-                recorded = {found.check_name: found for found in checks.recorded_results(self.keys, node, record)}
+                recorded = {str(found.check_name): found for found in checks.recorded_results(self.keys, node, record)}
                 unrun = (one for one in self._histories(key, list(recorded)) if not _has_run(one))
                 self.events += (evaluation(recorded[one.asset_check_key.name]) for one in unrun)
             return False
