@@ -14,11 +14,11 @@ ui: $(INSTALLED)
 
 # The everyday tests. Those on Spark say why they are skipped where Java is absent; elsewhere they wait for test-all.
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n 2 --dist loadgroup -rs -m "not slow $$(command -v java >/dev/null && echo and not spark)"
+	$(BIN)/pytest -q -n 2 --dist loadgroup -rs -m "not slow and not postgres $$(command -v java >/dev/null && echo and not spark)"
 
 # The others: Spark, PostgreSQL, browsers, the real daemon, the wheel and the manual's commands.
 test-all: $(INSTALLED)
-	$(BIN)/pytest -q -n 2 --dist loadgroup -rs -m "slow or spark"
+	$(BIN)/pytest -q -n 2 --dist loadgroup -rs -m "slow or spark or postgres"
 
 # The hook rests on dbt's internals, so its tests also run on the other version that is supported.
 test-dbt-1.12: $(INSTALLED)
@@ -50,5 +50,5 @@ soak: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
-	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode --constraint constraints.txt --editable '.[dev,spark,databricks]'
+	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode --constraint constraints.txt --editable '.[dev,spark,databricks,postgres]'
 	touch $@

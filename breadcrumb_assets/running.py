@@ -19,6 +19,7 @@ from breadcrumbs.runs.plan import plan_on
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
 from breadcrumbs.runs.storage import switch_storage
+from breadcrumbs.warehouse import sole_builder
 
 if TYPE_CHECKING:
     from breadcrumb_assets.launch import Launcher
@@ -95,7 +96,7 @@ def _build(project: Project, request: Request, report: Report, dagster: "Callabl
     # With nothing to materialize there is no Dagster run to start. The ledger still gets its entries.
     if any(key in project.manifest.tests_over for key in plan.selection):
         report.errors += filter(None, [execute(project, request, (), planned=True).error])
-    with project.lock("build"), project.lock("dbt"), project.warehouse() as warehouse:
+    with sole_builder(project), project.lock("dbt"), project.warehouse() as warehouse:
         session = Session(project, warehouse, request)
         switch_storage(session, project.manifest.built)
         session.settle_all()

@@ -11,6 +11,7 @@ from breadcrumbs.deliveries import contracts
 from breadcrumbs.project import Project
 from breadcrumbs.settings import FILE_NAME, read_yaml
 from breadcrumbs.sqltext import quote, quote_all
+from breadcrumbs.warehouse import sole_builder
 
 SETTINGS = """\
 # Data Breadcrumbs traces this dbt project while this file is here. Every setting is optional.
@@ -59,7 +60,7 @@ def remove(project: Project) -> list[str]:
 def _remove_capsules(project: Project) -> list[str]:
     """dbt replaces tables and views by itself. It would trip on a capsule in one that it only adds to."""
     done, manifest = [], project.manifest
-    with project.lock("build"), project.warehouse() as warehouse:
+    with sole_builder(project), project.warehouse() as warehouse:
         is_main = not Locations.read(project, warehouse).own_schema
         for contract in contracts(manifest).values():
             if not is_main:

@@ -118,8 +118,8 @@ def stored_routes_sql(relation: Relation | str, column: str = TRACE) -> str:
     """A query for the routes that a table's rows really have. `stored_route` reads each of its rows."""
     capsule = quote(column)
     return (
-        f"select any_value({capsule}.ops) as ops, any_value({capsule}.src_set) as src_set "
-        f"from {relation} where {capsule}.route is not null group by {capsule}.route"
+        f"select any_value(({capsule}).ops) as ops, any_value(({capsule}).src_set) as src_set "
+        f"from {relation} where ({capsule}).route is not null group by ({capsule}).route"
     )
 
 

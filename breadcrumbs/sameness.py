@@ -14,7 +14,7 @@ PLAIN = re.compile(
     r"u?(tiny|small|big|huge)?int(eger)?|decimal\([\d, ]+\)|boolean|date|timestamp[\w ]*|uuid|blob|binary",
     re.IGNORECASE,
 )
-FLOAT = re.compile("double|float|real", re.IGNORECASE)
+FLOAT = re.compile("double( precision)?|float|real", re.IGNORECASE)
 
 
 def exact(value: str, type_: str) -> list[str]:

@@ -13,6 +13,15 @@ wholesaler:
       port: "{{ env_var('SPARK_THRIFT_PORT', '10000') | as_number }}"
       schema: wholesaler
       threads: 2
+    postgres:
+      type: postgres
+      host: "{{ env_var('PGHOST', '127.0.0.1') }}"
+      port: "{{ env_var('PGPORT', '5432') | as_number }}"
+      user: "{{ env_var('PGUSER') }}"
+      password: "{{ env_var('PGPASSWORD', '') }}"
+      dbname: "{{ env_var('PGDATABASE') }}"
+      schema: wholesaler
+      threads: 2
     databricks:
       type: databricks
       host: "{{ env_var('DATABRICKS_HOST') }}"

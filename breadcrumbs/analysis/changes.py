@@ -17,6 +17,7 @@ class ChangedRows:
     sql: str
     columns: frozenset[str]  # those that it has, in lower case
     compared: tuple[Column, ...] = ()  # if it is an exact difference, and has NET
+    is_native: bool = False  # its SQL is in the engine's dialect, and not in ours
 
     @classmethod
     def exactly(cls, query: str, columns: Iterable[str]) -> "ChangedRows":
@@ -31,7 +32,11 @@ class ChangedRows:
         alike = exact_columns(column for column in self.compared if column.name.lower() in {*read, ROUTE})
         if not alike:
             return self
-        return replace(self, sql=f"select * from ({self.sql}) qualify sum({NET}) over (partition by {alike}) <> 0")
+        summed = f"select *, sum({NET}) over (partition by {alike}) as breadcrumbs_sum from ({self.sql}) as changed"
+        return replace(self, sql=f"select * from ({summed}) as summed where breadcrumbs_sum <> 0")
+
+    def native(self, translate: Callable[[str], str]) -> "ChangedRows":
+        return self if self.is_native else ChangedRows(translate(self.sql), self.columns, is_native=True)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ be others too: they are computed again for nothing, which is safe. To cover a ne
 """
 
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import assert_never
 
 from breadcrumbs.analysis.changes import Change, ChangedRows
@@ -37,6 +37,7 @@ from breadcrumbs.steps import (
     walk,
 )
 from breadcrumbs.steps.render import Fragment, Renderer
+from breadcrumbs.steps.spelling import spell
 from breadcrumbs.steps.step import fields_of
 
 NULL = Expr(("null",))
@@ -46,10 +47,10 @@ def affected_rows(query: Query, changes: Mapping[str, Change]) -> ChangedRows | 
     """Returns a query for the rows that the changes can reach, or None where any row may be."""
     if query.output is None:
         return None
-    rows = _Reach(changes).of(query.output.step, set(query.output.fields)) or ANY
+    rows = _Reach(query.dialect, changes).of(query.output.step, set(query.output.fields)) or ANY
     known = {name: f for name, f in zip(query.columns, query.output.fields, strict=True) if f in rows.known}
     output = Output(rows.step, tuple(known.values()), tuple(known))
-    return ChangedRows.exactly(to_sql(output, query.dialect), known) if known else None
+    return replace(ChangedRows.exactly(to_sql(output, query.dialect), known), is_native=True) if known else None
 
 
 def affected_keys(
@@ -60,11 +61,11 @@ def affected_keys(
         return None
     by_name = dict(zip(map(str.lower, query.columns), query.output.fields, strict=True))
     wanted = {name: by_name[name.lower()] for name in key if name.lower() in by_name}
-    rows = _Reach(changes).of(query.output.step, set(wanted.values())) or ANY
+    rows = _Reach(query.dialect, changes).of(query.output.step, set(wanted.values())) or ANY
     known = {name: f for name, f in wanted.items() if f in rows.known}
     if not known:
         return None
-    distinct = _distinct(rows.only(set(known.values()))).step
+    distinct = _distinct(query.dialect, rows.only(set(known.values()))).step
     return tuple(known), to_sql(Output(distinct, tuple(known.values()), tuple(known)), query.dialect)
 
 
@@ -100,9 +101,10 @@ def _current(step: Step) -> Rows:
     return Rows(step, step.fields)
 
 
-def _distinct(rows: Rows) -> Rows:
+def _distinct(dialect: str, rows: Rows) -> Rows:
     """Keeps each row once. Equal values that print differently both stay, since a later step may tell them apart."""
-    prints = {Field("print"): sql("md5(cast({} as string))", f) for f in rows.known if not PLAIN.fullmatch(f.type)}
+    texts = (spell(dialect, "text", f) for f in rows.known if not PLAIN.fullmatch(f.type))
+    prints = {Field("print"): sql("md5({})", text) for text in texts}
     keys = {f: f for f in (*rows.known, *prints)}
     return Rows(Aggregate(Project(rows.step, prints), keys, {}), rows.known) if rows.known else rows
 
@@ -130,7 +132,8 @@ def _union(pieces: Sequence[Rows], wanted: Set[Field]) -> Rows:
 
 
 class _Reach:
-    def __init__(self, changes: Mapping[str, Change]) -> None:
+    def __init__(self, dialect: str, changes: Mapping[str, Change]) -> None:
+        self.dialect = dialect
         self.changes = changes
         self._changed: dict[Step, bool] = {}
         self._found: dict[tuple[Step, frozenset[Field]], Rows] = {}
@@ -258,7 +261,7 @@ class _Reach:
 
     def _groups(self, step: Aggregate, wanted: Set[Field]) -> list[Rows]:
         keys = {key: source for key, source in step.keys.items() if key in wanted}
-        groups = _distinct(_renamed(self.of(step.input, set(keys.values())) or ANY, keys.items()))
+        groups = _distinct(self.dialect, _renamed(self.of(step.input, set(keys.values())) or ANY, keys.items()))
         if step.sets is None:
             return [groups]
         return [_with_nulls(groups.only(set(kept)), [f for f in groups.known if f not in kept]) for kept in step.sets]
@@ -273,7 +276,7 @@ class _Reach:
             told = {Field("part"): expr for expr in partition if self._can_tell(expr, rows.known, step)}
             if not told:
                 return [ANY]
-            parts = _distinct(Rows(Project(rows.step, told), tuple(told)))
+            parts = _distinct(self.dialect, Rows(Project(rows.step, told), tuple(told)))
             same = tuple(sql("({}) is not distinct from {}", expr, f) for f, expr in told.items())
             pieces.append(Rows(Join(input, parts.step, "semi", same), input.fields))
         return pieces

@@ -71,7 +71,7 @@ def impact(project: ParsedProject, warehouse: Warehouse, graph: Graph, tag: str)
 def _of_model(warehouse: Warehouse, record: Record, tag: str, entry: Row | None) -> ModelImpact:
     used = None
     if record.capsule and warehouse.exists(record.relation):
-        naming = f"array_contains({quote(record.capsule)}.src_set, {literal(tag)})"
+        naming = f"array_contains(({quote(record.capsule)}).src_set, {literal(tag)})"
         used = warehouse.value(f"select count(*) from {record.relation} where {naming}")
     if entry is None:
         return ModelImpact(record.name, None, used, reason="no run has built it with this snapshot in force")

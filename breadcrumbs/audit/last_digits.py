@@ -8,7 +8,7 @@ from breadcrumbs.sameness import FLOAT, exact_columns, same_value
 from breadcrumbs.sqltext import Column, quote, quote_all
 from breadcrumbs.warehouse import Warehouse
 
-TOLERANCE = {"double": 1e-12, "float": 1e-6, "real": 1e-6}
+TOLERANCE = {"double": 1e-12, "double precision": 1e-12, "float": 1e-6, "real": 1e-6}
 
 
 def differ_in_last_digits(warehouse: Warehouse, before: str, after: str, columns: Sequence[Column]) -> bool:

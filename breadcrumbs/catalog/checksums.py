@@ -8,7 +8,9 @@ from breadcrumbs.dialects import dialect_named
 from breadcrumbs.sqltext import Column, Relation, quote
 from breadcrumbs.warehouse import Warehouse
 
-NUMBER = re.compile(r"(u?(tiny|small|big|huge)?int(eger)?|long|decimal.*|double|float|real)$", re.IGNORECASE)
+NUMBER = re.compile(
+    r"(u?(tiny|small|big|huge)?int(eger)?|long|decimal.*|numeric|double( precision)?|float|real)$", re.IGNORECASE
+)
 INSTANT = "TIMESTAMP WITH TIME ZONE"
 
 
@@ -30,9 +32,9 @@ def from_text(column: Column) -> str:
 
 def as_common_texts(warehouse: Warehouse, columns: Sequence[Column]) -> list[str]:
     """Each value as both engines print it. Numbers count to nine decimals, since they divide and add differently."""
-    micros = dialect_named(warehouse.dialect).spellings["microseconds"]
+    spellings = dialect_named(warehouse.dialect).spellings
     return [
-        f"cast({micros.format(warehouse.translate(quote(column.name)))} as string)"
+        spellings["text"].format(spellings["microseconds"].format(warehouse.translate(quote(column.name))))
         if re.fullmatch(r"timestamp[\w ]*", column.type.lower())
         else warehouse.translate(_common(quote(column.name), column.type.lower()))
         for column in columns
@@ -52,8 +54,10 @@ def _common(name: str, type_: str) -> str:
 
 def hash_sql(warehouse: Warehouse, texts: Sequence[str]) -> str:
     """A number below 2^60. Each text goes in with its length, so ('4', '56') and ('45', '6') differ."""
-    joined = " || ".join(f"coalesce(cast(length({text}) as string) || ':' || {text}, '-')" for text in texts) or "''"
-    return dialect_named(warehouse.dialect).spellings["from_hex"].format(f"substr(md5({joined}), 1, 15)")
+    spellings = dialect_named(warehouse.dialect).spellings
+    parts = (f"coalesce({spellings['text'].format(f'length({text})')} || ':' || {text}, '-')" for text in texts)
+    joined = " || ".join(parts) or "''"
+    return spellings["from_hex"].format(f"substr(md5({joined}), 1, 15)")
 
 
 def checksum_sql(warehouse: Warehouse, texts: Sequence[str]) -> str:

@@ -123,7 +123,8 @@ class DeclaredCode:
         settings = {name: value for name, value in settings.items() if name not in RESOURCE_SETTINGS}
         if self.warehouse.runs_in_process:
             settings.setdefault("timezone", [time.tzname, time.timezone])
-        versions = self.warehouse.version(), version("dbt-core"), version(f"dbt-{target['type']}")
+        versions: tuple[str, ...] = self.warehouse.version(), version("dbt-core"), version(f"dbt-{target['type']}")
+        versions += tuple(map(str, sorted(self.warehouse.defaults().items())))
         # Any other setting might be a secret under a name that we do not know.
         return self.hashed([versions, settings], secret=not all(name.startswith(PUBLIC_SETTINGS) for name in settings))
 

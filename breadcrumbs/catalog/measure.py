@@ -29,11 +29,11 @@ def measured(warehouse: Warehouse, record: Record) -> Record:
         return record.but(row_count=rows, capsules=absent if record.capsule and rows else ())
     trace = quote(record.capsule)
     build = ", ".join(
-        f"{trace}.build.{quote(name)} as {quote(name)}" for name in ("run_id", "code_ref", "version", "ts")
+        f"({trace}).build.{quote(name)} as {quote(name)}" for name in ("run_id", "code_ref", "version", "ts")
     )
     source, count = _capsules_in(warehouse, record)
     groups = warehouse.query(
-        f'select {trace}.src_set as src_set, {trace}.prov_hash as prov_hash, {build}, {count} as "rows" '
+        f'select ({trace}).src_set as src_set, ({trace}).prov_hash as prov_hash, {build}, {count} as "rows" '
         f"from {source} group by all order by ts desc, prov_hash"
     )
     capsules = [
@@ -53,7 +53,7 @@ def counted(warehouse: Warehouse, record: Record, shared: Shared | None = None) 
             row_count=warehouse.value(f"select count(*) from {shared.rows if shared else record.relation}")
         )
     source, count = _capsules_in(warehouse, record, shared)
-    by_route = f"select {quote(record.capsule)}.route as route, {count} as n from {source} group by 1"
+    by_route = f"select ({quote(record.capsule)}).route as route, {count} as n from {source} group by 1"
     rows = {row["route"]: row["n"] for row in warehouse.query(by_route)}
     taken = sorted(rows.keys() - {None}) or list(possible)[:1]
     if possible.keys() >= set(taken):
@@ -67,7 +67,7 @@ def routes_taken(warehouse: Warehouse, record: Record, shared: Shared | None = N
     """A record's `routes` may list more, depending on how its table was built."""
     if not record.capsule or record.contract:
         return record.routes or ()
-    first = f"order by {quote(record.capsule)}.route limit {MAX_ROUTES + 1}"
+    first = f"order by ({quote(record.capsule)}).route limit {MAX_ROUTES + 1}"
     source, _ = _capsules_in(warehouse, record, shared)
     return tuple(stored_route(**row) for row in warehouse.query(f"{stored_routes_sql(source, record.capsule)} {first}"))
 

@@ -75,8 +75,8 @@ def replacing(warehouse: Warehouse, relation: Relation) -> Iterator[Shared]:
         warehouse.create_schema(stored.rows)
         warehouse.create_schema(relation)
         yield stored
-        make_way(warehouse, relation)
-        warehouse.execute(f"create view {relation} as {stored.whole(warehouse)}")
+        with making_way(warehouse, relation):
+            warehouse.replace_view(relation, warehouse.translate(stored.whole(warehouse)))
 
 
 def share(warehouse: Warehouse, relation: Relation, table: Relation | None = None) -> Shared:
@@ -94,20 +94,21 @@ def make_inline(warehouse: Warehouse, relation: Relation) -> bool:
     """Puts the capsule on every row of an ordinary table. Returns whether it was shared."""
     if not (stored := find_shared(warehouse, relation)):
         return False
-    with warehouse.transaction():
-        warehouse.execute(f"drop view {relation}")
-        warehouse.execute(f"create table {relation} as {stored.whole(warehouse)}")
-        drop_unused(warehouse)
+    with making_way(warehouse, relation):
+        warehouse.replace_table(relation, warehouse.translate(stored.whole(warehouse)))
     return True
 
 
-def make_way(warehouse: Warehouse, relation: Relation) -> None:
-    """Drops whatever has the name, with the rows behind it. The caller opens the transaction."""
-    views = warehouse.views()
-    others = {view: sql for view, sql in views.items() if not _is_same(view, relation)}
-    warehouse.execute(f"drop {'view' if len(others) < len(views) else 'table'} if exists {relation}")
-    for table in _read_by(warehouse, views) - _read_by(warehouse, others):
-        warehouse.execute(f"drop table if exists {table}")
+@contextmanager
+def making_way(warehouse: Warehouse, relation: Relation) -> Iterator[None]:
+    """Lets the caller put a table or a view in the place of either, and then drops the rows that were behind it."""
+    with warehouse.transaction():
+        views = warehouse.views()
+        others = {view: sql for view, sql in views.items() if not _is_same(view, relation)}
+        warehouse.drop_for_replacing(relation, is_view=len(others) < len(views))
+        yield
+        for table in _read_by(warehouse, views) - _read_by(warehouse, others):
+            warehouse.execute(f"drop table if exists {table}")
 
 
 def drop_unused(warehouse: Warehouse) -> None:

@@ -3,6 +3,7 @@
 import datetime as dt
 from decimal import Decimal
 
+from breadcrumbs.capsule import CAPSULE_TYPE, Build
 from breadcrumbs.catalog.checksums import table_checksum, texts_checksum
 from breadcrumbs.conformance.expect import expect
 from breadcrumbs.deliveries.sandbox import Sandbox
@@ -23,6 +24,7 @@ AWKWARD = [
 
 def constants_come_back_as_they_went_in(box: Sandbox) -> None:
     warehouse, table = box.warehouse, Relation(box.schema, f"{box.table}_values")
+    build = Build(*AWKWARD[:3], dt.datetime(2025, 1, 1))
     values = {
         "varchar": " ".join(AWKWARD),
         "varchar[]": [*AWKWARD, None],
@@ -32,7 +34,7 @@ def constants_come_back_as_they_went_in(box: Sandbox) -> None:
         "boolean": False,
         "date": dt.date(9999, 12, 31),
         "timestamp": dt.datetime(2025, 3, 30, 2, 30, 0, 1),
-        "struct(a varchar, b timestamp)": {"a": AWKWARD[1], "b": dt.datetime(2025, 1, 1)},
+        CAPSULE_TYPE: {"src_set": AWKWARD, "ops": [], "prov_hash": AWKWARD[1], "build": vars(build), "route": -1},
     }
     columns = [Column(f"c{index}", type_) for index, type_ in enumerate(values)]
     expect("a missing table", (warehouse.exists(table), warehouse.columns(table)), (False, None))

@@ -30,7 +30,7 @@ def versions_follow_values_exactly(box: Sandbox) -> None:
     expect("changes", (found.added, found.removed, found.changed, found.columns[:2]), (0, 1, 5, ("v", "w")))
     history.pin(box.warehouse, box.contract, day(2), box.position, BUILD)
     capsules = box.tuples(
-        f"select distinct trace.src_set, trace.prov_hash, trace.build.ts from {box.contract.relation}"
+        f"select distinct (trace).src_set, (trace).prov_hash, (trace).build.ts from {box.contract.relation}"
     )
     expect("the source view's capsule", capsules, [([box.tag(2)], prov_hash([box.tag(2)]), BUILD.ts)])
     expect("checks", box.failed_checks(), [])

@@ -31,7 +31,7 @@ from breadcrumbs.runs.execute import WARNING
 from breadcrumbs.runs.rebuild import NodeBuild
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
-from breadcrumbs.warehouse import ENGINES
+from breadcrumbs.warehouse import ENGINES, sole_builder
 
 Proceed = Callable[..., Any]
 BUILDING = ("build", "run", "seed", "snapshot")
@@ -99,7 +99,7 @@ class Command:
         with ExitStack() as held:
             with as_dbt_error():
                 if writes and not self.request.managed:
-                    held.enter_context(self.project.lock("build"))
+                    held.enter_context(sole_builder(self.project))
                 if writes:
                     held.enter_context(self.project.lock("dbt"))
                 self.adapter = get_adapter(task.config)

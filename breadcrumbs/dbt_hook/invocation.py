@@ -14,6 +14,7 @@ from breadcrumbs.catalog.shared_capsules import drop_unused
 from breadcrumbs.catalog.watched import Watched
 from breadcrumbs.dbt_hook import nodes, start_hooks
 from breadcrumbs.dbt_hook.command import Proceed, as_dbt_error, warn
+from breadcrumbs.dbt_hook.dropped_views import DroppedViews
 from breadcrumbs.dbt_hook.hook_warnings import hooks_that_see_capsules
 from breadcrumbs.dbt_hook.operations import Operations
 from breadcrumbs.digests import hashed
@@ -33,6 +34,7 @@ class SomeBatchesFailed(Exception):
 
 class Invocation(Operations):
     builder: Builder
+    dropped: DroppedViews
 
     def __init__(self) -> None:
         super().__init__()
@@ -59,6 +61,9 @@ class Invocation(Operations):
             return proceed(selected)
         with self.open_session(task, writes=self.builds_models):
             self.builder = Builder(self.session)
+            built = (node for node in self.project.manifest.built if node.id in selected and self.builds_models)
+            with as_dbt_error():
+                self.dropped = DroppedViews(self.session, self.adapter, map(self.session.relation, built))
             parse("select 1", self.session.warehouse.dialect, lambda _: None)  # loads the parser while no node waits
             if self.builds_models and not self.request.schema:
                 with as_dbt_error():  # before dbt looks: it would refresh an incremental model that is a view
@@ -91,6 +96,7 @@ class Invocation(Operations):
             statuses = {result.node.unique_id: result.status for result in task.node_results}
             passed = {key for key, status in statuses.items() if status in PASSED}
             with self.turn:
+                self.dropped.restore()
                 self.session.note_tests(
                     passed, {key for key, status in statuses.items() if status in ("fail", "error")}
                 )
@@ -110,6 +116,7 @@ class Invocation(Operations):
         if self.builds_models:
             with self.turn, as_dbt_error():
                 reads = self.session.manifest.inputs(nodes.reader(node))
+                self.dropped.restore(map(self.session.relation, reads if node.resource_type != "operation" else ()))
                 # A hook that comes first must not settle what it may be about to change.
                 self.session.ready(read for read in reads if read.kind == "source" or node.resource_type != "operation")
         watched = Watched()
@@ -187,6 +194,9 @@ class Invocation(Operations):
         node, watched, flags = self.project.manifest.nodes[model.unique_id], self._seen_compiling(model), get_flags()
         with self.turn, as_dbt_error():
             traced = self.traced is None or node.id in self.traced
+            if node.materialized == "view":  # which may be skipped
+                self.dropped.restore([self.session.relation(node)])
+            self.dropped.forget(self.session.relation(node))
             work = self.builder.begin(node, getattr(model, "compiled_code", None), watched, traced=traced)
             if _takes_some_rows():
                 work.unproven = PARTIAL

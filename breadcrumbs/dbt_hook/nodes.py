@@ -190,7 +190,7 @@ def _fit_sql(model: Any, work: NodeBuild, session: Session) -> None:
 
 def _columns_of_query(work: NodeBuild, session: Session) -> list[str]:
     """Of SQL that could not be followed."""
-    names = session.warehouse.first_column(f"describe select * from (\n{work.sql}\n) as described")
+    names = [column.name for column in session.warehouse.query_columns(work.sql or "")]
     return [session.warehouse.translate(quote(name)) for name in names if name != work.record.capsule]
 
 

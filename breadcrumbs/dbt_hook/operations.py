@@ -8,6 +8,7 @@ from breadcrumbs.catalog.watched import Watched
 from breadcrumbs.dbt_hook.command import Command, Proceed, as_dbt_error
 from breadcrumbs.runs.adopt_tables import adopted, cloned
 from breadcrumbs.sqltext import Relation
+from breadcrumbs.warehouse import sole_builder
 
 
 class Operations(Command):
@@ -25,7 +26,7 @@ class Operations(Command):
     def hold_for_cloning(self, proceed: Proceed, task: Any, selected: Any) -> Any:
         if not self.open_project(task):
             return proceed(selected)
-        with self.project.lock("build"), self.open_session(task, writes=False):
+        with sole_builder(self.project), self.open_session(task, writes=False):
             return proceed(selected)
 
     def clone(self, proceed: Proceed, runner: Any, model: Any, manifest: Any) -> Any:

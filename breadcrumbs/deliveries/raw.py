@@ -20,9 +20,11 @@ import pyarrow as pa
 
 from breadcrumbs.deliveries import tables
 from breadcrumbs.deliveries.headers import find_roles, wanted_names
+from breadcrumbs.deliveries.nul import without_nul
 from breadcrumbs.deliveries.readers import open_reader
 from breadcrumbs.deliveries.readers.base import BATCH_ROWS, Block, Broken, Reader
 from breadcrumbs.deliveries.refusal import Refusal
+from breadcrumbs.dialects import dialect_named
 from breadcrumbs.errors import EngineError
 from breadcrumbs.history.contract import Contract, plain_name
 from breadcrumbs.history.terms import FromTable
@@ -155,7 +157,8 @@ class Parts:
 def raw_files(warehouse: Warehouse, parts: Parts) -> Iterator[Raw]:
     """A file that fails halfway gives too few rows, so its reader's reason replaces whatever that led to."""
     try:
-        with warehouse.staged(parts.stream) as scan:
+        stream = parts.stream if dialect_named(warehouse.dialect).stores_nul else lambda: without_nul(parts.stream())
+        with warehouse.staged(stream) as scan:
             single, titles = "/" not in "".join(parts.readers), sum(r.titles for r in parts.readers.values())
             yield Raw(scan, parts.roles, parts.headers, parts.rows, single, titles)
     except (Refusal, EngineError):

@@ -73,13 +73,19 @@ class Sandbox:
     def tuples(self, sql: str) -> list[tuple]:
         return [tuple(row.values()) for row in self.warehouse.query(sql)]
 
+    @property
+    def _key_order(self) -> str:
+        """By bytes, whatever the engine's collation."""
+        keys = self.contract.key_fields
+        return ", ".join(f"encode({quote(key.name)})" if key.type == "varchar" else quote(key.name) for key in keys)
+
     def rows(self, number: int = 999, position: int | None = None) -> list[tuple]:
         """The declared columns on a day, in key order."""
         sql = history.rows_at(
             self.warehouse, self.contract, day(number), self.position if position is None else position
         )
         names = quote_all(field.name for field in self.contract.columns)
-        return self.tuples(f"select {names} from ({sql}) as r order by {quote_all(self.contract.key)}")
+        return self.tuples(f"select {names} from ({sql}) as r order by {self._key_order}")
 
     def in_force(self, number: int = 999, position: int | None = None) -> str | None:
         position = self.position if position is None else position
@@ -89,7 +95,7 @@ class Sandbox:
         """The versions as now known: declared columns, then the first day and the day after the last."""
         names = quote_all(field.name for field in self.contract.columns)
         start, end, known = (quote(self.contract.own(name)) for name in ("valid_from", "valid_to", "known_to"))
-        order = f"{quote_all(self.contract.key)}, {start}"
+        order = f"{self._key_order}, {start}"
         rows = self.tuples(
             f"select {names}, {start}, {end} from {self.contract.scd2} where {known} is null order by {order}"
         )

@@ -2,7 +2,8 @@
 
 from breadcrumbs.dialects.base import Dialect
 from breadcrumbs.dialects.duckdb import DuckDB
-from breadcrumbs.dialects.lineage_only import BigQuery, Postgres, Redshift, Snowflake, Trino
+from breadcrumbs.dialects.lineage_only import BigQuery, Redshift, Snowflake, Trino
+from breadcrumbs.dialects.postgres import Postgres
 from breadcrumbs.dialects.spark import Databricks, Spark
 from breadcrumbs.errors import UsageError
 

@@ -17,6 +17,9 @@ class Dialect:
     # Templates for `str.format`, by our name for the function. A dialect that is only read for lineage needs none.
     spellings: Mapping[str, str] = {}
     struct_spelling = (", ", "named_struct({})")  # what stands between a member's name and value, and around them all
+    struct_types: Mapping[tuple[str, ...], str] = {}  # where a struct needs a declared type: its name, by its members
+    concat_separator = ", "  # between the arrays of `concat`
+    hashed_sameness = ""  # what a join needs beside `{0} is not distinct from {1}`, to be quick
     star_exclusion = "except"
     unnest_function = "unnest"
     semi_join_prefix = ""
@@ -29,7 +32,9 @@ class Dialect:
     ] = {}  # those whose rows come from their arguments, with their columns
     aggregates: frozenset[str] = frozenset()
     unit_arguments: Mapping[str, int] = {}  # the functions that take a bare unit, such as `day`, and in which place
-    first_values_column = 1  # `values` names its columns col0, col1 or col1, col2
+    generators: frozenset[str] = frozenset()  # beyond the usual, those that give several rows in a select list
+    volatile_literals: frozenset[str] = frozenset()  # texts that are cast to the time of the run
+    values_column, first_values_column = "col", 1  # `values` names its columns col0, col1 or col1, col2
     nulls_sort_first = False  # in ascending order
     descending_flips_nulls = True
     using_keys_come_first = True  # in the `*` of a join
@@ -41,16 +46,31 @@ class Dialect:
     pivots_like_aggregates = False  # an empty cell is what the aggregate gives for no rows, and aliases name columns
     unpivot_needs_all_values = False  # to keep a row
     selects_columns_by_lambda = False
+    folds_names = False  # an unquoted name means the lower-case one, and a quoted one only itself
+    alias_names_function_column = False  # `unnest(tags) as tag` has the column `tag`, and none named `unnest`
+    types_constants_by_use = False  # so a NULL in a union's branch must not pass through a subquery
+    functions_may_give_rows = False  # those of a user's own
 
     # What the engine can do.
     slices_to_an_index = False  # otherwise a slice has a length
-    has_temporary_tables = False
+    has_semi_joins = True
+    has_nested_values = True  # arrays of arrays, and structs that need no declared type
+    stores_nul = True  # in text
+    unordered_types: frozenset[str] = frozenset()  # simple ones that have no `min`
     shares_capsules = False  # worth doing where a value that repeats is stored on every row
     has_workspace = False  # statements and a volume's files go through Databricks' APIs
     has_portable_types = False  # its types are named, cast and printed as in our own SQL
 
     def quote(self, name: str) -> str:
         return sqltext.quote(name)
+
+    def stored_name(self, name: str, *, quoted: bool) -> str:
+        """The name that a column gets when it is written so."""
+        return name
+
+    def usual_type(self, name: str) -> str:
+        """Gives the engine's name for a type in a spelling that it shares with our own SQL, if there is one."""
+        return name
 
     def literal(self, text: str) -> str:
         return sqltext.literal(text)

@@ -21,6 +21,13 @@ class DuckDB(Dialect):
         "slice": "list_slice({}, {}, {})",
         "concat": "list_concat({})",
         "sorted_set": "list_sort(list_distinct({}))",
+        "sorted_texts": "list_sort(list_distinct({}))",
+        "contains": "array_contains({}, {})",
+        "packed": "{}",
+        "merged": "flatten(list_sort(list_distinct({})))",
+        "dataset": "regexp_extract({}, '^(.*)@', 1)",
+        "type": "typeof({})",
+        "number": "try_cast({} as double)",
         "transform": "list_transform({}, lambda e: {})",
         "keep": "list_filter({}, lambda e: {})",
         "total": "list_sum({})",
@@ -57,7 +64,6 @@ class DuckDB(Dialect):
     selects_columns_by_lambda = True
 
     slices_to_an_index = True
-    has_temporary_tables = True
     shares_capsules = True
     has_portable_types = True
 

@@ -12,18 +12,13 @@ class LineageOnly(Dialect):
         return function in self.aggregates or (isinstance(built, type) and issubclass(built, exp.AggFunc))
 
 
-class Postgres(LineageOnly):
-    name = "postgres"
+class Redshift(LineageOnly):
+    name = "redshift"
     table_functions = {"unnest": ("unnest",), "generate_series": ("generate_series",)}
-    aggregates = names("bit_and bit_or bit_xor bool_and bool_or every json_agg jsonb_agg jsonb_object_agg string_agg")
+    aggregates = names("bit_and bit_or bool_and bool_or listagg")
+    unit_arguments = dict.fromkeys(names("dateadd datediff date_part"), 0)
     sorts_by_columns_first = True
     has_symbol_operators = True
-
-
-class Redshift(Postgres):
-    name = "redshift"
-    aggregates = Postgres.aggregates | {"listagg"}
-    unit_arguments = dict.fromkeys(names("dateadd datediff date_part"), 0)
 
 
 class Snowflake(LineageOnly):

@@ -20,7 +20,7 @@ from breadcrumbs.history.contract import contracts, find_contract
 from breadcrumbs.history.store import Store
 from breadcrumbs.ledger.erasures import FINISHED, REPORTED, Progress, reports
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.warehouse import Warehouse, connect
+from breadcrumbs.warehouse import Warehouse, connect, sole_builder
 
 log = logging.getLogger(__name__)
 BEGUN = "begun"
@@ -61,14 +61,14 @@ def begin(project: ParsedProject, order: Order, *, absent: bool = False) -> str:
 
 def finish(project: ParsedProject, attempt: str, orchestrator: Orchestrator) -> Report:
     """Does every step that is not done yet."""
-    with project.lock("build"), connect(project) as warehouse:
+    with sole_builder(project), connect(project) as warehouse:
         progress = Progress(warehouse, attempt)
         searched = REPORTED in progress.done
         if not searched:
             _remove(project, warehouse, progress)
     if not searched:
         orchestrator.rebuild()
-    with project.lock("build"), connect(project) as warehouse:
+    with sole_builder(project), connect(project) as warehouse:
         progress = Progress(warehouse, attempt)
         report = progress.once(REPORTED, lambda: _search(project, warehouse, progress, orchestrator))
         progress.forget()

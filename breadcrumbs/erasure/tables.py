@@ -105,14 +105,8 @@ def _stored_relations(project: ParsedProject, warehouse: Warehouse) -> list[Rela
     for contract in contracts(project.manifest).values():
         skipped += [contract.relation, contract.scd2, contract.pit, contract.quarantine]
     labels = {relation.label.lower() for relation in skipped}
-    schemas = {(record.relation.schema, record.relation.catalog) for record in builds}
-    for row in warehouse.run("show schemas"):
-        # DuckDB lists those of every attached database, and Spark only names.
-        schemas.add((row["schema_name"], row["database_name"]) if "database_name" in row else (*row.values(), None))
     found = {
-        (schema.lower(), name, catalog or project.manifest.catalog): Relation(schema, name, catalog)
-        for schema, catalog in sorted(schemas, key=str)
-        if schema != "information_schema"
-        for name in sorted(warehouse.names(Relation(schema, "", catalog)))
+        (one.schema.lower(), one.name, one.catalog or project.manifest.catalog): one
+        for one in warehouse.relations(record.relation for record in builds)
     }
     return [relation for relation in found.values() if relation.label.lower() not in labels]

@@ -22,7 +22,7 @@ from breadcrumbs.ledger.closes import Close
 from breadcrumbs.sqltext import Column, quote
 from breadcrumbs.warehouse import Row
 
-FLOATS = ("double", "float", "real")
+FLOATS = ("double", "double precision", "float", "real")
 VOLATILE = "its SQL is volatile, and does not give the stored rows when it is run again"
 
 

@@ -100,10 +100,11 @@ class Search:
         untyped = [
             f for f in fields if not (dialect_named(self.dialect).has_portable_types and SIMPLE.fullmatch(f.type))
         ]
-        kinds = {Field("type"): sql("typeof({})", f) for f in untyped}
+        kinds = {Field("type"): dialects.spell(self.dialect, "type", f) for f in untyped}
         found = []
         for row in self.run(Output(Project(step, texts | kinds), (*texts, *kinds)), replace_scan):
-            types = dict(zip(untyped, map(str, row[len(fields) :]), strict=False))
+            named = (dialect_named(self.dialect).usual_type(str(kind)) for kind in row[len(fields) :])
+            types = dict(zip(untyped, named, strict=False))
             found.append({f: Value(_text(text), types.get(f, f.type)) for f, text in zip(fields, row, strict=False)})
         return found
 
@@ -126,8 +127,8 @@ class Search:
     def type_of(self, kept: TempTable, field: Field) -> str:
         if kept.relation not in self._types:
             self.queries += 1
-            described = self.warehouse.run(f"describe select * from {kept.relation} as kept")
-            self._types[kept.relation] = dict(list(row.values())[:2] for row in described)
+            described = self.warehouse.query_columns(f"select * from {kept.relation} as kept")
+            self._types[kept.relation] = {column.name: column.type for column in described}
         return self._types[kept.relation][kept.columns[field]]
 
     def plan(self, lookup: Lookup, shows_context: bool = False) -> ReadPlan:
@@ -155,16 +156,12 @@ class Search:
         """In a temporary table, where the engine has those and the rows are not too many. Otherwise as a query."""
         query = to_sql(Output(step, tuple(fields)), self.dialect)
         columns = {f: f"c{n}" for n, f in enumerate(fields)}
-        if dialect_named(self.dialect).has_temporary_tables:
-            kept, limit = (
-                TempTable(f"breadcrumbs_{uuid.uuid4().hex}", columns),
-                f" limit {at_most + 1}" if at_most else "",
-            )
-            (made,) = self.warehouse.run(f"create temporary table {kept.relation} as {query}{limit}")
+        kept, limit = TempTable(f"breadcrumbs_{uuid.uuid4().hex}", columns), f" limit {at_most + 1}" if at_most else ""
+        if (size := self.warehouse.store_temporarily(kept.relation, query + limit)) is not None:
             self.queries += 1
             self._temporary.append(kept.relation)
-            if not at_most or made["Count"] <= at_most:
-                self.sizes[kept, ()] = made["Count"]
+            if not at_most or size <= at_most:
+                self.sizes[kept, ()] = size
                 return kept
         return TempTable(f"({query})", columns)
 

@@ -125,6 +125,12 @@ class Rows:
         narrowed = Filter(step, tuple(hints))
         return Join(wanted, narrowed, "inner", tuple(tests)) if outer else Join(narrowed, wanted, "semi", tuple(tests))
 
+    def _has_ends(self, field: Field) -> bool:
+        """Whether the engine can give the least and the greatest of its values."""
+        unordered = dialect_named(self.plan.dialect).unordered_types
+        kind = (field.type or self.search.type_of(self.kept, field)) if unordered else ""
+        return not unordered or (kind not in unordered and bool(SIMPLE.fullmatch(kind)))
+
     def _survey(self, fields: Sequence[Field]) -> list["Extent"]:
         if not fields:
             return []
@@ -134,7 +140,8 @@ class Rows:
         calls, extents = dict[Field, Call](), []
         for f in fields:
             extents.append((Field("missing"), Field("least"), Field("greatest")))
-            found = (call("count", "*", filter=sql("{} is null", f)), call("min", f), call("max", f))
+            ordered = f if self._has_ends(f) else sql("cast(null as integer)")
+            found = (call("count", "*", filter=sql("{} is null", f)), call("min", ordered), call("max", ordered))
             calls.update(zip(extents[-1], found, strict=True))
         (row,) = self.search.fetch(Aggregate(self.step, {}, calls), list(calls))
         return [Extent(bool(row[missing].python), (row[low], row[high]), True) for missing, low, high in extents]

@@ -143,7 +143,7 @@ def has_columns(store: Store, record: Record) -> bool:
 
 def run_of(record: Record) -> str:
     """Gives SQL for the run that wrote a stored row."""
-    return f"{quote(record.capsule)}.build.run_id" if record.capsule else "cast(null as varchar)"
+    return f"({quote(record.capsule)}).build.run_id" if record.capsule else "cast(null as varchar)"
 
 
 def computed_rows(

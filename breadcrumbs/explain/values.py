@@ -11,9 +11,9 @@ from breadcrumbs.steps import spelling as dialects
 from breadcrumbs.steps.expression import Part
 
 INTEGER = re.compile(r"u?(tiny|small|big|huge)?int(eger)?", re.IGNORECASE)
-FLOAT = re.compile(r"double|float|real", re.IGNORECASE)
+FLOAT = re.compile(r"double( precision)?|float|real", re.IGNORECASE)
 SIMPLE = re.compile(
-    rf"{INTEGER.pattern}|decimal\([\d, ]+\)|varchar|string|date|boolean|uuid|timestamp\w*", re.IGNORECASE
+    rf"{INTEGER.pattern}|decimal\([\d, ]+\)|numeric|varchar|string|date|boolean|uuid|timestamp\w*", re.IGNORECASE
 )
 
 
@@ -30,7 +30,7 @@ class Value:
             return int(self.text)
         if FLOAT.fullmatch(self.type):
             return float(self.text)
-        if self.type.lower().startswith("decimal") and self.type.endswith(")"):
+        if re.fullmatch(r"decimal\(.*\)|numeric", self.type.lower()):
             return Decimal(self.text)
         return self.text == "true" if self.type.lower() == "boolean" else self.text
 

@@ -28,6 +28,7 @@ class Writer:
         self._new_layout = store.prepare()
         if self._new_layout and not self.rehearsing:
             create_views(store)
+            store.warehouse.commit_so_far()
 
     def note(self, entry: Delivery) -> None:
         """An entry that leaves the timeline alone."""

@@ -36,6 +36,7 @@ from breadcrumbs.steps import (
 )
 from breadcrumbs.steps.expression import call, joined
 from breadcrumbs.steps.render import ReplaceScan
+from breadcrumbs.steps.spelling import spell
 from breadcrumbs.steps.step import fields_of
 from breadcrumbs.warehouse import Warehouse
 
@@ -267,7 +268,7 @@ class CauseFinder:
 
     def _groups(self, step: Aggregate, want: Wanted, needed: frozenset[Field]) -> None:
         calls = [found for f, found in step.calls.items() if f in want.needed and found.name != "grouping"]
-        tests = tuple(filter(None, [_counts(calls)] if self.strict else []))
+        tests = tuple(filter(None, [_counts(self.warehouse.dialect, calls)] if self.strict else []))
         for keys in dict.fromkeys(step.sets or [tuple(step.keys)]):
             flags = (step.flags or {}) if isinstance(step, Subtotals) else {}
             in_set = tuple(sql(f"{{}} = {int(key not in keys)}", flag) for key, flag in flags.items())
@@ -321,7 +322,7 @@ def _reading(scan: Scan, rows: str | None, world: ReplaceScan) -> ReplaceScan:
     return lambda at: rows if at is scan else world(at)
 
 
-def _counts(calls: Sequence[Call]) -> Expr | None:
+def _counts(dialect: str, calls: Sequence[Call]) -> Expr | None:
     """Gives a test for the rows that add something to any of the calls, or None if any row may."""
     tests = []
     for found in calls:
@@ -329,7 +330,7 @@ def _counts(calls: Sequence[Call]) -> Expr | None:
             counted(found) if found.name in SKIP_NULLS else ((), (found.filter,) if found.filter else ())
         )
         if found.name == "sum":
-            conditions += tuple(sql("coalesce(try_cast({} as double), 1) <> 0", value) for value in values)
+            conditions += tuple(sql("coalesce({}, 1) <> 0", spell(dialect, "number", value)) for value in values)
         if not conditions or found.expr.subqueries:
             return None
         tests.append(joined(" and ", (sql("({})", test) for test in conditions)))

@@ -61,7 +61,8 @@ class DataTests:
             return "false", "Passed before, and nothing that it reads has changed."
         most = max(ALWAYS_CHEAP, int(MAX_SHARE * rows))
         if decision.action == "patched":
-            part = warehouse.scratch(f"select * from ({decision.parts_sql}) limit {most + 1}")
+            part = warehouse.native_scratch(f"select * from ({decision.parts_sql}) as parts limit {most + 1}")
             if warehouse.value(f"select count(*) from {part}") <= most:
-                return among(warehouse, decision.part, part), "Passed before, and now on the rows that changed."
+                condition = warehouse.translate(among(warehouse, decision.part, part))
+                return condition, "Passed before, and now on the rows that changed."
         return "true", ON_EVERY_ROW

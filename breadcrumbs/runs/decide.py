@@ -9,6 +9,7 @@ from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.catalog.code import OVERWRITTEN, CodeChange
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.manifest import Manifest, Node
+from breadcrumbs.warehouse import Warehouse
 
 Action = Literal["rebuilt", "patched", "skipped"]
 NOT_YET_SEEN = "not yet seen"  # in a plan, the generation of a source that an on-run-start hook may write to
@@ -21,7 +22,7 @@ class Decision:
     columns: frozenset[str] | None = None  # as in Change: no other column of the model can differ
     key: tuple[str, ...] = ()  # of a table that is patched
     part: tuple[str, ...] = ()  # the columns of the key by which its affected rows are found
-    parts_sql: str = ""  # their values
+    parts_sql: str = ""  # their values, in the engine's dialect
     new_code: bool = False  # its SQL or its columns may be others
 
 
@@ -29,11 +30,11 @@ SourceChange = Callable[[Record, str], Change | None]  # of a source with histor
 
 
 class Scope:
-    def __init__(self, manifest: Manifest, builds: Builds, source_change: SourceChange, *, can_patch: bool) -> None:
+    def __init__(self, manifest: Manifest, builds: Builds, source_change: SourceChange, warehouse: Warehouse) -> None:
         self.manifest = manifest
         self.builds = builds
         self.source_change = source_change
-        self.can_patch = can_patch
+        self.warehouse = warehouse
         self.deltas: dict[str, ChangedRows] = {}  # by the generation that they led to; known only within one process
         self._through_views: dict[tuple[object, ...], Change | None] = {}
 
@@ -130,9 +131,13 @@ class Scope:
         edges = self.builds.edges(record)
         every = edges.rows.union(edges.others, *edges.columns.values())
         used = {edge.column.lower() for edge in every if edge.table == read.name}
-        if not edges.complete or (change.columns and change.columns <= used.union(map(str.lower, read.hidden))):
-            return change
-        return replace(change, rows=lambda: (rows := change.rows()) and rows.differing_in(used))
+        reads_all = not edges.complete or (change.columns and change.columns <= used.union(map(str.lower, read.hidden)))
+
+        def rows() -> ChangedRows | None:
+            found = change.rows()
+            return found and (found if reads_all else found.differing_in(used)).native(self.warehouse.translate)
+
+        return replace(change, rows=rows)
 
     def _affected_columns(self, record: Record, changes: Mapping[str, Change]) -> frozenset[str] | None:
         edges = self.builds.edges(record)
@@ -157,7 +162,7 @@ class Scope:
         key = row_key(self.manifest, node, old, query)
         if query.opaque:
             obstacle = f"its SQL cannot be followed: {query.opaque}"
-        elif not self.can_patch:
+        elif not self.warehouse.has_transactions:
             obstacle = "this engine cannot replace rows"
         elif not key:
             obstacle = "it has no known key"

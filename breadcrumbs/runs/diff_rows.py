@@ -30,7 +30,7 @@ class Difference:
 
 def comparable(record: Record) -> tuple[str, list[Column]]:
     """A select list of a table's data and each row's route, and its columns."""
-    route = f"{quote(record.capsule)}.route" if record.capsule else "cast(null as bigint)"
+    route = f"({quote(record.capsule)}).route" if record.capsule else "cast(null as bigint)"
     names = quote_all(column.name for column in record.columns)
     return f"{names}, {route} as {ROUTE}", [*record.columns, Column(ROUTE, "bigint")]
 

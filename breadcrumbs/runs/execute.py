@@ -21,7 +21,7 @@ from breadcrumbs.runs import progress, without_dbt
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
 from breadcrumbs.runs.storage import switch_storage
-from breadcrumbs.warehouse import connect
+from breadcrumbs.warehouse import connect, sole_builder
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ def execute(
     """
     manifest, outcome = project.manifest, Outcome()
     nodes = [node for node in manifest.nodes.values() if node.id in chosen and node.kind != "python"]
-    with project.lock("build"):
+    with sole_builder(project):
         with project.lock("dbt"), connect(project) as warehouse:
             session = Session(project, warehouse, request)
             switch_storage(session, () if request.schema else manifest.built)

@@ -15,9 +15,8 @@ def materialize(warehouse: Warehouse, record: Record, traced: "Traced") -> Share
     """Returns where the rows are, if the record has its capsules shared."""
     relation = record.relation
     if not record.shared:
-        with warehouse.transaction():
-            warehouse.create_schema(relation)
-            shared_capsules.make_way(warehouse, relation)
+        warehouse.create_schema(relation)
+        with shared_capsules.making_way(warehouse, relation):
             (warehouse.replace_view if record.is_view else warehouse.replace_table)(relation, f"(\n{traced.sql}\n)")
         return None
     if traced.numbered is None:

@@ -38,10 +38,10 @@ def fingerprint(warehouse: Warehouse, node: Node, rows: str, columns: Sequence[C
     options = source_options(node)
     # These print alike whichever type they hold.
     mixed = [quote(column.name) for column in columns if re.search(r"\b(union|variant)\b", column.type, re.IGNORECASE)]
-    encoded = dialect_named(warehouse.dialect).spellings["encoded"]
+    encoded, text = (dialect_named(warehouse.dialect).spellings[name] for name in ("encoded", "text"))
     texts = [*as_texts(warehouse, columns), *(encoded.format(warehouse.translate(name)) for name in mixed)]
     measure = (not options.history and options.fingerprint) or checksum_sql(warehouse, texts)
-    query = f"select count(*) as n, cast({measure} as string) as m from ({warehouse.translate(rows)}) as observed"
+    query = f"select count(*) as n, {text.format(measure)} as m from ({warehouse.translate(rows)}) as observed"
     count, value = warehouse.run(query)[0].values()
     types = [(column.name, column.type) for column in columns]
     return digest(count, value, types, *warehouse.collations(rows)), count

@@ -3,6 +3,7 @@
 import runpy
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 from breadcrumbs.capsule import TRACE, Route, constant_capsule, datasets_of, opaque_route
@@ -86,9 +87,9 @@ def store_frame(
 
 def _write(warehouse: Warehouse, record: Record, frame: "pd.DataFrame", capsule: str) -> None:
     if not record.shared:
-        if shared_capsules.find_shared(warehouse, record.relation):
-            shared_capsules.make_way(warehouse, record.relation)
-        warehouse.write_frame(record.relation, frame, {TRACE: capsule})
+        was_shared = shared_capsules.find_shared(warehouse, record.relation)
+        with shared_capsules.making_way(warehouse, record.relation) if was_shared else nullcontext():
+            warehouse.write_frame(record.relation, frame, {TRACE: capsule})
         return
     with shared_capsules.replacing(warehouse, record.relation) as stored:
         warehouse.write_frame(stored.rows, frame, {TRACE: "cast(1 as integer)"})

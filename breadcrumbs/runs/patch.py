@@ -54,7 +54,7 @@ class Patch:
 def work_out_patch(warehouse: Warehouse, old: Record, decision: Decision, traced: "Traced") -> Patch | None:
     """None where so many keys are affected that a rebuild is cheaper."""
     most = max(ALWAYS_CHEAP, int(MAX_SHARE * (old.row_count or 0)))
-    keys = warehouse.scratch(f"select * from ({decision.parts_sql}) limit {most + 1}")
+    keys = warehouse.native_scratch(f"select * from ({decision.parts_sql}) as parts limit {most + 1}")
     count = warehouse.value(f"select count(*) from {keys}")
     if count > most:
         return None
@@ -63,7 +63,8 @@ def work_out_patch(warehouse: Warehouse, old: Record, decision: Decision, traced
     def computed(like: Relation, sql: str) -> Relation:
         # The table's own types, which an enforced contract may have chosen.
         rows = warehouse.scratch(f"select * from {like} limit 0")
-        warehouse.execute(f"insert into {rows} select * from (\n{sql}\n) as t where {affected}")
+        wanted = f"select * from (\n{sql}\n) as t where {warehouse.translate(affected)}"
+        warehouse.run(f"insert into {warehouse.name(rows)} {wanted}")
         return rows
 
     new: Relation | Shared

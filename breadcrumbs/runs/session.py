@@ -48,7 +48,7 @@ class Session:
         self.locations = Locations.read(project, warehouse, request.schema)
         self.code = Codebase(project, warehouse, self.locations, self.run.cut)
         self.sources = Sources(project, warehouse, self.builds, self.locations, request, self.run, writes=writes)
-        self.scope = Scope(self.manifest, self.builds, self.sources.change_since, can_patch=warehouse.has_transactions)
+        self.scope = Scope(self.manifest, self.builds, self.sources.change_since, warehouse)
         self._names: dict[Relation, set[str]] = {}
         self._tried: set[str] = set()
         if writes and not begun:
@@ -114,7 +114,7 @@ class Session:
             return Decision("rebuilt", reason, new_code=True)
         if old.keeps_history and self.project.profile.full_refresh:
             return Decision("rebuilt", "dbt is set to refresh it fully", new_code=True)
-        if not self._exists(old.relation):
+        if not self.exists(old.relation):
             return Decision("rebuilt", "its table is missing", new_code=True)
         if node.id in self.project.survey.hook_targets:
             return Decision("rebuilt", "an on-run-start or on-run-end hook writes to it", new_code=True)
@@ -187,7 +187,10 @@ class Session:
             if node.kind != "source" and (record := self.record(node)) and not record.keeps_history:
                 self.builds.add(record.but(code={UNPROVEN: OPERATED_ON}))
 
-    def _exists(self, relation: Relation) -> bool:
+    def list_tables_again(self) -> None:
+        self._names.clear()
+
+    def exists(self, relation: Relation) -> bool:
         schema = Relation(relation.schema, "", relation.catalog)
         if schema not in self._names:
             self._names[schema] = self.warehouse.names(relation)
@@ -196,8 +199,8 @@ class Session:
     def _adopt(self, node: Node) -> None:
         """Records a table that this run reads, and that no run in this ledger built. A clone may be a view of one."""
         record = self.record(node)
-        if record is None and self._exists(self.relation(node)):
+        if record is None and self.exists(self.relation(node)):
             self.builds.add(adopted(self.warehouse, node, self.relation(node), self.run.run_id))
         for read in (record, *(self.builds.upstream(record) if record.is_view else ())) if record else ():
-            if is_outdated_adoption(read, self.run.run_id) and self._exists(read.relation):
+            if is_outdated_adoption(read, self.run.run_id) and self.exists(read.relation):
                 self.builds.add(adopted(self.warehouse, node, read.relation, self.run.run_id))

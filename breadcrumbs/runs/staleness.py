@@ -76,6 +76,8 @@ def _why_stale(session: Session, node: Node, expected: set[str], stale: dict[str
     record = session.record(node)
     if record is None:
         return "it has not been built"
+    if record.finished and record.columns and not session.exists(record.relation):
+        return "its table is missing"
     if record.code.get(UNPROVEN) == PARTIAL:
         return PARTIAL
     behind = session.builds.behind(record)

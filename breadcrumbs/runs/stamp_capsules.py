@@ -89,7 +89,7 @@ class Stamper:
         if record.capsule not in [column.name for column in warehouse.describe(relation)]:
             self.stamp_stored_rows(record, route)
         elif warehouse.has_transactions:
-            written = f"{trace}.build.run_id = {literal(self.build.run_id)}" if record.keeps_history else "true"
+            written = f"({trace}).build.run_id = {literal(self.build.run_id)}" if record.keeps_history else "true"
             warehouse.execute(f"update {relation} set {trace} = {capsule} where {written}")
         elif not record.keeps_history:
             names = quote_all(column.name for column in warehouse.describe(relation) if column.name != record.capsule)

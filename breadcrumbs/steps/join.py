@@ -53,6 +53,21 @@ class Join(Step):
         target = f"lateral {right.source}" if self.lateral else right.source
         if self.kind == "inner" and not self.conditions:
             return Fragment(f"{left.source} cross join {target}", is_join=True)
-        kind = (dialect_named(renderer.dialect).semi_join_prefix if self.only_filters else "") + self.kind
-        on = " and ".join(f"({renderer.text(condition)})" for condition in self.conditions) or "true"
+        rules = dialect_named(renderer.dialect)
+        tests = (text for condition in self.conditions for text in _quick(renderer, condition))
+        on = " and ".join(f"({text})" for text in tests) or "true"
+        if self.only_filters and not rules.has_semi_joins:
+            found = f"{'not ' * (self.kind == 'anti')}exists (select 1 from {right.source} where {on})"
+            return replace(left, conditions=(found,))
+        kind = (rules.semi_join_prefix if self.only_filters else "") + self.kind
         return Fragment(f"{left.source} {'asof ' if self.asof else ''}{kind} join {target} on {on}", is_join=True)
+
+
+def _quick(renderer: Renderer, condition: Expr) -> list[str]:
+    """Gives the condition, and one that follows from it where the engine could not otherwise join by a hash."""
+    text, hashed = renderer.text(condition), dialect_named(renderer.dialect).hashed_sameness
+    sides = [part for part in condition.parts if not isinstance(part, str)]
+    between = "".join(part for part in condition.parts if isinstance(part, str)).strip("() ").lower()
+    if hashed and between == "is not distinct from" and len(sides) == 2 and all(Expr((s,)).fields for s in sides):
+        return [hashed.format(*(f"({renderer.text(side)})" for side in sides)), text]
+    return [text]

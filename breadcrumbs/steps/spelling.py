@@ -22,5 +22,7 @@ def text(dialect: str, value: str) -> Constant:
 
 
 def struct(dialect: str, members: dict[str, Part]) -> Expr:
+    if declared := dialect_named(dialect).struct_types.get(tuple(members)):
+        return sql("cast(row({}) as {})", joined(", ", members.values()), declared)
     between, around = dialect_named(dialect).struct_spelling
     return sql(around, joined(", ", (Expr((text(dialect, name), between, part)) for name, part in members.items())))

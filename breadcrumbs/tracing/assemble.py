@@ -8,7 +8,6 @@ from breadcrumbs.capsule import Build, Route
 from breadcrumbs.steps import spelling as dialects
 from breadcrumbs.steps.expression import Constant, Expr, Part, joined, sql
 from breadcrumbs.tracing.feeds import Feed
-from breadcrumbs.tracing.flow import dataset_in_tag
 from breadcrumbs.tracing.lookup import MAX_LISTED, array, bigint, by_value, texts
 from breadcrumbs.tracing.paths import UNKNOWN, Listed, PathAlgebra, Paths
 
@@ -107,7 +106,7 @@ class Assembler:
             datasets = self._per_mask(
                 feed, lambda m: texts(self.dialect, self._datasets(m)), lambda: self._chosen(feed, names)
             )
-            return self._spell("keep", tags, sql("array_contains({}, {})", datasets, dataset_in_tag("e")))
+            return self._spell("keep", tags, self._spell("contains", datasets, self._spell("dataset", "e")))
 
         assert self.live_tags is not None
         if feed.value:

@@ -53,9 +53,9 @@ def scan_flow(scan: Scan, provenance: Provenance, bits: Mapping[str, int], diale
     scan, stored = with_capsule(scan, provenance)
     if not routes or len(routes) > 4 * MAX_LISTED:
         return Flow(
-            scan, Computed(sql("coalesce({}.ops, {})", stored, texts(dialect, UNKNOWN))), _read(stored, own, dialect)
+            scan, Computed(sql("coalesce(({}).ops, {})", stored, texts(dialect, UNKNOWN))), _read(stored, own, dialect)
         )
-    route_id, options = sql("{}.route", stored), list(dict.fromkeys(route.ops for route in routes))
+    route_id, options = sql("({}).route", stored), list(dict.fromkeys(route.ops for route in routes))
     places = {route.id: options.index(route.ops) for route in routes}
     fed = {route.id: mask for route, mask in zip(routes, masks, strict=True)}
     last_place, last_mask = (places.popitem()[1], fed.popitem()[1]) if certain else (None, everything)
@@ -66,17 +66,13 @@ def scan_flow(scan: Scan, provenance: Provenance, bits: Mapping[str, int], diale
     return Flow(scan, Listed(tuple(options), place, unsure=not certain), feed)
 
 
-def dataset_in_tag(tag: str) -> str:
-    return f"regexp_extract({tag}, '^(.*)@', 1)"
-
-
 def _read(stored: Field, bits: Mapping[str, int], dialect: str) -> Feed:
     """From the datasets that the stored tags name. The tags themselves may be older than the input is verified for."""
     if not bits:
         return feeds.constant(0)
-    datasets = dialects.spell(dialect, "transform", sql("{}.src_set", stored), dataset_in_tag("e"))
-    absent = "case when not array_contains({}, {}) then 0 else {} end"
-    mask = joined(
-        " + ", (sql(absent, datasets, dialects.text(dialect, name), bigint(bit)) for name, bit in bits.items())
+    datasets = dialects.spell(
+        dialect, "transform", sql("({}).src_set", stored), dialects.spell(dialect, "dataset", "e")
     )
+    named = ((dialects.spell(dialect, "contains", datasets, dialects.text(dialect, name)), name) for name in bits)
+    mask = joined(" + ", (sql("case when not {} then 0 else {} end", test, bigint(bits[name])) for test, name in named))
     return feeds.merged(Feed(frozenset({0, *bits.values()})), sql("({})", mask))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from breadcrumbs.dialects import dialect_named
 from breadcrumbs.steps import spelling as dialects
 from breadcrumbs.steps.expression import Call, Expr, Field, Part, call, joined, sql
 
@@ -47,13 +48,17 @@ def by_value(subject: Part, results: Mapping[int, Part], otherwise: Part = "null
 
 def by_place(dialect: str, place: Part, results: Sequence[Part]) -> Expr:
     """`results[place]`, counted from 0. The place must not be NULL."""
-    if len(results) <= LONGEST_CASE:
+    if len(results) <= LONGEST_CASE or not dialect_named(dialect).has_nested_values:
         return by_value(place, dict(enumerate(results[:-1])), results[-1])
     return dialects.spell(dialect, "element", array(dialect, results), sql("{} + 1", place))
 
 
 def array(dialect: str, items: Iterable[Part]) -> Expr:
     return dialects.spell(dialect, "array", joined(", ", items))
+
+
+def concatenated(dialect: str, arrays: Iterable[Part]) -> Expr:
+    return dialects.spell(dialect, "concat", joined(dialect_named(dialect).concat_separator, arrays))
 
 
 def texts(dialect: str, values: Iterable[str]) -> Expr:

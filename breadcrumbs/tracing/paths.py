@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from breadcrumbs import capsule
 from breadcrumbs.dialects import dialect_named
 from breadcrumbs.steps import spelling as dialects
-from breadcrumbs.steps.expression import Call, Expr, Field, Part, joined, sql
-from breadcrumbs.tracing.lookup import MAX_LISTED, Keyed, bit_union, by_place, keyed, texts
+from breadcrumbs.steps.expression import Call, Expr, Field, Part, sql
+from breadcrumbs.tracing.lookup import MAX_LISTED, Keyed, bit_union, by_place, concatenated, keyed, texts
 
 Path = tuple[str, ...]
 UNKNOWN: Path = (capsule.UNKNOWN_ROUTE,)
@@ -65,7 +65,7 @@ class PathAlgebra:
                 if second.value and first.value:
                     place = sql("({} * {} + {})", first.value, str(width), second.value)
                 return Listed(options, place, first.unsure or second.unsure)
-        return Computed(self._spell("concat", joined(", ", (self.array(first), self.array(second)))))
+        return Computed(concatenated(self.dialect, (self.array(first), self.array(second))))
 
     def marker(self, paths: Paths) -> Expr:
         """A value that is never NULL, to be computed before an outer join."""
@@ -97,14 +97,15 @@ class PathAlgebra:
         """For a group: its paths, and the aggregates that they need. Computed paths must be folded first."""
         found = Field("paths")
         if isinstance(paths, Computed):
-            return self._flattened(found), {found: self._collect(paths.value, only)}
+            return self._flattened(found), {found: self._collect(self._spell("packed", paths.value), only)}
         different = sorted(set(paths.options))
         if len(different) == 1 and not paths.unsure and not may_be_empty:
             return Listed(tuple(different)), {}
         if 2 ** len(different) > MAX_LISTED:
             place = sql("coalesce({}, {})", paths.place, str(len(paths.options)))
             arrays = by_place(self.dialect, "e", [texts(self.dialect, path) for path in (*paths.options, UNKNOWN)])
-            return self._flattened(self._spell("transform", found, arrays)), {found: self._collect(place, only)}
+            packed = self._spell("transform", found, self._spell("packed", arrays))
+            return self._flattened(packed), {found: self._collect(place, only)}
         unknown, first = 1 << len(different), 0 if may_be_empty else 1
         bits = [*(1 << different.index(path) for path in paths.options), unknown]
         if isinstance(key := paths.value, Keyed):
@@ -126,13 +127,14 @@ class PathAlgebra:
         return Call("collect", self._spell("collect", value), (value,), filter=only)
 
     def _flattened(self, arrays: Part) -> Computed:
-        return Computed(sql("coalesce(flatten({}), {})", self._spell("sorted_set", arrays), texts(self.dialect, ())))
+        return Computed(sql("coalesce({}, {})", self._spell("merged", arrays), texts(self.dialect, ())))
 
     def fold(self, ops: Field) -> Expr:
         """`capsule.fold`, in SQL."""
         size, keep, prefix = self._spell("size", ops), str(capsule.MAX_OPS), dialects.text(self.dialect, capsule.FOLDED)
         older = self._spell("slice", ops, "1", sql("{} - {}", size, keep))
-        newer = self._spell("slice", ops, f"-{keep}", "-1" if dialect_named(self.dialect).slices_to_an_index else keep)
+        last = size if dialect_named(self.dialect).slices_to_an_index else keep
+        newer = self._spell("slice", ops, sql("{} - {} + 1", size, keep), last)
         start = str(len(capsule.FOLDED) + 1)
         weight = sql("case when e like {} || '%' then cast(substr(e, {}) as bigint) else 1 end", prefix, start)
         count = sql(
@@ -144,7 +146,7 @@ class PathAlgebra:
             size,
             keep,
             ops,
-            self._spell("concat", joined(", ", (head, newer))),
+            concatenated(self.dialect, (head, newer)),
         )
 
 

@@ -24,9 +24,9 @@ from breadcrumbs.steps import (
     to_sql,
 )
 from breadcrumbs.steps import spelling as dialects
-from breadcrumbs.steps.expression import call, joined
+from breadcrumbs.steps.expression import call
 from breadcrumbs.tracing.flow import with_capsule
-from breadcrumbs.tracing.lookup import array, texts
+from breadcrumbs.tracing.lookup import array, concatenated, texts
 from breadcrumbs.tracing.provenance import Provenance
 from breadcrumbs.warehouse import Warehouse
 
@@ -115,7 +115,11 @@ class _Keeper:
         below, runs = self._runs(step.input)
         found_keys, found_runs, cap = Field("keys"), Field("runs"), str(self.rollup.max_keys)
         keys, cut, count, run_ids = (Field(name) for name in self.rollup.columns)
-        calls = {found_keys: self._collect(key), found_runs: self._collect(runs), count: call("count", "*")}
+        calls = {
+            found_keys: self._collect(key),
+            found_runs: self._collect(self._spell("packed", runs)),
+            count: call("count", "*"),
+        }
         different = self._spell("sorted_set", found_keys)
         computed = {
             keys: self._spell("slice", different, "1", cap),
@@ -132,7 +136,7 @@ class _Keeper:
             if not provenance or not provenance.stored:
                 return step, nothing
             scan, stored = with_capsule(step, provenance)
-            return scan, array(self.dialect, [sql("{}.build.run_id", stored)])
+            return scan, array(self.dialect, [sql("({}).build.run_id", stored)])
         if isinstance(step, Reference):
             if step.cte not in self._ctes:
                 self._ctes[step.cte] = replace(step.cte, output=self._with_runs(step.cte.output))
@@ -144,15 +148,16 @@ class _Keeper:
             return replace(step, branches=branches, columns=(*step.columns, held)), Expr((held,))
         if isinstance(step, Aggregate):
             below, runs = self._runs(step.input)
-            return replace(step, input=below, calls={**step.calls, held: self._collect(runs)}), self._flat(held)
+            collected = self._collect(self._spell("packed", runs))
+            return replace(step, input=below, calls={**step.calls, held: collected}), self._flat(held)
         followed = [
             self._runs(below) for below in step.inputs[: 1 if isinstance(step, Join) and step.only_filters else 2]
         ]
         step = step.with_inputs([*(below for below, _ in followed), *step.inputs[len(followed) :]])
         arrays = [sql("coalesce({}, {})", runs, nothing) for _, runs in followed]
-        return step, self._spell("concat", joined(", ", arrays)) if arrays[1:] else followed[0][
-            1
-        ] if arrays else nothing
+        if arrays[1:]:
+            return step, concatenated(self.dialect, arrays)
+        return step, followed[0][1] if arrays else nothing
 
     def _with_runs(self, output: Output) -> Output:
         (step, runs), held = self._runs(output.step), Field("runs")
@@ -165,8 +170,8 @@ class _Keeper:
         return Call("collect", self._spell("collect", value), (value,))
 
     def _flat(self, arrays: Field) -> Expr:
-        present = self._spell("keep", sql("flatten({})", arrays), "e is not null")
-        return sql("coalesce({}, {})", self._spell("sorted_set", present), texts(self.dialect, ()))
+        present = self._spell("keep", self._spell("merged", arrays), "e is not null")
+        return sql("coalesce({}, {})", self._spell("sorted_texts", present), texts(self.dialect, ()))
 
 
 def _field_named(step: Step, name: str) -> Field:

@@ -2,7 +2,7 @@
 
 import importlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from types import ModuleType
@@ -11,10 +11,25 @@ from breadcrumbs.config import ProjectConfig
 from breadcrumbs.errors import UsageError
 from breadcrumbs.warehouse.base import Row, Warehouse
 
-__all__ = ["ENGINES", "Row", "Warehouse", "adapter_version", "connect", "missing_extra", "require_engine", "write_mark"]
+__all__ = [
+    "ENGINES",
+    "Row",
+    "Warehouse",
+    "adapter_version",
+    "connect",
+    "missing_extra",
+    "require_engine",
+    "sole_builder",
+    "write_mark",
+]
 
 # dbt adapter type -> the module whose `connect(project, read_only, patience)` opens it
-ENGINES = {"duckdb": "duckdb_engine", "spark": "spark_engine", "databricks": "databricks_engine"}
+ENGINES = {
+    "duckdb": "duckdb_engine",
+    "spark": "spark_engine",
+    "databricks": "databricks_engine",
+    "postgres": "postgres_engine",
+}
 WRITTEN = "written"  # touched after each connection that may write, unless the module has a `write_mark` of its own
 
 
@@ -24,6 +39,14 @@ def connect(
     engine = _engine(project)
     opened = engine.connect(project, read_only, patience)
     return opened if read_only or hasattr(engine, "write_mark") else _marking(project, opened)
+
+
+@contextmanager
+def sole_builder(project: ProjectConfig) -> Iterator[None]:
+    """Keeps the target's other builds out: this machine's, and all others where the engine's module can."""
+    elsewhere = getattr(_engine(project), "sole_builder", nullcontext)
+    with project.lock("build"), elsewhere(project):
+        yield
 
 
 def write_mark(project: ProjectConfig) -> object:

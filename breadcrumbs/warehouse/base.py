@@ -9,6 +9,7 @@ import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from breadcrumbs.config import ProjectConfig
@@ -20,6 +21,16 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 BATCH_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class SavedView:
+    """What it takes to make a view again."""
+
+    relation: Relation
+    is_materialized: bool
+    reads: tuple[Relation, ...]
+    statements: tuple[str, ...]
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:
@@ -94,9 +105,42 @@ class Warehouse(ABC):
         """Gives the settings under which dbt's SQL means what it does, where the engine can be set to them again."""
         return {}
 
-    def views(self) -> dict[Relation, str]:
-        """The SQL of each view in the target's own catalog. Only an engine that shares capsules lists them."""
+    def defaults(self) -> dict[str, str]:
+        """Gives the server's own settings that dbt's SQL runs under, and that may change its results."""
         return {}
+
+    def views(self) -> dict[Relation, str]:
+        """A text that names what it reads, for each view in the target's catalog, where capsules can be shared."""
+        return {}
+
+    def views_over(self, relations: Iterable[Relation]) -> list[SavedView]:
+        """Lists the views that the engine would drop with any of these, each after those that it reads."""
+        return []
+
+    def restore_view(self, view: SavedView) -> bool:
+        """Makes one of `views_over` again, and says whether it could."""
+        return False
+
+    def relations(self, known: Iterable[Relation]) -> list[Relation]:
+        """Lists the tables and views of every schema that the connection sees, and of those that hold the known."""
+        schemas = {(relation.schema, relation.catalog) for relation in known}
+        for row in self.run("show schemas"):
+            # DuckDB lists those of every attached database, and Spark only names.
+            schemas.add((row["schema_name"], row["database_name"]) if "database_name" in row else (*row.values(), None))
+        return [
+            Relation(schema, name, catalog)
+            for schema, catalog in sorted(schemas, key=str)
+            if schema != "information_schema"
+            for name in sorted(self.names(Relation(schema, "", catalog)))
+        ]
+
+    def query_columns(self, native_query: str) -> list[Column]:
+        described = self.run(f"describe select * from (\n{native_query}\n) as described")
+        return [Column(*list(row.values())[:2]) for row in described]
+
+    def store_temporarily(self, name: str, native_query: str) -> int | None:
+        """Makes a table that only this connection sees, and counts its rows. Gives None where it cannot."""
+        return None
 
     def write_mark(self, relation: Relation, view_sql: str | None = None) -> str | None:
         """Changes whenever the table's rows may have, or is None. A view has one only while its query is `view_sql`."""
@@ -106,8 +150,14 @@ class Warehouse(ABC):
     def only_reads(self, native_sql: str) -> bool:
         """Whether this is a single statement that changes nothing."""
 
-    @abstractmethod
-    def read_frame(self, sql: str) -> "pd.DataFrame": ...
+    def read_frame(self, sql: str) -> "pd.DataFrame":
+        import pandas as pd
+        import pyarrow as pa
+
+        rows = self.query(sql)
+        if not rows:
+            return pd.DataFrame(columns=[column.name for column in self.query_columns(self.translate(sql))])
+        return pa.Table.from_pylist(rows).to_pandas(types_mapper=pd.ArrowDtype)
 
     @abstractmethod
     def write_frame(self, relation: Relation, frame: "pd.DataFrame", computed: Mapping[str, str]) -> None:
@@ -162,6 +212,10 @@ class Warehouse(ABC):
         """All or nothing where the engine `has_transactions`; elsewhere each statement stands alone."""
         yield
 
+    def commit_so_far(self) -> None:
+        """Lets go of what the open transaction has locked, where it would keep readers waiting. It goes on."""
+        return
+
     def execute(self, sql: str) -> None:
         self.run(self.translate(sql))
 
@@ -198,6 +252,10 @@ class Warehouse(ABC):
         self.create_schema(relation)
         definitions = ", ".join(f"{quote(column.name)} {column.type}" for column in columns)
         self.execute(f"create table if not exists {relation} ({definitions})")
+
+    def drop_for_replacing(self, relation: Relation, *, is_view: bool) -> None:
+        """Clears a name that a table or a view may have, for either to take it in the same transaction."""
+        self.execute(f"drop {'view' if is_view else 'table'} if exists {relation}")
 
     def replace_table(self, relation: Relation, native_query: str) -> None:
         self.run(f"create or replace table {self.name(relation)} as {native_query}")

@@ -192,15 +192,6 @@ class ClusterWarehouse(Warehouse):
         with self.stage(self._owned(f"{uuid.uuid4().hex}.parquet"), batches()) as path:
             yield lambda: f"parquet.{quote(path)}"
 
-    def read_frame(self, sql: str) -> "pd.DataFrame":
-        import pandas as pd
-        import pyarrow as pa
-
-        rows = self.query(sql)
-        if not rows:
-            return pd.DataFrame(columns=[row["col_name"] for row in self.run(f"describe query {self.translate(sql)}")])
-        return pa.Table.from_pylist(rows).to_pandas(types_mapper=pd.ArrowDtype)
-
     def write_frame(self, relation: Relation, frame: "pd.DataFrame", computed: Mapping[str, str]) -> None:
         import pyarrow as pa
 

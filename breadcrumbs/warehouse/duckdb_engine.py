@@ -174,6 +174,9 @@ class DuckDBWarehouse(Warehouse):
         self.run(f"create temp table {name} as {native_query}")
         return Relation("main", name, "temp")
 
+    def store_temporarily(self, name: str, native_query: str) -> int | None:
+        return self.run(f"create temporary table {name} as {native_query}")[0]["Count"]
+
     def clear_remnants(self, project: ProjectConfig) -> list[str]:
         try:
             compact(project)

@@ -8,7 +8,7 @@ import duckdb
 import pytest
 
 from breadcrumbs.catalog.shared_capsules import find_shared
-from tests.tracing.generate import AGGREGATES, JOINS, OPERATIONS, SHAPES, TESTS
+from tests.tracing.generate import AGGREGATES, JOINS, OPERATIONS, SHAPES, TESTS, written_for
 
 SEEDS = range(int(os.environ.get("SCOPING_SEEDS", 10)))
 SOURCES = ("s0", "s1", "s2")
@@ -70,6 +70,16 @@ def judged(models, state):
 @pytest.mark.parametrize("storage", ["inline", "shared"])
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_scoped_run_equals_a_full_rebuild(shop, seed, storage):
+    check_scoped_runs(shop, seed, storage)
+
+
+@pytest.mark.postgres
+@pytest.mark.parametrize("seed", SEEDS)
+def test_on_postgres(postgres_shop, seed):
+    check_scoped_runs(postgres_shop, seed, ("inline", "shared")[seed % 2])
+
+
+def check_scoped_runs(shop, seed, storage):
     shop.store_capsules(storage)
     pick, models, state = random.Random(seed), {}, {}
     meaning = pick.choice(("consulted", "consulted", "fed"))
@@ -84,8 +94,9 @@ def test_every_scoped_run_equals_a_full_rebuild(shop, seed, storage):
         deliver(name, 1)
     for name in (f"m{n}" for n in range(6)):
         models[name] = query(pick, [*SOURCES, *models, *models], pick.choice((1, 1, 2)))
+        models[name] = models[name].replace("(distinct v) over", "(v) over")  # which only DuckDB has
         kind, key = pick.choice(("table", "table", "view")), pick.choice(("k", "k", ["k", "v"], "v", None))
-        shop.model(name, models[name], kind, key, src_set=meaning)
+        shop.model(name, written_for(shop.warehouse, models[name]), kind, key, src_set=meaning)
     shop.run()
 
     for number in range(2, 7):
@@ -106,14 +117,14 @@ def test_every_scoped_run_equals_a_full_rebuild(shop, seed, storage):
             assert bool(find_shared(shop.warehouse, record.relation)) == (storage == "shared" and not record.is_view)
             assert "given up" not in record.reason, said
             assert disturbed or planned[name] != "skipped" or record.action == "skipped", said
-            assert not shop.bag(f"select k, v, trace.ops from now.{name}") - shop.bag(
-                f"select k, v, trace.ops from full{number}.{name}"
+            assert not shop.bag(f"select k, v, (trace).ops from now.{name}") - shop.bag(
+                f"select k, v, (trace).ops from full{number}.{name}"
             ), said
-            capsules = "select k, v, trace.src_set, trace.prov_hash, trace.ops, trace.route"
-            written = "true" if record.is_view else f"trace.build.run_id = '{record.run_id}'"
+            capsules = "select k, v, (trace).src_set, (trace).prov_hash, (trace).ops, (trace).route"
+            written = "true" if record.is_view else f"(trace).build.run_id = '{record.run_id}'"
             assert not shop.bag(f"{capsules} from now.{name} where {written}") - shop.bag(
                 f"{capsules} from full{number}.{name}"
             ), said
             if meaning == "consulted" and not disturbed:
-                naming = " or ".join(f"array_contains(trace.src_set, '{tag}')" for tag in tags)
+                naming = " or ".join(f"array_contains((trace).src_set, '{tag}')" for tag in tags)
                 assert not expected[name] - before[name] - shop.bag(f"select k, v from now.{name} where {naming}"), said

@@ -1,6 +1,7 @@
 """Seeded random queries. Every one gives two integer columns, `k` and `v`, so that they nest freely."""
 
 import random
+import re
 
 LEAVES = (
     "select k, v from web",
@@ -26,7 +27,7 @@ SHAPES = (
     "select k, cast({aggregate} as int) as v from ({a}) a group by k",
     "select k, cast({aggregate} as int) as v from ({a}) a group by rollup (k)",
     "select k, cast({aggregate} over (partition by k) as int) as v from ({a}) a",
-    "select * from ({a}) a qualify rank() over (partition by k order by v) = 1",
+    "select k, v from ({a}) a qualify rank() over (partition by k order by v) = 1",
     "with c as ({a}) select x.k, y.v from c x left join c y on x.k = y.k + 1",
 )
 AGGREGATES = ("sum(v)", "count(v)", "min(v)", "count(distinct v)", "sum(v) filter (where v > 1)")
@@ -49,3 +50,10 @@ def _query(pick, depth):
         operation=pick.choice(OPERATIONS),
         aggregate=pick.choice(AGGREGATES),
     )
+
+
+def written_for(warehouse, sql):
+    """Translates a generated query. `{name}` is a reference."""
+    if warehouse.dialect == "duckdb":
+        return sql
+    return re.sub(r"ref_(\w+)", r"{\1}", warehouse.translate(re.sub(r"\{(\w+)\}", r"ref_\1", sql)))

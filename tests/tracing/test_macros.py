@@ -13,7 +13,7 @@ from breadcrumbs import capsule
 from breadcrumbs.dbt_process import QUIET_ENVIRONMENT
 from breadcrumbs.tracing import Provenance
 from tests.tracing.bench import FIXTURES, Bench, bag, stored, tag
-from tests.tracing.on_spark import spark_bench
+from tests.tracing.on_engine import spark_bench
 from tests.warehouse.spark import spark_port, spark_target  # noqa: F401
 
 SHIPPED = Path(__file__).parents[2] / "dbt_project"

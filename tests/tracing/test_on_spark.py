@@ -7,7 +7,7 @@ import pytest
 from breadcrumbs import capsule
 from breadcrumbs.steps import plain_sql
 from tests.tracing.bench import bag, cases, tag
-from tests.tracing.on_spark import spark_bench
+from tests.tracing.on_engine import outline, spark_bench
 from tests.warehouse.spark import spark_port  # noqa: F401
 
 pytestmark = pytest.mark.spark
@@ -31,11 +31,6 @@ def capsules(spark, sql, **options):
         assert trace["prov_hash"] == capsule.prov_hash(trace["src_set"])
         assert trace["route"] == capsule.stored_route(trace["ops"], trace["src_set"]).id
     return found
-
-
-def outline(traces):
-    """Entries quote the SQL, which the two dialects print a little differently."""
-    return bag((trace["src_set"], [op.partition(":")[0] for op in trace["ops"]], trace["build"]) for trace in traces)
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -91,19 +91,19 @@ class Scope:
 
     def find(self, path: Sequence[str]) -> tuple[Named, Sequence[str]] | None:
         """The column that a dotted name starts with, and the struct members after it. Outer scopes are not tried."""
+        exact = self.context.rules.folds_names
         for qualifiers in range(min(len(path) - 1, 3), 0, -1):
-            if column := pick(self.sources.get(path[qualifiers - 1].lower(), ()), path[qualifiers]):
+            if column := pick(self.sources.get(path[qualifiers - 1].lower(), ()), path[qualifiers], exact=exact):
                 self.context.must_render |= qualifiers > 1 or column.hidden
                 return column, path[qualifiers + 1 :]
-        if column := pick(self.columns, path[0]):
+        if column := pick(self.columns, path[0], exact=exact):
             self.context.must_render |= column.hidden
             return column, path[1:]
         return None
 
 
-def pick(columns: Iterable[Named], name: str) -> Named | None:
-    wanted = name.lower()
-    matches = [column for column in columns if column.name.lower() == wanted]
+def pick(columns: Iterable[Named], name: str, *, exact: bool = False) -> Named | None:
+    matches = [one for one in columns if one.name == name or (not exact and one.name.lower() == name.lower())]
     visible = [column for column in matches if column.field and not column.hidden]
     if len(visible) > 1:
         raise Opaque(f"the ambiguous column {name}")
@@ -121,6 +121,13 @@ def unique_names(columns: Iterable[Named]) -> tuple[Named, ...]:
         taken.add(name.lower() if column.field else "")
         renamed.append(replace(column, name=name) if repeat else column)
     return tuple(renamed)
+
+
+def require_unlike(rules: Dialect, names: Iterable[str]) -> None:
+    """Lineage knows a column by its name in any case."""
+    different = set(names)
+    if rules.folds_names and len(set(map(str.lower, different))) < len(different):
+        raise Opaque("columns whose names differ only in case")
 
 
 def only(node: exp.Expr, *understood: str) -> None:

@@ -169,9 +169,12 @@ class Binder:
             return base
         dialect = self.scope.context.dialect
         suffix = "".join(f".{name if name.isidentifier() else dialects.quote(dialect, name)}" for name in members)
-        return Member((base, suffix), Expr((base,)), tuple(name.lower() for name in members))
+        parts = (base, suffix) if self.scope.context.rules.has_nested_values else ("(", base, f"){suffix}")
+        return Member(parts, Expr((base,)), tuple(name.lower() for name in members))
 
     def _whole_row(self, scope: Scope, columns: Sequence[Named]) -> Part:
+        if not scope.context.rules.has_nested_values:
+            raise Opaque("a whole row as a value")
         members = {c.name: self._through_grouping(scope, c) for c in columns if c.field and not c.hidden}
         text = dialects.struct(scope.context.dialect, dict(members))
         return Struct(text.parts, tuple((name.lower(), Expr((f,))) for name, f in members.items()), tuple(members))
@@ -254,10 +257,13 @@ class Binder:
     def _function(self, node: exp.Expr) -> Part | None:
         context = self.scope.context
         name = functions.function_name(context.source, calls.function_of(node))
-        context.volatile |= not functions.is_known(context.dialect, name)
+        if not functions.is_known(context.dialect, name):
+            context.volatile = True
+            if context.rules.functions_may_give_rows and name not in functions.VOLATILE:
+                raise Opaque(f"{name}(), which is not known to give one value for each row")
         if not isinstance(node, exp.Anonymous) or functions.is_aggregate(context.dialect, name):
             return calls.set_aside(self, node)
-        if name in functions.GENERATORS or name in functions.WIDE_GENERATORS:
+        if name in functions.GENERATORS | functions.WIDE_GENERATORS | context.rules.generators:
             return calls.set_aside_generator(self, name, node.expressions)
         if name in ("coalesce", "ifnull", "nvl"):
             *firsts, last = values = [self.bind(argument) for argument in node.expressions]

@@ -23,7 +23,8 @@ VOLATILE = names(
     getdate getenv getvariable input_file_name monotonically_increasing_id nextval now rand randn random randstr
     shuffle spark_partition_id today transaction_timestamp txid_current uniform unix_timestamp uuid uuidv4 uuidv7
     current_connection_id current_query_id current_schemas current_transaction_id in_search_path pg_conf_load_time
-    pg_postmaster_start_time setseed setval sleep_ms stats vector_type write_log"""
+    pg_postmaster_start_time setseed setval sleep_ms stats vector_type write_log clock_timestamp statement_timestamp
+    timeofday random_normal"""
 )
 VOLATILE_WORDS = names(
     "current_date current_time current_timestamp current_user localtime localtimestamp session_user tablesample"
@@ -48,6 +49,7 @@ def is_volatile(source: Source) -> bool:
         token.token_type == T.TABLE_SAMPLE
         or (token.text.lower() in VOLATILE_WORDS and token.token_type not in (T.STRING, T.IDENTIFIER))
         or (token.text.lower() in VOLATILE and source.kind(at + 1) == T.L_PAREN)
+        or (token.token_type == T.STRING and token.text.strip().lower() in source.rules.volatile_literals)
         or (token.text.lower() == "sample" and source.kind(at - 1) == T.USING)
         for at, token in enumerate(source.tokens)
     )

@@ -25,8 +25,8 @@ def bind_values(node: exp.Expr, scope: Scope) -> Bound:
     binder = Binder(scope)
     cells = (row.expressions if isinstance(row, exp.Tuple) else [row] for row in node.expressions)
     rows = tuple(tuple(binder.bind(cell) for cell in row) for row in cells)
-    first = scope.context.rules.first_values_column
-    fields = tuple(Field(f"col{first + n}", any(row[n].pii for row in rows)) for n in range(len(rows[0])))
+    stem, first = scope.context.rules.values_column, scope.context.rules.first_values_column
+    fields = tuple(Field(f"{stem}{first + n}", any(row[n].pii for row in rows)) for n in range(len(rows[0])))
     step = Values(fields, rows, entries=(f"values:{len(rows)}",))
     return Bound(step, tuple(Named(f.name, f) for f in fields), node.alias or "values")
 

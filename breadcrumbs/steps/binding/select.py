@@ -6,7 +6,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from breadcrumbs.steps.binding import calls
-from breadcrumbs.steps.binding.context import Bound, Named, Opaque, Scope, only, unique_names
+from breadcrumbs.steps.binding.context import Bound, Named, Opaque, Scope, only, require_unlike, unique_names
 from breadcrumbs.steps.binding.expressions import Binder
 from breadcrumbs.steps.binding.grouping import Groups, by_ordinal, distinct, has_aggregate
 from breadcrumbs.steps.binding.select_list import Item, expand
@@ -30,6 +30,7 @@ def bind_select(node: exp.Expr, scope: Scope) -> Bound:
 def bind_clauses(node: exp.Expr, select_list: Sequence[exp.Expr], source: Bound, scope: Scope) -> Bound:
     """All that follows `from`."""
     args, items = node.args, expand(scope, select_list)
+    require_unlike(scope.context.rules, (item.name for item in items))
     aliases = {item.name.lower(): item.node for item in items if item.aliased and item.node}
     named_windows = {window.name.lower(): window for window in args.get("windows") or ()}
     binder = Binder(scope, aliases, named_windows=named_windows)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from breadcrumbs.sqltext import Relation
-from breadcrumbs.steps.binding.context import ROWID, Bound, Named, Opaque, Scope, only, pick
+from breadcrumbs.steps.binding.context import ROWID, Bound, Named, Opaque, Scope, only, pick, require_unlike
 from breadcrumbs.steps.binding.expressions import Binder
 from breadcrumbs.steps.binding.leaves import bind_function, bind_lateral_view, bind_values, scan
 from breadcrumbs.steps.binding.pivot import bind_pivot
@@ -72,6 +72,7 @@ def _table(node: exp.Table, scope: Scope) -> Bound:
     if table is None:
         name = context.source.value(node.this)
         raise Opaque(f"{'.'.join(filter(None, (node.db, name)))}, which is not a known source or model")
+    require_unlike(context.rules, (column.name for column in table.columns))
     first, last = node.parts[0].meta, node.parts[-1].meta
     context.mentions.append(Mention(table, first["start"], last["end"] + 1, bool(node.args.get("alias"))))
     shadowed = any(column.name.lower() == ROWID for column in table.columns)
@@ -80,6 +81,10 @@ def _table(node: exp.Table, scope: Scope) -> Bound:
 
 def _aliased(bound: Bound, alias: exp.Expr | None, default: str, scope: Scope) -> Side:
     names = [column.name for column in alias.args.get("columns") or ()] if alias else []
+    rules = scope.context.rules
+    is_function = isinstance(bound.step, TableFunction) and bound.columns[0].name in rules.table_functions
+    if alias and alias.name and is_function and rules.alias_names_function_column:
+        names = names or [alias.name]
     bound = rename_columns(bound, names)
     name = (alias.name if alias else "") or default
     if isinstance(bound.step, TableFunction) and len(bound.columns) == 1 and name and not names:

@@ -88,6 +88,7 @@ class Source:
             elif self.kind(at + 1) == T.L_PAREN and token.text.upper() in special_functions and self._is_plain_call(at):
                 masked.append(_token(T.VAR, token.text + NOTHING, token))
             else:
+                token.text = self.rules.stored_name(token.text, quoted=kind == T.IDENTIFIER)
                 token.comments = [exp.SQLGLOT_ANONYMOUS] if kind == T.R_PAREN else []
                 masked.append(token)
             if kind == T.L_PAREN:

@@ -1,6 +1,6 @@
 with customers as (
 
-    select 'crm-' || cast(customer_id as string) as business_key, name, email, country_code
+    select 'crm-' || cast(customer_id as {{ dbt.type_string() }}) as business_key, name, email, country_code
     from {{ source('crm', 'customers') }}
     where is_active = 1
 

@@ -1,6 +1,6 @@
 with orders as (
 
-    select *, substr(cast(order_date as string), 1, 7) as order_month
+    select *, substr(cast(order_date as {{ dbt.type_string() }}), 1, 7) as order_month
     from {{ source('erp', 'orders') }}
 
 )

@@ -1,4 +1,4 @@
-"""The fixture tables on Spark."""
+"""The fixture tables on Spark or PostgreSQL."""
 
 import uuid
 from contextlib import contextmanager
@@ -8,16 +8,15 @@ from breadcrumbs.sqltext import Column, Relation, literal, quote
 from breadcrumbs.steps import Table, parse
 from breadcrumbs.tracing import trace
 from tests.history.support import make_project
-from tests.tracing.bench import BUILD, Bench
+from tests.tracing.bench import BUILD, Bench, bag
 from tests.warehouse.spark import spark_target
 
 
-class SparkBench:
+class EngineBench:
     def __init__(self, warehouse, schema):
         self.warehouse, self.schema, self.duck = warehouse, schema, Bench()
         self.tables, self.inputs = {}, dict(self.duck.inputs)
         warehouse.create_schema(Relation(schema, ""))
-        warehouse.run(f"use {schema}")
         for name in ("customer", "country", "orders", "web", "shop"):
             columns, provenance = [*self.duck.tables[name].columns, Column("sk", "bigint")], self.inputs[name]
             rows = self.duck.db.execute(f"select * exclude (trace) from {name}").fetchall()
@@ -37,10 +36,15 @@ class SparkBench:
         self.tables[name] = Table(name, relation, [column for column in stored if column.name not in hidden], hidden)
 
     def parse(self, sql):
-        return parse(sql, "spark", lambda relation: self.tables.get(relation.name.lower()))
+        return parse(sql, self.warehouse.dialect, lambda relation: self.tables.get(relation.name.lower()))
 
     def trace(self, sql, inputs=None, **options):
         return trace(self.parse(sql), inputs or self.inputs, BUILD, **options)
+
+
+def outline(traces):
+    """Entries quote the SQL, which the dialects print a little differently."""
+    return bag((trace["src_set"], [op.partition(":")[0] for op in trace["ops"]], trace["build"]) for trace in traces)
 
 
 @contextmanager
@@ -48,7 +52,9 @@ def spark_bench(port, folder):
     schema = f"sql_{uuid.uuid4().hex[:8]}"
     with make_project(folder, spark_target(port)).warehouse() as warehouse:
         try:
-            yield SparkBench(warehouse, schema)
+            bench = EngineBench(warehouse, schema)
+            warehouse.run(f"use {schema}")
+            yield bench
         finally:
             warehouse.run("use default")
             warehouse.drop_schema(schema)

@@ -1,0 +1,30 @@
+"""Makes again the views that dbt drops with a model, on an engine where a drop cascades."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from breadcrumbs.dbt_hook.nodes import cache_as
+from breadcrumbs.runs.session import Session
+from breadcrumbs.sqltext import Relation
+
+
+class DroppedViews:
+    """Make it before dbt builds any of the relations."""
+
+    def __init__(self, session: Session, adapter: Any, relations: Iterable[Relation]) -> None:
+        self.session, self.adapter = session, adapter
+        self._saved = {view.relation.label: view for view in session.warehouse.views_over(relations)}
+
+    def restore(self, relations: Iterable[Relation] | None = None) -> None:
+        """Restores these and what they read, or else all. Ask only for those whose inputs dbt has done with."""
+        for label in list(self._saved) if relations is None else [relation.label for relation in relations]:
+            if (view := self._saved.pop(label, None)) and not self.session.warehouse.exists(view.relation):
+                self.restore(view.reads)
+                if self.session.warehouse.restore_view(view):
+                    named = Relation(view.relation.schema, view.relation.name, self.session.manifest.catalog)
+                    cache_as(self.adapter, named, "materialized_view" if view.is_materialized else "view")
+                self.session.list_tables_again()
+
+    def forget(self, relation: Relation) -> None:
+        """For one that dbt is about to build."""
+        self._saved.pop(relation.label, None)

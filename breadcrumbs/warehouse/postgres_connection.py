@@ -1,0 +1,77 @@
+"""Logs in to PostgreSQL as a dbt target says, and sets the connection up for our values."""
+
+import datetime as dt
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import psycopg
+from psycopg.types.composite import CompositeInfo, register_composite
+from psycopg.types.datetime import TimestamptzLoader
+from psycopg.types.string import TextLoader
+
+from breadcrumbs.dialects.postgres import BUILD, CAPSULE, TYPE_SCHEMA
+from breadcrumbs.errors import EngineError, UsageError
+from breadcrumbs.sqltext import quote
+
+OLDEST = 16
+LOGIN = ("host", "port", "user", "sslmode", "sslcert", "sslkey", "sslrootcert", "connect_timeout")
+ALIASES = {"dbname": "database", "password": "pass"}
+TYPES = f"""select pg_advisory_xact_lock(hashtext('{CAPSULE}'));
+do $$ begin if to_regtype('{CAPSULE}') is null then
+    if to_regnamespace('{TYPE_SCHEMA}') is null then
+        create schema {TYPE_SCHEMA};
+        grant usage on schema {TYPE_SCHEMA} to public;
+    end if;
+    create type {BUILD} as (run_id text, code_ref text, version text, ts timestamp);
+    create type {CAPSULE} as (src_set text[], ops text[], prov_hash text, build {BUILD}, route bigint);
+end if; end $$"""
+
+
+class InstantLoader(TimestamptzLoader):
+    def load(self, data: Any) -> dt.datetime:
+        return super().load(data).astimezone(dt.UTC).replace(tzinfo=None)
+
+
+@contextmanager
+def engine_errors() -> Iterator[None]:
+    """The server's message alone, since the client's may quote the statement. Neither holds the password."""
+    try:
+        yield
+    except psycopg.Error as error:
+        told = (error.diag.message_primary or str(error), error.diag.message_hint)
+        raise EngineError("\n".join(filter(None, told))) from None
+
+
+def log_in(target: Mapping[str, Any]) -> psycopg.Connection:
+    given = {name: target[name] for name in LOGIN if target.get(name)}
+    given |= {name: target.get(name) or target.get(alias) for name, alias in ALIASES.items()}
+    with engine_errors():
+        connection = psycopg.connect(
+            **given, application_name="breadcrumbs", client_encoding="UTF8", autocommit=True, prepare_threshold=None
+        )
+    if (major := connection.info.server_version // 10_000) < OLDEST:
+        connection.close()
+        raise UsageError(f"This server is PostgreSQL {major}, and Data Breadcrumbs needs {OLDEST} or later.")
+    with engine_errors():
+        if target.get("role"):
+            connection.execute(f"set role {quote(target['role'])}".encode())
+        if target.get("search_path"):
+            connection.execute("select set_config('search_path', %s, false)", [target["search_path"]])
+    connection.adapters.register_loader("timestamptz", InstantLoader)
+    for name in ("json", "jsonb"):  # as text, as DuckDB gives them
+        connection.adapters.register_loader(name, TextLoader)
+    return connection
+
+
+def use_capsule_types(connection: psycopg.Connection, *, create: bool) -> None:
+    """Has a capsule come back as a dict."""
+    with engine_errors():
+        if CompositeInfo.fetch(connection, CAPSULE) is None and create:
+            connection.execute(TYPES.encode())
+        for info in filter(None, (CompositeInfo.fetch(connection, name) for name in (BUILD, CAPSULE))):
+            register_composite(info, connection, make_object=_as_dict)
+
+
+def _as_dict(values: Any, info: CompositeInfo) -> dict[str, Any]:
+    return dict(zip(info.field_names, values, strict=True))

@@ -1,0 +1,328 @@
+"""Connects to PostgreSQL. A reader sees one state of the database throughout, and writers take turns by its locks."""
+
+import logging
+import re
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from breadcrumbs.capsule import CAPSULE_TYPE
+from breadcrumbs.config import ProjectConfig
+from breadcrumbs.dialects.postgres import CAPSULE, LONGEST_NAME, Postgres
+from breadcrumbs.errors import BusyError, EngineError, UsageError
+from breadcrumbs.sqltext import Column, Relation, literal, quote
+from breadcrumbs.warehouse import missing_extra
+from breadcrumbs.warehouse.base import BATCH_ROWS, Row, SavedView, Warehouse, distinct_names
+
+try:
+    import psycopg
+except ModuleNotFoundError:
+    raise missing_extra("postgres") from None
+
+from breadcrumbs.warehouse import postgres_dialect, postgres_views
+from breadcrumbs.warehouse.postgres_connection import engine_errors, log_in, use_capsule_types
+from breadcrumbs.warehouse.postgres_views import oid_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+log = logging.getLogger(__name__)
+
+# How values print must not depend on the server's defaults, since checksums are of that text.
+PRINTING = {"TimeZone": "UTC", "DateStyle": "ISO", "IntervalStyle": "postgres", "extra_float_digits": "1"}
+# Our statements join whole tables, where a nested loop on a wrong estimate would never end.
+PLANNING = {"enable_nestloop": "off", "jit": "off", "work_mem": "128MB", "default_statistics_target": "10"}
+WORTH_ANALYSING = 5_000  # rows
+STORED = {"r": "table", "p": "table", "v": "view", "m": "materialized view", "f": "foreign table"}
+
+
+class PostgresWarehouse(Warehouse):
+    dialect = Postgres.name
+    has_transactions = True
+    remnants = "dead rows until VACUUM FULL, the write-ahead log, and the server's statistics, logs and backups"
+
+    def __init__(self, connection: psycopg.Connection, ledger_schema: str, patience: float | None = None) -> None:
+        super().__init__(ledger_schema)
+        self.connection, self._patience, self._in_transaction = connection, patience, False
+        settings = {**PRINTING, **PLANNING, "standard_conforming_strings": "on"}
+        self.run("; ".join(f"set {name} = {literal(value)}" for name, value in settings.items()))
+
+    @contextmanager
+    def _statement(self) -> Iterator[None]:
+        """A statement that fails leaves the transaction as it was, as callers expect."""
+        with engine_errors(), self.connection.transaction() if self._in_transaction else nullcontext():
+            yield
+
+    def _send(self, native_sql: str) -> psycopg.Cursor:
+        if "\0" in native_sql:
+            raise EngineError("PostgreSQL cannot hold a NUL byte in text.")
+        with self._statement():
+            return self.connection.execute(native_sql.encode())
+
+    def run(self, native_sql: str) -> list[Row]:
+        cursor = self._send(native_sql)
+        names = distinct_names(column.name for column in cursor.description or ())
+        with engine_errors():
+            return [dict(zip(names, row, strict=True)) for row in cursor] if cursor.description is not None else []
+
+    def execute(self, sql: str) -> None:
+        written = self._send(self.translate(sql)).rowcount
+        if written >= WORTH_ANALYSING and (table := re.match(r'insert into ((?:"(?:[^"]|"")+"\.?)+)', sql)):
+            self.run(f"analyze {table[1]}")
+
+    def stream(self, native_query: str) -> Iterator[Sequence[Any]]:
+        with engine_errors(), self.connection.transaction(), self.connection.cursor(f"c{uuid.uuid4().hex}") as cursor:
+            cursor.itersize = BATCH_ROWS
+            cursor.execute(native_query.encode())
+            yield distinct_names(column.name for column in cursor.description or ())
+            yield from cursor
+
+    def version(self) -> str:
+        return f"PostgreSQL {self.connection.info.server_version}"
+
+    def defaults(self) -> dict[str, str]:
+        named = f"name in {(*PRINTING, 'lc_numeric', 'lc_monetary', 'lc_time')}"
+        return dict(tuple(row.values()) for row in self.run(f"select name, reset_val from pg_settings where {named}"))
+
+    def translate(self, sql: str) -> str:
+        return postgres_dialect.translate(sql)
+
+    def only_reads(self, native_sql: str) -> bool:
+        return postgres_dialect.only_reads(native_sql)
+
+    def is_own_catalog(self, catalog: str | None) -> bool:
+        return catalog in (None, self.connection.info.dbname)
+
+    def _kind(self, relation: Relation) -> str | None:
+        found = self.first_column(f"select relkind from pg_class where oid = {oid_of(relation)}")
+        return STORED.get(found[0]) if found and self.is_own_catalog(relation.catalog) else None
+
+    def exists(self, relation: Relation) -> bool:
+        return self._kind(relation) is not None
+
+    def names(self, relation: Relation) -> set[str]:
+        return {one.name.lower() for one in self._relations(f"nspname = {literal(relation.schema)}")}
+
+    def relations(self, known: Iterable[Relation]) -> list[Relation]:
+        return self._relations("nspname !~ '^pg_' and nspname <> 'information_schema'")
+
+    def _relations(self, test: str) -> list[Relation]:
+        stored = f"pg_class join pg_namespace as n on n.oid = relnamespace where relkind in {tuple(STORED)}"
+        return [Relation(*row.values()) for row in self.run(f"select nspname, relname from {stored} and {test}")]
+
+    def columns(self, relation: Relation) -> list[Column] | None:
+        rows = self.run(
+            "select attname, format_type(atttypid, atttypmod) from pg_attribute "
+            f"where attrelid = {oid_of(relation)} and attnum > 0 and not attisdropped order by attnum"
+        )
+        return [_column(*row.values()) for row in rows] or None
+
+    def query_columns(self, native_query: str) -> list[Column]:
+        result = self._send(f"select * from (\n{native_query}\n) as described limit 0").pgresult
+        assert result is not None
+        places = range(result.nfields)
+        types = ", ".join(f"format_type({result.ftype(n)}, {result.fmod(n)}) as c{n}" for n in places)
+        named = zip(places, self.run(f"select {types}")[0].values(), strict=True)
+        return [_column((result.fname(n) or b"").decode(), kind) for n, kind in named]
+
+    def collations(self, query: str) -> list[str]:
+        native = self.translate(query)
+        texts = [quote(column.name) for column in self.query_columns(native) if "char" in column.type]
+        listed = ", ".join(f"collation for ({name})" for name in texts) or "null"
+        [found] = self.first_column(
+            f"select array[{listed}] from (select) as one left join ({native} limit 0) as q on true"
+        )
+        return found if set(found) - {'"default"', None} else []
+
+    def views(self) -> dict[Relation, str]:
+        return {view: " ".join(reads) for view, reads in postgres_views.reads_of_views(self).items()}
+
+    def views_over(self, relations: Iterable[Relation]) -> list[SavedView]:
+        return postgres_views.views_over(self, relations)
+
+    def restore_view(self, view: SavedView) -> bool:
+        return postgres_views.restore(self, view)
+
+    def stands_in_for_dbt(self, project: ProjectConfig) -> bool:
+        return True
+
+    @contextmanager
+    def as_dbt(self, project: ProjectConfig) -> Iterator[None]:
+        """dbt takes the server's defaults."""
+        self.run("; ".join(f"reset {name}" for name in PRINTING))
+        try:
+            yield
+        finally:
+            self.run("; ".join(f"set {name} = {literal(value)}" for name, value in PRINTING.items()))
+
+    def create_schema(self, relation: Relation) -> None:
+        # `if not exists` would need the right to create one all the same.
+        if not self.run(f"select from pg_namespace where nspname = {literal(relation.schema)}"):
+            _require_whole(relation.schema)
+            self.run(f"create schema if not exists {quote(relation.schema)}")
+
+    def create_table(self, relation: Relation, columns: Sequence[Column]) -> None:
+        _require_whole(relation.name)
+        super().create_table(relation, columns)
+
+    def drop_for_replacing(self, relation: Relation, *, is_view: bool) -> None:
+        """`replace_table` and `replace_view` see to that, and keep what hangs on it."""
+
+    def replace_table(self, relation: Relation, native_query: str) -> None:
+        fresh = Relation(relation.schema, f"breadcrumbs_{uuid.uuid4().hex}")
+        with self.transaction():
+            self.run(f"create table {fresh} as {native_query}")
+            self.run(f"analyze {fresh}")
+            self._put_in_place(relation, f"alter table {fresh} rename to {quote(relation.name)}")
+
+    def replace_view(self, relation: Relation, native_query: str) -> None:
+        _require_whole(relation.name)
+        with self.transaction():
+            with suppress(EngineError):  # it takes only the same columns, and more at the end
+                self.run(f"create or replace view {relation} as {native_query}")
+                return
+            self._put_in_place(relation, f"create view {relation} as {native_query}")
+
+    def _put_in_place(self, relation: Relation, creating: str) -> None:
+        """Whatever had the name goes. Its grants, and the views that read it, stay."""
+        _require_whole(relation.name)
+        if not (kind := self._kind(relation)):
+            self.run(creating)
+            return
+        readers, grants = self.views_over([relation]), postgres_views.grants_on(self, relation)
+        self.run(f"drop {kind} {relation} cascade")
+        self.run(creating)
+        for grant in grants:
+            with suppress(EngineError):  # on a column that is gone
+                self.run(grant)
+        for view in readers:
+            self.restore_view(view)
+
+    def append(self, relation: Relation, columns: Sequence[Column], rows: Sequence[Mapping[str, object]]) -> None:
+        if any(column.type == CAPSULE_TYPE for column in columns):
+            super().append(relation, columns, rows)
+            return
+        names = ", ".join(quote(column.name) for column in columns)
+        with self._statement(), self.connection.cursor().copy(f"copy {relation} ({names}) from stdin".encode()) as copy:
+            for row in rows:
+                values = (row.get(column.name) for column in columns)
+                copy.write_row([list(value) if isinstance(value, tuple) else value for value in values])
+
+    def _create_scratch(self, name: str, native_query: str) -> Relation:
+        self._store(name, native_query)
+        return Relation("pg_temp", name)
+
+    def _store(self, name: str, native_query: str) -> int:
+        rows = self._send(f"create temporary table {name} as {native_query}").rowcount
+        self.run(f"analyze pg_temp.{name}")
+        return rows
+
+    def store_temporarily(self, name: str, native_query: str) -> int | None:
+        return self._store(name, native_query) if self._may_store else None
+
+    @cached_property
+    def _may_store(self) -> bool:
+        allowed = "has_database_privilege(current_database(), 'temporary')"
+        return self.first_column(f"select {allowed} and current_setting('transaction_read_only') = 'off'")[0]
+
+    @contextmanager
+    def staged(self, batches: Callable[[], "pa.RecordBatchReader"]) -> Iterator[Callable[[], str]]:
+        with self._copied(batches(), ' collate "C"') as table:
+            yield lambda: table
+
+    @contextmanager
+    def _copied(self, batches: "pa.RecordBatchReader", collation: str = "") -> Iterator[str]:
+        from breadcrumbs.warehouse.postgres_copy import copy_into, type_for
+
+        table = str(Relation("pg_temp", f"staged_{uuid.uuid4().hex}"))
+        types = {quote(field.name): type_for(field.type) for field in batches.schema}
+        listed = ", ".join(f"{name} {kind}{collation * (kind == 'text')}" for name, kind in types.items())
+        self.run(f"create temporary table {table} ({listed})")
+        with self._statement():
+            copy_into(self.connection, table, batches)
+        yield table
+        self.run(f"drop table {table}")
+
+    def write_frame(self, relation: Relation, frame: "pd.DataFrame", computed: Mapping[str, str]) -> None:
+        import pyarrow as pa
+
+        _require_whole(*map(str, frame.columns))
+        added = "".join(f", {self.translate(sql)} as {quote(name)}" for name, sql in computed.items())
+        self.create_schema(relation)
+        with self._copied(pa.Table.from_pandas(frame, preserve_index=False).to_reader()) as table:
+            self.replace_table(relation, f"select *{added} from {table}")
+
+    def sole_writer(self) -> AbstractContextManager[None]:
+        return self.holding("history")
+
+    @contextmanager
+    def holding(self, name: str) -> Iterator[None]:
+        """Takes a lock of the server's, which it frees when the connection ends."""
+        key, started, told = f"hashtextextended({literal(f'{self.ledger_schema} {name}')}, 0)", time.monotonic(), False
+        while not self.first_column(f"select pg_try_advisory_lock({key})")[0]:
+            if self._patience is not None and time.monotonic() - started > self._patience:
+                raise BusyError("Another writer has the warehouse.")
+            if not told:
+                log.info("Waiting for another writer.")
+                told = True
+            time.sleep(0.1)
+        try:
+            yield
+        finally:
+            with suppress(EngineError):
+                self.run(f"select pg_advisory_unlock({key})")
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        if self._in_transaction:
+            yield
+            return
+        self.begin()
+        try:
+            yield
+        except BaseException:
+            self._in_transaction = False
+            with suppress(EngineError):  # the connection may be what failed
+                self.run("rollback")
+            raise
+        self._in_transaction = False
+        self.run("commit")
+
+    def begin(self, how: str = "") -> None:
+        self.run(f"begin {how}")
+        self._in_transaction = True
+
+    def commit_so_far(self) -> None:
+        if self._in_transaction:
+            self._in_transaction = False
+            self.run("commit")
+            self.begin()
+
+
+def _column(name: str, kind: str) -> Column:
+    return Column(name, CAPSULE_TYPE if kind == CAPSULE else Postgres().usual_type(kind))
+
+
+def _require_whole(*names: str) -> None:
+    if long := next((name for name in names if len(name.encode()) > LONGEST_NAME), None):
+        raise UsageError(f"PostgreSQL would cut the name {long} at {LONGEST_NAME} bytes. Choose a shorter one.")
+
+
+@contextmanager
+def connect(project: ProjectConfig, read_only: bool, patience: float | None = None) -> Iterator[PostgresWarehouse]:
+    with closing(log_in(project.connection)) as connection:
+        use_capsule_types(connection, create=not read_only)
+        warehouse = PostgresWarehouse(connection, project.settings.ledger_schema, patience)
+        if read_only:
+            warehouse.begin("isolation level repeatable read")  # and never committed
+        yield warehouse
+
+
+@contextmanager
+def sole_builder(project: ProjectConfig) -> Iterator[None]:
+    with connect(project, read_only=False) as warehouse, warehouse.holding(f"build {project.target}"):
+        yield
