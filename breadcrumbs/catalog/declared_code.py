@@ -21,7 +21,15 @@ from breadcrumbs.warehouse import Warehouse
 # Settings that change no row, that are compared as rendered, or that only say where the table is.
 NOT_COMPARED = ("meta", "tags", "docs", "group", "access", "enabled", "pre-hook", "post-hook", "database", "schema")
 DBT_PACKAGES = ("dbt", "dbt_duckdb", "dbt_spark", "dbt_databricks", "dbt_postgres")
-ENGINE_SETTINGS = ("settings", "config_options", "server_side_parameters", "session_properties", "extensions")
+ENGINE_SETTINGS = (
+    "settings",
+    "config_options",
+    "server_side_parameters",
+    "session_properties",
+    "extensions",
+    "search_path",
+    "role",
+)
 RESOURCE_SETTINGS = ("threads", "memory_limit", "max_memory", "temp_directory", "max_temp_directory_size")
 PUBLIC_SETTINGS = ("timezone", "calendar", "default_", "integer_division", "ieee_", "spark.sql.", "ansi_mode")
 BATCH_PERIODS = {"hour": "%Y-%m-%d %H", "day": "%Y-%m-%d", "month": "%Y-%m", "year": "%Y"}

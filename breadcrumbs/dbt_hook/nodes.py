@@ -52,7 +52,8 @@ def _data_of(manifest: Any) -> dict[str, Any]:
         for part in ("nodes", "sources", "unit_tests", "functions")
     }
     macros = {key: {"macro_sql": macro.macro_sql} for key, macro in manifest.macros.items()}
-    return {**data, "macros": macros, "metadata": {"project_name": manifest.metadata.project_name}}
+    metadata = {name: getattr(manifest.metadata, name) for name in ("project_name", "adapter_type")}
+    return {**data, "macros": macros, "metadata": metadata}
 
 
 def _survey_of(config: Any, manifest: Any) -> Survey:

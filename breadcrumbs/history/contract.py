@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, get_args
 
+from breadcrumbs.dialects import DIALECTS, Dialect
 from breadcrumbs.errors import UsageError
 from breadcrumbs.history.terms import Formerly, LineageField, Terms
 from breadcrumbs.history.types import canonical
@@ -86,7 +87,8 @@ class Contract:
 
 
 def contracts(manifest: Manifest) -> dict[str, Contract]:
-    return {node.name: contract_of(node) for node in manifest.sources if "key" in node.options}
+    dialect = DIALECTS.get(manifest.data.get("metadata", {}).get("adapter_type"), Dialect())
+    return {node.name: contract_of(node, dialect) for node in manifest.sources if "key" in node.options}
 
 
 def find_contract(manifest: Manifest, dataset: str) -> Contract:
@@ -96,7 +98,7 @@ def find_contract(manifest: Manifest, dataset: str) -> Contract:
     return found[dataset]
 
 
-def contract_of(node: Node) -> Contract:
+def contract_of(node: Node, dialect: Dialect) -> Contract:
     place = f"The contract of {node.name}"
     terms = validated(Terms, node.options, place)
     if any(char in node.name for char in "|@/\\"):
@@ -108,7 +110,7 @@ def contract_of(node: Node) -> Contract:
         raise UsageError(f"{place}: `trace` is the capsule. Name the column otherwise, with meta `header: trace`.")
     if not 0 < len(declared) <= MAX_COLUMNS:
         raise UsageError(f"{place} must declare 1 to {MAX_COLUMNS} columns. `breadcrumbs contract FILE` drafts them.")
-    fields = tuple(_field(node, name, f"c{index}") for index, name in enumerate(declared))
+    fields = tuple(_field(node, name, f"c{index}", dialect) for index, name in enumerate(declared))
     if len({plain_name(field.header or field.name) for field in fields}) < len(fields):
         raise UsageError(f"{place}: two columns differ only in case, spacing or punctuation.")
     contract = Contract(node.name, node.relation, fields, terms, node.entry.get("description") or "")
@@ -119,7 +121,7 @@ def contract_of(node: Node) -> Contract:
     return contract
 
 
-def _field(node: Node, name: str, slot: str) -> Field:
+def _field(node: Node, name: str, slot: str, dialect: Dialect) -> Field:
     entry, place = node.columns[name], f"The contract of {node.name}, column {name}"
     meta: dict[str, Any] = {**meta_of(entry), **(meta_of(entry).get("breadcrumbs") or {})}
     formerly = {"name": meta["formerly"]} if isinstance(meta.get("formerly"), str) else meta.get("formerly")
@@ -127,8 +129,11 @@ def _field(node: Node, name: str, slot: str) -> Field:
         type_ = canonical(entry.get("data_type") or "string")
     except UsageError as error:
         raise UsageError(f"{place}: {error}.") from None
+    stored = dialect.stored_name(name, quoted=bool(entry.get("quote")))
+    if len(stored) < len(name):
+        raise UsageError(f"{place}: the engine would cut that name short. Give a shorter one, with meta `header`.")
     return Field(
-        name,
+        stored,
         type_,
         slot,
         pii=name.lower() in node.pii,

@@ -10,6 +10,7 @@ from breadcrumbs.analysis.column_edges import ColumnEdges, Edge
 from breadcrumbs.analysis.definitions import definitions, meanings
 from breadcrumbs.capsule import TRACE
 from breadcrumbs.catalog.model_edges import all_of, node_edges
+from breadcrumbs.dialects import Dialect
 from breadcrumbs.history.contract import contract_of
 from breadcrumbs.ledger.builds import key_of
 from breadcrumbs.lineage.graph import ROWS, Link, Vertex
@@ -113,7 +114,7 @@ class TableGraph:
 
     def _add_source(self, node: Node) -> None:
         owner = owner_of({**(node.entry.get("source_meta") or {}), **node.meta})
-        contract = contract_of(node) if has_contract(node) else None
+        contract = contract_of(node, Dialect()) if has_contract(node) else None
         names = [column.name for column in contract.columns] if contract else self._known_columns(node)
         self.add(Vertex(node.name, "dataset", owner=owner, note="" if names else "its columns are not known"))
         self._register(node, names, (contract.sk, TRACE) if contract else ())

@@ -8,7 +8,7 @@ from functools import cached_property
 from breadcrumbs.history.difference import only_in
 from breadcrumbs.history.store import Store, balanced, listed
 from breadcrumbs.ledger.builds import Record
-from breadcrumbs.sameness import exact, same_value
+from breadcrumbs.sameness import exact, same_value, sort_keys
 from breadcrumbs.sqltext import Column, Relation, literal, quote, quote_all
 from breadcrumbs.warehouse import Warehouse
 
@@ -90,10 +90,10 @@ class Input:
     def _unmatched(self, rows: str, columns: Sequence[Column]) -> str:
         """Keeps as many of each set of alike rows as one side has more than the other."""
         alike = ", ".join(part for column in columns for part in exact(quote(column.name), column.type)) or "1"
-        every = quote_all(column.name for column in self.columns)
+        every, order = quote_all(column.name for column in self.columns), sort_keys(self.columns)
         return (
             f"select {every}, breadcrumbs_side from (select *, sum(breadcrumbs_side) over (partition by {alike}) "
-            f"as breadcrumbs_net, row_number() over (partition by {alike}, breadcrumbs_side order by {every}) "
+            f"as breadcrumbs_net, row_number() over (partition by {alike}, breadcrumbs_side order by {order}) "
             f"as breadcrumbs_nth from ({rows}) as sides) as t "
             "where breadcrumbs_nth <= breadcrumbs_net * breadcrumbs_side"
         )

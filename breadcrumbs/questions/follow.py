@@ -26,7 +26,8 @@ from breadcrumbs.questions.predicate import read_predicate
 from breadcrumbs.questions.reach_rows import Reach, ends_in_a_limit
 from breadcrumbs.questions.row_sets import RowSet, bare
 from breadcrumbs.questions.sides import Side
-from breadcrumbs.sqltext import Relation, quote, quote_all
+from breadcrumbs.sameness import sort_keys
+from breadcrumbs.sqltext import Relation, quote
 from breadcrumbs.steps import (
     Aggregate,
     Field,
@@ -60,7 +61,7 @@ class Reached:
     def _query(self) -> str:
         names = [column.name for column in self.record.columns]
         items = (f"'{MASK}' as {quote(name)}" if name.lower() in self.masked else quote(name) for name in names)
-        return f"select {', '.join(items)} from {self.rows} as r order by {quote_all(names, 'r')}"
+        return f"select {', '.join(items)} from {self.rows} as r order by {sort_keys(self.record.columns, 'r')}"
 
     def page(self, offset: int, limit: int) -> list[Row]:
         return self.warehouse.query(f"{self._query()} limit {limit} offset {offset}") if self.rows else []

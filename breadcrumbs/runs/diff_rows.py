@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from breadcrumbs.analysis.changes import NET, ROUTE
 from breadcrumbs.ledger.builds import Record
-from breadcrumbs.sameness import exact_columns, same_value
+from breadcrumbs.sameness import exact_columns, grouped_columns, same_value
 from breadcrumbs.sqltext import Column, Relation, quote, quote_all
 from breadcrumbs.warehouse import Warehouse
 
@@ -39,7 +39,7 @@ def differing_rows(before: str, after: str, columns: Sequence[Column]) -> str:
     """A query for the rows that two queries do not have equally often."""
     names = quote_all(column.name for column in columns)
     return (
-        f"select {names}, cast(sum({NET}) as bigint) as {NET} from ("
+        f"select {grouped_columns(columns)}, cast(sum({NET}) as bigint) as {NET} from ("
         f"select {names}, -1 as {NET} from ({before}) as earlier union all "
         f"select {names}, 1 as {NET} from ({after}) as later) as sides "
         f"group by {exact_columns(columns)} having sum({NET}) <> 0"

@@ -3,7 +3,7 @@
 {% macro trace_capsule(src_set, ops) -%}
     {#- Spark allows no subquery near a lambda, and `src_set` may hold one. -#}
     {%- set datasets = trace_sql('sorted_set', trace_sql('datasets', trace_sql('join', src_set, "'|'"))) -%}
-    {%- set ops = trace_sql('first', trace_sql('let', trace_sql('array', ops), 'steps', trace_fold('steps'))) -%}
+    {%- set ops = trace_sql('with_steps', ops, trace_fold('steps')) -%}
     {%- set build = trace_struct({
         'run_id': trace_text(invocation_id),
         'code_ref': trace_text(env_var('BREADCRUMBS_CODE_REF', 'unversioned')),
@@ -49,14 +49,14 @@
 {% macro trace_src_set(sets, consulted) -%}
     {%- set merged = sets + [] -%}
     {%- for relation in consulted -%}
-        {%- do merged.append('(select ' ~ trace_collect('searched.trace.src_set') ~ ' from ' ~ relation ~ ' as searched)') -%}
+        {%- do merged.append('(select ' ~ trace_collect('(searched.trace).src_set') ~ ' from ' ~ relation ~ ' as searched)') -%}
     {%- endfor -%}
     {{ trace_sql('sorted_set', trace_sql('concat', merged | join(', '))) }}
 {%- endmacro %}
 
 {# Each different array of a group once, in sorted order, end to end. #}
 {% macro trace_collect(arrays) -%}
-    coalesce(flatten({{ trace_sql('sorted_set', trace_sql('collect', arrays)) }}), {{ trace_steps([]) }})
+    coalesce({{ trace_sql('merged', arrays) }}, {{ trace_steps([]) }})
 {%- endmacro %}
 
 {% macro trace_member(trace, name) -%}

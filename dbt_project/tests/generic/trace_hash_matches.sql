@@ -1,9 +1,9 @@
 {# Fails for capsules whose tags are not sorted and unique, or whose hash is not that of their tags. #}
 {% test trace_hash_matches(model, column_name='trace') %}
     with capsules as (
-        select distinct {{ column_name }}.src_set as src_set, {{ column_name }}.prov_hash as prov_hash
+        select distinct ({{ column_name }}).src_set as src_set, ({{ column_name }}).prov_hash as prov_hash
         from {{ model }}
-        where {{ column_name }} is not null
+        where {{ column_name }} is distinct from null
     )
 
     select *

@@ -12,8 +12,8 @@
     select *
     from {{ model }}
     where (
-        {{ column_name }}.src_set is null or {{ column_name }}.ops is null or {{ column_name }}.prov_hash is null
-        or {{ column_name }}.build.run_id is null or {{ column_name }}.build.ts is null
+        ({{ column_name }}).src_set is null or ({{ column_name }}).ops is null or ({{ column_name }}).prov_hash is null
+        or ({{ column_name }}).build.run_id is null or ({{ column_name }}).build.ts is null
     )
-    {% if allow_untraced or keeps_history %}and {{ column_name }} is not null{% endif %}
+    {% if allow_untraced or keeps_history %}and {{ column_name }} is distinct from null{% endif %}
 {% endtest %}
