@@ -49,7 +49,7 @@ def compare(project: Project) -> None:
                 (seconds(partial(page, client, filters, sort)), bare(project, where, sort)) for _ in range(REPEATS)
             ]
             ours, baseline = map(min, zip(*rounds, strict=True))
-            report(name, ours, baseline, at_most=TIMES + MORE / baseline)
+            report(f"{name} ({rounds[0][0]:.2f} s the first time)", ours, baseline, at_most=TIMES + MORE / baseline)
 
 
 if __name__ == "__main__":

@@ -111,6 +111,22 @@ def test_a_filter_takes_what_people_type_or_says_what_is_wrong(page, demo):  # n
     page.get_by_text(f"of {paid:,} rows").wait_for()
 
 
+def test_a_filter_on_a_personal_column_outlasts_a_reload_and_stays_out_of_every_address(page):
+    def call_it_personal(route):  # as --show-pii gives it
+        answer = route.fetch().json()
+        answer["columns"][1]["personal"] = True
+        route.fulfill(json=answer)
+
+    page.route("**/api/rows*", call_it_personal)
+    page.visit("table/int_customer")
+    type_filter(page, "name", "=Saffron Kitchens 1")
+    page.get_by_text("1 row", exact=True).wait_for()
+    page.reload()
+    page.get_by_text("1 row", exact=True).wait_for()
+    page.unroute("**/api/rows*")
+    assert "Saffron" not in " ".join([page.url, *page.addresses])
+
+
 def test_a_cell_opens_its_explanation_and_escape_returns_to_it(page):
     page.visit("table/revenue_by_country")
     chosen = cell(page, "Namibia", 2)
@@ -355,3 +371,6 @@ def test_a_close_opens_in_a_broken_working_copy_and_a_later_mark_masks_it(page, 
     cell(page, "crm-1", 1).click()
     assert "crm.customers.name\n***" in page.locator(".card.source").inner_text()
     assert name not in unquote_plus(" ".join([page.url, page.content(), *page.addresses]))
+    with page.expect_response("**/api/impact*"):
+        page.visit("impact/erp.order_lines@2025-09-30%231?version=close_september")
+    page.get_by_text("quantity_is_positive").wait_for()

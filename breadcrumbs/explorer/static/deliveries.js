@@ -1,6 +1,7 @@
 // Deliveries on both timelines, and what one snapshot did.
 
 import { change, link } from "./address.js";
+import { orWarning } from "./answers.js";
 import { ask } from "./api.js";
 import { fill, grid, h, instant, number, pager, tableLink, tagLink, warning } from "./dom.js";
 import { notifyTable } from "./lineage.js";
@@ -49,26 +50,36 @@ function timelines(all) {
 }
 
 export async function impactPage(main, { name: tag, options: { version, offset }, signal }) {
-  const [impact, all] = await Promise.all([ask("impact", { tag }, signal), ask("deliveries", { version }, signal)]);
+  // What it did needs the lineage, which a broken working copy may not give. The delivery itself is shown regardless.
+  const [effects, all] = await Promise.all([orWarning(ask("impact", { tag }, signal), listEffects), ask("deliveries", { version }, signal)]);
   const delivery = all.find((one) => one.tag === tag);
   const quarantine = delivery?.quarantined > 0 && (await ask("quarantine", { tag, offset }, signal));
   const figure = (name) => h("div.figure", {}, h("b", {}, number(delivery[name])), name);
+  fill(main, h("div.flow", {},
+    h("h1", {}, tag, delivery && status(delivery)),
+    delivery && [
+      delivery.status === "loaded" ? h("p", {}, note(delivery)) : warning(`It is ${delivery.status}, so none of it is in force. `, note(delivery)),
+      h("div.figures", {}, COUNTS.map(figure)),
+    ],
+    quarantine && listQuarantine(delivery, quarantine, Number(offset ?? 0)),
+    h("h2", {}, version ? "What it did to each current model" : "What it did to each model"), effects));
+}
+
+function listEffects({ models, consumers, complete }) {
   const columns = {
     model: (one) => tableLink(one.name),
     action: (one) => one.action && h(`span.badge.${one.action}`, {}, one.action),
     ...Object.fromEntries(["used", "added", "changed", "removed"].map((name) => [`#rows ${name}`, (one) => number(one[`rows_${name}`]) || "–"])),
     why: (one) => one.reason,
   };
-  const together = [...new Set(impact.models.flatMap((one) => one.together_with))];
-  fill(main, h("div.flow", {},
-    h("h1", {}, tag, delivery && status(delivery)),
-    delivery && note(delivery) && (delivery.status === "loaded" ? h("p", {}, note(delivery)) : warning(note(delivery))),
-    delivery && h("div.figures", {}, COUNTS.map(figure)),
-    quarantine && listQuarantine(delivery, quarantine, Number(offset ?? 0)),
-    h("h2", {}, version ? "What it did to each current model" : "What it did to each model"), grid(columns, impact.models),
+  const together = [...new Set(models.flatMap((one) => one.together_with))];
+  return [
+    grid(columns, models),
     h("p.hint", {}, "A dash was not counted: a view stores no rows, and a large table is not compared when it is rebuilt."),
     together.length > 0 && h("p", {}, "These counts are shared with what was new in the same run: ", together.map(tagLink)),
-    h("h2", {}, "Whom to tell"), notifyTable(impact.consumers), h("p.hint", {}, "Only registered consumers are known.")));
+    h("h2", {}, "Whom to tell"), notifyTable(consumers),
+    h("p.hint", {}, "Only registered consumers are known.", !complete && " Some lineage is not exact, so the list may be wider than the truth."),
+  ];
 }
 
 function listQuarantine({ dataset, tag }, { rows, masked, count, page_size }, offset) {

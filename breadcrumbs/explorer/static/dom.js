@@ -24,13 +24,14 @@ export function fill(element, ...children) {
 export async function keepingFocus(area, redraw) {
   const had = document.activeElement;
   const nameOf = (control) => `${control.tagName} ${control.ariaLabel ?? control.textContent}`;
-  const wasInside = area.contains(had);
+  const wasInside = area.contains(had) || had.closest("dialog");
   await redraw();
   if (!wasInside || document.activeElement !== document.body) return;
   const controls = [...area.querySelectorAll("a, button:enabled, input, select")];
   (controls.find((control) => control === had) ?? controls.find((control) => nameOf(control) === nameOf(had)) ?? area).focus({ preventScroll: true });
 }
 
+export const TYPING = "A value, or =, !=, >, >=, <, <= and a value, or =null, or !=null";
 export const number = (value) => (value == null ? "" : Number(value).toLocaleString("en"));
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const shown = (value) => (value == null ? "NULL" : typeof value === "object" ? JSON.stringify(value) : `${value}`);

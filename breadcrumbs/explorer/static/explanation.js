@@ -114,7 +114,7 @@ export function openExplanation(cell, { signal: leaving, outdated, onClose, onRe
   request("explanation", {}, async ({ graph: part, source_cells, source_rows, ...answer }) => {
     root = part.root;
     fill(value, shown(answer.value));
-    fill(build, `As the run ${answer.build.run_id.slice(0, 8)} built it, from `, answer.build.verified_for.length ? answer.build.verified_for.map(tagLink) : "no snapshot");
+    fill(build, cell.version && h("span.badge.rebuilt", {}, cell.version), `As the run ${answer.build.run_id.slice(0, 8)} built it, from `, answer.build.verified_for.length ? answer.build.verified_for.map(tagLink) : "no snapshot");
     const drawn = take(part, answer.gaps);
     if (source_cells.count || !source_rows.count) list(cells, source_cells, false);
     if (source_rows.count) list(rows, source_rows, true);

@@ -3,8 +3,7 @@
 import { change, link } from "./address.js";
 import { gapList, orWarning, verdict } from "./answers.js";
 import { ask } from "./api.js";
-import { counted, fill, grid, h, number, pairs, tableLink, tagLink } from "./dom.js";
-import { TYPING } from "./table.js";
+import { counted, fill, grid, h, number, pairs, tableLink, tagLink, TYPING } from "./dom.js";
 
 export async function missingPage(main, { name: table, options: { version }, filters, signal }) {
   const { columns } = await ask("table", { table, version }, signal);

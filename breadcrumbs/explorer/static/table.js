@@ -3,12 +3,11 @@
 import { change, here, link } from "./address.js";
 import { downloadButton } from "./answers.js";
 import { ask } from "./api.js";
-import { counted, fill, h, pager, tagLink, warning } from "./dom.js";
+import { counted, fill, h, pager, tagLink, TYPING, warning } from "./dom.js";
 import { openExplanation } from "./explanation.js";
 
 const NO_CELL = { column: "", row: "", duplicate: "" };
 const STEPS = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
-export const TYPING = "A value, or =, !=, >, >=, <, <= and a value, or =null, or !=null";
 
 export async function tablePage(main, { name: table, options: { version }, signal }) {
   const [heading, notices, head, body, foot] = ["header", "div", "thead", "tbody", "div.foot"].map((tag) => h(tag));
