@@ -168,7 +168,7 @@ class Invocation(Operations):
                 self.session.save()  # views read the ledger
                 self._note_compiled(test)
                 self.guard(Watched()).keep_tables(test.compiled_code)
-                test.compiled_code = without_capsules(test.compiled_code, self.session.builds)
+                test.compiled_code = without_capsules(test.compiled_code, self.session.builds, test.depends_on.macros)
             return proceed(test, manifest)
 
     def unit_test(self, proceed: Proceed, runner: Any, test: Any, manifest: Any) -> Any:

@@ -1,7 +1,7 @@
 """Runs dbt's data tests without dbt, on as few rows as give the same verdict."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from breadcrumbs.catalog.builds import Builds
@@ -16,9 +16,13 @@ WORTH_NARROWING = 100_000  # rows; fewer are read faster than a test is parsed
 ON_EVERY_ROW = "Passed on every row."
 
 
-def without_capsules(sql: str, builds: Builds) -> str:
-    """A test that compares whole rows must not see capsules."""
-    if not MAY_SEE_CAPSULES.search(sql):
+def without_capsules(sql: str, builds: Builds, macros: Collection[str]) -> str:
+    """A test that compares whole rows must not see capsules. `macros` are the ids of those that wrote its SQL.
+
+    Only of dbt's own tests does the text tell: other SQL can take a whole row by a table's alias, or by a bare `from`.
+    """
+    is_stock = any(name.startswith("macro.dbt.test_") for name in macros)
+    if is_stock and not MAY_SEE_CAPSULES.search(sql):
         return sql
     from breadcrumbs.steps import parse, plain_sql
 
@@ -30,6 +34,7 @@ class DataTests:
 
     def __init__(self, session: Session) -> None:
         self.session = session
+        self.refused: set[str] = set()  # the ids of the tests that could not be run
         tested = (node for node in session.manifest.built if not session.untested(node))
         self._passed = {record.key: record for record in map(session.record, tested) if record and record.finished}
 
@@ -38,9 +43,11 @@ class DataTests:
         try:
             with self.session.warehouse.scratch_space():
                 condition, how = self._narrowed(test, sql)
-                query = f"select count(*) as n from (\n{without_capsules(sql, self.session.builds)}\n) as t"
+                plain = without_capsules(sql, self.session.builds, test["depends_on"].get("macros", ()))
+                query = f"select count(*) as n from (\n{plain}\n) as t"
                 found = condition != "false" and self.session.warehouse.run(f"{query} where {condition}")[0]["n"]
         except EngineError:
+            self.refused.add(test["unique_id"])
             return None
         return None if found else how
 

@@ -91,7 +91,7 @@ def build(session: Session, nodes: Sequence[Node], tests: Sequence[Entry]) -> tu
                     "failures": 0,
                     "execution_time": time.monotonic() - began,
                 }
-            elif test["config"]["severity"].lower() != "warn" or session.project.survey.warnings_fail:
+            elif key in tester.refused or not _only_warns(session, test):
                 hand_over(parents[key])
 
     with session.warehouse.as_dbt(session.project):
@@ -110,6 +110,10 @@ def build(session: Session, nodes: Sequence[Node], tests: Sequence[Entry]) -> tu
     session.note_tests({key for key, result in results.items() if result["status"] == "pass"}, set())
     session.save()
     return results, left - results.keys()
+
+
+def _only_warns(session: Session, test: Entry) -> bool:
+    return test["config"]["severity"].lower() == "warn" and not session.project.survey.warnings_fail
 
 
 def _build(session: Session, builder: Builder, node: Node) -> bool:

@@ -45,6 +45,23 @@ def verdicts(shop):
     return found
 
 
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "from now.child intersect from now.parent",
+        "select c.id from now.child as c join now.parent as p on c = p",
+        "select id from now.child as c where hash(c) in (select hash(p) from now.parent as p)",
+    ],
+)
+def test_a_test_that_takes_whole_rows_without_a_star_sees_no_capsule(shop, sql):
+    declare(shop)
+    for name in ("raw_child", "raw_parent"):
+        shop.load(name, 1, "id,k,v,note\n1,1,1,1\n")
+    shop.run()
+    tester = data_tests.DataTests(Session(shop.project, shop.warehouse, Request(cut=shop.cut)))
+    assert tester.passes(shop.data["nodes"]["related"], sql) is None and not tester.refused
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_the_verdict_is_that_of_every_row(shop, monkeypatch, seed):
     monkeypatch.setattr(data_tests, "WORTH_NARROWING", 0)

@@ -18,6 +18,8 @@ FILES = {
     "models/inline.sql": "{{ config(meta={'breadcrumbs': {'capsule_storage': 'inline'}}) }} "
     "select sum(v) as v from {{ ref('after') }}",
     "models/shown.sql": "{{ config(materialized='view') }} select * from {{ ref('after') }}",
+    "tests/wary.sql": "{{ config(severity='warn') }} select id from {{ ref('base') }} "
+    "where if(v = 8, error('eight'), false)",
     "models/schema.yml": {
         "sources": [{"name": "erp", "tables": [contract("sales", {"id": "integer", "v": "integer"}, ["id"])]}],
         "models": [
@@ -92,6 +94,11 @@ def test_a_failed_test_is_dbts_to_report_and_holds_back_what_follows(team):
     assert actions == {**dict.fromkeys(ALL_WELL, "failed"), "base": "patched"}
     assert "not_null_base_v: Got 1 result" in team.report["errors"][0]
     assert team.rows("select v from after order by id") == [(6,), (1,)]
+
+
+def test_a_test_that_only_warns_holds_back_what_follows_if_it_cannot_be_run(team):
+    actions, _ = team.release(8, expect=1)
+    assert actions["after"] == "failed" and "eight" in team.report["errors"][0]
 
 
 def test_a_failed_model_is_dbts_to_report(team):
