@@ -16,6 +16,10 @@ QUOTED = re.compile(r"'(.*)'|\"(.*)\"|“(.*)”", re.DOTALL)
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?", re.IGNORECASE | re.ASCII)
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([,_'\s]\d{3})+(\.\d*)?")
 INSTANT = re.compile(r"\d{4}(-\d\d(-\d\d( \d\d(:\d\d(:\d\d(\.\d{1,6})?)?)?)?)?)?", re.ASCII)
+TIME = re.compile(r"([01]\d|2[0-3])(:[0-5]\d(:[0-5]\d(\.\d{1,6})?)?)?", re.ASCII)
+CLOCK = r"-?\d{1,6}:[0-5]\d:[0-5]\d(\.\d+)?"
+LENGTH = re.compile(rf"(-?\d{{1,6}} ?(year|month|week|day|hour|minute|second)s? ?)*({CLOCK})?(?<=.)", re.IGNORECASE)
+NEVER_PRINTED = re.compile(r"\d[.-]\d{4}$|^\d\d?\.\d\d?\.|^\d{4}(\.|-\d-|-\d\d-\d )")  # so no date contains it
 FIRST_INSTANT = "0001-01-01 00:00:00"
 TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -47,6 +51,16 @@ def condition(column: Column, typed: str, bare: str = CONTAINS) -> str:
         return f"{name} {operator or '='} {literal(TRUTHS[value.lower()])}"
     if re.fullmatch(r"date|timestamp[\w ]*", kind):
         return _of_instant(column, operator, value)
+    if operator and kind == "time":
+        return _of_time(column, operator, value)
+    if operator and kind == "interval":
+        if not LENGTH.fullmatch(value):
+            raise UsageError(f"{column.name} holds lengths of time, and '{value}' is not one. Write it like 5 days.")
+        return f"{name} {operator} cast({literal(value)} as interval)"
+    if operator.strip("=") in ("<", ">") and re.search(r"\]$|^(struct|map|union)\b", kind):
+        raise UsageError(f"{column.name} can be searched, but not compared with {operator}.")
+    if kind == "uuid":
+        value = value.lower()
     return _of_text(column, operator, value)
 
 
@@ -72,7 +86,7 @@ def _of_number(column: Column, operator: str, value: str) -> str:
 def _of_instant(column: Column, operator: str, value: str) -> str:
     """A comparison is as fine as what was typed, so `<= 2025-09` takes in all of September."""
     text, is_date = re.sub(r"(?<=\d)T(?=\d)", " ", value), column.type.lower() == "date"
-    if not operator and re.fullmatch(r"[\d :.+-]+", text) and not re.search(r"\d[.-]\d{4}$|^\d\d?\.\d\d?\.", text):
+    if not operator and re.fullmatch(r"[\d :.+-]+", text) and not NEVER_PRINTED.search(text):
         return _of_text(column, CONTAINS, text)
     if not (operator and _is_instant(text)) or (is_date and len(text) > 10):
         example = "2025-09-30 or 2025-09" if is_date else "2025-09-30 or 2025-09-30 14:30"
@@ -82,6 +96,15 @@ def _of_instant(column: Column, operator: str, value: str) -> str:
         return f"{name} {operator} date {literal(text)}"
     if len(text) > len(FIRST_INSTANT):
         return f"{name} {operator} timestamp {literal(text)}"
+    return f"substr(cast({name} as varchar), 1, {len(text)}) {operator} {literal(text)}"
+
+
+def _of_time(column: Column, operator: str, value: str) -> str:
+    name, text = quote(column.name), re.sub(r"^\d(?=:|$)", r"0\g<0>", value)
+    if not TIME.fullmatch(text):
+        raise UsageError(f"{column.name} holds times of day, and '{value}' is not one. Write it like 14:30.")
+    if "." in text:
+        return f"{name} {operator} cast({literal(text)} as time)"
     return f"substr(cast({name} as varchar), 1, {len(text)}) {operator} {literal(text)}"
 
 
