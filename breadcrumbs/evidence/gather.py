@@ -1,7 +1,7 @@
 """Gathers from the ledger what the evidence says of a close, its tables and its deliveries."""
 
 import dataclasses
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from breadcrumbs import clock
 from breadcrumbs.catalog.builds import Builds
@@ -13,6 +13,7 @@ from breadcrumbs.deliveries.reconcile import COUNTS
 from breadcrumbs.deliveries.refusal import Refusal
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.evidence.contents import Contents, Decision, Delivery, File, Table
+from breadcrumbs.explain.constants import constants_of
 from breadcrumbs.explain.model_gaps import builds_behind
 from breadcrumbs.history.contract import Contract, contracts
 from breadcrumbs.ledger import journal
@@ -34,8 +35,7 @@ class Gatherer:
         self.contracts = contracts(project.manifest)
         self.records = {table["table"]: self._record(table["table"]) for table in self.close.tables}
 
-    def contents(self, withhold: Collection[str] = ()) -> Contents:
-        """`withhold` names more tables whose SQL is left out."""
+    def contents(self) -> Contents:
         run, known = find_run(self.warehouse, self.close.run_id), journal.Journal.read(self.warehouse)
         if run is None:
             raise BreadcrumbsError(f"The ledger has lost the run {self.close.run_id}, which built this close.")
@@ -49,7 +49,8 @@ class Gatherer:
         withheld = [] if self.with_data else [name for name, record in self.records.items() if self._is_private(record)]
         # Such SQL may have named columns after what it read, and later models pass the names on.
         unnamed = {one.relation.name for one in self.records.values() if self._rests_on(one, withheld)}
-        withheld += [name for name in withhold if name not in withheld]
+        if not self.with_data:
+            withheld += [name for name, one in self.records.items() if name not in withheld and self._quotes_pii(one)]
         return Contents(
             written_at=clock.now(),
             with_data=self.with_data,
@@ -83,13 +84,17 @@ class Gatherer:
         behind = (one for read in reads for one in builds_behind(self.builds, read))
         return bool(record.sql) and bool(record.private or any(map(self.builds.pii, behind)))
 
+    def _quotes_pii(self, record: Record) -> bool:
+        return bool(constants_of(self.builds, [record]).personal)
+
     def _rests_on(self, record: Record, tables: list[str]) -> bool:
         return any(one.relation.name in tables for one in builds_behind(self.builds, record))
 
     def _table(self, record: Record, withheld: bool) -> Table:
         stored, visible = self.warehouse.describe(record.relation), {column.name.lower() for column in record.columns}
         hooks = [*record.pre_hooks, *record.post_hooks]
-        is_open = self.with_data or not (withheld or record.environment or record.other_reads)
+        near_pii = any(map(self.builds.pii, (record, *self.builds.inputs(record))))  # a hook may name a person
+        is_open = self.with_data or not (withheld or near_pii or record.environment or record.other_reads)
         return Table(
             table=record.relation.name,
             kind=record.kind,
@@ -172,11 +177,15 @@ def _decision(event: journal.Delivery) -> Decision:
 
 
 def _redacted(entry: Close, withheld: list[str], unnamed: set[str]) -> Close:
-    """Takes out the SQL of the withheld tables, and the columns' names from the checksums of the unnamed."""
+    """Takes out the SQL of the withheld tables, and the columns' names from the checksums of the unnamed.
+
+    Any variable may have been written into that SQL, so their values go with it.
+    """
     tables = [
         table
         | ({"sql": None} if table["table"] in withheld else {})
         | ({"checksum": table["checksum"].partition(" of ")[0]} if table["table"] in unnamed else {})
         for table in entry.tables
     ]
-    return dataclasses.replace(entry, tables=tables)
+    variables = dict.fromkeys(entry.variables, WITHHELD) if withheld else entry.variables
+    return dataclasses.replace(entry, tables=tables, variables=variables)

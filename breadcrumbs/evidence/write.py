@@ -3,7 +3,6 @@
 import hashlib
 import tempfile
 import zipfile
-from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,22 +28,14 @@ class Evidence:
     gaps: list[str]
 
 
-def write_evidence(
-    project: ParsedProject,
-    warehouse: Warehouse,
-    name: str,
-    out: Path,
-    *,
-    with_data: bool,
-    withhold: Collection[str] = (),
-) -> Evidence:
+def write_evidence(project: ParsedProject, warehouse: Warehouse, name: str, out: Path, *, with_data: bool) -> Evidence:
     """Refuses a close that no longer matches its seal. An earlier zip at `out` is replaced only by a whole new one."""
     if out.suffix.lower() != ".zip" or not out.parent.is_dir():
         raise UsageError(f"{out} will not do: name a .zip file in a folder that exists.")
     chain, faults = verify(project, warehouse, name)
     if faults:
         raise BreadcrumbsError("No evidence was written, since the close is not intact:\n  " + "\n  ".join(faults))
-    text = Gatherer(project, warehouse, chain, with_data=with_data).contents(withhold).model_dump_json(indent=2)
+    text = Gatherer(project, warehouse, chain, with_data=with_data).contents().model_dump_json(indent=2)
     contents = Contents.model_validate_json(text)  # as the verifier will see it
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=f".{out.stem}.") as folder:
         partial, data = Path(folder, "evidence.zip"), Path(folder, "table.parquet")

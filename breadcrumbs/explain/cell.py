@@ -14,7 +14,7 @@ from breadcrumbs.steps import spelling as dialects
 from breadcrumbs.steps.expression import Part, joined
 from breadcrumbs.steps.render import Renderer
 
-DIGEST = "#"
+DIGEST, KEYED_DIGEST = "#", "#keyed"
 MOST_HINTS = 4
 
 
@@ -32,14 +32,20 @@ class Cell:
     generation: str | None = None  # that of the table when the cell was chosen
     schema: str | None = None  # of a replay or a close
     as_built: bool = False  # cite what the build read, where later runs have only verified the table
+    row_key: str = ""  # the key that `row_token_sql` was given
 
 
-def row_token_sql(columns: Sequence[Column], pii: Collection[str], dialect: str) -> str:
-    """An expression that names a row by its values, whatever the order of rows. It shows no personal data."""
+def row_token_sql(columns: Sequence[Column], pii: Collection[str], dialect: str, key: str = "") -> str:
+    """An expression that names a row by its values, whatever the order of rows. It shows no personal data.
+
+    Without a secret `key`, a short personal value can be found from the token by trying each.
+    """
     named = {column.name: dialects.quote(dialect, column.name) for column in columns}
     hints = [column.name for column in _hints(columns) if column.name.lower() not in pii][:MOST_HINTS]
     members: dict[str, Part] = {name: dialects.spell(dialect, "text", named[name]) for name in hints}
-    token = sql("to_json({})", dialects.struct(dialect, {**members, DIGEST: _digest(dialect, list(named.values()))}))
+    key = key if pii else ""  # other tokens hold on any machine
+    members[KEYED_DIGEST if key else DIGEST] = _digest(dialect, list(named.values()), key)
+    token = sql("to_json({})", dialects.struct(dialect, members))
     return Renderer(dialect).text(dialects.spell(dialect, "text", token))
 
 
@@ -48,7 +54,8 @@ def _hints(columns: Sequence[Column]) -> list[Column]:
     return [c for c in columns if INTEGER.fullmatch(c.type) or c.type.lower() in ("date", "varchar", "string", "text")]
 
 
-def _digest(dialect: str, values: Sequence[Part]) -> Expr:
+def _digest(dialect: str, values: Sequence[Part], key: str) -> Expr:
+    values = [dialects.text(dialect, key), *values] if key else values
     texts = dialects.spell(dialect, "array", joined(", ", (dialects.spell(dialect, "text", value) for value in values)))
     return sql("md5({})", dialects.spell(dialect, "text", sql("to_json({})", texts)))
 
@@ -57,9 +64,8 @@ def find_row(search: Search, table: Table, cell: Cell) -> tuple[Scan, Found]:
     scan = Scan(table, {Field(c.name, c.name.lower() in table.pii, c.type): c.name for c in table.columns})
     scan = Scan(table, {**scan.columns, **{Field(name): name for name in table.hidden if name != table.capsule}})
     if cell.row is not None:
-        found = search.fetch(
-            Filter(scan, _token_tests(search.dialect, scan, cell.row)), scan.fields, limit=cell.copy + 1
-        )
+        tests = _token_tests(search.dialect, scan, cell.row, cell.row_key)
+        found = search.fetch(Filter(scan, tests), scan.fields, limit=cell.copy + 1)
         if not 0 <= cell.copy < len(found):
             raise Rebuilt(f"{table.name} has no such row any more. Choose the cell again.")
         return scan, found[cell.copy]
@@ -87,13 +93,14 @@ def find_row(search: Search, table: Table, cell: Cell) -> tuple[Scan, Found]:
     return scan, found[0]
 
 
-def _token_tests(dialect: str, scan: Scan, token: str) -> tuple[Expr, ...]:
+def _token_tests(dialect: str, scan: Scan, token: str, key: str) -> tuple[Expr, ...]:
     fields = {f.name: f for f in scan.fields if f.type}
     hints = {column.name: column.type for column in _hints(scan.table.columns)}
     try:
         given = json.loads(token)
-        digest = given.pop(DIGEST)
+        digest, key = (given.pop(KEYED_DIGEST), key) if KEYED_DIGEST in given else (given.pop(DIGEST), "")
         tests = [Value(text and str(text), hints[name]).test(dialect, fields[name]) for name, text in given.items()]
-        return (*tests, sql("{} = {}", _digest(dialect, list(fields.values())), dialects.text(dialect, str(digest))))
+        own = _digest(dialect, list(fields.values()), key)
+        return (*tests, sql("{} = {}", own, dialects.text(dialect, str(digest))))
     except (ValueError, KeyError, TypeError, AttributeError):
         raise UsageError(f"That is not a row of {scan.table.name}.") from None

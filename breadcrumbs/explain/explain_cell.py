@@ -75,7 +75,7 @@ def _open(workspace: Workspace, cell: Cell, mask_pii: bool) -> Explanation:
 
     def known_gaps() -> Iterable[Gap]:
         close = sealed_in(warehouse, record.relation.schema) if cell.schema else None
-        return () if stale else path_gaps(builds, record, Integrity(workspace, builds, close))
+        return () if stale else path_gaps(builds, record, Integrity(workspace, builds, close, mask_pii=mask_pii))
 
     return Explanation(warehouse, origins, table, cell, build=build, mask_pii=mask_pii, known_gaps=known_gaps)
 

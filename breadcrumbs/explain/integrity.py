@@ -27,10 +27,10 @@ VOLATILE = "its SQL is volatile, and does not give the stored rows when it is ru
 
 
 class Integrity:
-    def __init__(self, workspace: Workspace, builds: Builds, close: Close | None) -> None:
+    def __init__(self, workspace: Workspace, builds: Builds, close: Close | None, *, mask_pii: bool = False) -> None:
         self.workspace, self.warehouse, self.builds = workspace, workspace.warehouse, builds
         self.sealed = {table["table"]: table for table in close.tables} if close else {}
-        self.schema = close.schema if close else None
+        self.schema, self.mask_pii = close.schema if close else None, mask_pii
 
     def fault(self, record: Record) -> str | None:
         """Says how a table differs from what was built, if it does."""
@@ -55,7 +55,8 @@ class Integrity:
             else:
                 fault = self._against_build(record, found["n"])
         except EngineError as error:
-            return f"it cannot be checked against its build: {str(error).splitlines()[0]}"
+            said = "the engine refused it" if self.mask_pii else str(error).splitlines()[0]  # it may quote a value
+            return f"it cannot be checked against its build: {said}"
         if not fault:
             memo.parent.mkdir(exist_ok=True)
             memo.write_text(f"{_digest((*built, found))} {_digest((*built, mark))}")

@@ -28,7 +28,8 @@ class ChosenRow:
         visit.mask.columns(record)
         table = visit.state.builds.table(record.relation)
         assert table is not None  # `find` has seen its columns
-        scan, found = find_row(Search(visit.warehouse, Origin), table, Cell(record.name, "", row=token))
+        cell = Cell(record.name, "", row=token, row_key=visit.row_key)
+        scan, found = find_row(Search(visit.warehouse, Origin), table, cell)
         return cls(visit, record, {name: found[f] for f, name in scan.columns.items()})
 
     @classmethod

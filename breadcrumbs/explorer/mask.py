@@ -1,7 +1,7 @@
 """Decides what the explorer may show. Every route asks here, and the marks themselves come from `Builds.pii`."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,6 @@ from breadcrumbs.ledger.builds import Record
 from breadcrumbs.ledger.journal import Delivery
 
 WITHHELD = "The reason may quote personal data. `breadcrumbs status` gives it."
-ENGINES_WORDS = re.compile(r"(cannot be checked against its build): .*", re.DOTALL)
 
 
 class Mask:
@@ -38,10 +37,6 @@ class Mask:
     def constants(self, record: Record) -> Constants:
         """Says which constants the capsules of a table's rows may show."""
         return constants_of(self.builds, builds_behind(self.builds, record) if self.is_on else ())
-
-    def private_sql(self, records: Iterable[Record]) -> list[Record]:
-        """Lists the models whose SQL has a constant that may be a personal value."""
-        return [record for record in records if self.is_on and constants_of(self.builds, [record]).personal]
 
     def hides_records(self, dataset: str) -> bool:
         """A record that broke a rule may have any value in any place, so one personal column hides it whole."""
@@ -72,11 +67,6 @@ class Mask:
             if why_unmaskable(self.state, record):
                 given = {column.name.lower() for read in self.builds.inputs(record) for column in read.columns}
                 yield from (column.name for column in record.columns if column.name.lower() not in given)
-
-    def answer(self, answer: dict[str, Any]) -> dict[str, Any]:
-        """Takes the engine's words, which may quote a value, out of the gaps of an answer in JSON."""
-        gaps = _each_text(answer["gaps"], lambda text: ENGINES_WORDS.sub(r"\1", text))
-        return answer | {"gaps": gaps} if self.is_on else answer
 
 
 def message(error: BreadcrumbsError, *, is_masked: bool) -> str:

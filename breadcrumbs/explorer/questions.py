@@ -42,9 +42,9 @@ def _in_time(version: Version) -> tuple[object, ...]:
     return version.kind == "current", version.cut
 
 
-def change_page(visit: Visit, found: why_changed.Change, key: Json, offset: int) -> Json:
+def change_page(found: why_changed.Change, key: Json, offset: int) -> Json:
     causes = {"count": found.causes.count, "page": found.causes.page(offset, CAUSES), "page_size": CAUSES}
-    return visit.mask.answer(vars(found) | {"causes": causes, "key": key, "gaps": plain(found.gaps)})
+    return vars(found) | {"causes": causes, "key": key, "gaps": plain(found.gaps)}
 
 
 def missing(visit: Visit, sheet: Sheet, typed: Mapping[str, str]) -> Json:
@@ -55,7 +55,7 @@ def missing(visit: Visit, sheet: Sheet, typed: Mapping[str, str]) -> Json:
 
 def _missing(visit: Visit, record: Record, where: str) -> Json:
     found = why_missing.why_missing(visit.side(), record.name, where, mask_pii=visit.mask.is_on)
-    return visit.mask.answer(vars(found) | {"gaps": plain(found.gaps)})
+    return vars(found) | {"gaps": plain(found.gaps)}
 
 
 def trail(visit: Visit, row: ChosenRow, graph: Graph | None, paged: str, offset: int) -> Json:
@@ -69,7 +69,7 @@ def trail(visit: Visit, row: ChosenRow, graph: Graph | None, paged: str, offset:
         rows = {"count": one.count, "offset": start, "page": one.page(start, FOLLOWED), "page_size": FOLLOWED}
         return {"name": one.record.name, "rows": rows, "columns": one.columns}
 
-    answer = {
+    return {
         "key": row.shown(key),
         "chosen": listed(found.chosen),
         "models": [listed(one) for one in found.models],
@@ -78,7 +78,6 @@ def trail(visit: Visit, row: ChosenRow, graph: Graph | None, paged: str, offset:
         "consumers": use and visit.mask.without_names(plain(use.notify)),
         "gaps": plain(found.gaps),
     }
-    return visit.mask.answer(answer)
 
 
 def quarantined(visit: Visit, tag: str, file: str, line: int) -> tuple[ChosenRow | None, Json]:

@@ -16,7 +16,6 @@ from breadcrumbs.explain.explanation import Explanation
 from breadcrumbs.explain.stream_cells import CELL_COLUMNS
 from breadcrumbs.explorer import deliveries, questions, tables, versions
 from breadcrumbs.explorer.chosen_row import ChosenRow
-from breadcrumbs.explorer.mask import Mask
 from breadcrumbs.explorer.reading import reading
 from breadcrumbs.explorer.visit import Visit
 from breadcrumbs.explorer.working_copy import Opened
@@ -129,33 +128,34 @@ class Api:
             raise explain.Rebuilt(f"{record.name}, or what it is made from, has changed since it was read.")
 
     @contextmanager
-    def _explained(self, *, is_first: bool = False) -> Iterator[tuple[Explanation, Mask]]:
+    def _explained(self, *, is_first: bool = False) -> Iterator[Explanation]:
         asked = self._asked
         cell = explain.Cell(
             asked.table, asked.column, row=asked.row, copy=asked.duplicate, schema=asked.version or None, as_built=True
         )
         with self._visit() as visit:
+            cell = dataclasses.replace(cell, row_key=visit.row_key)
             self._require_generation(visit)
             with explain.open_explanation(self._project, visit.warehouse, cell, mask_pii=visit.mask.is_on) as opened:
                 # A source without a contract may change with no entry in the ledger.
                 if opened.build and opened.build["stale"] and not is_first:
                     raise explain.Rebuilt(f"{asked.table} has become stale: {opened.build['stale']}.")
-                yield opened, visit.mask
+                yield opened
 
     def explanation(self) -> object:
-        with self._explained(is_first=True) as (explanation, mask):
-            return mask.answer(explanation.answer(BUDGET))
+        with self._explained(is_first=True) as explanation:
+            return explanation.answer(BUDGET)
 
     def inputs(self) -> object:
-        with self._explained() as (explanation, mask):
-            return mask.answer(explanation.expand(self._asked.path, self._asked.offset, BUDGET))
+        with self._explained() as explanation:
+            return explanation.expand(self._asked.path, self._asked.offset, BUDGET)
 
     def cells(self) -> object:
-        with self._explained() as (explanation, _):
+        with self._explained() as explanation:
             return explanation.cells("rows" if self._asked.counted else "value", self._asked.offset)
 
     def cells_csv(self) -> Download:
-        with self._explained() as (explanation, _):
+        with self._explained() as explanation:
             name, whole = f"{self._asked.table}.{self._asked.column}-sources", explanation.cells()["complete"]
             return self._csv(name, CELL_COLUMNS, as_rows(CELL_COLUMNS, explanation.all_cells()), whole=whole)
 
@@ -167,7 +167,7 @@ class Api:
 
     def changed(self) -> object:
         with self._visit() as visit:
-            return questions.change_page(visit, *self._change(visit), self._asked.offset)
+            return questions.change_page(*self._change(visit), self._asked.offset)
 
     def causes_csv(self) -> Download:
         with self._visit() as visit:

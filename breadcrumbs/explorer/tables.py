@@ -44,6 +44,7 @@ class Sheet:
     record: Record
     masked: frozenset[str]
     personal: frozenset[str]  # even where they are shown, their values stay out of addresses
+    row_key: str
     constants: Constants
     about: Mapping[str, Any]
 
@@ -81,7 +82,7 @@ def _sheet(visit: Visit, record: Record) -> Sheet:
         "sql_is_masked": (sql or "").strip() != (record.sql or "").strip(),
         **{name: getattr(record, name) for name in ("name", "kind", "materialized", "built_by", "opaque")},
     }
-    return Sheet(record, masked, personal, visit.mask.constants(record), about)
+    return Sheet(record, masked, personal, visit.row_key, visit.mask.constants(record), about)
 
 
 class Rows:
@@ -108,7 +109,7 @@ class Rows:
         # Only the page's rows are turned into text and hashed.
         items = [native(_as_text(column) if column in self.visible else "null") for column in record.columns]
         items += [
-            row_token_sql(record.columns, self.sheet.personal, warehouse.dialect),
+            row_token_sql(record.columns, self.sheet.personal, warehouse.dialect, self.sheet.row_key),
             native(quote(record.capsule) if record.capsule else "null"),
         ]
         listed = ", ".join(f"{item} as shown_{n}" for n, item in enumerate(items))

@@ -92,5 +92,4 @@ def evidence(visit: Visit, out: Path, *, with_data: bool) -> Evidence:
         raise UsageError("Evidence with rows holds personal data too. Use --show-pii, or `breadcrumbs evidence`.")
     if close(visit)["faults"]:
         raise UsageError("No evidence is given for a close that no longer matches its seal.")
-    withhold = [record.relation.name for record in visit.mask.private_sql(visit.side().records())]
-    return write_evidence(visit.project, visit.warehouse, visit.version, out, with_data=with_data, withhold=withhold)
+    return write_evidence(visit.project, visit.warehouse, visit.version, out, with_data=with_data)

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import TypeVar
 
 from breadcrumbs import explain
-from breadcrumbs.digests import digest
+from breadcrumbs.digests import digest, keyed_digest
 from breadcrumbs.errors import UsageError
 from breadcrumbs.explain.model_gaps import builds_behind
 from breadcrumbs.explain.state import State
@@ -37,6 +37,11 @@ class Visit:
     @cached_property
     def mask(self) -> Mask:
         return Mask(self.state, is_on=not self.show_pii)
+
+    @cached_property
+    def row_key(self) -> str:
+        """Keys the hash in a row's address, so that it cannot be used to check a guess at a personal value."""
+        return "".join(keyed_digest(self.project.key, "row", half) for half in range(2))
 
     @cached_property
     def stale_models(self) -> Mapping[str, str]:

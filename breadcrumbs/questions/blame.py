@@ -30,7 +30,9 @@ class Blame:
     def __init__(self, inquiry: Inquiry, model: str | None) -> None:
         self.inquiry, self.model = inquiry, model
 
-    def named(self, lost: Step, read: Sequence[Field], wanted: Conditions, like: Reason) -> list[tuple[Reason, Found]]:
+    def named(
+        self, lost: Step, read: Sequence[Field], wanted: Conditions, like: Reason, on: Conditions = ()
+    ) -> list[tuple[Reason, Found]]:
         """Gives a reason like the given one for each of the first lost rows, with the values of what was `read`."""
         inquiry = self.inquiry
         if not (count := inquiry.search.count(lost)):
@@ -38,7 +40,8 @@ class Blame:
         scan, key = self._identity(lost, read, wanted)
         found = []
         for row in inquiry.examples(lost, [*key, *read]):
-            reason = replace(like, key=inquiry.values(row, key) or None, values=inquiry.values(row, read), rows=count)
+            of_key, values = (inquiry.values(row, fields, lost, on) for fields in (key, read))
+            reason = replace(like, key=of_key or None, values=values, rows=count)
             is_padding = all(row[f].text is None for f in key)  # the NULLs of an outer join are no row of that table
             found.append(
                 (self._located(reason, scan, {f: row[f] for f in key}) if scan and not is_padding else reason, row)

@@ -256,15 +256,15 @@ class LossFinder:
         said = f"{self.model} keeps only rows without a match in {_tables(step.right)}, and this one has one"
         return [
             replace(one, detail=f"{said}: {worded(one.values)}.")
-            for one, _ in self.blame.named(rows, read, tests, like)
+            for one, _ in self.blame.named(rows, read, tests, like, step.conditions)
         ]
 
     def _unmatched(self, step: Step, lost: Step, other: Step, on: Conditions, tests: Conditions) -> list[Reason]:
         own = [f for f in dict.fromkeys([*fields_of(on), *other.outer]) if f not in other.fields and f in lost.fields]
         like = Reason("unmatched", self.model, step_name(step), "", predicate=labelled(on) or None)
-        reasons, deeper = [], dict[tuple[object, ...], list[Reason]]()
-        for reason, row in self.blame.named(lost, own, tests, like):
-            sought = self._sought(on, {f: row[f] for f in own})
+        reasons, deeper, hidden = [], dict[tuple[object, ...], list[Reason]](), self.inquiry.hidden(lost, on)
+        for reason, row in self.blame.named(lost, own, tests, like, on):
+            sought = self._sought(on, {f: row[f] for f in own}, hidden)
             if (values := tuple(row[f] for f in own)) in deeper:
                 continue
             is_open = other.outer or any(value.text is None for value in values) or len(sought) < len(on)
@@ -276,9 +276,9 @@ class LossFinder:
             reasons.append(replace(reason, detail=said, dataset=dataset, key=key, snapshot=None, file=None, line=None))
         return [*reasons, *(one for some in deeper.values() for one in some if _adds_something(one))]
 
-    def _sought(self, on: Conditions, row: Found) -> list[Expr]:
+    def _sought(self, on: Conditions, row: Found, hidden: set[Field]) -> list[Expr]:
         constants = {f: value.constant(self.inquiry.warehouse.dialect) for f, value in row.items()}
-        if self.inquiry.mask_pii and any(f.pii for f in row):
+        if self.inquiry.mask_pii and any(f.pii or f in hidden for f in row):
             return []  # the constants would be shown beside columns that are not marked
         return [form for test in on if (form := substituted(test, constants))]
 

@@ -106,7 +106,7 @@ class _Follower:
     def follow(self, where: str) -> Trail:
         table = self.builds.table(self.start.relation)
         if table is None:
-            raise UsageError(f"{self.start.name} has no rows in {self.side.name}: {self.start.reason}.")
+            raise self.side.no_rows(self.start)
         scan, tests = read_predicate(self.warehouse, table, where)
         try:
             chosen = self._keep(self.start, scan, Filter(scan, tests), [column.name for column in table.columns])
@@ -234,7 +234,7 @@ class _Follower:
     def _check_tables(self, computed: Sequence[Record]) -> None:
         """The rows were found by running SQL on stored tables, so each of those must still be what was built."""
         close = sealed_in(self.warehouse, self.start.relation.schema) if self.side.schema else None
-        integrity = Integrity(self.state.workspace, self.builds, close)
+        integrity = Integrity(self.state.workspace, self.builds, close, mask_pii=self.mask_pii)
         for record in {one.key: one for model in computed for one in builds_behind(self.builds, model)}.values():
             if fault := integrity.fault(record):
                 self._gap(record, fault, differs=fault != VOLATILE)

@@ -10,6 +10,7 @@ from breadcrumbs.explain.search import Found, Gap, Search
 from breadcrumbs.explain.source_cells import MASK
 from breadcrumbs.explain.values import Value
 from breadcrumbs.questions.conditions import Conditions, constant_side, fixes_a_field
+from breadcrumbs.questions.shown_fields import names_of, tied_to_pii
 from breadcrumbs.questions.sides import Side
 from breadcrumbs.steps import Field, Filter, Project, Step, Values, sql
 
@@ -66,13 +67,19 @@ class Inquiry:
         wanted = list(dict.fromkeys(fields))
         return self.search.fetch(step, wanted, wanted, EXAMPLES) if wanted else [{}]
 
-    def values(self, row: Mapping[Field, Value], fields: Sequence[Field]) -> dict[str, object]:
-        """Names the values. Of two fields with one name, the second is numbered."""
-        found: dict[str, object] = {}
-        for f in dict.fromkeys(fields):
-            name = f.name if f.name not in found else f"{f.name}_{len(found) + 1}"
-            found[name] = MASK if self.mask_pii and f.pii else row[f].python
-        return found
+    def hidden(self, rows: Step, tests: Conditions = ()) -> set[Field]:
+        """Gives the fields to mask although they are not marked."""
+        return tied_to_pii(rows, tests) if self.mask_pii else set()
+
+    def values(
+        self, row: Mapping[Field, Value], fields: Sequence[Field], rows: Step | None = None, on: Conditions = ()
+    ) -> dict[str, object]:
+        """Names the values of one of the `rows`, which was to be joined `on` those conditions."""
+        hidden = self.hidden(rows, on) if rows else set()
+        return {
+            name: MASK if (self.mask_pii and f.pii) or f in hidden else row[f].python
+            for f, name in names_of(fields, rows).items()
+        }
 
     def fixed_values(self, tests: Conditions) -> dict[str, object]:
         """Names the values that conditions such as `id = 7` ask for."""

@@ -29,7 +29,7 @@ class SideCell:
         self.gaps: list[Gap] = []
         table = state.builds.table(self.record.relation)
         if table is None:
-            raise UsageError(f"{self.record.name} has no rows in {side.name}: {self.record.reason}.")
+            raise side.no_rows(self.record)
         try:
             self.rows: str | None = state.rows(self.record)
         except Unrecoverable as error:
@@ -68,12 +68,12 @@ class SideCell:
         if self.values is not None and not agree(self.values, computed):
             self.gap(f"its SQL, run again on the sources of {self.side.name}, gives another value", differs=True)
 
-    def check_side(self) -> None:
+    def check_side(self, *, mask_pii: bool) -> None:
         """Notes what running the SQL again would not show: the inputs themselves may not be what they were."""
         side, state = self.side, self.side.state
         is_current, close = side.is_current(self.record), side.schema and sealed_in(state.warehouse, side.schema)
         if close or (is_current and self.is_later and not self.stale):
-            integrity = Integrity(state.workspace, state.builds, close or None)
+            integrity = Integrity(state.workspace, state.builds, close or None, mask_pii=mask_pii)
             for record in (*self.code.inputs, *([self.record] if close else ())):
                 if fault := integrity.fault(record):
                     self.gap(f"in {side.name}, {fault}", differs=fault != VOLATILE, model=record.name)

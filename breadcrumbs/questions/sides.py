@@ -21,6 +21,11 @@ class Side:
     schema: str | None = None
     run_id: str | None = None
 
+    def no_rows(self, record: Record) -> UsageError:
+        """The reason of a failed build is the engine's, and may quote a value."""
+        why = self.state.builds.behind(record) or record.reason
+        return UsageError(f"{record.name} has no rows in {self.name}: {why}.")
+
     def is_current(self, record: Record) -> bool:
         """Says whether a record stands for one of the target's current tables."""
         return self.run_id is None and record.key == getattr(self._current(record.name), "key", None)

@@ -76,8 +76,8 @@ def why_changed(
     changed = not _same(old.values or [], new.values or []) if known else None
     change = Change(new.record.name, named.name, since.name, until.name, before, after, row, changed)
     try:
-        old.check_side()
-        new.check_side()
+        old.check_side(mask_pii=mask_pii)
+        new.check_side(mask_pii=mask_pii)
         change = _explained(change, old, new, mask_pii)
     except (Unrecoverable, EngineError) as error:
         # An engine's message may quote a value.

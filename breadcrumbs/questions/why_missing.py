@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from breadcrumbs.errors import EngineError, UsageError
+from breadcrumbs.errors import EngineError
 from breadcrumbs.explain.explain_cell import reads_observed
 from breadcrumbs.explain.masking import PredicateFailed, masked_errors, refuse_unmaskable
 from breadcrumbs.explain.model_gaps import builds_behind
@@ -37,7 +37,7 @@ def why_missing(side: Side, model: str, where: str, *, mask_pii: bool = False) -
     inquiry, record = Inquiry(side, mask_pii=mask_pii), side.find(model)
     table = inquiry.builds.table(record.relation)
     if table is None:
-        raise UsageError(f"{record.name} has no rows in {side.name}: {record.reason}.")
+        raise side.no_rows(record)
     refuse_unmaskable(side.state, builds_behind(inquiry.builds, record) if mask_pii else ())
     scan, tests = read_predicate(inquiry.warehouse, table, where)
     with masked_errors(mask_pii):

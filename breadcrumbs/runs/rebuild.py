@@ -247,9 +247,9 @@ class Builder:
         assert old is not None and work.traced is not None
         try:
             patch = work_out_patch(self.warehouse, old, work.decision, work.traced)
-        except EngineError as error:
+        except EngineError:  # its words may quote a value, and the reason is shown in Dagster
             # Old and new rows are mixed while keys are sought, and a cast may refuse a pair that never existed.
-            work.record = record.but(reason=f"{record.reason}; patching was given up: {str(error).splitlines()[0]}")
+            work.record = record.but(reason=f"{record.reason}; patching was given up, as the engine refused a query")
             return False
         if patch is None:
             work.record = record.but(reason=f"{record.reason}; so many rows are affected that a rebuild is cheaper")

@@ -14,7 +14,7 @@ from breadcrumbs.evidence.write import write_evidence
 from breadcrumbs.ledger.closes import Close, record_close
 
 
-def seal(shop, records=None):
+def seal(shop, records=None, variables=None):
     run_id = next(iter(shop.run(schema="shut").values())).run_id
     builds = Builds.read(shop.warehouse)
     for name, changes in (records or {}).items():
@@ -22,9 +22,8 @@ def seal(shop, records=None):
     builds.save(shop.warehouse)
     tables = [table_entry(shop.warehouse, record) for record in builds]
     tags = sorted({tag for record in builds for tag in record.verified_for})
-    entry = Close(
-        "shut", "sealed", "shut", shop.cut, run_id, "<b>controller</b>", "", clock.now(), tags, {}, tables, []
-    )
+    signed = ("<b>controller</b>", "", clock.now())
+    entry = Close("shut", "sealed", "shut", shop.cut, run_id, *signed, tags, variables or {}, tables, [])
     record_close(shop.warehouse, entry.sealed_after(""))
 
 

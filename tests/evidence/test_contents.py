@@ -106,6 +106,16 @@ def test_without_data_it_holds_no_personal_value(shop):
     assert verify_evidence(written(shop), verdict.close["seal"]).complete
 
 
+def test_a_constant_that_meets_a_personal_column_is_withheld_with_hooks_and_variables(shop):
+    shop.model("others", f"select id from {{staff}} where name <> '{SUBJECT}'")
+    shop.model("hooked", "select id, name from {staff}")
+    seal(shop, {"hooked": {"post_hooks": (f"delete from hooked where name = '{SUBJECT}'",)}}, {"who": SUBJECT})
+    out = written(shop, with_data=False)
+    assert SUBJECT.lower().encode() not in b"".join(members(out).values()).lower()
+    verdict = verify_evidence(out)
+    assert verdict.intact and "The SQL of others is withheld" in verdict.gaps[0]
+
+
 @pytest.mark.parametrize("on", ["name", "pay"])
 def test_columns_named_after_personal_values_are_withheld(shop, on):
     shop.model("wide", f"pivot {{staff}} on {on} using count(*) group by id")

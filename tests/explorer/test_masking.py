@@ -1,5 +1,6 @@
 """Rare values are planted in a project, and every response of the explorer is searched for them."""
 
+import hashlib
 import io
 import json
 import zipfile
@@ -97,6 +98,15 @@ def test_they_are_there_to_be_found_with_show_pii_and_still_stay_out_of_a_rows_a
     assert [(column["personal"], column["masked"]) for column in columns] == [(False, False), *[(True, False)] * 2]
     typed = {"X-Typed": "filters=" + json.dumps({"label": "zqren"})}
     assert reader.client.get("/api/rows?table=customers", headers=typed).json()["count"] == 1
+
+
+def test_a_rows_address_cannot_be_used_to_check_a_guess(shop):
+    def unkeyed(*values):
+        return hashlib.md5(json.dumps(values, separators=(",", ":")).encode()).hexdigest()
+
+    reader = Reader(shop)
+    assert unkeyed("1", "1", "6") in reader.cell("crm.sales", "id")["row"]
+    assert unkeyed("1", "zqname", "zqmail@x") not in reader.cell("customers", "id")["row"]
 
 
 def test_what_cannot_be_masked_is_refused_in_plain_words(shop):

@@ -3,8 +3,9 @@
 import pytest
 
 from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.errors import UsageError
+from breadcrumbs.errors import EngineError, UsageError
 from breadcrumbs.explain import Cell, open_explanation
+from breadcrumbs.explain.integrity import Integrity
 
 QUESTIONS = {
     "explain": lambda s, model, where, **o: open_explanation(s.project, s.warehouse, Cell(model, "id", where), **o),
@@ -88,3 +89,57 @@ def test_the_sql_of_an_incremental_model_with_personal_values_is_left_out(studio
     for mask in (True, False):
         with open_explanation(studio.project, studio.warehouse, Cell("later", "id"), mask_pii=mask) as cell:
             assert ("Maren" in repr(cell.answer())) != mask
+
+
+def test_a_check_that_the_engine_refuses_is_a_gap_without_its_words(studio, monkeypatch):
+    def refuse(*_):
+        raise EngineError("Could not convert 'Zebulon'")
+
+    people(studio, "select id, name from {people}")
+    monkeypatch.setattr(Integrity, "_summary", refuse)
+    for mask in (True, False):
+        with open_explanation(studio.project, studio.warehouse, Cell("m", "id"), mask_pii=mask) as cell:
+            found = [cell.answer()["gaps"], studio.follow("src.people", "id = 1", mask_pii=mask).gaps]
+        assert all("cannot be checked" in repr(gaps) and ("Zebulon" in repr(gaps)) != mask for gaps in found)
+
+
+@pytest.mark.parametrize("ask", ["why-changed", "why-missing"])
+def test_the_error_of_a_first_build_is_not_quoted(studio, ask):
+    people(studio, "select 1 as id")
+    builds = Builds.read(studio.warehouse)
+    builds.add(builds.records["now.m"].but(action="failed", columns=(), reason="Could not convert 'Zebulon'"))
+    builds.save(studio.warehouse)
+    with pytest.raises(UsageError, match=r"its last build failed\.$"):
+        QUESTIONS[ask](studio, "m", "id = 1", mask_pii=True)
+
+
+def test_a_value_that_is_compared_with_a_personal_one_is_masked_in_a_reason(studio):
+    studio.source("orders", {"id": "integer", "buyer": "string", "size": "integer"}, ["id"])
+    studio.load("orders", 1, "id,buyer,size\n1,Zebulon,77\n2,Zebulon II,77")
+    joined = "{orders} as o join {people} as p on p.name = o.buyer"
+    queries = {
+        f"select o.id from {joined}": 2,
+        f"select o.id from {joined} where o.buyer like 'A%'": 1,
+        f"select o.id from {joined} join {{orders}} as x on x.buyer = o.buyer || '!'": 1,
+        f"with j as (select o.id, upper(o.buyer) as b from {joined}) select id from j where b < 'A'": 1,
+        "select id from {orders} anti join {people} on name = buyer": 1,
+        "select id from {orders} where buyer in (select name from {people})": 2,
+        "select id from {orders} where buyer not in (select name from {people})": 1,
+        "select id from {orders} where not exists (select 1 from {people} where name = buyer)": 1,
+    }
+    people(studio, f"select o.id from {joined} and o.id = p.id where size < 5")
+    for number, query in enumerate(queries):
+        studio.model(f"m{number}", query)
+    studio.run()
+    for number, (query, key) in enumerate(queries.items()):
+        shown, masked = (studio.missing(f"m{number}", f"id = {key}", mask_pii=mask) for mask in (False, True))
+        assert "zebulon" in repr(shown).lower() and "zebulon" not in repr(masked).lower(), query
+        assert masked.reasons[0].kind == shown.reasons[0].kind
+    assert studio.missing("m", "id = 1", mask_pii=True).reasons[0].values == {"size": 77}
+
+
+def test_columns_of_one_name_are_told_apart_by_their_tables(studio):
+    studio.source("orders", {"id": "integer"}, ["id"])
+    studio.load("orders", 1, "id\n7")
+    people(studio, "select o.id from {orders} as o left join {people} as p on true where o.id + p.id < 0")
+    assert studio.missing("m", "id = 7").reasons[0].values == {"orders.id": 7, "people.id": 1}
