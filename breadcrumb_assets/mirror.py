@@ -105,10 +105,7 @@ class Mirror:
         generation = last.metadata.get("generation") if last else None
         same_rows = last is not None and (generation is None or generation.value == record.generation)
         if shown == due and same_rows and key not in self._abandoned:
-            if own and key in self._half_checked:
-                recorded = {str(found.check_name): found for found in checks.recorded_results(self.keys, node, record)}
-                unrun = (one for one in self._histories(key, list(recorded)) if not _has_run(one))
-                self.events += (evaluation(recorded[one.asset_check_key.name]) for one in unrun)
+            self.events += self._other_verdicts(node, key, record) if own else ()
             return False
         described = describer.describe(record) if own else {"generation": record.generation}
         self._materialize(key, f"Verified by the run {record.run_id}.", described, due)
@@ -121,6 +118,15 @@ class Mirror:
                     results[earlier.check_name] = earlier
         self.events += results.values()
         return True
+
+    def _other_verdicts(self, node: Node, key: dg.AssetKey, record: Record) -> Iterator[dg.AssetCheckEvaluation]:
+        """The ledger's results where Dagster has others. A test can come out otherwise on the same rows."""
+        recorded = {str(found.check_name): found for found in checks.recorded_results(self.keys, node, record)}
+        for history in self._histories(key, list(recorded)) if recorded else ():
+            result, last = recorded[history.asset_check_key.name], history.last_completed_check_execution_record
+            shown = last.evaluation.passed if last and last.evaluation else None
+            if shown != result.passed or (key in self._half_checked and not _has_run(history)):
+                yield evaluation(result)
 
     def _histories(self, key: dg.AssetKey, names: list[str]) -> Iterable[Any]:
         wanted = [dg.AssetCheckKey(key, name) for name in names]

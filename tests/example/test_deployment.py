@@ -19,6 +19,7 @@ from breadcrumb_assets.component import BreadcrumbsComponent
 from breadcrumb_assets.instance import dagster_home
 from breadcrumb_resources.project import ProjectResource
 from breadcrumbs import clock, survey
+from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.warehouse import duckdb_engine
 from tests.example.daemon import Daemon, error_of, key, names
@@ -171,6 +172,18 @@ def test_what_is_done_outside_dagster_shows_and_a_future_file_leaves_nothing_uns
     shop.cli("reject", shop.json("status", expect=1)["refused"][0]["tag"])
     assert "no snapshot in force" in daemon.tick("impact") and "Nothing needs" in daemon.tick("status")
     assert daemon.unpassed() == daemon.unsynced() == set()
+
+
+def test_a_check_follows_the_ledger_where_only_its_verdict_changed(shop, daemon):
+    for fails in (True, False):
+        with shop.project.warehouse() as warehouse:
+            builds = Builds.read(warehouse)
+            [test] = shop.project.manifest.tests["model.shop.rates"]
+            record = next(record for record in builds if record.name == "rates")
+            builds.add(record.but(failed_tests=(test["unique_id"],) * fails))  # as `dbt test` records it
+            builds.save(warehouse)
+        daemon.tick("status")
+        assert daemon.unpassed() == ({"rates:unique_rates_id"} if fails else set())
 
 
 def test_a_late_dataset_has_a_freshness_policy_and_fails_an_alert(daemon, monkeypatch):
