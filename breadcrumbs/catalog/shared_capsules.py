@@ -55,6 +55,13 @@ def all_shared(warehouse: Warehouse) -> dict[Relation, Shared]:
     return found
 
 
+def emptied(warehouse: Warehouse) -> list[Relation]:
+    """The views whose rows or capsules someone has dropped."""
+    present = warehouse.names(Relation(schema_of(warehouse), ""))
+    shared = all_shared(warehouse).items()
+    return [view for view, stored in shared if not {stored.rows.name, stored.capsules.name} <= present]
+
+
 def listing(capsules: Sequence[str]) -> str:
     """A query for a table of capsules, from their constants."""
     rows = ", ".join(f"({n}, cast({capsule} as {CAPSULE_TYPE}))" for n, capsule in enumerate(capsules, 1))
@@ -91,12 +98,14 @@ def share(warehouse: Warehouse, relation: Relation, table: Relation | None = Non
 
 
 def make_inline(warehouse: Warehouse, relation: Relation) -> bool:
-    """Puts the capsule on every row of an ordinary table. Returns whether it was shared."""
+    """Puts the capsule on every row of an ordinary table. Returns whether it did. An `emptied` view is dropped."""
     if not (stored := find_shared(warehouse, relation)):
         return False
+    is_whole = warehouse.exists(stored.rows) and warehouse.exists(stored.capsules)
     with making_way(warehouse, relation):
-        warehouse.replace_table(relation, warehouse.translate(stored.whole(warehouse)))
-    return True
+        if is_whole:
+            warehouse.replace_table(relation, warehouse.translate(stored.whole(warehouse)))
+    return is_whole
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from typing import Any
 from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.catalog.code import OPERATED_ON, UNPROVEN, Codebase, CodeChange
 from breadcrumbs.catalog.locations import Locations
+from breadcrumbs.catalog.shared_capsules import emptied
 from breadcrumbs.catalog.watched import Watched
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.ledger.builds import BUILDS, Record, key_of
@@ -193,7 +194,9 @@ class Session:
     def exists(self, relation: Relation) -> bool:
         schema = Relation(relation.schema, "", relation.catalog)
         if schema not in self._names:
-            self._names[schema] = self.warehouse.names(relation)
+            gone = emptied(self.warehouse) if any(record.shared for record in self.builds) else ()
+            hollow = {view.name.lower() for view in gone if view.schema.lower() == relation.schema.lower()}
+            self._names[schema] = self.warehouse.names(relation) - hollow
         return relation.name.lower() in self._names[schema]
 
     def _adopt(self, node: Node) -> None:

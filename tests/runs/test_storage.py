@@ -47,6 +47,14 @@ def test_switching_keeps_rows_their_order_and_capsules(built):
         assert len(all_shared(built.warehouse)) * 2 == len(stored_tables(built)) == (4 if storage == "shared" else 0)
 
 
+@pytest.mark.parametrize("part, storage", [("rows", "shared"), ("capsules", "inline")])
+def test_a_table_whose_stored_part_was_dropped_is_missing(built, part, storage):
+    built.warehouse.execute(f"drop table {getattr(find_shared(built.warehouse, BOTH), part)}")
+    built.store_capsules(storage)
+    assert built.plan()["both"] == built.actions()["both"] == "rebuilt"
+    assert built.warehouse.value(f"select count(trace) from {BOTH}") == 6
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("start, end", [("shared", "inline"), ("inline", "shared")])
 def test_a_switch_that_is_killed_at_any_statement_loses_nothing(built, monkeypatch, start, end):
