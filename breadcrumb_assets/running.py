@@ -10,6 +10,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from breadcrumbs import clock, deliveries
+from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.ledger.runs import record_repeat
 from breadcrumbs.options import has_contract
 from breadcrumbs.project import Project
@@ -43,7 +44,7 @@ class Report:
 
 def run(project: Project, cut: dt.date | None = None, *, full: bool = False) -> Report:
     request = Request(cut=cut or clock.today(), scoped=not full)
-    report = Report(request.run_id, request.cut)
+    report, project = Report(request.run_id, request.cut), project.for_loading()
     with ExitStack() as held:
 
         @cache
@@ -53,7 +54,12 @@ def run(project: Project, cut: dt.date | None = None, *, full: bool = False) -> 
             return held.enter_context(launcher(project))
 
         _load(project, report, dagster)
-        _build(project, request, report, dagster)
+        if project.parse_error and not report.deliveries:
+            raise BreadcrumbsError(project.parse_error)
+        if project.parse_error:
+            report.errors.append(project.parse_error)
+        else:
+            _build(project, request, report, dagster)
     return report
 
 
@@ -80,7 +86,15 @@ def _build(project: Project, request: Request, report: Report, dagster: "Callabl
         report.models = account(draft)
         return
     nodes = (project.manifest.nodes[key] for key in plan.selection)
-    if any(node.kind != "source" or has_contract(node) for node in nodes):
+    kinds = {node.kind for node in nodes if node.kind != "source" or has_contract(node)}
+    if kinds <= {"python"}:  # no step of a Dagster run would verify the rest
+        if any(key in project.manifest.tests_over for key in plan.selection):
+            report.errors += filter(None, [execute(project, request, (), planned=True).error])
+        with sole_builder(project), project.lock("dbt"), project.warehouse() as warehouse:
+            session = Session(project, warehouse, request)
+            switch_storage(session, project.manifest.built)
+            session.settle_all()
+    if kinds:
         log.info("Building at the cut %s.", request.cut)
         tags = {
             "breadcrumbs/cut": str(request.cut),
@@ -90,14 +104,5 @@ def _build(project: Project, request: Request, report: Report, dagster: "Callabl
         tags |= {"breadcrumbs/triggered_by": ", ".join(plan.new_tags)} if plan.new_tags else {}
         assets = dagster().keys.to_build(plan.selection)
         report.errors += dagster().launch("breadcrumbs_build", request.run_id, tags, assets)
-        with project.warehouse(read_only=True) as warehouse:
-            report.models = account(Session(project, warehouse, request, writes=False))
-        return
-    # With nothing to materialize there is no Dagster run to start. The ledger still gets its entries.
-    if any(key in project.manifest.tests_over for key in plan.selection):
-        report.errors += filter(None, [execute(project, request, (), planned=True).error])
-    with sole_builder(project), project.lock("dbt"), project.warehouse() as warehouse:
-        session = Session(project, warehouse, request)
-        switch_storage(session, project.manifest.built)
-        session.settle_all()
-        report.models = account(session)
+    with project.warehouse(read_only=True) as warehouse:
+        report.models = account(Session(project, warehouse, request, writes=False))

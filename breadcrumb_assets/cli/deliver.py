@@ -35,7 +35,7 @@ def deliver(
     if date is None:
         raise UsageError(f"{file.name} has no reporting date in its name. Give --date YYYY-MM-DD.")
     control = validated(Control, {**said, "totals": dict(total.partition("=")[::2] for total in totals)}, "deliver")
-    path = deliveries.deliver(project, dataset, file, date, control)
+    path = deliveries.deliver(project.for_loading(), dataset, file, date, control)
     return Result({"dataset": dataset, "date": date, "path": path}, f"Delivered {path}. `breadcrumbs run` loads it.")
 
 

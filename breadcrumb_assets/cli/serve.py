@@ -17,7 +17,7 @@ from breadcrumbs.project import Project
 @click.option("--host", default="127.0.0.1", show_default=True, help="Dagster has no login: keep it on loopback.")
 def ui(project: Project, port: int, host: str) -> Result:
     """Open Dagster on the project, with its sensors and schedule on. Runs until Ctrl-C."""
-    _ = project.manifest  # so that a fault in the project is told here, in plain words
+    project.for_loading()  # so that a fault in the project is told here, in plain words
     environment = {
         **os.environ,
         "DAGSTER_HOME": str(dagster_home(project)),

@@ -88,7 +88,7 @@ class Postgres(Dialect):
     }
     concat_separator = " || "
     # `is not distinct from` cannot be hashed, but arrays hold NULLs equal. The `case` gives both sides one type.
-    hashed_sameness = "array[case when true then {0} else {1} end] = array[case when true then {1} else {0} end]"
+    hashed_sameness = "array[case when true then {0} else {1} end] = array[case when false then {0} else {1} end]"
     row_id = "ctid"
 
     table_functions = {

@@ -40,7 +40,7 @@ def engine_errors() -> Iterator[None]:
         yield
     except psycopg.Error as error:
         told = (error.diag.message_primary or str(error), error.diag.message_hint)
-        raise EngineError("\n".join(filter(None, told))) from None
+        raise EngineError(". ".join(filter(None, told))) from None
 
 
 def log_in(target: Mapping[str, Any]) -> psycopg.Connection:

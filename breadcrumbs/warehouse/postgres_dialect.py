@@ -181,6 +181,7 @@ RULES: dict[type, Callable[[Any], str | None]] = {
     exp.Flatten: _flatten,
     exp.Anonymous: _unknown,
     exp.Array: lambda node: None if node.expressions else "'{}'",
+    exp.IgnoreNulls: _spelt("{}"),  # which `any_value` does by itself
     exp.AnyValue: _spelt("any_value({})"),
     exp.ArrayContains: _spelt("({1} = any({0}))"),
     exp.ArrayDistinct: _spelt("array(select distinct e from unnest({}) as e where e is not null)"),

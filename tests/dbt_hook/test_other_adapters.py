@@ -6,7 +6,6 @@ import pytest
 
 from breadcrumbs import warehouse
 from breadcrumbs.dbt_hook import command
-from tests.postgres import postgres_server
 from tests.support import Folder
 
 COLUMNS = [{"name": name} for name in ("id", "amount", "placed", "note")]
@@ -37,16 +36,19 @@ def reached(folder, name):
     return found["complete"], {node["id"] for node in found["impacted"] if node["type"] in ("model_column", "model")}
 
 
-@pytest.mark.slow
-def test_a_postgres_project_is_built_untraced_and_has_lineage(tmp_path):
+@pytest.mark.postgres
+def test_a_project_on_another_adapter_is_built_untraced_and_has_lineage(tmp_path, postgres, monkeypatch):
+    """PostgreSQL stands in for one, in this process and in dbt's."""
     pytest.importorskip("dbt.adapters.postgres")
-    with postgres_server() as target:
-        folder = Folder.new(tmp_path, FILES, target, **{"on-run-start": SETUP})
-        folder.cli("init")
-        assert folder.dbt("build", "--warn-error").count("is not a supported adapter") == 1
-        assert "supported are" in folder.cli("run", expect=2).err
-        assert reached(folder, "raw.bare.a") == (False, {"unknown"})
-        folder.dbt("docs", "generate")
+    monkeypatch.delitem(warehouse.ENGINES, "postgres")
+    without = "from breadcrumbs.warehouse import ENGINES; del ENGINES['postgres']"
+    monkeypatch.setattr("breadcrumbs.dbt_command.PROGRAM", f"{without}; from dbt.cli.main import cli; cli()")
+    folder = Folder.new(tmp_path, FILES, postgres.new_database(), **{"on-run-start": SETUP})
+    folder.cli("init")
+    assert folder.dbt("build", "--warn-error").count("is not a supported adapter") == 1
+    assert "supported are" in folder.cli("run", expect=2).err
+    assert reached(folder, "raw.bare.a") == (False, {"unknown"})
+    folder.dbt("docs", "generate")
     assert reached(folder, "raw.bare.a") == (True, {"unknown.a"})
     assert reached(folder, "raw.orders.note") == (True, {"large.note"})
     assert "last.total" in reached(folder, "raw.orders.placed")[1]

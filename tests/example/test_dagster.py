@@ -14,7 +14,7 @@ from breadcrumb_sensors import impact, ticks
 from breadcrumbs import deliveries
 from breadcrumbs.capsule import prov_hash
 from tests.example.daemon import Daemon, key, names
-from tests.support import ROOT
+from tests.support import ROOT, Folder
 
 COUNTRY = "refdata.country@v2025-10-01#1"
 SPARE = "spare/country_2025-11-01.csv"
@@ -54,6 +54,14 @@ def test_a_line_is_followed_to_people_and_a_cancelled_one_to_none_who_read_repor
     [reason] = demo.json("why-missing", "int_order_lines", "--where", "order_id = 5", "--strict")["reasons"]
     assert (reason["kind"], reason["values"]) == ("filtered", {"order_status": "cancelled"})
     demo.cli("why-missing", "customer_tiers", "--where", "business_key = 'none'", "--strict", "--csv", expect=1)
+
+
+def test_an_edit_of_a_pandas_asset_alone_leaves_the_rest_verified(demo, tmp_path):
+    copy = Folder(shutil.copytree(demo.dir, tmp_path / "copy"))
+    copy.run()
+    copy.edit("python/customer_tiers.py", "def customer_tiers", "# edited\ndef customer_tiers")
+    actions = copy.run()
+    assert (actions.pop("customer_tiers"), set(actions.values())) == ("rebuilt", {"skipped"})
 
 
 def test_sql_refuses_to_write(demo):

@@ -251,6 +251,9 @@ def test_a_bad_ref_stops_no_load_and_the_error_names_the_model(shop, daemon, mon
     with monkeypatch.context() as patched:
         patched.setattr(survey, "run_dbt", None)  # it is not started again until a file changes
         assert build_defs(shop.dir).resolve_asset_graph().has(key("rates"))
+    land(shop, 16, "1,13,a")
+    report = shop.json("run", expect=1)
+    assert report["deliveries"][0]["status"] == "loaded" and re.search("broken.*nowhere", report["errors"][0], re.S)
     shop.edit("models/sources.yml", "fresh_days: 30", "fresh_days: 29")
     with pytest.raises(BreadcrumbsError, match="nowhere"):  # nobody knows what the contract is now
         daemon.tick("arrival")

@@ -5,6 +5,7 @@ from breadcrumbs.questions.follow import follow
 from breadcrumbs.questions.sides import find_side, schema_side
 from breadcrumbs.questions.why_changed import why_changed
 from breadcrumbs.questions.why_missing import why_missing
+from breadcrumbs.sqltext import quote_all
 from tests.runs.workshop import Workshop
 
 
@@ -27,10 +28,11 @@ class Studio(Workshop):
         if relation.name not in self.incrementals or not self.warehouse.exists(relation):
             builder.materialize(work)
             return
-        self.warehouse.run(f"create or replace temp table fresh as {work.sql}")
+        self.warehouse.run(f"drop table if exists fresh; create temp table fresh as {work.sql}")
         if key := self.incrementals[relation.name][2]:
             self.warehouse.run(f"delete from {relation} where {key} in (select {key} from fresh)")
-        self.warehouse.run(f"insert into {relation} by name select * from fresh")
+        names = quote_all(column.name for column in self.warehouse.query_columns("select * from fresh"))
+        self.warehouse.run(f"insert into {relation} ({names}) select * from fresh")
 
     def run(self, schema=None, **options):
         for name, (sql, later, key) in self.incrementals.items():

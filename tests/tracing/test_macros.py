@@ -12,8 +12,9 @@ import pytest
 from breadcrumbs import capsule
 from breadcrumbs.dbt_process import QUIET_ENVIRONMENT
 from breadcrumbs.tracing import Provenance
+from tests.history.support import make_project
 from tests.tracing.bench import FIXTURES, Bench, bag, stored, tag
-from tests.tracing.on_engine import spark_bench
+from tests.tracing.on_engine import EngineBench, spark_bench
 from tests.warehouse.spark import spark_port, spark_target  # noqa: F401
 
 SHIPPED = Path(__file__).parents[2] / "dbt_project"
@@ -126,16 +127,29 @@ def test_macros_give_the_capsule_that_automatic_tracing_gives(built, name):
     assert (found_columns, without_build(found)) == (columns, without_build(rows))
 
 
+def check_on(bench, target, folder):
+    def bare(name):
+        return (
+            f"(select {', '.join(column.name for column in bench.tables[name].columns)} from {bench.schema}.{name}) t"
+        )
+
+    results = dbt_build(folder, {**target, "schema": bench.schema}, "--exclude", *OTHERS, raw=bare)
+    for name in MODELS:
+        found = [tuple(row.values()) for row in bench.warehouse.run(f"select * from {name}")]
+        assert without_build(found) == without_build(automatic(name)[1])
+    assert sorted(result["failures"] for result in results if result["unique_id"].startswith("test.")) == [0, 0, 0, 2]
+
+
 @pytest.mark.spark
 def test_macros_and_generic_tests_on_spark(spark_port, tmp_path):  # noqa: F811
     with spark_bench(spark_port, tmp_path / "bench") as spark:
-        output = {**spark_target(spark_port), "schema": spark.schema}
-        bare = f"(select * except (sk, trace) from {spark.schema}.{{}})".format
-        results = dbt_build(tmp_path / "by_hand", output, "--exclude", *OTHERS, raw=bare)
-        for name in MODELS:
-            found = [tuple(row.values()) for row in spark.warehouse.run(f"select * from {name}")]
-            assert without_build(found) == without_build(automatic(name)[1])
-    assert sorted(result["failures"] for result in results if result["unique_id"].startswith("test.")) == [0, 0, 0, 2]
+        check_on(spark, spark_target(spark_port), tmp_path / "by_hand")
+
+
+@pytest.mark.postgres
+def test_macros_and_generic_tests_on_postgres(postgres, tmp_path):
+    with make_project(tmp_path / "bench", target := postgres.new_database()).warehouse() as warehouse:
+        check_on(EngineBench(warehouse, "public"), target, tmp_path / "by_hand")
 
 
 def test_each_generic_test_passes_a_sound_model_and_fails_a_broken_one(built):
