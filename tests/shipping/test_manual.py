@@ -9,12 +9,15 @@ from pathlib import Path
 
 import pytest
 
+from breadcrumb_assets.example import write_example
 from tests.example.conftest import demo  # noqa: F401
-from tests.support import ROOT
+from tests.support import ROOT, Folder
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Installs, servers and other engines have tests of their own.
-ELSEWHERE = re.compile(r"(make|pip|export|source) |breadcrumbs (ui|explore|spark)\b|.*--target (spark|databricks)")
+ELSEWHERE = re.compile(
+    r"(make|pip|export|source) |breadcrumbs (ui|explore|spark)\b|.*--target (spark|databricks|postgres)"
+)
 
 
 def commands(page):
@@ -25,7 +28,28 @@ def commands(page):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
 def test_the_commands_on_a_page_run(page, demo, tmp_path):  # noqa: F811
-    folder = shutil.copytree(demo.dir, tmp_path / "breadcrumbs-demo")
+    run_page(page, shutil.copytree(demo.dir, tmp_path / "breadcrumbs-demo"))
+
+
+@pytest.mark.postgres
+def test_the_example_and_the_tutorial_on_postgres(postgres, tmp_path, monkeypatch):
+    target = postgres.new_database()
+    for name, key in zip(
+        ["HOST", "PORT", "USER", "PASSWORD", "DATABASE"], ("host", "port", "user", "password", "dbname"), strict=True
+    ):
+        monkeypatch.setenv(f"PG{name}", str(target[key]))
+    write_example(tmp_path / "demo", 8_000)
+    for name in ("duckdb", "postgres"):
+        Folder(tmp_path / "demo", name).run()
+    found = Folder(tmp_path / "demo").json("compare", "duckdb", "postgres")
+    assert found["same"] and all(model["same_snapshots"] for model in found["models"])
+    hashes = "select distinct (trace).prov_hash from marts.revenue_by_country"
+    assert Folder(tmp_path / "demo", "duckdb").rows(hashes) == Folder(tmp_path / "demo", "postgres").rows(hashes)
+    monkeypatch.setenv("DBT_TARGET", "postgres")
+    run_page(ROOT / "docs/tutorial.md", tmp_path / "demo")
+
+
+def run_page(page, folder):
     environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     for line in commands(page):
         done = subprocess.run(["bash", "-c", line], cwd=folder, env=environment, capture_output=True, text=True)
