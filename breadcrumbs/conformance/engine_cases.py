@@ -24,7 +24,7 @@ AWKWARD = [
 
 def constants_come_back_as_they_went_in(box: Sandbox) -> None:
     warehouse, table = box.warehouse, Relation(box.schema, f"{box.table}_values")
-    build = Build(*AWKWARD[:3], dt.datetime(2025, 1, 1))
+    build = Build(AWKWARD[0], AWKWARD[1], AWKWARD[2], dt.datetime(2025, 1, 1))
     values = {
         "varchar": " ".join(AWKWARD),
         "varchar[]": [*AWKWARD, None],

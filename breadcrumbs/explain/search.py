@@ -14,6 +14,7 @@ from breadcrumbs.explain.origin import Origin, Origins
 from breadcrumbs.explain.plan_reads import ReadPlan, tie_keys
 from breadcrumbs.explain.selection import Row, Rows, Selection, TempTable
 from breadcrumbs.explain.values import SIMPLE, Value
+from breadcrumbs.sameness import NO_EQUALITY
 from breadcrumbs.steps import (
     Aggregate,
     Expr,
@@ -95,7 +96,7 @@ class Search:
     ) -> list[Found]:
         if limit is not None:
             clause = f"limit {limit}" + (f" offset {offset}" if offset else "")
-            step = Sort(step, _sort_keys(order), sql(clause))
+            step = Sort(step, _sort_keys(self.dialect, order), sql(clause))
         texts = {Field("text"): dialects.spell(self.dialect, "text", f) for f in fields}
         untyped = [
             f for f in fields if not (dialect_named(self.dialect).has_portable_types and SIMPLE.fullmatch(f.type))
@@ -208,7 +209,7 @@ class Search:
             # The page may begin in the middle of a run of equal rows.
             equal = Filter(step, tuple(found[0][f].test(self.dialect, f) for f in identity))
             if self.count(equal) > keys.count(keys[0]):
-                earlier = Sort(step, _sort_keys([*first, *identity]), sql(f"limit {offset}"))
+                earlier = Sort(step, _sort_keys(self.dialect, [*first, *identity]), sql(f"limit {offset}"))
                 before = self.count(equal.with_inputs([earlier]))
                 copies = [copy + before * (key == keys[0]) for copy, key in zip(copies, keys, strict=True)]
         return list(zip(found, copies, strict=True))
@@ -250,8 +251,12 @@ def with_computed(step: Step, plan: ReadPlan) -> Step:
     return Project(step, {f: expr for expr, f in plan.computed.items()})
 
 
-def _sort_keys(order: Iterable[Field | SortKey]) -> tuple[SortKey, ...]:
-    return tuple(key if isinstance(key, SortKey) else SortKey(Expr((key,)), " nulls last") for key in order)
+def _sort_keys(dialect: str, order: Iterable[Field | SortKey]) -> tuple[SortKey, ...]:
+    def by(field: Field) -> SortKey:
+        by_text = NO_EQUALITY.fullmatch(field.type)
+        return SortKey(dialects.spell(dialect, "text", field) if by_text else Expr((field,)), " nulls last")
+
+    return tuple(key if isinstance(key, SortKey) else by(key) for key in order)
 
 
 def _text(value: object) -> str | None:

@@ -117,4 +117,4 @@ def _is_instant(text: str) -> bool:
 
 
 def _is_decimal(column: Column) -> bool:
-    return bool(re.fullmatch(r"decimal(\([\d, ]+\))?", column.type, re.IGNORECASE))
+    return bool(re.fullmatch(r"decimal(\([\d, ]+\))?|numeric", column.type, re.IGNORECASE))

@@ -16,6 +16,7 @@ from breadcrumbs.explorer.filters import CONTAINS, condition, is_number
 from breadcrumbs.explorer.visit import Visit
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.manifest import unknown
+from breadcrumbs.sameness import sort_keys
 from breadcrumbs.sqltext import Column, literal, quote
 from breadcrumbs.warehouse import Warehouse
 
@@ -98,7 +99,7 @@ class Rows:
         self.keys = [f"{self._named(self.sort)} {direction} nulls last"] if self.sort else []
 
     def _named(self, column: Column) -> str:
-        return f"shown.{self.warehouse.translate(quote(column.name))}"
+        return self.warehouse.translate(sort_keys([column], "shown"))
 
     def page(self) -> dict[str, Any]:
         record, warehouse, native = self.record, self.warehouse, self.warehouse.translate

@@ -26,7 +26,7 @@ from breadcrumbs.questions.predicate import read_predicate
 from breadcrumbs.questions.reach_rows import Reach, ends_in_a_limit
 from breadcrumbs.questions.row_sets import RowSet, bare
 from breadcrumbs.questions.sides import Side
-from breadcrumbs.sameness import sort_keys
+from breadcrumbs.sameness import NO_EQUALITY, sort_keys
 from breadcrumbs.sqltext import Relation, quote
 from breadcrumbs.steps import (
     Aggregate,
@@ -186,8 +186,9 @@ class _Follower:
             return None
         shape = ModelShape(table, query)
         computed = dict(zip(map(str.lower, query.columns), output.fields, strict=True))
-        steady = {name: computed[name.lower()] for name in shape.fields if name not in shape.shaky}
-        return self._stored(record, table, rows, steady, told_apart=not shape.shaky, is_cut=is_cut)
+        left_out = {*shape.shaky, *(column.name for column in table.columns if NO_EQUALITY.fullmatch(column.type))}
+        steady = {name: computed[name.lower()] for name in shape.fields if name not in left_out}
+        return self._stored(record, table, rows, steady, told_apart=not left_out, is_cut=is_cut)
 
     def _stored(
         self, record: Record, table: Table, rows: Step, by: dict[str, Field], *, told_apart: bool, is_cut: bool

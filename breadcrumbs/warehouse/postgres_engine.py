@@ -5,7 +5,7 @@ import re
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ from breadcrumbs.capsule import CAPSULE_TYPE
 from breadcrumbs.config import ProjectConfig
 from breadcrumbs.dialects.postgres import CAPSULE, LONGEST_NAME, Postgres
 from breadcrumbs.errors import BusyError, EngineError, UsageError
-from breadcrumbs.sqltext import Column, Relation, literal, quote
+from breadcrumbs.sqltext import Column, Relation, literal, quote, quote_all
 from breadcrumbs.warehouse import missing_extra
 from breadcrumbs.warehouse.base import BATCH_ROWS, Row, SavedView, Warehouse, distinct_names
 
@@ -48,6 +48,7 @@ class PostgresWarehouse(Warehouse):
     def __init__(self, connection: psycopg.Connection, ledger_schema: str, patience: float | None = None) -> None:
         super().__init__(ledger_schema)
         self.connection, self._patience, self._in_transaction = connection, patience, False
+        self._rows_written = 0  # by the last statement
         settings = {**PRINTING, **PLANNING, "standard_conforming_strings": "on"}
         self.run("; ".join(f"set {name} = {literal(value)}" for name, value in settings.items()))
 
@@ -61,7 +62,9 @@ class PostgresWarehouse(Warehouse):
         if "\0" in native_sql:
             raise EngineError("PostgreSQL cannot hold a NUL byte in text.")
         with self._statement():
-            return self.connection.execute(native_sql.encode())
+            cursor = self.connection.execute(native_sql.encode())
+        self._rows_written = cursor.rowcount
+        return cursor
 
     def run(self, native_sql: str) -> list[Row]:
         cursor = self._send(native_sql)
@@ -70,8 +73,8 @@ class PostgresWarehouse(Warehouse):
             return [dict(zip(names, row, strict=True)) for row in cursor] if cursor.description is not None else []
 
     def execute(self, sql: str) -> None:
-        written = self._send(self.translate(sql)).rowcount
-        if written >= WORTH_ANALYSING and (table := re.match(r'insert into ((?:"(?:[^"]|"")+"\.?)+)', sql)):
+        super().execute(sql)
+        if self._rows_written >= WORTH_ANALYSING and (table := re.match(r'insert into ((?:"(?:[^"]|"")+"\.?)+)', sql)):
             self.run(f"analyze {table[1]}")
 
     def stream(self, native_query: str) -> Iterator[Sequence[Any]]:
@@ -231,8 +234,15 @@ class PostgresWarehouse(Warehouse):
 
     @contextmanager
     def staged(self, batches: Callable[[], "pa.RecordBatchReader"]) -> Iterator[Callable[[], str]]:
-        with self._copied(batches(), ' collate "C"') as table:
-            yield lambda: table
+        if self._may_store:
+            with self._copied(batches(), ' collate "C"') as table:
+                yield lambda: table
+            return
+        # A role that can only read loads nothing, and stages only a seed's text, to check its table.
+        texts = batches().read_all()
+        rows = self._values([Column(name, "varchar") for name in texts.schema.names], [*texts.to_pylist(), {}])
+        named = f"(values {rows}) as v ({quote_all(texts.schema.names)})"
+        yield lambda: f"(select * from {named} limit {texts.num_rows})"
 
     @contextmanager
     def _copied(self, batches: "pa.RecordBatchReader", collation: str = "") -> Iterator[str]:
@@ -256,8 +266,10 @@ class PostgresWarehouse(Warehouse):
         with self._copied(pa.Table.from_pandas(frame, preserve_index=False).to_reader()) as table:
             self.replace_table(relation, f"select *{added} from {table}")
 
-    def sole_writer(self) -> AbstractContextManager[None]:
-        return self.holding("history")
+    @contextmanager
+    def sole_writer(self) -> Iterator[None]:
+        with self.holding("history"):
+            yield
 
     @contextmanager
     def holding(self, name: str) -> Iterator[None]:

@@ -59,7 +59,7 @@ def test_a_patch_keeps_grants_and_indexes(team):
     team.deliver("till.sales", "2025-02-28", SALES.replace("1.50", "4.00"))
     actions = team.run()
     assert (actions["priced"], actions["noted"], actions["zoned"]) == ("patched", "skipped", "skipped")
-    assert team.value("select count(*) from pg_indexes where tablename = 'priced'") == 1
+    assert team.value("select count(*) from pg_indexes where (schemaname, tablename) = ('public', 'priced')") == 1
     assert team.value("select has_table_privilege('public', 'priced', 'select')")
     assert team.rows("select cast(doc as varchar) from priced where id = 1") == [('{"a" : 4.00}',)]
 
@@ -100,7 +100,8 @@ def test_a_role_that_can_only_read_asks_and_explores(team, tmp_path):
         tmp_path, FILES | {"models/priced.sql": (team.dir / "models/priced.sql").read_text()}, team.reader
     )
     assert reader.json("status")["stale"] == []
-    assert reader.json("explain", "zoned", "n", "--where", "zone is null", "--strict")["value"] == 2
+    found = reader.json("explain", "zoned", "n", "--where", "zone is null")
+    assert (found["value"], found["gaps"]) == (2, [])
     assert "priced.doc" in {node["id"] for node in reader.json("blast", "till.sales.amount")["impacted"]}
     client = TestClient(make_app(reader.project), base_url="http://localhost")
     asked = {"table": "priced", "sort": "doc", "filters": '{"city": "OSL", "amount": ">3"}'}

@@ -16,7 +16,7 @@ def outline(answer):
     return answer["complete"], cells["count"], sorted(cell_set(cells["page"]), key=repr) if cells["count"] < 9 else None
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", sorted(CASES.keys() - {"joins.using"}))  # no table can have its repeated names
 def test_the_last_column_of_each_fixture(bench, name, monkeypatch):  # noqa: F811
     sql, stage, found, expected = CASES[name].rstrip(";"), Stage(), [], []
     stage.model("m", sql)

@@ -5,6 +5,7 @@ import random
 import duckdb
 
 from tests.runs.test_against_full_rebuild import next_rows, query
+from tests.tracing.generate import written_for
 
 SOURCES = ("s0", "s1", "s2")
 COLUMNS = ("k", "v", "unread")
@@ -21,7 +22,7 @@ class Generated:
         for name in SOURCES:
             studio.source(name, dict.fromkeys(("id", *COLUMNS), "integer"), ["id"])
         for name, sql in self.models.items():
-            studio.model(name, sql, self.pick.choice(("table", "table", "view")))
+            studio.model(name, written_for(studio.warehouse, sql), self.pick.choice(("table", "table", "view")))
 
     def deliver(self):
         """Gives the sources' new state."""

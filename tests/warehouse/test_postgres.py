@@ -68,7 +68,7 @@ def test_a_reader_waits_for_no_patch_and_never_sees_half_of_one(project, storage
         shop = Workshop(project, warehouse)
         shop.store_capsules(storage)
         shop.source("pay", {"id": "integer", "pay": "integer"}, ["id"])
-        shop.model("paid", "select * from {pay}")
+        shop.model("paid", "select * from {pay}", key="id")
         shop.load("pay", 1, "id,pay\n1,10\n2,20")
         shop.run()
         shop.load("pay", 2, "id,pay\n1,11\n2,20")
