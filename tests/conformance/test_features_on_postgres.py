@@ -5,8 +5,8 @@ import subprocess
 import pytest
 from starlette.testclient import TestClient
 
+from benchmarks.postgres_server import PASSWORD
 from breadcrumbs.explorer.server import make_app
-from tests.postgres import PASSWORD
 from tests.support import Folder, contract
 
 pytestmark = pytest.mark.postgres

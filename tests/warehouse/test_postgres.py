@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from benchmarks.postgres_server import PASSWORD
 from breadcrumbs import history
 from breadcrumbs.errors import BusyError, EngineError, UsageError
 from breadcrumbs.warehouse import postgres_connection, sole_builder
 from tests.history.loader import declared
 from tests.history.support import make_project
 from tests.history.test_pins import BUILD
-from tests.postgres import PASSWORD
 from tests.runs.workshop import Workshop
 from tests.support import ROOT
 
