@@ -8,6 +8,7 @@ from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.catalog.locations import Locations
 from breadcrumbs.catalog.shared_capsules import drop_unused, make_inline
 from breadcrumbs.deliveries import contracts
+from breadcrumbs.files import is_url
 from breadcrumbs.project import Project
 from breadcrumbs.settings import FILE_NAME, read_yaml
 from breadcrumbs.sqltext import quote, quote_all
@@ -35,6 +36,8 @@ def initialise(project: Project, macros_from: Path | None) -> list[Path]:
         project.landing / ".gitignore": "*\n!.gitignore\n",
         project.dir / ".breadcrumbs" / ".gitignore": "*\n",
     }
+    if is_url(project.settings.landing):
+        del files[project.landing / ".gitignore"]
     added = [path for path in files if not path.exists()]
     for path in added:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,6 @@
 """Reads what the user declared for a project folder and one dbt target, and gives its work folder and locks."""
 
+import os
 import secrets
 from collections.abc import Mapping
 from functools import cached_property
@@ -79,6 +80,8 @@ class ProjectConfig:
     @cached_property
     def key(self) -> bytes:
         """Keys the digests of what may hold a secret. It stays in the work folder; without it, more is rebuilt."""
+        if given := os.environ.get("BREADCRUMBS_KEY"):  # where each run has a new disk
+            return given.encode()
         path = self.shared_work_dir / "digests.key"
         with FileLock(f"{path}.lock"):
             if not path.exists():

@@ -59,6 +59,7 @@ class Settings(Strict):
     kept: str = ".breadcrumbs/kept"  # the unchanging copy of every delivered file
     settle_seconds: float = pydantic.Field(2, ge=0)  # how long a landed file must be still to count as whole
     staging: str | None = None  # Spark and Databricks: a folder or volume that the cluster can read
+    lease_seconds: float = pydantic.Field(60, gt=0)  # Spark and Databricks: after which a silent writer is dead
     ledger_schema: str = "ledger"
     main_target: str | None = None  # where targets share a database, the one whose cut the sources' own names show
     select: str | None = None
@@ -75,9 +76,9 @@ class Settings(Strict):
 
     @pydantic.field_validator("landing", "kept")
     @classmethod
-    def _is_a_folder(cls, place: str) -> str:
-        if re.match(r"\w{2,}:/", place):
-            raise ValueError(f"{place} is a URL. Give a folder, such as the one where that storage is mounted")
+    def _is_a_folder_or_bucket(cls, place: str) -> str:
+        if re.match(r"\w{2,}:/", place) and not re.match(r"(s3a?|gs|abfss?)://[^/]", place):
+            raise ValueError(f"{place} is a URL of an unknown kind. Give a folder, or s3://, gs:// or abfss://")
         return place
 
 

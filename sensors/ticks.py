@@ -16,6 +16,7 @@ from breadcrumb_resources.project import ProjectResource
 from breadcrumb_resources.tags import project_tag
 from breadcrumbs import deliveries
 from breadcrumbs.deliveries import landing
+from breadcrumbs.deliveries.intake import landed
 from breadcrumbs.digests import digest
 from breadcrumbs.errors import BusyError
 from breadcrumbs.project import Project
@@ -71,7 +72,7 @@ class Tick:
     def _signs(self) -> str:
         """Changes when there may be something to do. It is taken before the warehouse is read, and without it."""
         project, ours = self.project, dg.RunsFilter(tags=project_tag(self.keys.project))
-        files = [found for one in self.contracts.values() for found in landing.arrivals(project, one, {}, wait=False)]
+        files = [found for one in self.contracts.values() for found in landed(project, one, {}, wait=False)]
         runs = self.context.instance.get_run_records(ours, limit=1, order_by="update_timestamp")
         return digest(
             [(found.dataset, found.name, found.fingerprint) for found in files],

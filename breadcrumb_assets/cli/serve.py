@@ -25,7 +25,7 @@ def ui(project: Project, port: int, host: str) -> Result:
         "BREADCRUMBS_TARGET": project.target,
         "PYTHONWARNINGS": "ignore",
     }
-    click.echo(f"Dagster is starting at http://{host}:{port}. It watches {project.landing}.", err=True)
+    click.echo(f"Dagster is starting at http://{host}:{port}. It watches {project.settings.landing}.", err=True)
     options = ["--module-name", "breadcrumb_assets.definitions", "--host", host, "--port", str(port)]
     os.chdir(project.work_dir)  # where no folder of the project can shadow a package
     os.execve(sys.executable, [sys.executable, "-m", "dagster", "dev", *options], environment)

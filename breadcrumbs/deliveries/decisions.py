@@ -51,7 +51,6 @@ def reload(project: ParsedProject, warehouse: Warehouse, tag: str, who: str, why
 
     statuses = ("loaded", "held", "refused", "rejected", "withdrawn")
     with _deciding(project, warehouse, tag, "loaded again", statuses) as (writing, old):
-        paths = kept_files(project, old)
         for file in old.files:
             if not is_intact(project, file):
                 raise BreadcrumbsError(f"The kept copy of {file['name']} is gone or altered. Deliver the file again.")
@@ -59,7 +58,7 @@ def reload(project: ParsedProject, warehouse: Warehouse, tag: str, who: str, why
         if old.status in ("held", "refused"):
             writing.note(old.after("rejected", status="rejected", who=who, why=f"loaded again as {new.tag}"))
         same_files = {name: getattr(old, name) for name in ("name", "fingerprint", "files", "watermark")}
-        return load(project, writing, new.but(**same_files), paths)
+        return load(project, writing, new.but(**same_files), kept_files(project, old))
 
 
 @contextmanager

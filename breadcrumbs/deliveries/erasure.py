@@ -13,10 +13,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from breadcrumbs import clock
-from breadcrumbs.deliveries import landing, spellings, tables, volume
-from breadcrumbs.deliveries.kept import kept_files, kept_root
+from breadcrumbs.deliveries import landing, spellings, tables
+from breadcrumbs.deliveries.kept import kept_name, kept_names, kept_path
 from breadcrumbs.deliveries.kept_lines import KeptLines
 from breadcrumbs.deliveries.refusal import Refusal
+from breadcrumbs.deliveries.remote import remote_at
 from breadcrumbs.deliveries.scrub import erased_lines, scrub_delivery
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.history.contract import Contract, find_contract
@@ -173,11 +174,11 @@ def _reach_files(project: ParsedProject, writing: Writer, erasure: Erasure) -> E
         if files != tag.files:
             rewritten += [new["kept"] for old, new in zip(tag.files, files, strict=True) if old != new]
             writing.note(tag.after("scrubbed", files=files))
-    recorded = {path for tag in writing.tags.values() for path in kept_files(project, tag).values()}
-    strays = [
-        path for path in (kept_root(project) / erasure.dataset).rglob("*") if path.is_file() and path not in recorded
-    ]
-    folder = volume.local_folder(project, erasure.dataset)
+    files = [file for tag in writing.tags.values() for file in tag.files if file.get("kept")]
+    own = (name for name in kept_names(project) if name.startswith(f"{project.target}/{erasure.dataset}/"))
+    unrecorded = sorted(set(own) - {kept_name(project, file) for file in files})
+    strays = [kept_path(project, {"kept": name.partition("/")[2]}) for name in unrecorded]
+    folder = project.landing / erasure.dataset
     waiting = landing.parts_of(folder, store.contract.terms.marker).values() if folder.is_dir() else ()
     for path in [*strays, *waiting]:
         try:
@@ -185,7 +186,8 @@ def _reach_files(project: ParsedProject, writing: Writer, erasure: Erasure) -> E
                 unreached.append(f"{path} holds the key, and is not a loaded delivery's copy")
         except Refusal:
             unreached.append(f"{path} could not be searched")
-    unreached += [f"the delivered files in {project.landing}"] if volume.is_remote(project) else []
+    remote = {"the delivered files": project.settings.landing, "any earlier versions of files": project.settings.kept}
+    unreached += [f"{what} in {place}" for what, place in remote.items() if remote_at(project, place)]
     unreached += _beyond_files(store.warehouse, store.contract)
     return dataclasses.replace(erasure, files=list(dict.fromkeys(rewritten)), unreached=list(dict.fromkeys(unreached)))
 

@@ -2,17 +2,20 @@
 
 import datetime as dt
 import logging
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from breadcrumbs import clock
-from breadcrumbs.deliveries import landing, tables
-from breadcrumbs.deliveries.control import Control
+from breadcrumbs.deliveries import landing, remote_landing, tables
+from breadcrumbs.deliveries.control import Control, control_beside, read_control
 from breadcrumbs.deliveries.kept import hash_now
 from breadcrumbs.deliveries.kept_lines import KeptLines
 from breadcrumbs.deliveries.landing import Arrival
+from breadcrumbs.deliveries.remote import remote_at
 from breadcrumbs.deliveries.retention import expire
 from breadcrumbs.deliveries.shared_history import require_same_columns
 from breadcrumbs.errors import UsageError
@@ -39,10 +42,38 @@ class Preview:
 
 def deliver(
     project: ParsedProject, dataset: str, file: str | Path, date: dt.date, control: Control | None = None
-) -> Path:
-    """Copies a file or a folder of parts into the landing folder, where it appears all at once."""
+) -> Path | str:
+    """Copies a file or a folder of parts into the landing folder, where it appears all at once.
+
+    Returns its path there, or its URL.
+    """
     find_contract(project.manifest, dataset)
-    return landing.put(project, dataset, Path(file), date, control)
+    landing.require_deliverable(Path(file), date)
+    file, folder = Path(file).resolve(), project.landing / dataset
+    said = read_control(control_beside(file)).model_dump(mode="json", exclude_defaults=True)
+    said |= control.model_dump(mode="json", exclude_defaults=True) if control else {}
+    if remote := remote_at(project, project.settings.landing):
+        with tempfile.TemporaryDirectory() as copy:
+            named = landing.put(Path(copy), remote_landing.next_number(remote, dataset), file, date, said)
+            return remote_landing.send(remote, dataset, named)
+    if folder.resolve().is_relative_to(file):
+        raise UsageError(f"{file} holds the landing folder itself. Give the folder of the delivery's parts.")
+    with project.lock("deliver"):
+        return landing.put(folder, landing.next_number(folder), file, date, said)
+
+
+def landed(
+    project: ParsedProject, contract: Contract, known: Mapping[str, Collection[str]], wait: bool
+) -> list[Arrival]:
+    """Lists the whole files in the landing folder, but for those that are `known` under their name."""
+    if remote := remote_at(project, project.settings.landing):
+        return remote_landing.arrivals(remote, contract, known, project.settings.settle_seconds, wait)
+    return landing.arrivals(project, contract, known, wait)
+
+
+def _at_hand(project: ParsedProject, contract: Contract, arrival: Arrival) -> AbstractContextManager[Arrival | None]:
+    remote = remote_at(project, project.settings.landing) if arrival.listing else None
+    return remote_landing.fetched(project, remote, contract, arrival) if remote else nullcontext(arrival)
 
 
 def deliveries(warehouse: Warehouse, dataset: str | None = None) -> list[Delivery]:
@@ -77,23 +108,24 @@ def pending(
         log.warning("Warning: %s", stray)
     for contract in [find_contract(project.manifest, dataset)] if dataset else contracts(project.manifest).values():
         known = _known(journal, contract)
-        found += landing.arrivals(project, contract, known, wait) + tables.arrivals(warehouse, contract, known)
+        found += landed(project, contract, known, wait) + tables.arrivals(warehouse, contract, known)
     return found
 
 
 def load_pending(project: ParsedProject, warehouse: Warehouse, dataset: str, run_id: str) -> list[Delivery]:
     """Each delivery commits on its own. A held or refused one is returned like the others, and blocks none."""
     contract, done = find_contract(project.manifest, dataset), []
-    for arrival in pending(project, warehouse, dataset):
+    for listed in pending(project, warehouse, dataset):
         from breadcrumbs.deliveries.load import load_arrival  # brings Arrow, which a quiet run does not need
 
         require_same_columns(project, warehouse, contract)
-        with writer(warehouse, contract, KeptLines(project)) as writing:
-            # Another loader may have had its turn since the listing.
-            if arrival.fingerprint in _known(writing.store.journal, contract).get(arrival.name, ()):
-                continue
-            log.info("Loading %s/%s", dataset, arrival.name)
-            done.append(load_arrival(project, writing, arrival, run_id))
+        with _at_hand(project, contract, listed) as arrival, writer(warehouse, contract, KeptLines(project)) as writing:
+            known = _known(writing.store.journal, contract).get(listed.name, ())
+            if arrival is None:
+                log.info("%s changed while it was copied, and waits for the next run.", listed.name)
+            elif listed.fingerprint not in known:  # another loader may have had its turn since the listing
+                log.info("Loading %s/%s", dataset, arrival.name)
+                done.append(load_arrival(project, writing, arrival, run_id, is_known=arrival.fingerprint in known))
     expire(project, warehouse, contract)
     return [delivery for delivery in done if delivery]
 
@@ -114,13 +146,13 @@ def preview(
     waiting = pending(project, warehouse, dataset) + [
         _candidate(contract, file, date, cut) for file, date in candidates
     ]
-    done = []
-    for arrival in waiting:
+    done, known = [], _known(store.journal, contract)
+    for listed in waiting:
         from breadcrumbs.deliveries.load import load_arrival
 
-        with warehouse.scratch_space():
-            rehearsing = Writer(store, Files(), store.journal.position + 1)
-            done.append(load_arrival(project, rehearsing, arrival, "plan"))
+        with _at_hand(project, contract, listed) as arrival, warehouse.scratch_space():
+            if arrival and not (listed.listing and arrival.fingerprint in known.get(arrival.name, ())):
+                done.append(load_arrival(project, Writer(store, Files(), store.journal.position + 1), arrival, "plan"))
     after = (cut, store.journal.position)
     return Preview([delivery for delivery in done if delivery], store.tag_at(*after), difference(store, before, after))
 
@@ -135,10 +167,14 @@ def _candidate(contract: Contract, file: str | Path, date: dt.date | None, cut: 
 
 
 def _known(journal: Journal, contract: Contract) -> dict[str, set[str]]:
-    """For each name, the bytes last delivered under it, as sent and as an erasure has left them."""
+    """For each name, the bytes last delivered under it: as sent, as an erasure has left them, and as listed."""
     entries, tags = journal.of(contract.dataset), journal.tags(contract.dataset)
-    last = {entry.name: tags[entry.tag] for entry in entries if entry.event in ("delivered", "repeated")}
+    last = {entry.name: entry for entry in entries if entry.event in ("delivered", "repeated")}
     return {
-        name: {tag.fingerprint, landing.fingerprint([hash_now(file) for file in tag.files if "sha256" in file])}
-        for name, tag in last.items()
+        name: {
+            entry.fingerprint,
+            landing.fingerprint([hash_now(file) for file in tags[entry.tag].files if "sha256" in file]),
+            *(file["listing"] for file in entry.files if "listing" in file),
+        }
+        for name, entry in last.items()
     }

@@ -14,8 +14,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from breadcrumbs.deliveries import volume
-from breadcrumbs.deliveries.control import SUFFIXES, Control, control_beside, read_control
+from breadcrumbs.deliveries.control import SUFFIXES, control_beside
 from breadcrumbs.deliveries.refusal import MAX_FILE_BYTES
 from breadcrumbs.errors import UsageError
 from breadcrumbs.files import write_whole
@@ -29,6 +28,7 @@ NOT_DATA = re.compile(
     r"[._~].*|readme.*|thumbs\.db|desktop\.ini|.*(~|\.(tmp|temp|part|partial|filepart|crdownload|crc|swp|_copying_))",
     re.IGNORECASE,
 )
+UNFINISHED = re.compile(r"_temporary|.*\.(tmp|part|partial|filepart)")  # in a folder of parts
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Arrival:
     name: str
     fingerprint: str
     path: Path | None = None  # None for rows of a warehouse table
+    listing: str | None = None  # in a remote folder, a digest of its files' versions
     details: Mapping[str, object] = field(default_factory=dict, compare=False)
 
 
@@ -87,42 +88,47 @@ def fingerprint(hashes: Collection[str]) -> str:
     return hashlib.sha256(" ".join(hashes).encode()).hexdigest()
 
 
-def put(project: ParsedProject, dataset: str, file: Path, date: dt.date, control: Control | None = None) -> Path:
+def require_deliverable(file: Path, date: dt.date) -> None:
     if not file.exists():
         raise UsageError(f"There is no file {file}.")
     if NOT_DATA.fullmatch(f"x{file.name}") or file.name.endswith(SUFFIXES):
         raise UsageError(f"{file.name} is named like an unfinished or a control file, so it would never be loaded.")
     if not 1900 <= date.year <= 2999:
         raise UsageError(f"{date} is not a reporting date between the years 1900 and 2999.")
-    folder, file = volume.fetch(project, dataset), file.resolve()
-    if folder.resolve().is_relative_to(file):
-        raise UsageError(f"{file} holds the landing folder itself. Give the folder of the delivery's parts.")
+
+
+def next_number(folder: Path) -> int:
+    """The count outlives the files, so that no name comes round again after the folder is cleared."""
     folder.mkdir(parents=True, exist_ok=True)
-    said = read_control(control_beside(file)).model_dump(mode="json", exclude_defaults=True)
-    said |= control.model_dump(mode="json", exclude_defaults=True) if control else {}
-    with project.lock("deliver"):
-        # The count outlives the files, so that no name comes round again after the folder is cleared.
-        counter = folder / ".delivered"
-        taken = [int(match[1]) for name in os.listdir(folder) if (match := DELIVERED.match(name))]
-        number = 1 + max([int(counter.read_text()) if counter.exists() else 0, *taken])
-        write_whole(counter, str(number))
-        target = folder / f"{date}__{number:04}__{file.name}"
-        partial = folder / f".{target.name}"
-        if file.is_dir():
-            shutil.copytree(file, partial, copy_function=shutil.copyfile)
-        else:
-            shutil.copyfile(file, partial)
-        if said:
-            write_whole(target.with_name(target.name + SUFFIXES[0]), json.dumps(said))
-        partial.rename(target)
-        return volume.send(project, dataset, target)
+    counter = folder / ".delivered"
+    taken = [int(match[1]) for name in os.listdir(folder) if (match := DELIVERED.match(name))]
+    number = 1 + max([int(counter.read_text()) if counter.exists() else 0, *taken])
+    write_whole(counter, str(number))
+    return number
+
+
+def put(folder: Path, number: int, file: Path, date: dt.date, said: Mapping[str, object]) -> Path:
+    """`said` goes into its control file."""
+    target = folder / f"{date}__{number:04}__{file.name}"
+    partial = folder / f".{target.name}"
+    if file.is_dir():
+        shutil.copytree(file, partial, copy_function=shutil.copyfile)
+    else:
+        shutil.copyfile(file, partial)
+    if said:
+        write_whole(target.with_name(target.name + SUFFIXES[0]), json.dumps(said))
+    return partial.rename(target)
+
+
+def set_modified(path: Path, seconds: float) -> None:
+    os.utime(path, (seconds, seconds))
 
 
 def arrivals(
     project: ParsedProject, contract: Contract, known: Mapping[str, Collection[str]], wait: bool
 ) -> list[Arrival]:
     """Whole deliveries whose fingerprint is not among those `known` for their name, in the order to load them."""
-    folder, marker = volume.fetch(project, contract.dataset), contract.terms.marker
+    folder, marker = project.landing / contract.dataset, contract.terms.marker
     settle = project.settings.settle_seconds
     if not folder.is_dir():
         return []
@@ -142,14 +148,12 @@ def arrivals(
     if unseen:
         write_whole(memo_path, json.dumps({path.name: memo[path.name] for path in whole}))
     new = [path for path in whole if memo[path.name][1] not in known.get(path.name, ())]
-    return [
-        Arrival(contract.dataset, date_in(path.name), path.name, memo[path.name][1], path)
-        for path in _in_order({path: max(modified for _, _, modified, _ in stamps[path]) for path in new})
-    ]
+    modified = {path.name: max(modified for _, _, modified, _ in stamps[path]) for path in new}
+    return [Arrival(contract.dataset, date_in(name), name, memo[name][1], folder / name) for name in in_order(modified)]
 
 
 def strays(project: ParsedProject, datasets: Collection[str]) -> list[str]:
-    """Warns of what lies in the landing folder where no contract looks. A volume that is not mounted is not listed."""
+    """Warns of what lies in the landing folder where no contract looks. A remote folder is not listed."""
     names = sorted(os.listdir(project.landing)) if project.landing.is_dir() else []
     paths = [project.landing / name for name in names if name not in datasets and not NOT_DATA.fullmatch(name)]
     return [
@@ -161,10 +165,12 @@ def strays(project: ParsedProject, datasets: Collection[str]) -> list[str]:
     ]
 
 
-def _in_order(modified: Mapping[Path, int]) -> Iterator[Path]:
+def in_order(modified: Mapping[str, float]) -> Iterator[str]:
     """Files from `deliver` keep their order. Others go by date, and fall in among them by their time of writing."""
-    numbered = {path: int(match[1]) for path in modified if (match := DELIVERED.match(path.name))}
-    others = sorted(set(modified) - set(numbered), key=lambda p: (date_in(p.name) or dt.date.min, modified[p], p.name))
+    numbered = {name: int(match[1]) for name in modified if (match := DELIVERED.match(name))}
+    others = sorted(
+        set(modified) - set(numbered), key=lambda name: (date_in(name) or dt.date.min, modified[name], name)
+    )
     return heapq.merge(sorted(numbered, key=numbered.__getitem__), others, key=modified.__getitem__)
 
 
@@ -183,7 +189,7 @@ def _age(stamp: list[list]) -> float:
 
 def _fingerprint_if_whole(path: Path, marker: str | None, stamp: list[list]) -> str | None:
     if path.is_dir():
-        unfinished = any(re.fullmatch(r"_temporary|.*\.(tmp|part|partial|filepart)", p.name) for p in path.rglob("*"))
+        unfinished = any(UNFINISHED.fullmatch(p.name) for p in path.rglob("*"))
         if unfinished or (marker and not DELIVERED.match(path.name) and not (path / marker).exists()):
             return None
     files = files_of(path, marker).values()

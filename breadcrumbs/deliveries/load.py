@@ -30,29 +30,32 @@ from breadcrumbs.sqltext import literal
 log = logging.getLogger(__name__)
 
 
-def load_arrival(project: ParsedProject, writer: Writer, arrival: Arrival, run_id: str) -> Delivery | None:
-    """None if there was nothing new in it."""
-    contract = writer.store.contract
+def load_arrival(
+    project: ParsedProject, writer: Writer, arrival: Arrival, run_id: str, *, is_known: bool = False
+) -> Delivery | None:
+    """None if there was nothing new in it. `is_known`: these bytes are the last that came under its name."""
+    contract, listing = writer.store.contract, {"listing": arrival.listing} if arrival.listing else {}
     given = [tag for tag in writer.tags.values() if tag.date == arrival.date and tag.kind == "delivery"]
     last = max(given, key=lambda tag: tag.n, default=None)
-    if last and last.status in ("loaded", "held") and last.fingerprint == arrival.fingerprint:
+    if is_known:
+        last = writer.tags[[e.tag for e in writer.store.journal.of(contract.dataset) if e.name == arrival.name][-1]]
+    if last and (is_known or (last.status in ("loaded", "held") and last.fingerprint == arrival.fingerprint)):
         log.info("%s has the same bytes as %s.", arrival.name, last.tag)
-        writer.note(last.after(REPEATED, name=arrival.name))
+        writer.note(last.after(REPEATED, name=arrival.name, files=[file | listing for file in last.files]))
         writer.commit()
         return None
     delivery = begin(writer, arrival.date, run_id).but(name=arrival.name, fingerprint=arrival.fingerprint)
     paths = landing.files_of(arrival.path, contract.terms.marker) if arrival.path else {}
     files = [kept.describe(name, path) for name, path in paths.items()]
     if arrival.path and not writer.rehearsing and all(file["bytes"] <= MAX_FILE_BYTES for file in files):
-        files = kept.keep(project, delivery, paths)
-        paths = kept.kept_files(project, delivery.but(files=files))
+        files, paths = kept.keep(project, delivery, paths)
         if landing.fingerprint([file["sha256"] for file in files]) != arrival.fingerprint:
             log.info("%s changed while it was copied, and waits for the next run.", arrival.name)
-            for path in paths.values():
-                path.unlink()
+            for file in files:
+                kept.remove(project, file)
             return None
     watermark = max((dt.datetime.fromisoformat(file["modified"]) for file in files), default=None)
-    return load(project, writer, delivery.but(files=files, watermark=watermark), paths)
+    return load(project, writer, delivery.but(files=[file | listing for file in files], watermark=watermark), paths)
 
 
 def begin(writer: Writer, date: dt.date | None, run_id: str) -> Delivery:
@@ -64,7 +67,9 @@ def begin(writer: Writer, date: dt.date | None, run_id: str) -> Delivery:
 
 def load(project: ParsedProject, writer: Writer, delivery: Delivery, paths: Mapping[str, Path]) -> Delivery:
     started, disk = time.perf_counter(), ThreadPoolExecutor(1)
-    flushed = disk.submit(kept.flush, {} if writer.rehearsing else kept.kept_files(project, delivery))
+    flushed = disk.submit(
+        kept.flush, {} if writer.rehearsing or not any("kept" in file for file in delivery.files) else paths
+    )
     disk.shutdown(wait=False)
     try:
         delivery, found, rejects = _examine(writer, delivery, paths)

@@ -7,8 +7,8 @@ from typing import Any
 from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.deliveries.checks import gaps
 from breadcrumbs.deliveries.intake import pending
-from breadcrumbs.deliveries.kept import hash_now, kept_files
-from breadcrumbs.deliveries.landing import file_hash
+from breadcrumbs.deliveries.kept import hash_now, hash_of_copy, kept_name
+from breadcrumbs.files import is_url
 from breadcrumbs.history.contract import contracts
 from breadcrumbs.history.pins import last_pin
 from breadcrumbs.history.store import Store
@@ -55,12 +55,11 @@ def _delivery_line(tag: Delivery) -> dict[str, Any]:
 
 
 def _altered_copies(project: ParsedProject, tag: Delivery) -> list[str]:
-    paths = kept_files(project, tag)
-    kept = [(file, paths[file["name"]]) for file in tag.files if file["name"] in paths]
+    folder = project.settings.kept if is_url(project.settings.kept) else project.dir / project.settings.kept
     return [
-        f"the kept copy {path} {'was altered' if path.exists() else 'is gone'}"
-        for file, path in kept
-        if not path.exists() or file_hash(path) != hash_now(file)
+        f"the kept copy {folder}/{kept_name(project, file)} {'was altered' if found else 'is gone'}"
+        for file in tag.files
+        if file.get("kept") and (found := hash_of_copy(project, file)) != hash_now(file)
     ]
 
 

@@ -3,7 +3,7 @@
 import datetime as dt
 
 from breadcrumbs import clock
-from breadcrumbs.deliveries.kept import kept_files
+from breadcrumbs.deliveries.kept import kept_name, remove
 from breadcrumbs.deliveries.kept_lines import KeptLines
 from breadcrumbs.history.contract import Contract
 from breadcrumbs.history.store import listed
@@ -26,9 +26,10 @@ def expire(project: ParsedProject, warehouse: Warehouse, contract: Contract) -> 
             warehouse.delete(writing.store.relation("rejects"), f"snapshot in ({listed(emptied)})")
         for entry in due:
             writing.note(entry)
-        needed = {path for tag in writing.tags.values() for path in kept_files(project, tag).values()}
-        for path in {path for entry in due for path in kept_files(project, before[entry.tag]).values()} - needed:
-            path.unlink(missing_ok=True)
+        needed = {kept_name(project, file) for tag in writing.tags.values() for file in tag.files if "kept" in file}
+        for file in (file for entry in due for file in before[entry.tag].files if "kept" in file):
+            if kept_name(project, file) not in needed:
+                remove(project, file)
         return list(writing.commit())
 
 

@@ -47,7 +47,7 @@ class Sandbox:
     def tag(self, number: int, n: int = 1) -> str:
         return f"{self.dataset}@{day(number)}#{n}"
 
-    def deliver(self, number: int, content: str | bytes | Path, name: str = "items.csv", **control: Any) -> Path:
+    def deliver(self, number: int, content: str | bytes | Path, name: str = "items.csv", **control: Any) -> Path | str:
         from breadcrumbs.deliveries.control import Control
 
         path = content if isinstance(content, Path) else self.project.work_dir / name

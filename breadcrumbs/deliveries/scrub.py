@@ -6,10 +6,10 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from breadcrumbs.deliveries import spellings, volume
+from breadcrumbs.deliveries import spellings
 from breadcrumbs.deliveries.control import SUFFIXES
 from breadcrumbs.deliveries.judge import Judge
-from breadcrumbs.deliveries.kept import hash_now, kept_path
+from breadcrumbs.deliveries.kept import hash_now, kept_path, save
 from breadcrumbs.deliveries.landing import file_hash
 from breadcrumbs.deliveries.raw import Parts, raw_files
 from breadcrumbs.deliveries.refusal import Refusal
@@ -29,8 +29,10 @@ def scrub_delivery(project: ParsedProject, store: Store, delivery: Delivery) -> 
             except Refusal as refusal:
                 missed.append(f"{copy} could not be searched for erased keys: {refusal}")
                 scrubbed = False
+            if scrubbed:
+                save(project, file)
             if scrubbed or "kept_sha256" in file:
-                twin = volume.local_folder(project, delivery.dataset) / file["name"]
+                twin = project.landing / delivery.dataset / file["name"]
                 if twin.is_file() and file_hash(twin) in (file["sha256"], hash_now(file)):
                     shutil.copyfile(copy, partial := twin.with_name(f".{twin.name}"))
                     partial.replace(twin)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from breadcrumbs.deliveries.kept import kept_root
+from breadcrumbs.deliveries.kept import kept_names, kept_root
 from breadcrumbs.erasure.values import pattern
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.settings import read_yaml
@@ -61,9 +61,8 @@ def _holds(path: Path, sought: re.Pattern[bytes]) -> bool:
 
 def other_targets(project: ParsedProject, dataset: str) -> list[str]:
     """Names the other dbt targets into which this folder has loaded the dataset."""
-    folders = sorted(folder for folder in kept_root(project).parent.glob("*") if (folder / dataset).is_dir())
+    targets = {parts[0] for name in kept_names(project) if (parts := name.split("/"))[1:2] == [dataset]}
     return [
-        f"the target {folder.name} has loaded {dataset} too: erase the key there with --target {folder.name}"
-        for folder in folders
-        if folder.name != project.target
+        f"the target {target} has loaded {dataset} too: erase the key there with --target {target}"
+        for target in sorted(targets - {project.target})
     ]

@@ -13,7 +13,7 @@ from typing import Any
 
 import requests
 from databricks.sdk import WorkspaceClient
-from databricks.sdk.errors import DatabricksError, NotFound, TooManyRequests
+from databricks.sdk.errors import DatabricksError, NotFound, ResourceConflict, TooManyRequests
 
 from breadcrumbs.config import ProjectConfig
 from breadcrumbs.errors import EngineError, UsageError
@@ -155,13 +155,24 @@ class Workspace:
             self.client.files.create_directory(path.rpartition("/")[0])
             self.client.files.upload(path, contents, overwrite=True)
 
-    def download(self, path: str, file: Path) -> None:
+    def create_empty(self, path: str) -> bool:
+        """Says whether it was not there before."""
+        with self._translating_errors(), suppress(ResourceConflict):
+            self.client.files.create_directory(path.rpartition("/")[0])
+            self.client.files.upload(path, io.BytesIO(), overwrite=False)
+            return True
+        return False
+
+    def download(self, path: str, file: Path) -> bool:
+        """Says whether there was such a file."""
         file.parent.mkdir(parents=True, exist_ok=True)
-        with self._translating_errors(), file.open("wb") as copy:
+        with self._translating_errors(), suppress(NotFound):
             contents = self.client.files.download(path).contents
             assert contents
-            with contents:
+            with contents, file.open("wb") as copy:
                 shutil.copyfileobj(contents, copy, 2**20)
+            return True
+        return False
 
     def delete(self, path: str) -> None:
         with self._translating_errors(), suppress(NotFound):

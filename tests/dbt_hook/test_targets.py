@@ -195,6 +195,6 @@ def test_the_project_is_the_one_that_dbt_would_take(tmp_path, monkeypatch, varia
 
 @pytest.mark.parametrize("setting", ["landing", "kept"])
 def test_a_url_is_not_taken_for_a_folder(tmp_path, setting):
-    folder = Folder.new(tmp_path, {"breadcrumbs.yml": {setting: "s3://bucket/x"}})
+    folder = Folder.new(tmp_path, {"breadcrumbs.yml": {setting: "ftp://host/x"}})
     assert "is a URL" in folder.cli("run", expect=2).err
-    assert not (tmp_path / "s3:").exists()
+    assert not (tmp_path / "ftp:").exists()
