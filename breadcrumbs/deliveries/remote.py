@@ -78,7 +78,7 @@ class Bucket(Remote):
                 with suppress(PermissionError):  # a login may be good for one prefix only
                     self.system.info(self.path.partition("/")[0])
         named = {name.removeprefix(start): info for name, info in found.items() if name.startswith(start)}
-        return {name: _listed(info) for name, info in named.items() if name and not name.endswith("/")}
+        return {name: _listed(info) for name, info in named.items() if info["type"] == "file" and name[-1:] not in "/"}
 
     def download(self, name: str, path: Path) -> bool:
         path.parent.mkdir(parents=True, exist_ok=True)

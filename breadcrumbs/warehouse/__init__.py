@@ -2,7 +2,7 @@
 
 import importlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from types import ModuleType
@@ -23,7 +23,7 @@ __all__ = [
     "write_mark",
 ]
 
-# dbt adapter type -> the module whose `connect(project, read_only, patience)` opens it
+# dbt adapter type -> the module whose `connect(project, read_only, patience)` opens it, and that says `IS_SERVER`
 ENGINES = {
     "duckdb": "duckdb_engine",
     "spark": "spark_engine",
@@ -43,9 +43,11 @@ def connect(
 
 @contextmanager
 def sole_builder(project: ProjectConfig) -> Iterator[None]:
-    """Keeps the target's other builds out: this machine's, and all others where the engine's module can."""
-    elsewhere = getattr(_engine(project), "sole_builder", nullcontext)
-    with project.lock("build"), elsewhere(project):
+    """Keeps the target's other builds out: this machine's, and all others where the engine is a server."""
+    engine = _engine(project)
+    with project.lock("build"), ExitStack() as held:
+        if engine.IS_SERVER:
+            held.enter_context(held.enter_context(engine.connect(project, False, None)).sole_builder(project.target))
         yield
 
 

@@ -195,6 +195,11 @@ class Warehouse(ABC):
         """Keeps other loaders out. An engine that takes one writer at a time needs no more."""
         yield
 
+    @contextmanager
+    def sole_builder(self, target: str) -> Iterator[None]:
+        """Keeps out the target's builds on other machines."""
+        yield
+
     def add_columns(self, relation: Relation, columns: Sequence[Column]) -> None:
         for column in columns:
             self.execute(f"alter table {relation} add column {quote(column.name)} {column.type}")

@@ -1,28 +1,23 @@
 """Does what Spark and Databricks share: their SQL, and working without transactions."""
 
 import json
-import logging
-import socket
-import time
 import uuid
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from breadcrumbs.config import ProjectConfig
 from breadcrumbs.errors import BusyError, EngineError
 from breadcrumbs.sqltext import Column, Relation, literal, quote, quote_all
-from breadcrumbs.warehouse import spark_dialect
+from breadcrumbs.warehouse import leases, spark_dialect
 from breadcrumbs.warehouse.base import Row, Warehouse, distinct_names
 
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-
-log = logging.getLogger(__name__)
 
 NOT_FOUND = ("TABLE_OR_VIEW_NOT_FOUND", "SCHEMA_NOT_FOUND")
 INSTANT = "yyyy-MM-dd HH:mm:ss.SSSSSS"
@@ -43,7 +38,7 @@ class ClusterWarehouse(Warehouse):
         self.project = project
         self._patience = LOCK_PATIENCE if patience is None else patience
         self._schemas: set[tuple[str | None, str]] = set()
-        self._writing = False
+        self._writing: leases.Lease | None = None
 
     @abstractmethod
     def _send(self, sql: str) -> tuple[list[str], Sequence[Sequence[Any]]]:
@@ -144,7 +139,20 @@ class ClusterWarehouse(Warehouse):
             # One file, which appears all at once.
             values = self.translate(f"select * from (values {self._values(columns, rows)}) as v")
             names = self.translate(f"select {quote_all(column.name for column in columns)}").partition(" ")[2]
-            self.run(f"insert into {self.name(relation)} ({names}) select /*+ coalesce(1) */ * from ({values}) as v")
+            with self._fenced(values) as held:
+                self.run(f"insert into {self.name(relation)} ({names}) select /*+ coalesce(1) */ * from ({held}) as v")
+
+    @contextmanager
+    def _fenced(self, native_query: str) -> Iterator[str]:
+        """Ledger rows are what makes a write count, so a writer that has lost its lease must add none."""
+        lease = self._writing or leases.build_lease(self.project, self.ledger_schema)
+        try:
+            yield lease.fenced(self, native_query) if lease else native_query
+        except EngineError as error:
+            is_gone = lease and lease.view.name in str(error) and any(sign in str(error) for sign in NOT_FOUND)
+            if is_gone or leases.LOST in str(error).partition("\n")[0]:
+                raise BusyError(leases.LOST) from None
+            raise
 
     def delete(self, relation: Relation, test: str) -> None:
         if self.table_format == "delta":
@@ -209,39 +217,23 @@ class ClusterWarehouse(Warehouse):
 
     @contextmanager
     def sole_writer(self) -> Iterator[None]:
-        """The lock is a view, because the catalog lets only one of several clients create a name."""
-        lock = Relation(self.ledger_schema, "writer_lock")
-        with self.project.lock("writer"):
-            self._take(lock)
-            self._writing = True
+        with self.project.lock("writer"), self._holding("writer_lock") as self._writing:
             try:
                 self._clear_up()
                 yield
             finally:
-                self._writing = False
-                with suppress(EngineError):  # if it stays, this project's next writer takes it over
-                    self.run(f"drop view if exists {self.name(lock)}")
+                self._writing = None
 
-    def _take(self, lock: Relation) -> None:
-        me, started, told = f"{socket.gethostname()}:{self.project.work_dir}", time.monotonic(), False
-        self.create_schema(lock)
-        while True:
-            try:
-                self.execute(f"create view {lock} as select {literal(me)} as holder")
-                return
-            except EngineError as error:
-                found = self._if_found(f"select holder from {self.name(lock)}")
-                if not found and not any(sign in str(error).lower() for sign in ("already", "duplicate")):
-                    raise
-            holder = found[0]["holder"] if found else None
-            if holder == me:
-                return  # we have the file lock that its maker had, so that process is dead
-            if time.monotonic() - started > self._patience:
-                raise BusyError(f"{holder} is loading. If that loader is dead, free its lock: drop view {lock.label}")
-            if not told:
-                log.info("Waiting for %s, which is loading.", holder)
-                told = True
-            time.sleep(1)
+    @contextmanager
+    def sole_builder(self, target: str) -> Iterator[None]:
+        with self._holding(leases.build_lock(target)) as lease, leases.announced(self.project, lease):
+            yield
+
+    def _holding(self, name: str) -> AbstractContextManager[leases.Lease]:
+        return leases.holding(self.project, self, name, lambda: closing(type(self)(self.project, None)), self._patience)
+
+    def close(self) -> None:
+        """Ends the session, where the engine has those."""
 
     def _clear_up(self) -> None:
         found = self.names(self._rewrite_note)

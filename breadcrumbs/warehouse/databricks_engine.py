@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
+IS_SERVER = True
 UPLOAD_BYTES = 2**30  # a part is closed at this size; the Files API takes up to 5 GiB
 UTC = ("UTC", "Etc/UTC", "GMT", "Z", "+00:00")
 

@@ -33,6 +33,7 @@ RESULT_SETTINGS = (
     *("TimeZone", "Calendar", "default_collation", "default_order", "default_null_order", "integer_division"),
     *("ieee_floating_point_ops", "old_implicit_casting", "scalar_subquery_error_on_multiple_rows"),
 )
+IS_SERVER = False
 COARSEST_FILE_TIME = 2  # seconds; two writes within it may leave a file the same times
 _WRITER = threading.RLock()
 

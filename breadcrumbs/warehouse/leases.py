@@ -1,7 +1,7 @@
 """Lets writers that share no disk take turns, on an engine that has no locks.
 
-A lease is a view that names its holder, since the catalog lets only one client create a name. The holder beats in a view
-of its own. A waiter that sees no beat for a while takes the lease, so no two clocks need agree.
+A lease is a view that names its holder, since the catalog lets only one client create a name. The holder beats in a
+view of its own. A waiter that sees no beat for a while takes the lease, so no two clocks need agree.
 """
 
 import itertools
@@ -14,9 +14,12 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 
+from filelock import Timeout
+
 from breadcrumbs.config import ProjectConfig
 from breadcrumbs.digests import digest
 from breadcrumbs.errors import BusyError, EngineError
+from breadcrumbs.files import write_whole
 from breadcrumbs.sqltext import Relation, literal
 from breadcrumbs.warehouse.base import Warehouse
 
@@ -35,11 +38,11 @@ class Lease:
     def beat(self) -> Relation:
         return Relation(self.view.schema, f"beat_{digest(self.holder)}")
 
-    @property
-    def test(self) -> str:
-        """Gives a condition for a write, which fails the statement once the lease is another's."""
-        is_ours = f"(select max(holder) from {self.view}) = {literal(self.holder)}"
-        return f"case when {is_ours} then true else raise_error({literal(LOST)}) end"
+    def fenced(self, warehouse: Warehouse, native_query: str) -> str:
+        """Gives the query in a form that fails once the lease is another's, so that it can write nothing."""
+        test = f"case when lease.holder = {literal(self.holder)} then true else raise_error({literal(LOST)}) end"
+        both = f"({native_query}) as fenced cross join {warehouse.name(self.view)} as lease"
+        return f"select fenced.* from {both} where {warehouse.translate(test)}"
 
 
 @contextmanager
@@ -115,3 +118,28 @@ def _read(warehouse: Warehouse, view: Relation) -> object:
         if warehouse.exists(view):
             raise
         return None
+
+
+@contextmanager
+def announced(project: ProjectConfig, lease: Lease) -> Iterator[None]:
+    """Tells the build's other connections of its lease, dbt's too."""
+    write_whole(path := project.work_dir / "build.lease", lease.holder)
+    try:
+        yield
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def build_lease(project: ProjectConfig, ledger_schema: str) -> Lease | None:
+    """Gives the lease of the build that is under way in this folder, if one is."""
+    with suppress(FileNotFoundError):
+        holder = (project.work_dir / "build.lease").read_text(encoding="utf-8")
+        try:
+            project.lock("build").acquire(timeout=0).lock.release()  # a killed build left the file
+        except Timeout:
+            return Lease(Relation(ledger_schema, build_lock(project.target)), holder)
+    return None
+
+
+def build_lock(target: str) -> str:
+    return f"build_lock_{digest(target)}"

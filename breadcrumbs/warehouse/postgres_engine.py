@@ -36,6 +36,7 @@ log = logging.getLogger(__name__)
 PRINTING = {"TimeZone": "UTC", "DateStyle": "ISO", "IntervalStyle": "postgres", "extra_float_digits": "1"}
 # Our statements join whole tables, where a nested loop on a wrong estimate would never end.
 PLANNING = {"enable_nestloop": "off", "jit": "off", "work_mem": "128MB", "default_statistics_target": "10"}
+IS_SERVER = True
 WORTH_ANALYSING = 5_000  # rows
 STORED = {"r": "table", "p": "table", "v": "view", "m": "materialized view", "f": "foreign table"}
 
@@ -272,6 +273,11 @@ class PostgresWarehouse(Warehouse):
             yield
 
     @contextmanager
+    def sole_builder(self, target: str) -> Iterator[None]:
+        with self.holding(f"build {target}"):
+            yield
+
+    @contextmanager
     def holding(self, name: str) -> Iterator[None]:
         """Takes a lock of the server's, which it frees when the connection ends."""
         key, started, told = f"hashtextextended({literal(f'{self.ledger_schema} {name}')}, 0)", time.monotonic(), False
@@ -332,9 +338,3 @@ def connect(project: ProjectConfig, read_only: bool, patience: float | None = No
         if read_only:
             warehouse.begin("isolation level repeatable read")  # and never committed
         yield warehouse
-
-
-@contextmanager
-def sole_builder(project: ProjectConfig) -> Iterator[None]:
-    with connect(project, read_only=False) as warehouse, warehouse.holding(f"build {project.target}"):
-        yield

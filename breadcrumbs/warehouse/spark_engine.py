@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from breadcrumbs.config import ProjectConfig
 from breadcrumbs.errors import EngineError, UsageError
+from breadcrumbs.files import file_system
 from breadcrumbs.warehouse import missing_extra
 from breadcrumbs.warehouse.base import Row
 from breadcrumbs.warehouse.cluster import ClusterWarehouse
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
+IS_SERVER = True
 SESSION = {
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.debug.maxToStringFields": "10000",  # or a wide struct's type is cut short
@@ -93,14 +95,16 @@ class SparkWarehouse(ClusterWarehouse):
             local = self.project.dir / folder / self.ledger_schema if folder else self.project.work_dir / "staging"
             return fs.LocalFileSystem(), str(local), f"file:{local}"
         uri = f"{folder.rstrip('/')}/{self.ledger_schema}"
-        return (*fs.FileSystem.from_uri(uri.replace("s3a://", "s3://")), uri)
+        system, path = file_system(uri)
+        return fs.PyFileSystem(fs.FSSpecHandler(system)), path, uri
 
     @contextmanager
     def stage(self, name: str, batches: "pa.RecordBatchReader") -> Iterator[str]:
         import pyarrow.parquet as pq
 
         system, folder, seen_as = self._staging()
-        system.create_dir(folder)
+        if seen_as.startswith("file:"):  # a bucket has no folders, and must not be made for us
+            system.create_dir(folder)
         try:
             with pq.ParquetWriter(f"{folder}/{name}", batches.schema, filesystem=system) as writer:
                 for batch in batches:

@@ -14,13 +14,13 @@ def declared(project, warehouse):
     return Sandbox(project, warehouse, project.settings.ledger_schema + "_data").declare(**LENIENT)
 
 
-def die_after_write(warehouse, count):
+def die_after_write(warehouse, count, how=signal.SIGKILL):
     writes, run = itertools.count(1), warehouse.run
 
     def dying(sql):
         rows = run(sql)
         if sql.lower().startswith(("insert", "commit")) and next(writes) == count:
-            os.kill(os.getpid(), signal.SIGKILL)
+            os.kill(os.getpid(), how)
         return rows
 
     warehouse.run = dying
@@ -30,10 +30,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("project", type=Project)
     parser.add_argument("--die-after-write", type=int)
+    parser.add_argument("--only-pause", dest="how", action="store_const", const=signal.SIGSTOP, default=signal.SIGKILL)
     parser.add_argument("--largest-file", type=int, help="writes past this size fail, as on a full disk")
     options = parser.parse_args()
     if options.largest_file:
         resource.setrlimit(resource.RLIMIT_FSIZE, (options.largest_file,) * 2)
     with options.project.warehouse() as opened:
-        die_after_write(opened, options.die_after_write)
+        die_after_write(opened, options.die_after_write, options.how)
         print(*(delivery.tag for delivery in declared(options.project, opened).load_pending()))

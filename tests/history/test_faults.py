@@ -10,8 +10,12 @@ from pathlib import Path
 import pytest
 
 from breadcrumbs import clock
+from breadcrumbs.errors import BusyError
 from breadcrumbs.ledger.journal import LOG, Delivery, Journal, commit
 from breadcrumbs.project import Project
+from breadcrumbs.sqltext import Column, Relation
+from breadcrumbs.warehouse import connect, sole_builder
+from breadcrumbs.warehouse.leases import build_lock
 from tests.history.loader import declared
 from tests.history.support import make_project
 
@@ -84,13 +88,42 @@ def test_a_commit_that_arrives_after_its_successor_began_never_counts(box):
     assert box.tuples("select tag from ledger.deliveries order by position") == [(first.tag,), ("successor",)]
 
 
+def elsewhere(project, directory):
+    """Gives another machine's copy of the project, which takes a lease after a short silence."""
+    shutil.copytree(project.dir, directory)
+    with (directory / "breadcrumbs.yml").open("a") as settings:
+        settings.write("lease_seconds: 6\n")
+    return Project(directory)
+
+
 @pytest.mark.spark
-def test_on_spark_a_killed_load_leaves_nothing_and_two_machines_make_one_load(spark_project, tmp_path):
+def test_on_spark_a_dead_or_paused_writer_loses_its_lease_and_two_machines_make_one_load(spark_project, tmp_path):
     project = with_one_waiting(spark_project)
-    # The fifth write is the last before the journal's: every row is stored, and the lock is still held.
-    assert start(project, "--die-after-write", 5).wait() == -signal.SIGKILL
-    assert state(project) == (BEFORE, 2, 0)
-    elsewhere = Project(shutil.copytree(project.dir, tmp_path / "elsewhere"))
-    loaders = [start(project), start(elsewhere)]
-    assert sorted(loader.communicate()[0].strip() for loader in loaders) == ["", "src.item@2025-01-02#1"]
+    dead, paused, *rivals = (elsewhere(project, tmp_path / name) for name in "abcd")
+    # The fifth write is the last before the journal's: every row is stored, and the lease is still held.
+    assert start(dead, "--die-after-write", 5).wait() == -signal.SIGKILL
+    sleeper = start(paused, "--die-after-write", 5, "--only-pause")
+    try:
+        assert os.WIFSTOPPED(os.waitpid(sleeper.pid, os.WUNTRACED)[1])
+        assert state(project) == (BEFORE, 2, 0)
+        loaders = [start(rival) for rival in rivals]
+        assert sorted(loader.communicate()[0].strip() for loader in loaders) == ["", "src.item@2025-01-02#1"]
+    finally:
+        sleeper.send_signal(signal.SIGCONT)
+    assert "lost its turn" in sleeper.communicate()[1]
     finish(project)
+
+
+@pytest.mark.spark
+def test_on_spark_a_build_keeps_its_lease_by_beating_and_records_nothing_without_it(spark_project, tmp_path):
+    first, second = (elsewhere(spark_project, tmp_path / name) for name in "ab")
+    notes = Relation(first.settings.ledger_schema, "notes"), [Column("note", "varchar")]
+    with sole_builder(first), first.warehouse() as warehouse:
+        warehouse.create_table(*notes)
+        warehouse.append(*notes, [{"note": "in turn"}])
+        with connect(second, patience=9) as rival, pytest.raises(BusyError), rival.sole_builder(second.target):
+            pass
+        warehouse.execute(f"drop view {Relation(notes[0].schema, build_lock(first.target))}")
+        with pytest.raises(BusyError, match="lost its turn"):
+            warehouse.append(*notes, [{"note": "too late"}])
+        assert warehouse.query(f"select note from {notes[0]}") == [{"note": "in turn"}]
