@@ -59,7 +59,7 @@ class Settings(Strict):
     kept: str = ".breadcrumbs/kept"  # the unchanging copy of every delivered file
     settle_seconds: float = pydantic.Field(2, ge=0)  # how long a landed file must be still to count as whole
     staging: str | None = None  # Spark and Databricks: a folder or volume that the cluster can read
-    lease_seconds: float = pydantic.Field(60, gt=0)  # Spark and Databricks: after which a silent writer is dead
+    lease_seconds: float = pydantic.Field(default=60, gt=0)  # after which a silent writer is dead
     ledger_schema: str = "ledger"
     main_target: str | None = None  # where targets share a database, the one whose cut the sources' own names show
     select: str | None = None

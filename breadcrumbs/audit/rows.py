@@ -7,6 +7,7 @@ from typing import Any
 
 from breadcrumbs.catalog.checksums import as_common_texts, hash_sql
 from breadcrumbs.runs.diff_rows import difference
+from breadcrumbs.sameness import exact_columns, grouped_columns, sort_keys
 from breadcrumbs.sqltext import Column, quote_all
 from breadcrumbs.warehouse import Row, Warehouse
 
@@ -30,12 +31,11 @@ class RowDifference:
 
 def in_one_engine(warehouse: Warehouse, a: str, b: str, columns: Sequence[Column], key: Sequence[str]) -> RowDifference:
     found = difference(warehouse, a, b, columns, key)
-    shown = quote_all(key or [column.name for column in columns])
-    keys = (
-        []
-        if found.is_empty
-        else warehouse.query(f"select distinct {shown} from {found.rows} order by all limit {SAMPLE}")
-    )
+    by_name = {column.name.lower(): column for column in columns}
+    shown = [by_name[name.lower()] for name in key] or columns
+    distinct = f"select {grouped_columns(shown)} from {found.rows} group by {exact_columns(shown)}"
+    first = f"select * from ({distinct}) as keys order by {sort_keys(shown)} limit {SAMPLE}"
+    keys = [] if found.is_empty else warehouse.query(first)
     return RowDifference(found.removed, found.added, found.changed, sorted(found.columns or ()), keys)
 
 
