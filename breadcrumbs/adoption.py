@@ -11,7 +11,7 @@ from breadcrumbs.deliveries import contracts
 from breadcrumbs.files import is_url
 from breadcrumbs.project import Project
 from breadcrumbs.settings import FILE_NAME, read_yaml
-from breadcrumbs.sqltext import quote, quote_all
+from breadcrumbs.sqltext import quote_all
 from breadcrumbs.warehouse import sole_builder
 
 SETTINGS = """\
@@ -79,9 +79,9 @@ def _remove_capsules(project: Project) -> list[str]:
         for record in filter(None, [builds.get(node.relation) for node in project.manifest.built]):
             if make_inline(warehouse, record.relation):
                 done.append(f"{record.relation.label} is a table again.")
-            stored = [column.name for column in warehouse.columns(record.relation) or ()]
-            if record.keeps_history and record.capsule in stored:
-                warehouse.execute(f"alter table {record.relation} drop column {quote(record.capsule or '')}")
+            stored = warehouse.columns(record.relation) if record.keeps_history and record.capsule else None
+            if record.capsule in [column.name for column in stored or ()]:
+                warehouse.drop_column(record.relation, record.capsule or "")
                 done.append(f"{record.relation.label} no longer has the column {record.capsule}.")
             builds.add(
                 record.but(

@@ -4,17 +4,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from dagster_databricks import DatabricksClientResource
-from dagster_databricks.resources import OauthCredentials
 from databricks.sdk import WorkspaceClient
 
 from breadcrumbs.warehouse import databricks_api
+from breadcrumbs.warehouse.databricks_login import sdk_client
 
 
 def workspace_client(target: Mapping[str, Any]) -> WorkspaceClient:
     """Made for each connection and never part of a run's config, so no secret is stored or shown."""
-    secrets: dict[str, Any] = databricks_api.credentials(target)
-    login = secrets if "token" in secrets else {"oauth_credentials": OauthCredentials(**secrets)}
-    return DatabricksClientResource(host=target["host"], **login).get_client().workspace_client
+    if not target.get("token"):  # the resource knows fewer logins than dbt does
+        return sdk_client(target)
+    return DatabricksClientResource(host=target["host"], token=target["token"]).get_client().workspace_client
 
 
 def use_client_resource() -> None:

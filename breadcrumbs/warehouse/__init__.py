@@ -13,6 +13,7 @@ from breadcrumbs.warehouse.base import Row, Warehouse
 
 __all__ = [
     "ENGINES",
+    "WRITTEN",
     "Row",
     "Warehouse",
     "adapter_version",

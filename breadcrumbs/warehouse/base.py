@@ -204,6 +204,9 @@ class Warehouse(ABC):
         for column in columns:
             self.execute(f"alter table {relation} add column {quote(column.name)} {column.type}")
 
+    def drop_column(self, relation: Relation, name: str) -> None:
+        self.execute(f"alter table {relation} drop column {quote(name)}")
+
     def delete(self, relation: Relation, test: str) -> None:
         """Removes rows for good. Only erasure and retention may do this to history."""
         self.execute(f"delete from {relation} where {test}")

@@ -123,6 +123,15 @@ class ClusterWarehouse(Warehouse):
     def add_columns(self, relation: Relation, columns: Sequence[Column]) -> None:
         self.run(f"alter table {self.name(relation)} add columns {self._definitions(columns)}")
 
+    def drop_column(self, relation: Relation, name: str) -> None:
+        """Delta drops a column only from a table that has column mapping."""
+        table, mode = self.name(relation), "delta.columnMapping.mode"
+        if self.table_format == "delta":
+            properties = {row["key"]: row["value"] for row in self.run(f"show tblproperties {table}")}
+            if properties.get(mode, "none").lower() == "none":
+                self.run(f"alter table {table} set tblproperties ('{mode}' = 'name')")
+        super().drop_column(relation, name)
+
     def replace_table(self, relation: Relation, native_query: str) -> None:
         if self.table_format == "delta":
             self.run(f"create or replace table {self.name(relation)} using delta as {native_query}")

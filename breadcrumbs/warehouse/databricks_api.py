@@ -17,6 +17,7 @@ from databricks.sdk.errors import DatabricksError, NotFound, ResourceConflict, T
 
 from breadcrumbs.config import ProjectConfig
 from breadcrumbs.errors import EngineError, UsageError
+from breadcrumbs.warehouse.databricks_login import engine_error, sdk_client
 
 log = logging.getLogger(__name__)
 
@@ -24,21 +25,7 @@ STATEMENTS = "/api/2.0/sql/statements/"
 THROTTLED_TRIES = 20
 LINK_TRIES = 3
 LONGEST_PAUSE = 5.0  # seconds
-
-
-def credentials(target: Mapping[str, Any]) -> dict[str, str]:
-    """A token or a service principal, as the dbt profile has it. The SDK is not left to search for others."""
-    if target.get("token"):
-        return {"token": target["token"]}
-    if target.get("client_id") and target.get("client_secret"):
-        return {name: target[name] for name in ("client_id", "client_secret")}
-    raise UsageError("The Databricks target needs `token`, or `client_id` and `client_secret`, from env_var().")
-
-
-def sdk_client(target: Mapping[str, Any]) -> WorkspaceClient:
-    secrets: dict[str, Any] = credentials(target)
-    return WorkspaceClient(host=target["host"], auth_type="pat" if "token" in secrets else "oauth-m2m", **secrets)
-
+LONGEST_STATEMENT = 16 * 2**20  # bytes
 
 # Inside Dagster, resources/databricks.py puts dagster-databricks' client here.
 make_client: Callable[[Mapping[str, Any]], WorkspaceClient] = sdk_client
@@ -54,12 +41,13 @@ class _SentOnce:
 
 class Workspace:
     def __init__(self, project: ProjectConfig) -> None:
-        target = project.connection
-        self._secrets = [value for name, value in credentials(target).items() if name != "client_id"]
+        target = self._target = project.connection
         kind, _, warehouse_id = str(target.get("http_path", "")).rstrip("/").rpartition("/")
-        if not kind.endswith(("/warehouses", "/endpoints")):
+        self.is_cluster = "sql/protocolv1/o/" in kind
+        if not (self.is_cluster or kind.endswith(("/warehouses", "/endpoints"))):
             raise UsageError(
-                f"The target '{project.target}' needs a SQL warehouse: http_path /sql/1.0/warehouses/<id>."
+                f"The target '{project.target}' needs the http_path of a SQL warehouse, /sql/1.0/warehouses/<id>, "
+                "or of a cluster, sql/protocolv1/o/<workspace>/<id>."
             )
         self._place = {"warehouse_id": warehouse_id, "catalog": target.get("catalog") or target.get("database")}
         with self._translating_errors():
@@ -70,12 +58,11 @@ class Workspace:
         try:
             yield
         except (DatabricksError, requests.RequestException, TimeoutError, ValueError) as error:
-            text = f"Databricks: {error}"
-            for secret in self._secrets:
-                text = text.replace(secret, "***")
-            raise EngineError(text) from None
+            raise engine_error(self._target, error) from None
 
     def execute(self, sql: str, *, reads: bool) -> tuple[list[str], list[list[Any]]]:
+        if (size := len(sql.encode())) > LONGEST_STATEMENT:
+            raise EngineError(f"A statement of {size:,} bytes was not sent: a SQL warehouse takes at most 16 MiB.")
         with self._translating_errors():
             answer = self._finished(sql, reads, "INLINE")
             if reads and "inline byte limit" in _problem(answer).lower():

@@ -1,24 +1,35 @@
-"""Connects to Databricks: a SQL warehouse, Delta tables in Unity Catalog, and a volume for staging."""
+"""Connects to Databricks: a SQL warehouse or a cluster, Delta tables in Unity Catalog, and a volume for staging."""
 
+import re
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from breadcrumbs.config import ProjectConfig
 from breadcrumbs.errors import UsageError
-from breadcrumbs.sqltext import Relation
+from breadcrumbs.sqltext import Column, Relation, quote_all
 from breadcrumbs.warehouse.cluster import ClusterWarehouse
-from breadcrumbs.warehouse.databricks_api import Workspace
+from breadcrumbs.warehouse.databricks_api import LONGEST_STATEMENT, Workspace
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+    from breadcrumbs.warehouse.databricks_cluster import ClusterSession
 
 
 IS_SERVER = True
 UPLOAD_BYTES = 2**30  # a part is closed at this size; the Files API takes up to 5 GiB
 UTC = ("UTC", "Etc/UTC", "GMT", "Z", "+00:00")
+VALUES_BYTES = LONGEST_STATEMENT // 4  # in one statement; the rest is room for escapes
+DESCRIBED_QUERY = re.compile(r"describe (?:query |(?=select ))(.*)", re.S)
+CUT_SHORT = re.compile(r"\.\.\. \d+ more fields")
+DROPPED = (
+    "dropped tables, which Unity Catalog keeps for UNDROP for 7 days by default: among them scratch copies of "
+    "deliveries and models. SHOW TABLES DROPPED IN {} lists those of the ledger's schema"
+)
 
 
 class DatabricksWarehouse(ClusterWarehouse):
@@ -29,13 +40,68 @@ class DatabricksWarehouse(ClusterWarehouse):
     def __init__(self, project: ProjectConfig, patience: float | None = None) -> None:
         super().__init__(project, patience)
         self.workspace = Workspace(project)
+        self._cluster: ClusterSession | None = None
+        if self.workspace.is_cluster:
+            from breadcrumbs.warehouse import databricks_cluster
+
+            self._cluster = databricks_cluster.ClusterSession(project.connection, self.workspace.client)
         self._staging = project.settings.staging
         # The API has no sessions, so the zone cannot be set for ours alone.
         if (zone := self._send("select current_timezone()")[1][0][0]) not in UTC:
             raise UsageError(f"The SQL warehouse's TIMEZONE is {zone}. History is kept in UTC: set it to that.")
 
     def _send(self, sql: str) -> tuple[list[str], Sequence[Sequence[Any]]]:
-        return self.workspace.execute(sql, reads=sql.lstrip().lower().startswith(("select", "describe", "show")))
+        if self._cluster:
+            names, rows = self._cluster.execute(sql)
+        else:
+            reads = sql.lstrip().lower().startswith(("select", "describe", "show"))
+            names, rows = self.workspace.execute(sql, reads=reads)
+        described = DESCRIBED_QUERY.fullmatch(sql)
+        return names, self._with_whole_types(described[1], rows) if described else rows
+
+    def _with_whole_types(self, query: str, described: list[list[Any]]) -> list[list[Any]]:
+        """`describe` may cut a wide struct's type short, and a SQL warehouse has no setting against that."""
+        if cut := [index for index, column in enumerate(described) if CUT_SHORT.search(column[1])]:
+            slots = ", ".join(f"c{index}" for index in range(len(described)))
+            types = ", ".join(f"typeof(first(c{index}))" for index in cut)
+            [whole] = self._send(f"select {types} from (\n{query}\n) as result ({slots}) where false")[1]
+            for index, kind in zip(cut, whole, strict=True):
+                described[index][1] = kind
+        return described
+
+    def close(self) -> None:
+        if self._cluster:
+            self._cluster.close()
+
+    def append(self, relation: Relation, columns: Sequence[Column], rows: Sequence[Mapping[str, object]]) -> None:
+        """Rows too long for one statement are gathered in a scratch table, so that they still appear all at once."""
+        parts = list(self._in_parts(columns, rows))
+        if len(parts) <= 1:
+            super().append(relation, columns, rows)
+            return
+        with self.scratch_space():
+            self._scratch.append(gathered := Relation(self.ledger_schema, self._owned(f"scratch_{uuid.uuid4().hex}")))
+            self.create_table(gathered, columns)
+            for part in parts:
+                super().append(gathered, columns, part)
+            names = self.translate(f"select {quote_all(column.name for column in columns)}").partition(" ")[2]
+            with self._fenced(f"select {names} from {self.name(gathered)}") as held:
+                self.run(f"insert into {self.name(relation)} ({names}) select * from ({held}) as v")
+
+    def _in_parts(
+        self, columns: Sequence[Column], rows: Sequence[Mapping[str, object]]
+    ) -> Iterator[Sequence[Mapping[str, object]]]:
+        start, filled = 0, 0
+        for index, row in enumerate(rows):
+            size = len(self._values(columns, [row]).encode())
+            if filled and filled + size > VALUES_BYTES:
+                yield rows[start:index]
+                start, filled = index, 0
+            filled += size
+        yield rows[start:]
+
+    def clear_remnants(self, project: ProjectConfig) -> list[str]:
+        return [*super().clear_remnants(project), DROPPED.format(self.ledger_schema)]
 
     def _staging_folder(self) -> str:
         """By default, a managed volume in the ledger's schema."""
@@ -82,8 +148,8 @@ class DatabricksWarehouse(ClusterWarehouse):
 
 @contextmanager
 def connect(project: ProjectConfig, read_only: bool, patience: float | None = None) -> Iterator[DatabricksWarehouse]:
-    warehouse = DatabricksWarehouse(project, patience)
-    try:
-        yield warehouse
-    finally:
-        warehouse.drop_scratch()
+    with closing(DatabricksWarehouse(project, patience)) as warehouse:
+        try:
+            yield warehouse
+        finally:
+            warehouse.drop_scratch()

@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 from breadcrumbs.errors import EngineError
 from breadcrumbs.sqltext import Relation
 
-TOKEN, CLIENT_SECRET = "test-token-not-real", "test-secret-not-real"
+TOKEN, CLIENT_SECRET = "test-token-not-real", "dose-test-secret-not-real"  # without `dose`, dbt tries Azure first
 CHUNK_ROWS = 3
 
 

@@ -1,6 +1,5 @@
 """The real SDK against the stand-in, which here answers every statement with the numbers 0 to 7."""
 
-import logging
 import os
 import signal
 import threading
@@ -68,25 +67,6 @@ def test_an_interrupted_run_cancels_its_statement(server, api, request):
     with pytest.raises(KeyboardInterrupt):
         api.execute("insert", reads=False)
     assert server.cancelled == list(server.statements) != []
-
-
-@pytest.mark.parametrize("through_dagster", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_both_kinds_of_credentials_work_and_are_never_shown(server, tmp_path, caplog, monkeypatch, through_dagster):
-    if through_dagster:
-        from breadcrumb_resources.databricks import workspace_client
-
-        monkeypatch.setattr(databricks_api, "make_client", workspace_client)
-    caplog.set_level(logging.DEBUG)
-
-    def execute(**login):
-        return databricks_api.Workspace(make_project(tmp_path, server.target(**login))).execute("select", reads=True)
-
-    assert execute() == execute(client_id="me", client_secret=standin.CLIENT_SECRET) == NUMBERS
-    assert standin.TOKEN not in caplog.text and standin.CLIENT_SECRET not in caplog.text
-    with pytest.raises(EngineError, match=r"Bad Bearer \*\*\*"):
-        execute(token="wrong-token")
-    with pytest.raises(UsageError, match="needs `token`"):
-        execute(client_id="me")
 
 
 def test_a_warehouse_in_another_time_zone_is_refused(server, tmp_path):
