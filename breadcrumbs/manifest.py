@@ -29,9 +29,10 @@ class Node:
     relation: Relation
     parents: tuple[str, ...]
     entry: Mapping[str, Any] = field(compare=False, repr=False)  # as in manifest.json
+    adapter: str | None = field(default=None, compare=False)
 
     @classmethod
-    def of(cls, entry: Mapping[str, Any]) -> "Node":
+    def of(cls, entry: Mapping[str, Any], adapter: str | None = None) -> "Node":
         kind, name = str(entry["resource_type"]), entry["name"]
         if kind == "source":
             name = f"{entry['source_name']}.{name}"
@@ -39,7 +40,8 @@ class Node:
             name = f"{name}_v{entry['version']}"
         table = entry["identifier"] if kind == "source" else entry["alias"]
         parents = tuple(dict.fromkeys(entry.get("depends_on", {}).get("nodes", ())))
-        return cls(entry["unique_id"], kind, name, Relation(entry["schema"], table, entry["database"]), parents, entry)
+        relation = Relation(entry["schema"], table, entry["database"])
+        return cls(entry["unique_id"], kind, name, relation, parents, entry, adapter)
 
     @property
     def config(self) -> Mapping[str, Any]:
@@ -114,7 +116,8 @@ class Manifest:
     def nodes(self) -> dict[str, Node]:
         """By id, parents first."""
         built = (entry for entry in self.data["nodes"].values() if entry["resource_type"] in BUILT_KINDS)
-        nodes = {entry["unique_id"]: Node.of(entry) for entry in (*self.data["sources"].values(), *built)}
+        adapter = self.data.get("metadata", {}).get("adapter_type")
+        nodes = {entry["unique_id"]: Node.of(entry, adapter) for entry in (*self.data["sources"].values(), *built)}
         _link_sources_to_their_makers(nodes)
         _link_named_tables(nodes, self.named)
         order = TopologicalSorter({key: nodes[key].parents for key in sorted(nodes)}).static_order()

@@ -3,8 +3,11 @@
 from typing import Any, Literal
 
 from breadcrumbs.capsule import TRACE
+from breadcrumbs.dialects import DIALECTS
 from breadcrumbs.manifest import Node
 from breadcrumbs.settings import Meaning, Storage, Strict, validated
+
+METRIC_VIEW = "metric_view"  # its body is YAML, and it can be read only by its measures
 
 
 class ModelOptions(Strict):
@@ -34,7 +37,22 @@ class SourceOptions(Strict):
 
 def model_options(node: Node) -> ModelOptions:
     options = validated(ModelOptions, node.options, f"meta.breadcrumbs of {node.name}")
-    return options if _can_hold_capsule(node) else options.model_copy(update={"trace": False})
+    is_traceable = _can_hold_capsule(node) and not why_left_alone(node)
+    return options if is_traceable else options.model_copy(update={"trace": False})
+
+
+def is_managed(node: Node) -> bool:
+    """Whether the engine may change its rows when no run does."""
+    return node.adapter in DIALECTS and node.materialized in DIALECTS[node.adapter].managed_materializations
+
+
+def why_left_alone(node: Node) -> str | None:
+    """Why no capsule that we gave its rows could be relied on."""
+    if is_managed(node):
+        return f"it is a {node.materialized.replace('_', ' ')}, whose rows the engine keeps up by itself"
+    if node.entry.get("language") == "python" and node.adapter in DIALECTS and DIALECTS[node.adapter].runs_python_apart:
+        return "it is Python, whose table cannot be rewritten safely on this engine"
+    return None
 
 
 def _can_hold_capsule(node: Node) -> bool:

@@ -11,6 +11,8 @@ def why_volatile(query: "Query") -> str | None:
     """Returns the reason, or None."""
     if query.outside:
         return f"it reads {query.outside}, which dbt does not know of"
+    if earlier := next((mention.table for mention in query.mentions if mention.version), None):
+        return f"it reads an earlier version of {earlier.name}"
     if query.volatile:
         return "its SQL reads the clock or chance, or calls an unknown function"
     looks_into = any(re.search(rf"\b{re.escape(table.capsule)}\W?\s*[.\[]", query.sql, re.I) for table in query.inputs)

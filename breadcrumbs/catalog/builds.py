@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from breadcrumbs.catalog.marks import Marks
-from breadcrumbs.ledger.builds import BUILDS, DEFINITION, Record, as_row, key_of, latest_records
+from breadcrumbs.ledger.builds import BUILDS, DEFINITION, UNTRACED, Record, as_row, key_of, latest_records
 from breadcrumbs.manifest import Manifest
 from breadcrumbs.sqltext import Relation
 from breadcrumbs.warehouse import Row, Warehouse
@@ -90,15 +90,19 @@ class Builds:
     def inputs(self, record: Record) -> list[Record]:
         return [self.records[key] for key in record.inputs if key in self.records and key != record.key]
 
-    def upstream(self, record: Record) -> list[Record]:
-        """Its inputs, and those of each view among them, and so on."""
+    def upstream(self, record: Record, *, tagged: bool = False) -> list[Record]:
+        """Its inputs, and those of each view among them, and so on. If `tagged`, only those whose tags it takes."""
+
+        def inputs(one: Record) -> list[Record]:
+            return [read for read in self.inputs(one) if not (tagged and read.key in one.earlier_reads)]
+
         found: dict[str, Record] = {}
-        waiting = self.inputs(record)
+        waiting = inputs(record)
         while waiting:
             read = waiting.pop()
             if read.key not in found:
                 found[read.key] = read
-                waiting += self.inputs(read) if read.is_view else []
+                waiting += inputs(read) if read.is_view else []
         return list(found.values())
 
     def basis(self, record: Record) -> dict[str, str]:
@@ -106,7 +110,8 @@ class Builds:
         return {read.key: read.generation for read in self.upstream(record)}
 
     def input_tags(self, record: Record) -> tuple[str, ...]:
-        return tuple(sorted({tag for read in self.upstream(record) if not read.is_view for tag in read.verified_for}))
+        stored = (read for read in self.upstream(record, tagged=True) if not read.is_view)
+        return tuple(sorted({tag for read in stored for tag in read.verified_for}))
 
     def tags(self, record: Record) -> tuple[str, ...]:
         """The snapshots that it is verified for. A view follows its inputs."""
@@ -114,6 +119,8 @@ class Builds:
 
     def behind(self, record: Record) -> str | None:
         """Why its rows may not be what its SQL gives on its inputs as they are now."""
+        if record.reason == UNTRACED and not record.finished:
+            return UNTRACED
         if not record.finished:
             return "its last build failed" if record.action == "failed" else "its last build was interrupted"
         # A view follows its inputs, but not those whose values its Jinja wrote into its SQL.

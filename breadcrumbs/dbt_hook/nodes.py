@@ -3,7 +3,7 @@
 import copy
 import json
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -19,8 +19,9 @@ from dbt.graph.queue import GraphQueue
 from breadcrumbs.capsule import CAPSULE_TYPE
 from breadcrumbs.catalog.declared_code import DBT_PACKAGES
 from breadcrumbs.catalog.locations import Locations
-from breadcrumbs.dbt_hook import python_session
+from breadcrumbs.dbt_hook import python_session, remote_models
 from breadcrumbs.dbt_hook.resolve_profile import resolve
+from breadcrumbs.dialects import dialect_named
 from breadcrumbs.jsontext import to_json
 from breadcrumbs.manifest import Manifest, Node
 from breadcrumbs.project import Project
@@ -187,6 +188,29 @@ def _fit_sql(model: Any, work: NodeBuild, session: Session) -> None:
         config.check_cols = [warehouse.translate(quote(name)) for name in names] or _columns_of_query(work, session)
     if config.get("merge_update_columns"):
         config["merge_update_columns"] = [*config["merge_update_columns"], record.capsule]
+    by_position = config.get("incremental_strategy") in dialect_named(warehouse.dialect).positional_strategies
+    if by_position and record.materialized == "incremental":
+        _follow_stored_order(model, work, session)
+
+
+def _follow_stored_order(model: Any, work: NodeBuild, session: Session) -> None:
+    """A table that gained a column after its capsule does not have that last."""
+    capsule, warehouse = work.record.capsule or "", session.warehouse
+    stored = [column.name for column in warehouse.columns(work.record.relation) or ()]
+    if capsule not in stored:
+        return
+    drops = model.config.get("on_schema_change") == "sync_all_columns"
+
+    def ordered(names: Iterable[str]) -> list[str]:
+        others = [name for name in names if name != capsule]
+        return remote_models.in_stored_order(others, capsule, stored, drops_columns=drops)
+
+    names = ordered(column.name for column in warehouse.query_columns(work.sql or ""))
+    if names[-1] != capsule:
+        listed = ", ".join(map(dialect_named(warehouse.dialect).quote, names))
+        model.compiled_code = f"select {listed}\nfrom (\n{work.sql}\n) as in_stored_order"
+    if model.contract.enforced:
+        model.columns = {name: model.columns[name] for name in ordered(model.columns)}
 
 
 def _columns_of_query(work: NodeBuild, session: Session) -> list[str]:
@@ -199,6 +223,8 @@ def _fit_python(model: Any, work: NodeBuild, session: Session) -> None:
     local = session.warehouse.runs_in_process
     if reason := unwatchable(model.raw_code, session_is_watched=local):
         work.watched.unsteady.append(("Python", reason))
+    if dialect_named(session.warehouse.dialect).runs_python_apart:
+        model.compiled_code += remote_models.hiding_capsules(session.builds.inputs(work.record))
     if not local:
         return
     model.compiled_code += python_session.WRAPPER if keeps_to_watched_calls(model.raw_code) else ""

@@ -58,6 +58,11 @@ class Dialect:
     stores_nul = True  # in text
     unordered_types: frozenset[str] = frozenset()  # simple ones that have no `min`
     shares_capsules = False  # worth doing where a value that repeats is stored on every row
+    has_time_travel = False  # `version as of`, `timestamp as of` or `@v1` may follow a table's name
+    runs_python_apart = False  # a Python model is a PySpark job, whose table cannot be rewritten safely
+    managed_materializations: frozenset[str] = frozenset()  # whose rows the engine keeps up by itself
+    positional_strategies: frozenset[str] = frozenset()  # the incremental ones that insert without naming columns
+    default_port: int | None = None  # where the port is part of a server's name in OpenLineage
     has_workspace = False  # statements and a volume's files go through Databricks' APIs
     has_portable_types = False  # its types are named, cast and printed as in our own SQL
 

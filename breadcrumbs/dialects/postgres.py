@@ -50,6 +50,7 @@ EACH = "(select r from (select {} as a) as s, lateral (select array(%s) as r) as
 
 class Postgres(Dialect):
     name = "postgres"
+    default_port = 5432
 
     spellings = {
         "array": "array[{}]",

@@ -55,6 +55,10 @@ class Spark(Dialect):
     nulls_sort_first = True
     struct_names_members = True
 
+    has_time_travel = True
+    runs_python_apart = True
+    default_port: int | None = 10001
+
     def quote(self, name: str) -> str:
         return "`" + name.replace("`", "``") + "`"
 
@@ -66,3 +70,6 @@ class Spark(Dialect):
 class Databricks(Spark):
     name = "databricks"
     has_workspace = True
+    managed_materializations = names("materialized_view streaming_table metric_view")
+    positional_strategies = names("replace_where microbatch")
+    default_port = None

@@ -42,9 +42,10 @@ DEFINITION = (
     *("relation", "materialized", "contract", "code_hash", "sql", "inputs", "columns", "hidden", "pii"),
     *("capsule", "routes", "certain", "opaque", "volatile", "capsules"),
     *("code", "macros", "variables", "environment", "private"),
-    *("jinja_reads", "other_reads", "jinja_volatile", "pre_hooks", "post_hooks", "unmerged"),
+    *("jinja_reads", "other_reads", "jinja_volatile", "pre_hooks", "post_hooks", "unmerged", "earlier_reads"),
 )
 UNFINISHED = ("started", "failed")
+UNTRACED = "plain dbt ran untraced, and may have changed it"  # the reason of such a failed entry
 
 
 def key_of(relation: Relation) -> str:
@@ -105,6 +106,7 @@ class Record:
     pre_hooks: tuple[str, ...] = ()  # in a replay or close, the statements that its hooks ran
     post_hooks: tuple[str, ...] = ()
     unmerged: tuple[str, ...] = ()  # the columns that its merge left as they were in the rows that it updated
+    earlier_reads: tuple[str, ...] = ()  # the `inputs` that it reads only at an earlier version, and takes no tags from
 
     @property
     def key(self) -> str:

@@ -5,6 +5,7 @@ from breadcrumbs.catalog.code import UNPROVEN
 from breadcrumbs.catalog.measure import measured
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.manifest import Node
+from breadcrumbs.options import METRIC_VIEW
 from breadcrumbs.sqltext import Relation
 from breadcrumbs.warehouse import Warehouse
 
@@ -13,7 +14,7 @@ ADOPTED = "adopted|"
 
 def adopted(warehouse: Warehouse, node: Node, relation: Relation, run_id: str) -> Record:
     """Its snapshots are those that its rows' capsules name, if it has any."""
-    columns = warehouse.columns(relation) or []
+    columns = [] if node.materialized == METRIC_VIEW else warehouse.columns(relation) or []
     capsule = next((column.name for column in columns if is_capsule(column)), None)
     reason = "was built outside this ledger" if capsule else "was built before tracing"
     record = Record(

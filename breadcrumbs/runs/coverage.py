@@ -9,7 +9,7 @@ from breadcrumbs.dbt_command import compile_project
 from breadcrumbs.errors import UsageError
 from breadcrumbs.ledger.builds import Record, key_of
 from breadcrumbs.manifest import Node
-from breadcrumbs.options import model_options
+from breadcrumbs.options import model_options, why_left_alone
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.runs.decide import Decision
 from breadcrumbs.runs.rebuild import Builder, NodeBuild
@@ -53,10 +53,8 @@ def _coverage(node: Node, record: Record | None) -> dict[str, str]:
     if choice == "manual":
         return {"status": "manual", "reason": "its meta says `trace: manual`"}
     if not record.capsule:
-        return {
-            "status": "untraced",
-            "reason": "it is outside `select`" if choice else "it opted out, or cannot hold a struct",
-        }
+        reason = "it is outside `select`" if choice else "it opted out, or cannot hold a struct"
+        return {"status": "untraced", "reason": why_left_alone(node) or reason}
     return {"status": "opaque" if record.opaque else "exact", "reason": record.opaque or ""}
 
 

@@ -15,7 +15,7 @@ from breadcrumbs.digests import digest
 from breadcrumbs.errors import BreadcrumbsError, EngineError, UnsoundError
 from breadcrumbs.ledger.builds import Record, key_of
 from breadcrumbs.manifest import Node
-from breadcrumbs.options import ModelOptions, model_options
+from breadcrumbs.options import METRIC_VIEW, ModelOptions, is_managed, model_options, why_left_alone
 from breadcrumbs.runs.decide import Decision
 from breadcrumbs.runs.diff_rows import Difference, comparable, difference
 from breadcrumbs.runs.materialize import materialize
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from breadcrumbs.tracing import Traced
 
 MAX_COMPARED = 1_000_000  # rows; a larger table that is rebuilt is not copied first to see what changed
+REFRESHED = "the engine may refresh it at any time"
 
 
 @dataclass
@@ -171,6 +172,8 @@ class Builder:
     def finish(self, work: NodeBuild) -> Record:
         record = self.inputs.with_other_reads(work.node, work.record.but(action="rebuilt"), work.watched)
         record = self.session.code.recorded(work.node, record, work.compiled, work.watched)
+        if is_managed(work.node):  # its rows may change before the next run, which must not compare with them
+            record = record.but(code={UNPROVEN: REFRESHED}, volatile=REFRESHED)
         if work.unproven:
             record = record.but(code={UNPROVEN: work.unproven})
         return self._finish(work, record)
@@ -182,8 +185,11 @@ class Builder:
         return self.session.code.confirmed(work.node, record.but(**built_as), work.watched)
 
     def _finish(self, work: NodeBuild, record: Record) -> Record:
-        if record.materialized == "table_function":  # it has no rows to count
+        if record.materialized in ("table_function", METRIC_VIEW):  # it has no rows to count
             return self.builds.add(record)
+        if why_left_alone(work.node):  # it may have copied an input's capsule, as `select * from stream(...)` does
+            copied = filter(is_capsule, self.warehouse.describe(record.relation))
+            record = record.but(hidden=tuple(column.name for column in copied))
         if record.capsule and record.sql is None:
             record = record.but(routes=(self.stamper.route_past(record, f"opaque:python {record.name}"),))
             self.stamper.stamp_stored_rows(record, (record.routes or ())[0])
@@ -238,7 +244,7 @@ class Builder:
         columns = self.warehouse.columns(record.relation) or []
         for column in columns:
             if is_capsule(column) and column.name != record.capsule:
-                self.warehouse.execute(f"alter table {record.relation} drop column {quote(column.name)}")
+                self.warehouse.drop_column(record.relation, column.name)
         if columns and record.capsule and all(column.name.lower() != record.capsule.lower() for column in columns):
             self.warehouse.execute(f"alter table {record.relation} add column {quote(record.capsule)} {CAPSULE_TYPE}")
 

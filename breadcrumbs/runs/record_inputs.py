@@ -46,6 +46,9 @@ class Inputs:
             query, unordered = self._query(record), self._unordered(node, read)
         scanned = [key_of(table.relation) for table in query.inputs]
         record = self._with_keys(record, scanned)
+        if earlier := {key_of(table.relation) for table in query.earlier_inputs} - {record.key, *record.jinja_reads}:
+            record = record.but(earlier_reads=tuple(sorted(earlier)))
+            record = record.but(verified_for=self.builds.input_tags(record))
         foreign = next((key for key in scanned if not self.locations.node_of(key)), None)
         volatile = why_volatile(query) or (foreign and f"it reads {foreign}, which this run does not build")
         return record.but(volatile=volatile or (unordered and f"it {unordered}"))

@@ -9,7 +9,7 @@ from breadcrumbs.catalog.locations import Locations
 from breadcrumbs.catalog.shared_capsules import emptied
 from breadcrumbs.catalog.watched import Watched
 from breadcrumbs.errors import BreadcrumbsError
-from breadcrumbs.ledger.builds import BUILDS, Record, key_of
+from breadcrumbs.ledger.builds import BUILDS, UNTRACED, Record, key_of
 from breadcrumbs.ledger.runs import find_run, last_run, record_run
 from breadcrumbs.manifest import Node
 from breadcrumbs.options import has_contract
@@ -113,6 +113,8 @@ class Session:
         if not self.request.scoped:
             reason = "every row was asked for" if self.request.managed else "dbt was run directly"
             return Decision("rebuilt", reason, new_code=True)
+        if old.reason == UNTRACED and not old.finished:
+            return Decision("rebuilt", UNTRACED, new_code=True)
         if old.keeps_history and self.project.profile.full_refresh:
             return Decision("rebuilt", "dbt is set to refresh it fully", new_code=True)
         if not self.exists(old.relation):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from breadcrumbs.capsule import dataset_of
 from breadcrumbs.catalog.code import PARTIAL, UNPROVEN
+from breadcrumbs.ledger.builds import key_of
 from breadcrumbs.ledger.runs import last_run
 from breadcrumbs.manifest import Node
 from breadcrumbs.parsed import ParsedProject
@@ -47,7 +48,9 @@ def standing(project: ParsedProject, warehouse: Warehouse, *, scan: bool = True)
         if node.kind == "seed":
             expected[node.id] = {f"seed.{node.name}@{session.code.declared.seed_hash(node)}"}
         else:
-            expected[node.id] = {tag for parent in session.inputs(node) for tag in expected.get(parent.id, ())}
+            earlier = record.earlier_reads if (record := session.record(node)) else ()
+            parents = (read for read in session.inputs(node) if key_of(session.relation(read)) not in earlier)
+            expected[node.id] = {tag for parent in parents for tag in expected.get(parent.id, ())}
         waits = next((unmoved[read.id] for read in session.inputs(node) if read.id in unmoved), None)
         if reason := _why_stale(session, node, expected[node.id], stale) or waits:
             stale[node.name] = reason

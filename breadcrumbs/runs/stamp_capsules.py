@@ -7,7 +7,7 @@ from breadcrumbs.capsule import TRACE, Build, Route, constant_capsule, datasets_
 from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.catalog.measure import routes_taken
 from breadcrumbs.ledger.builds import BUILDS, Record
-from breadcrumbs.options import ModelOptions
+from breadcrumbs.options import METRIC_VIEW, ModelOptions
 from breadcrumbs.settings import Meaning
 from breadcrumbs.sqltext import literal, quote, quote_all
 from breadcrumbs.warehouse import Warehouse
@@ -30,7 +30,7 @@ class Stamper:
         query = self.builds.query(record)
         if options.trace is not True:
             entry = "opaque:traced by hand" if options.trace else "opaque:not traced"
-            sql = record.sql if options.trace else plain_sql(query)
+            sql = record.sql if options.trace or record.materialized == METRIC_VIEW else plain_sql(query)
             past = None if options.trace else (self.route_past(record, entry),)
             return Traced(sql or "", past, query.opaque), record.but(routes=past, opaque=query.opaque)
         inputs = {}
@@ -40,7 +40,8 @@ class Stamper:
             certain = read.contract or not stored or (read.certain and not record.is_view)
             # SQL that is not followed lists the steps of all its inputs' rows.
             routes = routes_taken(self.warehouse, read) if query.opaque else read.routes
-            inputs[read.name] = Provenance(self.builds.tags(read), routes, stored, read.capsule or TRACE, certain)
+            tags, routes = ((), ()) if read.key in record.earlier_reads else (self.builds.tags(read), routes)
+            inputs[read.name] = Provenance(tags, routes, stored, read.capsule or TRACE, certain)
         if record.keeps_history:
             # Were an incremental model's own rows an input, its routes would grow at each run.
             inputs[record.name] = Provenance((), (Route((), ()),), stored=False, certain=True)
@@ -99,7 +100,7 @@ class Stamper:
 
     def _live_tags(self, view: Record) -> str | None:
         """A view names what its stored inputs are verified for when it is read, so skipping it leaves no lie."""
-        keys = sorted(read.key for read in self.builds.upstream(view) if not read.is_view)
+        keys = sorted(read.key for read in self.builds.upstream(view, tagged=True) if not read.is_view)
         if not keys:
             return None
         ledger = BUILDS.relation(self.warehouse)

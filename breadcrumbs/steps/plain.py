@@ -43,7 +43,7 @@ def named_hidden(query: Query, mention: Mention) -> list[str]:
 
 def _narrowed(query: Query, mention: Mention) -> Edit:
     table, dialect = mention.table, query.dialect
-    source = relation_name(dialect, table.relation)
+    source = relation_name(dialect, table.relation) + mention.version
     if table.hidden:
         items = [quote(dialect, column.name) for column in table.columns]
         for name in named_hidden(query, mention):

@@ -30,6 +30,7 @@ class Mention:
     start: int
     end: int
     aliased: bool
+    version: str = ""  # the text after its name that chooses an earlier version; `end` is after it
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +52,15 @@ class Query:
         """The output's names, without an input's capsule that is only passed on. Empty when opaque."""
         return self.output.names if self.output else ()
 
+    @property
+    def earlier_inputs(self) -> tuple[Table, ...]:
+        """The inputs that it reads only at an earlier version."""
+        return tuple(
+            table
+            for table in self.inputs
+            if self.opaque and all(mention.version for mention in self.mentions if mention.table == table)
+        )
+
 
 def parse(sql: str, dialect: str, tables: Tables, ask: Ask | None = None, private: Sequence[int] = ()) -> Query:
     """Returns the query's steps, and never raises.
@@ -65,6 +75,7 @@ def parse(sql: str, dialect: str, tables: Tables, ask: Ask | None = None, privat
     from breadcrumbs.steps.binding.mentions import find_mentions, reads_rowid
     from breadcrumbs.steps.binding.statement import bind_statement
     from breadcrumbs.steps.binding.verbatim import Source
+    from breadcrumbs.steps.binding.versions import may_name_version
 
     sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
     try:
@@ -75,6 +86,9 @@ def parse(sql: str, dialect: str, tables: Tables, ask: Ask | None = None, privat
         )
     plain = None
     try:
+        named = find_mentions(source, tables)[0] if may_name_version(source.sql, dialect) else ()
+        if earlier := next((mention.table for mention in named if mention.version), None):
+            raise Opaque(f"an earlier version of {earlier.name}, whose snapshots are not known")
         output, context = bind_statement(source, tables, ask)
         inputs = {step.table.name: step.table for step in walk(output.step) if isinstance(step, Scan)}
     except RowidRead:

@@ -3,7 +3,7 @@
 import itertools
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal
 
@@ -14,6 +14,7 @@ from sqlglot.tokens import Token, TokenType
 from breadcrumbs.sqltext import Relation
 from breadcrumbs.steps.binding.functions import cte_references, is_known, is_volatile
 from breadcrumbs.steps.binding.verbatim import Source
+from breadcrumbs.steps.binding.versions import version_after
 
 logging.getLogger("sqlglot").setLevel(logging.ERROR)  # it warns of each statement that it cannot parse
 
@@ -83,10 +84,13 @@ def _statement(sql: str, dialect: str, tokens: Sequence[Token]) -> Statement:
     others = [table for table in tree.find_all(exp.Table) if not any(table is target for target in targets)]
     named = [table for table in others if _is_name(table)]
     outside = [table.this.sql(dialect) for table in others if not _is_name(table) and _is_outside(table)]
+    reads = [_name(table) for table in named if table.db or table.this.meta["start"] not in ctes]
     is_copy_in = isinstance(tree, exp.Copy) and bool(tree.args.get("kind"))
     return Statement(
         *(start, end, kind, words),
-        reads=tuple(_name(table) for table in named if table.db or table.this.meta["start"] not in ctes),
+        reads=tuple(
+            replace(name, replaceable=False) if version_after(sql, dialect, name.end) else name for name in reads
+        ),
         targets=tuple(_name(table) for table in targets if _is_name(table)),
         qualifiers=tuple(_qualifiers(tree)),
         creates=isinstance(tree, exp.Create) and not tree.args.get("exists"),

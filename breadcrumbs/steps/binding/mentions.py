@@ -10,6 +10,7 @@ from breadcrumbs.sqltext import Relation
 from breadcrumbs.steps.binding.context import ROWID
 from breadcrumbs.steps.binding.functions import cte_references
 from breadcrumbs.steps.binding.verbatim import Source
+from breadcrumbs.steps.binding.versions import version_after
 from breadcrumbs.steps.query import Mention, Tables
 from breadcrumbs.steps.scan import Table
 
@@ -33,8 +34,12 @@ def find_mentions(source: Source, tables: Tables) -> tuple[tuple[Mention, ...], 
         elif not schema and tokens[at].start in ctes:
             continue
         elif table := tables(Relation(schema, name, catalog or None)):
+            version = version_after(source.sql, source.rules.name, tokens[end].end + 1)
+            stop = tokens[end].end + 1 + len(version)
+            while end + 1 < len(tokens) and tokens[end + 1].start < stop:
+                end += 1
             aliased = source.kind(end + 1) in (T.ALIAS, T.VAR, T.IDENTIFIER) and not _is_join_word(source, end + 1)
-            found.append(Mention(table, tokens[at].start, tokens[end].end + 1, aliased or _is_described(source, at)))
+            found.append(Mention(table, tokens[at].start, stop, aliased or _is_described(source, at), version))
         else:
             outside.append(f"{schema}.{name}" if schema else name)
     return tuple(found), next(iter(outside), None)
