@@ -3,7 +3,7 @@
 import dataclasses
 import datetime as dt
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from types import MethodType
 from typing import Any
@@ -22,7 +22,8 @@ from breadcrumbs.catalog.watched import Part, Watched
 from breadcrumbs.dbt_hook import nodes, watch
 from breadcrumbs.dbt_hook.connection import warehouse_beside
 from breadcrumbs.dbt_hook.guard import Guard
-from breadcrumbs.errors import BreadcrumbsError
+from breadcrumbs.dbt_hook.untraced import distrusting
+from breadcrumbs.errors import BreadcrumbsError, EngineError, UsageError
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.ledger.runs import find_run
 from breadcrumbs.profile import dbt_version
@@ -31,7 +32,7 @@ from breadcrumbs.runs.execute import WARNING
 from breadcrumbs.runs.rebuild import NodeBuild
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
-from breadcrumbs.warehouse import ENGINES, sole_builder
+from breadcrumbs.warehouse import ENGINES, Warehouse, sole_builder
 
 Proceed = Callable[..., Any]
 BUILDING = ("build", "run", "seed", "snapshot")
@@ -48,6 +49,7 @@ class Command:
         # One id names the run in Dagster, in dbt, in the ledger and in every capsule.
         dbt_common.invocation._INVOCATION_ID = self.request.run_id
         self.is_open = False
+        self.could_not_connect = False
         self.turn = threading.RLock()  # dbt's threads share one connection of ours
         self._retried: str | None = None  # the id of the run that failed
         self._hiding = threading.local()
@@ -94,16 +96,21 @@ class Command:
         return True
 
     @contextmanager
-    def open_session(self, task: Any, *, writes: bool) -> Iterator[None]:
-        """Holds the warehouse, and points dbt at the target's sources. `writes` also moves the target's pin."""
+    def open_session(self, task: Any, *, writes: bool, changes: Collection[str] | None = ()) -> Iterator[None]:
+        """Holds the warehouse, and points dbt at the target's sources. `writes` also moves the target's pin.
+
+        `changes` are the ids of the nodes that dbt may write, or None for any. Without a connection, `is_open` stays
+        false and those lose their standing.
+        """
+        self.adapter = get_adapter(task.config)
         with ExitStack() as held:
             with as_dbt_error():
-                if writes and not self.request.managed:
-                    held.enter_context(sole_builder(self.project))
-                if writes:
-                    held.enter_context(self.project.lock("dbt"))
-                self.adapter = get_adapter(task.config)
-                warehouse = held.enter_context(warehouse_beside(self.project, self.adapter))
+                warehouse = self._connect(held, writes=writes, alone=writes or bool(changes))
+            if warehouse is None:
+                with distrusting(self.project, self.adapter, self.request.run_id, changes):
+                    yield
+                return
+            with as_dbt_error():
                 failed = find_run(warehouse, self._retried) if self._retried else None
                 cut = self._given_cut() or (failed or self.request).cut
                 self.request = dataclasses.replace(self.request, cut=cut)
@@ -117,6 +124,21 @@ class Command:
             self.session, self.is_open = session, True
             held.callback(setattr, self, "is_open", False)
             yield
+
+    def _connect(self, held: ExitStack, *, writes: bool, alone: bool) -> Warehouse | None:
+        """Gives None, after a warning, where plain dbt may reach a server that we cannot."""
+        try:
+            if alone and not self.request.managed:
+                held.enter_context(sole_builder(self.project))
+            if writes:
+                held.enter_context(self.project.lock("dbt"))
+            return held.enter_context(warehouse_beside(self.project, self.adapter))
+        except (EngineError, UsageError, ModuleNotFoundError) as error:
+            if self.request.managed or self.adapter.type() == "duckdb":  # whose connection is dbt's own
+                raise
+            self.could_not_connect = True
+            warn(f"dbt runs untraced, and what it builds is not verified, because we could not connect. {error}")
+            return None
 
     def guard(self, watched: Watched, work: NodeBuild | None = None) -> Guard:
         return Guard(self.session, self.adapter, self.turn, watched, work)

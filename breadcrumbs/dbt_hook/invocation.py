@@ -17,6 +17,7 @@ from breadcrumbs.dbt_hook.command import Proceed, as_dbt_error, warn
 from breadcrumbs.dbt_hook.dropped_views import DroppedViews
 from breadcrumbs.dbt_hook.hook_warnings import hooks_that_see_capsules
 from breadcrumbs.dbt_hook.operations import Operations
+from breadcrumbs.dbt_hook.untraced import blanking
 from breadcrumbs.digests import hashed
 from breadcrumbs.runs.data_tests import without_capsules
 from breadcrumbs.runs.progress import send_records
@@ -59,7 +60,9 @@ class Invocation(Operations):
     def hold_warehouse(self, proceed: Proceed, task: Any, selected: Any) -> Any:
         if not self._is_traced:
             return proceed(selected)
-        with self.open_session(task, writes=self.builds_models):
+        with self.open_session(task, writes=self.builds_models, changes=selected if self.builds_models else ()):
+            if not self.is_open:
+                return proceed(selected)
             self.builder = Builder(self.session)
             built = (node for node in self.project.manifest.built if node.id in selected and self.builds_models)
             with as_dbt_error():
@@ -126,6 +129,9 @@ class Invocation(Operations):
         return compiled
 
     def build(self, proceed: Proceed, runner: Any, model: Any, manifest: Any) -> Any:
+        if self.could_not_connect:
+            with as_dbt_error(), blanking(model, self.project.manifest.nodes[model.unique_id], self.adapter):
+                return proceed(model, manifest)
         if not self.is_open:
             return proceed(model, manifest)
         if model.unique_id in self._batched:

@@ -8,7 +8,6 @@ from breadcrumbs.catalog.watched import Watched
 from breadcrumbs.dbt_hook.command import Command, Proceed, as_dbt_error
 from breadcrumbs.runs.adopt_tables import adopted, cloned
 from breadcrumbs.sqltext import Relation
-from breadcrumbs.warehouse import sole_builder
 
 
 class Operations(Command):
@@ -16,7 +15,9 @@ class Operations(Command):
         if not self.open_project(task):
             return proceed(*arguments)
         watched = Watched()
-        with self.open_session(task, writes=False):
+        with self.open_session(task, writes=False, changes=None):
+            if not self.is_open:
+                return proceed(*arguments)
             try:
                 with self.watching(watched, "post-hook"):
                     return proceed(*arguments)
@@ -26,7 +27,7 @@ class Operations(Command):
     def hold_for_cloning(self, proceed: Proceed, task: Any, selected: Any) -> Any:
         if not self.open_project(task):
             return proceed(selected)
-        with sole_builder(self.project), self.open_session(task, writes=False):
+        with self.open_session(task, writes=False, changes=selected):
             return proceed(selected)
 
     def clone(self, proceed: Proceed, runner: Any, model: Any, manifest: Any) -> Any:
