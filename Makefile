@@ -45,6 +45,7 @@ bench: $(INSTALLED)
 soak: $(INSTALLED)
 	$(BIN)/python -m tests.claims
 	$(BIN)/python -m tests.soak
+	TEST_SPARK_ALL=1 $(BIN)/pytest -q -m spark
 
 # uv installs several times faster than pip. Without bytecode every dbt command takes seconds longer.
 $(INSTALLED): pyproject.toml constraints.txt

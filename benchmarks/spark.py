@@ -1,19 +1,27 @@
-"""Tracing and loading on a local Spark server: `python -m benchmarks.spark [ROWS...]`."""
+"""Tracing, loading and whole runs on a local Spark server with Delta: `python -m benchmarks.spark [ROWS...]`."""
 
+import datetime as dt
+import os
+import shutil
 import socket
 import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 
+import duckdb
+
 from benchmarks.load import BUILD, new_project, timed_load, write_csv
-from benchmarks.measure import best_of, report, seconds
+from benchmarks.measure import best_of, cost_of, report, seconds
+from benchmarks.scoped import BIN, KINDS, releases
+from breadcrumb_assets.example import write_example
 from breadcrumbs import capsule
+from breadcrumbs.deliveries import contracts, deliver
 from breadcrumbs.project import Project
-from breadcrumbs.sqltext import Relation
+from breadcrumbs.sqltext import Relation, literal, quote_all
 from breadcrumbs.steps import Table, parse
 from breadcrumbs.tracing import Provenance, trace
-from breadcrumbs.warehouse import Warehouse, spark_server
+from breadcrumbs.warehouse import Warehouse, delta_jars, spark_server
 
 TABLES = {
     "sale": "select id, id % 5000 as shop_id, cast(id % 997 as decimal(9,2)) as amount, "
@@ -24,6 +32,8 @@ JOIN = (
     "select sale.id, sale.amount, sale.note, shop.name{} from bench.sale join bench.shop on shop.shop_id = sale.shop_id"
 )
 AGGREGATE = "select shop_id, sum(amount) as total, count(*) as sales from bench.sale group by shop_id"
+TARGETS = (0.25, 0.6, 1.4)  # for each kind of release, at 10M order lines
+PLAIN_SCHEMAS = "{% macro generate_schema_name(name, node) %}plain_{{ name or target.schema }}{% endmacro %}"
 
 
 def tracing(warehouse: Warehouse, rows: int) -> None:
@@ -62,26 +72,73 @@ def loading(project: Project, rows: int) -> None:
     with project.warehouse() as warehouse:
         warehouse.run(f"create table bench.csv{rows} using csv options (path '{first}', header true, inferSchema true)")
         bare = seconds(lambda: warehouse.replace_table(Relation("bench", "result"), f"select * from bench.csv{rows}"))
-    report(f"{rows:,} rows, first load / CSV to a Parquet table", times[0], bare)
-    report(f"{rows:,} rows, 1% changed / the same", times[1], bare)
+    report(f"{rows:,} rows, first load / CSV to a Delta table", times[0], bare)
+    report(f"{rows:,} rows, 1% changed / the same", times[1], bare, at_most=3)
+
+
+def copy_source(warehouse: Warehouse, project: Project, dataset: str) -> None:
+    contract = contracts(project.manifest)[dataset]
+    copy = Relation(f"plain_{contract.relation.schema}", contract.relation.name)
+    names = quote_all(column.name for column in contract.columns)
+    warehouse.create_schema(copy)
+    warehouse.replace_table(copy, warehouse.translate(f"select {names} from {contract.relation}"))
+
+
+def plain_twin(project: Project, plain: Path) -> None:
+    """Copies the project without us, into schemas of its own, with each source as a table."""
+    shutil.copytree(project.dir, plain, ignore=shutil.ignore_patterns(".breadcrumbs", "breadcrumbs.yml", "landing"))
+    (plain / "macros" / "generate_schema_name.sql").write_text(PLAIN_SCHEMAS)
+    for file in (plain / "models" / "sources").glob("*.yml"):
+        named = f"  - name: {file.stem}\n"
+        file.write_text(file.read_text().replace(named, f"{named}    schema: plain_{file.stem}\n", 1))
+    with project.warehouse() as warehouse:
+        for dataset in contracts(project.manifest):
+            copy_source(warehouse, project, dataset)
+
+
+def whole_runs(folder: Path, order_lines: int) -> None:
+    """Times `breadcrumbs run` after each kind of release of the example, and plain dbt on what that release feeds."""
+    ours, plain, release = folder / "ours", folder / "plain", folder / "release.csv"
+    run: list[str | Path] = [BIN / "breadcrumbs", "run", "--target", "spark"]
+    build: list[str | Path] = [BIN / "dbt", "build", "--target", "spark"]
+    write_example(ours, order_lines)
+    cost_of(run, ours)
+    project = Project(ours, "spark")
+    plain_twin(project, plain)
+    cost_of(build, plain)
+    for day, (kind, rows), target in zip(range(1, len(KINDS) + 1), releases(), TARGETS, strict=False):
+        duckdb.execute(f"copy ({rows}) to {literal(str(release))}")
+        deliver(project, "refdata.country", release, dt.date(2025, 11, day))
+        mine = cost_of(run, ours)
+        with project.warehouse() as warehouse:
+            copy_source(warehouse, project, "refdata.country")
+        theirs = cost_of([*build, "--select", "source:refdata.country+"], plain)
+        report(f"{order_lines:,} lines, {kind}", mine.seconds, theirs.seconds, at_most=target)
+
+
+def measure(rows: int, folder: Path) -> None:
+    with socket.socket() as probe:
+        probe.bind((spark_server.HOST, 0))
+        port = probe.getsockname()[1]
+    os.environ.update(SPARK_THRIFT_HOST=spark_server.HOST, SPARK_THRIFT_PORT=str(port))
+    with spark_server.local_server(folder / "server", port, spark_server.with_delta(delta_jars.fetch_jars(folder))):
+        whole_runs(folder, rows)
+        project = new_project(
+            folder / "project", {"type": "spark", "method": "thrift", "host": spark_server.HOST, "port": port}
+        )
+        with project.warehouse() as warehouse:
+            tracing(warehouse, rows)
+        loading(project, rows)
 
 
 def main(sizes: list[int]) -> None:
     if lack := spark_server.missing():
         print(f"Skipped. {lack}")
         return
-    with socket.socket() as probe:
-        probe.bind((spark_server.HOST, 0))
-        port = probe.getsockname()[1]
-    with tempfile.TemporaryDirectory() as scratch, spark_server.local_server(Path(scratch, "server"), port):
-        target = {"type": "spark", "method": "thrift", "host": spark_server.HOST, "port": port}
-        project = new_project(Path(scratch, "project"), target)
-        with project.warehouse() as warehouse:
-            tracing(warehouse, 2 * sizes[0])
-        timed_load(project, 1, write_csv(project.dir / "warm.csv", 1000, 0), "warm")
-        for rows in sizes:
-            loading(project, rows)
+    for rows in sizes:
+        with tempfile.TemporaryDirectory() as scratch:
+            measure(rows, Path(scratch))
 
 
 if __name__ == "__main__":
-    main([int(size) for size in sys.argv[1:]] or [10**6, 10**7])
+    main([int(size) for size in sys.argv[1:]] or [10**7])

@@ -81,8 +81,8 @@ def _remove_capsules(project: Project) -> list[str]:
                 done.append(f"{record.relation.label} is a table again.")
             stored = warehouse.columns(record.relation) if record.keeps_history and record.capsule else None
             if record.capsule in [column.name for column in stored or ()]:
-                warehouse.drop_column(record.relation, record.capsule or "")
-                done.append(f"{record.relation.label} no longer has the column {record.capsule}.")
+                cost = warehouse.drop_column(record.relation, record.capsule or "") or ""
+                done.append(f"{record.relation.label} no longer has the column {record.capsule}. {cost}".strip())
             builds.add(
                 record.but(
                     action="failed", shared=False, reason="the product was removed, and dbt may have built it since"

@@ -8,9 +8,10 @@ from pathlib import Path
 import click
 
 from breadcrumb_assets.cli.common import Result, command, table
-from breadcrumbs.errors import UsageError
+from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.project import Project
-from breadcrumbs.warehouse.spark_server import HOST, local_server
+from breadcrumbs.warehouse.delta_jars import fetch_jars, jars_in
+from breadcrumbs.warehouse.spark_server import HOST, local_server, missing, with_delta
 
 log = logging.getLogger("breadcrumbs")
 
@@ -18,14 +19,23 @@ log = logging.getLogger("breadcrumbs")
 @command(open_project=lambda directory, target: directory)
 @click.option("--port", type=click.IntRange(1, 65535), default=10000, envvar="SPARK_THRIFT_PORT", show_default=True)
 @click.option("--conf", multiple=True, metavar="NAME=VALUE", help="A Spark setting, such as spark.driver.memory=8g.")
-def spark(directory: Path, port: int, conf: tuple[str, ...]) -> Result:
+@click.option("--delta", is_flag=True, help="Keep tables as Delta. Its jars are fetched with Maven, the first time.")
+@click.option(
+    "--jars",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A folder of Delta's jars, in place of Maven. It implies --delta.",
+)
+def spark(directory: Path, port: int, conf: tuple[str, ...], delta: bool = False, jars: Path | None = None) -> Result:
     """Run a local Spark server until Ctrl-C. Its tables are kept in .breadcrumbs/spark."""
     if not all("=" in setting for setting in conf):
         raise UsageError("--conf takes NAME=VALUE.")
     folder, failed = directory / ".breadcrumbs" / "spark", False
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server stops with us
+    if lack := missing():
+        raise BreadcrumbsError(lack)
     log.info("Starting Spark, which takes about half a minute.")
-    settings = dict(setting.split("=", 1) for setting in conf)
+    settings = with_delta(jars_in(jars) if jars else fetch_jars(folder / "jars")) if delta or jars else {}
+    settings |= dict(setting.split("=", 1) for setting in conf)
     with contextlib.suppress(KeyboardInterrupt), local_server(folder, port, settings) as server:
         log.info("Spark is ready on %s:%s. Use it with --target spark. Ctrl-C stops it.", HOST, port)
         failed = server.wait() not in (0, 128 + signal.SIGINT)

@@ -15,6 +15,7 @@ from breadcrumbs.ledger.runs import last_run, newest_run, oldest_run
 from breadcrumbs.manifest import Node
 from breadcrumbs.options import has_contract
 from breadcrumbs.parsed import ParsedProject
+from breadcrumbs.runs import observe
 from breadcrumbs.runs.execute import account, execute
 from breadcrumbs.runs.pandas_frames import build_without_dagster
 from breadcrumbs.runs.request import Request
@@ -123,7 +124,8 @@ def _outside_the_cut(session: Session) -> Iterator[tuple[str, str]]:
     for node in session.sources_read():
         validity = node.options.get("history")
         if not has_contract(node) and not validity:
-            yield node.name, f"{node.name} is observed and has no history to replay. It was read as it is now."
+            if why := _why_read_as_now(session, node):
+                yield node.name, f"{node.name} is observed and {why}. It was read as it is now."
         elif validity and session.request.known_at and not validity.get("known_from"):
             yield node.name, f"{node.name} does not say when its rows became known. It was read as it is known now."
     unrun = session.project.survey.start_settings != ""
@@ -140,6 +142,20 @@ def _outside_the_cut(session: Session) -> Iterator[tuple[str, str]]:
             yield node.name, f"An operation or a hook of the project writes to {node.name}, and was not run."
         if unrun:
             yield node.name, "The on-run-start hooks were not run, and may set or define something that models use."
+
+
+def _why_read_as_now(session: Session, source: Node) -> str | None:
+    """Gives None for an observed source that was read at the version which it had at the instant asked for."""
+    warehouse, known_at, record = session.warehouse, session.request.known_at, session.record(source)
+    if not warehouse.table_version(source.relation):
+        return "has no history to replay"
+    if known_at is None:
+        return "its versions tell when rows were written, so only --known-at chooses one"
+    then = observe.version_known_at(warehouse, source, known_at)
+    if isinstance(then, str):
+        return then
+    was_read = record and record.verified_for == (observe.version_tag(source.name, then),)
+    return None if was_read else "could not be read by version"
 
 
 def _reads_its_place(session: Session, node: Node, replayed: Record) -> bool:

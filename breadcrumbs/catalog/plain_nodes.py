@@ -34,8 +34,9 @@ class PlainNodes:
             return "it is not SQL"
         if config.get("materialized") not in ("table", "view", "test"):
             return f"it runs its own materialization ({config.get('materialized')})"
+        defaults = DEFAULTS | self.warehouse.default_config()
         for name, value in _switched_on(config).items():
-            if name not in IDLE_SETTINGS and value != DEFAULTS.get(name):
+            if name not in IDLE_SETTINGS and value != defaults.get(name):
                 return f"it has {SAID.get(name, f'the setting {name}')}"
         if setting := next(filter(self.project.connection.get, OTHER_CONNECTIONS), None):
             return f"the target has the setting {setting}"

@@ -55,7 +55,8 @@ def begin(project: ParsedProject, order: Order, *, absent: bool = False) -> str:
         shared = {other.dataset: held_in(Store.open(warehouse, other), values) for other in others}
         key = {name: None if value is None else str(value) for name, value in subject.key.items()}
         progress = Progress(warehouse, str(uuid.uuid4()))
-        progress.record(BEGUN, {"order": order, "key": key, "values": values, "shared": shared})
+        with warehouse.sole_writer():  # another erasure may be purging the table
+            progress.record(BEGUN, {"order": order, "key": key, "values": values, "shared": shared})
     return progress.attempt
 
 
@@ -72,6 +73,8 @@ def finish(project: ParsedProject, attempt: str, orchestrator: Orchestrator) -> 
         progress = Progress(warehouse, attempt)
         report = progress.once(REPORTED, lambda: _search(project, warehouse, progress, orchestrator))
         progress.forget()
+        contract = find_contract(project.manifest, report["dataset"])
+        report["unreached"] += warehouse.purge(lambda: tables.ever_held(project, warehouse, contract))
     report["unreached"] += warehouse.clear_remnants(project)
     with connect(project) as warehouse:
         Progress(warehouse, attempt).record(FINISHED, report)

@@ -9,7 +9,8 @@ from breadcrumbs.erasure.replays import made_from, replay_schemas
 from breadcrumbs.erasure.values import pattern
 from breadcrumbs.errors import EngineError
 from breadcrumbs.history.contract import Contract, contracts
-from breadcrumbs.ledger.builds import BUILDS
+from breadcrumbs.history.store import TABLES, Store
+from breadcrumbs.ledger.builds import BUILDS, key_of
 from breadcrumbs.ledger.erasures import STEPS
 from breadcrumbs.ledger.journal import commits, deliveries_view
 from breadcrumbs.parsed import ParsedProject
@@ -56,20 +57,43 @@ def exporting(project: ParsedProject, warehouse: Warehouse, contract: Contract) 
 
 def clear_test_failures(project: ParsedProject, warehouse: Warehouse, contract: Contract) -> None:
     """Empties the stored failures of the dbt tests downstream. The rebuild fills those that it runs again."""
+    for relation in filter(warehouse.exists, _stored_failures(project, contract)):
+        warehouse.replace_table(relation, f"select * from {warehouse.name(relation)} where false")
+
+
+def _stored_failures(project: ParsedProject, contract: Contract) -> Iterator[Relation]:
     manifest = project.manifest
     for node in manifest.downstream([manifest.find(contract.dataset).id]):
         for test in manifest.tests_over.get(node.id, ()):
             if test["resource_type"] == "test" and test["config"].get("store_failures_as") != "view":
-                relation = Relation(test["schema"], test["alias"], test["database"])
-                if warehouse.exists(relation):
-                    warehouse.replace_table(relation, f"select * from {warehouse.name(relation)} where false")
+                yield Relation(test["schema"], test["alias"], test["database"])
+
+
+def ever_held(project: ParsedProject, warehouse: Warehouse, contract: Contract) -> list[Relation]:
+    """Lists the tables, ours and dbt's, whose earlier versions may hold the subject."""
+    builds, store = Builds.read(warehouse), Store.open(warehouse, contract)
+    keys = set(made_from(project, builds, contract))
+    if builds.records:  # a model may have read the dataset only in its earlier builds
+        named = f"contains('|' || array_to_string(verified_for, '|'), {literal(f'|{contract.dataset}@')})"
+        earlier = warehouse.query(f"select distinct relation from {BUILDS.relation(warehouse)} where {named}")
+        keys |= {row["relation"] for row in earlier}
+    theirs = {key_of(node.relation) for node in project.manifest.sources}
+    built = (builds.records[key] for key in sorted(keys - theirs))
+    found = [
+        *(store.relation(kind) for kind in (*TABLES, "pointers")),
+        *(table.relation(warehouse) for table in (STEPS, BUILDS)),
+        *(record.relation for record in built if not record.is_view),
+        *_stored_failures(project, contract),
+    ]
+    return list(dict.fromkeys(found))
 
 
 def redact_reasons(warehouse: Warehouse, values: Sequence[str]) -> None:
     """Replaces each reason of a build that quotes a value, as an engine's error may. SQL stays: seals cover it."""
-    if values and warehouse.has_transactions and warehouse.exists(BUILDS.relation(warehouse)):
+    ledger = BUILDS.relation(warehouse)
+    if values and warehouse.exists(ledger) and warehouse.can_change_rows(ledger):
         quoting = f"regexp_matches(lower(reason), {literal(pattern(values))})"
-        warehouse.execute(f"update {BUILDS.relation(warehouse)} set reason = {literal(REDACTED)} where {quoting}")
+        warehouse.execute(f"update {ledger} set reason = {literal(REDACTED)} where {quoting}")
 
 
 def search_tables(

@@ -39,12 +39,12 @@ class RecordedOrigins:
                 return Origin(table, gap=f"its rows may come from earlier runs ({record.materialized}), and name none")
             return self.writes.origin(state, record, table, self.only.get(table))
         query = state.query(record)
-        if query.output and state.seq:
-            try:
-                tables = {read.relation: state.table(read.relation) for read in query.inputs}
-            except Unrecoverable as error:
-                return Origin(table, gap=str(error))
-            query = state.parse_over(query, tables)
+        try:
+            state.require_versions(record)
+            if query.output and state.seq:
+                query = state.parse_over(query, {read.relation: state.table(read.relation) for read in query.inputs})
+        except Unrecoverable as error:
+            return Origin(table, gap=str(error))
         return Origin(table, query=query) if query.output else Origin(table, gap=f"its SQL has {query.opaque}")
 
 

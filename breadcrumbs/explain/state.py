@@ -15,6 +15,7 @@ from breadcrumbs.ledger.erasures import erasures
 from breadcrumbs.ledger.runs import find_run
 from breadcrumbs.sqltext import Column, Relation, literal, quote
 from breadcrumbs.steps import Output, Query, Scan, Table, parse, to_sql
+from breadcrumbs.warehouse import TableVersion
 
 
 class Unrecoverable(BreadcrumbsError):
@@ -28,6 +29,8 @@ class State:
         self.workspace, self.warehouse, self.now, self.seq = workspace, workspace.warehouse, now, seq
         self.builds = now if seq is None else workspace.builds(f"seq <= {seq}")
         self._given: dict[str, str | None] = {}
+        self._unmoved: dict[str, bool] = {}
+        self._readable: set[str] = set()
 
     @cached_property
     def _contracts(self) -> dict[str, Contract]:
@@ -56,7 +59,32 @@ class State:
         return self.seq is None or all(map(self._is_latest, needed))
 
     def _is_latest(self, record: Record) -> bool:
-        return record.finished and self.now.records[record.key].generation == record.generation
+        same = record.finished and self.now.records[record.key].generation == record.generation
+        return same and (record.version is None or self._is_at_its_version(record))
+
+    def _is_at_its_version(self, source: Record) -> bool:
+        """A versioned source may have been written to with no run to notice."""
+        if source.key not in self._unmoved:
+            now = self.warehouse.table_version(self._home(source))
+            self._unmoved[source.key] = bool(now and source.version and now.rows == source.version.rows)
+        return self._unmoved[source.key]
+
+    def _home(self, source: Record) -> Relation:
+        """Gives a source's own table, where a replay has a view of it."""
+        homes = (node.relation for node in self.workspace.manifest.sources if node.name == source.name)
+        return next(homes, source.relation)
+
+    def _at_version(self, source: Record, version: TableVersion) -> str:
+        if why := self.warehouse.why_unreadable(self._home(source), version):
+            raise Unrecoverable(f"{source.name} has changed since, and {why}")
+        return f"(select * from {self._home(source)} at (version => {version.number}))"
+
+    def require_versions(self, record: Record) -> None:
+        """Raises Unrecoverable if a replay's model reads a source at a version that is gone."""
+        for read in self.builds.upstream(record):
+            if read.version and read.relation != self._home(read) and read.key not in self._readable:
+                self._at_version(read, read.version)
+                self._readable.add(read.key)
 
     def table(self, relation: Relation) -> Table | None:
         """Describes a relation as it was. Raises Unrecoverable if its rows cannot be had."""
@@ -90,6 +118,8 @@ class State:
             if not has_columns(store, record):
                 raise Unrecoverable(f"the columns of {record.name} have been declared otherwise since")
             return f"({store.named(store.rows(record.cut, record.position))})"
+        if record.version:
+            return self._at_version(record, record.version)
         if record.kind == "seed":
             copies = (one for one in self.now if one.finished and one.verified_for == record.verified_for)
             if copy := next((one for one in copies if (one.kind, one.columns) == ("seed", record.columns)), None):

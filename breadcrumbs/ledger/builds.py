@@ -12,7 +12,7 @@ from breadcrumbs.capsule import Route, prov_hash
 from breadcrumbs.jsontext import to_json
 from breadcrumbs.ledger.table import LedgerTable
 from breadcrumbs.sqltext import Column, Relation
-from breadcrumbs.warehouse import Row, Warehouse
+from breadcrumbs.warehouse import Row, TableVersion, Warehouse
 
 BUILDS = LedgerTable(
     "builds",
@@ -37,7 +37,10 @@ BUILDS = LedgerTable(
     state="varchar",  # JSON of STATE
     definition="varchar",  # JSON of DEFINITION; NULL where the relation's previous entry has the same
 )
-STATE = ("generation", "basis", "previous", "changed_columns", "tested", "failed_tests", "fingerprint", "shared")
+STATE = (
+    *("generation", "basis", "previous", "changed_columns", "tested", "failed_tests", "fingerprint", "shared"),
+    "version",
+)
 DEFINITION = (
     *("relation", "materialized", "contract", "code_hash", "sql", "inputs", "columns", "hidden", "pii"),
     *("capsule", "routes", "certain", "opaque", "volatile", "capsules"),
@@ -81,6 +84,7 @@ class Record:
     failed_tests: tuple[str, ...] = ()  # the ids of those that they failed when last run
     fingerprint: str = ""  # the project's, when its code was last shown to be what built it
     shared: bool = False  # its capsules were shared when it was built, or when their storage was last switched
+    version: TableVersion | None = None  # of an observed source, unless this is a stored copy
 
     contract: bool = False  # a source with history, read at (cut, position)
     code_hash: str = ""  # the same in any schema, and at any cut
@@ -173,6 +177,7 @@ def _record(row: Row, definition: str) -> Record:
     values |= {
         "relation": Relation(**values["relation"]),
         "columns": tuple(Column(**column) for column in values["columns"]),
+        "version": TableVersion(**values["version"]) if values.get("version") else None,
         "pii": frozenset(values["pii"]),
         "routes": routes and tuple(Route(tuple(route["ops"]), tuple(route["datasets"])) for route in routes),
     }

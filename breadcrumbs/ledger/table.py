@@ -30,9 +30,7 @@ class LedgerTable:
 
     def read(self, warehouse: Warehouse, clauses: str = "") -> list[Row]:
         """`clauses` is what follows `from`'s table. A ledger that is not there yet has no rows."""
-        if not warehouse.exists(self.relation(warehouse)):
-            return []
-        rows = warehouse.query(f"select * from {self.relation(warehouse)} {clauses}")
+        rows = warehouse.query_table(self.relation(warehouse), clauses)
         newest = max((row.pop("format_version") for row in rows), default=FORMAT_VERSION)
         if newest > FORMAT_VERSION:
             raise BreadcrumbsError(

@@ -90,6 +90,8 @@ class SideCell:
     def _check_observed(self) -> None:
         """An observed source is read where it lies, and may have changed with no run to notice."""
         observed = [one for one in self.code.inputs if one.kind == "source" and not one.contract]
+        if self.side.state.seq:  # an earlier state reads a versioned one at its version
+            observed = [one for one in observed if not one.version]
         tags = set(self.side.state.workspace.in_force().values()) if observed else set()
         for record in observed:
             if not tags.issuperset(record.verified_for):

@@ -90,7 +90,7 @@ class Scope:
             return self._through(read, basis) if read.is_view else None
         if read.generation == NOT_YET_SEEN:
             return Change(f"an on-run-start hook may write to {read.name}")
-        if seen and read.contract:
+        if seen and (read.contract or read.version):
             return self.source_change(read, seen)
         if seen and seen == read.previous:
             columns = None if read.changed_columns is None else frozenset(read.changed_columns)
@@ -162,10 +162,12 @@ class Scope:
         key = row_key(self.manifest, node, old, query)
         if query.opaque:
             obstacle = f"its SQL cannot be followed: {query.opaque}"
-        elif not self.warehouse.has_transactions:
-            obstacle = "this engine cannot replace rows"
         elif not key:
             obstacle = "it has no known key"
+        elif not self.warehouse.can_change_rows(old.relation):
+            obstacle = "this engine cannot replace rows in its table"
+        elif not self.warehouse.reads_sql_as_dbt():
+            obstacle = "dbt's sessions have another time zone or other settings than ours"
         elif found := affected_keys(query, self._that_matter(old, changes), key):
             return Decision("patched", causes, columns, key, *found)
         else:

@@ -46,9 +46,8 @@ class Patch:
             columns = (
                 f"{quote_all(column.name for column in self.old.columns)}, {quote(self.old.capsule or '')} + {taken}"
             )
-        table, new_rows = _rows(self.stored), _rows(self.new)
-        warehouse.execute(f"delete from {table} as t where {differing}")
-        warehouse.execute(f"insert into {table} select {columns} from {new_rows} as t where {differing}")
+        rows = f"select {columns} from {_rows(self.new)} as t where {differing}"
+        warehouse.replace_rows(_rows(self.stored), self.key, self.difference.rows, differing, rows)
 
 
 def work_out_patch(warehouse: Warehouse, old: Record, decision: Decision, traced: "Traced") -> Patch | None:

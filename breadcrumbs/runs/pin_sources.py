@@ -22,7 +22,7 @@ from breadcrumbs.runs import observe
 from breadcrumbs.runs.decide import describe
 from breadcrumbs.runs.request import Request
 from breadcrumbs.sqltext import Column, Relation, literal
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.warehouse import TableVersion, Warehouse
 
 
 class Sources:
@@ -95,6 +95,8 @@ class Sources:
 
     def change_since(self, source: Record, generation: str) -> Change | None:
         memo = (source.name, source.generation, generation)
+        if memo not in self._changes and source.version:
+            self._changes[memo] = observe.change_in_versions(self.warehouse, source, generation)
         if memo not in self._changes:
             if generation.partition("|")[0] != source.generation.partition("|")[0]:
                 return Change(f"{source.name} has a new contract, an erasure, or its first snapshot")
@@ -119,7 +121,7 @@ class Sources:
             # The PIT is the main target's. A replay and any other target have only a view.
             capsule = constant_capsule(tags, source_route(record.name), run.build)
             rows = history.rows_at(warehouse, contract, run.cut, run.position)
-            self._show(record.relation, f"select *, {capsule} as {TRACE} from ({rows}) as at_cut")
+            self._show(record.relation, warehouse.translate(f"select *, {capsule} as {TRACE} from ({rows}) as at_cut"))
         return record.but(
             contract=True,
             verified_for=tags,
@@ -135,14 +137,26 @@ class Sources:
         rows = observe.rows_of(node, self.run.cut, self.request.known_at)
         if external_location(node):
             warehouse.run(f"set file_search_path = {literal(str(self.project.dir))}")
-        columns = self._columns_of(node)
+        version, columns = self._version_of(node) or (None, self._columns_of(node))
         if columns is None:
             # Perhaps a seed or a hook of this run makes it. If not, dbt's error on reading it is the clear one.
             return record.but(generation=f"absent|{self.run.run_id}", reason="it does not exist")
         if self.writes and record.relation != node.relation:
-            self._show(record.relation, rows, stored=self.request.sealed)
+            shown = f"select * from {warehouse.at_version(node.relation, version)}" if version else None
+            self._show(record.relation, shown or warehouse.translate(rows), stored=self.request.sealed)
         hidden = [column.name for column in columns if is_capsule(column)]
         hidden += [validity.surrogate_key] if validity and validity.surrogate_key else []
+        record = record.but(
+            columns=tuple(column for column in columns if column.name.lower() not in map(str.lower, hidden)),
+            hidden=tuple(hidden),
+        )
+        if version:
+            shape = digest(version.table_id, columns, sorted(record.pii), hidden)
+            return record.but(
+                verified_for=(observe.version_tag(node.name, version),),
+                generation=f"{shape}|{version.changed_in}",
+                version=None if self.request.sealed else version,
+            )
         fingerprint, count = observe.fingerprint(warehouse, node, rows, columns)
         tag = tag_for(
             warehouse,
@@ -152,13 +166,17 @@ class Sources:
             may_return=validity is not None,
             record=self.writes,
         )
-        return record.but(
-            verified_for=(tag,),
-            generation=digest(tag, sorted(record.pii), hidden),
-            row_count=count,
-            columns=tuple(column for column in columns if column.name.lower() not in map(str.lower, hidden)),
-            hidden=tuple(hidden),
-        )
+        return record.but(verified_for=(tag,), generation=digest(tag, sorted(record.pii), hidden), row_count=count)
+
+    def _version_of(self, node: Node) -> tuple[TableVersion, list[Column]] | None:
+        """Gives the version to read, and its columns."""
+        if not (version := observe.version_of(self.warehouse, node, self.request.known_at)):
+            return None
+        try:
+            at_version = self.warehouse.at_version(node.relation, version)
+            return version, self.warehouse.query_columns(f"select * from {at_version}")
+        except EngineError:  # some tables have a log and refuse to be read by version
+            return None
 
     def _columns_of(self, node: Node) -> list[Column] | None:
         if not (location := external_location(node)):
@@ -169,10 +187,10 @@ class Sources:
             raise EngineError(f"The source {node.name} cannot be read: {error}") from None
         return [Column(row["column_name"], row["column_type"]) for row in described]
 
-    def _show(self, relation: Relation, query: str, *, stored: bool = False) -> None:
+    def _show(self, relation: Relation, native_query: str, *, stored: bool = False) -> None:
         self.warehouse.create_schema(relation)
         replace = self.warehouse.replace_table if stored else self.warehouse.replace_view
-        replace(relation, self.warehouse.translate(query))
+        replace(relation, native_query)
 
 
 def as_change(source: Record, found: "history.Changes") -> Change | None:

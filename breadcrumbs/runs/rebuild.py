@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from breadcrumbs.analysis.changes import ChangedRows
@@ -19,17 +19,20 @@ from breadcrumbs.options import METRIC_VIEW, ModelOptions, is_managed, model_opt
 from breadcrumbs.runs.decide import Decision
 from breadcrumbs.runs.diff_rows import Difference, comparable, difference
 from breadcrumbs.runs.materialize import materialize
-from breadcrumbs.runs.patch import work_out_patch
+from breadcrumbs.runs.patch import Patch, work_out_patch
+from breadcrumbs.runs.read_versions import VersionedReads
 from breadcrumbs.runs.record_inputs import Inputs
 from breadcrumbs.runs.row_keys import row_key, unmerged_columns
 from breadcrumbs.runs.session import NOT_COUNTED, UNCHANGED, Session
 from breadcrumbs.runs.stamp_capsules import Stamper
 from breadcrumbs.runs.storage import is_to_share
-from breadcrumbs.sqltext import Relation, quote
+from breadcrumbs.sqltext import Column, Relation
 
 if TYPE_CHECKING:
     from breadcrumbs.tracing import Traced
 
+# The engine's own words may quote a value, and a reason is shown in Dagster.
+GIVEN_UP = "patching was given up, as the engine refused a query"
 MAX_COMPARED = 1_000_000  # rows; a larger table that is rebuilt is not copied first to see what changed
 REFRESHED = "the engine may refresh it at any time"
 
@@ -47,6 +50,7 @@ class NodeBuild:
     before: Relation | None = None  # a copy of the old rows
     unproven: str | None = None  # why the next run must build it again
     stored: Shared | None = None  # where we have put its rows, with shared capsules
+    reads: VersionedReads | None = None
     began: float = field(default_factory=time.monotonic)
 
     @property
@@ -135,6 +139,7 @@ class Builder:
     def stamp(self, work: NodeBuild) -> None:
         record = work.record
         if record.sql is None:
+            work.reads = self._versioned_reads(record)
             if record.kind != "seed":
                 route = self.stamper.route_past(record, f"opaque:python {record.name}")
                 work.record = record.but(routes=(route,), opaque="it is Python")
@@ -145,7 +150,13 @@ class Builder:
         record = record.but(private=self.session.code.environment_offsets(record.sql or "", work.watched))
         volatile = "it keeps roll-up keys" if work.options.rollup and record.is_view else record.volatile
         record = record.but(volatile=volatile, pii=record.pii | self._inherited_pii(record))
-        work.traced, work.record = self.stamper.stamp(record, work.options)
+        traced, work.record = self.stamper.stamp(record, work.options)
+        work.reads = self._versioned_reads(work.record)
+        work.traced = replace(traced, sql=work.reads.pinned(traced.sql)) if work.reads else traced
+
+    def _versioned_reads(self, record: Record) -> VersionedReads | None:
+        """A replay needs none: its own view of a source holds the version."""
+        return None if self.session.request.schema else VersionedReads(self.warehouse, self.builds, record)
 
     def _keep_rowids(self, record: Record) -> None:
         """A view has no `rowid`."""
@@ -227,7 +238,11 @@ class Builder:
                 work.before = None  # someone altered or dropped the table, which the rebuild mends
         if record.materialized in ("incremental", "snapshot"):
             self._fit_capsule_column(record)
-        # If the process dies now, the table may hold either build.
+        self._note_start(work)
+
+    def _note_start(self, work: NodeBuild) -> None:
+        """If the process dies after this, the table may hold either build, and the next run rebuilds it."""
+        record, old = work.record, work.old
         either = tuple(sorted({*record.verified_for, *(old.verified_for if old else ())}))
         begun: dict[str, object] = {
             "action": "started",
@@ -246,16 +261,17 @@ class Builder:
             if is_capsule(column) and column.name != record.capsule:
                 self.warehouse.drop_column(record.relation, column.name)
         if columns and record.capsule and all(column.name.lower() != record.capsule.lower() for column in columns):
-            self.warehouse.execute(f"alter table {record.relation} add column {quote(record.capsule)} {CAPSULE_TYPE}")
+            self.warehouse.add_columns(record.relation, [Column(record.capsule, CAPSULE_TYPE)])
 
     def _patch(self, work: NodeBuild) -> bool:
         old, record = work.old, work.record
-        assert old is not None and work.traced is not None
+        assert old is not None and work.traced is not None and work.reads is not None
         try:
-            patch = work_out_patch(self.warehouse, old, work.decision, work.traced)
-        except EngineError:  # its words may quote a value, and the reason is shown in Dagster
+            decision = replace(work.decision, parts_sql=work.reads.pinned(work.decision.parts_sql))
+            patch = work_out_patch(self.warehouse, old, decision, work.traced)
+        except EngineError:
             # Old and new rows are mixed while keys are sought, and a cast may refuse a pair that never existed.
-            work.record = record.but(reason=f"{record.reason}; patching was given up, as the engine refused a query")
+            work.record = record.but(reason=f"{record.reason}; {GIVEN_UP}")
             return False
         if patch is None:
             work.record = record.but(reason=f"{record.reason}; so many rows are affected that a rebuild is cheaper")
@@ -275,11 +291,26 @@ class Builder:
             routes=routes and tuple(sorted(routes, key=lambda route: route.id)),
             certain=record.certain and old.certain,
         )
-        with self.warehouse.transaction():
-            patch.apply(self.warehouse)
-            self.builds.add(record)
-            self.session.save()
+        if not self._apply(work, patch, record):
+            return False
         self._close(work, record)
+        return True
+
+    def _apply(self, work: NodeBuild, patch: Patch, record: Record) -> bool:
+        if self.warehouse.has_transactions:
+            with self.warehouse.transaction():
+                patch.apply(self.warehouse)
+                self.builds.add(record)
+                self.session.save()
+            return True
+        self._note_start(work)
+        try:
+            patch.apply(self.warehouse)
+        except EngineError:
+            # It may have committed all the same, so the table no longer shows what its readers were built from.
+            work.old = self.builds.records[record.key]
+            work.record = work.record.but(reason=f"{work.record.reason}; {GIVEN_UP}")
+            return False
         return True
 
     def _compared(self, work: NodeBuild, record: Record) -> Record:
@@ -327,6 +358,8 @@ class Builder:
 
     def _close(self, work: NodeBuild, record: Record) -> NodeBuild:
         """Measures and checks the capsules, where a caller wants that. A failed check fails the build."""
+        if work.reads and (moved := work.reads.moved(record)):
+            record = record.but(code={UNPROVEN: moved}, reason=f"{record.reason}; {moved}")
         left = record.row_count if record.action in ("skipped", "patched") and not record.is_view else None
         if self.session.request.managed:
             record = measure.measured(self.warehouse, record)

@@ -3,13 +3,13 @@
 import dataclasses
 from typing import TYPE_CHECKING
 
-from breadcrumbs.capsule import TRACE, Build, Route, constant_capsule, datasets_of, opaque_route
+from breadcrumbs.capsule import CAPSULE_TYPE, TRACE, Build, Route, constant_capsule, datasets_of, opaque_route
 from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.catalog.measure import routes_taken
 from breadcrumbs.ledger.builds import BUILDS, Record
 from breadcrumbs.options import METRIC_VIEW, ModelOptions
 from breadcrumbs.settings import Meaning
-from breadcrumbs.sqltext import literal, quote, quote_all
+from breadcrumbs.sqltext import Column, literal, quote, quote_all
 from breadcrumbs.warehouse import Warehouse
 
 if TYPE_CHECKING:
@@ -71,8 +71,7 @@ class Stamper:
         capsule = constant_capsule(record.verified_for, route, self.build)
         stored = [column.name for column in warehouse.columns(relation) or ()]
         if record.capsule not in stored:
-            rows = f"select {quote_all(stored)}, {capsule} as {trace} from {relation}"
-            warehouse.replace_table(relation, warehouse.translate(rows))
+            warehouse.add_computed_column(relation, Column(record.capsule or TRACE, CAPSULE_TYPE), capsule)
         elif warehouse.query(f"select 1 from {relation} where {trace} is null limit 1"):
             warehouse.execute(f"update {relation} set {trace} = {capsule} where {trace} is null")
 
@@ -89,7 +88,7 @@ class Stamper:
         capsule = constant_capsule(record.verified_for, route, self.build)
         if record.capsule not in [column.name for column in warehouse.describe(relation)]:
             self.stamp_stored_rows(record, route)
-        elif warehouse.has_transactions:
+        elif warehouse.can_change_rows(relation):
             written = f"({trace}).build.run_id = {literal(self.build.run_id)}" if record.keeps_history else "true"
             warehouse.execute(f"update {relation} set {trace} = {capsule} where {written}")
         elif not record.keeps_history:

@@ -9,12 +9,13 @@ from types import ModuleType
 
 from breadcrumbs.config import ProjectConfig
 from breadcrumbs.errors import UsageError
-from breadcrumbs.warehouse.base import Row, Warehouse
+from breadcrumbs.warehouse.base import Row, TableVersion, Warehouse
 
 __all__ = [
     "ENGINES",
     "WRITTEN",
     "Row",
+    "TableVersion",
     "Warehouse",
     "adapter_version",
     "connect",

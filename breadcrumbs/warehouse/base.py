@@ -4,6 +4,7 @@ Our own SQL is written once, in DuckDB's dialect, and goes through `execute` and
 A model's SQL is already in the engine's dialect, and goes through `run`.
 """
 
+import datetime as dt
 import itertools
 import uuid
 from abc import ABC, abstractmethod
@@ -33,6 +34,20 @@ class SavedView:
     statements: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class TableVersion:
+    """One state of a table whose engine numbers them."""
+
+    table_id: str  # another table of the same name has another
+    number: int  # the one to read, whose files are the last to be removed
+    changed_in: int  # an earlier or the same number, since which no row has changed
+
+    @property
+    def rows(self) -> tuple[str, int]:
+        """Names the rows."""
+        return self.table_id, self.changed_in
+
+
 def distinct_names(names: Iterable[str]) -> list[str]:
     """A result may name two columns alike; a Row must lose neither."""
     taken: dict[str, None] = {}
@@ -44,7 +59,7 @@ def distinct_names(names: Iterable[str]) -> list[str]:
 
 class Warehouse(ABC):
     dialect: str  # sqlglot's name for it
-    has_transactions: bool  # several statements can commit as one, and rows can be deleted
+    has_transactions: bool  # several statements can commit as one
     runs_in_process = False  # so it takes this machine's time zone
     remnants: str  # where deleted values may linger, for an erasure's report
 
@@ -101,6 +116,14 @@ class Warehouse(ABC):
     def as_dbt(self, project: ProjectConfig) -> Iterator[None]:
         yield
 
+    def reads_sql_as_dbt(self) -> bool:
+        """Whether a model's SQL gives the rows here that it gives dbt, as a patch needs."""
+        return True
+
+    def default_config(self) -> dict[str, object]:
+        """Gives the settings of a model with which dbt makes the table that `replace_table` makes."""
+        return {}
+
     def result_settings(self, project: ProjectConfig) -> dict[str, str]:
         """Gives the settings under which dbt's SQL means what it does, where the engine can be set to them again."""
         return {}
@@ -144,6 +167,26 @@ class Warehouse(ABC):
 
     def write_mark(self, relation: Relation, view_sql: str | None = None) -> str | None:
         """Changes whenever the table's rows may have, or is None. A view has one only while its query is `view_sql`."""
+        return None
+
+    def table_version(self, relation: Relation, at: dt.datetime | None = None) -> TableVersion | None:
+        """Gives the table's version now or at an instant, without a scan. None where the engine has none."""
+        return None
+
+    def at_version(self, relation: Relation, version: TableVersion) -> str:
+        """Gives a native table name, which an alias may follow, for one of `table_version`'s answers."""
+        return f"{self.name(relation)} version as of {version.number}"
+
+    def why_unreadable(self, relation: Relation, version: TableVersion) -> str | None:
+        """Says why the rows of an earlier version can no longer be read."""
+        return "the engine keeps no earlier versions"
+
+    def change_feed(self, relation: Relation, after: int, until: int, columns: Sequence[str], net: str) -> str | None:
+        """Gives a query for the rows that came (1 in `net`) and went (-1). Running it fails if they are not kept."""
+        return None
+
+    def view_query(self, relation: Relation) -> str | None:
+        """Gives a view's native query, where the engine has `table_version`."""
         return None
 
     @abstractmethod
@@ -204,12 +247,34 @@ class Warehouse(ABC):
         for column in columns:
             self.execute(f"alter table {relation} add column {quote(column.name)} {column.type}")
 
-    def drop_column(self, relation: Relation, name: str) -> None:
+    def add_computed_column(self, relation: Relation, column: Column, sql: str) -> None:
+        """Gives a table a last column, with the expression's value in every row."""
+        self.replace_table(relation, self.translate(f"select *, {sql} as {quote(column.name)} from {relation}"))
+
+    def drop_column(self, relation: Relation, name: str) -> str | None:
+        """Returns what else had to change about the table, if anything."""
         self.execute(f"alter table {relation} drop column {quote(name)}")
+        return None
+
+    def can_change_rows(self, relation: Relation) -> bool:
+        """Whether `update` and `replace_rows` work on the table."""
+        return True
+
+    def replace_rows(self, relation: Relation, key: Sequence[str], keys: Relation, among: str, rows: str) -> None:
+        """Deletes the rows that have one of the keys, and inserts a query's. All or nothing, within a `transaction`.
+
+        `among` is the test that a row `t` has one of them.
+        """
+        self.execute(f"delete from {relation} as t where {among}")
+        self.execute(f"insert into {relation} {rows}")
 
     def delete(self, relation: Relation, test: str) -> None:
         """Removes rows for good. Only erasure and retention may do this to history."""
         self.execute(f"delete from {relation} where {test}")
+
+    def purge(self, relations: Callable[[], Iterable[Relation]]) -> list[str]:
+        """Removes the earlier versions that the engine keeps of these tables. Returns those that it could not."""
+        return []
 
     def clear_remnants(self, project: ProjectConfig) -> list[str]:
         """Removes deleted values from storage, once this connection is closed. Returns where they may still linger."""
@@ -229,6 +294,10 @@ class Warehouse(ABC):
 
     def query(self, sql: str) -> list[Row]:
         return self.run(self.translate(sql))
+
+    def query_table(self, relation: Relation, clauses: str) -> list[Row]:
+        """Gives `select *` of a small table of ours, or nothing if it is not there. The clauses read no other."""
+        return self.query(f"select * from {relation} {clauses}") if self.exists(relation) else []
 
     def value(self, sql: str) -> Any:
         """The first column of the first row, or None."""

@@ -1,5 +1,6 @@
 """Does what Spark and Databricks share: their SQL, and working without transactions."""
 
+import itertools
 import json
 import uuid
 from abc import abstractmethod
@@ -11,8 +12,10 @@ from typing import TYPE_CHECKING, Any
 from breadcrumbs.config import ProjectConfig
 from breadcrumbs.errors import BusyError, EngineError
 from breadcrumbs.sqltext import Column, Relation, literal, quote, quote_all
-from breadcrumbs.warehouse import leases, spark_dialect
-from breadcrumbs.warehouse.base import Row, Warehouse, distinct_names
+from breadcrumbs.warehouse import delta, leases, spark_dialect
+from breadcrumbs.warehouse.base import Row, distinct_names
+from breadcrumbs.warehouse.delta_tables import DeltaWarehouse
+from breadcrumbs.warehouse.spark_dialect import backticked
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,17 +24,14 @@ if TYPE_CHECKING:
 
 NOT_FOUND = ("TABLE_OR_VIEW_NOT_FOUND", "SCHEMA_NOT_FOUND")
 INSTANT = "yyyy-MM-dd HH:mm:ss.SSSSSS"
+UTC = ("UTC", "Etc/UTC", "GMT", "Z", "+00:00")
 LOCK_PATIENCE = 1800.0  # seconds
+COMMIT_ATTEMPTS = 5
 WRITERS_SCRATCH = "writer_"
 
 
-def backticked(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
-
-
-class ClusterWarehouse(Warehouse):
+class ClusterWarehouse(DeltaWarehouse):
     has_transactions = False
-    table_format: str  # parquet or delta
 
     def __init__(self, project: ProjectConfig, patience: float | None) -> None:
         super().__init__(project.settings.ledger_schema)
@@ -54,18 +54,40 @@ class ClusterWarehouse(Warehouse):
     def run(self, native_sql: str) -> list[Row]:
         query = spark_dialect.bare_query(native_sql, self.dialect)
         if query is None:
-            names, rows = self._send(native_sql)
+            names, rows = self._commit(native_sql)
             return [dict(zip(distinct_names(names), row, strict=True)) for row in rows]
         # Servers print nested values and instants each in a lossy way of their own, so each row is
         # fetched as JSON and read by its types.
-        columns = self._send(f"describe query {query}")[1]
+        columns = self.query_columns(query)
         slots = ", ".join(f"c{index}" for index in range(len(columns)))
         formats = f"map('timestampFormat', '{INSTANT}', 'timestampNTZFormat', '{INSTANT}')"
         rows = self._send(f"select to_json(struct({slots}), {formats}) from (\n{query}\n) as result ({slots})")[1]
-        names = distinct_names(column[0] for column in columns)
-        readers = [(name, f"c{index}", spark_dialect.decoder(columns[index][1])) for index, name in enumerate(names)]
+        names = distinct_names(column.name for column in columns)
+        readers = [(name, f"c{index}", spark_dialect.decoder(columns[index].type)) for index, name in enumerate(names)]
         records = (json.loads(text, parse_float=Decimal) for (text,) in rows)
         return [{name: read(record.get(slot)) for name, slot, read in readers} for record in records]
+
+    def _commit(self, sql: str) -> tuple[list[str], Sequence[Sequence[Any]]]:
+        """Sends a statement, and again if it lost to another writer's commit."""
+        attempts = itertools.count(1)
+        while True:
+            try:
+                return self._send(sql)
+            except EngineError as error:
+                if next(attempts) == COMMIT_ATTEMPTS or not any(sign in str(error) for sign in delta.CONFLICTS):
+                    raise
+
+    def query_columns(self, native_query: str) -> list[Column]:
+        described = self._send(f"describe query {native_query}")[1]
+        names, types = [row[0] for row in described], [row[1] for row in described]
+        # `describe` cuts a wide struct short, and `typeof` does not.
+        if cut := [index for index, text in enumerate(types) if "more field" in text]:
+            asked = ", ".join(f"typeof(first(c{index}))" for index in cut)
+            slots = ", ".join(f"c{index}" for index in range(len(names)))
+            [whole] = self._send(f"select {asked} from (\n{native_query}\n) as result ({slots}) where false")[1]
+            for index, text in zip(cut, whole, strict=True):
+                types[index] = text
+        return list(map(Column, names, types))
 
     def version(self) -> str:
         return str(self._send("select version()")[1][0][0])
@@ -98,8 +120,16 @@ class ClusterWarehouse(Warehouse):
         return {list(row.values())[1].lower() for row in rows}
 
     def columns(self, relation: Relation) -> list[Column] | None:
-        rows = self._if_found(f"describe query select * from {self.name(relation)}")
-        return None if rows is None else [Column(row["col_name"], row["data_type"]) for row in rows]
+        try:
+            return self.query_columns(f"select * from {self.name(relation)}")
+        except EngineError as error:
+            if any(sign in str(error) for sign in NOT_FOUND):
+                return None
+            raise
+
+    def view_query(self, relation: Relation) -> str | None:
+        rows = self._if_found(f"describe table extended {self.name(relation)}") or []
+        return next((row["data_type"] for row in reversed(rows) if row["col_name"] == "View Text"), None)
 
     def create_schema(self, relation: Relation) -> None:
         if (relation.catalog, relation.schema) not in self._schemas:
@@ -116,26 +146,46 @@ class ClusterWarehouse(Warehouse):
 
     def create_table(self, relation: Relation, columns: Sequence[Column]) -> None:
         self.create_schema(relation)
-        self.run(
-            f"create table if not exists {self.name(relation)} {self._definitions(columns)} using {self.table_format}"
+        self._create(
+            f"create table if not exists {self.name(relation)} {self._definitions(columns)}", "", delta.APPENDED
         )
+
+    def _create(self, head: str, tail: str, *properties: str) -> None:
+        """Sends a `create table` in our format. The properties are Delta's."""
+        listed = f" tblproperties ({', '.join(properties)})" if properties and self.table_format == "delta" else ""
+        try:
+            self.run(f"{head} using {self.table_format}{listed} {tail}")
+        except EngineError as error:
+            if "DELTA_INVALID_CHARACTERS_IN_COLUMN_NAME" not in str(error) or delta.COLUMN_MAPPING in properties:
+                raise
+            self._create(head, tail, *properties, delta.COLUMN_MAPPING)
 
     def add_columns(self, relation: Relation, columns: Sequence[Column]) -> None:
         self.run(f"alter table {self.name(relation)} add columns {self._definitions(columns)}")
 
-    def drop_column(self, relation: Relation, name: str) -> None:
-        """Delta drops a column only from a table that has column mapping."""
-        table, mode = self.name(relation), "delta.columnMapping.mode"
-        if self.table_format == "delta":
-            properties = {row["key"]: row["value"] for row in self.run(f"show tblproperties {table}")}
-            if properties.get(mode, "none").lower() == "none":
-                self.run(f"alter table {table} set tblproperties ('{mode}' = 'name')")
+    def drop_column(self, relation: Relation, name: str) -> str | None:
+        table = self._delta(relation)
+        if table is None:
+            self._swap_in(relation, f"select * except ({backticked(name)}) from {self.name(relation)}")
+            return "It was copied for that, without any partitions or properties."
+        if not table.maps_columns:
+            self.run(f"alter table {table.name} set tblproperties ({delta.COLUMN_MAPPING})")
         super().drop_column(relation, name)
+        return (
+            None if table.maps_columns else "Column mapping was switched on for that, which its readers must support."
+        )
 
     def replace_table(self, relation: Relation, native_query: str) -> None:
-        if self.table_format == "delta":
-            self.run(f"create or replace table {self.name(relation)} using delta as {native_query}")
-            return
+        try:
+            if self.table_format == "delta":
+                self._create(f"create or replace table {self.name(relation)}", f"as {native_query}")
+                return
+        except EngineError as error:
+            if "DELTA_NOT_A_DELTA_TABLE" not in str(error):
+                raise
+        self._swap_in(relation, native_query)
+
+    def _swap_in(self, relation: Relation, native_query: str) -> None:
         # Parquet tables cannot be replaced, and the query may read the old one.
         fresh = self.name(relation.suffixed("__next"))
         self.run(f"drop table if exists {fresh}")
@@ -164,7 +214,7 @@ class ClusterWarehouse(Warehouse):
             raise
 
     def delete(self, relation: Relation, test: str) -> None:
-        if self.table_format == "delta":
+        if self.can_change_rows(relation):
             super().delete(relation, test)
         elif self.value(f"select count(*) from {relation} where {test}"):
             # The survivors are whole under this name before the table is touched, so a kill loses none.
@@ -192,8 +242,11 @@ class ClusterWarehouse(Warehouse):
     def _create_scratch(self, name: str, native_query: str) -> Relation:
         relation = Relation(self.ledger_schema, self._owned(name))
         self.create_schema(relation)
-        self.run(f"create table {self.name(relation)} using {self.table_format} as {native_query}")
+        self._store_scratch(relation, native_query)
         return relation
+
+    def _store_scratch(self, relation: Relation, native_query: str) -> None:
+        self._create(f"create table {self.name(relation)}", f"as {native_query}")
 
     def _owned(self, name: str) -> str:
         """What a writer makes is marked, so that the next writer can clear up after a killed one."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from breadcrumbs.config import ProjectConfig
 from breadcrumbs.errors import UsageError
 from breadcrumbs.sqltext import Column, Relation, quote_all
-from breadcrumbs.warehouse.cluster import ClusterWarehouse
+from breadcrumbs.warehouse.cluster import UTC, ClusterWarehouse
 from breadcrumbs.warehouse.databricks_api import LONGEST_STATEMENT, Workspace
 
 if TYPE_CHECKING:
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 IS_SERVER = True
 UPLOAD_BYTES = 2**30  # a part is closed at this size; the Files API takes up to 5 GiB
-UTC = ("UTC", "Etc/UTC", "GMT", "Z", "+00:00")
 VALUES_BYTES = LONGEST_STATEMENT // 4  # in one statement; the rest is room for escapes
 DESCRIBED_QUERY = re.compile(r"describe (?:query |(?=select ))(.*)", re.S)
 CUT_SHORT = re.compile(r"\.\.\. \d+ more fields")

@@ -15,6 +15,10 @@ from breadcrumbs.errors import EngineError
 Type = exp.DataType.Type
 
 
+def backticked(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
 def translate(sql: str, dialect: str) -> str:
     try:
         tree = sqlglot.parse_one(sql, "duckdb")
@@ -29,6 +33,10 @@ def translate(sql: str, dialect: str) -> str:
                 constant.set("this", constant.this.removesuffix("Z") + "Z")  # a view may be read in another zone
         elif kind.this in (Type.VARCHAR, Type.TEXT):
             kind.set("this", Type.TEXT)
+    for table in list(tree.find_all(exp.Table)):
+        if when := table.args.get("when"):  # `at (version => 3)`
+            table.set("when", None)
+            table.set("version", exp.Version(this="VERSION", expression=when.expression, kind="AS OF"))
     # The server would put one of its own variables in place of ${name}, even inside a user's text.
     return tree.sql(dialect, copy=False).replace("${", r"$\u007B")
 

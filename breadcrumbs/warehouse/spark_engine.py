@@ -8,43 +8,76 @@ from typing import TYPE_CHECKING, Any
 from breadcrumbs.config import ProjectConfig
 from breadcrumbs.errors import EngineError, UsageError
 from breadcrumbs.files import file_system
+from breadcrumbs.sqltext import Relation
 from breadcrumbs.warehouse import missing_extra
 from breadcrumbs.warehouse.base import Row
-from breadcrumbs.warehouse.cluster import ClusterWarehouse
+from breadcrumbs.warehouse.cluster import UTC, ClusterWarehouse
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 
 IS_SERVER = True
+ZONE, ESCAPES = "spark.sql.session.timeZone", "spark.sql.parser.escapedStringLiterals"
 SESSION = {
-    "spark.sql.session.timeZone": "UTC",
-    "spark.sql.debug.maxToStringFields": "10000",  # or a wide struct's type is cut short
-    "spark.sql.parser.escapedStringLiterals": "false",
+    ZONE: "UTC",
+    ESCAPES: "false",
     "spark.sql.parquet.datetimeRebaseModeInRead": "CORRECTED",
     "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
     "spark.sql.parquet.int96RebaseModeInWrite": "CORRECTED",
 }
+RESULT_SETTINGS = (ZONE, ESCAPES, "spark.sql.ansi.enabled", "spark.sql.caseSensitive")
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 class SparkWarehouse(ClusterWarehouse):
     dialect = "spark"
-    remnants = "the storage's own trash, versions and backups; on Delta, old table versions until they are vacuumed"
+    remnants = "the storage's own trash, versions and backups"
 
     def __init__(self, project: ProjectConfig, patience: float | None = None) -> None:
         super().__init__(project, patience)
         self._connection: Any = None
         self._sessions_go_stale = False
-        cached, extensions = (
-            self._setting(f"spark.sql.{n}") for n in ("filesourceTableRelationCacheSize", "extensions")
-        )
-        self.table_format = "delta" if "DeltaSparkSessionExtension" in extensions else "parquet"
+        self._settings: dict[str, str] = {}
+        # The first session is opened as dbt opens its own.
+        self._dbts = {name: value for name, value, *_ in self._send("set")[1]}
+        if ZONE not in self._dbts:
+            self._dbts[ZONE] = self._send(f"set {ZONE}")[1][0][1]
+        self._settings = dict(SESSION)
+        if not SESSION.items() <= self._dbts.items():
+            self.close()
+        has_delta = "DeltaSparkSessionExtension" in self._dbts.get("spark.sql.extensions", "")
+        self.table_format = "delta" if has_delta else "parquet"
         # Such a session keeps a Parquet table's list of files, and would miss what others write.
-        self._sessions_go_stale = cached != "0" and self.table_format == "parquet"
+        self._sessions_go_stale = self._dbts.get("spark.sql.filesourceTableRelationCacheSize") != "0"
 
-    def _setting(self, name: str) -> str:
-        return self._send(f"set {name}")[1][0][1]
+    def defaults(self) -> dict[str, str]:
+        return {name: self._dbts[name] for name in RESULT_SETTINGS if name in self._dbts}
+
+    def reads_sql_as_dbt(self) -> bool:
+        return self._dbts[ZONE] in UTC and self._dbts.get(ESCAPES, "false").lower() == "false"
+
+    def stands_in_for_dbt(self, project: ProjectConfig) -> bool:
+        """Only a Delta table can be replaced all at once, and dbt must be making those too."""
+        formats = {self.table_format, self._dbts.get("spark.sql.sources.default", "").lower()}
+        return formats == {"delta"} and self.reads_sql_as_dbt()
+
+    def default_config(self) -> dict[str, object]:
+        return {"file_format": self.table_format}
+
+    def _store_scratch(self, relation: Relation, native_query: str) -> None:
+        """Parquet is several times quicker to make, read and drop than Delta."""
+        self.run(f"create table {self.name(relation)} using parquet as {native_query}")
+
+    @contextmanager
+    def _without_retention(self) -> Iterator[None]:
+        self.close()
+        self._settings = {**SESSION, "spark.databricks.delta.retentionDurationCheck.enabled": "false"}
+        try:
+            yield
+        finally:
+            self.close()
+            self._settings = dict(SESSION)
 
     def run(self, native_sql: str) -> list[Row]:
         if self._sessions_go_stale:
@@ -56,7 +89,7 @@ class SparkWarehouse(ClusterWarehouse):
         from thrift.Thrift import TException
 
         try:
-            self._connection = self._connection or _open(self.project.connection)
+            self._connection = self._connection or _open(self.project.connection, self._settings)
             with closing(self._connection.cursor(arraysize=10_000)) as cursor:
                 cursor.execute(sql)
                 return [
@@ -123,12 +156,13 @@ class SparkWarehouse(ClusterWarehouse):
                 system.delete_file(file.path)
 
 
-def _open(target: dict[str, Any]) -> Any:
+def _open(target: dict[str, Any], ours: dict[str, str]) -> Any:
     from pyhive import hive
 
     login: dict[str, Any] = {name: target.get(name) for name in ("auth", "kerberos_service_name", "password")}
     place = {"host": target["host"], "port": int(target.get("port", 10001)), "username": target.get("user")}
-    settings = {**{name: str(value) for name, value in (target.get("server_side_parameters") or {}).items()}, **SESSION}
+    settings = {name: str(value) for name, value in (target.get("server_side_parameters") or {}).items()}
+    settings |= {f"set:hiveconf:{name}": value for name, value in ours.items()}  # the server ignores a bare name
     if str(target.get("use_ssl")).lower() == "true":
         from dbt.adapters.spark.connections import build_ssl_transport
 

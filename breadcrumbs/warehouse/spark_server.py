@@ -7,11 +7,12 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from breadcrumbs.errors import BreadcrumbsError
+from breadcrumbs.warehouse.spark_engine import SESSION
 
 HOST = "127.0.0.1"
 START_SECONDS = 240
@@ -21,13 +22,31 @@ SETTINGS = {
     "spark.driver.bindAddress": HOST,
     "spark.driver.memory": "3g",
     "spark.ui.enabled": "false",
+    "spark.sql.ui.explainMode": "simple",
     "spark.log.level": "WARN",
-    "spark.sql.session.timeZone": "UTC",
+    **SESSION,
+    # Sessions share the code that Spark has compiled, and it keeps more of it.
+    "spark.sql.artifact.isolation.enabled": "false",
+    "spark.sql.codegen.cache.maxEntries": "4000",
     "spark.sql.shuffle.partitions": str(os.cpu_count() or 2),
     "spark.sql.sources.default": "parquet",
     # Otherwise a session keeps a table's list of files, and misses what other sessions write.
     "spark.sql.filesourceTableRelationCacheSize": "0",
 }
+DELTA_SETTINGS = {
+    "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+    "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+    "spark.sql.sources.default": "delta",
+    "spark.databricks.delta.properties.defaults.enableDeletionVectors": "true",  # or a patch rewrites whole files
+    # The defaults suit a cluster: 50 tasks to read a table's log, and 10,000 to list its files.
+    "spark.databricks.delta.snapshotPartitions": "1",
+    "spark.sql.sources.parallelPartitionDiscovery.parallelism": "2",
+}
+
+
+def with_delta(jars: Sequence[Path]) -> dict[str, str]:
+    """Gives the settings of a server whose tables are Delta."""
+    return {**DELTA_SETTINGS, "spark.driver.extraClassPath": os.pathsep.join(map(str, jars))}
 
 
 def missing() -> str | None:

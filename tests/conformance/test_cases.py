@@ -1,9 +1,12 @@
 import pytest
 
+from breadcrumbs.conformance.engine_cases import a_table_can_be_replaced_from_itself_or_from_a_frame
+from breadcrumbs.conformance.record_cases import an_erased_key_is_gone_and_cannot_come_back
 from breadcrumbs.conformance.suite import CASES, sandboxes
 from tests.history.support import make_project
-from tests.warehouse.spark import spark_target
+from tests.warehouse.spark import EVERY_CASE, spark_target
 
+ON_PARQUET = (a_table_can_be_replaced_from_itself_or_from_a_frame, an_erased_key_is_gone_and_cannot_come_back)
 ENGINES = ["duckdb", *(pytest.param(name, marks=getattr(pytest.mark, name)) for name in ("spark", "postgres"))]
 
 
@@ -16,6 +19,16 @@ def sandbox(request, tmp_path_factory):
         target = request.getfixturevalue("postgres").new_database()
     with sandboxes(make_project(tmp_path_factory.mktemp("project"), target)) as make:
         yield make
+
+
+@pytest.mark.spark
+def test_on_a_server_without_delta(spark_project):
+    with sandboxes(spark_project) as sandbox:
+        for case in CASES if EVERY_CASE else ON_PARQUET:
+            box = sandbox()
+            box.warehouse.table_format = "parquet"
+            case(box)
+        assert not box.warehouse.run(f"describe detail {box.warehouse.ledger_schema}.delivery_log")[0]["id"]
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)

@@ -5,9 +5,9 @@ from starlette.testclient import TestClient
 
 from breadcrumbs.explorer.server import make_app
 from tests.support import Folder, contract
-from tests.warehouse.spark import spark_target
+from tests.warehouse.spark import only_in_soak, spark_target
 
-pytestmark = pytest.mark.spark
+pytestmark = [pytest.mark.spark, only_in_soak]
 
 SALES = "id,city,amount,sold_at,note\n1,Oslo,1.50,2025-01-01 10:00:00,a\n2,Oslo,0,2025-01-02 10:00:00,b\n3,,7.25,,c\n"
 COLUMNS = {"id": "integer", "city": "string", "amount": "decimal(10,2)", "sold_at": "timestamp", "note": "string"}
@@ -56,7 +56,7 @@ def test_a_release_skips_what_does_not_read_it_and_compare_names_the_key(spark):
         "zones": "skipped",
         "priced": "skipped",
         "zoned": "skipped",
-        "noted": "rebuilt",
+        "noted": "patched",
         "logged": "rebuilt",
     }
     assert "till.sales@2025-02-28#1" in spark.rows("select trace.src_set from features.zoned")[0][0]

@@ -7,7 +7,7 @@ from breadcrumbs.explain.explanation import Explanation
 from tests.explain.stage import Stage, cell_set
 from tests.tracing.bench import cases
 from tests.tracing.on_engine import spark_bench
-from tests.warehouse.spark import spark_port  # noqa: F401
+from tests.warehouse.spark import sample, spark_port  # noqa: F401
 
 pytestmark = pytest.mark.spark
 
@@ -20,17 +20,20 @@ def spark(spark_port, tmp_path_factory):  # noqa: F811
 
 @pytest.mark.parametrize(
     ("name", "column", "where"),
-    [
-        ("joins.left", "country_name", "id = 1"),
-        ("groups.case_inside", "paid", "customer_id = 1"),
-        ("groups.whole_table", "most", None),
-        ("groups.over_a_union", "v", "k = 1"),
-        ("groups.rollup", "n", "status = 'open' and customer_id is null"),
-        ("windows.sliding", "smooth", "id = 12"),
-        ("windows.neighbours", "before", "id = 12"),
-        ("subqueries.scalar_correlated", "country_name", "id = 2"),
-        ("set_operations.intersect", "v", "k = 1"),
-    ],
+    sample(
+        [
+            ("joins.left", "country_name", "id = 1"),
+            ("groups.case_inside", "paid", "customer_id = 1"),
+            ("groups.whole_table", "most", None),
+            ("groups.over_a_union", "v", "k = 1"),
+            ("groups.rollup", "n", "status = 'open' and customer_id is null"),
+            ("windows.sliding", "smooth", "id = 12"),
+            ("windows.neighbours", "before", "id = 12"),
+            ("subqueries.scalar_correlated", "country_name", "id = 2"),
+            ("set_operations.intersect", "v", "k = 1"),
+        ],
+        3,
+    ),
 )
 def test_the_same_cells(spark, name, column, where):
     sql, stage = cases()[name], Stage()

@@ -9,8 +9,10 @@ import pytest
 
 from breadcrumbs.catalog.shared_capsules import find_shared
 from tests.tracing.generate import AGGREGATES, JOINS, OPERATIONS, SHAPES, TESTS, written_for
+from tests.warehouse.spark import EVERY_CASE
 
 SEEDS = range(int(os.environ.get("SCOPING_SEEDS", 10)))
+SEED_THAT_PATCHES = 4  # on its first day
 SOURCES = ("s0", "s1", "s2")
 MORE_SHAPES = (
     "select b.k, a.v from ({a}) a {join} ({b}) b on a.v = b.v",
@@ -79,8 +81,17 @@ def test_on_postgres(postgres_shop, seed):
     check_scoped_runs(postgres_shop, seed, ("inline", "shared")[seed % 2])
 
 
-def check_scoped_runs(shop, seed, storage):
+@pytest.mark.spark
+@pytest.mark.parametrize("seed", SEEDS if EVERY_CASE else [SEED_THAT_PATCHES])
+def test_on_delta(delta_shop, seed):
+    actions = check_scoped_runs(delta_shop, seed, "inline", days=5 if EVERY_CASE else 1)
+    assert "patched" in actions or seed != SEED_THAT_PATCHES
+
+
+def check_scoped_runs(shop, seed, storage, days=5):
+    """Returns the actions that the runs took."""
     shop.store_capsules(storage)
+    now, actions = f"{shop.prefix}now", set()
     pick, models, state = random.Random(seed), {}, {}
     meaning = pick.choice(("consulted", "consulted", "fed"))
 
@@ -99,8 +110,8 @@ def check_scoped_runs(shop, seed, storage):
         shop.model(name, written_for(shop.warehouse, models[name]), kind, key, src_set=meaning)
     shop.run()
 
-    for number in range(2, 7):
-        before = {name: shop.bag(f"select k, v from now.{name}") for name in models}
+    for number in range(2, 2 + days):
+        before = {name: shop.bag(f"select k, v from {now}.{name}") for name in models}
         tags = {deliver(name, number) for name in pick.sample(SOURCES, pick.choice((1, 1, 2)))}
         planned = shop.plan()
         disturbed = pick.random() < 0.3
@@ -109,22 +120,26 @@ def check_scoped_runs(shop, seed, storage):
         elif disturbed:
             shop.run(only=pick.sample(list(models), 3))
         records, expected = shop.run(), judged(models, state)
-        full = shop.run(schema=f"full{number}")
+        full = shop.run(schema=f"{shop.prefix}full{number}")
         for name, record in records.items():
+            actions.add(record.action)
             said = f"{name} on day {number}, {record.action}: {record.reason}\n{models}"
-            assert shop.bag(f"select k, v from now.{name}") == expected[name], said
+            assert shop.bag(f"select k, v from {now}.{name}") == expected[name], said
             assert record.verified_for == full[name].verified_for, said
             assert bool(find_shared(shop.warehouse, record.relation)) == (storage == "shared" and not record.is_view)
             assert "given up" not in record.reason, said
             assert disturbed or planned[name] != "skipped" or record.action == "skipped", said
-            assert not shop.bag(f"select k, v, (trace).ops from now.{name}") - shop.bag(
-                f"select k, v, (trace).ops from full{number}.{name}"
+            assert not shop.bag(f"select k, v, (trace).ops from {now}.{name}") - shop.bag(
+                f"select k, v, (trace).ops from {shop.prefix}full{number}.{name}"
             ), said
             capsules = "select k, v, (trace).src_set, (trace).prov_hash, (trace).ops, (trace).route"
             written = "true" if record.is_view else f"(trace).build.run_id = '{record.run_id}'"
-            assert not shop.bag(f"{capsules} from now.{name} where {written}") - shop.bag(
-                f"{capsules} from full{number}.{name}"
+            assert not shop.bag(f"{capsules} from {now}.{name} where {written}") - shop.bag(
+                f"{capsules} from {shop.prefix}full{number}.{name}"
             ), said
             if meaning == "consulted" and not disturbed:
                 naming = " or ".join(f"array_contains((trace).src_set, '{tag}')" for tag in tags)
-                assert not expected[name] - before[name] - shop.bag(f"select k, v from now.{name} where {naming}"), said
+                assert not expected[name] - before[name] - shop.bag(f"select k, v from {now}.{name} where {naming}"), (
+                    said
+                )
+    return actions

@@ -16,8 +16,9 @@ from breadcrumbs.survey import Compiled, Survey
 
 
 class Workshop:
-    def __init__(self, project, warehouse):
-        self.project, self.warehouse = project, warehouse
+    def __init__(self, project, warehouse, prefix=""):
+        """`prefix` starts the name of each schema, on a server that tests share."""
+        self.project, self.warehouse, self.prefix = project, warehouse, prefix
         self.data = {"nodes": {}, "sources": {}, "macros": {}}
         self.cut = day(999)
         project.survey = Survey(start_settings="")
@@ -29,12 +30,19 @@ class Workshop:
             "source_name": "src",
             "name": name,
             "identifier": name,
-            "schema": "src",
+            "schema": f"{self.prefix}src",
             "database": None,
             "columns": {column: {"data_type": kind} for column, kind in columns.items()},
             "meta": {"breadcrumbs": {"key": key, "max_deleted": 1, "allow_empty_key": True, **terms}},
         }
         self.project.manifest = Manifest(self.data)
+
+    def observed(self, name):
+        """Declares a source without a contract, and gives its table's name."""
+        self.source(name, {}, [])
+        self.data["sources"][name]["meta"] = {}
+        self.project.manifest = Manifest(self.data)
+        return f"{self.prefix}src.{name}"
 
     def model(self, name, sql, materialized="table", key=None, **options):
         """`{other}` in the SQL is a reference."""
@@ -43,7 +51,7 @@ class Workshop:
             "resource_type": "model",
             "name": name,
             "alias": name,
-            "schema": "now",
+            "schema": f"{self.prefix}now",
             "database": None,
             "raw_code": sql,
             "language": "sql",
@@ -51,7 +59,7 @@ class Workshop:
             "config": {"materialized": materialized, "unique_key": key, "meta": {"breadcrumbs": options}},
         }
         self.project.manifest = Manifest(self.data)
-        names = {key: str(node.relation) for key, node in self.project.manifest.nodes.items()}
+        names = {key: self.warehouse.name(node.relation) for key, node in self.project.manifest.nodes.items()}
         self.project.survey.compiled[name] = Compiled(hashed(self.project.key, sql.format(**names)).forms)
 
     def store_capsules(self, storage):
@@ -77,7 +85,7 @@ class Workshop:
         for node in self.project.manifest.built:
             if only is not None and node.name not in only:
                 continue
-            names = {key: str(session.relation(other)) for key, other in self.project.manifest.nodes.items()}
+            names = {key: self.warehouse.name(session.relation(n)) for key, n in self.project.manifest.nodes.items()}
             work = builder.begin(node, node.entry["raw_code"].format(**names))
             if not work.record.finished:
                 self.materialize(builder, work)

@@ -51,6 +51,7 @@ def outline(traces):
 def spark_bench(port, folder):
     schema = f"sql_{uuid.uuid4().hex[:8]}"
     with make_project(folder, spark_target(port)).warehouse() as warehouse:
+        warehouse.table_format = "parquet"  # which is quicker, and the SQL is the same
         try:
             bench = EngineBench(warehouse, schema)
             warehouse.run(f"use {schema}")

@@ -8,7 +8,7 @@ from breadcrumbs import capsule
 from breadcrumbs.steps import plain_sql
 from tests.tracing.bench import bag, cases, tag
 from tests.tracing.on_engine import outline, spark_bench
-from tests.warehouse.spark import spark_port  # noqa: F401
+from tests.warehouse.spark import sample, spark_port  # noqa: F401
 
 pytestmark = pytest.mark.spark
 CASES = cases(portable=True)
@@ -33,7 +33,7 @@ def capsules(spark, sql, **options):
     return found
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", sample(CASES, 8))
 def test_fixture(spark, name):
     expected = [row["trace"] for row in spark.duck.rows(CASES[name], meaning="fed")]
     assert outline(capsules(spark, CASES[name], meaning="fed")) == outline(expected)

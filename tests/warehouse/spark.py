@@ -1,11 +1,11 @@
-"""The local Spark server that tests share. A conftest gets the fixtures with `from tests.warehouse.spark import *`."""
+"""The server, with Delta, that tests share. A conftest gets its fixtures by `from tests.warehouse.spark import *`."""
 
 import os
 import uuid
 
 import pytest
 
-from breadcrumbs.warehouse import spark_server
+from breadcrumbs.warehouse import delta_jars, spark_server
 from tests.history.support import make_project
 from tests.servers import free_port
 
@@ -18,9 +18,18 @@ SMALL_DATA = {
     "spark.sql.adaptive.enabled": "false",
     "spark.sql.codegen.wholeStage": "false",
     "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+    "spark.sql.constraintPropagation.enabled": "false",
+    "spark.sql.maxPlanStringLength": "1000",
 }
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC"
+# A statement on Delta takes most of a second, so CI runs a sample. `make soak` runs all.
+EVERY_CASE = bool(os.environ.get("TEST_SPARK_ALL"))
+only_in_soak = pytest.mark.skipif(not EVERY_CASE, reason="set TEST_SPARK_ALL, as `make soak` does")
 _running = []
+
+
+def sample(cases, one_in):
+    return list(cases)[:: 1 if EVERY_CASE else one_in]
 
 
 def spark_target(port):
@@ -36,7 +45,9 @@ def spark_port(tmp_path_factory):
         yield int(port)
         return
     _running.append(free_port())
-    with spark_server.local_server(tmp_path_factory.mktemp("spark"), _running[0], SMALL_DATA, QUICK_JVM):
+    folder = tmp_path_factory.mktemp("spark")
+    settings = spark_server.with_delta(delta_jars.fetch_jars(folder / "jars")) | SMALL_DATA
+    with spark_server.local_server(folder, _running[0], settings, QUICK_JVM):
         yield _running[0]
 
 

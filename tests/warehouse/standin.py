@@ -10,7 +10,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
 from breadcrumbs.errors import EngineError
-from breadcrumbs.sqltext import Relation
 
 TOKEN, CLIENT_SECRET = "test-token-not-real", "dose-test-secret-not-real"  # without `dose`, dbt tries Azure first
 CHUNK_ROWS = 3
@@ -119,23 +118,14 @@ def _entry(path):
 
 
 def on_spark(spark):
-    """Runs Databricks' SQL on a Spark without Delta, by standing in for the few statements that only Delta has."""
+    """Runs Databricks' SQL on Spark with Delta, leaving out the statements that only Unity Catalog has."""
     lock = threading.Lock()
-
-    def relation(name):
-        return Relation(*name.replace("`", "").split(".")[-2:])
 
     def engine(sql):
         sql = re.sub(r"^\s*/\*.*?\*/", "", sql, flags=re.S).strip()
         with lock:
-            if match := re.fullmatch(r"create or replace table (\S+)\s+using delta\s+as\s(.*)", sql, re.I | re.S):
-                spark.replace_table(relation(match[1]), match[2])
-            elif match := re.fullmatch(r"delete from (\S+) where (.*)", sql, re.I | re.S):
-                spark.replace_table(
-                    relation(match[1]), f"select * from {match[1]} where not coalesce({match[2]}, false)"
-                )
-            elif not re.match(r"create volume|use catalog", sql, re.I) and "information_schema" not in sql:
-                return spark._send(sql.replace(" using delta", " using parquet"))
+            if not re.match(r"create volume|use catalog", sql, re.I) and "information_schema" not in sql:
+                return spark._send(sql)
         return [], []
 
     return engine

@@ -1,0 +1,81 @@
+"""Time travel, erasure and removal on Delta, from the command line."""
+
+import datetime as dt
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+from breadcrumbs.runs import observe
+from breadcrumbs.warehouse.delta import LOG_REMNANT
+from tests.support import Folder, contract
+from tests.warehouse.spark import only_in_soak, spark_target
+
+pytestmark = pytest.mark.spark
+TABLE = "{{ config(materialized='table', unique_key='id') }}"
+
+
+def project_of(spark_project, tmp_path, table, models):
+    schema = spark_project.settings.ledger_schema + "_shop"
+    files = {
+        "breadcrumbs.yml": {"settle_seconds": 0, "ledger_schema": spark_project.settings.ledger_schema},
+        "models/sources.yml": {"sources": [{"name": "till", "schema": schema, "tables": [table]}]},
+        **{f"models/{name}.sql": sql for name, sql in models.items()},
+    }
+    target = spark_target(spark_project.connection["port"]) | {"schema": schema}
+    return Folder.new(tmp_path / "shop", files, target), schema
+
+
+def test_an_observed_source_is_replayed_and_explained_as_it_was_until_vacuum(spark_project, tmp_path):
+    models = {"total": TABLE + "select 1 as id, sum(amount) as amount from {{ source('till', 'sales') }}"}
+    folder, schema = project_of(spark_project, tmp_path, {"name": "sales"}, models)
+    folder.execute(f"create schema {schema}", f"create table {schema}.sales as select 1 as id, 5 as amount")
+    first, then = folder.json("run")["run_id"], dt.datetime.now(dt.UTC)
+    folder.execute(f"insert overwrite table {schema}.sales select 1, 8")
+    folder.run()
+    replay = ("replay", "--cut", then.date(), "--known-at", then.isoformat(), "--schema", f"{schema}_then")
+    why_changed = ("why-changed", "total", "amount", "--since", first)
+    assert folder.json(*replay)["exact"]
+    assert folder.value(f"select amount from {schema}_then.total") == 5
+    found = folder.json(*why_changed)
+    assert (found["before"], found["after"]) == (5, 8)
+
+    with folder.project.warehouse() as warehouse, warehouse._without_retention():
+        warehouse.run(f"vacuum {schema}.sales retain 0 hours")
+    for question in (why_changed, ("explain", "total", "amount", "--schema", f"{schema}_then")):
+        found = folder.json(*question, expect=None)
+        assert not found["complete"] and "VACUUM" in str(found["gaps"])
+    with folder.project.warehouse() as warehouse:
+        assert "VACUUM" in observe.version_known_at(warehouse, folder.project.manifest.find("till.sales"), then)
+
+
+def files_that_hold(folder, schemas, text):
+    with folder.project.warehouse() as warehouse:
+        root = Path(warehouse.run("set spark.sql.warehouse.dir")[0]["value"].removeprefix("file:"))
+    files = [path for schema in schemas for path in (root / f"{schema}.db").rglob("*.parquet")]
+    return [path for path in files if "_delta_log" not in path.parts and text in str(pq.read_table(path).to_pylist())]
+
+
+def test_an_erasure_leaves_the_subject_in_no_data_file(spark_project, tmp_path):
+    columns = {"id": "integer", "email": {"data_type": "string", "config": {"meta": {"pii": True}}}}
+    models = {"people": TABLE + "select id, email from {{ source('till', 'customer') }}"}
+    folder, schema = project_of(spark_project, tmp_path, contract("customer", columns, ["id"]), models)
+    folder.deliver("till.customer", "2025-01-31", "id,email\n1,one@example.org\n2,two@example.org\n")
+    folder.run()
+    schemas = (schema, spark_project.settings.ledger_schema)
+    assert {path.parent.name for path in files_that_hold(folder, schemas, "one@")} == {"customer__versions", "people"}
+    report = folder.json("erase", "till.customer", "--key", "1", "--why", "asked", expect=None)
+    assert files_that_hold(folder, schemas, "one@") == []
+    assert folder.rows(f"select email from {schema}.people") == [("two@example.org",)]
+    assert [copy for copy in report["unreached"] if "Delta" in copy or "VACUUM" in copy] == [LOG_REMNANT]
+
+
+@only_in_soak
+def test_remove_takes_the_capsule_from_an_incremental_model(spark_project, tmp_path):
+    models = {"logged": "{{ config(materialized='incremental', file_format='delta') }} select 1 as id"}
+    folder, schema = project_of(spark_project, tmp_path, {"name": "sales"}, models)
+    folder.run()
+    assert "Column mapping was switched on" in folder.cli("remove").out
+    folder.dbt("run")
+    with spark_project.warehouse() as warehouse:
+        assert warehouse.query(f"select * from {schema}.logged") == [{"id": 1}, {"id": 1}]

@@ -1,0 +1,116 @@
+"""What the warehouse assumes of Spark and of Delta, each tried on the real thing."""
+
+import datetime as dt
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from breadcrumbs.sqltext import Column, Relation
+from tests.history.support import make_project
+from tests.warehouse.spark import spark_target
+
+pytestmark = pytest.mark.spark
+
+
+@pytest.fixture
+def warehouse(spark_project):
+    with spark_project.warehouse() as opened:
+        opened.create_schema(Relation(opened.ledger_schema, ""))
+        yield opened
+
+
+@pytest.fixture
+def table(warehouse):
+    return Relation(warehouse.ledger_schema, "item")
+
+
+def rows(warehouse, table):
+    return sorted((tuple(row.values()) for row in warehouse.query(f"select * from {table}")), key=repr)
+
+
+def detail(warehouse, table):
+    return warehouse.run(f"describe detail {warehouse.name(table)}")[0]
+
+
+def with_settings(port, folder, settings):
+    given = {f"set:hiveconf:{name}": value for name, value in settings.items()}
+    return make_project(folder, spark_target(port) | {"server_side_parameters": given})
+
+
+def test_our_session_is_in_utc_whatever_dbts_is_and_then_does_not_stand_in_for_it(spark_port, tmp_path):
+    project = with_settings(spark_port, tmp_path, {"spark.sql.session.timeZone": "Asia/Tokyo"})
+    with project.warehouse() as warehouse:
+        assert warehouse.first_column("select timestamp_seconds(0)") == [dt.datetime(1970, 1, 1)]
+        assert warehouse.defaults()["spark.sql.session.timeZone"] == "Asia/Tokyo"
+        assert not warehouse.reads_sql_as_dbt() and not warehouse.stands_in_for_dbt(project)
+
+
+def test_a_wide_struct_has_its_whole_type_and_every_field(warehouse, table):
+    fields = {f"f{n}": n for n in range(40)}
+    warehouse.replace_table(table, f"select struct({', '.join(f'{n} as {name}' for name, n in fields.items())}) as s")
+    assert "more fields" in warehouse.run(f"describe query select * from {table.label}")[0]["data_type"]
+    assert warehouse.columns(table) == [Column("s", f"struct<{','.join(f'{name}:int' for name in fields)}>")]
+    assert rows(warehouse, table) == [(fields,)]
+
+
+def test_rows_are_replaced_in_one_commit_under_column_mapping_with_null_and_repeated_keys(warehouse, table):
+    warehouse.replace_table(table, "select * from values (1, 'a'), (1, 'b'), (null, 'c'), (2, 'd') as t (`the key`, v)")
+    keys = warehouse.native_scratch("select * from values (1), (1), (null), (3) as t (`the key`)")
+    before = warehouse.table_version(table)
+    new = "select * from (values (null, 'x'), (null, 'x'), (3, 'y')) as t (k, v)"
+    warehouse.replace_rows(table, ["the key"], keys, "", new)
+    assert rows(warehouse, table) == [(2, "d"), (3, "y"), (None, "x"), (None, "x")]
+    assert warehouse.table_version(table).number == before.number + 1
+
+
+def test_a_column_comes_and_goes_and_the_table_keeps_its_partitions_and_properties(warehouse, table):
+    layout = "using delta partitioned by (k) tblproperties ('team' = 'finance')"
+    warehouse.run(f"create table {table.label} {layout} as select 1 as k, 'a' as v")
+    warehouse.add_computed_column(table, Column("extra", "struct(n integer)"), "{'n': 7}")
+    assert rows(warehouse, table) == [(1, "a", {"n": 7})]
+    assert "Column mapping" in warehouse.drop_column(table, "extra")
+    assert rows(warehouse, table) == [(1, "a")]
+    found = detail(warehouse, table)
+    assert found["partitionColumns"] == '["k"]' and '"team":"finance"' in found["properties"]
+
+
+def test_a_parquet_table_on_a_server_with_delta_is_rewritten_instead(warehouse, table):
+    warehouse.run(f"create table {table.label} using parquet as select id as k, 'a' as v from range(3)")
+    assert not warehouse.can_change_rows(table) and warehouse.table_version(table) is None
+    warehouse.delete(table, "k = 1")
+    assert "copied" in warehouse.drop_column(table, "v")
+    warehouse.replace_table(table, f"select k + 1 as k from {table.label}")
+    assert rows(warehouse, table) == [(1,), (3,)]
+
+
+def test_commits_that_conflict_are_sent_again_and_each_counts_once(spark_project, warehouse, table):
+    warehouse.replace_table(table, "select 0 as n")
+
+    def add(amount):
+        with spark_project.warehouse() as rival:
+            rival.execute(f"update {table} set n = n + {amount}")
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(add, (1, 10)))
+    assert rows(warehouse, table) == [(11,)]
+
+
+def test_a_table_of_the_ledger_is_read_again_only_after_a_commit(spark_project, warehouse, table, monkeypatch):
+    assert warehouse.query_table(table, "") == []
+    warehouse.replace_table(table, "select 1 as n")
+    warehouse.query_table(table, "")[0].clear()
+    with monkeypatch.context() as patched:
+        patched.setattr(warehouse, "query", None)
+        assert warehouse.query_table(table, "") == [{"n": 1}]
+    with spark_project.warehouse() as rival:
+        rival.replace_table(table, "select 2 as n")
+    assert warehouse.query_table(table, "") == [{"n": 2}]
+
+
+def test_the_small_files_of_a_table_that_we_append_to_are_compacted(spark_port, tmp_path, table):
+    project = with_settings(spark_port, tmp_path, {"spark.databricks.delta.autoCompact.minNumFiles": "3"})
+    with project.warehouse() as warehouse:
+        warehouse.create_table(table, columns := [Column("n", "integer")])
+        for number in range(3):
+            warehouse.append(table, columns, [{"n": number}])
+        assert (detail(warehouse, table)["numFiles"], rows(warehouse, table)) == (1, [(0,), (1,), (2,)])
