@@ -162,6 +162,9 @@ class Codebase:
                 parts = (part for part in (relation.catalog, relation.schema, relation.name) if part)
                 name = re.escape(".".join(f"{quote}{part}{quote}" for part in parts))
                 text = re.sub(f"(?<!'){name}", other.id, text)  # as a literal, the name is a value
+            if not relation.catalog:  # dbt-spark quotes nothing, so its name is also the one that a user would type
+                for name in (relation.label, self.locations.current(other).label):
+                    text = re.sub(rf"""(?<![\w.'"]){re.escape(name)}\b""", other.id, text)
         if not self.locations.replay and EPHEMERAL in text:  # a replay drops aliases
             for other in self.project.manifest.nodes.values():
                 if other.materialized == "ephemeral" and other.relation.name != other.name:

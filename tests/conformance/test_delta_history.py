@@ -1,17 +1,15 @@
 """Time travel, erasure and removal on Delta, from the command line."""
 
 import datetime as dt
-from pathlib import Path
 
-import pyarrow.parquet as pq
 import pytest
 
 from breadcrumbs.runs import observe
 from breadcrumbs.warehouse.delta import LOG_REMNANT
 from tests.support import Folder, contract
-from tests.warehouse.spark import only_in_soak, spark_target
+from tests.warehouse.spark import files_that_hold, only_in_soak, spark_target
 
-pytestmark = pytest.mark.spark
+pytestmark = [pytest.mark.spark, only_in_soak]
 TABLE = "{{ config(materialized='table', unique_key='id') }}"
 
 
@@ -49,13 +47,6 @@ def test_an_observed_source_is_replayed_and_explained_as_it_was_until_vacuum(spa
         assert "VACUUM" in observe.version_known_at(warehouse, folder.project.manifest.find("till.sales"), then)
 
 
-def files_that_hold(folder, schemas, text):
-    with folder.project.warehouse() as warehouse:
-        root = Path(warehouse.run("set spark.sql.warehouse.dir")[0]["value"].removeprefix("file:"))
-    files = [path for schema in schemas for path in (root / f"{schema}.db").rglob("*.parquet")]
-    return [path for path in files if "_delta_log" not in path.parts and text in str(pq.read_table(path).to_pylist())]
-
-
 def test_an_erasure_leaves_the_subject_in_no_data_file(spark_project, tmp_path):
     columns = {"id": "integer", "email": {"data_type": "string", "config": {"meta": {"pii": True}}}}
     models = {"people": TABLE + "select id, email from {{ source('till', 'customer') }}"}
@@ -63,14 +54,16 @@ def test_an_erasure_leaves_the_subject_in_no_data_file(spark_project, tmp_path):
     folder.deliver("till.customer", "2025-01-31", "id,email\n1,one@example.org\n2,two@example.org\n")
     folder.run()
     schemas = (schema, spark_project.settings.ledger_schema)
-    assert {path.parent.name for path in files_that_hold(folder, schemas, "one@")} == {"customer__versions", "people"}
+    assert {path.parent.name for path in files_that_hold(folder.project, schemas, "one@")} == {
+        "customer__versions",
+        "people",
+    }
     report = folder.json("erase", "till.customer", "--key", "1", "--why", "asked", expect=None)
-    assert files_that_hold(folder, schemas, "one@") == []
+    assert files_that_hold(folder.project, schemas, "one@") == []
     assert folder.rows(f"select email from {schema}.people") == [("two@example.org",)]
     assert [copy for copy in report["unreached"] if "Delta" in copy or "VACUUM" in copy] == [LOG_REMNANT]
 
 
-@only_in_soak
 def test_remove_takes_the_capsule_from_an_incremental_model(spark_project, tmp_path):
     models = {"logged": "{{ config(materialized='incremental', file_format='delta') }} select 1 as id"}
     folder, schema = project_of(spark_project, tmp_path, {"name": "sales"}, models)

@@ -9,7 +9,7 @@ import pytest
 
 from breadcrumbs.catalog.shared_capsules import find_shared
 from tests.tracing.generate import AGGREGATES, JOINS, OPERATIONS, SHAPES, TESTS, written_for
-from tests.warehouse.spark import EVERY_CASE
+from tests.warehouse.spark import only_in_soak
 
 SEEDS = range(int(os.environ.get("SCOPING_SEEDS", 10)))
 SEED_THAT_PATCHES = 4  # on its first day
@@ -82,9 +82,10 @@ def test_on_postgres(postgres_shop, seed):
 
 
 @pytest.mark.spark
-@pytest.mark.parametrize("seed", SEEDS if EVERY_CASE else [SEED_THAT_PATCHES])
+@only_in_soak
+@pytest.mark.parametrize("seed", SEEDS)
 def test_on_delta(delta_shop, seed):
-    actions = check_scoped_runs(delta_shop, seed, "inline", days=5 if EVERY_CASE else 1)
+    actions = check_scoped_runs(delta_shop, seed, "inline", days=int(os.environ.get("SCOPING_DAYS", 5)))
     assert "patched" in actions or seed != SEED_THAT_PATCHES
 
 

@@ -2,7 +2,9 @@
 
 import os
 import uuid
+from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 from breadcrumbs.warehouse import delta_jars, spark_server
@@ -30,6 +32,13 @@ _running = []
 
 def sample(cases, one_in):
     return list(cases)[:: 1 if EVERY_CASE else one_in]
+
+
+def files_that_hold(project, schemas, text):
+    with project.warehouse() as warehouse:
+        root = Path(warehouse.run("set spark.sql.warehouse.dir")[0]["value"].removeprefix("file:"))
+    files = [path for schema in schemas for path in (root / f"{schema}.db").rglob("*.parquet")]
+    return [path for path in files if "_delta_log" not in path.parts and text in str(pq.read_table(path).to_pylist())]
 
 
 def spark_target(port):

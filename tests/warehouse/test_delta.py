@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from breadcrumbs.sqltext import Column, Relation
+from breadcrumbs.warehouse.delta import LOG_REMNANT
 from tests.history.support import make_project
-from tests.warehouse.spark import spark_target
+from tests.warehouse.spark import files_that_hold, spark_target
 
 pytestmark = pytest.mark.spark
 
@@ -114,3 +115,15 @@ def test_the_small_files_of_a_table_that_we_append_to_are_compacted(spark_port, 
         for number in range(3):
             warehouse.append(table, columns, [{"n": number}])
         assert (detail(warehouse, table)["numFiles"], rows(warehouse, table)) == (1, [(0,), (1,), (2,)])
+
+
+def test_a_purge_takes_deleted_rows_from_the_files_and_the_version_that_had_them(spark_project, warehouse, table):
+    warehouse.replace_table(table, "select /*+ coalesce(1) */ * from values ('secret'), ('other') as t (v)")
+    first = warehouse.table_version(table)
+    warehouse.delete(table, "v = 'secret'")
+    assert rows(warehouse, f"{table} at (version => {first.number})") == [("other",), ("secret",)]
+    assert files_that_hold(spark_project, [table.schema], "secret") and not warehouse.why_unreadable(table, first)
+    assert warehouse.purge(lambda: [table]) == [LOG_REMNANT]
+    assert not files_that_hold(spark_project, [table.schema], "secret") and rows(warehouse, table) == [("other",)]
+    assert "VACUUM" in warehouse.why_unreadable(table, first)
+    assert warehouse.table_version(table).changed_in == first.number + 1
