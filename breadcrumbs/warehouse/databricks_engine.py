@@ -1,6 +1,5 @@
 """Connects to Databricks: a SQL warehouse or a cluster, Delta tables in Unity Catalog, and a volume for staging."""
 
-import re
 import tempfile
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,8 +22,6 @@ if TYPE_CHECKING:
 IS_SERVER = True
 UPLOAD_BYTES = 2**30  # a part is closed at this size; the Files API takes up to 5 GiB
 VALUES_BYTES = LONGEST_STATEMENT // 4  # in one statement; the rest is room for escapes
-DESCRIBED_QUERY = re.compile(r"describe (?:query |(?=select ))(.*)", re.S)
-CUT_SHORT = re.compile(r"\.\.\. \d+ more fields")
 DROPPED = (
     "dropped tables, which Unity Catalog keeps for UNDROP for 7 days by default: among them scratch copies of "
     "deliveries and models. SHOW TABLES DROPPED IN {} lists those of the ledger's schema"
@@ -51,22 +48,8 @@ class DatabricksWarehouse(ClusterWarehouse):
 
     def _send(self, sql: str) -> tuple[list[str], Sequence[Sequence[Any]]]:
         if self._cluster:
-            names, rows = self._cluster.execute(sql)
-        else:
-            reads = sql.lstrip().lower().startswith(("select", "describe", "show"))
-            names, rows = self.workspace.execute(sql, reads=reads)
-        described = DESCRIBED_QUERY.fullmatch(sql)
-        return names, self._with_whole_types(described[1], rows) if described else rows
-
-    def _with_whole_types(self, query: str, described: list[list[Any]]) -> list[list[Any]]:
-        """`describe` may cut a wide struct's type short, and a SQL warehouse has no setting against that."""
-        if cut := [index for index, column in enumerate(described) if CUT_SHORT.search(column[1])]:
-            slots = ", ".join(f"c{index}" for index in range(len(described)))
-            types = ", ".join(f"typeof(first(c{index}))" for index in cut)
-            [whole] = self._send(f"select {types} from (\n{query}\n) as result ({slots}) where false")[1]
-            for index, kind in zip(cut, whole, strict=True):
-                described[index][1] = kind
-        return described
+            return self._cluster.execute(sql)
+        return self.workspace.execute(sql, reads=sql.lstrip().lower().startswith(("select", "describe", "show")))
 
     def close(self) -> None:
         if self._cluster:

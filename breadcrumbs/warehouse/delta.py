@@ -46,10 +46,10 @@ class DeltaTable:
     def find(cls, warehouse: Warehouse, relation: Relation) -> "DeltaTable | None":
         """Gives None for a view, a table of another format, or one that is not there."""
         try:
-            [detail] = warehouse.run(f"describe detail {warehouse.name(relation)}")
+            details = warehouse.run(f"describe detail {warehouse.name(relation)}")
         except EngineError:
             return None
-        return cls(warehouse, relation, detail) if detail["format"] == "delta" else None
+        return next((cls(warehouse, relation, detail) for detail in details if detail["format"] == "delta"), None)
 
     @property
     def name(self) -> str:

@@ -1,5 +1,7 @@
 """The statements that are sent to Databricks, against the stand-in with canned answers."""
 
+import json
+
 import pytest
 
 from breadcrumbs.errors import EngineError
@@ -32,7 +34,8 @@ def warehouse(server, tmp_path):
 
 @pytest.mark.parametrize("mode", [None, "none", "id"])
 def test_column_mapping_is_switched_on_before_a_column_is_dropped(server, warehouse, mode):
-    server.answers["show tblproperties"] = (["key", "value"], [["delta.columnMapping.mode", mode]] if mode else [])
+    properties = json.dumps({"delta.columnMapping.mode": mode} if mode else {})
+    server.answers["describe detail"] = (["format", "properties"], [["delta", properties]])
     warehouse.drop_column(TABLE, "trace")
     *before, last = server.executed
     assert "DROP COLUMN `trace`" in last
