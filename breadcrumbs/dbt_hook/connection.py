@@ -5,7 +5,9 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from breadcrumbs.dialects.postgres import CAPSULE
 from breadcrumbs.project import Project
+from breadcrumbs.sqltext import literal
 from breadcrumbs.warehouse import Warehouse
 
 
@@ -13,6 +15,8 @@ from breadcrumbs.warehouse import Warehouse
 def warehouse_beside(project: Project, adapter: Any) -> Iterator[Warehouse]:
     if adapter.type() != "duckdb":
         with project.warehouse() as warehouse:
+            if adapter.type() == "postgres":
+                _name_capsule_type(warehouse)
             yield warehouse
         return
     from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse, when_free
@@ -32,6 +36,14 @@ def warehouse_within(adapter: Any, beside: Warehouse) -> Warehouse:
     connection = adapter.connections.get_thread_connection()
     cursor = connection.handle.cursor()._cursor
     return DuckDBWarehouse(cursor, beside.ledger_schema, in_transaction=connection.transaction_open)
+
+
+def _name_capsule_type(warehouse: Warehouse) -> None:
+    """dbt-postgres warns of each type that its driver has no name for."""
+    from psycopg2 import extensions
+
+    oids = warehouse.first_column(f"select oid from pg_type where oid = to_regtype({literal(CAPSULE)})")
+    extensions.register_type(extensions.new_type(tuple(oids), CAPSULE, lambda text, _: text))
 
 
 def _environment(adapter: Any) -> Any:

@@ -51,6 +51,7 @@ EACH = "(select r from (select {} as a) as s, lateral (select array(%s) as r) as
 class Postgres(Dialect):
     name = "postgres"
     default_port = 5432
+    managed_materializations = frozenset({"materialized_view"})  # a refresh would keep its first capsule
 
     spellings = {
         "array": "array[{}]",

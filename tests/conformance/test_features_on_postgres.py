@@ -31,6 +31,7 @@ FILES = {
         {{ config(materialized='incremental') }}
         select id from {{ ref('noted') }}
         {% if is_incremental() %} where id not in (select id from {{ this }}) {% endif %}""",
+    "models/totalled.sql": "{{ config(materialized='materialized_view') }} select sum(amount) as total from " + SOURCE,
     "models/recent.sql": "select * from {{ ref('logged') }}",
     "snapshots/kept.sql": """
         {% snapshot kept %} {{ config(unique_key='id', strategy='check', check_cols='all') }}
@@ -64,6 +65,10 @@ def test_a_patch_keeps_grants_and_indexes(team):
     assert team.rows("select cast(doc as varchar) from priced where id = 1") == [('{"a" : 4.00}',)]
 
 
+def test_a_materialized_view_is_refreshed_and_has_no_capsule_to_go_stale(team):
+    assert team.json("sql", "select * from totalled") == [{"total": 13.25}]
+
+
 def test_the_three_queries_of_the_design(team):
     found = team.json("sql", "select id from priced where 'till.sales@2025-02-28#1' = any((trace).src_set)")
     [row] = team.json("sql", "select (trace).ops, (trace).build from priced where id = 1")
@@ -85,7 +90,7 @@ def test_the_questions_take_a_column_without_equality(team):
 
 def test_the_views_that_dbt_drops_with_a_table_come_back(team):
     team.execute("create view mine as select city from shown")
-    team.dbt("run", "--select", "priced", "zoned")
+    team.dbt("build", "--select", "priced", "zoned", "kept", "--warn-error")  # of the capsule's type, for one
     assert team.value("select count(*) from mine") == 3
     team.edit("models/priced.sql", "amount, json", "amount + 0 as amount, json")
     assert "failed" not in team.run().values() and team.value("select count(*) from mine") == 3

@@ -251,7 +251,7 @@ def test_a_bad_ref_stops_no_load_and_the_error_names_the_model(shop, daemon, mon
     with monkeypatch.context() as patched:
         patched.setattr(survey, "run_dbt", None)  # it is not started again until a file changes
         assert build_defs(shop.dir).resolve_asset_graph().has(key("rates"))
-    land(shop, 16, "1,13,a")
+    land(shop, 16, "1,12,a")
     report = shop.json("run", expect=1)
     assert report["deliveries"][0]["status"] == "loaded" and re.search("broken.*nowhere", report["errors"][0], re.S)
     shop.edit("models/sources.yml", "fresh_days: 30", "fresh_days: 29")
