@@ -18,7 +18,7 @@ test: $(INSTALLED)
 
 # The others: Spark, PostgreSQL, browsers, the real daemon, the wheel and the manual's commands.
 test-all: $(INSTALLED)
-	$(BIN)/pytest -q -n 2 --dist loadgroup -rs -m "slow or spark or postgres"
+	$(BIN)/pytest -q -n 2 --dist loadgroup --no-loadscope-reorder -rs -m "slow or spark or postgres"
 
 # The hook rests on dbt's internals, so its tests also run on the other version that is supported.
 test-dbt-1.12: $(INSTALLED)

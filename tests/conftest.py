@@ -10,6 +10,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         on_spark = item.get_closest_marker("spark")
         item.add_marker(pytest.mark.xdist_group("spark" if on_spark else item.nodeid.partition("::")[0]))
+    items.sort(key=lambda item: not item.get_closest_marker("spark"))  # the longest group must not start last
 
 
 @pytest.fixture(autouse=True, scope="session")
