@@ -21,11 +21,12 @@ test-all: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist loadgroup --no-loadscope-reorder -rs -m "slow or spark or postgres"
 
 # The hook rests on dbt's internals, so its tests also run on the other version that is supported.
+ON_1.12 ?= not spark and not postgres and not slow
 test-dbt-1.12: $(INSTALLED)
 	test -x build/dbt-1.12/bin/python || $(PYTHON) -m venv build/dbt-1.12
 	grep -v -e '^dbt-' -e '^databricks' constraints.txt > build/dbt-1.12/constraints.txt
 	$(BIN)/uv pip install --quiet --python build/dbt-1.12 --compile-bytecode --constraint build/dbt-1.12/constraints.txt --editable . dbt-core==1.12.0 pytest pytest-xdist
-	build/dbt-1.12/bin/pytest -q -n 2 --dist loadgroup -rs -m "not spark" tests/dbt_hook tests/claims/test_skips.py
+	build/dbt-1.12/bin/pytest -q -n 2 --dist loadgroup -rs -m "$(ON_1.12)" tests/dbt_hook tests/claims/test_skips.py
 
 # mypy and import-linter find a package by its folder's name, and three of ours are installed under another.
 lint: $(INSTALLED)
@@ -45,7 +46,8 @@ bench: $(INSTALLED)
 soak: $(INSTALLED)
 	$(BIN)/python -m tests.claims
 	$(BIN)/python -m tests.soak
-	TEST_SPARK_ALL=1 $(BIN)/pytest -q -m spark
+	TEST_SOAK=1 $(BIN)/pytest -q -m "spark or postgres"
+	$(MAKE) test-dbt-1.12 ON_1.12="not spark"
 
 # uv installs several times faster than pip. Without bytecode every dbt command takes seconds longer.
 $(INSTALLED): pyproject.toml constraints.txt

@@ -62,6 +62,8 @@ def _holds(path: Path, sought: re.Pattern[bytes]) -> bool:
 def other_targets(project: ParsedProject, dataset: str) -> list[str]:
     """Names the other dbt targets into which this folder has loaded the dataset."""
     targets = {parts[0] for name in kept_names(project) if (parts := name.split("/"))[1:2] == [dataset]}
+    # A target whose copies have expired still has its folder.
+    targets |= {folder.name for folder in kept_root(project).parent.glob("*") if (folder / dataset).is_dir()}
     return [
         f"the target {target} has loaded {dataset} too: erase the key there with --target {target}"
         for target in sorted(targets - {project.target})

@@ -42,5 +42,5 @@ def test_on_a_server_without_delta(spark_project):
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)
 def test_case(case, sandbox, request):
     if request.node.get_closest_marker("spark") and not (EVERY_CASE or case.__name__ in ON_DELTA):
-        pytest.skip("set TEST_SPARK_ALL, as `make soak` does")
+        pytest.skip("set TEST_SOAK, as `make soak` does")
     case(sandbox())

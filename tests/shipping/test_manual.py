@@ -12,6 +12,7 @@ import pytest
 from breadcrumb_assets.example import write_example
 from tests.example.conftest import demo  # noqa: F401
 from tests.support import ROOT, Folder
+from tests.warehouse.spark import only_in_soak
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Installs, servers and other engines have tests of their own.
@@ -31,6 +32,7 @@ def test_the_commands_on_a_page_run(page, demo, tmp_path):  # noqa: F811
     run_page(page, shutil.copytree(demo.dir, tmp_path / "breadcrumbs-demo"))
 
 
+@only_in_soak
 @pytest.mark.postgres
 def test_the_example_and_the_tutorial_on_postgres(postgres, tmp_path, monkeypatch):
     target = postgres.new_database()

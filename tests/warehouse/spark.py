@@ -25,8 +25,8 @@ SMALL_DATA = {
 }
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC"
 # A statement on Delta takes most of a second, so CI runs a sample. `make soak` runs all.
-EVERY_CASE = bool(os.environ.get("TEST_SPARK_ALL"))
-only_in_soak = pytest.mark.skipif(not EVERY_CASE, reason="set TEST_SPARK_ALL, as `make soak` does")
+EVERY_CASE = bool(os.environ.get("TEST_SOAK"))
+only_in_soak = pytest.mark.skipif(not EVERY_CASE, reason="set TEST_SOAK, as `make soak` does")
 _running = []
 
 
