@@ -9,7 +9,7 @@ from breadcrumbs.deliveries.reasons import misfits
 from breadcrumbs.deliveries.refusal import Refusal
 from breadcrumbs.deliveries.rules import condition
 from breadcrumbs.deliveries.spellings import Styles
-from breadcrumbs.history.contract import Contract
+from breadcrumbs.history.contract import Contract, Field
 from breadcrumbs.history.record import slim_scratch
 from breadcrumbs.history.store import balanced, exact_slots, listed, same
 from breadcrumbs.sqltext import literal
@@ -51,13 +51,18 @@ class Judge:
         )
         return Judged(rows, self._count(rows)[0], styles)
 
-    def typed(self, styles: Styles, among: str | None = None) -> str:
+    def typed(self, styles: Styles, test: str | None = None) -> str:
         """The raw columns, with each declared column's text as `x_<slot>` and its value as `<slot>`."""
         fields, roles = self.contract.columns, self.raw.roles
         texts = ", ".join(f"{spellings.present(roles[f.slot], f, self.contract)} as x_{f.slot}" for f in fields)
-        values = ", ".join(f"{spellings.value(f'x_{f.slot}', f, styles.get(f.slot))} as {f.slot}" for f in fields)
-        only = f" where seq in ({among})" if among else ""
+        values = ", ".join(f"{self._value(f, styles)} as {f.slot}" for f in fields)
+        only = f" where {test}" if test else ""
         return f"(select *, {values} from (select *, {texts} from {self.raw.scan()} as raw{only}) as texts)"
+
+    def _value(self, field: Field, styles: Styles) -> str:
+        read = spellings.value(f"x_{field.slot}", field, styles.get(field.slot))
+        is_typed = self.raw.has_values and field.type != "varchar" and field.slot not in styles
+        return f"coalesce(v_{field.slot}, {read})" if is_typed else read
 
     def faults(self, styles: Styles) -> list[tuple[str, str]]:
         """Each test that quarantines a whole record, and SQL for its reason."""
@@ -122,7 +127,23 @@ class Judge:
             "unread": f"case when shape is null and {balanced('or', ['false', *unread.values()])} "
             f"then concat_ws(' ', ''{which}) end",
         }
-        return slim_scratch(self.warehouse, columns, self._constants(), f"{self.typed(styles)} as typed")
+        asks_more = styles or terms.rules or terms.filter or FLAG in self.raw.roles or self.erased != "false"
+        if asks_more or not self.raw.has_values:
+            return slim_scratch(self.warehouse, columns, self._constants(), f"{self.typed(styles)} as typed")
+        return self._beside_plain(columns)
+
+    def _beside_plain(self, columns: dict[str, str]) -> str:
+        """Judges only the records that are not plain. The others are good, and are read from where they are."""
+        rest = slim_scratch(self.warehouse, columns, self._constants(), f"{self.typed({}, 'not plain')} as typed")
+        known = {"whole": "true", "verdict": "'good'", "keyed": "true", "unread": "cast(null as varchar)"}
+        for field in self.contract.columns:
+            text = spellings.present(self.raw.roles[field.slot], field, self.contract)
+            known[field.slot] = text if field.type == "varchar" else f"v_{field.slot}"
+        items = ", ".join(f"{sql} as {name}" for name, sql in (columns | known | self._constants()).items())
+        plain = f"select {items} from {self.raw.scan()} as raw where plain"
+        if not self.warehouse.query(f"select 1 as one from {rest} as j limit 1"):
+            return f"({plain})"
+        return f"({plain} union all select {', '.join(columns)} from {rest} as j)"
 
     def _constants(self) -> dict[str, str]:
         return {
@@ -144,8 +165,10 @@ class Judge:
         """Verdicts that depend on other rows: repeated keys, and a broken record that may be of an erased key."""
         keys = ", ".join(self.key_slots)
         claims = f"(select * from {rows} as j where verdict in ('good', 'bad') and whole and keyed)"
-        different = f"select count(*) from (select distinct {keys} from {claims} as c) as k"
-        spare = f"select count(*) - ({different}) from {claims} as c"
+        different = f"(select count(*) from (select distinct {keys} from {claims} as c) as k)"
+        if len(self.key_slots) == 1:
+            different = f"count(distinct {keys})"  # in one scan; a NULL key only leads to the closer look below
+        spare = f"select count(*) - {different} from {claims} as c"
         if not (counts.get("erased guess") or self.warehouse.value(spare)):
             return None
         repeated = f"(select {keys} from {claims} as c group by {keys} having count(*) > 1)"
@@ -193,7 +216,7 @@ class Judge:
         )
         reasons = ", ".join(f"case when {test} then {reason} end" for test, reason in self.faults(judged.styles))
         record = ", ".join(f"{literal(header)}: {column}" for column, header in self.raw.headers.items())
-        wanted = f"select seq from {bad} where verdict = 'bad'"
+        wanted = f"seq in (select seq from {bad} where verdict = 'bad')"
         return str(
             self.warehouse.scratch(
                 "select cast(t.file as varchar) as file, b.line, b.upstream, k.key_texts, "

@@ -10,7 +10,7 @@ import gzip
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
@@ -21,6 +21,7 @@ import pyarrow as pa
 from breadcrumbs.deliveries import tables
 from breadcrumbs.deliveries.headers import find_roles, wanted_names
 from breadcrumbs.deliveries.nul import without_nul
+from breadcrumbs.deliveries.plain_values import PlainValues
 from breadcrumbs.deliveries.readers import open_reader
 from breadcrumbs.deliveries.readers.base import BATCH_ROWS, Block, Broken, Reader
 from breadcrumbs.deliveries.refusal import Refusal
@@ -43,6 +44,7 @@ class Raw:
     rows: int  # blank ones too
     single: bool = True  # one file, named as the delivery is
     titles: int = 0  # rows above the headers
+    has_values: bool = False  # the columns of `plain_values.py`, in a table that lasts as long as a scratch table
 
     @property
     def undeclared(self) -> list[str]:
@@ -72,6 +74,7 @@ class Parts:
     """The files of one delivery. Each has its own header, so their columns are lined up by role or by name."""
 
     def __init__(self, contract: Contract, paths: Mapping[str, Path], date: dt.date) -> None:
+        self.contract = contract
         self.readers: dict[str, Reader] = {}
         self.places: dict[str, dict[str, int]] = {}  # file -> text column -> field number
         self.roles: dict[str, str] = {}
@@ -156,16 +159,30 @@ class Parts:
 @contextmanager
 def raw_files(warehouse: Warehouse, parts: Parts) -> Iterator[Raw]:
     """A file that fails halfway gives too few rows, so its reader's reason replaces whatever that led to."""
+    dialect = dialect_named(warehouse.dialect)
+    stream = parts.stream if dialect.stores_nul else lambda: without_nul(parts.stream())
     try:
-        stream = parts.stream if dialect_named(warehouse.dialect).stores_nul else lambda: without_nul(parts.stream())
-        with warehouse.staged(stream) as scan:
+        typed = dialect.casts_text_slowly
+        with nullcontext(_with_values(warehouse, parts, stream)) if typed else warehouse.staged(stream) as scan:
             single, titles = "/" not in "".join(parts.readers), sum(r.titles for r in parts.readers.values())
-            yield Raw(scan, parts.roles, parts.headers, parts.rows, single, titles)
+            yield Raw(scan, parts.roles, parts.headers, parts.rows, single, titles, typed)
     except (Refusal, EngineError):
         if not parts.failure:
             raise
     if parts.failure:
         raise parts.failure
+
+
+def _with_values(warehouse: Warehouse, parts: Parts, stream: Callable[[], pa.RecordBatchReader]) -> Callable[[], str]:
+    """Stores the records with their plain values typed, and without a file name that all of them have."""
+    values, (name, *others) = PlainValues(parts.contract, parts.roles, parts.headers), parts.readers
+
+    def records() -> pa.RecordBatchReader:
+        kept = pa.schema(field for field in parts.schema if others or field.name != "file")
+        return values.added_to(pa.RecordBatchReader.from_batches(kept, (one.select(kept.names) for one in stream())))
+
+    table, file = warehouse.scratch_from(records), "file" if others else f"cast({literal(name)} as varchar) as file"
+    return lambda: f"(select seq, {file}, line, shape, fault, text, {values.select_list()} from {table})"
 
 
 def raw_table(warehouse: Warehouse, contract: Contract, source: FromTable, name: str, date: dt.date) -> Raw:

@@ -47,12 +47,17 @@ def open_to_evidence(contract: Contract) -> list[Field]:
     ]
 
 
+def null_words(field: Field, contract: Contract) -> list[str]:
+    """Lists the texts that stand for no value."""
+    words = contract.terms.null_values
+    return list(words) if field.type == "varchar" else sorted({"", "NULL", "null", "\\N", *words})
+
+
 def present(text: str, field: Field, contract: Contract) -> str:
     """The text, or NULL where it stands for no value."""
-    words = contract.terms.null_values
+    words, nothing = contract.terms.null_values, listed(null_words(field, contract))
     if field.type == "varchar":
-        return f"case when {text} not in ({listed(words)}) then {text} end" if words else text
-    nothing = listed(sorted({"", "NULL", "null", "\\N", *words}))
+        return f"case when {text} not in ({nothing}) then {text} end" if words else text
     numeric = "" if words else f"when {text} >= '-' and {text} < ':' then {text} "  # the usual case, at less cost
     given = f"case {numeric}when trim({text}) not in ({nothing}) then {text} end"
     return numbers.ascii_digits(given) if contract.terms.normalize_digits else given

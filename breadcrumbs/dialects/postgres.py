@@ -113,6 +113,7 @@ class Postgres(Dialect):
     has_semi_joins = False
     has_nested_values = False
     stores_nul = False
+    casts_text_slowly = True
     shares_capsules = True
     unordered_types = names("boolean uuid")
 

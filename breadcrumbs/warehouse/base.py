@@ -223,6 +223,11 @@ class Warehouse(ABC):
         (self._lasting_scratch if lasting else self._scratch).append(relation)
         return relation
 
+    def scratch_from(self, batches: Callable[[], "pa.RecordBatchReader"]) -> Relation:
+        """As `scratch`, for a stream."""
+        with self.staged(batches) as scan:
+            return self.scratch(f"select * from {scan()} as staged")
+
     @contextmanager
     def scratch_space(self) -> Iterator[None]:
         outer, self._scratch = self._scratch, []

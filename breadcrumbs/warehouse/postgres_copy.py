@@ -1,6 +1,7 @@
 """Streams Arrow's rows into a PostgreSQL table with COPY."""
 
 import io
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pyarrow as pa
@@ -42,10 +43,20 @@ def type_for(kind: pa.DataType) -> str:
 def copy_into(connection: psycopg.Connection, table: str, batches: pa.RecordBatchReader) -> None:
     as_csv = not any(type_for(field.type).endswith(NOT_IN_CSV) for field in batches.schema)
     with connection.cursor().copy(f"copy {table} from stdin (format {'csv' if as_csv else 'text'})".encode()) as copy:
+        if as_csv:
+            _send_csv(copy, batches)
+            return
         for batch in batches:
-            if as_csv:
-                csv.write_csv(batch, text := io.BytesIO(), csv.WriteOptions(include_header=False, batch_size=16_384))
-                copy.write(text.getbuffer())
-                continue
             for row in zip(*batch.to_pydict().values(), strict=True):
                 copy.write_row([Jsonb(value, to_json) if isinstance(value, dict) else value for value in row])
+
+
+def _send_csv(copy: psycopg.Copy, batches: pa.RecordBatchReader) -> None:
+    """Makes each batch while the server reads the one before."""
+    with ThreadPoolExecutor(1) as sender:
+        sent = sender.submit(copy.write, b"")
+        for batch in batches:
+            csv.write_csv(batch, text := io.BytesIO(), csv.WriteOptions(include_header=False, batch_size=16_384))
+            sent.result()
+            sent = sender.submit(copy.write, text.getbuffer())
+        sent.result()

@@ -245,18 +245,26 @@ class PostgresWarehouse(Warehouse):
         named = f"(values {rows}) as v ({quote_all(texts.schema.names)})"
         yield lambda: f"(select * from {named} limit {texts.num_rows})"
 
+    def scratch_from(self, batches: Callable[[], "pa.RecordBatchReader"]) -> Relation:
+        self._scratch.append(table := self._copy(batches(), ' collate "C"'))
+        self.run(f"analyze {table}")
+        return table
+
     @contextmanager
     def _copied(self, batches: "pa.RecordBatchReader", collation: str = "") -> Iterator[str]:
+        yield (table := str(self._copy(batches, collation)))
+        self.run(f"drop table {table}")
+
+    def _copy(self, batches: "pa.RecordBatchReader", collation: str) -> Relation:
         from breadcrumbs.warehouse.postgres_copy import copy_into, type_for
 
-        table = str(Relation("pg_temp", f"staged_{uuid.uuid4().hex}"))
+        table = Relation("pg_temp", f"staged_{uuid.uuid4().hex}")
         types = {quote(field.name): type_for(field.type) for field in batches.schema}
         listed = ", ".join(f"{name} {kind}{collation * (kind == 'text')}" for name, kind in types.items())
         self.run(f"create temporary table {table} ({listed})")
         with self._statement():
-            copy_into(self.connection, table, batches)
-        yield table
-        self.run(f"drop table {table}")
+            copy_into(self.connection, str(table), batches)
+        return table
 
     def write_frame(self, relation: Relation, frame: "pd.DataFrame", computed: Mapping[str, str]) -> None:
         import pyarrow as pa
