@@ -9,6 +9,7 @@ import click
 
 from breadcrumb_assets.cli.common import Result, command, table
 from breadcrumbs.errors import BreadcrumbsError, UsageError
+from breadcrumbs.profile import find_project_dir
 from breadcrumbs.project import Project
 from breadcrumbs.warehouse.delta_jars import fetch_jars, jars_in
 from breadcrumbs.warehouse.spark_server import HOST, local_server, missing, with_delta
@@ -16,7 +17,7 @@ from breadcrumbs.warehouse.spark_server import HOST, local_server, missing, with
 log = logging.getLogger("breadcrumbs")
 
 
-@command(open_project=lambda directory, target: directory)
+@command(open_project=lambda directory, target: directory or find_project_dir())
 @click.option("--port", type=click.IntRange(1, 65535), default=10000, envvar="SPARK_THRIFT_PORT", show_default=True)
 @click.option("--conf", multiple=True, metavar="NAME=VALUE", help="A Spark setting, such as spark.driver.memory=8g.")
 @click.option("--delta", is_flag=True, help="Keep tables as Delta. Its jars are fetched with Maven, the first time.")

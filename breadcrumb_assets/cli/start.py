@@ -53,7 +53,7 @@ def init(project: Project, macros: bool) -> Result:
     created = adoption.initialise(project, example.TEMPLATE if macros else None)
     names = [str(path.relative_to(project.dir)) for path in created]
     done = "\n".join(f"Added {name}" for name in names) or "The project was prepared already."
-    supported = "On DuckDB, Spark and Databricks, `breadcrumbs run` now builds every model with its capsule."
+    supported = "On DuckDB, PostgreSQL, Spark and Databricks, `breadcrumbs run` now gives every model its capsule."
     return Result({"created": names}, f"{done}\n{supported}")
 
 

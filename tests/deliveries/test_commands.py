@@ -83,7 +83,9 @@ def test_the_conformance_command_reports_a_case_that_fails(project, monkeypatch)
     assert not (project.dir / "warehouse.duckdb").exists()
 
 
-def test_spark_says_plainly_that_java_is_missing(project, monkeypatch, tmp_path):
+def test_spark_says_plainly_that_java_is_missing_also_outside_a_project(monkeypatch, tmp_path):
     monkeypatch.setenv("JAVA_HOME", str(tmp_path))
     monkeypatch.setattr("signal.signal", lambda *_: None)
-    assert "needs Java" in cli(project, "spark", code=1)["error"]
+    monkeypatch.chdir(tmp_path)
+    result = CliRunner().invoke(main, ["spark", "--delta"], catch_exceptions=False)
+    assert result.exit_code == 1 and "needs Java" in result.stderr
