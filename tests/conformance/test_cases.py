@@ -4,7 +4,8 @@ from breadcrumbs.conformance.engine_cases import a_table_can_be_replaced_from_it
 from breadcrumbs.conformance.record_cases import an_erased_key_is_gone_and_cannot_come_back
 from breadcrumbs.conformance.suite import CASES, sandboxes
 from tests.history.support import make_project
-from tests.warehouse.spark import EVERY_CASE, spark_target
+from tests.sampling import EVERY_CASE
+from tests.warehouse.spark import spark_target
 
 ON_DELTA = (
     "constants_come_back_as_they_went_in",

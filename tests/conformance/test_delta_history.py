@@ -6,8 +6,9 @@ import pytest
 
 from breadcrumbs.runs import observe
 from breadcrumbs.warehouse.delta import LOG_REMNANT
+from tests.sampling import only_in_soak
 from tests.support import Folder, contract
-from tests.warehouse.spark import files_that_hold, only_in_soak, spark_target
+from tests.warehouse.spark import files_that_hold, spark_target
 
 pytestmark = [pytest.mark.spark, only_in_soak]
 TABLE = "{{ config(materialized='table', unique_key='id') }}"

@@ -1,11 +1,36 @@
-"""The example on both engines: equal rows, tags and hashes. It needs a server that has not had the example before."""
+"""The example on Delta, with its files in a bucket. It needs a server that has not had the example before."""
+
+import shutil
 
 import pytest
 
 from breadcrumb_assets import example
-from tests.support import Folder
+from tests.s3 import Bucket, s3  # noqa: F401
+from tests.sampling import only_in_soak
+from tests.shipping.manual import run_page
+from tests.support import ROOT, Folder
 
 pytestmark = pytest.mark.spark
+
+
+@pytest.fixture(scope="module")
+def folder(spark_port, s3, tmp_path_factory):  # noqa: F811
+    directory, bucket = tmp_path_factory.mktemp("example") / "demo", Bucket()
+    example.write_example(directory, 1_000)
+    bucket.system.mkdir(bucket.name)
+    bucket.system.put(str(directory / "landing"), f"{bucket.name}/landing", recursive=True)
+    with (directory / "breadcrumbs.yml").open("a") as settings:
+        settings.write(f"landing: {bucket.url}/landing\nkept: {bucket.url}/kept\nsettle_seconds: 0\n")
+    with pytest.MonkeyPatch.context() as patched:
+        patched.setenv("SPARK_THRIFT_HOST", "127.0.0.1")
+        patched.setenv("SPARK_THRIFT_PORT", str(spark_port))
+        patched.setenv("BREADCRUMBS_KEY", "the same in every container")
+        yield directory
+
+
+@pytest.fixture(scope="module")
+def first_runs(folder):
+    return {target: Folder(folder, target).json("run") for target in ("duckdb", "spark")}
 
 
 def contents(folder):
@@ -20,17 +45,26 @@ def comparable(row):
     return (*values, trace.get("src_set"), trace.get("prov_hash"))
 
 
-def test_the_example_gives_the_same_rows_and_capsules_on_spark(spark_port, tmp_path, monkeypatch):
-    monkeypatch.setenv("SPARK_THRIFT_HOST", "127.0.0.1")
-    monkeypatch.setenv("SPARK_THRIFT_PORT", str(spark_port))
-    example.write_example(tmp_path / "example", 1_000)
-    duck, spark = (Folder(tmp_path / "example", target) for target in ("duckdb", "spark"))
+def test_it_gives_the_rows_and_capsules_that_duckdb_gives(folder, first_runs):
     counts = [
-        sorted((d["tag"], d["source"], d["good"], d["quarantined"]) for d in folder.json("run", "--full")["deliveries"])
-        for folder in (duck, spark)
+        sorted((d["tag"], d["source"], d["good"], d["quarantined"]) for d in report["deliveries"])
+        for report in first_runs.values()
     ]
     assert counts[0] == counts[1] != []
-    expected, found = contents(duck), contents(spark)
+    expected, found = (contents(Folder(folder, target)) for target in first_runs)
     assert expected["revenue_by_country"][0][-2]
     for model, rows in expected.items():
         assert found[model] == rows, model
+
+
+def test_a_new_container_finds_nothing_to_load_or_build(folder, first_runs, tmp_path):
+    left_behind = shutil.ignore_patterns(".breadcrumbs", "landing", "target", "*.duckdb")
+    report = Folder(shutil.copytree(folder, tmp_path / "new", ignore=left_behind), "spark").json("run")
+    assert report["deliveries"] == []
+    assert {model["action"] for model in report["models"]} == {"skipped"}
+
+
+@only_in_soak
+def test_the_tutorial(folder, first_runs, monkeypatch):
+    monkeypatch.setenv("DBT_TARGET", "spark")
+    run_page(ROOT / "docs/tutorial.md", folder)

@@ -4,8 +4,9 @@ import pytest
 from starlette.testclient import TestClient
 
 from breadcrumbs.explorer.server import make_app
+from tests.sampling import only_in_soak
 from tests.support import Folder, contract
-from tests.warehouse.spark import only_in_soak, spark_target
+from tests.warehouse.spark import spark_target
 
 pytestmark = [pytest.mark.spark, only_in_soak]
 

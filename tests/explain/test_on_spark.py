@@ -5,9 +5,10 @@ import pytest
 from breadcrumbs.explain import Cell, row_token_sql
 from breadcrumbs.explain.explanation import Explanation
 from tests.explain.stage import Stage, cell_set
+from tests.sampling import sample
 from tests.tracing.bench import cases
 from tests.tracing.on_engine import spark_bench
-from tests.warehouse.spark import sample, spark_port  # noqa: F401
+from tests.warehouse.spark import spark_port  # noqa: F401
 
 pytestmark = pytest.mark.spark
 

@@ -8,8 +8,8 @@ import duckdb
 import pytest
 
 from breadcrumbs.catalog.shared_capsules import find_shared
+from tests.sampling import only_in_soak
 from tests.tracing.generate import AGGREGATES, JOINS, OPERATIONS, SHAPES, TESTS, written_for
-from tests.warehouse.spark import only_in_soak
 
 SEEDS = range(int(os.environ.get("SCOPING_SEEDS", 10)))
 SEED_THAT_PATCHES = 4  # on its first day

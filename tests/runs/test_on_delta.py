@@ -7,7 +7,7 @@ import pytest
 from breadcrumbs.errors import EngineError
 from breadcrumbs.runs import observe
 from breadcrumbs.sqltext import Relation
-from tests.warehouse.spark import only_in_soak
+from tests.sampling import only_in_soak
 
 pytestmark = pytest.mark.spark
 FEED = "tblproperties (delta.enableChangeDataFeed = true)"

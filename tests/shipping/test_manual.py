@@ -1,29 +1,17 @@
-"""Each page's `sh` blocks, run in order in a fresh copy of the example. A line may end in `# exits 1`."""
+"""Each page's `sh` blocks, run in a fresh copy of the example, and its links."""
 
-import os
 import re
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from breadcrumb_assets.example import write_example
 from tests.example.conftest import demo  # noqa: F401
+from tests.sampling import only_in_soak
+from tests.shipping.manual import commands, run_page
 from tests.support import ROOT, Folder
-from tests.warehouse.spark import only_in_soak
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# Installs, servers and other engines have tests of their own.
-ELSEWHERE = re.compile(
-    r"(make|pip|export|source) |breadcrumbs (ui|explore|spark)\b|.*--target (spark|databricks|postgres)"
-)
-
-
-def commands(page):
-    blocks = re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
-    return [line for block in blocks for line in block.splitlines() if line and not ELSEWHERE.match(line)]
 
 
 @pytest.mark.slow
@@ -49,14 +37,6 @@ def test_the_example_and_the_tutorial_on_postgres(postgres, tmp_path, monkeypatc
     assert Folder(tmp_path / "demo", "duckdb").rows(hashes) == Folder(tmp_path / "demo", "postgres").rows(hashes)
     monkeypatch.setenv("DBT_TARGET", "postgres")
     run_page(ROOT / "docs/tutorial.md", tmp_path / "demo")
-
-
-def run_page(page, folder):
-    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    for line in commands(page):
-        done = subprocess.run(["bash", "-c", line], cwd=folder, env=environment, capture_output=True, text=True)
-        assert done.returncode == ("# exits 1" in line), f"{line}\n{done.stdout}{done.stderr}"
-        assert "Traceback" not in done.stderr
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

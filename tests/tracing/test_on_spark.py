@@ -6,9 +6,10 @@ import pytest
 
 from breadcrumbs import capsule
 from breadcrumbs.steps import plain_sql
+from tests.sampling import sample
 from tests.tracing.bench import bag, cases, tag
 from tests.tracing.on_engine import outline, spark_bench
-from tests.warehouse.spark import sample, spark_port  # noqa: F401
+from tests.warehouse.spark import spark_port  # noqa: F401
 
 pytestmark = pytest.mark.spark
 CASES = cases(portable=True)

@@ -24,14 +24,7 @@ SMALL_DATA = {
     "spark.sql.maxPlanStringLength": "1000",
 }
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC"
-# A statement on Delta takes most of a second, so CI runs a sample. `make soak` runs all.
-EVERY_CASE = bool(os.environ.get("TEST_SOAK"))
-only_in_soak = pytest.mark.skipif(not EVERY_CASE, reason="set TEST_SOAK, as `make soak` does")
 _running = []
-
-
-def sample(cases, one_in):
-    return list(cases)[:: 1 if EVERY_CASE else one_in]
 
 
 def files_that_hold(project, schemas, text):
