@@ -1,5 +1,6 @@
 """Declares what a dialect must say of itself. The defaults are standard SQL."""
 
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -33,7 +34,8 @@ class Dialect:
     aggregates: frozenset[str] = frozenset()
     unit_arguments: Mapping[str, int] = {}  # the functions that take a bare unit, such as `day`, and in which place
     generators: frozenset[str] = frozenset()  # beyond the usual, those that give several rows in a select list
-    volatile_literals: frozenset[str] = frozenset()  # texts that are cast to the time of the run
+    volatile_literals: re.Pattern[str] | None = None  # matches the texts that are cast to the time of the run
+    volatile_words: frozenset[str] = frozenset()  # beyond the usual, those that are called without brackets
     values_column, first_values_column = "col", 1  # `values` names its columns col0, col1 or col1, col2
     nulls_sort_first = False  # in ascending order
     descending_flips_nulls = True

@@ -45,6 +45,9 @@ USUAL_TYPES = {
     r"numeric(?=\()": "decimal",
     r"timestamp(\(\d\))? without time zone": "timestamp",
 }
+# Such a word alone, with a time of day, or as a bound of a range or a member of an array.
+CLOCK_WORD = r"\b(now|today|tomorrow|yesterday)\b"
+CLOCK_TEXT = rf"^\s*{CLOCK_WORD}\s*($|[\d,]|allballs)|\d:\d.*{CLOCK_WORD}|^\s*[\[({{].*{CLOCK_WORD}"
 EACH = "(select r from (select {} as a) as s, lateral (select array(%s) as r) as l where a is not null)"
 
 
@@ -77,7 +80,7 @@ class Postgres(Dialect):
         "as paths, unnest(path) with ordinality as u (e, n) order by path, n)",
         "unnest": "unnest({})",
         "count_to": "array(select generate_series(1, {}))",
-        "microseconds": "cast(extract(epoch from {}) * 1000000 as bigint)",
+        "microseconds": "trunc(extract(epoch from {}) * 1000000)",  # no bigint, which cannot be infinite
         "encoded": "cast({} as text)",
         "dataset": "substring({} from '^(.*)@')",
         "type": "cast(pg_typeof({}) as text)",
@@ -100,7 +103,8 @@ class Postgres(Dialect):
     }
     aggregates = AGGREGATES
     generators = NAMED_AS_CALLED | ELEMENTS
-    volatile_literals = names("now today tomorrow yesterday")
+    volatile_literals = re.compile(CLOCK_TEXT, re.IGNORECASE)
+    volatile_words = names("current_catalog current_role current_schema system_user")
     values_column = "column"
     sorts_by_columns_first = True
     has_symbol_operators = True

@@ -117,7 +117,10 @@ def test_what_is_not_followed_keeps_its_rows(bench, sql, opaque):
 
 
 def test_a_text_that_is_cast_to_the_clock_is_volatile(bench):
-    assert [bench.parse(f"select '{text}'::date as d").volatile for text in ("Today", "2025-01-01")] == [True, False]
+    clock = ["'Today'", "E'now'", "$$now$$", "'today 08:00'", "'08:00 yesterday'", "'[today,)'", "'{now}'"]
+    steady = ["'2025-01-01'", "'nowhere'", "'now or never'", "'current_role'"]
+    volatile = [*clock, "current_role", "current_schema", "user"]
+    assert [text for text in volatile + steady if bench.parse(f"select {text} as d").volatile] == volatile
 
 
 def test_long_routes_fold_alike_and_roll_up_keys_are_kept(bench):

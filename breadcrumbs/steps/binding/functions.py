@@ -8,7 +8,7 @@ from sqlglot.tokens import TokenType as T
 
 from breadcrumbs.dialects import dialect_named
 from breadcrumbs.dialects.base import names
-from breadcrumbs.steps.binding.verbatim import Source
+from breadcrumbs.steps.binding.verbatim import STRINGS, Source
 
 # Answered without asking the engine, which takes 50 ms the first time.
 COMMON_SCALARS = names("abs coalesce concat date_trunc greatest least length lower nullif round trim upper")
@@ -45,11 +45,12 @@ def is_known(dialect: str, name: str) -> bool:
 
 
 def is_volatile(source: Source) -> bool:
+    words, literals = VOLATILE_WORDS | source.rules.volatile_words, source.rules.volatile_literals
     return any(
         token.token_type == T.TABLE_SAMPLE
-        or (token.text.lower() in VOLATILE_WORDS and token.token_type not in (T.STRING, T.IDENTIFIER))
+        or (token.text.lower() in words and token.token_type not in (T.STRING, T.IDENTIFIER))
         or (token.text.lower() in VOLATILE and source.kind(at + 1) == T.L_PAREN)
-        or (token.token_type == T.STRING and token.text.strip().lower() in source.rules.volatile_literals)
+        or (token.token_type in STRINGS and literals is not None and literals.search(token.text) is not None)
         or (token.text.lower() == "sample" and source.kind(at - 1) == T.USING)
         for at, token in enumerate(source.tokens)
     )
@@ -58,7 +59,7 @@ def is_volatile(source: Source) -> bool:
 def unsteady_call(dialect: str, text: str) -> str | None:
     """The first function in a piece of an expression, free of literals, that may answer differently next time."""
     for name, parenthesis in re.findall(r"(?<![\w.\"`])([a-z_]\w*)(\()?", text.lower()):
-        if name in VOLATILE_WORDS or (parenthesis and name in VOLATILE):
+        if name in VOLATILE_WORDS | dialect_named(dialect).volatile_words or (parenthesis and name in VOLATILE):
             return name
         if parenthesis and name not in NOT_CALLS and not _is_type(dialect, name) and not is_known(dialect, name):
             return name
