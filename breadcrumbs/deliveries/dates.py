@@ -24,7 +24,7 @@ PARTS = {
     "S": r"[0-5]\d",
     "f": r"\d{1,6}",
     "p": "[AaPp][Mm]",
-    "z": r"Z|UTC|GMT|[+-]\d\d(?::?\d\d)?",
+    "z": r"Z|UTC|GMT|[+-](?:0\d|1[0-5])(?::?[0-5]\d)?",  # engines differ on what lies beyond
 }
 SAME_AS = {"B": "b", "I": "H", "Z": "z"}
 ANY_TIME = r"(?:(?:T|,? +)%H:%M(?::%S(?:[.,]%f0*)?)?(?: ?%p)?(?: ?%z)?)?"

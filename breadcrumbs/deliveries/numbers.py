@@ -44,7 +44,8 @@ def plain_number(text: str, type_: str) -> str:
     if size is None:
         number = f"try_cast({text} as double)"
         sound = matches(text, rf"[+-]?(\d+\.?\d*|\.\d+)|{EXPONENT}")
-        return f"case when {sound} and abs({number}) <= 1.7976931348623157e308 then {number} end"
+        vanishes = f"{number} = 0 and {matches(text, '[^eE]*[1-9].*')}"  # too small for the type
+        return f"case when {sound} and abs({number}) <= 1.7976931348623157e308 and not ({vanishes}) then {number} end"
     fraction = rf"(?:\.\d{{1,{size[1]}}})?" if size[1] else ""
     number = f"try_cast({text} as {type_})"
     # Most numbers print back as they were written, which is quicker to see than a pattern.

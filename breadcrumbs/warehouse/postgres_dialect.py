@@ -20,6 +20,10 @@ CALLS = {
     "epoch_us": SPELLINGS["microseconds"],
     "list_position": "array_position({})",
 }
+# What DuckDB's `trim` takes off, and what RE2's classes hold. PostgreSQL's go by the collation.
+SPACES = " \u00a0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
+CLASSES = {r"\d": "0-9", r"\s": r" \t\n\f\r", r"\w": "0-9A-Za-z_"}
+PIECES = re.compile(r"\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*\]|.", re.DOTALL)  # of a regular expression
 
 
 @functools.lru_cache(maxsize=256)
@@ -126,11 +130,24 @@ def _pattern(node: exp.Expr) -> str:
     pattern = pattern.replace("(?:(?s)", "(?:")
     while (start := pattern.find("(?i:")) >= 0:
         depth, rest = 1, ""
-        for piece in re.findall(r"\\.|\[[^\]]+\]|.", pattern[start + 4 :], re.DOTALL):
+        for piece in PIECES.findall(pattern[start + 4 :]):
             depth += bool(depth) * ((piece == "(") - (piece == ")"))
             rest += f"[{piece.lower()}{piece.upper()}]" if depth and piece.isalpha() else piece
         pattern = f"{pattern[:start]}(?:{rest}"
-    return literal(pattern)
+    return literal("".join(_as_in_re2(piece, spans_lines="(?s)" in node.name) for piece in PIECES.findall(pattern)))
+
+
+def _as_in_re2(piece: str, *, spans_lines: bool) -> str:
+    if piece.startswith("["):
+        return re.sub(r"\\.", lambda found: CLASSES.get(found[0], found[0]), piece)
+    if members := CLASSES.get(piece.lower()):
+        return f"[{'^' * piece.isupper()}{members}]"
+    return r"[^\n]" if piece == "." and not spans_lines else piece
+
+
+def _trim(node: exp.Trim) -> str | None:
+    function = {"LEADING": "ltrim", "TRAILING": "rtrim"}.get(node.args.get("position") or "", "btrim")
+    return None if node.expression else f"{function}({_sql(node.this)}, {literal(SPACES)})"
 
 
 def _extract(node: exp.RegexpExtract) -> str:
@@ -177,6 +194,7 @@ RULES: dict[type, Callable[[Any], str | None]] = {
     exp.RegexpFullMatch: lambda node: f"({_sql(node.this)} ~ ('^(?:' || {_pattern(node.expression)} || ')$'))",
     exp.RegexpExtract: _extract,
     exp.RegexpReplace: _replace,
+    exp.Trim: _trim,
     exp.ArrayFilter: _filter,
     exp.Flatten: _flatten,
     exp.Anonymous: _unknown,

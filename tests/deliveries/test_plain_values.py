@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 
 import pyarrow as pa
 import pytest
@@ -73,6 +74,23 @@ def test_each_spelling_of_a_value_is_judged_as_the_engine_judges_it(both_ways, t
 def test_the_contracts_terms_hold_for_plain_records(both_ways, terms):
     rows = [(key, "2025-01-02", text) for key, text in zip([1, 2, 3, 4, 5, "05", "", -12], "ax aaaaa", strict=True)]
     both_ways({"k": "integer", "d": "date", "v": "string"}, as_csv("kdv", *rows), **terms)
+
+
+@pytest.mark.postgres
+def test_odd_values_get_the_rows_and_reasons_that_duckdb_gives(target, tmp_path):
+    spaces = ["\u00a0", "\u3000", "\u00a0NULL", "\u20037", "\x0b7", "7\n", "\u00a0y", "x\n1"]
+    odd = [*NUMBERS, *spaces, "1e-400", "0e5", "2025-01-02T03:04:05+16:00", "2025-01-02T03:04:05+05:30", *ABSENT]
+    columns = {"k": "integer", "v": "decimal(6,2)", "x": "double", "at": "timestamp", "is": "boolean"}
+    rows = [[text if name == at else "" for name in columns] for at in columns for text in odd]
+    content = as_csv(columns, *([row[0] or 100 + n, *row[1:]] for n, row in enumerate(rows)), columns)
+    seen = []
+    for name, connection in (("duckdb", None), ("postgres", target)):
+        project = make_project(tmp_path / name, connection)
+        with project.warehouse() as warehouse:
+            box = Sandbox(project, warehouse).declare(columns, **LENIENT)
+            box.load(1, content)
+            seen.append((repr(box.rows()), [(line, why, json.loads(record)) for line, why, record in box.quarantine()]))
+    assert seen[0] == seen[1]
 
 
 @pytest.mark.postgres
