@@ -77,7 +77,8 @@ def table_checksum(warehouse: Warehouse, relation: Relation) -> dict[str, Any]:
 def texts_checksum(warehouse: Warehouse, table: str, names: Sequence[str], texts: Sequence[str] = ()) -> dict[str, Any]:
     """Gives `rows` and `checksum`. Without `texts`, the named columns hold the texts themselves."""
     total = checksum_sql(warehouse, texts or [quote(name) for name in names])
-    [found] = warehouse.run(f"select count(*) as n, {total} as total from {table}")
+    with warehouse.printing_alike(in_utc=True):
+        [found] = warehouse.run(f"select count(*) as n, {total} as total from {table}")
     return {"rows": found["n"], "checksum": f"{int(found['total']):x} of {','.join(names)}"}
 
 

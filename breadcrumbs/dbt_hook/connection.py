@@ -14,7 +14,7 @@ from breadcrumbs.warehouse import Warehouse
 @contextmanager
 def warehouse_beside(project: Project, adapter: Any) -> Iterator[Warehouse]:
     if adapter.type() != "duckdb":
-        with project.warehouse() as warehouse:
+        with project.warehouse() as warehouse, warehouse.as_dbt(project):
             if adapter.type() == "postgres":
                 _name_capsule_type(warehouse)
             yield warehouse

@@ -58,7 +58,8 @@ def write_texts(warehouse: Warehouse, relation: Relation, path: Path) -> None:
     columns = warehouse.describe(relation)
     names = (warehouse.translate(quote(column.name)) for column in columns)
     texts = ", ".join(f"{text} as {name}" for text, name in zip(as_texts(warehouse, columns), names, strict=True))
-    batches = warehouse.batches(f"select {texts} from {warehouse.name(relation)}")
-    with pq.ParquetWriter(path, batches.schema, compression="zstd") as writer:
-        for batch in batches:
-            writer.write_batch(batch)
+    with warehouse.printing_alike(in_utc=True):
+        batches = warehouse.batches(f"select {texts} from {warehouse.name(relation)}")
+        with pq.ParquetWriter(path, batches.schema, compression="zstd") as writer:
+            for batch in batches:
+                writer.write_batch(batch)

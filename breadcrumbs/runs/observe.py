@@ -20,23 +20,29 @@ from breadcrumbs.warehouse import TableVersion, Warehouse
 MAX_FEED = 2_000_000  # rows; a longer change feed is not worth copying
 
 
-def rows_of(node: Node, cut: dt.date, known_at: dt.datetime | None) -> str:
+def rows_of(node: Node, columns: Sequence[Column], cut: dt.date, known_at: dt.datetime | None) -> str:
     validity = source_options(node).history
     rows = f"select * from {external_location(node) or node.relation}"
-    return f"{rows} where {_in_force(validity, cut, known_at)}" if validity else rows
+    return f"{rows} where {_in_force(validity, columns, cut, known_at)}" if validity else rows
 
 
-def _in_force(validity: Validity, cut: dt.date, known_at: dt.datetime | None) -> str:
+def _in_force(validity: Validity, columns: Sequence[Column], cut: dt.date, known_at: dt.datetime | None) -> str:
     """The state at the end of the cut's day. An end that is NULL, or far in the future, is open."""
     start, end = (f"cast({quote(name)} as date)" for name in (validity.valid_from, validity.valid_to))
     after = ">=" if validity.end == "inclusive" else ">"
     conditions = [f"{start} <= {literal(cut)}", f"({end} is null or {end} {after} {literal(cut)})"]
     if validity.known_to:
-        until = f"cast({quote(validity.known_to)} as timestamp)"
+        until = _in_utc(validity.known_to, columns)
         conditions.append(f"({until} is null or {until} > {literal(known_at or dt.datetime(2999, 1, 1))})")
     if validity.known_from and known_at:
-        conditions.append(f"cast({quote(validity.known_from)} as timestamp) <= {literal(known_at)}")
+        conditions.append(f"{_in_utc(validity.known_from, columns)} <= {literal(known_at)}")
     return " and ".join(conditions)
+
+
+def _in_utc(name: str, columns: Sequence[Column]) -> str:
+    """A cast would give the time in the zone of whoever reads the view."""
+    has_zone = any(c.name.lower() == name.lower() and c.type.upper().endswith(" WITH TIME ZONE") for c in columns)
+    return f"({quote(name)} at time zone 'UTC')" if has_zone else f"cast({quote(name)} as timestamp)"
 
 
 def fingerprint(warehouse: Warehouse, node: Node, rows: str, columns: Sequence[Column]) -> tuple[str, int]:
@@ -48,7 +54,8 @@ def fingerprint(warehouse: Warehouse, node: Node, rows: str, columns: Sequence[C
     texts = [*as_texts(warehouse, columns), *(encoded.format(warehouse.translate(name)) for name in mixed)]
     measure = (not options.history and options.fingerprint) or checksum_sql(warehouse, texts)
     query = f"select count(*) as n, {text.format(measure)} as m from ({warehouse.translate(rows)}) as observed"
-    count, value = warehouse.run(query)[0].values()
+    with warehouse.printing_alike(in_utc=False):
+        count, value = warehouse.run(query)[0].values()
     types = [(column.name, column.type) for column in columns]
     return digest(count, value, types, *warehouse.collations(rows)), count
 

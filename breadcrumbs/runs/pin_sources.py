@@ -134,13 +134,13 @@ class Sources:
 
     def _observed(self, node: Node, record: Record, old: Record | None) -> Record:
         warehouse, validity = self.warehouse, source_options(node).history
-        rows = observe.rows_of(node, self.run.cut, self.request.known_at)
         if external_location(node):
             warehouse.run(f"set file_search_path = {literal(str(self.project.dir))}")
         version, columns = self._version_of(node) or (None, self._columns_of(node))
         if columns is None:
             # Perhaps a seed or a hook of this run makes it. If not, dbt's error on reading it is the clear one.
             return record.but(generation=f"absent|{self.run.run_id}", reason="it does not exist")
+        rows = observe.rows_of(node, columns, self.run.cut, self.request.known_at)
         if self.writes and record.relation != node.relation:
             shown = f"select * from {warehouse.at_version(node.relation, version)}" if version else None
             self._show(record.relation, shown or warehouse.translate(rows), stored=self.request.sealed)

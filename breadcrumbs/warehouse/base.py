@@ -9,7 +9,7 @@ import itertools
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -112,9 +112,12 @@ class Warehouse(ABC):
         """Whether SQL means the same here, within `as_dbt`, as on a connection of dbt's."""
         return False
 
-    @contextmanager
-    def as_dbt(self, project: ProjectConfig) -> Iterator[None]:
-        yield
+    def as_dbt(self, project: ProjectConfig) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def printing_alike(self, *, in_utc: bool) -> AbstractContextManager[None]:
+        """Has values print in full and alike, whatever the server's settings. `in_utc` may change a view's rows."""
+        return nullcontext()
 
     def reads_sql_as_dbt(self) -> bool:
         """Whether a model's SQL gives the rows here that it gives dbt, as a patch needs."""

@@ -6,8 +6,10 @@ from contextlib import contextmanager
 from typing import Any
 
 import psycopg
+from psycopg.abc import AdaptContext
+from psycopg.adapt import Loader
 from psycopg.types.composite import CompositeInfo, register_composite
-from psycopg.types.datetime import TimestamptzLoader
+from psycopg.types.datetime import DateLoader, IntervalLoader, TimeLoader, TimestampLoader, TimestamptzLoader
 from psycopg.types.string import TextLoader
 
 from breadcrumbs.dialects.postgres import BUILD, CAPSULE, TYPE_SCHEMA
@@ -33,6 +35,32 @@ class InstantLoader(TimestamptzLoader):
         return super().load(data).astimezone(dt.UTC).replace(tzinfo=None)
 
 
+def _or_text(loader: type[Loader]) -> type[Loader]:
+    """Gives the server's text for a value that Python has no like of, such as `infinity` or a date BC."""
+
+    class OrText(Loader):
+        def __init__(self, oid: int, context: AdaptContext | None = None) -> None:
+            super().__init__(oid, context)
+            self._typed = loader(oid, context)
+
+        def load(self, data: Any) -> object:
+            try:
+                return self._typed.load(data)
+            except (psycopg.DataError, NotImplementedError, OverflowError):
+                return bytes(data).decode()
+
+    return OrText
+
+
+TIME_LOADERS = {
+    "date": _or_text(DateLoader),
+    "time": _or_text(TimeLoader),
+    "timestamp": _or_text(TimestampLoader),
+    "timestamptz": _or_text(InstantLoader),
+    "interval": _or_text(IntervalLoader),
+}
+
+
 @contextmanager
 def engine_errors() -> Iterator[None]:
     """The server's message alone, since the client's may quote the statement. Neither holds the password."""
@@ -53,12 +81,16 @@ def log_in(target: Mapping[str, Any]) -> psycopg.Connection:
     if (major := connection.info.server_version // 10_000) < OLDEST:
         connection.close()
         raise UsageError(f"This server is PostgreSQL {major}, and Data Breadcrumbs needs {OLDEST} or later.")
+    if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
+        connection.close()  # it would count bytes as characters, or lack some
+        raise UsageError(f"This database's encoding is {encoding}, and Data Breadcrumbs needs UTF8.")
     with engine_errors():
         if target.get("role"):
             connection.execute(f"set role {quote(target['role'])}".encode())
         if target.get("search_path"):
             connection.execute("select set_config('search_path', %s, false)", [target["search_path"]])
-    connection.adapters.register_loader("timestamptz", InstantLoader)
+    for name, loader in TIME_LOADERS.items():
+        connection.adapters.register_loader(name, loader)
     for name in ("json", "jsonb"):  # as text, as DuckDB gives them
         connection.adapters.register_loader(name, TextLoader)
     return connection

@@ -5,7 +5,7 @@ import re
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +22,7 @@ try:
 except ModuleNotFoundError:
     raise missing_extra("postgres") from None
 
-from breadcrumbs.warehouse import postgres_dialect, postgres_views
+from breadcrumbs.warehouse import postgres_access, postgres_dialect, postgres_views
 from breadcrumbs.warehouse.postgres_connection import engine_errors, log_in, use_capsule_types
 from breadcrumbs.warehouse.postgres_views import oid_of
 
@@ -32,8 +32,10 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# How values print must not depend on the server's defaults, since checksums are of that text.
-PRINTING = {"TimeZone": "UTC", "DateStyle": "ISO", "IntervalStyle": "postgres", "extra_float_digits": "1"}
+# A model's SQL must mean here what it means to dbt, so the time zone stays the server's. dbt's driver sets ISO too.
+READING = {"DateStyle": "ISO", "extra_float_digits": "1", "standard_conforming_strings": "on"}
+PRINTING = {"IntervalStyle": "postgres", "extra_float_digits": "1", "bytea_output": "hex"}
+OF_RESULTS = ("TimeZone", "DateStyle", *PRINTING, "lc_numeric", "lc_monetary", "lc_time")
 # Our statements join whole tables, where a nested loop on a wrong estimate would never end.
 PLANNING = {"enable_nestloop": "off", "jit": "off", "work_mem": "128MB", "default_statistics_target": "10"}
 IS_SERVER = True
@@ -50,8 +52,21 @@ class PostgresWarehouse(Warehouse):
         super().__init__(ledger_schema)
         self.connection, self._patience, self._in_transaction = connection, patience, False
         self._rows_written = 0  # by the last statement
-        settings = {**PRINTING, **PLANNING, "standard_conforming_strings": "on"}
-        self.run("; ".join(f"set {name} = {literal(value)}" for name, value in settings.items()))
+        self._set(READING | PLANNING)
+
+    def _set(self, settings: Mapping[str, str | None]) -> None:
+        """None stands for the server's default."""
+        self.run(f"select {', '.join(f'set_config({literal(n)}, {literal(v)}, false)' for n, v in settings.items())}")
+
+    @contextmanager
+    def _under(self, settings: Mapping[str, str | None]) -> Iterator[None]:
+        [before] = self.run(f"select {', '.join(f'current_setting({literal(n)}) as {quote(n)}' for n in settings)}")
+        self._set(settings)
+        try:
+            yield
+        finally:
+            with suppress(EngineError):  # the connection may be what failed
+                self._set(before)
 
     @contextmanager
     def _statement(self) -> Iterator[None]:
@@ -89,8 +104,8 @@ class PostgresWarehouse(Warehouse):
         return f"PostgreSQL {self.connection.info.server_version}"
 
     def defaults(self) -> dict[str, str]:
-        named = f"name in {(*PRINTING, 'lc_numeric', 'lc_monetary', 'lc_time')}"
-        return dict(tuple(row.values()) for row in self.run(f"select name, reset_val from pg_settings where {named}"))
+        rows = self.run(f"select name, reset_val from pg_settings where name in {OF_RESULTS}")
+        return dict(tuple(row.values()) for row in rows)
 
     def translate(self, sql: str) -> str:
         return postgres_dialect.translate(sql)
@@ -154,14 +169,22 @@ class PostgresWarehouse(Warehouse):
     def stands_in_for_dbt(self, project: ProjectConfig) -> bool:
         return True
 
-    @contextmanager
-    def as_dbt(self, project: ProjectConfig) -> Iterator[None]:
-        """dbt takes the server's defaults."""
-        self.run("; ".join(f"reset {name}" for name in PRINTING))
-        try:
-            yield
-        finally:
-            self.run("; ".join(f"set {name} = {literal(value)}" for name, value in PRINTING.items()))
+    def as_dbt(self, project: ProjectConfig) -> AbstractContextManager[None]:
+        return self._under({"extra_float_digits": None})
+
+    def printing_alike(self, *, in_utc: bool) -> AbstractContextManager[None]:
+        return self._under(PRINTING | ({"TimeZone": "UTC"} if in_utc else {}))
+
+    def read_frame(self, sql: str) -> "pd.DataFrame":
+        import pyarrow as pa
+
+        # A date that Python lacks comes as text, so its column has mixed types, or turns into text.
+        with suppress(pa.ArrowException, TypeError):
+            frame, columns = super().read_frame(sql), self.query_columns(self.translate(sql))
+            kinds = zip(columns, map(str, frame.dtypes), strict=True)
+            if not any(re.match(r"(date|time(stamp)?|interval)\b", c.type) and "string" in k for c, k in kinds):
+                return frame
+        raise EngineError("A column has a value that a data frame cannot hold, such as `infinity`.")
 
     def create_schema(self, relation: Relation) -> None:
         # `if not exists` would need the right to create one all the same.
@@ -192,17 +215,15 @@ class PostgresWarehouse(Warehouse):
             self._put_in_place(relation, f"create view {relation} as {native_query}")
 
     def _put_in_place(self, relation: Relation, creating: str) -> None:
-        """Whatever had the name goes. Its grants, and the views that read it, stay."""
+        """Whatever had the name goes. Its grants and policies, and the views that read it, stay."""
         _require_whole(relation.name)
         if not (kind := self._kind(relation)):
             self.run(creating)
             return
-        readers, grants = self.views_over([relation]), postgres_views.grants_on(self, relation)
+        readers, access = self.views_over([relation]), postgres_access.access_to(self, relation)
         self.run(f"drop {kind} {relation} cascade")
         self.run(creating)
-        for grant in grants:
-            with suppress(EngineError):  # on a column that is gone
-                self.run(grant)
+        postgres_access.restore(self, relation, access)
         for view in readers:
             self.restore_view(view)
 
@@ -344,5 +365,6 @@ def connect(project: ProjectConfig, read_only: bool, patience: float | None = No
         use_capsule_types(connection, create=not read_only)
         warehouse = PostgresWarehouse(connection, project.settings.ledger_schema, patience)
         if read_only:
+            postgres_access.refuse_filtered_reads(warehouse)
             warehouse.begin("isolation level repeatable read")  # and never committed
         yield warehouse

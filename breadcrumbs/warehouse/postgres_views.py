@@ -17,6 +17,11 @@ GRANTS = """array(select format('grant %s%s on %I.%I to %s%s', privilege_type, c
         case when is_grantable then ' with grant option' end)
     from (select '' as columns, c.relacl as acl union all select format(' (%I)', attname), attacl from pg_attribute
         where attrelid = c.oid and not attisdropped) as lists, aclexplode(acl) where grantee <> c.relowner)"""
+# Default privileges would give a new relation back the readers whom someone had taken off the old one.
+REVOKE = """array(select format('revoke all on %I.%I from %s', n.nspname, c.relname,
+        case when grantee = 0 then 'public' else grantee::regrole::text end)
+    from pg_default_acl, aclexplode(defaclacl) where defaclobjtype = 'r' and defaclnamespace in (0, n.oid)
+        and pg_get_userbyid(defaclrole) = current_user and grantee not in (defaclrole, c.relowner))"""
 STATEMENTS = f"""array[
     format('create %s %I.%I%s as %s', kind, n.nspname, c.relname,
         ' with (' || array_to_string(c.reloptions, ', ') || ')', pg_get_viewdef(c.oid)),
@@ -24,14 +29,11 @@ STATEMENTS = f"""array[
     || array(select format('comment on column %I.%I.%I is %L', n.nspname, c.relname, attname, description)
         from pg_description join pg_attribute on attrelid = objoid and attnum = objsubid
         where objoid = c.oid and classoid = 'pg_class'::regclass)
-    || array(select pg_get_indexdef(indexrelid) from pg_index where indrelid = c.oid) || {GRANTS}
+    || array(select pg_get_indexdef(indexrelid) from pg_index where indrelid = c.oid)
+    || array(select pg_get_triggerdef(oid) from pg_trigger where tgrelid = c.oid and not tgisinternal)
+    || array(select pg_get_ruledef(oid) from pg_rewrite where ev_class = c.oid and rulename <> '_RETURN')
+    || {REVOKE} || {GRANTS}
     || format('alter %s %I.%I owner to %s', kind, n.nspname, c.relname, c.relowner::regrole)"""
-
-
-def grants_on(warehouse: Warehouse, relation: Relation) -> list[str]:
-    """Gives the statements that would grant them again."""
-    found = f"pg_class as c join pg_namespace as n on n.oid = c.relnamespace where c.oid = {oid_of(relation)}"
-    return next(iter(warehouse.first_column(f"select {GRANTS} from {found}")), [])
 
 
 def views_over(warehouse: Warehouse, relations: Iterable[Relation]) -> list[SavedView]:
