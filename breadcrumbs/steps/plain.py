@@ -53,6 +53,11 @@ def _narrowed(query: Query, mention: Mention) -> Edit:
             items.append(f"null as {quote(dialect, name)}" if blank else quote(dialect, name))
         source = f"(select {', '.join(items)} from {source})"
     alias = "" if mention.aliased or not table.hidden else f" as {quote(dialect, table.relation.name)}"
+    if table.hidden and re.search(r"\btable\s", query.sql, re.IGNORECASE):
+        from breadcrumbs.steps.binding.mentions import table_queries
+
+        if (start := table_queries(query.sql, query.dialect).get(mention.start)) is not None:  # it takes only a name
+            return start, mention.end, f"select * from {source}{alias}"
     return mention.start, mention.end, source + alias
 
 

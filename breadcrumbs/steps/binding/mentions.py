@@ -18,6 +18,7 @@ PIVOTS = {T.PIVOT, T.UNPIVOT}
 BEFORE_TABLE = {T.FROM, T.JOIN, T.LATERAL, *PIVOTS}
 DESCRIBING = {T.DESCRIBE, T.DESC, T.SHOW, T.SUMMARIZE}
 BEFORE_STAR = {T.SELECT, T.DISTINCT, T.COMMA, T.ALL}
+BEFORE_QUERY = {None, T.L_PAREN, T.R_PAREN, T.UNION, T.EXCEPT, T.INTERSECT, T.ALL, T.DISTINCT}
 CLAUSES = {T.SELECT, T.WHERE, T.GROUP_BY, T.HAVING, T.QUALIFY, T.ORDER_BY, T.WITH, T.VALUES, T.WINDOW}
 
 
@@ -58,10 +59,22 @@ def _table_places(source: Source) -> Iterator[int]:
         elif kind in CLAUSES or kind in PIVOTS or kind == T.FROM:
             if in_from[-1] is not None and before != T.DISTINCT:
                 in_from[-1] = kind not in CLAUSES
-        elif (in_from[-1] and expected and kind != T.LATERAL) or _is_described(source, at):
+        elif _is_whole_query(source, at + 1):
+            continue  # its keyword
+        elif (in_from[-1] and expected and kind != T.LATERAL) or _is_named_alone(source, at):
             yield at
         elif kind == T.ON and any(earlier.token_type in PIVOTS for earlier in source.tokens[max(at - 8, 0) : at]):
             in_from[-1] = False
+
+
+def _is_named_alone(source: Source, at: int) -> bool:
+    return _is_described(source, at) or _is_whole_query(source, at)
+
+
+def _is_whole_query(source: Source, at: int) -> bool:
+    """Whether the token starts the table's name in the query `table t`."""
+    is_name = source.kind(at) in (T.VAR, T.IDENTIFIER)
+    return is_name and source.kind(at - 1) == T.TABLE and source.kind(at - 2) in BEFORE_QUERY
 
 
 def _is_described(source: Source, at: int) -> bool:
@@ -127,6 +140,13 @@ def stars_over(sql: str, dialect: str, mentions: Sequence[Mention]) -> Iterator[
             over = [mention for mention in over if aliases[mention] == tokens[at - 2].text.lower()]
         if over and source.kind(at - 1) in (*BEFORE_STAR, T.DOT):
             yield token.end + 1, over
+
+
+@lru_cache(maxsize=4)
+def table_queries(sql: str, dialect: str) -> dict[int, int]:
+    """Finds where each query of the form `table t` begins, by where its `t` does."""
+    source = Source(sql, dialect)
+    return {t.start: source.tokens[at - 1].start for at, t in enumerate(source.tokens) if _is_whole_query(source, at)}
 
 
 def _alias(source: Source, mention: Mention) -> str:
