@@ -59,6 +59,7 @@ class Dialect:
     has_nested_values = True  # arrays of arrays, and structs that need no declared type
     stores_nul = True  # in text
     casts_text_slowly = False  # so a load types what it can before the engine sees it
+    compares_all_types = True  # so that rows can be grouped and sorted by any column
     unordered_types: frozenset[str] = frozenset()  # simple ones that have no `min`
     shares_capsules = False  # worth doing where a value that repeats is stored on every row
     has_time_travel = False  # `version as of`, `timestamp as of` or `@v1` may follow a table's name

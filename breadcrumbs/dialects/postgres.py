@@ -119,6 +119,7 @@ class Postgres(Dialect):
     stores_nul = False
     casts_text_slowly = True
     shares_capsules = True
+    compares_all_types = False
     unordered_types = names("boolean uuid")
 
     def stored_name(self, name: str, *, quoted: bool) -> str:

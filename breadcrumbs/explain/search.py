@@ -96,7 +96,7 @@ class Search:
     ) -> list[Found]:
         if limit is not None:
             clause = f"limit {limit}" + (f" offset {offset}" if offset else "")
-            step = Sort(step, _sort_keys(self.dialect, order), sql(clause))
+            step = Sort(step, self._sort_keys(step, order, replace_scan), sql(clause))
         texts = {Field("text"): dialects.spell(self.dialect, "text", f) for f in fields}
         untyped = [
             f for f in fields if not (dialect_named(self.dialect).has_portable_types and SIMPLE.fullmatch(f.type))
@@ -108,6 +108,22 @@ class Search:
             types = dict(zip(untyped, named, strict=False))
             found.append({f: Value(_text(text), types.get(f, f.type)) for f, text in zip(fields, row, strict=False)})
         return found
+
+    def _sort_keys(
+        self, step: Step, order: Iterable[Field | SortKey], replace_scan: ReplaceScan | None = None
+    ) -> tuple[SortKey, ...]:
+        """A value that has no order sorts by its text. Only the engine knows the type of a computed one."""
+        order, by_text = list(order), set[Field]()
+        unsure = tuple(dict.fromkeys(f for f in order if isinstance(f, Field) and not SIMPLE.fullmatch(f.type)))
+        if unsure and not dialect_named(self.dialect).compares_all_types:
+            described = self.warehouse.query_columns(to_sql(Output(step, unsure), self.dialect, replace_scan))
+            by_text = {f for f, column in zip(unsure, described, strict=True) if NO_EQUALITY.fullmatch(column.type)}
+
+        def by(field: Field) -> SortKey:
+            value = dialects.spell(self.dialect, "text", field) if field in by_text else Expr((field,))
+            return SortKey(value, " nulls last")
+
+        return tuple(key if isinstance(key, SortKey) else by(key) for key in order)
 
     def size(self, rows: Rows) -> int:
         if rows.kept in self._few:
@@ -209,7 +225,7 @@ class Search:
             # The page may begin in the middle of a run of equal rows.
             equal = Filter(step, tuple(found[0][f].test(self.dialect, f) for f in identity))
             if self.count(equal) > keys.count(keys[0]):
-                earlier = Sort(step, _sort_keys(self.dialect, [*first, *identity]), sql(f"limit {offset}"))
+                earlier = Sort(step, self._sort_keys(step, [*first, *identity]), sql(f"limit {offset}"))
                 before = self.count(equal.with_inputs([earlier]))
                 copies = [copy + before * (key == keys[0]) for copy, key in zip(copies, keys, strict=True)]
         return list(zip(found, copies, strict=True))
@@ -249,14 +265,6 @@ class Search:
 
 def with_computed(step: Step, plan: ReadPlan) -> Step:
     return Project(step, {f: expr for expr, f in plan.computed.items()})
-
-
-def _sort_keys(dialect: str, order: Iterable[Field | SortKey]) -> tuple[SortKey, ...]:
-    def by(field: Field) -> SortKey:
-        by_text = NO_EQUALITY.fullmatch(field.type)
-        return SortKey(dialects.spell(dialect, "text", field) if by_text else Expr((field,)), " nulls last")
-
-    return tuple(key if isinstance(key, SortKey) else by(key) for key in order)
 
 
 def _text(value: object) -> str | None:

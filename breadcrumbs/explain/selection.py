@@ -11,6 +11,7 @@ from breadcrumbs.explain.values import SIMPLE, Value
 from breadcrumbs.steps import Aggregate, Expr, Field, Filter, Join, Project, Step, Unnest, Values, sql
 from breadcrumbs.steps.expression import Call, Part, call, joined
 from breadcrumbs.steps.render import Fragment, Renderer
+from breadcrumbs.steps.spelling import spell
 
 if TYPE_CHECKING:
     from breadcrumbs.explain.search import Search
@@ -118,12 +119,27 @@ class Rows:
                 grouped[key := Field("print")] = (held := Field("print"))
                 rows = Project(rows, {held: ours})
                 tests.append(sql("{} is not distinct from {}", other, key))
-        wanted = Aggregate(rows, grouped, {})
+        picked: dict[Field, Call] = {}
+        for own in filter(self._lacks_equality, keys):
+            picked[keys[own]] = call("any_value", grouped.pop(keys[own]))
+            grouped[Field("text")] = (held := Field("text"))
+            rows = Project(rows, {held: self.comparable(own, fresh[own])})
+        wanted = Aggregate(rows, grouped, picked)
         for (theirs, own), found in zip(pairs, self._survey([own for _, own in pairs]), strict=True):
-            tests.append(sql("({}) is not distinct from {}" if found.has_null else "({}) = {}", theirs, keys[own]))
+            sides = (self.comparable(own, side) for side in (theirs, keys[own]))
+            tests.append(sql("({}) is not distinct from {}" if found.has_null else "({}) = {}", *sides))
             hints += found.hints(self.plan.dialect, theirs)
         narrowed = Filter(step, tuple(hints))
         return Join(wanted, narrowed, "inner", tuple(tests)) if outer else Join(narrowed, wanted, "semi", tuple(tests))
+
+    def comparable(self, own: Field, value: Part) -> Expr:
+        """Gives a value of the type of one of its fields, or its text where that type has no equality."""
+        return spell(self.plan.dialect, "text", value) if self._lacks_equality(own) else sql("{}", value)
+
+    def _lacks_equality(self, field: Field) -> bool:
+        if dialect_named(self.plan.dialect).compares_all_types or SIMPLE.fullmatch(field.type):
+            return False
+        return bool(sameness.NO_EQUALITY.fullmatch(self.search.type_of(self.kept, field)))
 
     def _has_ends(self, field: Field) -> bool:
         """Whether the engine can give the least and the greatest of its values."""

@@ -117,7 +117,8 @@ def _check_found(
     missing, (first, first_pairs) = rows.step, found[0]
     for below, pairs in found:
         step, fresh = below.apart()
-        missing = Join(missing, step, "anti", tuple(sql("{} is not distinct from {}", fresh[a], b) for a, b in pairs))
+        sides = ((rows.comparable(b, fresh[a]), rows.comparable(b, b)) for a, b in pairs)
+        missing = Join(missing, step, "anti", tuple(sql("{} is not distinct from {}", *pair) for pair in sides))
     counted = [missing]
     if isinstance(term.step, Scan):
         same = [(Expr((own,)), own) for _, own in first_pairs]
