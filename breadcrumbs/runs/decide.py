@@ -164,8 +164,8 @@ class Scope:
             obstacle = f"its SQL cannot be followed: {query.opaque}"
         elif not key:
             obstacle = "it has no known key"
-        elif not self.warehouse.can_change_rows(old.relation):
-            obstacle = "this engine cannot replace rows in its table"
+        elif why := self.warehouse.why_not_patched(old.relation):
+            obstacle = why
         elif not self.warehouse.reads_sql_as_dbt():
             obstacle = "dbt's sessions have another time zone or other settings than ours"
         elif found := affected_keys(query, self._that_matter(old, changes), key):

@@ -268,6 +268,10 @@ class Warehouse(ABC):
         """Whether `update` and `replace_rows` work on the table."""
         return True
 
+    def why_not_patched(self, relation: Relation) -> str | None:
+        """Says why `replace_rows` would fail on the table, or do more than replace its rows."""
+        return None if self.can_change_rows(relation) else "this engine cannot replace rows in its table"
+
     def replace_rows(self, relation: Relation, key: Sequence[str], keys: Relation, among: str, rows: str) -> None:
         """Deletes the rows that have one of the keys, and inserts a query's. All or nothing, within a `transaction`.
 

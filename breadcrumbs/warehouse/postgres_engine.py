@@ -22,7 +22,7 @@ try:
 except ModuleNotFoundError:
     raise missing_extra("postgres") from None
 
-from breadcrumbs.warehouse import postgres_access, postgres_dialect, postgres_views
+from breadcrumbs.warehouse import postgres_access, postgres_dialect, postgres_patches, postgres_views
 from breadcrumbs.warehouse.postgres_connection import engine_errors, log_in, use_capsule_types
 from breadcrumbs.warehouse.postgres_views import oid_of
 
@@ -165,6 +165,9 @@ class PostgresWarehouse(Warehouse):
 
     def restore_view(self, view: SavedView) -> bool:
         return postgres_views.restore(self, view)
+
+    def why_not_patched(self, relation: Relation) -> str | None:
+        return postgres_patches.obstacle(self, relation)
 
     def stands_in_for_dbt(self, project: ProjectConfig) -> bool:
         return True
