@@ -86,10 +86,12 @@ def _remove(project: ParsedProject, warehouse: Warehouse, progress: Progress) ->
     order = Order(**begun["order"])
     contract = find_contract(project.manifest, order.dataset)
     replays = Replays(project, warehouse, contract, progress)
-    progress.once("planned", replays.plan)
+    with warehouse.as_dbt(project):
+        progress.once("planned", replays.plan)
     progress.once("history", lambda: _from_history(project, warehouse, order))
     progress.once("runs", lambda: {record.key: record.run_id for record in Builds.read(warehouse)})
-    progress.once("replays", lambda: replays.apply(begun["key"], order.who, order.why))
+    with warehouse.as_dbt(project):
+        progress.once("replays", lambda: replays.apply(begun["key"], order.who, order.why))
     warehouse.drop_schema(scratch_schema(warehouse))
     progress.once("failures", lambda: tables.clear_test_failures(project, warehouse, contract))
 

@@ -29,7 +29,13 @@ def open_explanation(
 
 
 def open_workspace(project: ParsedProject, warehouse: Warehouse) -> Workspace:
-    """Takes from a project what explanations and questions need."""
+    """Takes from a project what explanations and questions need. They run models' SQL again, as dbt ran it."""
+    warehouse.take_dbts_zone(project)
+
+    def waiting(dataset: str) -> list[str]:
+        with warehouse.printing_alike(in_utc=True):  # as a load reads a table's dates
+            return [arrival.name for arrival in pending(project, warehouse, dataset)]
+
     return Workspace(
         warehouse,
         project.manifest,
@@ -38,6 +44,6 @@ def open_workspace(project: ParsedProject, warehouse: Warehouse) -> Workspace:
         locate=Locations.read(project, warehouse).of,
         stale=lambda scan: stale_models(project, warehouse, scan=scan),
         in_force=lambda: standing(project, warehouse).in_force,
-        pending=lambda dataset: [arrival.name for arrival in pending(project, warehouse, dataset)],
+        pending=waiting,
         kept=lambda delivery: kept_files(project, delivery),
     )

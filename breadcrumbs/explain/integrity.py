@@ -24,6 +24,8 @@ from breadcrumbs.warehouse import Row
 
 FLOATS = ("double", "double precision", "float", "real")
 VOLATILE = "its SQL is volatile, and does not give the stored rows when it is run again"
+OTHER_SETTINGS = "dbt's sessions have another time zone or other settings than ours, so its SQL may differ here"
+UNDECIDED = (VOLATILE, OTHER_SETTINGS)  # faults that do not show that a table was changed
 
 
 class Integrity:
@@ -34,6 +36,8 @@ class Integrity:
 
     def fault(self, record: Record) -> str | None:
         """Says how a table differs from what was built, if it does."""
+        if record.sql and not self.warehouse.reads_sql_as_dbt():
+            return OTHER_SETTINGS
         entry = self.sealed.get(record.relation.name) if record.relation.schema == self.schema else None
         if entry is None and (record.is_view or record.kind == "source" or not record.columns):
             return None

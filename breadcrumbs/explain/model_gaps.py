@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.explain.integrity import VOLATILE, Integrity
+from breadcrumbs.explain.integrity import UNDECIDED, Integrity
 from breadcrumbs.explain.search import Gap
 from breadcrumbs.ledger.builds import Record
 
@@ -16,7 +16,7 @@ def path_gaps(builds: Builds, record: Record, integrity: Integrity) -> Iterator[
     for one in builds_behind(builds, record):
         yield from beyond_sql(builds, one)
         if fault := integrity.fault(one):
-            yield Gap(one.name, WHOLE, fault, differs=fault != VOLATILE)
+            yield Gap(one.name, WHOLE, fault, differs=fault not in UNDECIDED)
 
 
 def beyond_sql(builds: Builds, one: Record) -> Iterator[Gap]:

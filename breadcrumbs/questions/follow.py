@@ -9,7 +9,7 @@ from breadcrumbs.errors import EngineError, UsageError
 from breadcrumbs.explain.block import prepare, relaxed
 from breadcrumbs.explain.drop_watermark import without_own_rows
 from breadcrumbs.explain.explain_cell import reads_observed
-from breadcrumbs.explain.integrity import VOLATILE, Integrity
+from breadcrumbs.explain.integrity import UNDECIDED, Integrity
 from breadcrumbs.explain.masking import PredicateFailed, masked_errors, refuse_unmaskable
 from breadcrumbs.explain.model_gaps import WHOLE, beyond_sql, builds_behind
 from breadcrumbs.explain.model_shape import ModelShape
@@ -238,4 +238,4 @@ class _Follower:
         integrity = Integrity(self.state.workspace, self.builds, close, mask_pii=self.mask_pii)
         for record in {one.key: one for model in computed for one in builds_behind(self.builds, model)}.values():
             if fault := integrity.fault(record):
-                self._gap(record, fault, differs=fault != VOLATILE)
+                self._gap(record, fault, differs=fault not in UNDECIDED)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from breadcrumbs.errors import EngineError, UsageError
 from breadcrumbs.explain.explain_cell import reads_observed
-from breadcrumbs.explain.integrity import VOLATILE, Integrity
+from breadcrumbs.explain.integrity import UNDECIDED, Integrity
 from breadcrumbs.explain.masking import PredicateFailed
 from breadcrumbs.explain.model_gaps import WHOLE
 from breadcrumbs.explain.origin import Origin
@@ -76,7 +76,7 @@ class SideCell:
             integrity = Integrity(state.workspace, state.builds, close or None, mask_pii=mask_pii)
             for record in (*self.code.inputs, *([self.record] if close else ())):
                 if fault := integrity.fault(record):
-                    self.gap(f"in {side.name}, {fault}", differs=fault != VOLATILE, model=record.name)
+                    self.gap(f"in {side.name}, {fault}", differs=fault not in UNDECIDED, model=record.name)
         if is_current:
             return
         for record in self.code.inputs:

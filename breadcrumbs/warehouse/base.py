@@ -112,6 +112,10 @@ class Warehouse(ABC):
         """Whether SQL means the same here, within `as_dbt`, as on a connection of dbt's."""
         return False
 
+    def take_dbts_zone(self, project: ProjectConfig) -> None:
+        """Has models' SQL run in dbt's time zone from now on, where ours is another and can be changed."""
+        return
+
     def as_dbt(self, project: ProjectConfig) -> AbstractContextManager[None]:
         return nullcontext()
 

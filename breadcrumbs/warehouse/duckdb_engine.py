@@ -42,6 +42,7 @@ class DuckDBWarehouse(Warehouse):
     dialect = "duckdb"
     has_transactions = True
     runs_in_process = True
+    first_zone: str | None = None
     remnants = "unused blocks of the DuckDB file, until it is copied with COPY FROM DATABASE"
 
     def __init__(
@@ -115,16 +116,33 @@ class DuckDBWarehouse(Warehouse):
         applied = all(name in APPLIED or not value for name, value in project.connection.items())
         return applied and project.environment.get("TZ") == os.environ.get("TZ")
 
-    @contextmanager
-    def as_dbt(self, project: ProjectConfig) -> Iterator[None]:
+    def take_dbts_zone(self, project: ProjectConfig) -> None:
         """dbt takes this machine's time zone, unless the target gives one."""
-        given = {name.lower(): value for name, value in (project.connection.get("settings") or {}).items()}
+        given = zone_of(project)
+        self.run(f"set TimeZone = {literal(given)}" if given else "reset TimeZone")
+
+    @contextmanager
+    def _keeping_zone(self) -> Iterator[None]:
         before = self.value("select current_setting('TimeZone')")
-        self.run(f"set TimeZone = {literal(str(given['timezone']))}" if "timezone" in given else "reset TimeZone")
         try:
             yield
         finally:
-            self.run(f"set TimeZone = {literal(before)}")
+            with suppress(EngineError):  # a failed transaction takes no statement
+                self.run(f"set TimeZone = {literal(before)}")
+
+    @contextmanager
+    def as_dbt(self, project: ProjectConfig) -> Iterator[None]:
+        with self._keeping_zone():
+            self.take_dbts_zone(project)
+            yield
+
+    @contextmanager
+    def printing_alike(self, *, in_utc: bool) -> Iterator[None]:
+        """Stored checksums are of values as they print in the connection's first zone."""
+        with self._keeping_zone():
+            if self.first_zone:
+                self.run(f"set TimeZone = {literal(self.first_zone)}")
+            yield
 
     def result_settings(self, project: ProjectConfig) -> dict[str, str]:
         with self.as_dbt(project):
@@ -295,6 +313,11 @@ def when_free(project: ProjectConfig, path: Path, open_: Callable[[], Opened], p
             time.sleep(0.05)
 
 
+def zone_of(project: ProjectConfig) -> str | None:
+    settings = project.connection.get("settings") or {}
+    return next((str(value) for name, value in settings.items() if name.lower() == "timezone"), None)
+
+
 @contextmanager
 def connect(project: ProjectConfig, read_only: bool, patience: float | None = None) -> Iterator[DuckDBWarehouse]:
     path = database_path(project)
@@ -311,6 +334,7 @@ def connect(project: ProjectConfig, read_only: bool, patience: float | None = No
         }
         kind = ReadOnlyDuckDB if read_only else DuckDBWarehouse
         warehouse = kind(connection, project.settings.ledger_schema)
+        warehouse.first_zone = zone_of(project) or "UTC"
         for name, value in settings.items():
             warehouse.run(f"set {name} = {literal(str(value))}")
         for attached in project.connection.get("attach") or ():

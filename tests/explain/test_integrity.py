@@ -88,3 +88,8 @@ def test_tables_are_hashed_again_only_if_something_may_have_changed_them(tmp_pat
     assert check()[0]
     execute(f"create or replace view now.base as from '{copy}' where exists (from {stored.rows}, {stored.capsules})")
     assert [check(), check()] == [(None, True), (None, True)]  # that file may change by itself
+
+
+def test_sql_that_cannot_be_run_as_dbt_ran_it_is_a_gap(shop, monkeypatch):
+    monkeypatch.setattr(shop.warehouse, "reads_sql_as_dbt", lambda: False)
+    assert "another time zone" in gaps(shop)["shown"]
