@@ -11,7 +11,7 @@ from breadcrumb_resources.keys import LOAD_STAGES, Keys
 from breadcrumb_resources.metadata import COUNTS, markdown_table
 from breadcrumb_resources.project import told_plainly
 from breadcrumb_resources.tags import ALERT, JOB_TAG, LOAD
-from breadcrumbs import deliveries
+from breadcrumbs import deliveries, history
 from breadcrumbs.deliveries import Contract, Delivery
 from breadcrumbs.digests import digest
 from breadcrumbs.manifest import Node
@@ -51,7 +51,8 @@ class Dataset:
     def stage(self, stage: str, about: Sequence[Delivery]) -> Stage:
         relation = {"landing": None, "quarantine": self.contract.quarantine, "scd2": self.contract.scd2}[stage]
         shown = [found for found in about if stage != "scd2" or found.status == "loaded"]
-        return Stage(relation, shown, Stage(relation, shown).measure(self.warehouse))
+        rows = history.rows_in(self.warehouse, self.contract, relation) if relation else None
+        return Stage(relation, shown, Stage(relation, shown).measure(self.warehouse, rows))
 
     def metadata(self, about: Sequence[Delivery]) -> dict[str, Any]:
         return {"deliveries": _table([*about, *(found for found in self.unsettled if found not in about)])}

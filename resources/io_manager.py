@@ -33,12 +33,13 @@ class Stage:
     arrived: Sequence[deliveries.Delivery] = ()
     measured: dict[str, Any] | None = None  # beforehand, where a build still has the warehouse
 
-    def measure(self, warehouse: Warehouse) -> dict[str, Any]:
+    def measure(self, warehouse: Warehouse, rows: int | None = None) -> dict[str, Any]:
         values = metadata.of_deliveries(self.arrived)
         if self.relation is None:
             return values
         columns = warehouse.columns(self.relation)
-        rows = warehouse.value(f"select count(*) from {self.relation}") if columns else 0
+        if rows is None:
+            rows = warehouse.value(f"select count(*) from {self.relation}") if columns else 0
         return {**values, **metadata.of_table(self.relation.label, columns or []), "dagster/row_count": rows}
 
 

@@ -58,6 +58,7 @@ class Dialect:
     has_semi_joins = True
     has_nested_values = True  # arrays of arrays, and structs that need no declared type
     stores_nul = True  # in text
+    opens_tables_slowly = False  # at each mention, so a small result that is used often is worth storing
     casts_text_slowly = False  # so a load types what it can before the engine sees it
     compares_all_types = True  # so that rows can be grouped and sorted by any column
     unordered_types: frozenset[str] = frozenset()  # simple ones that have no `min`

@@ -55,6 +55,8 @@ class Spark(Dialect):
     nulls_sort_first = True
     struct_names_members = True
 
+    opens_tables_slowly = True
+    casts_text_slowly = True
     has_time_travel = True
     runs_python_apart = True
     default_port: int | None = 10001

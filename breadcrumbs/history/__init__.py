@@ -12,8 +12,10 @@ from breadcrumbs.history.contract import Contract
 from breadcrumbs.history.difference import Changes, State, difference
 from breadcrumbs.history.pins import kept_cuts, last_pin, move_pin, shows_same_rows
 from breadcrumbs.history.store import Store
+from breadcrumbs.history.views import row_count
 from breadcrumbs.ledger import erasures as erasure_log
 from breadcrumbs.ledger.journal import Journal
+from breadcrumbs.sqltext import Relation
 from breadcrumbs.warehouse import Warehouse
 
 __all__ = [
@@ -29,6 +31,7 @@ __all__ = [
     "position",
     "revision",
     "rows_at",
+    "rows_in",
 ]
 
 
@@ -52,6 +55,11 @@ def rows_at(warehouse: Warehouse, contract: Contract, cut: dt.date, position: in
     """A query for the declared columns and the surrogate key. Only an erasure can change what it returns."""
     store = Store.open(warehouse, contract, position)
     return store.named(store.rows(cut, position))
+
+
+def rows_in(warehouse: Warehouse, contract: Contract, view: Relation) -> int:
+    """Counts the rows of the contract's SCD2 or quarantine view."""
+    return row_count(Store.open(warehouse, contract), view)
 
 
 def revision(warehouse: Warehouse, contract: Contract, cut: dt.date, position: int) -> tuple[str, list[str]]:

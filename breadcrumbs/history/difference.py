@@ -3,10 +3,12 @@
 import datetime as dt
 from dataclasses import dataclass
 
+from breadcrumbs.dialects import dialect_named
 from breadcrumbs.history.store import OPEN, Store, count_of, same_values
 from breadcrumbs.sqltext import literal
 
 State = tuple[dt.date, int]  # a cut, and a position in the ledger
+ONLY_FIRST, ONLY_SECOND = "in_first and not in_second", "in_second and not in_first"
 
 
 @dataclass(frozen=True)
@@ -25,9 +27,12 @@ class Changes:
 
 
 def difference(store: Store, before: State, after: State) -> Changes:
-    old, new = only_in(store, before, after), only_in(store, after, before)
+    is_same, rows = _signature(store, before) == _signature(store, after), _touched(store, before, after)
+    if not is_same and dialect_named(store.warehouse.dialect).opens_tables_slowly:
+        rows = str(store.warehouse.scratch(f"select * from {rows} as t where in_first <> in_second", lasting=True))
+    old, new = (_rows_where(store, rows, test) for test in (ONLY_FIRST, ONLY_SECOND))
     queries = store.named(old), store.named(new)
-    if _signature(store, before) == _signature(store, after):
+    if is_same:
         return Changes(0, 0, 0, 0, (), *queries)
     both = "o.sk is not null and n.sk is not null"
     tests = {
@@ -49,6 +54,15 @@ def difference(store: Store, before: State, after: State) -> Changes:
 
 def only_in(store: Store, state: State, other: State) -> str:
     """`sk` and the slots of the versions that one state has and the other has not."""
+    return _rows_where(store, _touched(store, state, other), ONLY_FIRST)
+
+
+def _rows_where(store: Store, touched: str, test: str) -> str:
+    return f"(select sk, {', '.join(store.slots)} from {touched} as touched where {test})"
+
+
+def _touched(store: Store, state: State, other: State) -> str:
+    """Gives the versions that began or ended between two states, with whether each is `in_first` and `in_second`."""
     (early, late), (first, last) = sorted([state[0], other[0]]), sorted([state[1], other[1]])
 
     def moved(kind: str, date: str) -> str:
@@ -58,15 +72,18 @@ def only_in(store: Store, state: State, other: State) -> str:
         return " union all ".join(f"select sk from {store.read(kind, last)} as t where {test}" for test in tests)
 
     touched = f"{moved('versions', 'valid_from')} union all {moved('ends', 'valid_to')}"
-    here, there = (
-        f"v.pos <= {position} and valid_from <= {literal(cut)} and coalesce({end}.valid_to, {OPEN}) > {literal(cut)}"
-        for end, (cut, position) in (("e", state), ("o", other))
+    ends = ", ".join(
+        f"coalesce(arg_max(case when {known} then valid_to end, case when {known} then pos end), {OPEN}) as end_{n}"
+        for n, known in enumerate((f"pos <= {state[1]}", f"pos <= {other[1]}"))
     )
+    in_first, in_second = (
+        f"(v.pos <= {position} and valid_from <= {literal(cut)} and end_{n} > {literal(cut)})"
+        for n, (cut, position) in enumerate((state, other))
+    )
+    ended = f"select t.sk, {ends} from ({touched}) as t left join {store.read('ends', last)} as e on e.sk = t.sk"
     return (
-        f"(select v.sk, {', '.join(store.slots)} "
-        f"from (select * from {store.versions(state[1])} as v where live and sk in ({touched})) as v "
-        f"left join {store.ends(state[1], touched)} as e on e.sk = v.sk "
-        f"left join {store.ends(other[1], touched)} as o on o.sk = v.sk where {here} and not ({there}))"
+        f"(select v.sk, {', '.join(store.slots)}, {in_first} as in_first, {in_second} as in_second "
+        f"from {store.versions(last)} as v join ({ended} group by t.sk) as e on e.sk = v.sk where live)"
     )
 
 

@@ -7,6 +7,7 @@ are replayed, from the mentions of the deliveries that now count.
 import datetime as dt
 from collections.abc import Sequence
 
+from breadcrumbs.dialects import dialect_named
 from breadcrumbs.history.mentions import Files, said, with_origins
 from breadcrumbs.history.store import OPEN, ORIGIN, Store, effective, exact_slots, listed
 from breadcrumbs.ledger.journal import Delivery
@@ -20,7 +21,10 @@ def revise(store: Store, files: Files, date: dt.date, tags: Sequence[Delivery], 
     warehouse = store.warehouse
     steps = [step for step in effective(tags, store.contract.terms.mode) if step.date and step.date >= date]
     withdrawn = listed(["", *(tag.tag for tag in tags if tag.status == "withdrawn")])
-    known = _versions_of(store, _suspects(store, date, steps, withdrawn, position), position)
+    suspects = _suspects(store, date, steps, withdrawn, position)
+    if dialect_named(warehouse.dialect).opens_tables_slowly:
+        suspects = f"select sk from {warehouse.scratch(suspects)}"
+    known = _versions_of(store, suspects, position)
     open_to_change = f"live and (valid_from >= {literal(date)} or valid_to >= {literal(date)})"
     # A version is used again if it says the same from the same date, unless a withdrawn file is its evidence.
     reusable = (

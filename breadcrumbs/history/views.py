@@ -2,13 +2,42 @@
 
 from breadcrumbs.history.store import OPEN, Store
 from breadcrumbs.ledger.journal import commits, deliveries_view
-from breadcrumbs.sqltext import literal, quote
+from breadcrumbs.sqltext import Relation, literal, quote
 
 
 def create_views(store: Store) -> None:
     warehouse = store.warehouse
     warehouse.replace_view(store.contract.scd2, warehouse.translate(_scd2(store)))
     warehouse.replace_view(store.contract.quarantine, warehouse.translate(_quarantine(store)))
+
+
+def row_count(store: Store, view: Relation) -> int:
+    """Counts the rows of the SCD2 or the quarantine view, without the joins to the ledger that most of its time is."""
+    position = store.journal.position
+    rows = store.read("rejects", position)
+    if view == store.contract.scd2:
+        # Instants rise with positions, so one can stand for the other.
+        versions = f"select sk, valid_from, pos as known_at from {store.read('versions', position)} as t where live"
+        ends = f"select *, pos as known_at from {store.read('ends', position)} as t"
+        rows = f"({_spans(versions, ends)})"
+    return store.warehouse.value(f"select count(*) from {rows} as r")
+
+
+def _spans(versions: str, ends: str) -> str:
+    """A version is open until its first end, which may have come with it. Each end holds until the next."""
+    in_order = "over (partition by sk order by pos)"
+    stages = (
+        f"select * from (select *, lead(known_at) {in_order} as known_to, row_number() {in_order} as nth "
+        f"from ({ends}) as e) as e cross join (values (true), (false)) as sides (has_ended) where has_ended or nth = 1"
+    )
+    return (
+        f"select v.*, case when has_ended then e.valid_to else {OPEN} end as valid_to, "
+        "case when has_ended then e.known_at else v.known_at end as known_from, "
+        "case when has_ended then e.known_to else e.known_at end as known_to "
+        f"from ({versions}) as v left join ({stages}) as e on e.sk = v.sk "
+        "where case when e.sk is null then true when has_ended then e.valid_to > v.valid_from "
+        "else e.known_at > v.known_at end"
+    )
 
 
 def _scd2(store: Store) -> str:
@@ -18,15 +47,7 @@ def _scd2(store: Store) -> str:
         f"select sk, pos, valid_from, snapshot, file, line, upstream, known_at, {store.values()} "
         f'from {store.table("versions")} join {committed} on "position" = pos where live'
     )
-    # A version is open until its first end, which may have come with it. Each end holds until the next.
-    spans = (
-        f"select v.*, {OPEN} as valid_to, v.known_at as known_from, e.known_at as known_to from ({versions}) as v "
-        f"left join (select sk, min(known_at) as known_at from ({ends}) as e group by sk) as e on e.sk = v.sk "
-        "where e.known_at is null or e.known_at > v.known_at "
-        f"union all select v.*, e.valid_to, e.known_at, e.known_to from ({versions}) as v "
-        f"join (select *, lead(known_at) over (partition by sk order by pos) as known_to from ({ends}) as e) as e "
-        "on e.sk = v.sk where e.valid_to > v.valid_from"
-    )
+    spans = _spans(versions, ends)
     own = {
         name: f"r.{name}" for name in ("valid_from", "valid_to", "known_from", "known_to", "snapshot", "file", "line")
     }

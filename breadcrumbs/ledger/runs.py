@@ -83,9 +83,6 @@ def last_run(warehouse: Warehouse, target: str, replay_schema: str | None = None
 
 def first_target(warehouse: Warehouse) -> str | None:
     """The target that first built in this database. Under format 1 all shared their source views, and `prod` wins."""
-    if not warehouse.exists(RUNS.relation(warehouse)):
-        return None
-    return warehouse.value(
-        f"select target from {RUNS.relation(warehouse)} where replay_schema is null "
-        "order by format_version = 1 and lower(target) in ('prod', 'production') desc, started_at limit 1"
-    )
+    order = "format_version = 1 and lower(target) in ('prod', 'production') desc, started_at"
+    rows = RUNS.read(warehouse, f"where replay_schema is null order by {order} limit 1")
+    return rows[0]["target"] if rows else None

@@ -75,6 +75,8 @@ def test_history_equals_the_model_and_the_past_never_changes(box, mode, seed):
 
     assert box.failed_checks() == []
     versions = box.warehouse.query("select * from src.item__scd2")
+    for view in (box.contract.scd2, box.contract.quarantine):
+        assert history.rows_in(box.warehouse, box.contract, view) == box.warehouse.value(f"select count(*) from {view}")
     known_at = dict(box.tuples("select * from ledger.commits"))
     for (cut, position), rows in past.items():
         instant = known_at[position]
