@@ -32,6 +32,8 @@ from breadcrumbs.runs.session import Session
 from breadcrumbs.sqltext import Relation, quote, quote_all
 from breadcrumbs.survey import Survey, stored_survey
 
+STORED_AT_ONCE = ("table", "incremental", "snapshot")
+
 
 def open_project(config: Any, manifest: Any, *, managed: bool = False) -> Project:
     """The project as dbt has parsed it. A run of ours has surveyed it already."""
@@ -172,6 +174,9 @@ def fitted(model: Any, work: NodeBuild, session: Session) -> Iterator[None]:
             _fit_python(model, work, session)
         else:
             _fit_sql(model, work, session)
+            # Another materialization might keep the SQL in a view, and the lease is gone when the build ends.
+            if work.record.materialized in STORED_AT_ONCE and not session.code.plain.replaced_macro(work.node.entry):
+                model.compiled_code = session.warehouse.fenced(model.compiled_code)
         yield
 
 

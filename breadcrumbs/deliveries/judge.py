@@ -60,8 +60,9 @@ class Judge:
         return f"(select *, {values} from (select *, {texts} from {self.raw.scan()} as raw{only}) as texts)"
 
     def _value(self, field: Field, styles: Styles) -> str:
-        read = spellings.value(f"x_{field.slot}", field, styles.get(field.slot))
-        is_typed = self.raw.has_values and field.type != "varchar" and field.slot not in styles
+        read = spellings.value(f"x_{field.slot}", field, style := styles.get(field.slot))
+        may_read_otherwise = style and (style.dates or style.mark == ",")
+        is_typed = self.raw.has_values and field.type != "varchar" and not may_read_otherwise
         return f"coalesce(v_{field.slot}, {read})" if is_typed else read
 
     def faults(self, styles: Styles) -> list[tuple[str, str]]:

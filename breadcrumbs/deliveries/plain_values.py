@@ -15,8 +15,9 @@ from breadcrumbs.deliveries.spellings import FALSE, TRUE, null_words
 from breadcrumbs.history.contract import Contract, Field
 from breadcrumbs.history.types import INTEGER_DIGITS, digits
 
+YEAR = r"(?:19|[2-9]\d)\d\d"  # Spark may read an earlier one from Parquet by the Julian calendar
 # Without 29 February, since a pattern cannot well tell a leap year.
-DAY = r"[1-9]\d{3}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
+DAY = YEAR + r"-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
 PATTERNS = {
     "boolean": "|".join(spelt for word in (*TRUE, *FALSE) for spelt in (word, word.upper(), word.title())),
     "date": DAY,

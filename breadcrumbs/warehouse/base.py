@@ -230,8 +230,8 @@ class Warehouse(ABC):
         (self._lasting_scratch if lasting else self._scratch).append(relation)
         return relation
 
-    def scratch_from(self, batches: Callable[[], "pa.RecordBatchReader"]) -> Relation:
-        """As `scratch`, for a stream."""
+    def scratch_from(self, batches: Callable[[], "pa.RecordBatchReader"]) -> Relation | str:
+        """As `scratch`, for a stream. Gives a table expression."""
         with self.staged(batches) as scan:
             return self.scratch(f"select * from {scan()} as staged")
 
@@ -254,6 +254,10 @@ class Warehouse(ABC):
     def sole_builder(self, target: str) -> Iterator[None]:
         """Keeps out the target's builds on other machines."""
         yield
+
+    def fenced(self, native_query: str) -> str:
+        """Gives a query whose rows are to be stored, in a form that fails once this writer has lost its turn."""
+        return native_query
 
     def add_columns(self, relation: Relation, columns: Sequence[Column]) -> None:
         for column in columns:

@@ -5,7 +5,7 @@ import json
 import uuid
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
@@ -39,6 +39,7 @@ class ClusterWarehouse(DeltaWarehouse):
         self._patience = LOCK_PATIENCE if patience is None else patience
         self._schemas: set[tuple[str | None, str]] = set()
         self._writing: leases.Lease | None = None
+        self._staged_scratch = ExitStack()
 
     @abstractmethod
     def _send(self, sql: str) -> tuple[list[str], Sequence[Sequence[Any]]]:
@@ -74,6 +75,8 @@ class ClusterWarehouse(DeltaWarehouse):
             try:
                 return self._send(sql)
             except EngineError as error:
+                if (lease := self._lease()) and lease.token in sql and lease.is_lost_in(error):
+                    raise BusyError(leases.LOST) from None
                 if next(attempts) == COMMIT_ATTEMPTS or not any(sign in str(error) for sign in delta.CONFLICTS):
                     raise
 
@@ -176,6 +179,7 @@ class ClusterWarehouse(DeltaWarehouse):
         )
 
     def replace_table(self, relation: Relation, native_query: str) -> None:
+        native_query = self.fenced(native_query)
         try:
             if self.table_format == "delta":
                 self._create(f"create or replace table {self.name(relation)}", f"as {native_query}")
@@ -198,20 +202,16 @@ class ClusterWarehouse(DeltaWarehouse):
             # One file, which appears all at once.
             values = self.translate(f"select * from (values {self._values(columns, rows)}) as v")
             names = self.translate(f"select {quote_all(column.name for column in columns)}").partition(" ")[2]
-            with self._fenced(values) as held:
-                self.run(f"insert into {self.name(relation)} ({names}) select /*+ coalesce(1) */ * from ({held}) as v")
+            held = self.fenced(values)
+            self.run(f"insert into {self.name(relation)} ({names}) select /*+ coalesce(1) */ * from ({held}) as v")
 
-    @contextmanager
-    def _fenced(self, native_query: str) -> Iterator[str]:
-        """Ledger rows are what makes a write count, so a writer that has lost its lease must add none."""
-        lease = self._writing or leases.build_lease(self.project, self.ledger_schema)
-        try:
-            yield lease.fenced(self, native_query) if lease else native_query
-        except EngineError as error:
-            is_gone = lease and lease.view.name in str(error) and any(sign in str(error) for sign in NOT_FOUND)
-            if is_gone or leases.LOST in str(error).partition("\n")[0]:
-                raise BusyError(leases.LOST) from None
-            raise
+    def _lease(self) -> leases.Lease | None:
+        return self._writing or leases.build_lease(self.project, self.ledger_schema)
+
+    def fenced(self, native_query: str) -> str:
+        if not (lease := self._lease()):
+            return native_query
+        return lease.fenced(self, spark_dialect.bare_query(native_query, self.dialect) or native_query)
 
     def delete(self, relation: Relation, test: str) -> None:
         if self.can_change_rows(relation):
@@ -252,8 +252,21 @@ class ClusterWarehouse(DeltaWarehouse):
         """What a writer makes is marked, so that the next writer can clear up after a killed one."""
         return WRITERS_SCRATCH + name if self._writing else name
 
+    def scratch_from(self, batches: Callable[[], "pa.RecordBatchReader"]) -> str:
+        """The staged file is read where it is."""
+        return self._staged_scratch.enter_context(self.staged(batches))()
+
+    @contextmanager
+    def scratch_space(self) -> Iterator[None]:
+        outer, self._staged_scratch = self._staged_scratch, ExitStack()
+        try:
+            with self._staged_scratch, super().scratch_space():
+                yield
+        finally:
+            self._staged_scratch = outer
+
     def drop_scratch(self) -> None:
-        with suppress(EngineError):  # the connection may be what failed
+        with suppress(EngineError), self._staged_scratch:  # the connection may be what failed
             for relation in (*self._scratch, *self._lasting_scratch):
                 self.run(f"drop table if exists {self.name(relation)}")
 

@@ -67,8 +67,8 @@ class DatabricksWarehouse(ClusterWarehouse):
             for part in parts:
                 super().append(gathered, columns, part)
             names = self.translate(f"select {quote_all(column.name for column in columns)}").partition(" ")[2]
-            with self._fenced(f"select {names} from {self.name(gathered)}") as held:
-                self.run(f"insert into {self.name(relation)} ({names}) select * from ({held}) as v")
+            held = self.fenced(f"select {names} from {self.name(gathered)}")
+            self.run(f"insert into {self.name(relation)} ({names}) select * from ({held}) as v")
 
     def _in_parts(
         self, columns: Sequence[Column], rows: Sequence[Mapping[str, object]]

@@ -76,7 +76,8 @@ class DeltaWarehouse(Warehouse):
     def replace_rows(self, relation: Relation, key: Sequence[str], keys: Relation, among: str, rows: str) -> None:
         columns = [backticked(column.name) for column in self.describe(relation)]
         named = [backticked(name) for name in key]
-        self.run(delta.merge_sql(self.name(relation), columns, named, self.name(keys), self.translate(rows)))
+        held = self.fenced(self.translate(rows))
+        self.run(delta.merge_sql(self.name(relation), columns, named, self.name(keys), held))
 
     def purge(self, relations: Callable[[], Iterable[Relation]]) -> list[str]:
         if self.table_format != "delta":

@@ -38,11 +38,22 @@ class Lease:
     def beat(self) -> Relation:
         return Relation(self.view.schema, f"beat_{digest(self.holder)}")
 
+    @property
+    def token(self) -> str:
+        """Names a column that the view has only for this holder."""
+        return f"lease_still_held_by_{digest(self.holder)}"
+
     def fenced(self, warehouse: Warehouse, native_query: str) -> str:
-        """Gives the query in a form that fails once the lease is another's, so that it can write nothing."""
-        test = f"case when lease.holder = {literal(self.holder)} then true else raise_error({literal(LOST)}) end"
-        both = f"({native_query}) as fenced cross join {warehouse.name(self.view)} as lease"
-        return f"select fenced.* from {both} where {warehouse.translate(test)}"
+        """Gives the query in a form that the engine refuses once the lease is another's, even if it has no rows."""
+        held = f"select {self.token} from {warehouse.name(self.view)}"
+        return f"select * from (\n{native_query}\n) as fenced where ({held})"
+
+    def is_lost_in(self, error: EngineError) -> bool:
+        """Whether that is how a fenced query fails. The lines after the first may quote any query."""
+        said = str(error).partition("\n")[0]
+        return ("UNRESOLVED_COLUMN" in said and f"`{self.token}` cannot be resolved" in said) or (
+            "_NOT_FOUND" in said and f"`{self.view.name}`" in said
+        )
 
 
 @contextmanager
@@ -87,7 +98,8 @@ def _take(warehouse: Warehouse, lease: Lease, here: str, expiry: float, patience
     warehouse.create_schema(lease.view)
     while True:
         try:
-            warehouse.execute(f"create view {lease.view} as select {literal(lease.holder)} as holder")
+            columns = f"{literal(lease.holder)} as holder, true as {lease.token}"
+            warehouse.execute(f"create view {lease.view} as select {columns}")
             return
         except EngineError as error:
             holder = _read(warehouse, lease.view)

@@ -16,6 +16,7 @@ from breadcrumbs.warehouse.spark_engine import SESSION
 
 HOST = "127.0.0.1"
 START_SECONDS = 240
+COLLECTOR = "-XX:+UseParallelGC"  # the default one gives up throughput for short pauses
 SETTINGS = {
     "spark.master": "local[*]",
     "spark.driver.host": HOST,
@@ -66,7 +67,7 @@ def listening(port: int) -> bool:
 
 @contextmanager
 def local_server(
-    folder: Path, port: int, settings: Mapping[str, str] | None = None, java_options: str = ""
+    folder: Path, port: int, settings: Mapping[str, str] | None = None, java_options: str = COLLECTOR
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Yields once it takes connections. Its tables, catalog and log stay in `folder`."""
     if lack := missing():

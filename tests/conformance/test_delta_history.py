@@ -6,6 +6,7 @@ import pytest
 
 from breadcrumbs.runs import observe
 from breadcrumbs.warehouse.delta import LOG_REMNANT
+from breadcrumbs.warehouse.leases import build_lock
 from tests.sampling import only_in_soak
 from tests.support import Folder, contract
 from tests.warehouse.spark import files_that_hold, spark_target
@@ -73,3 +74,14 @@ def test_remove_takes_the_capsule_from_an_incremental_model(spark_project, tmp_p
     folder.dbt("run")
     with spark_project.warehouse() as warehouse:
         assert warehouse.query(f"select * from {schema}.logged") == [{"id": 1}, {"id": 1}]
+
+
+def test_dbt_writes_nothing_for_a_build_that_loses_its_lease_on_the_way(spark_project, tmp_path):
+    models = {"one": "{{ config(materialized='table', file_format='delta') }} select 1 as id"}
+    folder, schema = project_of(spark_project, tmp_path, {"name": "sales"}, models)
+    folder.run()
+    lease = f"{spark_project.settings.ledger_schema}.{build_lock(folder.project.target)}"
+    taken = f"create or replace view {lease} as select 'another' as holder"
+    folder.edit("models/one.sql", "select 1", f'{{{{ config(pre_hook="{taken}") }}}} select 2')
+    assert "lost its turn" in str(folder.json("run", expect=1))
+    assert folder.rows(f"select id from {schema}.one") == [(1,)]

@@ -9,12 +9,13 @@ import pytest
 
 from breadcrumbs.deliveries.plain_values import PlainValues
 from breadcrumbs.deliveries.sandbox import LENIENT, Sandbox
-from breadcrumbs.dialects.postgres import Postgres
+from breadcrumbs.dialects import dialect_named
 from tests.history.support import make_project
+from tests.warehouse.spark import spark_port, spark_target  # noqa: F401
 
 NUMBERS = ["0", "-0", "7", "007", "+7", " 7", "7\n", "-12", "1.5", "1.50", "-0.00", "0.05", ".5", "5.", "0.00000001"]
 NUMBERS += ["1.505", "9999", "32767", "32768", "2147483648", "9" * 18, "9" * 19, "1e3", "0x10", "1_0", "NaN", "\u0667"]
-DAYS = ["2025-01-02", "2024-02-29", "2025-02-29", "2025-04-31", "2025-12-31", "0999-01-01", "0000-01-01", "2025-1-2"]
+DAYS = ["2025-01-02", "2024-02-29", "2025-02-29", "2025-04-31", "2025-12-31", "1500-03-01", "0000-01-01", "2025-1-2"]
 TIMES = [f"2025-01-02{time}" for time in (" 03:04:05", "T03:04:05.5Z", " 24:00:00", " 03:04:05.1234567", "Z")]
 TEXTS = {
     **dict.fromkeys(["smallint", "bigint", "decimal(6,2)", "decimal(2,2)", "decimal(38,8)", "double"], NUMBERS),
@@ -31,8 +32,10 @@ def as_csv(*rows):
 
 
 @pytest.fixture(scope="module")
-def target(postgres):
-    return postgres.new_database()
+def target(request):
+    if getattr(request, "param", None) == "spark":
+        return spark_target(request.getfixturevalue("spark_port"))
+    return request.getfixturevalue("postgres").new_database()
 
 
 @pytest.fixture
@@ -40,7 +43,7 @@ def both_ways(target, tmp_path, monkeypatch):
     def load(columns, content, **terms):
         project, seen = make_project(tmp_path, target), []
         for early in (True, False):
-            monkeypatch.setattr(Postgres, "casts_text_slowly", early)
+            monkeypatch.setattr(type(dialect_named(target["type"])), "casts_text_slowly", early)
             with project.warehouse() as warehouse:
                 box = Sandbox(project, warehouse, table=f"t{abs(hash(tmp_path))}_{early:d}")
                 done = box.declare(columns, **LENIENT, **terms).load(1, content)
@@ -57,6 +60,19 @@ def test_each_spelling_of_a_value_is_judged_as_the_engine_judges_it(both_ways, t
     # Each key comes once, and then twice, so that quarantine shows the text of every value as it was delivered.
     rows = [(f"{n}{copy}", text) for n, text in enumerate(TEXTS[type_] + ABSENT) for copy in "abb"]
     both_ways({"k": "string", "v": type_}, as_csv("kv", *rows, "kv", ("", ""), ("", "7"), "abc"))
+
+
+@pytest.mark.spark
+@pytest.mark.parametrize("target", ["spark"], indirect=True)
+def test_spark_judges_them_alike_too(both_ways):
+    columns = {f"v{n}": type_ for n, type_ in enumerate(TEXTS)}
+    cases = [(name, text) for name, type_ in columns.items() for text in TEXTS[type_] + ABSENT]
+    rows = [
+        (f"{n}{copy}", *(text if name == filled else "" for name in columns))
+        for n, (filled, text) in enumerate(cases)
+        for copy in "abb"
+    ]
+    both_ways({"k": "string", **columns}, as_csv(["k", *columns], *rows))
 
 
 @pytest.mark.postgres

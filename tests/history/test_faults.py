@@ -115,7 +115,7 @@ def test_on_spark_a_dead_or_paused_writer_loses_its_lease_and_two_machines_make_
 
 
 @pytest.mark.spark
-def test_on_spark_a_build_keeps_its_lease_by_beating_and_records_nothing_without_it(spark_project, tmp_path):
+def test_on_spark_a_build_keeps_its_lease_by_beating_and_writes_nothing_without_it(spark_project, tmp_path):
     first, second = (elsewhere(spark_project, tmp_path / name) for name in "ab")
     notes = Relation(first.settings.ledger_schema, "notes"), [Column("note", "varchar")]
     with sole_builder(first), first.warehouse() as warehouse:
@@ -123,7 +123,15 @@ def test_on_spark_a_build_keeps_its_lease_by_beating_and_records_nothing_without
         warehouse.append(*notes, [{"note": "in turn"}])
         with connect(second, patience=9) as rival, pytest.raises(BusyError), rival.sole_builder(second.target):
             pass
-        warehouse.execute(f"drop view {Relation(notes[0].schema, build_lock(first.target))}")
-        with pytest.raises(BusyError, match="lost its turn"):
-            warehouse.append(*notes, [{"note": "too late"}])
+        lease, keys = Relation(notes[0].schema, build_lock(first.target)), warehouse.scratch(f"from {notes[0]}")
+        writes = (
+            lambda: warehouse.append(*notes, [{"note": "too late"}]),
+            lambda: warehouse.replace_table(notes[0], "select 'too late' as note where false"),
+            lambda: warehouse.replace_rows(notes[0], ["note"], keys, "", f"select * from {keys} where false"),
+        )
+        for taking in (f"create or replace view {lease} as select 'another' as holder", f"drop view {lease}"):
+            warehouse.execute(taking)
+            for write in writes:
+                with pytest.raises(BusyError, match="lost its turn"):
+                    write()
         assert warehouse.query(f"select note from {notes[0]}") == [{"note": "in turn"}]
