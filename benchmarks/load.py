@@ -5,7 +5,7 @@ import shutil
 import statistics
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -126,11 +126,21 @@ def reading(project: Project, rows: int) -> None:
             )
 
 
+def deliver_series(project: Project, rows: int, count: int) -> Project:
+    for number in range(1, count + 1):
+        timed_load(project, number, write_csv(project.dir / "next.csv", rows, number))
+    return project
+
+
+def report_bytes(sizes: Mapping[str, int]) -> None:
+    """`sizes` are by the kind of table."""
+    total, versions = sum(sizes.values()) / MIB, sizes["versions"] / MIB
+    report("bytes of history after 200 deliveries / of its versions", total, versions, at_most=3, unit="MiB")
+
+
 def long_history(folder: Path, rows: int) -> None:
     """Two datasets take turns at the end, one on its first deliveries and one on its last."""
-    old, young = new_project(folder / "old"), new_project(folder / "young")
-    for number in range(1, 196):
-        timed_load(old, number, write_csv(folder / "next.csv", rows, number))
+    old, young = deliver_series(new_project(folder / "old"), rows, 195), new_project(folder / "young")
     timed_load(young, 1, write_csv(folder / "next.csv", rows, 195))
     pairs = []
     for number in range(196, 201):
@@ -139,8 +149,7 @@ def long_history(folder: Path, rows: int) -> None:
     late, early = (statistics.median(times) for times in zip(*pairs, strict=True))
     report(f"{rows:,} rows, deliveries 196-200 / 2-6", late, early, at_most=1.5)
     with duckdb.connect(old.dir / "warehouse.duckdb") as engine:
-        sizes = {kind: stored_bytes(engine, [f"src.item__{kind}"]) / MIB for kind in TABLES}
-    report("bytes of that history / its versions", sum(sizes.values()), sizes["versions"], at_most=3, unit="MiB")
+        report_bytes({kind: stored_bytes(engine, [f"src.item__{kind}"]) for kind in TABLES})
 
 
 def main(sizes: list[int]) -> None:

@@ -10,16 +10,17 @@ from typing import Any
 import duckdb
 import yaml
 
-from benchmarks.load import COLUMNS, new_project, timed_load, write_csv
+from benchmarks.load import COLUMNS, deliver_series, new_project, report_bytes, timed_load, write_csv
 from benchmarks.measure import Cost, cost_of, report, seconds
 from benchmarks.postgres_server import Server, postgres_server
 from benchmarks.scoped import BIN, KINDS, releases
 from breadcrumb_assets.example import write_example
 from breadcrumbs.deliveries import contracts, deliver
+from breadcrumbs.history.store import TABLES
 from breadcrumbs.project import Project
 from breadcrumbs.sqltext import literal, quote_all
 
-ORDER_LINES = 3_000_000
+ORDER_LINES, SERIES_ROWS = 3_000_000, 10_000
 TARGETS = (0.25, 0.5, 1.4)
 SETTINGS = "-c shared_buffers=2GB -c work_mem=128MB -c max_wal_size=8GB"
 
@@ -79,8 +80,14 @@ def compare_load(server: Server, folder: Path, rows: int) -> None:
     )
 
 
+def history_bytes(server: Server, folder: Path) -> None:
+    with deliver_series(new_project(folder / "series", server.new_database()), SERIES_ROWS, 200).warehouse() as stored:
+        report_bytes({kind: stored.value(f"select pg_total_relation_size('src.item__{kind}')") for kind in TABLES})
+
+
 if __name__ == "__main__":
     size = int(sys.argv[1]) if sys.argv[1:] else ORDER_LINES
     with tempfile.TemporaryDirectory() as temporary, postgres_server(SETTINGS) as running:
         compare_load(running, Path(temporary), size)
         compare_releases(running, Path(temporary), size)
+        history_bytes(running, Path(temporary))

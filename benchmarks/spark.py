@@ -11,12 +11,13 @@ from pathlib import Path
 
 import duckdb
 
-from benchmarks.load import BUILD, new_project, timed_load, write_csv
+from benchmarks.load import BUILD, deliver_series, new_project, report_bytes, timed_load, write_csv
 from benchmarks.measure import best_of, cost_of, report, seconds
 from benchmarks.scoped import BIN, KINDS, releases
 from breadcrumb_assets.example import write_example
 from breadcrumbs import capsule
 from breadcrumbs.deliveries import contracts, deliver, load_pending
+from breadcrumbs.history.store import TABLES as HISTORY
 from breadcrumbs.project import Project
 from breadcrumbs.sqltext import Relation, literal, quote_all
 from breadcrumbs.steps import Table, parse
@@ -33,6 +34,7 @@ JOIN = (
 )
 AGGREGATE = "select shop_id, sum(amount) as total, count(*) as sales from bench.sale group by shop_id"
 TARGETS = (0.25, 0.6, 1.4)  # for each kind of release, at 10M order lines
+SERIES_ROWS = 10_000
 PLAIN_SCHEMAS = "{% macro generate_schema_name(name, node) %}plain_{{ name or target.schema }}{% endmacro %}"
 
 
@@ -74,6 +76,19 @@ def loading(project: Project, rows: int) -> None:
         bare = seconds(lambda: warehouse.replace_table(Relation("bench", "result"), f"select * from bench.csv{rows}"))
     report(f"{rows:,} rows, first load / CSV to a Delta table", times[0], bare)
     report(f"{rows:,} rows, 1% changed / the same", times[1], bare, at_most=3)
+
+
+def history_bytes(project: Project) -> None:
+    """So many loads would take Spark an hour. DuckDB does them, and its tables are written as Delta compacts them."""
+    local, sizes = deliver_series(new_project(project.dir / "series"), SERIES_ROWS, 200), {}
+    with local.warehouse() as source, project.warehouse() as warehouse:
+        for kind in HISTORY:
+            file, table = project.dir / f"{kind}.parquet", Relation("bench", kind)
+            source.execute(f"copy src.item__{kind} to {literal(str(file))}")
+            warehouse.create_schema(table)
+            warehouse.replace_table(table, f"select * from parquet.`{file}`")
+            sizes[kind] = int(warehouse.run(f"describe detail {table.label}")[0]["sizeInBytes"])
+    report_bytes(sizes)
 
 
 def copy_source(warehouse: Warehouse, project: Project, dataset: str) -> None:
@@ -133,6 +148,7 @@ def measure(rows: int, folder: Path) -> None:
         with project.warehouse() as warehouse:
             tracing(warehouse, rows // 5)
         loading(project, rows)
+        history_bytes(project)
 
 
 def main(sizes: list[int]) -> None:
