@@ -10,12 +10,18 @@ from breadcrumbs.errors import BreadcrumbsError, UsageError
 
 DELTA = "4.4.1"
 SPARKS = ("4.0", "4.1", "4.2")  # that this release is built for
-GROUPS = "io.delta,io.unitycatalog"  # Spark ships the rest of what they need, in versions of its own
+GROUPS = "io.delta,io.unitycatalog,org.apache.hive"  # Spark ships the rest of what they need, in versions of its own
+# Spark 4 leaves out Hive's LLAP jar, which its Thrift server sometimes needs when sessions close at the same time.
+# Without it that session fails, and each later one that needs it waits for ever.
 POM = """<project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>breadcrumbs</groupId><artifactId>delta-jars</artifactId><version>0</version>
   <dependencies>
     <dependency><groupId>io.delta</groupId><artifactId>{artifact}</artifactId><version>{version}</version></dependency>
+    <dependency>
+      <groupId>org.apache.hive</groupId><artifactId>hive-llap-common</artifactId><version>2.3.10</version>
+      <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
+    </dependency>
   </dependencies>
 </project>
 """

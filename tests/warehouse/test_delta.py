@@ -127,3 +127,8 @@ def test_a_purge_takes_deleted_rows_from_the_files_and_the_version_that_had_them
     assert not files_that_hold(spark_project, [table.schema], "secret") and rows(warehouse, table) == [("other",)]
     assert "VACUUM" in warehouse.why_unreadable(table, first)
     assert warehouse.table_version(table).changed_in == first.number + 1
+
+
+def test_the_server_has_the_class_that_closing_a_session_may_need(warehouse):
+    looked_up = "reflect('java.lang.Class', 'forName', 'org.apache.hadoop.hive.llap.security.LlapSigner$Signable')"
+    assert "Signable" in warehouse.first_column(f"select {looked_up}")[0]
