@@ -7,14 +7,6 @@ from tests.history.support import make_project
 from tests.sampling import EVERY_CASE
 from tests.warehouse.spark import spark_target
 
-ON_DELTA = (
-    "constants_come_back_as_they_went_in",
-    "a_table_can_be_replaced_from_itself_or_from_a_frame",
-    "rows_in_evidence_keep_their_checksum_away_from_the_engine",
-    "a_late_delivery_splits_history_and_restates_a_carried_key",
-    "values_are_exact_or_quarantined",
-    "each_row_gets_the_capsule_of_its_own_route",
-)
 ON_PARQUET = (a_table_can_be_replaced_from_itself_or_from_a_frame, an_erased_key_is_gone_and_cannot_come_back)
 ENGINES = ["duckdb", *(pytest.param(name, marks=getattr(pytest.mark, name)) for name in ("spark", "postgres"))]
 
@@ -41,7 +33,5 @@ def test_on_a_server_without_delta(spark_project):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)
-def test_case(case, sandbox, request):
-    if request.node.get_closest_marker("spark") and not (EVERY_CASE or case.__name__ in ON_DELTA):
-        pytest.skip("set TEST_SOAK, as `make soak` does")
+def test_case(case, sandbox):
     case(sandbox())
