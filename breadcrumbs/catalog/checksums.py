@@ -14,27 +14,35 @@ NUMBER = re.compile(
 INSTANT = "TIMESTAMP WITH TIME ZONE"
 
 
-def as_texts(warehouse: Warehouse, columns: Sequence[Column]) -> list[str]:
-    """Each value as its engine prints it."""
-    return [warehouse.translate(f"cast({_in_utc(column)} as varchar)") for column in columns]
+def as_texts(warehouse: Warehouse, columns: Sequence[Column], *, format_1: bool = False) -> list[str]:
+    """Each value as its engine prints it, and an instant in microseconds. Format 1 took an infinite one for NULL."""
+
+    def text(name: str, type_: str) -> str:
+        if type_.upper() != INSTANT:
+            return warehouse.translate(f"cast({name} as varchar)")
+        return f"cast(epoch_us({name}) as varchar)" if format_1 else _microseconds(warehouse, name)
+
+    return [text(quote(column.name), column.type) for column in columns]
 
 
-def _in_utc(column: Column) -> str:
-    return f"epoch_us({quote(column.name)})" if column.type.upper() == INSTANT else quote(column.name)
+def _microseconds(warehouse: Warehouse, name: str) -> str:
+    spellings = dialect_named(warehouse.dialect).spellings
+    return spellings["text"].format(spellings["microseconds"].format(warehouse.translate(name)))
 
 
 def from_text(column: Column) -> str:
     """Gives the value again from a column that holds what `as_texts` gave."""
-    if column.type.upper() == INSTANT:
-        return f"make_timestamptz(cast({quote(column.name)} as bigint))"
-    return f"cast({quote(column.name)} as {column.type})"
+    name = quote(column.name)
+    plainly = f"cast({name} as {column.type})"
+    if column.type.upper() != INSTANT:
+        return plainly
+    return f"case when {name} like '%Infinity' then {plainly} else make_timestamptz(cast({name} as bigint)) end"
 
 
 def as_common_texts(warehouse: Warehouse, columns: Sequence[Column]) -> list[str]:
     """Each value as both engines print it. Numbers count to nine decimals, since they divide and add differently."""
-    spellings = dialect_named(warehouse.dialect).spellings
     return [
-        spellings["text"].format(spellings["microseconds"].format(warehouse.translate(quote(column.name))))
+        _microseconds(warehouse, quote(column.name))
         if re.fullmatch(r"timestamp[\w ]*", column.type.lower())
         else warehouse.translate(_common(quote(column.name), column.type.lower()))
         for column in columns
@@ -65,12 +73,13 @@ def checksum_sql(warehouse: Warehouse, texts: Sequence[str]) -> str:
     return f"coalesce(sum(cast({hash_sql(warehouse, texts)} as decimal(38, 0))), 0)"
 
 
-def table_checksum(warehouse: Warehouse, relation: Relation) -> dict[str, Any]:
-    """Gives `rows`, `checksum` and `types`, which are None where there is no such table."""
+def table_checksum(warehouse: Warehouse, relation: Relation, like: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Gives `rows`, `checksum` and `types`, None where there is no such table. `like` is its entry in a close."""
     columns = warehouse.columns(relation)
     if not columns:
         return {"rows": None, "checksum": None, "types": None}
-    names, texts = [column.name for column in columns], as_texts(warehouse, columns)
+    names = [column.name for column in columns]
+    texts = as_texts(warehouse, columns, format_1=like is not None and not like.get("types"))
     return texts_checksum(warehouse, warehouse.name(relation), names, texts) | {"types": [c.type for c in columns]}
 
 
@@ -86,7 +95,7 @@ def table_fault(warehouse: Warehouse, relation: Relation, entry: Mapping[str, An
     """Says how a table differs from its entry in a close, or did when an erasure came to it."""
     if entry.get("fault"):
         return f"{entry['fault']} (found before an erasure)"
-    found = table_checksum(warehouse, relation)
+    found = table_checksum(warehouse, relation, entry)
     if found["rows"] is None:
         return "is gone"
     if found["checksum"] != entry["checksum"]:

@@ -38,7 +38,7 @@ class DuckDB(Dialect):
         "collect": "list(distinct {})",
         "unnest": "unnest({})",
         "count_to": "generate_series(1, {})",
-        "microseconds": "epoch_us({})",
+        "microseconds": "coalesce(cast(epoch_us({0}) as varchar), replace(cast({0} as varchar), 'inf', 'Inf'))",
         "encoded": "hex(create_sort_key({}, 'asc nulls last'))",
     }
     struct_spelling = (": ", "{{}}")

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from breadcrumbs.catalog.checksums import as_common_texts, checksum_sql, table_checksum
+from breadcrumbs.catalog.checksums import as_common_texts, checksum_sql
 from breadcrumbs.erasure.recompute import Recomputer, scratch_schema
 from breadcrumbs.errors import BreadcrumbsError, EngineError
 from breadcrumbs.explain.model_shape import ModelShape
@@ -40,8 +40,7 @@ def earlier_rows(warehouse: Warehouse, record: Record) -> Relation:
     return Relation(scratch_schema(warehouse), name)
 
 
-def plan_table(recomputer: Recomputer, record: Record) -> Plan:
-    checksum = table_checksum(recomputer.warehouse, record.relation)["checksum"]
+def plan_table(recomputer: Recomputer, record: Record, checksum: str) -> Plan:
     try:
         return _compare(recomputer, record, checksum)
     except BreadcrumbsError as error:

@@ -110,10 +110,16 @@ class Replays:
                     found[schema][table["table"]] = fault
         return found
 
+    def _checksum(self, record: Record, rows: Relation | None = None) -> dict[str, Any]:
+        """Measures a table, or the rows that are to replace it, as its close does if it has one."""
+        close = self.closes.get(record.relation.schema)
+        entries = (table for table in (close.tables if close else ()) if table["table"] == record.relation.name)
+        return table_checksum(self.warehouse, rows or record.relation, next(entries, None))
+
     def _plan(self, record: Record) -> Plan:
+        checksum = self._checksum(record)["checksum"]
         if record.kind != "source":
-            return plan_table(self.recomputer, record)
-        checksum = table_checksum(self.warehouse, record.relation)["checksum"]
+            return plan_table(self.recomputer, record, checksum)
         if {column.name for column in self.warehouse.describe(record.relation)} >= set(self.contract.key):
             return Plan("key", checksum)
         return Plan("leave", checksum, reason="it is a copy of history without the key's columns")
@@ -124,14 +130,14 @@ class Replays:
         if f"plan {record.key}" not in done:
             return "it was built while the erasure was under way"
         plan, written = Plan(**done[f"plan {record.key}"]), done.get(f"write {record.key}")
-        now = table_checksum(warehouse, record.relation)["checksum"]
+        now = self._checksum(record)["checksum"]
         if not (written and now == written["checksum"]):
             if now != plan.checksum:
                 return "it was changed while the erasure was under way"
             rows, doubt = rows_without_subject(self.recomputer, record, plan, key)
             if rows is None:
                 return doubt
-            written = {**table_checksum(warehouse, rows), "doubt": doubt}
+            written = {**self._checksum(record, rows), "doubt": doubt}
             self.progress.record(f"write {record.key}", written)
             if written["checksum"] != now:
                 warehouse.replace_table(record.relation, f"select * from {warehouse.name(rows)}")
@@ -175,6 +181,6 @@ class Replays:
     def _renewed(self, record: Record, table: Mapping[str, Any]) -> Mapping[str, Any] | None:
         """Gives a table's new checksum, if it was as sealed when it was looked at."""
         if not self._is_stored(record):  # a view of history, which has just lost the subject
-            return None if table.get("fault") else table_checksum(self.warehouse, record.relation)
+            return None if table.get("fault") else self._checksum(record)
         plan = self.progress.done.get(f"plan {record.key}")
         return self.progress.done.get(f"write {record.key}") if plan and plan["checksum"] == table["checksum"] else None

@@ -43,7 +43,8 @@ def write_evidence(project: ParsedProject, warehouse: Warehouse, name: str, out:
             archive.writestr(PAGE, page_of(contents))
             archive.writestr(CONTENTS, text)
             for number, table in enumerate(contents.sealed if with_data else ()):
-                write_texts(warehouse, Relation(contents.close.schema, table.table, contents.catalog), data)
+                relation = Relation(contents.close.schema, table.table, contents.catalog)
+                write_texts(warehouse, relation, data, format_1=table.types is None)
                 archive.write(data, data_name(number, table.table), zipfile.ZIP_STORED)
             archive.writestr(MANIFEST, manifest_of({name: member_hash(archive, name) for name in archive.namelist()}))
             bounded_names(archive, partial.stat().st_size)
@@ -53,11 +54,12 @@ def write_evidence(project: ParsedProject, warehouse: Warehouse, name: str, out:
     return Evidence(str(out), sha256, contents.close.seal, unproven(contents))
 
 
-def write_texts(warehouse: Warehouse, relation: Relation, path: Path) -> None:
+def write_texts(warehouse: Warehouse, relation: Relation, path: Path, *, format_1: bool = False) -> None:
     """Stores each value as the text that the seal's checksum is of. Parquet's own types would change some values."""
     columns = warehouse.describe(relation)
     names = (warehouse.translate(quote(column.name)) for column in columns)
-    texts = ", ".join(f"{text} as {name}" for text, name in zip(as_texts(warehouse, columns), names, strict=True))
+    named = zip(as_texts(warehouse, columns, format_1=format_1), names, strict=True)
+    texts = ", ".join(f"{text} as {name}" for text, name in named)
     with warehouse.printing_alike(in_utc=True):
         batches = warehouse.batches(f"select {texts} from {warehouse.name(relation)}")
         with pq.ParquetWriter(path, batches.schema, compression="zstd") as writer:

@@ -95,4 +95,5 @@ def among(warehouse: Warehouse, key: Sequence[str], keys: Relation) -> str:
 
     # Only a test of one column is pushed below joins, so a composite key's columns are also tested one by one.
     singly = [[name] for name in key] if key[1:] and equal == "=" else []
-    return " and ".join(map(matching, [key, *singly]))
+    filters = warehouse.key_filters(keys, key) if equal == "=" else []
+    return " and ".join([matching(key), *(filters or map(matching, singly))])

@@ -47,6 +47,7 @@ class NodeBuild:
     compiled: str | None = None  # as dbt compiled it, Python too
     watched: Watched = field(default_factory=Watched)
     traced: "Traced | None" = None
+    most_compared: int = MAX_COMPARED
     before: Relation | None = None  # a copy of the old rows
     unproven: str | None = None  # why the next run must build it again
     stored: Shared | None = None  # where we have put its rows, with shared capsules
@@ -228,7 +229,7 @@ class Builder:
 
     def _make_way(self, work: NodeBuild) -> None:
         record, old = work.record, work.old
-        small = old is not None and old.finished and old.row_count is not None and old.row_count <= MAX_COMPARED
+        small = old is not None and old.finished and old.row_count is not None and old.row_count <= work.most_compared
         # Its readers were built from other rows than it holds, if something wrote to it afterwards.
         intact = old is not None and not old.code.keys() & {UNPROVEN, OVERWRITTEN}
         if old and small and intact and self.session.request.scoped and not (old.is_view or record.is_view):
@@ -275,6 +276,7 @@ class Builder:
             return False
         if patch is None:
             work.record = record.but(reason=f"{record.reason}; so many rows are affected that a rebuild is cheaper")
+            work.most_compared = self.warehouse.most_compared
             return False
         found = patch.difference
         if found.is_empty:

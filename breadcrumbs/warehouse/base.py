@@ -60,6 +60,7 @@ def distinct_names(names: Iterable[str]) -> list[str]:
 class Warehouse(ABC):
     dialect: str  # sqlglot's name for it
     has_transactions: bool  # several statements can commit as one
+    most_compared = 1_000_000  # rows; a larger table with much to change is rebuilt without seeing what did
     runs_in_process = False  # so it takes this machine's time zone
     remnants: str  # where deleted values may linger, for an erasure's report
 
@@ -279,6 +280,10 @@ class Warehouse(ABC):
     def why_not_patched(self, relation: Relation) -> str | None:
         """Says why `replace_rows` would fail on the table, or do more than replace its rows."""
         return None if self.can_change_rows(relation) else "this engine cannot replace rows in its table"
+
+    def key_filters(self, keys: Relation, key: Sequence[str]) -> list[str]:
+        """Gives tests that a row `t` with one of the keys passes, for an engine that pushes no join into its scans."""
+        return []
 
     def replace_rows(self, relation: Relation, key: Sequence[str], keys: Relation, among: str, rows: str) -> None:
         """Deletes the rows that have one of the keys, and inserts a query's. All or nothing, within a `transaction`.

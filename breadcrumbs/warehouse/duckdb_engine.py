@@ -42,7 +42,7 @@ class DuckDBWarehouse(Warehouse):
     dialect = "duckdb"
     has_transactions = True
     runs_in_process = True
-    first_zone: str | None = None
+    zones: tuple[str, str | None] | None = None  # ours and the target's, unless the connection is dbt's own
     remnants = "unused blocks of the DuckDB file, until it is copied with COPY FROM DATABASE"
 
     def __init__(
@@ -117,9 +117,11 @@ class DuckDBWarehouse(Warehouse):
         return applied and project.environment.get("TZ") == os.environ.get("TZ")
 
     def take_dbts_zone(self, project: ProjectConfig) -> None:
-        """dbt takes this machine's time zone, unless the target gives one."""
-        given = zone_of(project)
-        self.run(f"set TimeZone = {literal(given)}" if given else "reset TimeZone")
+        self._set_zone(zone_of(project))
+
+    def _set_zone(self, zone: str | None) -> None:
+        """Without one it is this machine's, which dbt takes too."""
+        self.run(f"set TimeZone = {literal(zone)}" if zone else "reset TimeZone")
 
     @contextmanager
     def _keeping_zone(self) -> Iterator[None]:
@@ -128,7 +130,7 @@ class DuckDBWarehouse(Warehouse):
             yield
         finally:
             with suppress(EngineError):  # a failed transaction takes no statement
-                self.run(f"set TimeZone = {literal(before)}")
+                self._set_zone(before)
 
     @contextmanager
     def as_dbt(self, project: ProjectConfig) -> Iterator[None]:
@@ -140,8 +142,9 @@ class DuckDBWarehouse(Warehouse):
     def printing_alike(self, *, in_utc: bool) -> Iterator[None]:
         """Stored checksums are of values as they print in the connection's first zone."""
         with self._keeping_zone():
-            if self.first_zone:
-                self.run(f"set TimeZone = {literal(self.first_zone)}")
+            if self.zones:
+                ours, dbts = self.zones
+                self._set_zone(ours if in_utc else dbts)
             yield
 
     def result_settings(self, project: ProjectConfig) -> dict[str, str]:
@@ -334,7 +337,7 @@ def connect(project: ProjectConfig, read_only: bool, patience: float | None = No
         }
         kind = ReadOnlyDuckDB if read_only else DuckDBWarehouse
         warehouse = kind(connection, project.settings.ledger_schema)
-        warehouse.first_zone = zone_of(project) or "UTC"
+        warehouse.zones = zone_of(project) or "UTC", zone_of(project)
         for name, value in settings.items():
             warehouse.run(f"set {name} = {literal(str(value))}")
         for attached in project.connection.get("attach") or ():

@@ -46,6 +46,7 @@ STORED = {"r": "table", "p": "table", "v": "view", "m": "materialized view", "f"
 class PostgresWarehouse(Warehouse):
     dialect = Postgres.name
     has_transactions = True
+    most_compared = 100_000  # comparing changed rows takes five times as long as building them
     remnants = "dead rows until VACUUM FULL, the write-ahead log, and the server's statistics, logs and backups"
 
     def __init__(self, connection: psycopg.Connection, ledger_schema: str, patience: float | None = None) -> None:
@@ -168,6 +169,9 @@ class PostgresWarehouse(Warehouse):
 
     def why_not_patched(self, relation: Relation) -> str | None:
         return postgres_patches.obstacle(self, relation)
+
+    def key_filters(self, keys: Relation, key: Sequence[str]) -> list[str]:
+        return postgres_patches.key_filters(self, keys, key)
 
     def stands_in_for_dbt(self, project: ProjectConfig) -> bool:
         return True

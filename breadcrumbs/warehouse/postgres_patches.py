@@ -1,9 +1,12 @@
-"""Finds what would make a delete and an insert on a PostgreSQL table come out otherwise than a rebuild."""
+"""What a patch needs on PostgreSQL: a table where it comes out as a rebuild would, and filters that reach the scans."""
 
-from breadcrumbs.sqltext import Relation
+from collections.abc import Sequence
+
+from breadcrumbs.sqltext import Relation, literal, quote
 from breadcrumbs.warehouse.base import Warehouse
 from breadcrumbs.warehouse.postgres_views import READS, oid_of
 
+MOST_LISTED = 100_000  # values
 # Each is a test of a table `c`.
 OBSTACLES = {
     # The delete would be refused, or cascade into the other table.
@@ -27,3 +30,19 @@ def obstacle(warehouse: Warehouse, relation: Relation) -> str | None:
         f"and c.oid in (select {own} union all select source from ({READS}) as reads where reader = {own})"
     )
     return next((why for why, holds in zip(OBSTACLES, found.values(), strict=True) if holds), None)
+
+
+def key_filters(warehouse: Warehouse, keys: Relation, key: Sequence[str]) -> list[str]:
+    """The planner takes a list of constants below a grouping or a window, where it takes no join."""
+    # These types come back exactly from their text, and under the default collation equal texts are the same bytes.
+    listable = warehouse.run(
+        f"select attname, format_type(atttypid, null) as kind from pg_attribute where attrelid = '{keys}'::regclass "
+        "and atttypid = any('{int2,int4,int8,text,varchar,uuid}'::regtype[]) "
+        "and attcollation in (0, (select oid from pg_collation where collname = 'default'))"
+    )
+    filters = []
+    for name, kind in ((quote(row["attname"]), row["kind"]) for row in listable if row["attname"] in key):
+        some = f"select distinct {name} as v from {keys} limit {MOST_LISTED + 1}"
+        listed = f"select array_agg(v)::text from ({some}) as s having count(*) between 1 and {MOST_LISTED}"
+        filters += [f"array_contains(cast({literal(v)} as {kind}[]), t.{name})" for v in warehouse.first_column(listed)]
+    return filters

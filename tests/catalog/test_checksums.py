@@ -1,8 +1,8 @@
 import duckdb
 import pytest
 
-from breadcrumbs.catalog.checksums import table_checksum, table_fault
-from breadcrumbs.sqltext import Relation
+from breadcrumbs.catalog.checksums import as_texts, from_text, table_checksum, table_fault
+from breadcrumbs.sqltext import Column, Relation
 from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse
 
 TABLE = Relation("main", "t")
@@ -47,3 +47,15 @@ def test_another_type_that_prints_the_same_is_found(fault_after):
 
 def test_a_dropped_table_is_gone(fault_after):
     assert fault_after("drop table main.t") == "is gone"
+
+
+def test_infinite_instants_are_told_apart_and_come_back_from_their_texts():
+    column, checksums = Column("until", "TIMESTAMP WITH TIME ZONE"), set()
+    with duckdb.connect() as connection:
+        warehouse = DuckDBWarehouse(connection)
+        again = f"select {from_text(column)} from (select {as_texts(warehouse, [column])[0]} as until from main.t)"
+        for value in ("null", "'infinity'", "'-infinity'", "'2025-01-01 10:00:00+02'"):
+            warehouse.execute(f"create or replace table main.t as select cast({value} as timestamptz) as until")
+            checksums.add(table_checksum(warehouse, TABLE)["checksum"])
+            assert warehouse.value(f"select until is not distinct from ({again}) from main.t")
+    assert len(checksums) == 4

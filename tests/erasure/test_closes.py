@@ -5,6 +5,7 @@ import pytest
 from breadcrumbs import clock
 from breadcrumbs.audit.close import table_entry, verify
 from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.catalog.checksums import texts_checksum
 from breadcrumbs.erasure import replays, steps, tables
 from breadcrumbs.explain import Cell, explain
 from breadcrumbs.ledger.closes import Close, record_close
@@ -17,7 +18,7 @@ RAISE = 'update "shut"."{}" set pay = pay + 1'
 NOTHING_TO_REBUILD = steps.Orchestrator(lambda: None)
 
 
-def closed(tmp_path, models, before_sealing=(), records=None):
+def closed(tmp_path, models, before_sealing=(), records=None, entry_of=table_entry):
     project = make_project(tmp_path / "project")
     with project.warehouse() as warehouse:
         shop = Workshop(project, warehouse)
@@ -33,7 +34,7 @@ def closed(tmp_path, models, before_sealing=(), records=None):
         for name, changes in (records or {}).items():
             builds.add(builds.records[f"shut.{name}"].but(**changes))
         builds.save(warehouse)
-        sealed = [table_entry(warehouse, record) for record in builds]
+        sealed = [entry_of(warehouse, record) for record in builds]
         entry = Close("shut", "sealed", "shut", shop.cut, run_id, "controller", "", clock.now(), [], {}, sealed, [])
         record_close(warehouse, entry.sealed_after(""))
     return shop
@@ -179,3 +180,18 @@ def test_a_change_by_hand_while_an_erasure_lies_killed_is_not_sealed(tmp_path, m
     [(attempt,)] = rows(shop, "select distinct attempt from ledger.erasure_steps")
     assert listed(steps.finish(shop.project, attempt, NOTHING_TO_REBUILD)) == {"shut.base"}
     assert len(faults(shop)) == 1
+
+
+def test_a_seal_of_format_1_over_an_infinite_instant_holds_before_and_after(tmp_path):
+    def as_format_1(warehouse, record):
+        entry = table_entry(warehouse, record)
+        if record.name != "open":
+            return entry
+        texts = ["cast(id as varchar)", "cast(epoch_us(until) as varchar)", "cast(trace as varchar)"]
+        del entry["types"]
+        return entry | texts_checksum(warehouse, "shut.open", ["id", "until", "trace"], texts)
+
+    shop = closed(tmp_path, {"open": "select id, timestamptz 'infinity' as until from {staff}"}, entry_of=as_format_1)
+    assert faults(shop) == []
+    assert "shut.open" not in listed(erase(shop))
+    assert (rows(shop, "select id from shut.open"), faults(shop)) == ([(2,), (3,)], [])

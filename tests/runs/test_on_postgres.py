@@ -2,6 +2,7 @@
 
 import pytest
 
+from breadcrumbs.runs import patch
 from tests.history.support import make_project
 from tests.questions.studio import Studio
 
@@ -79,3 +80,25 @@ def test_an_explanation_passes_through_a_type_without_equality(shop, sql, lines)
     shop.run()
     found = shop.explain("last", "j")
     assert (sorted(cell["line"] for cell in found["source_cells"]["page"]), found["gaps"]) == (lines, [])
+
+
+@pytest.mark.parametrize("key", ["NULL", 'a,"b" c', "back\\slash'", " padded ", "", "é"])
+def test_a_key_is_patched_whatever_it_means_in_an_array(shop, key):
+    text = key.replace("'", "''")
+    shop.model("keyed", f"select case when id = 1 then '{text}' else 'other' end as k, n from {{s}}", key="k")
+    shop.run()
+    shop.load("s", 2, "id,n\n1,5\n2,2")
+    record = shop.run()["keyed"]
+    assert (record.action, record.rows_changed) == ("patched", 1), record.reason
+    assert shop.warehouse.run("select k, n from now.keyed order by n") == [{"k": "other", "n": 2}, {"k": key, "n": 5}]
+
+
+def test_a_large_table_with_much_to_change_is_not_compared_and_its_readers_follow(shop, monkeypatch):
+    monkeypatch.setattr(patch, "ALWAYS_CHEAP", 1)
+    shop.warehouse.most_compared = 1
+    shop.model("total", "select sum(n) as n from {m}")
+    shop.run()
+    shop.load("s", 2, "id,n\n1,5\n2,7")
+    record = shop.run()["m"]
+    assert (record.action, record.rows_changed) == ("rebuilt", None)
+    assert shop.warehouse.value("select n from now.total") == 12
