@@ -24,6 +24,7 @@ except ModuleNotFoundError:
 
 from breadcrumbs.warehouse import postgres_access, postgres_dialect, postgres_patches, postgres_views
 from breadcrumbs.warehouse.postgres_connection import engine_errors, log_in, use_capsule_types
+from breadcrumbs.warehouse.postgres_snapshot import require_unchanged
 from breadcrumbs.warehouse.postgres_views import oid_of
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ class PostgresWarehouse(Warehouse):
         super().__init__(ledger_schema)
         self.connection, self._patience, self._in_transaction = connection, patience, False
         self._rows_written = 0  # by the last statement
+        self.reads_a_snapshot = False
         self._set(READING | PLANNING)
 
     def _set(self, settings: Mapping[str, str | None]) -> None:
@@ -80,6 +82,8 @@ class PostgresWarehouse(Warehouse):
             raise EngineError("PostgreSQL cannot hold a NUL byte in text.")
         with self._statement():
             cursor = self.connection.execute(native_sql.encode())
+            if self.reads_a_snapshot:
+                require_unchanged(self.connection)
         self._rows_written = cursor.rowcount
         return cursor
 
@@ -98,6 +102,8 @@ class PostgresWarehouse(Warehouse):
         with engine_errors(), self.connection.transaction(), self.connection.cursor(f"c{uuid.uuid4().hex}") as cursor:
             cursor.itersize = BATCH_ROWS
             cursor.execute(native_query.encode())
+            if self.reads_a_snapshot:
+                require_unchanged(self.connection)
             yield distinct_names(column.name for column in cursor.description or ())
             yield from cursor
 
@@ -374,4 +380,5 @@ def connect(project: ProjectConfig, read_only: bool, patience: float | None = No
         if read_only:
             postgres_access.refuse_filtered_reads(warehouse)
             warehouse.begin("isolation level repeatable read")  # and never committed
+            warehouse.reads_a_snapshot = True
         yield warehouse

@@ -77,6 +77,33 @@ def test_a_reader_waits_for_no_patch_and_never_sees_half_of_one(project, storage
         assert len(seen) > 2 and set(seen) == {(10, 20)}
 
 
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize(
+    "change, is_replaced",
+    [
+        ("create table fresh as select 2 as n; drop table t cascade; alter table fresh rename to v", True),
+        ("truncate t; insert into t values (2)", True),
+        ("create or replace view v as select n + 1 as n from t", True),
+        ("update t set n = 2; create index on t (n); analyze t; create table other ()", False),
+        ("begin; create or replace view v as select 2 as n; rollback", False),
+    ],
+)
+def test_a_reader_gets_its_first_state_or_is_told_to_ask_again(project, box, change, is_replaced, streamed):
+    box.warehouse.run("create table t as select 1 as n; create view v as table t")
+    with project.warehouse(read_only=True) as reader:
+        reader.run("create temporary table own (); drop table own")
+        box.warehouse.run(change)
+
+        def read():
+            return [row[0] for row in reader.stream("table v")][1:] if streamed else reader.first_column("table v")
+
+        if is_replaced:
+            with pytest.raises(BusyError, match="Ask again"):
+                read()
+        else:
+            assert read() == [1]
+
+
 def test_writers_on_two_machines_take_turns(project, target, box, tmp_path):
     there = make_project(tmp_path / "there", target)
     with box.warehouse.sole_writer(), there.warehouse(patience=0) as other, pytest.raises(BusyError):
