@@ -18,7 +18,7 @@ test: $(INSTALLED)
 
 # The others: Spark, PostgreSQL, browsers, the real daemon, the wheel and the manual's commands.
 test-all: $(INSTALLED)
-	$(BIN)/pytest -q -n 2 --dist loadgroup --no-loadscope-reorder -rs -m "slow or spark or postgres"
+	$(BIN)/pytest -q -n 2 --dist loadgroup --no-loadscope-reorder -rs -m "(slow or spark or postgres) and not soak"
 
 # The hook rests on dbt's internals, so its tests also run on the other version that is supported.
 ON_1.12 ?= not spark and not postgres and not slow
@@ -46,7 +46,7 @@ bench: $(INSTALLED)
 soak: $(INSTALLED)
 	$(BIN)/python -m tests.claims
 	$(BIN)/python -m tests.soak
-	TEST_SOAK=1 $(BIN)/pytest -q -m "spark or postgres"
+	$(BIN)/pytest -q -n 2 --dist loadgroup --no-loadscope-reorder -rs -m soak
 	$(MAKE) test-dbt-1.12 ON_1.12="not spark"
 
 # uv installs several times faster than pip. Without bytecode every dbt command takes seconds longer.

@@ -73,8 +73,8 @@ def find_row(search: Search, table: Table, cell: Cell) -> tuple[Scan, Found]:
     relation = dialects.relation_name(search.dialect, table.relation)
     if table.rows:
         relation = f"{table.rows} as {dialects.quote(search.dialect, table.relation.name)}"
-    # The line break ends any comment in the predicate.
-    matching = f"(select * from {relation} where (\n{cell.where or 'true'}\n))"
+    # The line break ends any comment in the predicate. Spark would take `where (paid)` for an alias with its columns.
+    matching = f"(select * from {relation} where true and (\n{cell.where or 'true'}\n))"
     probe = f"select * from {matching} as matching limit 0"
     try:
         if not search.warehouse.only_reads(probe):

@@ -4,7 +4,6 @@ from breadcrumbs.conformance.engine_cases import a_table_can_be_replaced_from_it
 from breadcrumbs.conformance.record_cases import an_erased_key_is_gone_and_cannot_come_back
 from breadcrumbs.conformance.suite import CASES, sandboxes
 from tests.history.support import make_project
-from tests.sampling import EVERY_CASE
 from tests.warehouse.spark import spark_target
 
 ON_PARQUET = (a_table_can_be_replaced_from_itself_or_from_a_frame, an_erased_key_is_gone_and_cannot_come_back)
@@ -23,9 +22,12 @@ def sandbox(request, tmp_path_factory):
 
 
 @pytest.mark.spark
-def test_on_a_server_without_delta(spark_project):
+@pytest.mark.parametrize(
+    "cases", [ON_PARQUET, pytest.param([case for case in CASES if case not in ON_PARQUET], marks=pytest.mark.soak)]
+)
+def test_on_a_server_without_delta(spark_project, cases):
     with sandboxes(spark_project) as sandbox:
-        for case in CASES if EVERY_CASE else ON_PARQUET:
+        for case in cases:
             box = sandbox()
             box.warehouse.table_format = "parquet"
             case(box)

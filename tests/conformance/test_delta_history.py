@@ -7,11 +7,10 @@ import pytest
 from breadcrumbs.runs import observe
 from breadcrumbs.warehouse.delta import LOG_REMNANT
 from breadcrumbs.warehouse.leases import build_lock
-from tests.sampling import only_in_soak
 from tests.support import Folder, contract
 from tests.warehouse.spark import files_that_hold, spark_target
 
-pytestmark = [pytest.mark.spark, only_in_soak]
+pytestmark = [pytest.mark.spark, pytest.mark.soak]
 TABLE = "{{ config(materialized='table', unique_key='id') }}"
 
 

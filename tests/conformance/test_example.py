@@ -6,7 +6,6 @@ import pytest
 
 from breadcrumb_assets import example
 from tests.s3 import Bucket, s3  # noqa: F401
-from tests.sampling import only_in_soak
 from tests.shipping.manual import run_page
 from tests.support import ROOT, Folder
 
@@ -64,7 +63,7 @@ def test_a_new_container_finds_nothing_to_load_or_build(folder, first_runs, tmp_
     assert {model["action"] for model in report["models"]} == {"skipped"}
 
 
-@only_in_soak
+@pytest.mark.soak
 def test_the_tutorial(folder, first_runs, monkeypatch):
     monkeypatch.setenv("DBT_TARGET", "spark")
     run_page(ROOT / "docs/tutorial.md", folder)

@@ -4,11 +4,10 @@ import pytest
 from starlette.testclient import TestClient
 
 from breadcrumbs.explorer.server import make_app
-from tests.sampling import only_in_soak
 from tests.support import Folder, contract
 from tests.warehouse.spark import spark_target
 
-pytestmark = [pytest.mark.spark, only_in_soak]
+pytestmark = [pytest.mark.spark, pytest.mark.soak]
 
 SALES = "id,city,amount,sold_at,note\n1,Oslo,1.50,2025-01-01 10:00:00,a\n2,Oslo,0,2025-01-02 10:00:00,b\n3,,7.25,,c\n"
 COLUMNS = {"id": "integer", "city": "string", "amount": "decimal(10,2)", "sold_at": "timestamp", "note": "string"}

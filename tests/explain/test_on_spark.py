@@ -47,3 +47,13 @@ def test_the_same_cells(spark, name, column, where):
         found = explanation.answer()
     assert (found["complete"], found["source_cells"]["count"]) == (True, expected["source_cells"]["count"])
     assert cell_set(found["source_cells"]["page"]) == cell_set(expected["source_cells"]["page"]) != frozenset()
+
+
+@pytest.mark.parametrize("where", [None, "paid"])
+def test_a_predicate_that_is_one_word(spark, where):
+    sql, stage = "select max(id) > 0 as paid, max(id) as last from orders", Stage()
+    spark.store("m", spark.trace(sql).sql)
+    stage.explain(sql, "last", None)
+    stage.models["m"] = spark.parse(sql)
+    with Explanation(spark.warehouse, stage.origin, spark.tables["m"], Cell("m", "last", where)) as explanation:
+        assert explanation.answer()["source_cells"]["count"] == 1

@@ -8,7 +8,6 @@ import duckdb
 import pytest
 
 from breadcrumbs.catalog.shared_capsules import find_shared
-from tests.sampling import only_in_soak
 from tests.tracing.generate import AGGREGATES, JOINS, OPERATIONS, SHAPES, TESTS, written_for
 
 SEEDS = range(int(os.environ.get("SCOPING_SEEDS", 10)))
@@ -82,7 +81,7 @@ def test_on_postgres(postgres_shop, seed):
 
 
 @pytest.mark.spark
-@only_in_soak
+@pytest.mark.soak
 @pytest.mark.parametrize("seed", SEEDS)
 def test_on_delta(delta_shop, seed):
     actions = check_scoped_runs(delta_shop, seed, "inline", days=int(os.environ.get("SCOPING_DAYS", 5)))

@@ -7,7 +7,6 @@ import pytest
 from breadcrumbs.errors import EngineError
 from breadcrumbs.runs import observe
 from breadcrumbs.sqltext import Relation
-from tests.sampling import only_in_soak
 
 pytestmark = pytest.mark.spark
 FEED = "tblproperties (delta.enableChangeDataFeed = true)"
@@ -61,7 +60,7 @@ class Killed(BaseException):
     pass
 
 
-@pytest.mark.parametrize("fault", [Killed(), pytest.param(EngineError("The answer was lost."), marks=only_in_soak)])
+@pytest.mark.parametrize("fault", [Killed(), pytest.param(EngineError("The answer was lost."), marks=pytest.mark.soak)])
 def test_a_patch_that_commits_and_is_not_recorded_is_noticed_and_mended(shop, monkeypatch, fault):
     create(shop, FEED)
     shop.model("copied", "select k, v from {item}", key="k")
@@ -87,7 +86,7 @@ def test_a_patch_that_commits_and_is_not_recorded_is_noticed_and_mended(shop, mo
     assert held(shop, "copied") == held(shop, "child") == [(1, 0), (2, 20), (3, 30)]
 
 
-@only_in_soak
+@pytest.mark.soak
 def test_without_a_feed_or_across_a_new_column_or_table_the_model_is_rebuilt(shop):
     create(shop)
     shop.model("copied", "select * from {item}", key="k")

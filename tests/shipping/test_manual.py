@@ -7,7 +7,6 @@ import pytest
 
 from breadcrumb_assets.example import write_example
 from tests.example.conftest import demo  # noqa: F401
-from tests.sampling import only_in_soak
 from tests.shipping.manual import commands, run_page
 from tests.support import ROOT, Folder
 
@@ -20,7 +19,7 @@ def test_the_commands_on_a_page_run(page, demo, tmp_path):  # noqa: F811
     run_page(page, shutil.copytree(demo.dir, tmp_path / "breadcrumbs-demo"))
 
 
-@only_in_soak
+@pytest.mark.soak
 @pytest.mark.postgres
 def test_the_example_and_the_tutorial_on_postgres(postgres, tmp_path, monkeypatch):
     target = postgres.new_database()
