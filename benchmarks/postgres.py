@@ -20,7 +20,7 @@ from breadcrumbs.history.store import TABLES
 from breadcrumbs.project import Project
 from breadcrumbs.sqltext import literal, quote_all
 
-ORDER_LINES, SERIES_ROWS = 3_000_000, 10_000
+ORDER_LINES, SERIES_ROWS = 2_000_000, 10_000
 TARGETS = (0.25, 0.5, 1.4)
 SETTINGS = "-c shared_buffers=2GB -c work_mem=128MB -c max_wal_size=8GB"
 
