@@ -1,7 +1,12 @@
+import signal
+
 import pytest
 
 from tests.postgres import postgres  # noqa: F401
 from tests.warm_dbt import forking
+
+# A shell's background job ignores SIGINT, and so would every process that a test means to interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(tryfirst=True)
