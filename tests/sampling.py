@@ -4,4 +4,5 @@ import pytest
 
 
 def sample(cases, one_in):
-    return [pytest.param(case, marks=pytest.mark.soak) if n % one_in else case for n, case in enumerate(cases)]
+    rows = (case if isinstance(case, tuple) else (case,) for case in cases)
+    return [pytest.param(*row, marks=[pytest.mark.soak] if n % one_in else []) for n, row in enumerate(rows)]
