@@ -12,6 +12,7 @@ from tests.tracing.generate import AGGREGATES, JOINS, OPERATIONS, SHAPES, TESTS,
 
 SEEDS = range(int(os.environ.get("SCOPING_SEEDS", 10)))
 SEED_THAT_PATCHES = 4  # on its first day
+ON_DELTA = SEEDS if "SCOPING_SEEDS" in os.environ else [SEED_THAT_PATCHES]  # where a seed takes many minutes
 SOURCES = ("s0", "s1", "s2")
 MORE_SHAPES = (
     "select b.k, a.v from ({a}) a {join} ({b}) b on a.v = b.v",
@@ -82,7 +83,7 @@ def test_on_postgres(postgres_shop, seed):
 
 @pytest.mark.spark
 @pytest.mark.soak
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", ON_DELTA)
 def test_on_delta(delta_shop, seed):
     actions = check_scoped_runs(delta_shop, seed, "inline", days=int(os.environ.get("SCOPING_DAYS", 5)))
     assert "patched" in actions or seed != SEED_THAT_PATCHES
