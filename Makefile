@@ -54,4 +54,5 @@ $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
 	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode --constraint constraints.txt --editable '.[dev,spark,databricks,postgres,s3]'
+	$(BIN)/python -m compileall -q breadcrumbs breadcrumb_assets resources sensors
 	touch $@

@@ -11,7 +11,7 @@ from unittest import mock
 from breadcrumbs import dbt_command, dbt_process
 
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["pytest", "dbt.cli.main", "dbt.adapters.duckdb", "dbt.task.build", "sqlglot", "pandas"])
+CONTEXT.set_forkserver_preload(["tests.preloaded"])
 
 
 def _run(arguments, directory, environment, output):
