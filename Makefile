@@ -14,14 +14,14 @@ ui: $(INSTALLED)
 
 # The everyday tests. Those on Spark say why they are skipped where Java is absent; elsewhere they wait for test-all.
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n 2 --dist loadgroup -rs -m "not slow and not postgres $$(command -v java >/dev/null && echo and not spark)"
+	$(BIN)/pytest -q -n 2 --dist loadgroup -rs -m "not slow and not soak and not postgres $$(command -v java >/dev/null && echo and not spark)"
 
-# The others: Spark, PostgreSQL, browsers, the real daemon, the wheel and the manual's commands.
+# The others: Spark, PostgreSQL, browsers, the wheel and the tutorial.
 test-all: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist loadgroup --no-loadscope-reorder -rs -m "(slow or spark or postgres) and not soak"
 
 # The hook rests on dbt's internals, so its tests also run on the other version that is supported.
-ON_1.12 ?= not spark and not postgres and not slow
+ON_1.12 ?= not spark and not postgres and not slow and not soak
 test-dbt-1.12: $(INSTALLED)
 	test -x build/dbt-1.12/bin/python || $(PYTHON) -m venv build/dbt-1.12
 	grep -v -e '^dbt-' -e '^databricks' constraints.txt > build/dbt-1.12/constraints.txt

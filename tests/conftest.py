@@ -15,7 +15,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         on_spark = item.get_closest_marker("spark")
         item.add_marker(pytest.mark.xdist_group("spark" if on_spark else item.nodeid.partition("::")[0]))
-    items.sort(key=lambda item: not item.get_closest_marker("spark"))  # the longest group must not start last
+    # The longest groups must not start last.
+    items.sort(key=lambda item: (not item.get_closest_marker("spark"), "/shipping/" not in item.nodeid))
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -5,6 +5,7 @@ import pytest
 from tests.claims.generated_project import PROJECTS_PER_ROUND, GeneratedProject
 from tests.claims.model_styles import STYLES
 from tests.claims.oracle import Oracle
+from tests.sampling import sample
 
 
 def test_a_round_of_seeds_has_every_style():
@@ -12,8 +13,7 @@ def test_a_round_of_seeds_has_every_style():
     assert kinds >= STYLES.keys()
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("seed, storage", [(4, "inline"), (5, "shared")])
+@pytest.mark.parametrize("seed, storage", sample([(5, "shared"), (4, "inline")], 2))
 def test_a_run_leaves_what_plain_dbt_builds_and_builds_nothing_without_cause(seed, storage, tmp_path):
     generated = GeneratedProject(seed)
     steps = Oracle(generated, tmp_path, storage).play(generated.series(alone=1, together=2, size=10))

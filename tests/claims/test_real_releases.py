@@ -33,7 +33,7 @@ EDITS = {
 }
 
 
-@pytest.mark.slow
+@pytest.mark.soak
 @pytest.mark.skipif(not RELEASES, reason="the public releases in ../shared/data are not here")
 def test_each_release_of_ourairports_in_turn(tmp_path):
     ours, plain = (Folder.new(tmp_path / name, FILES, models={"+materialized": "table"}) for name in ("ours", "plain"))

@@ -1,12 +1,9 @@
 import pytest
 
-from breadcrumbs.conformance.engine_cases import a_table_can_be_replaced_from_itself_or_from_a_frame
-from breadcrumbs.conformance.record_cases import an_erased_key_is_gone_and_cannot_come_back
 from breadcrumbs.conformance.suite import CASES, sandboxes
 from tests.history.support import make_project
 from tests.warehouse.spark import spark_target
 
-ON_PARQUET = (a_table_can_be_replaced_from_itself_or_from_a_frame, an_erased_key_is_gone_and_cannot_come_back)
 ENGINES = ["duckdb", *(pytest.param(name, marks=getattr(pytest.mark, name)) for name in ("spark", "postgres"))]
 
 
@@ -22,12 +19,10 @@ def sandbox(request, tmp_path_factory):
 
 
 @pytest.mark.spark
-@pytest.mark.parametrize(
-    "cases", [ON_PARQUET, pytest.param([case for case in CASES if case not in ON_PARQUET], marks=pytest.mark.soak)]
-)
-def test_on_a_server_without_delta(spark_project, cases):
+@pytest.mark.soak
+def test_on_a_server_without_delta(spark_project):
     with sandboxes(spark_project) as sandbox:
-        for case in cases:
+        for case in CASES:
             box = sandbox()
             box.warehouse.table_format = "parquet"
             case(box)

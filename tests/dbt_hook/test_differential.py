@@ -13,6 +13,7 @@ import pytest
 
 from breadcrumbs.catalog.shared_capsules import all_shared
 from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse
+from tests.sampling import sample
 from tests.support import Folder
 from tests.warm_dbt import plain_dbt
 
@@ -168,7 +169,7 @@ class Twins:
         return [tag.partition("@")[0] for tag in self.traced.value(f"select distinct trace.src_set from {table}")]
 
 
-@pytest.fixture(scope="module", params=["inline", "shared"])
+@pytest.fixture(scope="module", params=sample(["shared", "inline"], 2))
 def twins(tmp_path_factory, request):
     made = Twins(tmp_path_factory.mktemp("twins"), request.param)
     for command in (["init", "-q"], ["add", "."]):

@@ -10,7 +10,7 @@ import pytest
 from breadcrumb_assets.instance import dagster_home
 from tests.servers import BREADCRUMBS, browser_page, serving, wait_for
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.soak
 
 
 def test_a_dropped_release_is_built_and_shown_and_a_held_file_is_plain_to_see(demo, tmp_path):

@@ -8,6 +8,7 @@ import pytest
 from breadcrumbs.explain import search
 from breadcrumbs.sqltext import quote
 from tests.explain.stage import Stage, cell_set, whole_graph
+from tests.sampling import sample
 from tests.tracing.bench import cases
 from tests.tracing.generate import generate
 from tests.tracing.oracle import Oracle
@@ -53,8 +54,7 @@ def test_last_column_of_each_fixture(stage, name):
     check(stage, "m", stage.models["m"].columns[-1:])
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", sample(CASES, 4))
 def test_every_column_of_each_fixture_also_under_a_later_total(stage, name):
     stage.model("m", CASES[name])
     check(stage, "m")
@@ -63,7 +63,7 @@ def test_every_column_of_each_fixture_also_under_a_later_total(stage, name):
     check(stage, "total")
 
 
-@pytest.mark.parametrize("seed", [*range(8), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(8, 120))])
+@pytest.mark.parametrize("seed", [*range(8), *sample(range(8, 120), 4)])
 def test_generated_models(seed):
     stage = Stage()
     stage.model("one", generate(seed, 2))

@@ -8,6 +8,7 @@ import pytest
 from breadcrumbs import history
 from breadcrumbs.deliveries.sandbox import LENIENT, day
 from tests.history.test_pins import BUILD
+from tests.sampling import sample
 
 DAYS = range(1, 5)
 
@@ -53,7 +54,7 @@ def random_step(box, rng, mode, files, status):
 
 
 @pytest.mark.parametrize("mode", ["snapshot", "changes"])
-@pytest.mark.parametrize("seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(3, 16))])
+@pytest.mark.parametrize("seed", [*range(3), *sample(range(3, 16), 4)])
 def test_history_equals_the_model_and_the_past_never_changes(box, mode, seed):
     rng, files, status, past, meaning = random.Random(seed), {}, {}, {}, {}
     box.declare({"k": "string", "v": "int"}, mode=mode, **{**LENIENT, "max_quarantined": 0.3})

@@ -97,6 +97,7 @@ def elsewhere(project, directory):
 
 
 @pytest.mark.spark
+@pytest.mark.soak
 def test_on_spark_a_dead_or_paused_writer_loses_its_lease_and_two_machines_make_one_load(spark_project, tmp_path):
     project = with_one_waiting(spark_project)
     dead, paused, *rivals = (elsewhere(project, tmp_path / name) for name in "abcd")

@@ -88,7 +88,7 @@ def unreported(bench, sql, edits):
     return [edit for edit in differing if not check_change(graph, graph_of(bench, edit)).changes], len(differing)
 
 
-@pytest.mark.parametrize("share", [0.015, pytest.param(0.3, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("share", [0.015, pytest.param(0.3, marks=pytest.mark.soak)])
 def test_a_mutant_with_another_result_is_reported(bench, share):
     chance, missed, tried = random.Random(1), [], 0
     for sql in CASES.values():

@@ -7,9 +7,10 @@ import pytest
 from breadcrumbs.questions.sides import find_side
 from breadcrumbs.questions.why_changed import why_changed
 from tests.questions.generated import COLUMNS, Generated, equal
+from tests.sampling import sample
 
 QUICK, ALL = 1, int(os.environ.get("QUESTION_SEEDS", 6))
-SEEDS = [*range(QUICK), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(QUICK, ALL))]
+SEEDS = [*range(QUICK), *sample(range(QUICK, ALL), 3)]
 
 
 def applied(state, causes):

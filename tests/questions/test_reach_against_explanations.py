@@ -17,7 +17,7 @@ from tests.questions.test_against_oracles import SEEDS
 from tests.tracing.bench import cases
 
 CASES = cases()
-NAMES = [name if zlib.crc32(name.encode()) % 12 == 0 else pytest.param(name, marks=pytest.mark.slow) for name in CASES]
+NAMES = [name if zlib.crc32(name.encode()) % 12 == 0 else pytest.param(name, marks=pytest.mark.soak) for name in CASES]
 
 
 @pytest.fixture(scope="module")

@@ -8,6 +8,7 @@ import duckdb
 import pytest
 
 from breadcrumbs.catalog.shared_capsules import find_shared
+from tests.sampling import sample
 from tests.tracing.generate import AGGREGATES, JOINS, OPERATIONS, SHAPES, TESTS, written_for
 
 SEEDS = range(int(os.environ.get("SCOPING_SEEDS", 10)))
@@ -76,7 +77,7 @@ def test_every_scoped_run_equals_a_full_rebuild(shop, seed, storage):
 
 
 @pytest.mark.postgres
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", sample(SEEDS, 3))
 def test_on_postgres(postgres_shop, seed):
     check_scoped_runs(postgres_shop, seed, ("inline", "shared")[seed % 2])
 

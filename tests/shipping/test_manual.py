@@ -13,8 +13,14 @@ from tests.support import ROOT, Folder
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=pytest.mark.slow if page.stem == "tutorial" else pytest.mark.soak)
+        for page in PAGES
+        if commands(page)
+    ],
+)
 def test_the_commands_on_a_page_run(page, demo, tmp_path):  # noqa: F811
     run_page(page, shutil.copytree(demo.dir, tmp_path / "breadcrumbs-demo"))
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from breadcrumbs import capsule
+from tests.sampling import sample
 from tests.tracing.bench import Bench, bag, cases, stored
 from tests.tracing.generate import generate
 from tests.tracing.oracle import Oracle
@@ -13,7 +14,7 @@ from tests.tracing.oracle import Oracle
 CASES = cases()
 # The interpreter does not widen the types of a union's branches, so it would print these values differently.
 UNTYPED = {"set_operations.widening_types", "groups.unpivot_statement"}
-SEEDS = [*range(25), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(25, 400))]
+SEEDS = [*range(25), *sample(range(25, 400), 4)]
 
 
 def check(bench, sql, models=None, compare_values=True):

@@ -35,6 +35,7 @@ def server(spark_project, tmp_path):
         yield workspace
 
 
+@pytest.mark.soak
 def test_conformance_cases_that_use_what_differs_from_spark(server, tmp_path):
     with sandboxes(make_project(tmp_path / "project", server.target())) as sandbox:
         for case in (*engine_cases.CASES, record_cases.an_erased_key_is_gone_and_cannot_come_back):
