@@ -32,12 +32,17 @@ class Bucket:
         self.system.clear_instance_cache()
 
 
-def _takes_files():
-    with suppress(OSError):
-        (probe := Bucket()).system.mkdir(probe.name)
-        probe.put("probe", "x")
-        return True
-    return False
+def new_bucket():
+    """The server finds room for a bucket at its first file, and may fail that file while it is starting."""
+
+    def attempt():
+        with suppress(OSError):
+            (made := Bucket()).system.mkdir(made.name)
+            made.put("probe", "x")
+            made.system.rm_file(f"{made.name}/probe")
+            return made
+
+    return wait_for(attempt, "the S3 server's storage", 90)
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +69,6 @@ def s3(tmp_path_factory):
             patched.setenv(f"AWS_{name}", value)
         try:
             wait_for(lambda: listening(ports["s3.port"]), "the S3 server", 60)
-            wait_for(_takes_files, "the S3 server's storage", 60)
             yield
         finally:
             server.kill()
@@ -73,6 +77,4 @@ def s3(tmp_path_factory):
 
 @pytest.fixture
 def bucket(s3):
-    made = Bucket()
-    made.system.mkdir(made.name)
-    return made
+    return new_bucket()

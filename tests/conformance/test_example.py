@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from breadcrumb_assets import example
-from tests.s3 import Bucket, s3  # noqa: F401
+from tests.s3 import new_bucket, s3  # noqa: F401
 from tests.shipping.manual import run_page
 from tests.support import ROOT, Folder
 
@@ -14,10 +14,9 @@ pytestmark = pytest.mark.spark
 
 @pytest.fixture(scope="module")
 def folder(spark_port, s3, tmp_path_factory):  # noqa: F811
-    directory, bucket = tmp_path_factory.mktemp("example") / "demo", Bucket()
+    directory, bucket = tmp_path_factory.mktemp("example") / "demo", new_bucket()
     example.write_example(directory, 1_000)
-    bucket.system.mkdir(bucket.name)
-    bucket.system.put(str(directory / "landing"), f"{bucket.name}/landing", recursive=True)
+    bucket.system.put(str(directory / "landing"), f"{bucket.name}/landing", recursive=True, batch_size=1)
     with (directory / "breadcrumbs.yml").open("a") as settings:
         settings.write(f"landing: {bucket.url}/landing\nkept: {bucket.url}/kept\nsettle_seconds: 0\n")
     with pytest.MonkeyPatch.context() as patched:
