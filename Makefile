@@ -25,7 +25,7 @@ ON_1.12 ?= not spark and not postgres and not slow and not soak
 test-dbt-1.12: $(INSTALLED)
 	test -x build/dbt-1.12/bin/python || $(PYTHON) -m venv build/dbt-1.12
 	grep -v -e '^dbt-' -e '^databricks' constraints.txt > build/dbt-1.12/constraints.txt
-	$(BIN)/uv pip install --quiet --python build/dbt-1.12 --compile-bytecode --constraint build/dbt-1.12/constraints.txt --editable . dbt-core==1.12.0 pytest pytest-xdist
+	$(BIN)/uv pip install --quiet --python build/dbt-1.12 --compile-bytecode --constraint build/dbt-1.12/constraints.txt --editable '.[postgres]' dbt-core==1.12.0 pytest pytest-xdist
 	build/dbt-1.12/bin/pytest -q -n 2 --dist loadgroup -rs -m "$(ON_1.12)" tests/dbt_hook tests/claims/test_skips.py
 
 # mypy and import-linter find a package by its folder's name, and three of ours are installed under another.

@@ -1,6 +1,7 @@
 """Gives each dbt command in an initialised project its request, our session, and a guard for the user's SQL."""
 
 import dataclasses
+import copy
 import datetime as dt
 import threading
 from collections.abc import Callable, Collection, Iterator
@@ -12,7 +13,7 @@ import dbt_common.invocation
 from dbt.adapters.factory import get_adapter
 from dbt.flags import get_flags
 from dbt_common.events.base_types import EventLevel
-from dbt_common.events.functions import fire_event
+from dbt_common.events.event_manager_client import get_event_manager
 from dbt_common.events.types import Note
 from dbt_common.exceptions import DbtRuntimeError
 
@@ -193,7 +194,9 @@ def as_dbt_error() -> Iterator[None]:
 
 def warn(message: str) -> None:
     """Not one of dbt's own warnings, which `--warn-error` would make an error."""
-    fire_event(Note(msg=WARNING + message), EventLevel.WARN)
+    events = copy.copy(get_event_manager())  # the same logs; other threads keep dbt's rule
+    events.require_warn_or_error_handling = False  # from dbt 1.12 on, it covers every warning
+    events.fire_event(Note(msg=WARNING + message), EventLevel.WARN)
 
 
 def _is_hidden(name: str, record: Record | None) -> bool:
