@@ -1,7 +1,7 @@
 """Gives each dbt command in an initialised project its request, our session, and a guard for the user's SQL."""
 
-import dataclasses
 import copy
+import dataclasses
 import datetime as dt
 import threading
 from collections.abc import Callable, Collection, Iterator
