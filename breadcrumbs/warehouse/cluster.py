@@ -15,14 +15,13 @@ from breadcrumbs.sqltext import Column, Relation, literal, quote, quote_all
 from breadcrumbs.warehouse import delta, leases, spark_dialect
 from breadcrumbs.warehouse.base import Row, distinct_names
 from breadcrumbs.warehouse.delta_tables import DeltaWarehouse
-from breadcrumbs.warehouse.spark_dialect import backticked
+from breadcrumbs.warehouse.spark_dialect import backticked, is_not_found
 
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
 
-NOT_FOUND = ("TABLE_OR_VIEW_NOT_FOUND", "SCHEMA_NOT_FOUND")
 INSTANT = "yyyy-MM-dd HH:mm:ss.SSSSSS"
 UTC = ("UTC", "Etc/UTC", "GMT", "Z", "+00:00")
 LOCK_PATIENCE = 1800.0  # seconds
@@ -108,7 +107,7 @@ class ClusterWarehouse(DeltaWarehouse):
         try:
             return self.run(native_sql)
         except EngineError as error:
-            if any(sign in str(error) for sign in NOT_FOUND):
+            if is_not_found(error):
                 return None
             raise
 
@@ -126,7 +125,7 @@ class ClusterWarehouse(DeltaWarehouse):
         try:
             return self.query_columns(f"select * from {self.name(relation)}")
         except EngineError as error:
-            if any(sign in str(error) for sign in NOT_FOUND):
+            if is_not_found(error):
                 return None
             raise
 

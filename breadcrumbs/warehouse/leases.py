@@ -22,10 +22,12 @@ from breadcrumbs.errors import BusyError, EngineError
 from breadcrumbs.files import write_whole
 from breadcrumbs.sqltext import Relation, literal
 from breadcrumbs.warehouse.base import Warehouse
+from breadcrumbs.warehouse.spark_dialect import is_not_found
 
 log = logging.getLogger(__name__)
 
 BEATS = 4  # within one `lease_seconds`
+MOST_REFUSALS = 10  # in a row, of a lease that nobody holds
 LOST = "This writer lost its turn to another, and committed nothing. Run again."
 
 
@@ -67,17 +69,18 @@ def holding(
     """The caller holds this folder's file lock for the same work. `connect` opens a connection for the beats."""
     here = f"{socket.gethostname()}:{project.work_dir}"
     lease = Lease(Relation(warehouse.ledger_schema, name), f"{here} {uuid.uuid4().hex}")
-    _take(warehouse, lease, here, project.settings.lease_seconds, patience)
-    done, has_beaten = threading.Event(), threading.Event()
+    expiry = project.settings.lease_seconds
+    done, leftovers = threading.Event(), set[Relation]()
 
     def beat() -> None:
         for number in itertools.count(1):
-            if done.wait(project.settings.lease_seconds / BEATS):
+            if done.wait(expiry / BEATS):
                 return
-            has_beaten.set()
+            leftovers.add(lease.beat)
             with suppress(EngineError), connect() as other:  # the next one may get through
                 other.replace_view(lease.beat, f"select {number} as beat")
 
+    leftovers.update(_take(warehouse, lease, here, expiry, patience))
     beating = threading.Thread(target=beat, daemon=True)
     beating.start()
     try:
@@ -88,23 +91,28 @@ def holding(
         with suppress(EngineError):  # it then expires
             if _read(warehouse, lease.view) == lease.holder:
                 warehouse.execute(f"drop view if exists {lease.view}")
-            if has_beaten.is_set():
-                warehouse.execute(f"drop view if exists {lease.beat}")
+            for view in leftovers:
+                warehouse.execute(f"drop view if exists {view}")
 
 
-def _take(warehouse: Warehouse, lease: Lease, here: str, expiry: float, patience: float) -> None:
+def _take(warehouse: Warehouse, lease: Lease, here: str, expiry: float, patience: float) -> list[Relation]:
+    """Waits for the lease. Gives the views that remain of any holders it took it from."""
     began = quiet_since = time.monotonic()
-    seen = None
+    seen, refusals, leftovers = None, 0, list[Relation]()
     warehouse.create_schema(lease.view)
     while True:
         try:
             columns = f"{literal(lease.holder)} as holder, true as {lease.token}"
             warehouse.execute(f"create view {lease.view} as select {columns}")
-            return
-        except EngineError as error:
+            return leftovers
+        except EngineError:
+            # The holder may have let go meanwhile, which a catalog words in several ways. A real refusal repeats.
             holder = _read(warehouse, lease.view)
-            if holder is None and not any(sign in str(error).lower() for sign in ("already", "duplicate")):
+            refusals = refusals + 1 if holder is None else 0
+            if refusals == MOST_REFUSALS:
                 raise
+        if holder == lease.holder:  # only the answer was lost
+            return leftovers
         if holder is None:
             continue
         other, where = Lease(lease.view, str(holder)), str(holder).rpartition(" ")[0] or holder
@@ -115,21 +123,34 @@ def _take(warehouse: Warehouse, lease: Lease, here: str, expiry: float, patience
             seen, quiet_since = now, time.monotonic()
         # One from this folder is dead, since we have the file lock that it had.
         if where == here or time.monotonic() - quiet_since > expiry:
-            for view in (other.view, other.beat):
-                warehouse.execute(f"drop view if exists {view}")
+            leftovers += _expire(warehouse, other)
         elif time.monotonic() - began > patience:
             raise BusyError(f"{where} is still writing.")
         else:
             time.sleep(min(1, expiry / BEATS))
 
 
+def _expire(warehouse: Warehouse, lease: Lease) -> list[Relation]:
+    """Frees a dead holder's lease. Gives the views that remain of it, unless another waiter was first."""
+    # A drop could hit the next holder's lease. A second rename fails, since the new name is the dead holder's.
+    expired = Relation(lease.view.schema, f"expired_{digest(lease.holder)}")
+    try:
+        warehouse.run(f"alter view {warehouse.name(lease.view)} rename to {warehouse.name(expired)}")
+    except EngineError:
+        if str(_read(warehouse, lease.view)) == lease.holder:
+            raise
+        return []
+    return [expired, lease.beat]
+
+
 def _read(warehouse: Warehouse, view: Relation) -> object:
+    """Gives the view's value, or None if it was absent. Its holder may have made it again since."""
     try:
         return warehouse.value(f"select * from {view}")
-    except EngineError:
-        if warehouse.exists(view):
-            raise
-        return None
+    except EngineError as error:
+        if is_not_found(error) or not warehouse.exists(view):
+            return None
+        raise
 
 
 @contextmanager

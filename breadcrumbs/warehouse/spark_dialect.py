@@ -106,3 +106,8 @@ def _reader(kind: exp.DataType) -> Callable[[Any], Any]:
 def _instant(text: str) -> dt.datetime:
     instant = dt.datetime.fromisoformat(text)
     return instant.astimezone(dt.UTC).replace(tzinfo=None) if instant.tzinfo else instant
+
+
+def is_not_found(error: Exception) -> bool:
+    """Whether the engine said that a table, a view or its schema does not exist."""
+    return any(sign in str(error) for sign in ("TABLE_OR_VIEW_NOT_FOUND", "SCHEMA_NOT_FOUND"))
