@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from breadcrumbs.dbt_hook.nodes import cache_as
+from breadcrumbs.dbt_hook.relation_cache import cache_as
 from breadcrumbs.runs.session import Session
 from breadcrumbs.sqltext import Relation
 
@@ -20,11 +20,14 @@ class DroppedViews:
         for label in list(self._saved) if relations is None else [relation.label for relation in relations]:
             if (view := self._saved.pop(label, None)) and not self.session.warehouse.exists(view.relation):
                 self.restore(view.reads)
-                if self.session.warehouse.restore_view(view):
-                    named = Relation(view.relation.schema, view.relation.name, self.session.manifest.catalog)
-                    cache_as(self.adapter, named, "materialized_view" if view.is_materialized else "view")
+                kind = "materialized_view" if view.is_materialized else "view"
+                self._tell_dbt(view.relation, kind if self.session.warehouse.restore_view(view) else None)
                 self.session.list_tables_again()
 
     def forget(self, relation: Relation) -> None:
-        """For one that dbt is about to build."""
-        self._saved.pop(relation.label, None)
+        """For one that dbt is about to build. If it went with a table that we replaced, dbt does not know yet."""
+        if (view := self._saved.pop(relation.label, None)) and not self.session.warehouse.exists(view.relation):
+            self._tell_dbt(view.relation, None)
+
+    def _tell_dbt(self, relation: Relation, kind: str | None) -> None:
+        cache_as(self.adapter, Relation(relation.schema, relation.name, self.session.manifest.catalog), kind)

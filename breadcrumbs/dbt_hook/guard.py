@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from breadcrumbs.catalog.shared_capsules import make_inline
 from breadcrumbs.catalog.watched import Part, Watched
-from breadcrumbs.dbt_hook import nodes, watch
+from breadcrumbs.dbt_hook import watch
 from breadcrumbs.dbt_hook.connection import warehouse_within
+from breadcrumbs.dbt_hook.relation_cache import cache_as
 from breadcrumbs.ledger.builds import Record, key_of
 from breadcrumbs.runs.rebuild import NodeBuild
 from breadcrumbs.runs.session import Session
@@ -73,7 +74,7 @@ class Guard:
             if record is None or not record.shared or self.session.request.schema:
                 return
             if make_inline(warehouse_within(self.adapter, self.session.warehouse), record.relation):
-                nodes.cache_as(self.adapter, record.relation, "table")
+                cache_as(self.adapter, record.relation, "table")
 
     def _keep_tables(self, statements: "Sequence[Statement]") -> None:
         for statement in statements:

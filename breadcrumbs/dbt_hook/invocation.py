@@ -17,6 +17,7 @@ from breadcrumbs.dbt_hook.command import Proceed, as_dbt_error, warn
 from breadcrumbs.dbt_hook.dropped_views import DroppedViews
 from breadcrumbs.dbt_hook.hook_warnings import hooks_that_see_capsules
 from breadcrumbs.dbt_hook.operations import Operations
+from breadcrumbs.dbt_hook.relation_cache import cache_as
 from breadcrumbs.dbt_hook.untraced import blanking
 from breadcrumbs.digests import hashed
 from breadcrumbs.runs.data_tests import without_capsules
@@ -149,7 +150,7 @@ class Invocation(Operations):
         model.write_node(runner.config.project_root, model.build_path, work.sql)
         with self._ending(work), self.turn, as_dbt_error():
             self.builder.materialize(work)
-        nodes.cache_as(self.adapter, work.record.relation, "view")
+        cache_as(self.adapter, work.record.relation, "view")
         return nodes.result(model, f"OK {work.record.row_count}", work.record.row_count)
 
     def build_batches(self, proceed: Proceed, runner: Any, model: Any, manifest: Any) -> Any:

@@ -240,13 +240,6 @@ def _fit_python(model: Any, work: NodeBuild, session: Session) -> None:
             model.compiled_code = model.compiled_code.replace(json.dumps(str(read.relation)), json.dumps(visible))
 
 
-def cache_as(adapter: Any, relation: Relation, kind: str) -> None:
-    """Tells dbt that we have made a table or a view under the name."""
-    known = adapter.Relation.create(relation.catalog, relation.schema, relation.name, kind)
-    adapter.cache_dropped(known)
-    adapter.cache_added(known)
-
-
 def result(model: Any, message: str, rows: int | None = None) -> RunResult:
     """Of a model for which dbt's materialization did not run."""
     return RunResult(
