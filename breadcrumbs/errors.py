@@ -21,5 +21,9 @@ class BusyError(BreadcrumbsError):
     """Another program has the warehouse, and the caller would not wait longer."""
 
 
+class ReplacedError(BusyError):
+    """A table or view was replaced under a reader, which may start over."""
+
+
 class UnsoundError(BreadcrumbsError):
     """A model's capsules fail a check, or its table was altered."""

@@ -7,18 +7,21 @@ import json
 import logging
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
 from breadcrumb_assets.erasing import finish_erasures
-from breadcrumbs.errors import BreadcrumbsError
+from breadcrumbs.errors import BreadcrumbsError, ReplacedError
 from breadcrumbs.jsontext import to_json
 from breadcrumbs.profile import find_project_dir
 from breadcrumbs.project import Project
 
 WRITING = ("run", "replay", "close", "accept", "reject", "withdraw", "reload", "erase", "pin", "remove")
+ASKING = ("sql", "status", "explain", "blast", "why_missing", "why_changed", "follow", "compare", "reconcile")
+RESTARTS = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +70,7 @@ def command(
                 opened = open_project(project, target)
                 if isinstance(opened, Project) and _writes(function.__name__, options) and opened.is_supported:
                     finish_erasures(opened)
-                result = function(opened, **options)
+                result = _result_of(function, opened, options)
             except BrokenPipeError:
                 raise  # click ends quietly, as `| head` expects
             except (BreadcrumbsError, OSError) as error:
@@ -82,6 +85,14 @@ def command(
         return call
 
     return decorate
+
+
+def _result_of(function: Callable[..., Result], opened: object, options: Mapping[str, Any]) -> Result:
+    """A question starts over if a run replaced what it was reading. CSV cannot, as some may be printed by then."""
+    for _ in range(RESTARTS if function.__name__ in ASKING and not options.get("as_csv") else 0):
+        with suppress(ReplacedError):
+            return function(opened, **options)
+    return function(opened, **options)
 
 
 def _writes(name: str, options: Mapping[str, Any]) -> bool:

@@ -5,7 +5,7 @@ Names resolve in today's catalog, while rows come from the snapshot. So a table 
 
 import psycopg
 
-from breadcrumbs.errors import BusyError
+from breadcrumbs.errors import ReplacedError
 
 # The transaction keeps a lock on all that it has read. `xmax` has 32 bits, and its age gives the rest.
 REPLACED = """
@@ -21,4 +21,4 @@ order by c.oid is null, 1 limit 1"""
 def require_unchanged(connection: psycopg.Connection) -> None:
     """Raises if something that the transaction has read was made, replaced or altered after it began."""
     if found := connection.execute(REPLACED).fetchone():
-        raise BusyError(f"{found[0]} was replaced while it was being read, as a run does. Ask again.")
+        raise ReplacedError(f"{found[0]} was replaced while it was being read, as a run does. Ask again.")

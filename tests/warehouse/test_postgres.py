@@ -14,11 +14,12 @@ from benchmarks.postgres_server import PASSWORD
 from breadcrumbs import history
 from breadcrumbs.errors import BusyError, EngineError, UsageError
 from breadcrumbs.warehouse import postgres_connection, sole_builder
+from breadcrumbs.warehouse.postgres_engine import PostgresWarehouse
 from tests.history.loader import declared
 from tests.history.support import make_project
 from tests.history.test_pins import BUILD
 from tests.runs.workshop import Workshop
-from tests.support import ROOT
+from tests.support import ROOT, Folder
 
 pytestmark = pytest.mark.postgres
 
@@ -102,6 +103,25 @@ def test_a_reader_gets_its_first_state_or_is_told_to_ask_again(project, box, cha
                 read()
         else:
             assert read() == [1]
+
+
+@pytest.mark.parametrize(
+    ("rebuilds", "options", "printed"),
+    [(3, ["--json"], '"n": 3'), (4, ["--json"], "Ask again"), (1, ["--csv"], "Ask again")],
+)
+def test_a_question_starts_over_when_its_table_is_rebuilt(project, box, monkeypatch, rebuilds, options, printed):
+    box.warehouse.run("create table t as select 0 as n")
+    numbers, begin = list(range(rebuilds, 0, -1)), PostgresWarehouse.begin
+
+    def begin_and_be_overtaken(reader, how=""):
+        begin(reader, how)
+        reader.run("select 1")  # which takes the snapshot
+        if numbers:
+            box.warehouse.run(f"drop table t; create table t as select {numbers.pop()} as n")
+
+    monkeypatch.setattr(PostgresWarehouse, "begin", begin_and_be_overtaken)
+    said = Folder(project.dir).cli("sql", "table t", *options, expect=int(printed == "Ask again"))
+    assert printed in said.out + said.err
 
 
 def test_writers_on_two_machines_take_turns(project, target, box, tmp_path):
