@@ -25,7 +25,10 @@ class Server:
     def create(self) -> None:
         if self.user:
             shutil.chown(self.folder, self.user)
-        language = ("--locale-provider=icu", "--icu-locale=en-US", "--locale=C")
+        has_icu = "--without-icu" not in subprocess.check_output(["pg_config", "--configure"], text=True)
+        language = (
+            ["--locale-provider=icu", "--icu-locale=en-US", "--locale=C"] if has_icu else ["--locale=en_US.UTF-8"]
+        )
         self.call("initdb", "-D", "data", "-U", "admin", "-A", "trust", "-E", "UTF8", "--no-sync", *language)
         Path(self.folder, "data/pg_hba.conf").write_text("host all admin samehost trust\nhost all all samehost md5\n")
         self.start()

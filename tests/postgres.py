@@ -9,6 +9,12 @@ import pytest
 from benchmarks.postgres_server import postgres_server
 
 
+def for_the_example(target):
+    """Gives the environment in which the example runs on that database."""
+    names = {"PGHOST": "host", "PGPORT": "port", "PGUSER": "user", "PGPASSWORD": "password", "PGDATABASE": "dbname"}
+    return {name: str(target[key]) for name, key in names.items()} | {"DBT_TARGET": "postgres"}
+
+
 @pytest.fixture(scope="session")
 def postgres():
     if not shutil.which("initdb"):

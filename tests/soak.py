@@ -1,4 +1,7 @@
-"""A bad month, against the real daemon, web server and explorer: `make soak`. It exits 0 only if nothing is amiss."""
+"""A bad month, against the real daemon, web server and explorer: `python -m tests.soak [SEED [postgres]]`.
+
+It exits 0 only if nothing is amiss.
+"""
 
 import datetime as dt
 import hashlib
@@ -16,8 +19,10 @@ from pathlib import Path
 
 import dagster as dg
 
+from benchmarks.postgres_server import postgres_server
 from breadcrumb_assets.instance import dagster_home
 from breadcrumbs.ledger.journal import REPEATED, Journal
+from tests.postgres import for_the_example
 from tests.servers import BREADCRUMBS, answers, serving, wait_for
 from tests.support import Folder
 
@@ -159,7 +164,14 @@ def the_reckoning(folder, sender, faults):
     faults += [] if final["verified"]["same"] else [f"not a full rebuild: {final['verified']}"]
 
 
-def main(seed):
+def main(seed=1, engine="duckdb"):
+    with ExitStack() as servers:
+        if engine == "postgres":
+            os.environ.update(for_the_example(servers.enter_context(postgres_server("")).new_database()))
+        return soak(int(seed))
+
+
+def soak(seed):
     home, faults = Path(tempfile.mkdtemp(prefix="breadcrumbs-soak-")), []
     print(f"Seed {seed}, in {home}")
     subprocess.run([BREADCRUMBS, "demo", home / "example", "--size", "2000"], check=True, capture_output=True)
@@ -172,4 +184,4 @@ def main(seed):
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]) if sys.argv[1:] else 1))
+    sys.exit(main(*sys.argv[1:]))

@@ -7,6 +7,7 @@ import pytest
 
 from breadcrumb_assets.example import write_example
 from tests.example.conftest import demo  # noqa: F401
+from tests.postgres import for_the_example
 from tests.shipping.manual import commands, run_page
 from tests.support import ROOT, Folder
 
@@ -28,11 +29,8 @@ def test_the_commands_on_a_page_run(page, demo, tmp_path):  # noqa: F811
 @pytest.mark.soak
 @pytest.mark.postgres
 def test_the_example_and_the_tutorial_on_postgres(postgres, tmp_path, monkeypatch):
-    target = postgres.new_database()
-    for name, key in zip(
-        ["HOST", "PORT", "USER", "PASSWORD", "DATABASE"], ("host", "port", "user", "password", "dbname"), strict=True
-    ):
-        monkeypatch.setenv(f"PG{name}", str(target[key]))
+    for name, value in for_the_example(postgres.new_database()).items():
+        monkeypatch.setenv(name, value)
     write_example(tmp_path / "demo", 8_000)
     for name in ("duckdb", "postgres"):
         Folder(tmp_path / "demo", name).run()
@@ -40,7 +38,6 @@ def test_the_example_and_the_tutorial_on_postgres(postgres, tmp_path, monkeypatc
     assert found["same"] and all(model["same_snapshots"] for model in found["models"])
     hashes = "select distinct (trace).prov_hash from marts.revenue_by_country"
     assert Folder(tmp_path / "demo", "duckdb").rows(hashes) == Folder(tmp_path / "demo", "postgres").rows(hashes)
-    monkeypatch.setenv("DBT_TARGET", "postgres")
     run_page(ROOT / "docs/tutorial.md", tmp_path / "demo")
 
 

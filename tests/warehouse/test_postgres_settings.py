@@ -109,7 +109,9 @@ def test_a_data_frame_never_gets_such_a_date_as_text(shop, ordinary):
 @pytest.mark.parametrize("encoding", ["SQL_ASCII", "LATIN1"])
 def test_a_database_that_is_not_in_utf8_is_refused(postgres, project, tmp_path, encoding):
     name = f"{project.connection['dbname']}_other"
-    postgres.as_admin(f"create database {name} owner team encoding {encoding} locale_provider libc template template0")
+    postgres.as_admin(
+        f"create database {name} owner team encoding {encoding} locale_provider libc locale 'C' template template0"
+    )
     with (
         pytest.raises(UsageError, match=encoding),
         make_project(tmp_path, project.connection | {"dbname": name}).warehouse(),
