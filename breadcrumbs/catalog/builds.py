@@ -23,6 +23,7 @@ class Builds:
     def __init__(self, dialect: str, records: Mapping[str, Record] | None = None, seq: int = 0) -> None:
         self.dialect = dialect
         self.records = dict(records or {})
+        self._entered = dict(self.records)  # a build may put a draft in `records` that the ledger never gets
         self._seq = seq
         self._has_table = seq > 0
         self._unsaved: list[Row] = []
@@ -67,9 +68,9 @@ class Builds:
         return {column.name.lower() for column in record.columns if has_more}
 
     def add(self, record: Record) -> Record:
-        before = self.records.get(record.key)
+        before = self._entered.get(record.key)
         repeats = before is not None and all(getattr(before, name) == getattr(record, name) for name in DEFINITION)
-        self.records[record.key] = record
+        self.records[record.key] = self._entered[record.key] = record
         self._seq = max(self._seq + 1, time.time_ns() // 1000)
         self._unsaved.append(as_row(record, self._seq, with_definition=not repeats))
         return record
@@ -84,7 +85,7 @@ class Builds:
         key = key_of(relation)
         if key in self.records or relation.catalog or not relation.schema:
             return self.records.get(key)
-        alike = [record for record in self.records.values() if record.relation.label.lower() == key]
+        alike = [record for record in self if record.relation.label.lower() == key]
         return alike[0] if len(alike) == 1 else None
 
     def inputs(self, record: Record) -> list[Record]:
@@ -167,4 +168,4 @@ class Builds:
         return self._edges[query]
 
     def __iter__(self) -> Iterator[Record]:
-        return iter(self.records.values())
+        return iter(list(self.records.values()))  # another thread may add one

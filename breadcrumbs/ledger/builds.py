@@ -154,7 +154,8 @@ def latest_records(warehouse: Warehouse, condition: str) -> tuple[dict[str, Reco
     rows = BUILDS.read(warehouse, f"where seq in ({latest}) order by seq")
     definitions = {row["relation"]: row["definition"] for row in rows if row["definition"]}
     newest = {row["relation"]: row for row in rows}
-    records = {key: _record(row, definitions[key]) for key, row in newest.items()}
+    # Earlier releases left out the definition of a first build that failed. It counts as never built.
+    records = {key: _record(row, definitions[key]) for key, row in newest.items() if key in definitions}
     return records, rows[-1]["seq"] if rows else 0
 
 
