@@ -1,6 +1,7 @@
 """Writes names and values as SQL text. The project's own SQL is DuckDB's dialect; other engines translate it."""
 
 import datetime as dt
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
@@ -67,3 +68,8 @@ class Relation:
 class Column:
     name: str
     type: str
+
+
+def words_in(text: str) -> set[str]:
+    """Gives its words in lower case, those of comments and literals too."""
+    return set(re.findall(r"\w+", text.lower()))

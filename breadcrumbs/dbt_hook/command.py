@@ -167,8 +167,7 @@ class Command:
             columns = listed(adapter, relation)
             if not (self.is_open and (getattr(self._hiding, "on", False) or watch.is_users_jinja())):
                 return columns
-            with self.turn:
-                record = self.session.builds.get(watch.relation_of(relation))
+            record = self.session.builds.get(watch.relation_of(relation))
             return [column for column in columns if not _is_hidden(column.name, record)]
 
         adapter.get_columns_in_relation = MethodType(get_columns_in_relation, adapter)

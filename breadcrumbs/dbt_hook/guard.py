@@ -5,20 +5,22 @@ import threading
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
+from dbt_common.exceptions import DbtRuntimeError
+
 from breadcrumbs.catalog.shared_capsules import make_inline
 from breadcrumbs.catalog.watched import Part, Watched
 from breadcrumbs.dbt_hook import watch
 from breadcrumbs.dbt_hook.connection import warehouse_within
-from breadcrumbs.dbt_hook.relation_cache import cache_as
+from breadcrumbs.dbt_hook.open_transaction import let_go_of
+from breadcrumbs.dbt_hook.relation_cache import cache_as, cached_kind
 from breadcrumbs.ledger.builds import Record, key_of
 from breadcrumbs.runs.rebuild import NodeBuild
 from breadcrumbs.runs.session import Session
-from breadcrumbs.sqltext import Relation
+from breadcrumbs.sqltext import Relation, words_in
 
 if TYPE_CHECKING:
     from breadcrumbs.steps.statements import Statement
 
-ONLY_ON_TABLES = frozenset(["rowid", "references"])
 TEMPORARY = frozenset(["temp", "temporary"])
 
 
@@ -28,7 +30,7 @@ class Guard:
 
     session: Session
     adapter: Any
-    turn: threading.RLock  # dbt's threads share one connection of ours
+    turn: threading.RLock  # for our one connection. Its holder may be waiting for this thread's transaction
     watched: Watched
     work: NodeBuild | None = None  # while it is being built
     _temporary: set[str] = dataclasses.field(default_factory=set)
@@ -51,8 +53,10 @@ class Guard:
             noted = dataclasses.replace(statement, reads=tuple(reads), creates=statement.creates and runs)
             self.watched.statements.append((part, noted))
             read = filter(None, (session.locations.node_at(name.relation) for name in reads))
-            with self.turn:
-                session.ready(node for node in read if node.kind == "source" and session.writes)
+            sources = [node for node in read if node.kind == "source" and session.writes]
+            if not all(map(session.sources.is_ready, sources)):
+                with self.turn:
+                    session.ready(sources)
         if part == "materialization":
             return sql if all(kept.values()) or own else replace_tables(sql, dialect, lambda _: None, keep=kept.get)
         sql = replace_tables(sql, dialect, self._moved, self._visible, kept.get, self._moved_target)
@@ -64,25 +68,33 @@ class Guard:
         """For a query that is sent as it is."""
         from breadcrumbs.steps.statements import read_statements
 
-        if "rowid" in query.lower():
+        if words_in(query) & self.session.warehouse.only_on_tables:
             self._keep_tables(read_statements(query, self.session.warehouse.dialect))
 
     def make_table(self, relation: Relation) -> None:
         """Gives a model with shared capsules the ordinary table that the user's code takes it for."""
+        record = self.session.builds.get(relation)
+        if record is None or not record.shared or self.session.request.schema:
+            return
+        # On DuckDB the switch is part of dbt's transaction, which may have been rolled back since.
+        if self.adapter.type() != "duckdb" and cached_kind(self.adapter, record.relation) == "table":
+            return
+        if not let_go_of(self.adapter, [record.relation], committing_writes=False):
+            raise DbtRuntimeError(
+                f"A statement needs {record.name} as a table, and dbt's transaction has already read it as a view. "
+                f"Set `capsule_storage: inline` on {record.name}."
+            )
         with self.turn, watch.watching(None):
-            record = self.session.builds.get(relation)
-            if record is None or not record.shared or self.session.request.schema:
-                return
             if make_inline(warehouse_within(self.adapter, self.session.warehouse), record.relation):
                 cache_as(self.adapter, record.relation, "table")
 
     def _keep_tables(self, statements: "Sequence[Statement]") -> None:
+        only_on_tables = self.session.warehouse.only_on_tables | {"references"}
         for statement in statements:
             relations = [name.relation for name in statement.targets]
-            if statement.kind not in ("query", "write") or statement.words & ONLY_ON_TABLES:
-                with self.turn:
-                    named = (record.relation for record in self.session.builds if record.shared)
-                    relations += [relation for relation in named if relation.name.lower() in statement.words]
+            if statement.kind not in ("query", "write") or statement.words & only_on_tables:
+                named = (record.relation for record in self.session.builds if record.shared)
+                relations += [relation for relation in named if relation.name.lower() in statement.words]
             for relation in relations:
                 node = self.session.locations.node_at(relation)
                 self.make_table(self.session.relation(node) if node else relation)
@@ -127,8 +139,7 @@ class Guard:
         return names if len(names) < len(columns) else None
 
     def _record_at(self, relation: Relation) -> Record | None:
-        with self.turn:
-            record = self.session.builds.get(relation)
+        record = self.session.builds.get(relation)
         if not (self.work and record and record.key == self.work.record.key):
             return record
         return self.work.record if self.work.options.trace is True else None

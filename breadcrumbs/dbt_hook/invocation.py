@@ -11,19 +11,23 @@ from dbt_common.exceptions import DbtRuntimeError
 
 from breadcrumbs.catalog.code import PARTIAL
 from breadcrumbs.catalog.shared_capsules import drop_unused
-from breadcrumbs.catalog.watched import Watched
+from breadcrumbs.catalog.watched import Watched, hook_texts
 from breadcrumbs.dbt_hook import nodes, start_hooks
 from breadcrumbs.dbt_hook.command import Proceed, as_dbt_error, warn
 from breadcrumbs.dbt_hook.dropped_views import DroppedViews
 from breadcrumbs.dbt_hook.hook_warnings import hooks_that_see_capsules
+from breadcrumbs.dbt_hook.open_transaction import let_go_of
 from breadcrumbs.dbt_hook.operations import Operations
-from breadcrumbs.dbt_hook.relation_cache import cache_as
+from breadcrumbs.dbt_hook.relation_cache import cache_as, cached_kind
 from breadcrumbs.dbt_hook.untraced import blanking
 from breadcrumbs.digests import hashed
+from breadcrumbs.ledger.builds import key_of
+from breadcrumbs.manifest import Node
 from breadcrumbs.runs.data_tests import without_capsules
 from breadcrumbs.runs.progress import send_records
 from breadcrumbs.runs.rebuild import Builder, NodeBuild
 from breadcrumbs.runs.storage import switch_storage
+from breadcrumbs.sqltext import words_in
 from breadcrumbs.steps import parse
 from breadcrumbs.survey import Compiled
 
@@ -199,11 +203,11 @@ class Invocation(Operations):
 
     def _begin(self, model: Any) -> NodeBuild:
         node, watched, flags = self.project.manifest.nodes[model.unique_id], self._seen_compiling(model), get_flags()
+        shared = [read.relation for read in map(self.session.record, self.session.inputs(node)) if read and read.shared]
+        let_go_of(self.adapter, [self.session.relation(node), *shared], committing_writes=True)  # its Jinja read them
         with self.turn, as_dbt_error():
             traced = self.traced is None or node.id in self.traced
-            if node.materialized == "view":  # which may be skipped
-                self.dropped.restore([self.session.relation(node)])
-            self.dropped.forget(self.session.relation(node))
+            self._look_at_old_relation(node)
             work = self.builder.begin(node, getattr(model, "compiled_code", None), watched, traced=traced)
             if _takes_some_rows():
                 work.unproven = PARTIAL
@@ -213,6 +217,32 @@ class Invocation(Operations):
             if work.record.finished:
                 send_records(self.session)
         return work
+
+    def _look_at_old_relation(self, node: Node) -> None:
+        relation = self.session.relation(node)
+        if node.materialized == "view":  # which may be skipped
+            self.dropped.restore([relation])
+        self.dropped.forget(relation)
+        if cached_kind(self.adapter, relation) in ("view", "materialized_view"):
+            self.builder.found_as_views.add(key_of(relation))
+
+    def _is_to_make_anew(self, work: NodeBuild) -> bool:
+        """Plain dbt drops a materialized view with a table that it rebuilds, which applies its edits. We may not."""
+        record = work.record
+        if cached_kind(self.adapter, record.relation) != "materialized_view" or work.sql is None:
+            return False
+        if record.materialized != "materialized_view":
+            return record.materialized == "incremental"
+        with self.turn, as_dbt_error():
+            return self.session.warehouse.keeps_another_query(record.relation, work.sql)
+
+    def _keep_tables_for_hooks(self, work: NodeBuild) -> None:
+        """By the time of a post-hook, dbt's transaction on PostgreSQL has locked the views that its SQL read."""
+        if self.adapter.type() == "postgres":
+            words = words_in(" ".join(hook_texts(work.node.config, "post-hook")))
+            for read in self.session.builds.upstream(work.record):
+                if {read.name.lower(), read.relation.name.lower()} & words:
+                    self.guard(work.watched, work).make_table(read.relation)
 
     def _build_batch(self, proceed: Proceed, model: Any, manifest: Any) -> Any:
         whole = self._batched[model.unique_id]
@@ -224,11 +254,14 @@ class Invocation(Operations):
 
     @contextmanager
     def _materializing(self, model: Any, work: NodeBuild) -> Iterator[None]:
+        self._keep_tables_for_hooks(work)
+        anew = self._is_to_make_anew(work)
         with (
             nodes.fitted(model, work, self.session),
             self.capsules_hidden(work.record.sql is None),
             self.watching(work.watched, None, work),
         ):
+            model.config.full_refresh = True if anew else model.config.full_refresh
             if header := model.config.get("sql_header"):
                 model.config["sql_header"] = self.guard(work.watched, work).send("pre-hook", header)
             yield

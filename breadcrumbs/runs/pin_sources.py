@@ -51,11 +51,16 @@ class Sources:
     def in_force(self) -> Mapping[str, str]:
         return history.in_force(self.warehouse, self.contracts, self.run.cut, self.run.position)
 
+    def is_ready(self, node: Node) -> bool:
+        """Whether it has a record for this run. This asks the warehouse nothing."""
+        old = self.builds.get(self.locations.of(node))
+        return bool(old and old.run_id == self.run.run_id and old.columns)
+
     def ensure(self, node: Node, *, again: bool = False) -> Record:
         """Its record for this run."""
         relation = self.locations.of(node)
         old = self.builds.get(relation)
-        if old and old.run_id == self.run.run_id and old.columns and not again:
+        if old and self.is_ready(node) and not again:
             return old
         record = Record(
             name=node.name,

@@ -26,7 +26,7 @@ from breadcrumbs.runs.row_keys import row_key, unmerged_columns
 from breadcrumbs.runs.session import NOT_COUNTED, UNCHANGED, Session
 from breadcrumbs.runs.stamp_capsules import Stamper
 from breadcrumbs.runs.storage import is_to_share
-from breadcrumbs.sqltext import Column, Relation
+from breadcrumbs.sqltext import Column, Relation, words_in
 
 if TYPE_CHECKING:
     from breadcrumbs.tracing import Traced
@@ -65,6 +65,7 @@ class Builder:
         self.session = session
         self.warehouse = session.warehouse
         self.builds = session.builds
+        self.found_as_views: set[str] = set()  # the keys of relations that dbt will replace, and not add to
         self.inputs = Inputs(session)
         self.stamper = Stamper(session.warehouse, session.builds, session.run.build, session.project.settings.src_set)
 
@@ -104,7 +105,7 @@ class Builder:
         work = NodeBuild(node, options, decision, old, draft.but(reason=decision.reason), compiled, watched)
         try:
             self.stamp(work)
-            self._keep_rowids(work.record)
+            self._keep_tables(work.record)
             with self.warehouse.scratch_space():
                 if decision.action == "patched" and self._patch(work):
                     return work
@@ -159,9 +160,9 @@ class Builder:
         """A replay needs none: its own view of a source holds the version."""
         return None if self.session.request.schema else VersionedReads(self.warehouse, self.builds, record)
 
-    def _keep_rowids(self, record: Record) -> None:
-        """A view has no `rowid`."""
-        if "rowid" in (record.sql or "").lower():
+    def _keep_tables(self, record: Record) -> None:
+        """A view has no `rowid`, for one."""
+        if words_in(record.sql or "") & self.warehouse.only_on_tables:
             for read in (read for read in self.builds.inputs(record) if read.shared):
                 make_inline(self.warehouse, read.relation)
 
@@ -237,7 +238,7 @@ class Builder:
                 work.before = self.warehouse.scratch(f"select {comparable(old)[0]} from {old.relation}", lasting=True)
             except EngineError:
                 work.before = None  # someone altered or dropped the table, which the rebuild mends
-        if record.materialized in ("incremental", "snapshot"):
+        if record.materialized in ("incremental", "snapshot") and record.key not in self.found_as_views:
             self._fit_capsule_column(record)
         self._note_start(work)
 

@@ -61,6 +61,7 @@ class Warehouse(ABC):
     dialect: str  # sqlglot's name for it
     has_transactions: bool  # several statements can commit as one
     most_compared = 1_000_000  # rows; a larger table with much to change is rebuilt without seeing what did
+    only_on_tables = frozenset(["rowid"])  # words of a query that a view cannot stand in for
     runs_in_process = False  # so it takes this machine's time zone
     remnants: str  # where deleted values may linger, for an erasure's report
 
@@ -150,6 +151,10 @@ class Warehouse(ABC):
 
     def restore_view(self, view: SavedView) -> bool:
         """Makes one of `views_over` again, and says whether it could."""
+        return False
+
+    def keeps_another_query(self, view: Relation, native_query: str) -> bool:
+        """Whether a refresh would fill the materialized view from some other query."""
         return False
 
     def relations(self, known: Iterable[Relation]) -> list[Relation]:

@@ -48,6 +48,7 @@ class PostgresWarehouse(Warehouse):
     dialect = Postgres.name
     has_transactions = True
     most_compared = 100_000  # comparing changed rows takes five times as long as building them
+    only_on_tables = frozenset(["ctid", "tableoid", "xmin", "xmax", "cmin", "cmax", "tablesample"])
     remnants = "dead rows until VACUUM FULL, the write-ahead log, and the server's statistics, logs and backups"
 
     def __init__(self, connection: psycopg.Connection, ledger_schema: str, patience: float | None = None) -> None:
@@ -172,6 +173,9 @@ class PostgresWarehouse(Warehouse):
 
     def restore_view(self, view: SavedView) -> bool:
         return postgres_views.restore(self, view)
+
+    def keeps_another_query(self, view: Relation, native_query: str) -> bool:
+        return not postgres_views.is_defined_as(self, view, native_query)
 
     def why_not_patched(self, relation: Relation) -> str | None:
         return postgres_patches.obstacle(self, relation)

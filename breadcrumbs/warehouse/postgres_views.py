@@ -73,6 +73,19 @@ def restore(warehouse: Warehouse, view: SavedView) -> bool:
     return True
 
 
+def is_defined_as(warehouse: Warehouse, view: Relation, query: str) -> bool:
+    """Compares the two as the server has parsed them, so a `*` stands for today's columns."""
+    probe = Relation("pg_temp", "breadcrumbs_probe")
+    try:
+        with warehouse.transaction():
+            warehouse.run(f"create view {probe} as (\n{query}\n)")
+            [same] = warehouse.first_column(f"select pg_get_viewdef({oid_of(probe)}) = pg_get_viewdef({oid_of(view)})")
+            warehouse.run(f"drop view {probe}")
+    except EngineError:  # it may read what only a hook makes
+        return False
+    return bool(same)
+
+
 def reads_of_views(warehouse: Warehouse) -> dict[Relation, Sequence[str]]:
     """Unlike a view's SQL, this can be read while dbt has one of its tables locked."""
     rows = warehouse.run(
