@@ -1,6 +1,7 @@
 """Puts the product into a dbt project, and takes it out again."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from breadcrumbs import history
@@ -8,11 +9,13 @@ from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.catalog.locations import Locations
 from breadcrumbs.catalog.shared_capsules import drop_unused, make_inline
 from breadcrumbs.deliveries import contracts
+from breadcrumbs.errors import EngineError
 from breadcrumbs.files import is_url
+from breadcrumbs.ledger.builds import Record
 from breadcrumbs.project import Project
 from breadcrumbs.settings import FILE_NAME, read_yaml
 from breadcrumbs.sqltext import quote_all
-from breadcrumbs.warehouse import sole_builder
+from breadcrumbs.warehouse import Warehouse, sole_builder
 
 SETTINGS = """\
 # Data Breadcrumbs traces this dbt project while this file is here. Every setting is optional.
@@ -65,6 +68,16 @@ def _remove_capsules(project: Project) -> list[str]:
     done, manifest = [], project.manifest
     with sole_builder(project), project.warehouse() as warehouse:
         is_main = not Locations.read(project, warehouse).own_schema
+        builds = Builds.read(warehouse)
+        records = list(filter(None, [builds.get(node.relation) for node in manifest.built]))
+        sources = [contract.relation for contract in contracts(manifest).values() if is_main]
+        losing = [*sources, *(record.relation for record in records if record.keeps_history and record.capsule)]
+        at_risk = {view.relation.label for view in warehouse.views_over(losing)}
+        readers = warehouse.views_over([*sources, *(record.relation for record in records)])
+        # Readers first, so that none of ours still names the capsule of the view that is being replaced.
+        for record in reversed(records):
+            if record.relation.label in at_risk and _untrace_view(warehouse, builds, record):
+                done.append(f"{record.relation.label} no longer has the column {record.capsule}.")
         for contract in contracts(manifest).values():
             if not is_main:
                 done.append(
@@ -75,8 +88,7 @@ def _remove_capsules(project: Project) -> list[str]:
                 rows = f"select {names} from ({history.rows_at(warehouse, contract, *pin)}) as at_cut"
                 warehouse.replace_view(contract.relation, warehouse.translate(rows))
                 done.append(f"{contract.relation.label} now shows its declared columns, and stays at the cut {pin[0]}.")
-        builds = Builds.read(warehouse)
-        for record in filter(None, [builds.get(node.relation) for node in project.manifest.built]):
+        for record in records:
             if make_inline(warehouse, record.relation):
                 done.append(f"{record.relation.label} is a table again.")
             stored = warehouse.columns(record.relation) if record.keeps_history and record.capsule else None
@@ -90,4 +102,18 @@ def _remove_capsules(project: Project) -> list[str]:
             )
         builds.save(warehouse)
         drop_unused(warehouse)
+        for view in (view for view in readers if not warehouse.exists(view.relation)):
+            done.append(f"{view.relation.label} was dropped, and cannot be made again. It was: {view.statements[0]}")
     return done
+
+
+def _untrace_view(warehouse: Warehouse, builds: Builds, record: Record) -> bool:
+    """Makes a traced view from the model's own SQL, so that it and its readers outlive its inputs' capsules."""
+    from breadcrumbs.steps import plain_sql
+
+    names = [column.name for column in warehouse.describe(record.relation)]
+    if record.is_view and record.finished and record.sql and record.capsule in names:
+        with suppress(EngineError):  # it is then named among those that were dropped
+            warehouse.replace_view(record.relation, plain_sql(builds.query(record)))
+            return True
+    return False

@@ -22,6 +22,7 @@ from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
 from breadcrumbs.sqltext import Relation, literal
 from breadcrumbs.warehouse import Warehouse, connect
+from breadcrumbs.warehouse.base import SavedView
 
 log = logging.getLogger(__name__)
 
@@ -49,8 +50,26 @@ def replay(
     request = Request(cut=cut, known_at=known_at, scoped=False, schema=schema.lower(), sealed=sealed)
     with connect(project) as warehouse:
         _require_free(project, warehouse, schema.lower())
+        readers = _others_views(warehouse, schema.lower())
         empty_schema(warehouse, schema.lower())
     log.info("Replaying %s into the schema %s.", cut, request.schema)
+    try:
+        _build(project, request)
+    finally:
+        if readers:
+            with connect(project) as warehouse:
+                warehouse.restore_missing(readers)
+    with connect(project, read_only=True) as warehouse:
+        session = Session(project, warehouse, request, writes=False)
+        edited, outside = _code_changes(session), list(_outside_the_cut(session))
+        warnings = list(dict.fromkeys([*edited.values(), *(warning for _, warning in outside)]))
+        inexact = _resting_on(session, [name for name, _ in outside])
+        tags = {tag for record in session.builds if record.run_id == request.run_id for tag in record.verified_for}
+        built = (request.run_id, schema.lower(), cut, known_at, sorted(tags), account(session))
+        return Replay(*built, not warnings, warnings, inexact)
+
+
+def _build(project: ParsedProject, request: Request) -> None:
     waiting = {node.id: node for node in (*project.manifest.sources, *project.manifest.built)}
     while waiting:
         # dbt builds all that needs no pandas asset which is still to come.
@@ -63,14 +82,12 @@ def replay(
             if not any(read.id in waiting for read in project.manifest.inputs(node)):
                 with connect(project) as warehouse:
                     build_without_dagster(Session(project, warehouse, request), waiting.pop(node.id))
-    with connect(project, read_only=True) as warehouse:
-        session = Session(project, warehouse, request, writes=False)
-        edited, outside = _code_changes(session), list(_outside_the_cut(session))
-        warnings = list(dict.fromkeys([*edited.values(), *(warning for _, warning in outside)]))
-        inexact = _resting_on(session, [name for name, _ in outside])
-        tags = {tag for record in session.builds if record.run_id == request.run_id for tag in record.verified_for}
-        built = (request.run_id, schema.lower(), cut, known_at, sorted(tags), account(session))
-        return Replay(*built, not warnings, warnings, inexact)
+
+
+def _others_views(warehouse: Warehouse, schema: str) -> list[SavedView]:
+    """Lists the views that would go with an earlier replay's tables, and are no part of it."""
+    own = {r.relation.label: r.relation for r in Builds.read(warehouse) if r.relation.schema.lower() == schema}
+    return [view for view in warehouse.views_over(own.values()) if view.relation.label not in own]
 
 
 def empty_schema(warehouse: Warehouse, schema: str) -> None:

@@ -157,6 +157,12 @@ class Warehouse(ABC):
         """Whether a refresh would fill the materialized view from some other query."""
         return False
 
+    def restore_missing(self, views: Iterable[SavedView]) -> None:
+        """Makes again those of `views_over` that are gone."""
+        for view in views:
+            if not self.exists(view.relation):
+                self.restore_view(view)
+
     def relations(self, known: Iterable[Relation]) -> list[Relation]:
         """Lists the tables and views of every schema that the connection sees, and of those that hold the known."""
         schemas = {(relation.schema, relation.catalog) for relation in known}

@@ -213,6 +213,13 @@ class PostgresWarehouse(Warehouse):
         _require_whole(relation.name)
         super().create_table(relation, columns)
 
+    def drop_column(self, relation: Relation, name: str) -> str | None:
+        with self.transaction():
+            readers = self.views_over([relation])
+            super().drop_column(relation, name)
+            self.restore_missing(readers)
+        return None
+
     def drop_for_replacing(self, relation: Relation, *, is_view: bool) -> None:
         """`replace_table` and `replace_view` see to that, and keep what hangs on it."""
 

@@ -116,6 +116,13 @@ def test_a_role_that_can_only_read_asks_and_explores(team, tmp_path):
     assert client.get("/api/explanation", params=cell).json()["source_cells"]["page"][0]["line"] == 2
 
 
+def test_a_view_over_a_replay_outlives_the_next_one(team):
+    team.cli("replay", "--cut", "2025-01-31", "--schema", "again", expect=None)
+    team.execute("create view looking_back as select amount from again.priced where id = 1")
+    team.cli("replay", "--cut", "2025-02-28", "--schema", "again", expect=None)
+    assert team.value("select amount from looking_back") == 4
+
+
 def test_an_erasure_reaches_every_table_and_no_password_is_stored(team):
     team.cli("erase", "till.sales", "--key", "3", "--why", "request", expect=None)
     login = [f"--{name}={team.login[name]}" for name in ("host", "port", "dbname")]
@@ -126,7 +133,12 @@ def test_an_erasure_reaches_every_table_and_no_password_is_stored(team):
 
 
 def test_remove_leaves_plain_tables_that_dbt_builds(team):
-    team.cli("remove")
+    kept = {"over_model": "id from recent", "over_table": "id from logged", "over_source": "id from till.sales"}
+    for name, sql in {**kept, "starred": "* from logged"}.items():
+        team.execute(f"create view {name} as select {sql}")
+    said = team.cli("remove").out
+    assert all(team.value(f"select count(*) from {name}") for name in kept)
+    assert said.count("was dropped") == 1 and "create view public.starred as" in said
     team.dbt("build")
     traced = "information_schema.columns where column_name = 'trace' and table_schema in ('public', 'till')"
     assert team.rows(f"select table_name from {traced}") == []
