@@ -26,6 +26,8 @@ class Dialect:
     semi_join_prefix = ""
     ignore_nulls_ending = ") ignore nulls"
     row_id: str | None = None  # the column that tells where a row is stored
+    system_columns = frozenset({"rowid"})  # those that a stored table has without declaring them
+    other_system_columns: frozenset[str] = frozenset()  # those among them that are not a row's id
 
     # What its SQL means.
     table_functions: Mapping[
@@ -56,6 +58,7 @@ class Dialect:
     # What the engine can do.
     slices_to_an_index = False  # otherwise a slice has a length
     has_semi_joins = True
+    samples_subqueries = True
     has_nested_values = True  # arrays of arrays, and structs that need no declared type
     stores_nul = True  # in text
     opens_tables_slowly = False  # at each mention, so a small result that is used often is worth storing

@@ -95,6 +95,8 @@ class Postgres(Dialect):
     # `is not distinct from` cannot be hashed, but arrays hold NULLs equal. The `case` gives both sides one type.
     hashed_sameness = "array[case when true then {0} else {1} end] = array[case when false then {0} else {1} end]"
     row_id = "ctid"
+    other_system_columns = names("xmin xmax cmin cmax tableoid")
+    system_columns = other_system_columns | {row_id}
 
     table_functions = {
         **{name: (name,) for name in NAMED_AS_CALLED},
@@ -115,6 +117,7 @@ class Postgres(Dialect):
 
     slices_to_an_index = True
     has_semi_joins = False
+    samples_subqueries = False
     has_nested_values = False
     stores_nul = False
     casts_text_slowly = True

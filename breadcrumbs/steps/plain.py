@@ -16,7 +16,7 @@ def plain_sql(query: Query) -> str:
         return to_sql(query.output, query.dialect)
     if query.plain:
         return query.plain
-    edits = [*(_narrowed(query, mention) for mention in query.mentions), *_star_exclusions(query)]
+    edits = [*(edit for mention in query.mentions for edit in _narrowed(query, mention)), *_star_exclusions(query)]
     if query.opaque and edits:
         from breadcrumbs.steps.binding.column_names import kept_names
         from breadcrumbs.steps.binding.mentions import schema_qualifiers
@@ -32,33 +32,58 @@ def named_hidden(query: Query, mention: Mention) -> list[str]:
     """The table's hidden columns that opaque SQL seems to name."""
     if query.output:
         return []
-    from breadcrumbs.steps.binding.mentions import qualifies, words
+    from breadcrumbs.steps.binding.mentions import words
 
-    table, named = mention.table, words(query.sql, query.dialect)
-    own = dialect_named(query.dialect).row_id or ""
-    is_read = table.hidden and own in named and own not in (column.name.lower() for column in table.columns)
-    is_read = is_read and (len(query.mentions) == 1 or qualifies(query.sql, query.dialect, mention, own))
-    return [name for name in table.hidden if name.lower() in named] + ([own] if is_read else [])
+    named = words(query.sql, query.dialect)
+    return [name for name in mention.table.hidden if name.lower() in named] + _named_system_columns(query, mention)
 
 
-def _narrowed(query: Query, mention: Mention) -> Edit:
+def _named_system_columns(query: Query, mention: Mention) -> list[str]:
+    from breadcrumbs.steps.binding.mentions import is_unqualified, qualifies, takes_whole_rows, words
+
+    sql, rules, table = query.sql, dialect_named(query.dialect), mention.table
+    named = ({rules.row_id or ""} | rules.other_system_columns) & words(sql, rules.name)
+    named -= {column.name.lower() for column in table.columns}
+    if not (named and table.hidden):
+        return []
+    if not rules.other_system_columns:
+        return [name for name in named if len(query.mentions) == 1 or qualifies(sql, rules.name, mention, name)]
+
+    def is_read(name: str) -> bool:
+        # A bare `xmin` may well be the user's own. Once one table offers it, all must, or it would mean an outer one's.
+        is_system = name == rules.row_id or any(qualifies(sql, rules.name, other, name) for other in query.mentions)
+        return qualifies(sql, rules.name, mention, name) or (is_system and is_unqualified(sql, rules.name, name))
+
+    if takes_whole_rows(sql, rules.name, query.mentions):
+        return []  # the engine then refuses the name, which is better than other rows
+    return sorted(filter(is_read, named))
+
+
+def _narrowed(query: Query, mention: Mention) -> list[Edit]:
     table, dialect = mention.table, query.dialect
     source = relation_name(dialect, table.relation) + mention.version
-    if table.hidden:
-        items = [quote(dialect, column.name) for column in table.columns]
-        for name in named_hidden(query, mention):
-            # A capsule that is only passed on is blanked, so that it cannot split a group.
-            looked_into = re.search(rf"\b{re.escape(name)}[\"`]?\s*[.\[]", query.sql, re.IGNORECASE)
-            blank = name == table.capsule and not looked_into
-            items.append(f"null as {quote(dialect, name)}" if blank else quote(dialect, name))
-        source = f"(select {', '.join(items)} from {source})"
-    alias = "" if mention.aliased or not table.hidden else f" as {quote(dialect, table.relation.name)}"
-    if table.hidden and re.search(r"\btable\s", query.sql, re.IGNORECASE):
+    if not table.hidden:
+        return [(mention.start, mention.end, source)]
+    items = [quote(dialect, column.name) for column in table.columns]
+    for name in named_hidden(query, mention):
+        # A capsule that is only passed on is blanked, so that it cannot split a group.
+        looked_into = re.search(rf"\b{re.escape(name)}[\"`]?\s*[.\[]", query.sql, re.IGNORECASE)
+        blank = name == table.capsule and not looked_into
+        items.append(f"null as {quote(dialect, name)}" if blank else quote(dialect, name))
+    opening = f"(select {', '.join(items)} from {source}"
+    alias = "" if mention.aliased else f" as {quote(dialect, table.relation.name)}"
+    if re.search(r"\btable\s", query.sql, re.IGNORECASE):
         from breadcrumbs.steps.binding.mentions import table_queries
 
         if (start := table_queries(query.sql, query.dialect).get(mention.start)) is not None:  # it takes only a name
-            return start, mention.end, f"select * from {source}{alias}"
-    return mention.start, mention.end, source + alias
+            return [(start, mention.end, f"select * from {opening}){alias}")]
+    if not dialect_named(dialect).samples_subqueries and "tablesample" in query.sql.lower():
+        from breadcrumbs.steps.binding.mentions import sample_after
+
+        if sample := sample_after(query.sql, dialect, mention):  # the alias moves, as a sample may name tables too
+            start, end = sample
+            return [(mention.start, start, f"{opening} "), (end, end, f"){alias}{query.sql[mention.end : start]}")]
+    return [(mention.start, mention.end, f"{opening}){alias}")]
 
 
 def _star_exclusions(query: Query) -> Iterator[Edit]:

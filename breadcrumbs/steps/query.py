@@ -84,15 +84,15 @@ def parse(sql: str, dialect: str, tables: Tables, ask: Ask | None = None, privat
         return Query(
             sql, dialect, None, "SQL that could not be read", (), volatile=True, outside="SQL that could not be read"
         )
-    plain = None
+    plain, by_place = None, False
     try:
         named = find_mentions(source, tables)[0] if may_name_version(source.sql, dialect) else ()
         if earlier := next((mention.table for mention in named if mention.version), None):
             raise Opaque(f"an earlier version of {earlier.name}, whose snapshots are not known")
         output, context = bind_statement(source, tables, ask)
         inputs = {step.table.name: step.table for step in walk(output.step) if isinstance(step, Scan)}
-    except RowidRead:
-        reason, plain = "rowid, which tells how a table is stored", _with_rowid(source, tables, ask)
+    except RowidRead as error:
+        reason, plain, by_place = str(error), _with_rowid(source, tables, ask), True
     except Opaque as error:
         reason = str(error)
     except ParseError as error:
@@ -124,7 +124,7 @@ def parse(sql: str, dialect: str, tables: Tables, ask: Ask | None = None, privat
         None,
         reason,
         tuple(inputs.values()),
-        is_volatile(source) or calls_unknown(source) or reads_rowid(source, inputs.values()),
+        by_place or is_volatile(source) or calls_unknown(source) or reads_rowid(source, inputs.values()),
         mentions,
         outside,
         plain=plain,
@@ -132,7 +132,7 @@ def parse(sql: str, dialect: str, tables: Tables, ask: Ask | None = None, privat
 
 
 def _with_rowid(source: "Source", tables: Tables, ask: Ask | None) -> str | None:
-    """Writes the query so that `rowid` is read from the stored tables, and takes no part in `*` or a natural join."""
+    """Writes the query so that system columns are read from the stored tables, and are no part of `*` or a join."""
     from breadcrumbs.steps.binding.context import Opaque
     from breadcrumbs.steps.binding.statement import bind_statement
 

@@ -6,6 +6,7 @@ import pytest
 
 from breadcrumbs import capsule
 from breadcrumbs.dialects import postgres as dialect
+from breadcrumbs.errors import EngineError
 from tests.history.support import make_project
 from tests.tracing.bench import bag, cases, tag
 from tests.tracing.generate import generate, written_for
@@ -114,6 +115,31 @@ def test_its_own_syntax(bench, sql):
 def test_what_is_not_followed_keeps_its_rows(bench, sql, opaque):
     said = bench.trace(sql).opaque
     assert said.startswith(opaque) and capsules(bench, sql, said) is not None
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select * from web where ctid in (select min(ctid) from web group by k)",
+        "select * from web w natural join shop s where w.ctid >= s.ctid and w.tableoid <> s.tableoid",
+        "select k, xmin = xmax as a, cmin = cmax as b from web",
+        "select * from web tablesample bernoulli(100)",
+        "select * from web tablesample system(0) repeatable(1) union all select * from web",
+        "select * from web as w (a) -- all\n tablesample system((select 100 from shop limit 1)) repeatable (1)"
+        "join shop s tablesample bernoulli(100) on s.k = w.a",
+        "select k, w.xmax::text from web w tablesample bernoulli(100) where ctid > '(0,1)'",
+        "select k from web w tablesample system(100) where w.ctid in (select min(ctid) from web where k > 0)",
+        "with recursive r (xmin) as (select min(k) from web union select 7 from r) select * from r",
+    ],
+)
+def test_what_depends_on_where_rows_are_stored_is_opaque_and_volatile(bench, sql):
+    query = bench.parse(sql)
+    assert query.opaque and query.volatile and capsules(bench, sql, query.opaque)
+
+
+def test_a_system_column_never_gets_into_a_whole_row(bench):
+    with pytest.raises(EngineError, match="ctid"):
+        bench.warehouse.run(bench.trace("select to_json(w) from web w where w.ctid > '(0,1)'").sql)
 
 
 def test_a_text_that_is_cast_to_the_clock_is_volatile(bench):

@@ -11,15 +11,13 @@ from breadcrumbs.steps.expression import Field
 from breadcrumbs.steps.query import Ask, Mention, Tables
 from breadcrumbs.steps.step import Output, Step
 
-ROWID = "rowid"
-
 
 class Opaque(Exception):
     """SQL that cannot be followed. The message names it for the user, and holds no literal."""
 
 
 class RowidRead(Opaque):
-    """The SQL names `rowid`, and no table has a column of that name."""
+    """The SQL names a system column such as `rowid`, and no table has a column of that name."""
 
 
 class CapsuleRead(Exception):

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from breadcrumbs.steps import spelling as dialects
 from breadcrumbs.steps.binding import calls, functions
-from breadcrumbs.steps.binding.context import ROWID, CapsuleRead, Named, Opaque, RowidRead, Scope
+from breadcrumbs.steps.binding.context import CapsuleRead, Named, Opaque, RowidRead, Scope
 from breadcrumbs.steps.binding.verbatim import Source, placeholder
 from breadcrumbs.steps.expression import Call, Choice, Expr, Field, ListOf, Member, Part, Struct, Subquery, joined, sql
 
@@ -128,7 +128,9 @@ class Binder:
         if len(names) == 1 and names[0].lower() in ("current_schema", "current_database", "user"):
             self.scope.context.volatile = True
             return None
-        raise (RowidRead if names[-1].lower() == ROWID else Opaque)(f"the unknown column {'.'.join(names)}")
+        if names[-1].lower() in self.scope.context.rules.system_columns:
+            raise RowidRead(f"{names[-1].lower()}, which tells how a table is stored")
+        raise Opaque(f"the unknown column {'.'.join(names)}")
 
     def _is_unit(self, node: exp.Column) -> bool:
         """Whether it is the `day` of `timestampadd(day, 1, t)`. Spark's `datediff(a, b)` has none."""

@@ -1,13 +1,12 @@
 """Finds, from its tokens, the tables and names in SQL that cannot be followed."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 
 from sqlglot.errors import TokenError
 from sqlglot.tokens import TokenType as T
 
 from breadcrumbs.sqltext import Relation
-from breadcrumbs.steps.binding.context import ROWID
 from breadcrumbs.steps.binding.functions import cte_references
 from breadcrumbs.steps.binding.verbatim import Source
 from breadcrumbs.steps.binding.versions import version_after
@@ -96,10 +95,49 @@ def spelling(sql: str, dialect: str) -> list[str]:
         return [sql]
 
 
-def reads_rowid(source: Source, tables: Iterable[Table]) -> bool:
+def reads_rowid(source: Source, tables: Collection[Table]) -> bool:
     """Whether the SQL seems to read the engine's row numbers, which a patch changes and a rebuild changes back."""
-    declared = any(column.name.lower() == ROWID for table in tables for column in table.columns)
-    return not declared and any(t.text.lower() == ROWID and t.token_type != T.STRING for t in source.tokens)
+    declared = [{column.name.lower() for column in table.columns} for table in tables] or [set()]
+    system = source.rules.system_columns - set.intersection(*declared)
+    return any(token.text.lower() in system and token.token_type != T.STRING for token in source.tokens)
+
+
+def takes_whole_rows(sql: str, dialect: str, mentions: Sequence[Mention]) -> bool:
+    """Whether a column that one of the tables gained might get into a natural join, or into a row as a value."""
+    source = Source(sql, dialect)
+    aliases, uses = {_alias(source, mention) for mention in mentions}, 0
+    for at, token in enumerate(source.tokens):
+        if token.text.lower() in aliases and token.token_type != T.STRING and source.kind(at - 1) != T.DOT:
+            is_starred = (source.kind(at + 2), source.kind(at + 3)) == (T.STAR, T.R_PAREN)
+            is_mention = any(mention.start <= token.start < mention.end for mention in mentions)
+            uses += (source.kind(at + 1) != T.DOT or is_starred) and not is_mention
+    return uses > sum(mention.aliased for mention in mentions) or "natural" in words(sql, dialect)
+
+
+def sample_after(sql: str, dialect: str, mention: Mention) -> tuple[int, int] | None:
+    """Finds where the table's `tablesample` clause, which follows any alias, begins and ends."""
+    source = Source(sql, dialect)
+    tokens = source.tokens
+    at = next((at for at, token in enumerate(tokens) if token.start >= mention.end), len(tokens))
+    if mention.aliased:
+        at = _past_brackets(source, at + 1 + (source.kind(at) == T.ALIAS))
+    if source.kind(at) != T.TABLE_SAMPLE:
+        return None
+    end = _past_brackets(source, next((n for n in range(at, len(tokens)) if source.kind(n) == T.L_PAREN), at + 1))
+    if end < len(tokens) and tokens[end].text.lower() == "repeatable":
+        end = _past_brackets(source, end + 1)
+    return tokens[at].start, tokens[end - 1].end + 1
+
+
+def _past_brackets(source: Source, at: int) -> int:
+    """Skips the pair of brackets that opens at this token, if one does."""
+    depth = 0
+    while source.kind(at) == T.L_PAREN or (depth and source.kind(at)):
+        depth += (source.kind(at) == T.L_PAREN) - (source.kind(at) == T.R_PAREN)
+        at += 1
+        if not depth:
+            break
+    return at
 
 
 def qualifies(sql: str, dialect: str, mention: Mention, column: str) -> bool:
@@ -107,6 +145,15 @@ def qualifies(sql: str, dialect: str, mention: Mention, column: str) -> bool:
     source = Source(sql, dialect)
     texts, wanted = [token.text.lower() for token in source.tokens], [_alias(source, mention), ".", column]
     return any(texts[at : at + 3] == wanted for at in range(len(texts)))
+
+
+def is_unqualified(sql: str, dialect: str, column: str) -> bool:
+    """Whether the SQL anywhere names the column with no table in front."""
+    source = Source(sql, dialect)
+    return any(
+        token.text.lower() == column and token.token_type != T.STRING and source.kind(at - 1) not in (T.DOT, T.ALIAS)
+        for at, token in enumerate(source.tokens)
+    )
 
 
 def schema_qualifiers(sql: str, dialect: str, mentions: Sequence[Mention]) -> Iterator[tuple[int, int]]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from breadcrumbs.sqltext import Relation
-from breadcrumbs.steps.binding.context import ROWID, Bound, Named, Opaque, Scope, only, pick, require_unlike
+from breadcrumbs.steps.binding.context import Bound, Named, Opaque, Scope, only, pick, require_unlike
 from breadcrumbs.steps.binding.expressions import Binder
 from breadcrumbs.steps.binding.leaves import bind_function, bind_lateral_view, bind_values, scan
 from breadcrumbs.steps.binding.pivot import bind_pivot
@@ -75,8 +75,10 @@ def _table(node: exp.Table, scope: Scope) -> Bound:
     require_unlike(context.rules, (column.name for column in table.columns))
     first, last = node.parts[0].meta, node.parts[-1].meta
     context.mentions.append(Mention(table, first["start"], last["end"] + 1, bool(node.args.get("alias"))))
-    shadowed = any(column.name.lower() == ROWID for column in table.columns)
-    return scan(replace(table, hidden=(*table.hidden, ROWID)) if context.offers_rowid and not shadowed else table)
+    if not context.offers_rowid:
+        return scan(table)
+    offered = context.rules.system_columns - {column.name.lower() for column in table.columns}
+    return scan(replace(table, hidden=(*table.hidden, *sorted(offered))))
 
 
 def _aliased(bound: Bound, alias: exp.Expr | None, default: str, scope: Scope) -> Side:
