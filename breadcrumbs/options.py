@@ -1,5 +1,6 @@
 """Defines what `meta.breadcrumbs` may say on a model, and on a source that has no contract."""
 
+from dataclasses import replace
 from typing import Any, Literal
 
 from breadcrumbs.capsule import TRACE
@@ -44,6 +45,14 @@ def model_options(node: Node) -> ModelOptions:
 def is_managed(node: Node) -> bool:
     """Whether the engine may change its rows when no run does."""
     return node.adapter in DIALECTS and node.materialized in DIALECTS[node.adapter].managed_materializations
+
+
+def as_replayed(node: Node) -> Node:
+    """Gives a materialized view as the table that a replay stores in its place, which is untraced as the view is."""
+    if node.adapter not in DIALECTS or node.materialized not in DIALECTS[node.adapter].tables_in_replays:
+        return node
+    meta = {**node.meta, "breadcrumbs": {**node.options, "trace": False}}
+    return replace(node, entry={**node.entry, "config": {**node.config, "materialized": "table", "meta": meta}})
 
 
 def why_left_alone(node: Node) -> str | None:

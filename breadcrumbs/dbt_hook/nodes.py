@@ -24,6 +24,7 @@ from breadcrumbs.dbt_hook.resolve_profile import resolve
 from breadcrumbs.dialects import dialect_named
 from breadcrumbs.jsontext import to_json
 from breadcrumbs.manifest import Manifest, Node
+from breadcrumbs.options import as_replayed
 from breadcrumbs.project import Project
 from breadcrumbs.runs.inspect_python import keeps_to_watched_calls, unwatchable
 from breadcrumbs.runs.rebuild import NodeBuild
@@ -121,6 +122,8 @@ def relocate(config: Any, manifest: Any, locations: Locations, request: Request)
                 edits.enter_context(edited(found, "alias"))
                 found.alias = relation.name
                 _confine(found.config, request)
+                if locations.replay and (stored := as_replayed(node)) is not node:
+                    locations.manifest.nodes[node.id], found.config.materialized = stored, stored.materialized
             written, main = relations.create_from(config, found), locations.in_main(node)
             found.relation_name = str(written)
             if not locations.replay:

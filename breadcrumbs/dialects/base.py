@@ -69,6 +69,7 @@ class Dialect:
     has_time_travel = False  # `version as of`, `timestamp as of` or `@v1` may follow a table's name
     runs_python_apart = False  # a Python model is a PySpark job, whose table cannot be rewritten safely
     managed_materializations: frozenset[str] = frozenset()  # whose rows the engine keeps up by itself
+    tables_in_replays: frozenset[str] = frozenset()  # those among them that a replay or a close stores as tables
     positional_strategies: frozenset[str] = frozenset()  # the incremental ones that insert without naming columns
     default_port: int | None = None  # where the port is part of a server's name in OpenLineage
     has_workspace = False  # statements and a volume's files go through Databricks' APIs

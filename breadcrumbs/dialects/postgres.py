@@ -55,6 +55,7 @@ class Postgres(Dialect):
     name = "postgres"
     default_port = 5432
     managed_materializations = frozenset({"materialized_view"})  # a refresh would keep its first capsule
+    tables_in_replays = managed_materializations  # one is filled anew whenever what it reads is replaced
 
     spellings = {
         "array": "array[{}]",

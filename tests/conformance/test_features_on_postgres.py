@@ -125,6 +125,9 @@ def test_a_view_over_a_replay_outlives_the_next_one(team):
 
 def test_an_erasure_reaches_every_table_and_no_password_is_stored(team):
     team.cli("erase", "till.sales", "--key", "3", "--why", "request", expect=None)
+    assert team.json("close", "january", "--verify")["intact"]
+    assert team.rows("select schemaname from pg_matviews") == [("public",)]
+    assert team.value("select total from again.totalled") == 6
     login = [f"--{name}={team.login[name]}" for name in ("host", "port", "dbname")]
     stored = subprocess.run(["pg_dump", "--username=admin", *login], capture_output=True, text=True, check=True).stdout
     assert "Oslo" in stored and "Zebulon" not in stored and PASSWORD not in stored
