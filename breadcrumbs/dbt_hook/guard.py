@@ -13,6 +13,7 @@ from breadcrumbs.dbt_hook import watch
 from breadcrumbs.dbt_hook.connection import warehouse_within
 from breadcrumbs.dbt_hook.open_transaction import let_go_of
 from breadcrumbs.dbt_hook.relation_cache import cache_as, cached_kind
+from breadcrumbs.dialects import dialect_named
 from breadcrumbs.ledger.builds import Record, key_of
 from breadcrumbs.runs.rebuild import NodeBuild
 from breadcrumbs.runs.session import Session
@@ -34,6 +35,10 @@ class Guard:
     watched: Watched
     work: NodeBuild | None = None  # while it is being built
     _temporary: set[str] = dataclasses.field(default_factory=set)
+
+    @property
+    def _only_on_tables(self) -> frozenset[str]:
+        return dialect_named(self.session.warehouse.dialect).only_on_tables
 
     def send(self, part: Part, sql: str, variables: Collection[str] = ()) -> str:
         """Returns the SQL to run. `variables` are those of Python, which DuckDB lets SQL read as tables."""
@@ -68,7 +73,7 @@ class Guard:
         """For a query that is sent as it is."""
         from breadcrumbs.steps.statements import read_statements
 
-        if words_in(query) & self.session.warehouse.only_on_tables:
+        if words_in(query) & self._only_on_tables:
             self._keep_tables(read_statements(query, self.session.warehouse.dialect))
 
     def make_table(self, relation: Relation) -> None:
@@ -89,10 +94,9 @@ class Guard:
                 cache_as(self.adapter, record.relation, "table")
 
     def _keep_tables(self, statements: "Sequence[Statement]") -> None:
-        only_on_tables = self.session.warehouse.only_on_tables | {"references"}
         for statement in statements:
             relations = [name.relation for name in statement.targets]
-            if statement.kind not in ("query", "write") or statement.words & only_on_tables:
+            if statement.kind not in ("query", "write") or statement.words & {*self._only_on_tables, "references"}:
                 named = (record.relation for record in self.session.builds if record.shared)
                 relations += [relation for relation in named if relation.name.lower() in statement.words]
             for relation in relations:
@@ -128,7 +132,7 @@ class Guard:
         """None where the statement names a hidden column, and so wants it."""
         record = self._record_at(relation)
         hidden = {name.lower() for name in record.hidden} if record else set()
-        if not (record and hidden) or statement.words & {*hidden, "rowid", "_metadata"}:
+        if not (record and hidden) or statement.words & {*hidden, *self._only_on_tables, "_metadata"}:
             return None
         # Through dbt's own connection, whose transaction may have made the table.
         at = record.relation

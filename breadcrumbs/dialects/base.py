@@ -75,6 +75,11 @@ class Dialect:
     has_workspace = False  # statements and a volume's files go through Databricks' APIs
     has_portable_types = False  # its types are named, cast and printed as in our own SQL
 
+    @property
+    def only_on_tables(self) -> frozenset[str]:
+        """The words of a query that needs a stored table, and cannot take a view or a subquery for it."""
+        return self.system_columns if self.samples_subqueries else self.system_columns | {"tablesample"}
+
     def quote(self, name: str) -> str:
         return sqltext.quote(name)
 

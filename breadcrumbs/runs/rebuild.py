@@ -11,6 +11,7 @@ from breadcrumbs.catalog import measure
 from breadcrumbs.catalog.code import OVERWRITTEN, UNPROVEN
 from breadcrumbs.catalog.shared_capsules import Shared, make_inline
 from breadcrumbs.catalog.watched import Watched
+from breadcrumbs.dialects import dialect_named
 from breadcrumbs.digests import digest
 from breadcrumbs.errors import BreadcrumbsError, EngineError, UnsoundError
 from breadcrumbs.ledger.builds import Record, key_of
@@ -162,7 +163,7 @@ class Builder:
 
     def _keep_tables(self, record: Record) -> None:
         """A view has no `rowid`, for one."""
-        if words_in(record.sql or "") & self.warehouse.only_on_tables:
+        if words_in(record.sql or "") & dialect_named(self.warehouse.dialect).only_on_tables:
             for read in (read for read in self.builds.inputs(record) if read.shared):
                 make_inline(self.warehouse, read.relation)
 

@@ -61,7 +61,6 @@ class Warehouse(ABC):
     dialect: str  # sqlglot's name for it
     has_transactions: bool  # several statements can commit as one
     most_compared = 1_000_000  # rows; a larger table with much to change is rebuilt without seeing what did
-    only_on_tables = frozenset(["rowid"])  # words of a query that a view cannot stand in for
     runs_in_process = False  # so it takes this machine's time zone
     remnants: str  # where deleted values may linger, for an erasure's report
 

@@ -48,7 +48,6 @@ class PostgresWarehouse(Warehouse):
     dialect = Postgres.name
     has_transactions = True
     most_compared = 100_000  # comparing changed rows takes five times as long as building them
-    only_on_tables = frozenset(["ctid", "tableoid", "xmin", "xmax", "cmin", "cmax", "tablesample"])
     remnants = "dead rows until VACUUM FULL, the write-ahead log, and the server's statistics, logs and backups"
 
     def __init__(self, connection: psycopg.Connection, ledger_schema: str, patience: float | None = None) -> None:

@@ -74,3 +74,13 @@ def test_a_thread_goes_on_while_our_connection_waits_for_its_lock(folder):
     folder.write(models(gate=(TABLE + ", pre_hook='{{ after() }}'", "select 0 as first, * from {{ ref('numbers') }}")))
     folder.dbt("build")
     assert folder.value('select sum(v) from "both"') == 3
+
+
+def test_system_columns_and_samples_get_a_table(folder):
+    firsts, twice = "(select distinct on (id) ctid from {{ this }} order by id)", f"{SEED} union all {SEED}"
+    once = TABLE + ', post_hook="delete from {{ this }} where ctid not in ' + firsts + '"'
+    placed = ("select * from {{ this }} where ctid in " + firsts).replace("this", "ref('a')")
+    folder.write(SHARED | models(a=(TABLE, twice), b=(TABLE, SEED), hooked=(once, twice), placed=(TABLE, placed)))
+    folder.write(models(sampled=(TABLE, "select * from {{ ref('b') }} tablesample bernoulli(100)")))
+    folder.run()
+    assert [folder.value(f"select sum(v) from {name}") for name in ("hooked", "placed", "sampled")] == [3, 3, 3]
