@@ -28,6 +28,7 @@ class Validity(Strict):
     known_from: str | None = None
     known_to: str | None = None
     surrogate_key: str | None = None
+    key: list[str] | str | None = None  # the business key: the columns that the versions of one row share
     end: Literal["exclusive", "inclusive"] = "exclusive"
 
 
