@@ -30,6 +30,7 @@ class Node:
     parents: tuple[str, ...]
     entry: Mapping[str, Any] = field(compare=False, repr=False)  # as in manifest.json
     adapter: str | None = field(default=None, compare=False)
+    source_tests: Sequence[Mapping[str, Any]] = field(default=(), compare=False, repr=False)  # dbt's, if it is a source
 
     @classmethod
     def of(cls, entry: Mapping[str, Any], adapter: str | None = None) -> "Node":
@@ -118,6 +119,9 @@ class Manifest:
         built = (entry for entry in self.data["nodes"].values() if entry["resource_type"] in BUILT_KINDS)
         adapter = self.data.get("metadata", {}).get("adapter_type")
         nodes = {entry["unique_id"]: Node.of(entry, adapter) for entry in (*self.data["sources"].values(), *built)}
+        nodes |= {
+            key: replace(nodes[key], source_tests=self.tests[key]) for key in self.data["sources"] & self.tests.keys()
+        }
         _link_sources_to_their_makers(nodes)
         _link_named_tables(nodes, self.named)
         order = TopologicalSorter({key: nodes[key].parents for key in sorted(nodes)}).static_order()

@@ -2,52 +2,144 @@
 
 import datetime as dt
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 from breadcrumbs.analysis.changes import NET, Change, ChangedRows
 from breadcrumbs.catalog.checksums import as_texts, checksum_sql
 from breadcrumbs.catalog.locations import external_location
+from breadcrumbs.deliveries.numbers import matches
 from breadcrumbs.dialects import dialect_named
 from breadcrumbs.digests import digest
-from breadcrumbs.errors import EngineError
+from breadcrumbs.errors import BreadcrumbsError, EngineError, UsageError
 from breadcrumbs.ledger.builds import Record
-from breadcrumbs.manifest import Node
+from breadcrumbs.manifest import Node, unknown
 from breadcrumbs.options import Validity, source_options
-from breadcrumbs.sqltext import Column, literal, quote
+from breadcrumbs.sqltext import Column, literal, quote, quote_all
 from breadcrumbs.warehouse import TableVersion, Warehouse
 
 MAX_FEED = 2_000_000  # rows; a longer change feed is not worth copying
+# How an inclusive end spells a day's last moment: in seconds, in SQL Server's ticks, and in milliseconds or finer.
+LAST_TICKS = (dt.time(23, 59, 59), dt.time(23, 59, 59, 997_000), dt.time(23, 59, 59, 999_000))
+TEXT = re.compile(r"varchar|char|text|string", re.IGNORECASE)
+WITH_OFFSET = r".*:[0-9.]+ ?(?:Z|UTC|[+-][0-9:]+)"
+FIVETRAN_ACTIVE = "_fivetran_active"
+OF_ANY_FILTER = {"is", "not", "null", "true", "and", "or"}
 
 
 def rows_of(node: Node, columns: Sequence[Column], cut: dt.date, known_at: dt.datetime | None) -> str:
     validity = source_options(node).history
     rows = f"select * from {external_location(node) or node.relation}"
-    return f"{rows} where {_in_force(validity, columns, cut, known_at)}" if validity else rows
+    if not validity:
+        return rows
+    try:
+        _business_keys(node, validity, columns)
+        return f"{rows} where {_in_force(validity, columns, cut, known_at)}"
+    except UsageError as error:
+        raise UsageError(f"meta.breadcrumbs.history of {node.name}: {error}") from None
 
 
 def _in_force(validity: Validity, columns: Sequence[Column], cut: dt.date, known_at: dt.datetime | None) -> str:
     """The state at the end of the cut's day. An end that is NULL, or far in the future, is open."""
-    start, end = (f"cast({quote(name)} as date)" for name in (validity.valid_from, validity.valid_to))
-    after = ">=" if validity.end == "inclusive" else ">"
-    conditions = [f"{start} <= {literal(cut)}", f"({end} is null or {end} {after} {literal(cut)})"]
+    start, end = (_in_utc(_column(name, columns)) for name in (validity.valid_from, validity.valid_to))
+    lasts = f"cast({end} as date) > {literal(cut)}"
+    if validity.end == "inclusive":
+        lasts += f" or {_ends_with_the_day(validity, columns, cut)}"
+    conditions = [f"cast({start} as date) <= {literal(cut)}", f"({end} is null or {lasts})"]
     if validity.known_to:
-        until = _in_utc(validity.known_to, columns)
+        until = _in_utc(_column(validity.known_to, columns))
         conditions.append(f"({until} is null or {until} > {literal(known_at or dt.datetime(2999, 1, 1))})")
     if validity.known_from and known_at:
-        conditions.append(f"{_in_utc(validity.known_from, columns)} <= {literal(known_at)}")
+        conditions.append(f"{_in_utc(_column(validity.known_from, columns))} <= {literal(known_at)}")
     return " and ".join(conditions)
 
 
-def _in_utc(name: str, columns: Sequence[Column]) -> str:
-    """A cast would give the time in the zone of whoever reads the view."""
-    has_zone = any(c.name.lower() == name.lower() and c.type.upper().endswith(" WITH TIME ZONE") for c in columns)
-    return f"({quote(name)} at time zone 'UTC')" if has_zone else f"cast({quote(name)} as timestamp)"
+def _ends_with_the_day(validity: Validity, columns: Sequence[Column], cut: dt.date) -> str:
+    """Gives a test that an inclusive end names the cut's whole day, or its last moment."""
+    first, last = (_column(name, columns) for name in (validity.valid_from, validity.valid_to))
+    if last.type.lower() == "date":
+        return f"{quote(last.name)} = {literal(cut)}"
+    start, end = _in_utc(first), _in_utc(last)
+    midnight, *ticks = (literal(dt.datetime.combine(cut, time)) for time in (dt.time.min, *LAST_TICKS))
+    in_days = f"{start} = cast(cast({start} as date) as timestamp)"  # dates that are stored as timestamps
+    if TEXT.match(last.type):
+        in_days += f" or {quote(last.name)} not like '%:%'"
+    return f"{end} >= {ticks[-1]} or {end} in ({', '.join(ticks[:-1])}) or ({end} = {midnight} and ({in_days}))"
+
+
+def _column(name: str, columns: Sequence[Column]) -> Column:
+    for column in columns:
+        if column.name.lower() == name.lower():
+            return column
+    raise unknown("column", name, [column.name for column in columns])
+
+
+def _in_utc(column: Column) -> str:
+    """Gives it as a timestamp. A cast would give an instant in the zone of whoever reads the view."""
+    name = quote(column.name)
+    if column.type.upper().endswith(" WITH TIME ZONE"):
+        return f"({name} at time zone 'UTC')"
+    if not TEXT.match(column.type):
+        return f"cast({name} as timestamp)"
+    return (
+        f"(case when {matches(f'trim({name})', WITH_OFFSET)} then (cast({name} as timestamptz) at time zone 'UTC') "
+        f"else cast(nullif(trim({name}), '') as timestamp) end)"
+    )
+
+
+def _business_keys(node: Node, validity: Validity, columns: Sequence[Column]) -> list[tuple[str, ...]]:
+    """Lists the sets of columns that are declared to tell one version in force from every other."""
+    if validity.key is not None:
+        names = [validity.key] if isinstance(validity.key, str) else validity.key
+        return [tuple(_column(name, columns).name for name in names)] if names else []
+    own = (validity.valid_from, validity.valid_to, validity.known_from, validity.known_to, validity.surrogate_key)
+    of_versions = {name.lower() for name in own if name} | {FIVETRAN_ACTIVE}
+    spelt = {column.name.lower(): column.name for column in columns}
+    keys = []
+    for declared in _unique_columns(node, of_versions):
+        names = [name for name in (name.strip('"` ').lower() for name in declared) if name not in of_versions]
+        if names and all(name in spelt for name in names):
+            keys.append(tuple(spelt[name] for name in names))
+    return list(dict.fromkeys(keys))
+
+
+def _unique_columns(source: Node, of_versions: set[str]) -> Iterator[Sequence[str]]:
+    """Yields the columns of each unique test and primary key. A test of some rows must choose them by version."""
+    for test in source.source_tests:
+        generic, config = test.get("test_metadata") or {}, test.get("config") or {}
+        chosen_by = set(re.findall(r"\w+", (config.get("where") or "").lower())) - OF_ANY_FILTER
+        if chosen_by <= of_versions and str(config.get("severity")).lower() != "warn":
+            if generic.get("name") == "unique":
+                yield [generic["kwargs"].get("column_name", "")]
+            elif generic.get("name") == "unique_combination_of_columns":
+                yield generic["kwargs"].get("combination_of_columns") or ()
+    kinds = {
+        name: [found.get("type") for found in entry.get("constraints") or ()] for name, entry in source.columns.items()
+    }
+    yield [name for name in kinds if "primary_key" in kinds[name]]
+
+
+def _require_no_overlap(
+    warehouse: Warehouse, node: Node, validity: Validity, rows: str, columns: Sequence[Column]
+) -> None:
+    """Raises if a key has two versions among the rows in force. It quotes no value, since any may be personal."""
+    for key in _business_keys(node, validity, columns):
+        is_keyed = " or ".join(f"{quote(name)} is not null" for name in key)
+        repeated = f"select 1 as one from ({rows}) as r where {is_keyed} group by {quote_all(key)} having count(*) > 1"
+        if count := warehouse.value(f"select count(*) from ({repeated}) as repeated"):
+            raise BreadcrumbsError(
+                f"The source {node.name} has versions that overlap: at the cut, {count:,} "
+                f"{'value' if count == 1 else 'values'} of its key ({', '.join(key)}) would be counted more than once. "
+                f"Mend {validity.valid_from} and {validity.valid_to} in the table, or check `key` and "
+                f"`end: {validity.end}` under its `meta.breadcrumbs.history`."
+            )
 
 
 def fingerprint(warehouse: Warehouse, node: Node, rows: str, columns: Sequence[Column]) -> tuple[str, int]:
-    """A text that changes when the rows do, and their count."""
+    """A text that changes when the rows do, and their count. Versions that overlap are an error."""
     options = source_options(node)
+    if options.history:
+        _require_no_overlap(warehouse, node, options.history, rows, columns)
     # These print alike whichever type they hold.
     mixed = [quote(column.name) for column in columns if re.search(r"\b(union|variant)\b", column.type, re.IGNORECASE)]
     encoded, text = (dialect_named(warehouse.dialect).spellings[name] for name in ("encoded", "text"))
