@@ -2,13 +2,17 @@
 
 import datetime as dt
 import hashlib
+from collections.abc import Iterable
+from functools import cache
 
 from breadcrumbs import clock
 from breadcrumbs.capsule import TRACE, Build, constant_capsule, source_route
+from breadcrumbs.errors import EngineError, UsageError
+from breadcrumbs.history.contract import Contract
 from breadcrumbs.history.difference import State, only_in
 from breadcrumbs.history.store import Store
 from breadcrumbs.ledger.table import LedgerTable
-from breadcrumbs.sqltext import literal, quote
+from breadcrumbs.sqltext import Relation, literal, quote
 from breadcrumbs.warehouse import Row, Warehouse
 
 PINS = LedgerTable(
@@ -34,6 +38,48 @@ def kept_cuts(pin: Row | None) -> list[dt.date]:
     return [dt.date.fromisoformat(text) for text in pin["kept_cuts"].split()] if pin else []
 
 
+def require_free_names(warehouse: Warehouse, contracts: Iterable[Contract]) -> None:
+    """Raises if a contract's views would take the place of a table or a view that is not ours."""
+    views = cache(lambda: {(view.schema.lower(), view.name.lower()) for view in warehouse.views()})
+
+    def is_table(name: Relation) -> bool:
+        if (name.schema.lower(), name.name.lower()) in views() or not warehouse.exists(name):
+            return False
+        # The views of another catalog are not listed, and there the engine itself refuses to replace a table.
+        return warehouse.is_own_catalog(name.catalog) and warehouse.view_query(name) is None
+
+    for contract in contracts:
+        is_new = last_pin(warehouse, contract.dataset) is None
+        if is_table(contract.relation):
+            raise _taken(contract, "table")
+        if is_new and _lacks_our_columns(warehouse, contract):
+            raise _taken(contract, "view" if warehouse.is_own_catalog(contract.relation.catalog) else "table or view")
+        for name in filter(is_table, (contract.scd2, contract.pit, contract.quarantine) if is_new else ()):
+            raise UsageError(
+                f"The contract of {contract.dataset} needs the name {name.label} for a view, and a table has it. "
+                "The table is left as it is. Rename it, or give the source another `identifier`."
+            )
+
+
+def _lacks_our_columns(warehouse: Warehouse, contract: Contract) -> bool:
+    """Whether something has the source's name, and is not a view that a killed first pin left."""
+    try:
+        names = {column.name.lower() for column in warehouse.columns(contract.relation) or ()}
+    except EngineError:  # a view over a ledger that has been dropped
+        return False
+    return bool(names) and not {TRACE, contract.sk.lower()} <= names
+
+
+def _taken(contract: Contract, kind: str) -> UsageError:
+    label = contract.relation.label
+    return UsageError(
+        f"{contract.dataset} has a contract, which makes {label} a view of its deliveries, but that is already "
+        f"a {kind}. It is left as it is. To keep its history, remove the contract and set `track: true`. If its rows "
+        f"are dated deliveries, give the source another `identifier`, and name {label} in `from_table`. If files are "
+        "to take its place, rename or drop it."
+    )
+
+
 def move_pin(store: Store, state: State, build: Build | None, kept: list[dt.date] | None = None) -> None:
     """Without a build, the source view is left alone and the pointers are made afresh."""
     warehouse, contract, (cut, position) = store.warehouse, store.contract, state
@@ -45,6 +91,7 @@ def move_pin(store: Store, state: State, build: Build | None, kept: list[dt.date
     same_cuts = bool(build) and kept == kept_cuts(old)
     if intact and same_rows and same_cuts and intact["cut"] == cut:
         return
+    require_free_names(warehouse, [contract])
     with warehouse.transaction():
         warehouse.create_schema(contract.relation)
         if not (same_rows and same_cuts):
