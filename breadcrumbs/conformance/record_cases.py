@@ -67,6 +67,8 @@ def deliveries_can_come_from_a_table(box: Sandbox) -> None:
     box.warehouse.replace_table(feed, box.warehouse.translate(rows))
     expect("counts", [(d.tag, d.good, d.quarantined) for d in box.load_pending()], [(box.tag(1), 1, 1)])
     expect("rows, and nothing more to load", (box.rows(), box.load_pending()), ([(1, Decimal("1.5"))], []))
+    box.warehouse.replace_table(feed, box.warehouse.translate(rows.replace("1.50", "2.50")))
+    expect("an update in place", (len(box.load_pending()), box.rows()), (1, [(1, Decimal("2.5"))]))
 
 
 def an_erased_key_is_gone_and_cannot_come_back(box: Sandbox) -> None:

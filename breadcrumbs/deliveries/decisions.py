@@ -7,6 +7,7 @@ from breadcrumbs.capsule import dataset_of
 from breadcrumbs.deliveries.kept import is_intact, kept_files
 from breadcrumbs.deliveries.kept_lines import KeptLines
 from breadcrumbs.deliveries.shared_history import require_same_columns
+from breadcrumbs.deliveries.tables import is_gone
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.history.contract import find_contract
 from breadcrumbs.history.record import as_recorded, compare
@@ -41,8 +42,15 @@ def reject(project: ParsedProject, warehouse: Warehouse, tag: str, who: str, why
 def withdraw(project: ParsedProject, warehouse: Warehouse, tag: str, who: str, why: str) -> Delivery:
     """From now on history is as if the delivery had never come. What was known earlier stays as it was."""
     with _deciding(project, warehouse, tag, "withdrawn", ("loaded",)) as (writing, loaded):
+        namesakes = [other for other in writing.tags.values() if other.name == loaded.name]
+        # What it corrected has left the table with it, and must not come back into force.
+        for other in namesakes if any(map(is_gone, namesakes)) else ():
+            if is_gone(other):
+                writing.note(other.after("rejected", status="rejected", who=who, why=f"{tag} was withdrawn"))
+            elif other.status == "loaded":
+                writing.note(other.after("withdrawn", status="withdrawn", who=who, why=why))
         writing.revise_for(loaded.after("withdrawn", status="withdrawn", who=who, why=why))
-        return writing.commit()[0]
+        return next(entry for entry in writing.commit() if entry.tag == tag)
 
 
 def reload(project: ParsedProject, warehouse: Warehouse, tag: str, who: str, why: str) -> Delivery:
@@ -51,6 +59,8 @@ def reload(project: ParsedProject, warehouse: Warehouse, tag: str, who: str, why
 
     statuses = ("loaded", "held", "refused", "rejected", "withdrawn")
     with _deciding(project, warehouse, tag, "loaded again", statuses) as (writing, old):
+        if is_gone(old):
+            raise BreadcrumbsError(f"{tag} has no rows to load: {old.reason}.")
         for file in old.files:
             if not is_intact(project, file):
                 raise BreadcrumbsError(f"The kept copy of {file['name']} is gone or altered. Deliver the file again.")

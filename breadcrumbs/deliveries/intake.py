@@ -22,6 +22,7 @@ from breadcrumbs.errors import UsageError
 from breadcrumbs.history.contract import Contract, contracts, find_contract
 from breadcrumbs.history.difference import Changes, State, difference
 from breadcrumbs.history.mentions import Files
+from breadcrumbs.history.pins import require_free_names
 from breadcrumbs.history.store import Rehearsal
 from breadcrumbs.history.writer import Writer, writer
 from breadcrumbs.ledger.journal import Delivery, Journal
@@ -106,9 +107,11 @@ def pending(
     journal, found = Journal.read(warehouse), []
     for stray in landing.strays(project, contracts(project.manifest)) if wait and not dataset else ():
         log.warning("Warning: %s", stray)
-    for contract in [find_contract(project.manifest, dataset)] if dataset else contracts(project.manifest).values():
+    chosen = [find_contract(project.manifest, dataset)] if dataset else list(contracts(project.manifest).values())
+    require_free_names(warehouse, chosen)
+    for contract in chosen:
         known = _known(journal, contract)
-        found += landed(project, contract, known, wait) + tables.arrivals(warehouse, contract, known)
+        found += landed(project, contract, known, wait) + tables.arrivals(warehouse, contract, journal, known)
     return found
 
 

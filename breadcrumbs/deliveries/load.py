@@ -6,22 +6,24 @@ import time
 import uuid
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from breadcrumbs import clock
-from breadcrumbs.deliveries import kept, landing
+from breadcrumbs.deliveries import kept, landing, tables
 from breadcrumbs.deliveries.control import SUFFIXES, Control, read_control, wrong_totals
 from breadcrumbs.deliveries.judge import Judge, Judged
 from breadcrumbs.deliveries.landing import Arrival
 from breadcrumbs.deliveries.raw import Parts, Raw, raw_files, raw_table
 from breadcrumbs.deliveries.refusal import MAX_FILE_BYTES, Refusal
 from breadcrumbs.deliveries.scrub import scrub_delivery
+from breadcrumbs.deliveries.tables import TableArrival
 from breadcrumbs.history.contract import Contract
 from breadcrumbs.history.keys import is_erased, key_text
+from breadcrumbs.history.mentions import said
 from breadcrumbs.history.record import Comparison, compare
 from breadcrumbs.history.restate import tag_of
-from breadcrumbs.history.store import ORIGIN, Store
+from breadcrumbs.history.store import ORIGIN, Store, count_of, same_values
 from breadcrumbs.history.writer import Writer
 from breadcrumbs.ledger.journal import REPEATED, Delivery
 from breadcrumbs.parsed import ParsedProject
@@ -34,6 +36,8 @@ def load_arrival(
     project: ParsedProject, writer: Writer, arrival: Arrival, run_id: str, *, is_known: bool = False
 ) -> Delivery | None:
     """None if there was nothing new in it. `is_known`: these bytes are the last that came under its name."""
+    if isinstance(arrival, TableArrival):
+        return _load_from_table(project, writer, arrival, run_id)
     contract, listing = writer.store.contract, {"listing": arrival.listing} if arrival.listing else {}
     given = [tag for tag in writer.tags.values() if tag.date == arrival.date and tag.kind == "delivery"]
     last = max(given, key=lambda tag: tag.n, default=None)
@@ -56,6 +60,70 @@ def load_arrival(
             return None
     watermark = max((dt.datetime.fromisoformat(file["modified"]) for file in files), default=None)
     return load(project, writer, delivery.but(files=[file | listing for file in files], watermark=watermark), paths)
+
+
+def _load_from_table(project: ParsedProject, writer: Writer, arrival: TableArrival, run_id: str) -> Delivery | None:
+    """Brings history into line with one delivery of a table. Other rows under a known name replace the earlier ones."""
+    terms = writer.store.contract.terms
+    earlier = [tag for tag in writer.tags.values() if tag.name == arrival.name and tables.is_from_table(tag)]
+    loaded = [tag for tag in earlier if tag.status == "loaded"]
+    if arrival.state == "doubled":
+        why = f"{loaded[-1].tag} corrects it"
+        log.warning("Warning: %s is withdrawn, since %s.", ", ".join(tag.tag for tag in loaded[:-1]), why)
+        for tag in loaded[:-1]:
+            writer.note(tag.after("withdrawn", status="withdrawn", why=why))
+        writer.revise_for(writer.tags[loaded[0].tag])
+        writer.commit()
+        return None
+    delivery = begin(writer, arrival.date, run_id).but(name=arrival.name, fingerprint=arrival.fingerprint)
+    delivery = delivery.but(replaces=loaded[-1].tag if loaded and terms.mode == "changes" else None)
+    same = loaded[-1] if arrival.state == "purged" else None
+    if arrival.state == "present":
+        candidates = {tag.tag: tag for tag in (*earlier[-1:], *loaded[-1:])}.values()
+        same = next((tag for tag in candidates if _says_the_same(writer.store, tag, arrival)), None)
+    # A held delivery that has left the table is in history alone, and a person decides on it.
+    outdated = ("refused", "held") if arrival.state == "present" else ("refused",)
+    for tag in earlier:
+        if tag.status in outdated and tag is not same:
+            why = "the sender purged it" if arrival.state == "purged" else "its rows in the table have changed since"
+            writer.note(tag.after("rejected", status="rejected", why=why))
+    if same:
+        writer.note(same.after(REPEATED, fingerprint=arrival.fingerprint))
+        writer.commit()
+        return None
+    if arrival.state == "present":
+        return load(project, writer, delivery, {})
+    reason = (
+        f"the rows of {loaded[-1].tag} have left the table, and history still has them. If they were taken back, "
+        f"`breadcrumbs withdraw {loaded[-1].tag}`; if purged, `breadcrumbs reject {delivery.tag}`, or set "
+        f"`purged_after_days`; {tables.TRACK}"
+    )
+    writer.note(delivery.but(status="refused", reason=reason))
+    return next(entry for entry in writer.commit() if entry.tag == delivery.tag)
+
+
+def _says_the_same(store: Store, tag: Delivery, arrival: TableArrival) -> bool:
+    """Whether the table's rows are the records that history has for the tag, where fingerprints cannot tell."""
+    has_no_checksum = tag.fingerprint == tables.counted(tag.name, arrival.rows)
+    if not (tag.recorded_in and tag.date):  # it was refused, so there is nothing to compare
+        return has_no_checksum and (tag.status == "rejected" or tag.date is None)
+    if tag.quarantined and tag.status in ("loaded", "held") and not has_no_checksum:
+        return False  # the change may be to a record in quarantine
+    warehouse, contract = store.warehouse, store.contract
+    with suppress(Refusal), warehouse.scratch_space():
+        with raw_of(store, tag, tag.date, {}) as raw:
+            judge = Judge(warehouse, contract, raw, is_erased(store))
+            judged = judge.judge()
+        if not tag.quarantined - tag.erased_quarantined <= judged.counts["bad"] <= tag.quarantined:
+            return False
+        now, then = judge.incoming(judged)[0], said(store, [tag], store.versions(store.journal.position), store.slots)
+        alike = f"i.verb = s.verb and (i.verb <> 'upsert' or {same_values(contract.columns, 'i', 's')})"
+        [counts] = warehouse.query(
+            f"select (select count(*) from {now} as i) as in_table, (select count(*) from {then} as s) as in_history, "
+            f"{count_of(alike)} as alike from {now} as i join {then} as s on {store.same_key('i', 's')}"
+        )
+        return len(set(counts.values())) == 1
+    return False
 
 
 def begin(writer: Writer, date: dt.date | None, run_id: str) -> Delivery:
@@ -112,7 +180,7 @@ def _examine(writer: Writer, delivery: Delivery, paths: Mapping[str, Path]) -> t
         raise Refusal("; ".join(doubts))
     incoming, constants = judge.incoming(judged)
     found = compare(store, incoming, date, constants)
-    doubts += _reasons_to_hold(contract, delivery, found)
+    doubts += _reasons_to_hold(contract, delivery, found) + _rows_lost(writer, delivery)
     if doubts and rejects:
         reason = "reasons[1]"
         [top] = warehouse.query(
@@ -180,3 +248,17 @@ def _reasons_to_hold(contract: Contract, delivery: Delivery, found: Comparison) 
         if part and part / whole > limit:
             reasons.append(f"{part:,} of {whole:,} {what} ({part / whole:.1%}; {setting} is {limit * 100:g}%)")
     return reasons + (["the contract requires approval"] if terms.approval == "required" else [])
+
+
+def _rows_lost(writer: Writer, delivery: Delivery) -> list[str]:
+    """Gives a reason to hold a correction from a table that is much shorter than before, as after half a purge."""
+    terms, old = writer.store.contract.terms, writer.tags.get(delivery.replaces or "")
+    if not (old and tables.is_from_table(delivery) and terms.mode == "changes"):
+        return []
+    if (lost := old.source - delivery.source) <= terms.max_deleted * old.source:
+        return []
+    return [
+        f"{lost:,} of the {old.source:,} records of {old.tag} have left the table (max_deleted is "
+        f"{terms.max_deleted * 100:g}%); accept this if they were taken back, or reject it if they were purged; "
+        f"{tables.TRACK}"
+    ]

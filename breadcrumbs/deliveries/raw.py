@@ -203,5 +203,5 @@ def raw_table(warehouse: Warehouse, contract: Contract, source: FromTable, name:
         f"(select cast(row_number() over (order by {order}) as bigint) as seq, * "
         f"from (select {texts} from {rows}) as t) as t"
     )
-    count = warehouse.value(f"select count(*) from {rows}")
+    count = warehouse.value(f"select count(*) from {staged}")
     return Raw(lambda: str(staged), {role: f"t{at}" for role, at in roles.items()}, columns, count)

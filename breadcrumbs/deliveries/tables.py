@@ -1,13 +1,32 @@
 """Finds deliveries that arrive as rows of a warehouse table, with a reporting date and a delivery id on each."""
 
 import datetime as dt
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal
 
+from breadcrumbs import clock
+from breadcrumbs.catalog.checksums import as_texts, checksum_sql
+from breadcrumbs.deliveries.headers import DEFAULT_FLAG, wanted_names
 from breadcrumbs.deliveries.landing import Arrival
-from breadcrumbs.history.contract import Contract
+from breadcrumbs.history.contract import Contract, plain_name
+from breadcrumbs.history.store import effective
 from breadcrumbs.history.terms import FromTable
+from breadcrumbs.ledger.journal import Delivery, Journal
 from breadcrumbs.sqltext import Relation, literal, quote
 from breadcrumbs.warehouse import Warehouse
+
+GONE = "is gone"  # in the fingerprint of the refusal that says so
+TRACK = "for a table that is edited in place, remove the contract and set `track: true`"
+
+
+@dataclass(frozen=True)
+class TableArrival(Arrival):
+    """A delivery in a table that history does not agree with."""
+
+    # `doubled`: an earlier release loaded its correction beside it, and not in its place.
+    state: Literal["present", "gone", "purged", "doubled"] = "present"
+    rows: int = 0
 
 
 def relation_of(source: FromTable) -> Relation:
@@ -15,21 +34,85 @@ def relation_of(source: FromTable) -> Relation:
     return Relation(schema, name, *catalog)
 
 
-def arrivals(warehouse: Warehouse, contract: Contract, known: Mapping[str, Collection[str]]) -> list[Arrival]:
-    """A delivery that has gained or lost rows since it was loaded is a correction."""
-    source = contract.terms.from_table
-    if not (source and warehouse.exists(relation_of(source))):
+def arrivals(
+    warehouse: Warehouse, contract: Contract, journal: Journal, known: Mapping[str, Collection[str]]
+) -> list[Arrival]:
+    """Lists the deliveries that are new, that have other rows than were loaded, or that have left the table."""
+    if not (source := contract.terms.from_table):
         return []
-    date, label = _date_and_label(source)
+    present = {one.name: one for one in _present(warehouse, contract, source)}
+    tags = [tag for tag in journal.tags(contract.dataset).values() if is_from_table(tag)]
+    counting = effective(journal.tags(contract.dataset).values(), contract.terms.mode)
+    standing = {tag.name: tag for tag in counting if is_from_table(tag) and tag.name.startswith(f"{source.table}/")}
+    first = {tag.name: tag.n for tag in reversed(tags)}
+    missed = {tag.name for tag in tags if is_gone(tag)}
+    doubled = {tag.name: standing[tag.name] for tag in counting if standing.get(tag.name, tag) is not tag}
+    found = [
+        TableArrival(contract.dataset, tag.date, name, f"{name} is doubled", state="doubled")
+        for name, tag in doubled.items()
+    ]
+    last_of_date = {tag.date: first[tag.name] for tag in standing.values()}
+    for name, one in present.items():
+        is_superseded = name in first and first[name] < last_of_date.get(one.date, 0)
+        is_thinned = name in standing and one.rows < standing[name].source and _is_old(source, standing[name])
+        if not (is_thinned or (is_superseded and contract.terms.mode == "snapshot")):
+            found.append(one)
+    for name, tag in standing.items():
+        if name in present:
+            continue
+        if not (
+            _is_old(source, tag) or (contract.terms.mode == "snapshot" and _gave_way(tag, present.values(), first))
+        ):
+            found.append(TableArrival(contract.dataset, tag.date, name, f"{name} {GONE}: {tag.tag}", state="gone"))
+        elif name in missed:
+            found.append(TableArrival(contract.dataset, tag.date, name, f"{name} was purged", state="purged"))
+    return [one for one in found if one.fingerprint not in known.get(one.name, ())]
+
+
+def _present(warehouse: Warehouse, contract: Contract, source: FromTable) -> list[TableArrival]:
+    """Scans the table for its deliveries, each with a checksum of the columns that the contract reads."""
+    if not (columns := warehouse.columns(relation_of(source))):
+        return []
+    read = wanted_names(contract) | {plain_name(contract.terms.delete_column or DEFAULT_FLAG)}
+    texts = as_texts(warehouse, sorted((c for c in columns if plain_name(c.name) in read), key=lambda c: c.name))
+    date, label, order = map(warehouse.translate, (*_date_and_label(source), quote(source.delivery_column)))
     found = []
-    for row in warehouse.query(
-        f"select {date} as cut, {label} as label, count(*) as n from {relation_of(source)} "
-        f"group by 1, 2 order by 1, min({quote(source.delivery_column)})"
+    for row in warehouse.run(
+        f"select {date} as cut, {label} as label, count(*) as n, {checksum_sql(warehouse, texts)} as total "
+        f"from {warehouse.name(relation_of(source))} group by 1, 2 order by 1, min({order})"
     ):
         name = name_of(source, row["cut"], row["label"])
-        if (fingerprint := f"{name} has {row['n']} rows") not in known.get(name, ()):
-            found.append(Arrival(contract.dataset, row["cut"], name, fingerprint))
+        fingerprint = f"{counted(name, row['n'])} with checksum {int(row['total']):x}"
+        found.append(TableArrival(contract.dataset, row["cut"], name, fingerprint, rows=row["n"]))
     return found
+
+
+def _is_old(source: FromTable, tag: Delivery) -> bool:
+    """Whether the contract lets the sender purge it."""
+    assert tag.date
+    return source.purged_after_days is not None and (clock.today() - tag.date).days >= source.purged_after_days
+
+
+def _gave_way(snapshot: Delivery, present: Iterable[Arrival], first: Mapping[str, int]) -> bool:
+    """Whether the table has a later snapshot for the same date, or has later ones only."""
+    assert snapshot.date
+    own = (snapshot.date, first[snapshot.name])
+    places = [(one.date, first.get(one.name, snapshot.n + 1)) for one in present if one.date]
+    return any(place > own and place[0] == snapshot.date for place in places) or min(places, default=own) > own
+
+
+def is_from_table(tag: Delivery) -> bool:
+    return tag.kind == "delivery" and not tag.files
+
+
+def is_gone(tag: Delivery) -> bool:
+    """Whether it is the open refusal that says that a delivery has left its table."""
+    return tag.status == "refused" and tag.fingerprint.startswith(f"{tag.name} {GONE}")
+
+
+def counted(name: str, rows: int) -> str:
+    """Gives the start of a fingerprint, and all of one that an earlier release recorded."""
+    return f"{name} has {rows} rows"
 
 
 def name_of(source: FromTable, date: dt.date | None, label: str) -> str:

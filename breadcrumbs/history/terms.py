@@ -38,6 +38,7 @@ class FromTable(Strict):
     table: str = Field(pattern=r"^[^.]+\.[^.]+(\.[^.]+)?$")
     date_column: str
     delivery_column: str
+    purged_after_days: Days | None = None  # from its date; rows that leave a delivery so old stay in history
 
 
 class Terms(Strict):
