@@ -11,7 +11,7 @@ from breadcrumb_assets.mirror import Mirror
 from breadcrumb_resources.keys import Keys
 from breadcrumb_resources.project import told_plainly
 from breadcrumb_resources.tags import ALERT, BUILD, JOB_TAG, LOAD, date_of, project_tag
-from breadcrumbs import deliveries
+from breadcrumbs import clock, deliveries
 from breadcrumbs.errors import UsageError
 
 DESCRIPTIONS = {
@@ -67,27 +67,37 @@ def decide_job(keys: Keys) -> dg.JobDefinition:
 
 class Close(dg.Config):
     name: str
-    cut: str
     who: str
+    why: str = ""
+    cut: str = ""  # without one, what is reported now is sealed
+    known_at: str = ""
+    as_now: list[str] = []
+    waive: list[str] = []
 
 
 def close_job(keys: Keys) -> dg.JobDefinition:
     @dg.op(name=keys.named("close_period"), required_resource_keys={keys.name})
     def close_period(context: dg.OpExecutionContext, config: Close) -> None:
-        from breadcrumbs.audit.close import close
+        from breadcrumbs.audit.close import Order, close
 
         with told_plainly():
             _require_filled(name=config.name, who=config.who)
-            cut, project = date_of(config.cut, "`cut`"), getattr(context.resources, keys.name).project()
+            cut = date_of(config.cut, "`cut`") if config.cut.strip() else None
+            known_at = clock.instant(config.known_at) if config.known_at.strip() else None
+            project = getattr(context.resources, keys.name).project()
             finish_erasures(project)
-            sealed = close(project, config.name, cut, config.who)
+            sealed = close(
+                project, Order(config.name, config.who, config.why, cut, known_at, config.as_now, config.waive)
+            )
+        for remark in sealed.remarks:
+            context.log.info(remark)
         for warning in sealed.warnings:
             context.log.warning(warning)
         context.log.info(f"Sealed {sealed.name} in the schema {sealed.schema}.")
 
     @dg.job(name=keys.named("close"), executor_def=dg.in_process_executor)
     def job() -> None:
-        """Replays a cut and seals it. It refuses while an expected delivery is missing or held."""
+        """Seals what is reported now, or an earlier `cut`. It refuses for a failing test, or a delivery that is due."""
         close_period.alias("close_period")()
 
     return job

@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 from breadcrumbs import clock, deliveries
 from breadcrumbs.errors import BreadcrumbsError
+from breadcrumbs.ledger.journal import Delivery
 from breadcrumbs.ledger.runs import record_repeat
 from breadcrumbs.options import has_contract
 from breadcrumbs.project import Project
 from breadcrumbs.runs.execute import account, execute
 from breadcrumbs.runs.idle import repeated_run
-from breadcrumbs.runs.plan import plan_on
+from breadcrumbs.runs.plan import Plan, plan_on
+from breadcrumbs.runs.release import capture_all, captures_of, is_to_capture
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
 from breadcrumbs.runs.storage import switch_storage
@@ -32,9 +34,10 @@ log = logging.getLogger("breadcrumbs")
 class Report:
     run_id: str | None  # a plan has none
     cut: dt.date
-    deliveries: "list[deliveries.Delivery]" = field(default_factory=list)
+    deliveries: list[Delivery] = field(default_factory=list)
     models: list[dict[str, Any]] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
+    captures: list[Delivery] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
@@ -74,12 +77,23 @@ def _load(project: Project, report: Report, dagster: "Callable[[], Launcher]") -
         report.deliveries = [found for found in deliveries.deliveries(warehouse) if found.run_id == run_id]
 
 
-def _build(project: Project, request: Request, report: Report, dagster: "Callable[[], Launcher]") -> None:
+def _plan(project: Project, request: Request, *, unless_behind: bool) -> tuple[Session, Plan, str | None] | None:
+    """Also gives the run that this one would only repeat. Gives None if a tracked table is to be captured first."""
     with project.warehouse(read_only=True) as warehouse:
         draft = Session(project, warehouse, request, writes=False)
-        stored = dict(draft.builds.records)
-        plan = plan_on(draft)
-        repeated = None if plan.selection else repeated_run(draft, stored)
+        stored, draft.sources.tracker.compares = dict(draft.builds.records), False
+        if unless_behind and is_to_capture(draft):
+            return None
+        plan = plan_on(draft, stored)
+        return draft, plan, None if plan.selection else repeated_run(draft, stored)
+
+
+def _build(project: Project, request: Request, report: Report, dagster: "Callable[[], Launcher]") -> None:
+    if not (planned := _plan(project, request, unless_behind=True)):
+        capture_all(project, request)
+        planned = _plan(project, request, unless_behind=False)
+    assert planned is not None
+    draft, plan, repeated = planned
     if repeated:
         with project.warehouse() as warehouse:
             record_repeat(warehouse, request.run_id, repeated)
@@ -93,6 +107,7 @@ def _build(project: Project, request: Request, report: Report, dagster: "Callabl
         with sole_builder(project), project.lock("dbt"), project.warehouse() as warehouse:
             session = Session(project, warehouse, request)
             switch_storage(session, project.manifest.built)
+            session.ready(session.sources_read())
             session.settle_all()
     if kinds:
         log.info("Building at the cut %s.", request.cut)
@@ -106,3 +121,4 @@ def _build(project: Project, request: Request, report: Report, dagster: "Callabl
         report.errors += dagster().launch("breadcrumbs_build", request.run_id, tags, assets)
     with project.warehouse(read_only=True) as warehouse:
         report.models = account(Session(project, warehouse, request, writes=False))
+        report.captures = captures_of(warehouse, request.run_id)

@@ -20,6 +20,7 @@ from breadcrumbs.warehouse import Warehouse, sole_builder
 SETTINGS = """\
 # Data Breadcrumbs traces this dbt project while this file is here. Every setting is optional.
 
+track: true              # keep the history of sources, incremental models and dbt snapshots; or a dbt selector
 capsule_storage: shared  # each different capsule once, and a model's name is a view; or `inline`: on every row
 # select: tag:pilot      # a dbt selector of the models to trace; by default all
 # src_set: consulted     # or `fed`: name only the snapshots whose rows went into a row

@@ -2,6 +2,8 @@
 
 import datetime as dt
 
+from breadcrumbs.errors import UsageError
+
 
 def now() -> dt.datetime:
     """Without a zone, as the warehouse stores instants."""
@@ -10,3 +12,12 @@ def now() -> dt.datetime:
 
 def today() -> dt.date:
     return now().date()
+
+
+def instant(text: str) -> dt.datetime:
+    """Reads a time, which is in UTC unless it has an offset."""
+    try:
+        found = dt.datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise UsageError(f"'{text}' is not a time like 2025-10-02T18:00") from None
+    return found.astimezone(dt.UTC).replace(tzinfo=None) if found.tzinfo else found

@@ -6,9 +6,16 @@ from typing import Any, Literal
 from breadcrumbs.capsule import TRACE
 from breadcrumbs.dialects import DIALECTS
 from breadcrumbs.manifest import Node
-from breadcrumbs.settings import Meaning, Storage, Strict, validated
+from breadcrumbs.settings import Meaning, Names, Storage, Strict, validated
 
 METRIC_VIEW = "metric_view"  # its body is YAML, and it can be read only by its measures
+
+
+class Track(Strict):
+    """How a tracked table's rows are told apart, and which column moves whenever one is written."""
+
+    key: Names = ()
+    cursor: str | None = None
 
 
 class ModelOptions(Strict):
@@ -18,6 +25,7 @@ class ModelOptions(Strict):
     capsule_storage: Storage | None = None
     rollup: dict[str, Any] | None = None
     consumers: list[Any] = []  # read by lineage
+    track: bool | Track | None = None
 
 
 class Validity(Strict):
@@ -35,6 +43,7 @@ class Validity(Strict):
 class SourceOptions(Strict):
     fingerprint: str | None = None  # an aggregate over the table that changes whenever its rows do
     history: Validity | None = None
+    track: bool | Track | None = None
 
 
 def model_options(node: Node) -> ModelOptions:
@@ -46,6 +55,17 @@ def model_options(node: Node) -> ModelOptions:
 def is_managed(node: Node) -> bool:
     """Whether the engine may change its rows when no run does."""
     return node.adapter in DIALECTS and node.materialized in DIALECTS[node.adapter].managed_materializations
+
+
+def holds_history(node: Node) -> bool:
+    """Whether its rows rest on its earlier runs, as those of an incremental model or a dbt snapshot do."""
+    made_anew = ("source", "seed", "ephemeral", "view", "table", "external", "table_function")
+    return node.materialized not in made_anew and not is_managed(node)
+
+
+def may_drift(node: Node) -> bool:
+    """With dbt's `full_refresh: false`, an incremental model keeps history on purpose."""
+    return node.materialized == "incremental" and node.config.get("full_refresh") is not False
 
 
 def as_replayed(node: Node) -> Node:
@@ -75,6 +95,11 @@ def _can_hold_capsule(node: Node) -> bool:
 
 def source_options(node: Node) -> SourceOptions:
     return validated(SourceOptions, node.options, f"meta.breadcrumbs of {node.name} (a contract needs a `key`)")
+
+
+def is_in_place(node: Node) -> bool:
+    """Whether it is a source whose table shows only its latest rows: it has no contract, and no SCD2 columns."""
+    return node.materialized == "source" and not has_contract(node) and not source_options(node).history
 
 
 def has_contract(node: Node) -> bool:

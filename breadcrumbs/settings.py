@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import pydantic
 import yaml
@@ -13,6 +13,7 @@ FILE_NAME = "breadcrumbs.yml"
 
 Meaning = Literal["consulted", "fed"]
 Storage = Literal["inline", "shared"]
+Names = Annotated[tuple[str, ...], pydantic.BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Parsed = TypeVar("Parsed", bound=pydantic.BaseModel)
 
 
@@ -63,6 +64,7 @@ class Settings(Strict):
     ledger_schema: str = "ledger"
     main_target: str | None = None  # where targets share a database, the one whose cut the sources' own names show
     select: str | None = None
+    track: bool | str = False  # or a dbt selector of the sources and models whose history is kept
     src_set: Meaning = "consulted"
     capsule_storage: Storage = "inline"
     vars: dict[str, Any] = {}

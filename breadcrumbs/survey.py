@@ -44,6 +44,7 @@ class Survey:
     fingerprint: str = ""  # of the whole project; empty where it was not taken
     compiled: dict[str, Compiled] = field(default_factory=dict)  # by the id of a node or test
     named: dict[str, list[str]] = field(default_factory=dict)  # the nodes that each reads without `ref` or `source`
+    tracked: list[str] = field(default_factory=list)  # the ids that `track` selects, where it is a selector
     start_settings: str | None = None  # a digest of what on-run-start hooks set or define
     start_writes: bool = False  # they may change a table
     hook_targets: list[str] = field(default_factory=list)  # the models that on-run-start or -end hooks write to
@@ -168,4 +169,5 @@ def _settings_state(project: ProjectConfig, survey: Survey) -> str:
     environment = {name: project.environment.get(name) for name in (*flags, *survey.environment)}
     versions = [version(name) for name in ("data-breadcrumbs", "dbt-core", f"dbt-{project.adapter}")]
     target = without_secrets(project.connection)
-    return keyed_digest(project.key, VERSION, versions, environment, project.target, target, project.settings.vars)
+    declared = (project.settings.vars, project.settings.track)
+    return keyed_digest(project.key, VERSION, versions, environment, project.target, target, declared)

@@ -12,7 +12,7 @@ from dbt.artifacts import resources
 from dbt.contracts import project
 from dbt.contracts.graph import nodes, unparsed
 
-import breadcrumbs.dbt_hook.invocation  # noqa: F401
+import tests.shifted_clock  # noqa: F401
 
 VALIDATED = (
     *(DuckDBCredentials, project.Project, project.ProjectFlags, project.PackageConfig, project.ProfileConfig),

@@ -10,6 +10,7 @@ from breadcrumb_assets import running
 from breadcrumb_assets.cli.common import Date, Result, command, table
 from breadcrumbs import clock, deliveries
 from breadcrumbs.project import Project
+from breadcrumbs.runs.drift import COUNTS, in_words
 from breadcrumbs.runs.plan import plan_with_pending
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.staleness import standing
@@ -69,7 +70,14 @@ def plan(
 
 
 def run_data(report: running.Report) -> dict[str, Any]:
-    return {**vars(report), "deliveries": _shown(report.deliveries)}
+    return {**vars(report), "deliveries": _shown(report.deliveries), "captures": _captured(report)}
+
+
+def _captured(report: running.Report) -> list[dict[str, Any]]:
+    counts = ("added", "changed", "removed", "notes")
+    return [
+        {"tag": one.tag, "rows": one.good, **{name: getattr(one, name) for name in counts}} for one in report.captures
+    ]
 
 
 def _shown(found: list[deliveries.Delivery]) -> list[dict[str, Any]]:
@@ -81,6 +89,9 @@ def run_text(report: running.Report) -> str:
     if report.deliveries:
         parts.append(table(_shown(report.deliveries), DELIVERY))
         parts += [f"{found.tag}: {note}" for found in report.deliveries for note in found.notes]
+    if report.captures:
+        parts.append(table([{"capture": one["tag"], **one} for one in _captured(report)], ("capture", "rows", *COUNTS)))
+        parts += [f"{found.tag}: {note}" for found in report.captures for note in found.notes]
     rows = [{**model, "rows": _counted(model)} for model in report.models]
     parts.append(table(rows, ("name", "action", *(["rows"] if report.run_id else []), "reason")))
     parts += [f"Error: {error}" for error in report.errors]
@@ -99,7 +110,7 @@ def _counted(model: dict[str, Any]) -> str:
 
 @command()
 def status(project: Project) -> Result:
-    """Show the cut, the snapshots in force, held deliveries, stale models and failing tests."""
+    """Show the cut, the snapshots in force, held deliveries, stale and drifted models, and failing tests."""
     _ = project.manifest  # parsed before the warehouse is held
     with project.warehouse(read_only=True) as warehouse:
         found = standing(project, warehouse)
@@ -118,6 +129,8 @@ def status(project: Project) -> Result:
         "stale": stale,
         "edited": found.edited,
         "failing_tests": found.failing_tests,
+        "drifted": [{"name": name, **counts} for name, counts in found.drifted.items()],
+        "unchecked": [{"name": name} for name in found.unchecked],
     }
     parts = [
         f"Cut: {cut}",
@@ -128,7 +141,15 @@ def status(project: Project) -> Result:
     parts += [f"Not loaded yet: {', '.join(waiting)}"] if waiting else []
     parts += [f"Edited since they were built: {', '.join(found.edited)}"] if found.edited else []
     parts += [f"Failing tests:\n{table(found.failing_tests)}"] if found.failing_tests else []
-    parts.append(
-        f"Stale, until `breadcrumbs run`:\n{table(stale)}" if stale else "Every model is verified for these snapshots."
-    )
-    return Result(data, "\n\n".join(parts), ok=not (held or refused or stale or found.failing_tests))
+    if found.drifted:
+        drifted = table([{"name": name, "when last checked": in_words(one)} for name, one in found.drifted.items()])
+        parts.append(f"Drifted from their full refresh. `breadcrumbs drift` shows the rows:\n{drifted}")
+    if found.unchecked:
+        parts.append(f"Unchecked against their full refresh, until `breadcrumbs drift`: {', '.join(found.unchecked)}")
+    if stale:
+        parts.append(f"Stale, until `breadcrumbs run`:\n{table(stale)}")
+    else:
+        parts.append(
+            "No model is stale." if found.drifted or found.unchecked else "Every model is verified for these snapshots."
+        )
+    return Result(data, "\n\n".join(parts), ok=not (held or refused or stale or found.failing_tests or found.drifted))

@@ -112,6 +112,8 @@ def _label(line: BridgeLine, found: asking.Change) -> str:
     if line.models:
         parts = {"the code of": found.changed_models, "the cut in": found.dated_models}
         return "  " + " and ".join(f"{what} {', '.join(models)}" for what, models in parts.items() if models)
+    if line.drifted:
+        return f"  the drift of {', '.join(line.drifted)}"
     return "  rounding" if line.rounding else "  not explained"
 
 

@@ -10,6 +10,7 @@ import click
 
 from breadcrumb_assets.cli.common import Date, Result, command, strict_option, table
 from breadcrumb_assets.cli.spreadsheet import csv_option, write_records
+from breadcrumbs import clock
 from breadcrumbs.audit import close as closes
 from breadcrumbs.audit import compare as comparing
 from breadcrumbs.audit import impact as impacts
@@ -25,10 +26,17 @@ class Instant(click.ParamType):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> dt.datetime:
         try:
-            instant = dt.datetime.fromisoformat(str(value))
-        except ValueError:
-            self.fail(f"'{value}' is not a time like 2025-10-02T18:00", param, ctx)
-        return instant.astimezone(dt.UTC).replace(tzinfo=None) if instant.tzinfo else instant
+            return clock.instant(str(value))
+        except UsageError as error:
+            self.fail(str(error), param, ctx)
+
+
+known_at_option = click.option(
+    "--known-at", type=Instant(), help="Use only what was loaded or captured by then. UTC, unless it has an offset."
+)
+as_now_option = click.option(
+    "--as-now", multiple=True, metavar="NAME", help="Read this source or model as it is now, where it has no past."
+)
 
 
 @command()
@@ -58,12 +66,15 @@ def impact(project: Project, tag: str, as_csv: bool) -> Result:
 
 @command()
 @click.option("--cut", type=Date(), required=True, help="The reporting date.")
-@click.option("--known-at", type=Instant(), help="Use only what was loaded by then. UTC, unless it has an offset.")
+@known_at_option
+@as_now_option
 @click.option("--schema", required=True, metavar="NAME", help="Where to build. An earlier replay there is replaced.")
 @strict_option("it is not exact")
-def replay(project: Project, cut: dt.date, known_at: dt.datetime | None, schema: str, strict: bool) -> Result:
+def replay(
+    project: Project, cut: dt.date, known_at: dt.datetime | None, as_now: tuple[str, ...], schema: str, strict: bool
+) -> Result:
     """Build the models as they stood at a cut, as SCHEMA.<model>. The current tables are not touched."""
-    found = replays.replay(project, cut, schema, known_at)
+    found = replays.replay(project, cut, schema, known_at, as_now=as_now)
     warnings = [f"Not exact: {warning}" for warning in found.warnings]
     parts = [table(found.models, ("name", "row_count")), table([{"snapshot": tag} for tag in found.tags]), *warnings]
     parts.append(f"Built in {found.schema}. Try `breadcrumbs compare {found.schema} current`.")
@@ -72,29 +83,34 @@ def replay(project: Project, cut: dt.date, known_at: dt.datetime | None, schema:
 
 @command()
 @click.argument("name")
-@click.option("--cut", type=Date(), help="The reporting date to close.")
+@click.option("--cut", type=Date(), help="Seal today's code on the data of this date. Default: what is reported now.")
+@known_at_option
+@as_now_option
+@click.option("--waive", multiple=True, metavar="TEST", help="Seal it although this dbt test fails.")
 @click.option("--verify", is_flag=True, help="Check that the close NAME is still as it was sealed.")
 @click.option("--who", "--by", "who", default=getpass.getuser, metavar="NAME", help="Who signs. Default: your login.")
 @click.option("--why", default="", metavar="TEXT", help="For the record.")
 @strict_option("a model is not exact. Nothing is then sealed")
-def close(project: Project, name: str, cut: dt.date | None, verify: bool, who: str, why: str, strict: bool) -> Result:
-    """Replay a cut into the schema close_<NAME> and seal it, for reporting."""
+def close(project: Project, name: str, verify: bool, strict: bool, **order: Any) -> Result:
+    """Seal what is reported now, or an earlier cut, in the schema close_<NAME>."""
     if verify:
         with project.warehouse(read_only=True) as warehouse:
             chain, faults = closes.verify(project, warehouse, name)
         entries = table([vars(entry) for entry in chain], ("event", "cut", "who", "why", "recorded_at", "seal"))
         said = "\n".join(faults) or f"All {len(chain[-1].tables)} tables of {chain[-1].schema} match their seal."
-        text, inexact = "\n\n".join([entries, said, *chain[-1].warnings]), strict and chain[-1].warnings
+        text, inexact = (
+            "\n\n".join([entries, said, *chain[-1].remarks, *chain[-1].warnings]),
+            strict and chain[-1].warnings,
+        )
         return Result({"intact": not faults, "faults": faults, "entries": chain}, text, not (faults or inexact))
-    if cut is None:
-        raise UsageError("Give --cut to make a close, or --verify to check one.")
-    sealed = closes.close(project, name, cut, who, why, strict=strict)
+    sealed = closes.close(project, closes.Order(name, strict=strict, **order))
     parts = [
         table(sealed.tables, ("name", "rows")),
         table([{"snapshot": tag} for tag in sealed.tags]),
+        *sealed.remarks,
         *sealed.warnings,
     ]
-    return Result(sealed, "\n\n".join([*parts, f"Sealed in {sealed.schema} by {who}: {sealed.seal}"]))
+    return Result(sealed, "\n\n".join([*parts, f"Sealed in {sealed.schema} by {sealed.who}: {sealed.seal}"]))
 
 
 @command()

@@ -13,6 +13,7 @@ COMMANDS = {
     "run": "build",
     "plan": "build",
     "status": "build",
+    "drift": "drift",
     "explain": "explain",
     "why-changed": "changes",
     "why-missing": "rows",

@@ -10,6 +10,7 @@ from breadcrumb_assets.cli.build import run_data, run_text
 from breadcrumb_assets.cli.common import Result, command, dbt_project, table
 from breadcrumbs import adoption
 from breadcrumbs.project import Project
+from breadcrumbs.settings import FILE_NAME
 
 SAMPLE = "select business_key, name, country_name, trace from integration.int_customer where business_key = 'crm-1'"
 
@@ -54,7 +55,11 @@ def init(project: Project, macros: bool) -> Result:
     names = [str(path.relative_to(project.dir)) for path in created]
     done = "\n".join(f"Added {name}" for name in names) or "The project was prepared already."
     supported = "On DuckDB, PostgreSQL, Spark and Databricks, `breadcrumbs run` now gives every model its capsule."
-    return Result({"created": names}, f"{done}\n{supported}")
+    tracked = (
+        f"\n`track: true` in {FILE_NAME} has it keep the history of sources, incremental models and dbt snapshots, "
+        "which takes a copy of each. Give a dbt selector there to track only some."
+    )
+    return Result({"created": names}, f"{done}\n{supported}{tracked * (FILE_NAME in names)}")
 
 
 @command()

@@ -1,21 +1,34 @@
-"""Closes a period: replays it once its deliveries are in, and seals the result."""
+"""Closes a period: seals what is reported now, or a replay of an earlier cut, with the verdicts of dbt's tests."""
 
 import datetime as dt
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from breadcrumbs import clock, deliveries, history
-from breadcrumbs.audit.replay import CODE_WARNING, empty_schema, replay
+from breadcrumbs.audit.drift import Drift, drifting, find_drift
+from breadcrumbs.audit.past import Past, find_past
+from breadcrumbs.audit.replay import CODE_WARNING, Replay, replay
+from breadcrumbs.audit.schemas import empty_schema, require_free
+from breadcrumbs.audit.verdicts import require_passed, run_tests, tests_named
 from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.catalog.checksums import table_checksum, table_fault
 from breadcrumbs.errors import BreadcrumbsError, UsageError
+from breadcrumbs.history.capture_store import CaptureStore
 from breadcrumbs.ledger.builds import Record
-from breadcrumbs.ledger.closes import Close, entries, record_close, seal_faults, sealed_in
+from breadcrumbs.ledger.closes import REPLAYED, REPORTED, Close, entries, record_close, seal_faults, sealed_in
+from breadcrumbs.ledger.journal import Journal
 from breadcrumbs.ledger.runs import find_run
-from breadcrumbs.manifest import unknown
+from breadcrumbs.lineage.publish import publish
+from breadcrumbs.manifest import Manifest, unknown
+from breadcrumbs.options import is_in_place, source_options
 from breadcrumbs.parsed import ParsedProject
+from breadcrumbs.runs.drift import COUNTS
+from breadcrumbs.runs.execute import Outcome
+from breadcrumbs.runs.release import bring_up_to_date, capture_all, missed_changes
+from breadcrumbs.runs.request import Request
 from breadcrumbs.sqltext import Relation
 from breadcrumbs.warehouse import Warehouse, connect
 
@@ -24,32 +37,135 @@ def schema_of(name: str) -> str:
     return "close_" + re.sub(r"[^a-z0-9]+", "_", name.lower())
 
 
-def close(project: ParsedProject, name: str, cut: dt.date, who: str, why: str = "", *, strict: bool = False) -> Close:
-    """With `strict`, a close that is not exact is refused."""
-    schema = schema_of(name)
+@dataclass(frozen=True)
+class Order:
+    """What a close is asked to seal: without a cut, what is reported now."""
+
+    name: str
+    who: str
+    why: str = ""
+    cut: dt.date | None = None
+    known_at: dt.datetime | None = None
+    as_now: Sequence[str] = ()
+    waive: Sequence[str] = ()  # dbt tests, by name
+    strict: bool = False  # refuses a close that is not exact
+
+
+def close(project: ParsedProject, order: Order) -> Close:
+    if order.cut is None and (order.known_at or order.as_now):
+        raise UsageError("--known-at and --as-now need --cut. Without one, a close seals what is reported now.")
+    schema, waived = schema_of(order.name), tests_named(project.manifest, order.waive)
     with project.lock(f"close-{schema}"[:100]):
         with connect(project, read_only=True) as warehouse:
             if taken := sealed_in(warehouse, schema):
                 raise BreadcrumbsError(f"The close '{taken.name}' is sealed already. Give a restatement another name.")
-            known_at = clock.now()
-            if missing := list(_obstacles(project, warehouse, cut)):
-                raise BreadcrumbsError(f"{cut} cannot be closed yet:\n" + "\n".join(f"  {line}" for line in missing))
-        replayed = replay(project, cut, schema, known_at, sealed=True)
-        # A close is built by today's code on purpose.
-        warnings = [warning for warning in replayed.warnings if not warning.startswith(CODE_WARNING)]
-        warnings += [f"These models are not exact: {', '.join(replayed.inexact)}."] if replayed.inexact else []
-        with connect(project) as warehouse:
-            if strict and warnings:
+            require_free(project, warehouse, schema)
+        request = Request(cut=order.cut or clock.today(), known_at=order.known_at, in_full=True, waived=waived)
+        if order.cut:
+            past, missed = _as_it_stood(project, request, order.as_now)
+        else:
+            past, missed = _as_reported(project, request)
+        try:
+            replayed = replay(project, request.cut, schema, request.known_at, sealed=True, past=past)
+            return _seal(project, order, replayed, past, waived, missed)
+        except BreadcrumbsError:
+            with connect(project) as warehouse:
                 empty_schema(warehouse, schema)
-                raise BreadcrumbsError("Nothing was sealed, since it is not exact:\n  " + "\n  ".join(warnings))
-            run = find_run(warehouse, replayed.run_id)
-            built = [record for record in Builds.read(warehouse) if record.run_id == replayed.run_id]
-            tables = [table_entry(warehouse, record) for record in built if record.relation.schema == schema]
-            variables = json.loads(run.variables) if run else {}
-            signed = (replayed.run_id, who, why, clock.now(), replayed.tags, variables, tables, warnings)
-            sealed = Close(name, "sealed", schema, cut, *signed).sealed_after("")
-            record_close(warehouse, sealed)
+            raise
+
+
+def _as_it_stood(project: ParsedProject, request: Request, as_now: Sequence[str]) -> tuple[Past, list[str]]:
+    _require_deliveries(project, request)
+    capture_all(project, request)
+    with connect(project, read_only=True) as warehouse:
+        missed = missed_changes(warehouse, request.run_id)
+    return find_past(project, Request(cut=request.cut, known_at=request.known_at, schema=schema_of("")), as_now), missed
+
+
+def _as_reported(project: ParsedProject, request: Request) -> tuple[Past, list[str]]:
+    """Brings the project up to date, and gives each source and model as that leaves it."""
+    manifest = project.manifest
+    with connect(project, read_only=True) as warehouse:
+        before = Builds.read(warehouse)
+    outcome = bring_up_to_date(project, request)
+    require_passed(manifest, outcome.results, request.waived)
+    _require_deliveries(project, request)
+    if outcome.error:
+        raise BreadcrumbsError(f"Nothing was sealed, since the project could not be built:\n{outcome.error}")
+    publish(project, request.run_id, [node.name for node in manifest.built])
+    with connect(project, read_only=True) as warehouse:
+        missed = [*missed_changes(warehouse, request.run_id), *_missed_by_fingerprints(manifest, before, outcome)]
+    records = outcome.records
+    sources = {node.id: records[node.id] for node in manifest.sources if node.id in records}
+    models = {node.id: records[node.id] for node in manifest.built if records[node.id].columns}
+    return Past(sources, models), missed
+
+
+def _missed_by_fingerprints(manifest: Manifest, before: Builds, outcome: Outcome) -> Iterator[str]:
+    """An untracked source has no earlier rows to compare, so its readers were built again, and theirs are."""
+    for source in (node for node in manifest.sources if is_in_place(node) and source_options(node).fingerprint):
+        for node in manifest.downstream([source.id]):
+            new = outcome.records.get(node.id)
+            old = new and before.get(new.relation)
+            is_same_build = old and new and old.verified_for == new.verified_for and old.code == new.code
+            if (
+                new
+                and is_same_build
+                and not new.unrepeatable
+                and (new.rows_added or new.rows_changed or new.rows_removed)
+            ):
+                yield f"{source.name}: its fingerprint had missed a change, which building {node.name} again found"
+                break
+
+
+def _seal(
+    project: ParsedProject, order: Order, replayed: Replay, past: Past, waived: Sequence[str], missed: list[str]
+) -> Close:
+    manifest, schema = project.manifest, replayed.schema
+    request = Request(replayed.run_id, replayed.cut, replayed.known_at, scoped=False, schema=schema, sealed=True)
+    tests = run_tests(project, request, waived, past.left_out)
+    # One that was built here is its own full refresh.
+    drift = find_drift(project, [node for node in drifting(manifest) if node.id in past.models], schema)
+    # A close is built by today's code on purpose.
+    warnings = [warning for warning in replayed.warnings if not warning.startswith(CODE_WARNING)]
+    warnings += [f"These models are not exact: {', '.join(replayed.inexact)}."] if replayed.inexact else []
+    with connect(project) as warehouse:
+        warnings += _erased_rows(warehouse, past) if order.cut is None else []
+        if order.strict and warnings:
+            raise BreadcrumbsError("Nothing was sealed, since it is not exact:\n  " + "\n  ".join(warnings))
+        run, builds = find_run(warehouse, replayed.run_id), Builds.read(warehouse)
+        built = [record for record in builds if record.run_id == replayed.run_id and record.relation.schema == schema]
+        tables = [table_entry(warehouse, record) for record in built if record.columns]
+        variables = json.loads(run.variables) if run else {}
+        signed = (replayed.run_id, order.who, order.why, clock.now(), replayed.tags, variables, tables, warnings)
+        sealed = Close(
+            *(order.name, "sealed", schema, replayed.cut, *signed),
+            basis=REPLAYED if order.cut else REPORTED,
+            known_at=order.known_at.isoformat() if order.known_at else None,
+            as_now=replayed.as_now,
+            edited=replayed.edited if order.cut else [],
+            tests=tests,
+            drift=[{name: getattr(one, name) for name in ("name", "same", *COUNTS)} for one in drift],
+            missed=missed,
+        ).sealed_after("")
+        record_close(warehouse, sealed)
+        _note_drift(warehouse, builds, past, [] if order.cut else drift)
     return sealed
+
+
+def _erased_rows(warehouse: Warehouse, past: Past) -> Iterator[str]:
+    for record in (record for record in past.sources.values() if record.history):
+        if (capture := CaptureStore.of(warehouse, record).last_look(record.captured)) and capture.blocked:
+            yield f"{record.name} still has rows with an erased key ({capture.blocked:,}). Only its copy lacks them."
+
+
+def _note_drift(warehouse: Warehouse, builds: Builds, past: Past, drift: Sequence[Drift]) -> None:
+    """Tells the ledger, where the current table is still the one that was checked."""
+    for one in (one for one in drift if one.same is not None):
+        origin = next(record for record in past.models.values() if record.name == one.name)
+        if builds.records[origin.key] == origin and not builds.behind(origin):
+            builds.add(origin.but(drift={name: getattr(one, name) for name in COUNTS}))
+    builds.save(warehouse)
 
 
 def table_entry(warehouse: Warehouse, record: Record) -> dict[str, Any]:
@@ -73,13 +189,24 @@ def verify(project: ParsedProject, warehouse: Warehouse, name: str) -> tuple[lis
     return chain, faults
 
 
-def _obstacles(project: ParsedProject, warehouse: Warehouse, cut: dt.date) -> Iterator[str]:
-    contracts = deliveries.contracts(project.manifest)
-    known = {found.tag: found for found in deliveries.deliveries(warehouse)}
-    in_force = history.in_force(warehouse, contracts, cut, history.position(warehouse))
+def _require_deliveries(project: ParsedProject, request: Request) -> None:
+    with connect(project, read_only=True) as warehouse:
+        if missing := list(_obstacles(project, warehouse, request.cut, request.known_at)):
+            raise BreadcrumbsError(f"{request.cut} cannot be closed yet:" + "".join(f"\n  {line}" for line in missing))
+
+
+def _obstacles(
+    project: ParsedProject, warehouse: Warehouse, cut: dt.date, known_at: dt.datetime | None = None
+) -> Iterator[str]:
+    contracts, position = deliveries.contracts(project.manifest), history.position(warehouse, known_at)
+    journal = Journal.read(warehouse)
+    # One that was held or refused then, and has been settled since, no longer waits for anyone.
+    by_then = journal.tags(None, position)
+    known = {tag: found for tag, found in journal.tags(None).items() if tag in by_then}
+    in_force = history.in_force(warehouse, contracts, cut, position)
     by_the_cut = [found for found in known.values() if found.date and found.date <= cut]
     refused = {found.tag for found in deliveries.open_refusals(by_the_cut, contracts)}
-    for arrival in deliveries.pending(project, warehouse):
+    for arrival in () if known_at else deliveries.pending(project, warehouse):
         if arrival.date is None or arrival.date <= cut:
             yield f"{arrival.dataset}: {arrival.name} has arrived and is not loaded. Run `breadcrumbs run`."
     for dataset, contract in contracts.items():

@@ -2,27 +2,25 @@
 
 import datetime as dt
 import logging
-import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
+from breadcrumbs.audit.past import Past, find_past
+from breadcrumbs.audit.schemas import empty_schema, others_views, require_free
 from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.catalog.code import OPERATED_ON, PORTABLE, UNPROVEN, Codebase
-from breadcrumbs.errors import BreadcrumbsError, UsageError
+from breadcrumbs.errors import BreadcrumbsError, BusyError
 from breadcrumbs.ledger.builds import BUILDS, Record
-from breadcrumbs.ledger.closes import sealed_in
-from breadcrumbs.ledger.runs import last_run, newest_run, oldest_run
+from breadcrumbs.ledger.runs import newest_run, oldest_run
 from breadcrumbs.manifest import Node
-from breadcrumbs.options import has_contract
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.runs import observe
-from breadcrumbs.runs.execute import account, execute
-from breadcrumbs.runs.pandas_frames import build_without_dagster
+from breadcrumbs.runs.copies import copy_rows, record_copy, rest_on_inputs
+from breadcrumbs.runs.execute import account
+from breadcrumbs.runs.release import build_all
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
-from breadcrumbs.sqltext import Relation, literal
-from breadcrumbs.warehouse import Warehouse, connect
-from breadcrumbs.warehouse.base import SavedView
+from breadcrumbs.sqltext import literal
+from breadcrumbs.warehouse import connect, sole_builder
 
 log = logging.getLogger(__name__)
 
@@ -40,85 +38,100 @@ class Replay:
     exact: bool
     warnings: list[str]  # each a reason why it is not exact
     inexact: list[str] = field(default_factory=list)  # the models whose rows the cut and the code do not settle
+    edited: list[str] = field(default_factory=list)  # the models whose code may not be what it was then
+    as_now: list[str] = field(default_factory=list)
 
 
 def replay(
-    project: ParsedProject, cut: dt.date, schema: str, known_at: dt.datetime | None = None, *, sealed: bool = False
+    project: ParsedProject,
+    cut: dt.date,
+    schema: str,
+    known_at: dt.datetime | None = None,
+    *,
+    as_now: Collection[str] = (),
+    sealed: bool = False,
+    past: Past | None = None,
 ) -> Replay:
-    """With today's code, from history as it was known at `known_at`, by default now."""
+    """With today's code, from history as it was known at `known_at`, by default now.
+
+    `past` says what to take from the ledger. By default that is the cut's, and a cut without one is refused.
+    """
     _ = project.manifest  # parsed before the warehouse is held
     request = Request(cut=cut, known_at=known_at, scoped=False, schema=schema.lower(), sealed=sealed)
+    with connect(project, read_only=True) as warehouse:
+        require_free(project, warehouse, schema.lower())
+    past = past or find_past(project, request, as_now)
     with connect(project) as warehouse:
-        _require_free(project, warehouse, schema.lower())
-        readers = _others_views(warehouse, schema.lower())
+        readers = others_views(warehouse, schema.lower())
         empty_schema(warehouse, schema.lower())
     log.info("Replaying %s into the schema %s.", cut, request.schema)
     try:
-        _build(project, request)
+        _build(project, request, past)
     finally:
         if readers:
             with connect(project) as warehouse:
                 warehouse.restore_missing(readers)
     with connect(project, read_only=True) as warehouse:
         session = Session(project, warehouse, request, writes=False)
-        edited, outside = _code_changes(session), list(_outside_the_cut(session))
+        edited, outside = _code_changes(session), list(_outside_the_cut(session, past))
         warnings = list(dict.fromkeys([*edited.values(), *(warning for _, warning in outside)]))
         inexact = _resting_on(session, [name for name, _ in outside])
-        tags = {tag for record in session.builds if record.run_id == request.run_id for tag in record.verified_for}
+        own = (record for record in session.builds if record.run_id == request.run_id)
+        tags = {
+            tag
+            for record in own
+            if record.name not in past.as_now or record.kind == "source"
+            for tag in record.verified_for
+        }
         built = (request.run_id, schema.lower(), cut, known_at, sorted(tags), account(session))
-        return Replay(*built, not warnings, warnings, inexact)
+        return Replay(*built, not warnings, warnings, inexact, list(edited), past.as_now)
 
 
-def _build(project: ParsedProject, request: Request) -> None:
-    waiting = {node.id: node for node in (*project.manifest.sources, *project.manifest.built)}
-    while waiting:
-        # dbt builds all that needs no pandas asset which is still to come.
-        pandas = [node for node in waiting.values() if node.kind == "python"]
-        later = {node.id for node in project.manifest.downstream(node.id for node in pandas)}
-        if error := execute(project, request, waiting.keys() - later).error:
-            raise BreadcrumbsError(f"The replay failed:\n{error}")
-        waiting = {key: node for key, node in waiting.items() if key in later}
-        for node in pandas:
-            if not any(read.id in waiting for read in project.manifest.inputs(node)):
-                with connect(project) as warehouse:
-                    build_without_dagster(Session(project, warehouse, request), waiting.pop(node.id))
+def _build(project: ParsedProject, request: Request, past: Past) -> None:
+    manifest = project.manifest
+    with sole_builder(project), connect(project) as warehouse:
+        copied = _take_from_the_past(Session(project, warehouse, request), past)
+    rest = [node.id for node in manifest.built if node not in copied]
+    if rest and (error := build_all(project, request, rest).error):
+        raise BreadcrumbsError(f"The replay failed:\n{error}")
+    with connect(project) as warehouse:
+        rest_on_inputs(Session(project, warehouse, request), copied)
 
 
-def _others_views(warehouse: Warehouse, schema: str) -> list[SavedView]:
-    """Lists the views that would go with an earlier replay's tables, and are no part of it."""
-    own = {r.relation.label: r.relation for r in Builds.read(warehouse) if r.relation.schema.lower() == schema}
-    return [view for view in warehouse.views_over(own.values()) if view.relation.label not in own]
-
-
-def empty_schema(warehouse: Warehouse, schema: str) -> None:
-    """Drops what an earlier replay left, so that an incremental model starts from nothing."""
-    for record in Builds.read(warehouse):
-        if record.relation.schema.lower() == schema and warehouse.exists(record.relation):
-            is_view = record.is_view or record.kind == "source"
-            kinds = ("view", "table") if is_view else ("table", "view")
-            try:
-                warehouse.execute(f"drop {kinds[0]} {record.relation}")
-            except BreadcrumbsError:  # a close that failed before its seal stores what a replay only shows
-                warehouse.execute(f"drop {kinds[1]} {record.relation}")
-
-
-def _require_free(project: ParsedProject, warehouse: Warehouse, schema: str) -> None:
-    if not re.fullmatch(r"[a-z_][a-z0-9_]{0,99}", schema):
-        raise UsageError(f"'{schema}' will not do as a schema: use letters, digits and _, starting with a letter.")
-    if close := sealed_in(warehouse, schema):
-        raise UsageError(f"{schema} holds the close '{close.name}', which is sealed.")
-    own = {node.relation.schema.lower() for node in project.manifest.nodes.values()} | {warehouse.ledger_schema.lower()}
-    occupied = warehouse.names(Relation(schema, "", project.manifest.catalog))
-    if schema in own or (occupied and not last_run(warehouse, project.target, schema)):
-        raise UsageError(f"The schema {schema} is in use. A replay needs one of its own.")
+def _take_from_the_past(session: Session, past: Past) -> list[Node]:
+    """Fills the replay with its sources, and with the models that are not built. Returns those models."""
+    manifest, current = session.manifest, Builds(session.builds.dialect, session.builds.records)
+    copied = [node for node in manifest.built if node.id in past.models]
+    for node in list(copied):
+        origin = past.models[node.id]
+        if not origin.history and current.records[origin.key].generation != origin.generation:
+            raise BusyError(f"A run has built {node.name} again meanwhile. Try once more.")
+        copy_rows(session, node, origin)
+        # A view has just read its sources as they are. If those have moved on, dbt builds it from their captures.
+        if origin.is_view and any(map(session.sources.has_moved, current.upstream(origin))):
+            session.warehouse.execute(f"drop table {session.relation(node)}")
+            copied.remove(node)
+        else:
+            record_copy(session, node, origin, current)
+        session.save()
+    session.sources.then = past.sources
+    for node in (node for node in manifest.sources if node.id not in past.left_out):
+        record, then = session.sources.ensure(node), past.sources.get(node.id)
+        session.save()
+        if then and record.verified_for != then.verified_for:
+            raise BusyError(f"{node.name} has changed meanwhile. Try once more.")
+    return copied
 
 
 def _code_changes(session: Session) -> dict[str, str]:
     """By model. It is held against the last build of the current tables by then, or else the first there was."""
     warehouse, request = session.warehouse, session.request
     current = f"target = {literal(session.run.target)} and replay_schema is null"
-    when = f"started_at <= {literal(request.known_at)}" if request.known_at else f"cut <= {literal(request.cut)}"
-    then = newest_run(warehouse, f"{current} and {when}") or oldest_run(warehouse, current)
+    when = f"cut <= {literal(request.cut)}" + (
+        f" and started_at <= {literal(request.known_at)}" if request.known_at else ""
+    )
+    by_then = request.known_at and newest_run(warehouse, f"{current} and started_at <= {literal(request.known_at)}")
+    then = newest_run(warehouse, f"{current} and {when}") or by_then or oldest_run(warehouse, current)
     if then is None:
         return {}
     end = f"(select max(seq) from {BUILDS.relation(warehouse)} where run_id = {literal(then.run_id)})"
@@ -128,28 +141,35 @@ def _code_changes(session: Session) -> dict[str, str]:
         record, replayed = earlier.get(node.relation), session.record(node)
         if record is None or replayed is None:
             return True
-        edit = code.change(node, record)
-        return edit is not None and (edit.certain or record.code_hash != replayed.code_hash)
+        edit = None if replayed.copy_of and UNPROVEN in record.code else code.change(node, record)
+        if edit is None or edit.certain:
+            return edit is not None
+        if not replayed.keeps_history:
+            return record.code_hash != replayed.code_hash
+        # Its SQL differs from run to run, and that of its full refresh does not.
+        now = session.builds.get(node.relation)
+        is_known = now and now.refresh_sql and code.change(node, now) is None
+        return not (now and is_known and now.refresh_sql == record.refresh_sql)
 
     changed = [node.name for node in session.manifest.built if differs(node)]
     since = f"is not shown to be that of the run {then.run_id} ({then.code_ref}), and may have changed since"
     return dict.fromkeys(changed, f"{CODE_WARNING} {', '.join(changed)} {since}. Today's code was used.")
 
 
-def _outside_the_cut(session: Session) -> Iterator[tuple[str, str]]:
+def _outside_the_cut(session: Session, past: Past) -> Iterator[tuple[str, str]]:
     """Each source or model whose rows the cut does not settle, and why."""
+    yield from ((name, f"{name} was read as it is now, and not as it stood at the cut.") for name in past.as_now)
     for node in session.sources_read():
         validity = node.options.get("history")
-        if not has_contract(node) and not validity:
-            if why := _why_read_as_now(session, node):
-                yield node.name, f"{node.name} is observed and {why}. It was read as it is now."
-        elif validity and session.request.known_at and not validity.get("known_from"):
+        if validity and session.request.known_at and not validity.get("known_from"):
             yield node.name, f"{node.name} does not say when its rows became known. It was read as it is known now."
     unrun = session.project.survey.start_settings != ""
     for node in session.manifest.built:
         record = session.record(node)
-        if record and record.keeps_history:
-            yield node.name, f"{node.name} ({node.materialized}) holds history of its own. It was built from nothing."
+        if record and record.copy_of:
+            if behind := session.builds.behind(record):
+                yield node.name, f"{node.name} is not shown to be what its inputs give: {behind}."
+            continue
         if record and record.unrepeatable:
             yield node.name, f"{node.name} may differ from run to run: {record.unrepeatable}."
         if record and _reads_its_place(session, node, record):
@@ -159,20 +179,6 @@ def _outside_the_cut(session: Session) -> Iterator[tuple[str, str]]:
             yield node.name, f"An operation or a hook of the project writes to {node.name}, and was not run."
         if unrun:
             yield node.name, "The on-run-start hooks were not run, and may set or define something that models use."
-
-
-def _why_read_as_now(session: Session, source: Node) -> str | None:
-    """Gives None for an observed source that was read at the version which it had at the instant asked for."""
-    warehouse, known_at, record = session.warehouse, session.request.known_at, session.record(source)
-    if not warehouse.table_version(source.relation):
-        return "has no history to replay"
-    if known_at is None:
-        return "its versions tell when rows were written, so only --known-at chooses one"
-    then = observe.version_known_at(warehouse, source, known_at)
-    if isinstance(then, str):
-        return then
-    was_read = record and record.verified_for == (observe.version_tag(source.name, then),)
-    return None if was_read else "could not be read by version"
 
 
 def _reads_its_place(session: Session, node: Node, replayed: Record) -> bool:

@@ -2,10 +2,13 @@
 
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from breadcrumbs.catalog.code import DISPROVEN, UNPROVEN, WRITTEN_MEANWHILE
 from breadcrumbs.catalog.marks import Marks
+from breadcrumbs.history.capture_store import CaptureStore
 from breadcrumbs.ledger.builds import BUILDS, DEFINITION, UNTRACED, Record, as_row, key_of, latest_records
 from breadcrumbs.manifest import Manifest
 from breadcrumbs.sqltext import Relation
@@ -31,6 +34,7 @@ class Builds:
         self._edges: dict[Query, ColumnEdges] = {}
         self._marks: Marks | None = None
         self._pii: dict[str, frozenset[str]] = {}
+        self._captures: Callable[[Record], tuple[str, str]] | None = None
 
     @classmethod
     def read(cls, warehouse: Warehouse, condition: str = "true") -> "Builds":
@@ -39,9 +43,13 @@ class Builds:
 
     @classmethod
     def for_showing(cls, warehouse: Warehouse, manifest: Manifest, condition: str = "true") -> "Builds":
-        """As `read`, with today's `pii` marks on earlier builds too, and on what a marked column is made from."""
+        """As `read`, with today's `pii` marks on earlier builds too, and on what a marked column is made from.
+
+        A tracked source is read from its capture, since its table may have moved on.
+        """
         builds = cls.read(warehouse, condition)
         builds._marks = Marks(cls(builds.dialect, builds.records), manifest)
+        builds._captures = partial(_captured, warehouse, {})
         return builds
 
     def pii(self, record: Record) -> frozenset[str]:
@@ -124,6 +132,8 @@ class Builds:
             return UNTRACED
         if not record.finished:
             return "its last build failed" if record.action == "failed" else "its last build was interrupted"
+        if (unproven := record.code.get(UNPROVEN, "")) == DISPROVEN or unproven.endswith(WRITTEN_MEANWHILE):
+            return unproven
         # A view follows its inputs, but not those whose values its Jinja wrote into its SQL.
         fixed = self.upstream(record.but(inputs=record.jinja_reads) if record.is_view else record)
         moved = (read for read in fixed if record.basis.get(read.key) != read.generation)
@@ -135,9 +145,12 @@ class Builds:
         record = self.get(relation)
         if record is None or not record.columns:
             return None
-        return Table(
-            record.name, record.relation, record.columns, record.hidden, self.pii(record), record.capsule or "trace"
-        )
+        hidden, rows = record.hidden, None
+        if self._captures and record.history and record.kind == "source":
+            sk, rows = self._captures(record)
+            hidden = (sk, *hidden)
+        capsule = record.capsule or "trace"
+        return Table(record.name, record.relation, record.columns, hidden, self.pii(record), capsule, rows)
 
     def query(self, record: Record, ask: "Ask | None" = None) -> "Query":
         """Its SQL as logical steps, parsed once. `ask` finds the columns of a pivot that does not list them."""
@@ -146,7 +159,7 @@ class Builds:
         key = (
             record.sql,
             record.private,
-            *((read.key, read.columns, read.hidden, self.pii(read)) for read in self.inputs(record)),
+            *((read.key, read.columns, read.hidden, self.pii(read), read.captured) for read in self.inputs(record)),
         )
         if key not in self._queries or (ask and self._queries[key].opaque):
             self._queries[key] = parse(record.sql or "", self.dialect, self.table, ask, record.private)
@@ -169,3 +182,11 @@ class Builds:
 
     def __iter__(self) -> Iterator[Record]:
         return iter(list(self.records.values()))  # another thread may add one
+
+
+def _captured(warehouse: Warehouse, known: dict[object, tuple[str, str]], record: Record) -> tuple[str, str]:
+    """Gives the name of a tracked source's surrogate key, and a native table expression for its captured rows."""
+    if (state := (record.history, record.captured)) not in known:
+        store = CaptureStore.of(warehouse, record)
+        known[state] = store.contract.sk, f"({warehouse.translate(store.named(store.rows(*record.read_at)))})"
+    return known[state]

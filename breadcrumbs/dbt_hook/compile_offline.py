@@ -122,6 +122,9 @@ class Surveyor(OfflineCompiler):
     def survey_all(self) -> Any:
         self._package_settings()
         self.survey.warnings_fail = bool(get_flags().WARN_ERROR or get_flags().WARN_ERROR_OPTIONS.error)
+        if isinstance(selector := self.project.settings.track, str):
+            graph = Compiler(self.config).compile(self.manifest, write=False)
+            self.survey.tracked = sorted(nodes.selected(graph, self.manifest, selector) or ())
         with nodes.relocate(self.config, self.manifest, self.locations, Request()):
             self._compile_all()
         self.survey.environment = sorted(self.environment)

@@ -12,7 +12,7 @@ from dbt_common.exceptions import DbtRuntimeError
 from breadcrumbs.catalog.code import PARTIAL
 from breadcrumbs.catalog.shared_capsules import drop_unused
 from breadcrumbs.catalog.watched import Watched, hook_texts
-from breadcrumbs.dbt_hook import nodes, start_hooks
+from breadcrumbs.dbt_hook import full_refresh, nodes, start_hooks, watch
 from breadcrumbs.dbt_hook.command import Proceed, as_dbt_error, warn
 from breadcrumbs.dbt_hook.dropped_views import DroppedViews
 from breadcrumbs.dbt_hook.hook_warnings import hooks_that_see_capsules
@@ -29,6 +29,7 @@ from breadcrumbs.runs.rebuild import Builder, NodeBuild
 from breadcrumbs.runs.storage import switch_storage
 from breadcrumbs.sqltext import words_in
 from breadcrumbs.steps import parse
+from breadcrumbs.steps.replace_tables import replace_tables
 from breadcrumbs.survey import Compiled
 
 PASSED = ("pass", "warn", "success")
@@ -56,7 +57,9 @@ class Invocation(Operations):
             return
         if self.builds_models:
             nodes.wait_for_inputs(task, self.project.manifest)
-        self.traced = nodes.selected(task, self.project.settings.select)
+        self.traced = nodes.selected(task.graph, task.manifest, self.project.settings.select)
+        if isinstance(selector := self.project.settings.track, str):
+            self.project.survey.tracked = sorted(nodes.selected(task.graph, task.manifest, selector) or ())
         if self.request.schema:
             task.get_hooks_by_type = lambda kind: []  # on-run-start and on-run-end could write anywhere
             if _takes_some_rows():
@@ -69,6 +72,7 @@ class Invocation(Operations):
             if not self.is_open:
                 return proceed(selected)
             self.builder = Builder(self.session)
+            self.session.sources.tracker.warn = warn
             built = (node for node in self.project.manifest.built if node.id in selected and self.builds_models)
             with as_dbt_error():
                 self.dropped = DroppedViews(self.session, self.adapter, map(self.session.relation, built))
@@ -119,7 +123,7 @@ class Invocation(Operations):
                 session.sources.look_again(session.manifest.sources)
 
     def compile(self, proceed: Proceed, compiler: Any, node: Any, *arguments: Any, **named: Any) -> Any:
-        if not self.is_open:
+        if not self.is_open or (watch.current.watch and watch.current.watch.incremental is not None):
             return proceed(node, *arguments, **named)
         if self.builds_models:
             with self.turn, as_dbt_error():
@@ -146,8 +150,29 @@ class Invocation(Operations):
             return nodes.result(model, work.record.action.upper())
         if work.record.shared:
             return self._build_shared(runner, model, work)
+        self._note_full_refresh(runner, model, manifest, work)
         with self._ending(work), self._materializing(model, work):
             return proceed(model, manifest)
+
+    def _note_full_refresh(self, runner: Any, model: Any, manifest: Any, work: NodeBuild) -> None:
+        """Keeps what an incremental model's drift is checked against."""
+        if work.record.materialized != "incremental" or self.request.schema:
+            return
+        is_batched = model.config.incremental_strategy == "microbatch"
+        work.is_afresh = (
+            work.is_afresh or full_refresh.is_full_refresh(model)
+        ) and not full_refresh.takes_some_batches()
+        if work.record.sql is None or (is_batched and full_refresh.takes_some_batches()):
+            return
+        if work.is_afresh:
+            work.refresh_sql = work.record.sql
+        elif sql := full_refresh.refresh_sql(runner, model, manifest, self.guard(Watched())):
+            with self.turn:
+                record = work.record.but(
+                    sql=replace_tables(sql, self.session.warehouse.dialect, self.session.locations.moved)
+                )
+                is_sound = not is_batched or full_refresh.is_same_in_batches(self.session.builds.query(record))
+            work.refresh_sql = record.sql if is_sound else None
 
     def _build_shared(self, runner: Any, model: Any, work: NodeBuild) -> Any:
         model.build_path = model.get_target_write_path(runner.config.target_path, "run")
@@ -165,6 +190,7 @@ class Invocation(Operations):
         work = self._batched[model.unique_id] = self._begin(whole)
         if work.record.finished:
             return nodes.result(model, work.record.action.upper())
+        self._note_full_refresh(runner, model, manifest, work)
         with suppress(SomeBatchesFailed), self._ending(work):
             result = proceed(model, manifest)
             if result.status != "success":
@@ -174,7 +200,11 @@ class Invocation(Operations):
     def data_test(self, proceed: Proceed, runner: Any, test: Any, manifest: Any) -> Any:
         if not self.is_open:
             return proceed(test, manifest)
-        with nodes.edited(test, "compiled_code"):
+        with nodes.edited(test, "compiled_code", "config"):
+            if self.request.schema:  # it reads the close's tables, and leaves the stored failures of the current ones
+                test.config.store_failures, test.config.store_failures_as = False, None
+                dialect = self.session.warehouse.dialect
+                test.compiled_code = replace_tables(test.compiled_code, dialect, self.session.locations.moved)
             with self.turn:
                 self.session.save()  # views read the ledger
                 self._note_compiled(test)

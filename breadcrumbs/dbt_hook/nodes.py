@@ -89,11 +89,11 @@ def wait_for_inputs(task: Any, manifest: Manifest) -> None:
         task.job_queue = GraphQueue(queue.graph, task.manifest, queue.get_selected_nodes())
 
 
-def selected(task: Any, selector: str | None) -> set[str] | None:
+def selected(graph: Any, manifest: Any, selector: str | None) -> set[str] | None:
     """None is everything."""
     if selector is None:
         return None
-    return set(NodeSelector(task.graph, task.manifest).get_selected(parse_difference([selector], None)))
+    return set(NodeSelector(graph, manifest).get_selected(parse_difference([selector], None)))
 
 
 def reader(node: Any) -> Node:
@@ -189,8 +189,7 @@ def _fit_sql(model: Any, work: NodeBuild, session: Session) -> None:
     if not record.capsule or work.options.trace is not True:
         return
     if model.contract.enforced:
-        cast = warehouse.translate(f"cast(null as {CAPSULE_TYPE})")
-        model.columns[record.capsule] = ColumnInfo(record.capsule, data_type=cast[len("cast(null as ") : -1])
+        model.columns[record.capsule] = ColumnInfo(record.capsule, data_type=warehouse.native_type(CAPSULE_TYPE))
     if getattr(config, "check_cols", None) == "all":
         names = [name for name in session.builds.query(record).columns if name != record.capsule]
         config.check_cols = [warehouse.translate(quote(name)) for name in names] or _columns_of_query(work, session)

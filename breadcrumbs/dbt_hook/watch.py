@@ -49,7 +49,7 @@ class Watch:
     part: Part | None  # None within dbt's own materializations
     send: Send | None  # None where there is no warehouse
     confined: bool = False  # in a replay, which writes only in its own schema
-    incremental: bool = False  # offline, what `is_incremental()` answers
+    incremental: bool | None = None  # what `is_incremental()` answers, where dbt is not to be asked
     in_adapter: bool = False
     on_config: Callable[[], None] = lambda: None  # told when Jinja sets the model's config
     make_table: Callable[[Relation], None] = lambda _: None  # as `Guard.make_table`
@@ -115,8 +115,8 @@ def call_macro(proceed: Proceed, generator: Any, arguments: Arguments, named: Na
         return proceed(*arguments, **named)
     macro = generator.macro
     if macro.unique_id == "macro.dbt.is_incremental" and watch.part == "Jinja":
-        if watch.send is None:
-            return watch.incremental
+        if watch.send is None or watch.incremental is not None:
+            return bool(watch.incremental)
         watch = replace(watch, in_adapter=True)
     elif macro.unique_id == "macro.dbt.should_store_failures":  # its flag decides what a test keeps, not what it finds
         watch = replace(watch, in_adapter=True)

@@ -20,6 +20,7 @@ from breadcrumbs.deliveries.refusal import Refusal
 from breadcrumbs.deliveries.remote import remote_at
 from breadcrumbs.deliveries.scrub import erased_lines, scrub_delivery
 from breadcrumbs.errors import BreadcrumbsError, UsageError
+from breadcrumbs.history.capture_store import CaptureStore
 from breadcrumbs.history.contract import Contract, find_contract
 from breadcrumbs.history.keys import key_text
 from breadcrumbs.history.mentions import said
@@ -99,7 +100,9 @@ def erase(
         store = writing.store
         subject = find_subject(store, key, absent=absent)
         counts = len(subject.sks), sum(subject.quarantined.values())
-        erasure = _record(warehouse, Erasure(str(uuid.uuid4()), dataset, subject.key, who, why, *counts), subject)
+        erasure = record_erasure(
+            warehouse, Erasure(str(uuid.uuid4()), dataset, subject.key, who, why, *counts), subject
+        )
         _account(writing, erasure, subject.sks, subject.quarantined)
         writing.commit()
         _delete(store, subject.sks, subject.in_quarantine)
@@ -118,8 +121,11 @@ def _read_key(store: Store, parts: Sequence[str]) -> tuple[dict[str, Any], str]:
     given = dict(zip(contract.key, parts, strict=True))
     named = dict(part.split("=", 1) for part in parts if "=" in part)
     given = named if named.keys() == given.keys() else given
+    texts = {f: f"cast({literal(given[f.name] or None)} as varchar)" for f in fields}
+    is_native = isinstance(store, CaptureStore)  # its types are the engine's, and no file spelt its values
     typed = ", ".join(
-        f"{spellings.value(f'cast({literal(given[f.name] or None)} as varchar)', f, None)} as {f.slot}" for f in fields
+        f"{f'try_cast({text} as {f.type})' if is_native else spellings.value(text, f, None)} as {f.slot}"
+        for f, text in texts.items()
     )
     [row] = store.warehouse.query(f"select *, {key_text(store)} as key_text from (select {typed}) as k")
     for one in fields:
@@ -128,7 +134,8 @@ def _read_key(store: Store, parts: Sequence[str]) -> tuple[dict[str, Any], str]:
     return {one.name: row[one.slot] for one in fields}, row["key_text"]
 
 
-def _record(warehouse: Warehouse, erasure: Erasure, subject: Subject) -> Erasure:
+def record_erasure(warehouse: Warehouse, erasure: Erasure, subject: Subject) -> Erasure:
+    """Blocks the key. An earlier erasure of it stands, and gives its id."""
     if first := earlier_erasure(warehouse, erasure.dataset, subject):
         return dataclasses.replace(
             erasure, id=first["id"], **{name: first[name] for name in ("versions", "quarantined")}

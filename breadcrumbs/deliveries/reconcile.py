@@ -132,5 +132,7 @@ def _add_models(account: Account, project: ParsedProject, warehouse: Warehouse, 
             account.gaps.append(f"{node.name}: {behind}")
         elif rows is None:
             account.gaps.append(f"{node.name} was built and is gone")
+        elif record.has_drifted:
+            account.gaps.append(f"{node.name} differs from its full refresh. `breadcrumbs drift` shows the rows")
         elif not record.is_view and record.row_count not in (None, rows):
             account.gaps.append(f"{node.name} has {rows:,} rows where its build left {record.row_count:,}")

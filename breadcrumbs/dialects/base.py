@@ -1,7 +1,7 @@
 """Declares what a dialect must say of itself. The defaults are standard SQL."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from breadcrumbs import sqltext
@@ -25,6 +25,7 @@ class Dialect:
     unnest_function = "unnest"
     semi_join_prefix = ""
     ignore_nulls_ending = ") ignore nulls"
+    any_order = ""  # what a window needs to number rows in whatever order they come
     row_id: str | None = None  # the column that tells where a row is stored
     system_columns = frozenset({"rowid"})  # those that a stored table has without declaring them
     other_system_columns: frozenset[str] = frozenset()  # those among them that are not a row's id
@@ -93,6 +94,13 @@ class Dialect:
 
     def literal(self, text: str) -> str:
         return sqltext.literal(text)
+
+    def quick_hash(self, values: Sequence[tuple[str, str]]) -> str:
+        """Writes, in our own SQL, 64 bits that differ for other values. Each is given with its type.
+
+        It is the engine's own hash, which another version may compute otherwise. So nothing that is sealed has it.
+        """
+        raise NotImplementedError
 
     def relation_name(self, relation: Relation) -> str:
         return ".".join(self.quote(part) for part in (relation.catalog, relation.schema, relation.name) if part)

@@ -1,11 +1,15 @@
 """Describes DuckDB's SQL. Where a list would go out of date, DuckDB itself is asked."""
 
 import re
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 from breadcrumbs.dialects.base import Dialect
 
 JSON_WALK = ("key", "value", "type", "atom", "id", "parent", "fullkey", "path")
+HASHED_WHOLE = re.compile(
+    r"U?(TINY|SMALL|BIG)INT|U?INTEGER|DECIMAL\((1[0-8]|\d),\d+\)|BOOLEAN|DATE|TIMESTAMP[\w ]*|BLOB"
+)
 
 
 class DuckDB(Dialect):
@@ -73,6 +77,10 @@ class DuckDB(Dialect):
     def is_built_in(self, function: str) -> bool:
         return function in _functions()
 
+    def quick_hash(self, values: Sequence[tuple[str, str]]) -> str:
+        # The last part goes in by xor alone, so a sum of such hashes could miss two rows that swap it.
+        return f"hash(hash({', '.join(part for value in values for part in _hashed_parts(*value))}))"
+
     def column_name(self, expression: str) -> str | None:
         import duckdb
 
@@ -80,6 +88,18 @@ class DuckDB(Dialect):
             return duckdb.SQLExpression(expression).get_name()
         except duckdb.Error:
             return None  # the build reports what is wrong with it
+
+
+def _hashed_parts(value: str, type_: str) -> Iterator[str]:
+    """DuckDB gives one hash to 0.0 and -0.0, to texts that a collation calls equal, and to a 128-bit 0 and -1."""
+    if HASHED_WHOLE.fullmatch(type_.upper()):
+        yield value
+    elif re.fullmatch(r"DOUBLE|FLOAT|U?HUGEINT|DECIMAL\([\d,]+\)", type_):
+        yield from (value, f"cast({value} as double)", f"signbit(cast({value} as double))")
+    else:
+        yield f"encode(cast({value} as varchar))"
+        if re.search(r"\b(UNION|VARIANT)\b", type_):  # these print alike whichever type they hold
+            yield DuckDB.spellings["encoded"].format(value)
 
 
 @cache

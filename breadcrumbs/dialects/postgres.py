@@ -1,6 +1,7 @@
 """Describes PostgreSQL's SQL. A test holds the lists of functions against a server's catalog."""
 
 import re
+from collections.abc import Sequence
 
 from breadcrumbs.dialects.base import Dialect, names
 
@@ -134,6 +135,10 @@ class Postgres(Dialect):
         for theirs, usual in USUAL_TYPES.items():
             name = re.sub(f"^(?:{theirs})", usual, name)
         return name
+
+    def quick_hash(self, values: Sequence[tuple[str, str]]) -> str:
+        texts = ", ".join(f'cast({value} as varchar) collate "C"' for value, _ in values)
+        return f"hashtextextended(cast([{texts}] as varchar), 0)"
 
     def is_built_in(self, function: str) -> bool:
         return any(function in known for known in (AGGREGATES, SCALARS, SYNTAX, self.generators))

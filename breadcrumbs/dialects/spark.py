@@ -1,5 +1,8 @@
 """Describes the SQL of Spark and of Databricks."""
 
+import re
+from collections.abc import Sequence
+
 from breadcrumbs.dialects.base import Dialect, names
 
 AGGREGATES = names(
@@ -47,6 +50,7 @@ class Spark(Dialect):
     }
     unnest_function = "explode"
     semi_join_prefix = "left "
+    any_order = "order by 1 = 1"
     row_id = "_metadata"
 
     table_functions = {"range": ("id",), "explode": ("col",), "posexplode": ("pos", "col")}
@@ -63,6 +67,15 @@ class Spark(Dialect):
 
     def quote(self, name: str) -> str:
         return "`" + name.replace("`", "``") + "`"
+
+    def quick_hash(self, values: Sequence[tuple[str, str]]) -> str:
+        def whole(value: str, type_: str) -> str:
+            if re.fullmatch(r"(tiny|small|big)?int|decimal\([\d,]+\)|boolean|date|timestamp\w*|string|binary", type_):
+                return value
+            return f"to_json([{value}])" if "<" in type_ else f"encode(cast({value} as varchar))"
+
+        # It passes over a NULL, which would make (NULL, 1) and (1, NULL) the same.
+        return f"xxhash64({', '.join(f'{whole(value, type_)}, {value} is null' for value, type_ in values)})"
 
     def literal(self, text: str) -> str:
         # Spark fills in `${name}` even inside quotes.

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from breadcrumbs.catalog.checksums import as_common_texts, hash_sql
+from breadcrumbs.erasure.kept_rows import Removal
 from breadcrumbs.erasure.plan import Plan, earlier_rows, failure
 from breadcrumbs.erasure.recompute import Recomputer, scratch_schema
-from breadcrumbs.errors import BreadcrumbsError
+from breadcrumbs.errors import BreadcrumbsError, EngineError
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.sqltext import Relation, literal, quote
 from breadcrumbs.warehouse import Warehouse
@@ -26,12 +27,26 @@ def rows_without_subject(
             query, doubt = _with_kept_columns(warehouse, record, plan, recomputer.compute(record, plan.options)), ""
         else:
             query, doubt = _subtracted(warehouse, record, plan, recomputer.compute(record, plan.options))
-        result = Relation(scratch_schema(warehouse), "breadcrumbs_result")
-        warehouse.create_schema(result)
-        warehouse.replace_table(result, query)
+        return _stored(warehouse, query), doubt
     except BreadcrumbsError as error:
         return None, failure(error)
-    return result, doubt
+
+
+def cleared_copy(warehouse: Warehouse, record: Record, removal: Removal) -> tuple[Relation | None, str]:
+    """As `rows_without_subject`, for the copy of a model that keeps rows of earlier runs."""
+    try:
+        rows = _stored(warehouse, f"select * from {warehouse.name(record.relation)}")
+        removal.apply(warehouse, rows, {column.name.lower(): column for column in warehouse.describe(rows)})
+    except EngineError:
+        return None, "its rows cannot be changed"
+    return rows, "" if removal.key else "it keeps history of its own, and none of its columns is the subject's key"
+
+
+def _stored(warehouse: Warehouse, native_query: str) -> Relation:
+    result = Relation(scratch_schema(warehouse), "breadcrumbs_result")
+    warehouse.create_schema(result)
+    warehouse.replace_table(result, native_query)
+    return result
 
 
 def _without_key(warehouse: Warehouse, record: Record, key: Mapping[str, Any]) -> str:

@@ -3,6 +3,7 @@
 recompute  Computing the table again gave its stored rows, so doing that without the subject changes nothing else.
 subtract   It did not. Only rows that the table's SQL gives with the subject, and not without, are deleted.
 key        It is a copy of the dataset's own history, whose key columns say which rows are the subject's.
+clear      It is a copy of a model that keeps rows of earlier runs; see `kept_rows.py`.
 leave      Nothing can be shown.
 """
 
@@ -22,7 +23,7 @@ from breadcrumbs.warehouse import Warehouse
 
 @dataclass(frozen=True)
 class Plan:
-    method: Literal["recompute", "subtract", "key", "leave"]
+    method: Literal["recompute", "subtract", "key", "clear", "leave"]
     checksum: str | None  # of the table that was looked at
     options: dict[str, Any] = field(default_factory=dict)
     kept: list[str] = field(default_factory=list)  # columns with one stored value, which no input has a part in
@@ -70,8 +71,14 @@ def _compare(recomputer: Recomputer, record: Record, checksum: str | None) -> Pl
     matching = [column for column in columns if column.name not in differing]
     aligned = bool(matching) and same_rows(warehouse, record.relation, result, matching)
     doubtful = [name for name in differing if name != record.capsule and _has_inputs(recomputer, record, name)]
-    if aligned and not doubtful and all(_is_constant(warehouse, record, c) for c in columns if c.name in differing):
-        return Plan("recompute", checksum, options, kept=differing)
+    # A copy's capsules are those of the runs that patched it, which computing it whole cannot give again.
+    kept = [
+        column
+        for column in columns
+        if column.name in differing and not (record.copy_of and column.name == record.capsule)
+    ]
+    if aligned and not doubtful and all(_is_constant(warehouse, record, column) for column in kept):
+        return Plan("recompute", checksum, options, kept=[column.name for column in kept])
 
     before = earlier_rows(warehouse, record)
     warehouse.replace_table(before, f"select * from {warehouse.name(result)}")

@@ -1,7 +1,7 @@
 """Takes the subject out of every replay and close, and seals each close again without hiding an earlier fault."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -11,7 +11,8 @@ from breadcrumbs.capsule import dataset_of
 from breadcrumbs.catalog import measure
 from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.catalog.checksums import table_checksum, table_fault
-from breadcrumbs.erasure.apply import rows_without_subject
+from breadcrumbs.erasure.apply import cleared_copy, rows_without_subject
+from breadcrumbs.erasure.kept_rows import Removal
 from breadcrumbs.erasure.plan import Plan, plan_table
 from breadcrumbs.erasure.recompute import Recomputer, name_pattern
 from breadcrumbs.history.contract import Contract
@@ -20,6 +21,7 @@ from breadcrumbs.ledger.builds import Record
 from breadcrumbs.ledger.closes import entries, record_close
 from breadcrumbs.ledger.erasures import Progress
 from breadcrumbs.ledger.runs import RUNS
+from breadcrumbs.options import is_in_place
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.sqltext import Relation
 from breadcrumbs.warehouse import Warehouse
@@ -66,7 +68,16 @@ def replay_schemas(warehouse: Warehouse) -> set[str]:
 
 
 class Replays:
-    def __init__(self, project: ParsedProject, warehouse: Warehouse, contract: Contract, progress: Progress) -> None:
+    def __init__(
+        self,
+        project: ParsedProject,
+        warehouse: Warehouse,
+        contract: Contract,
+        progress: Progress,
+        key: Mapping[str, Any],
+        values: Sequence[str] = (),
+    ) -> None:
+        self.key, self.values = key, values
         self.project, self.warehouse, self.contract, self.progress = project, warehouse, contract, progress
         self.builds = Builds.read(warehouse)
         self.recomputer = Recomputer(project, warehouse, self.builds)
@@ -84,11 +95,11 @@ class Replays:
         for record in filter(self._is_stored, self.records):
             self.progress.once(f"plan {record.key}", partial(self._plan, record))
 
-    def apply(self, key: Mapping[str, Any], who: str, why: str) -> list[str]:
+    def apply(self, who: str, why: str) -> list[str]:
         """Rewrites the tables and seals the closes. Returns the tables that may still hold the subject."""
         doubts: dict[str, str] = {}
         for record in self.records:
-            doubt = self._rewrite(record, key) if self._is_stored(record) else ""
+            doubt = self._rewrite(record) if self._is_stored(record) else ""
             if doubt := doubt or next(self._inherited_doubts(record, doubts), ""):
                 doubts[record.key] = doubt
         for schema in self.closes:
@@ -98,7 +109,9 @@ class Replays:
 
     def _is_stored(self, record: Record) -> bool:
         if record.kind == "source":
-            return not record.contract and record.relation.schema in self.closes
+            nodes = (node for node in self.project.manifest.sources if node.name == record.name)
+            is_table = record.relation.schema in self.closes or (any(map(is_in_place, nodes)) and not record.version)
+            return not (record.contract or record.history) and is_table
         return not record.is_view
 
     def _faults(self) -> dict[str, dict[str, str]]:
@@ -118,13 +131,15 @@ class Replays:
 
     def _plan(self, record: Record) -> Plan:
         checksum = self._checksum(record)["checksum"]
+        if record.copy_of and record.keeps_history:
+            return Plan("clear", checksum)
         if record.kind != "source":
             return plan_table(self.recomputer, record, checksum)
         if {column.name for column in self.warehouse.describe(record.relation)} >= set(self.contract.key):
             return Plan("key", checksum)
         return Plan("leave", checksum, reason="it is a copy of history without the key's columns")
 
-    def _rewrite(self, record: Record, key: Mapping[str, Any]) -> str:
+    def _rewrite(self, record: Record) -> str:
         """Replaces a table's rows. Their checksum is recorded first, so a kill is not taken for a change by hand."""
         warehouse, done = self.warehouse, self.progress.done
         if f"plan {record.key}" not in done:
@@ -134,7 +149,13 @@ class Replays:
         if not (written and now == written["checksum"]):
             if now != plan.checksum:
                 return "it was changed while the erasure was under way"
-            rows, doubt = rows_without_subject(self.recomputer, record, plan, key)
+            if plan.method == "clear":
+                subject = (self.contract.dataset, self.key, self.values)
+                rows, doubt = cleared_copy(
+                    warehouse, record, Removal.of(self.project.manifest, self.builds, record, *subject)
+                )
+            else:
+                rows, doubt = rows_without_subject(self.recomputer, record, plan, self.key)
             if rows is None:
                 return doubt
             written = {**self._checksum(record, rows), "doubt": doubt}

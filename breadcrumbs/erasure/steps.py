@@ -13,10 +13,11 @@ from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.catalog.shared_capsules import drop_unused
 from breadcrumbs.deliveries import erasure as in_history
 from breadcrumbs.erasure import files, tables
+from breadcrumbs.erasure.captures import Copies, erase_captured, open_dataset
 from breadcrumbs.erasure.recompute import scratch_schema
 from breadcrumbs.erasure.replays import Replays
 from breadcrumbs.erasure.values import held_in, own_values, pattern
-from breadcrumbs.history.contract import contracts, find_contract
+from breadcrumbs.history.contract import contracts
 from breadcrumbs.history.store import Store
 from breadcrumbs.ledger.erasures import FINISHED, REPORTED, Progress, reports
 from breadcrumbs.parsed import ParsedProject
@@ -46,12 +47,12 @@ class Orchestrator:
 
 def begin(project: ParsedProject, order: Order, *, absent: bool = False) -> str:
     """Checks the key and records the order. Returns the attempt, for `finish`."""
-    contract = find_contract(project.manifest, order.dataset)
+    _ = project.manifest  # parsed before the warehouse is held
     with connect(project) as warehouse:
-        store = Store.open(warehouse, contract)
+        store = open_dataset(project, warehouse, order.dataset)
         subject = in_history.find_subject(store, order.key, absent=absent)
         values = own_values(store, subject, project.manifest.find(order.dataset).pii)
-        others = (other for other in contracts(project.manifest).values() if other.dataset != contract.dataset)
+        others = (other for other in contracts(project.manifest).values() if other.dataset != order.dataset)
         shared = {other.dataset: held_in(Store.open(warehouse, other), values) for other in others}
         key = {name: None if value is None else str(value) for name, value in subject.key.items()}
         progress = Progress(warehouse, str(uuid.uuid4()))
@@ -73,7 +74,7 @@ def finish(project: ParsedProject, attempt: str, orchestrator: Orchestrator) -> 
         progress = Progress(warehouse, attempt)
         report = progress.once(REPORTED, lambda: _search(project, warehouse, progress, orchestrator))
         progress.forget()
-        contract = find_contract(project.manifest, report["dataset"])
+        contract = open_dataset(project, warehouse, report["dataset"]).contract
         report["unreached"] += warehouse.purge(lambda: tables.ever_held(project, warehouse, contract))
     report["unreached"] += warehouse.clear_remnants(project)
     with connect(project) as warehouse:
@@ -84,27 +85,33 @@ def finish(project: ParsedProject, attempt: str, orchestrator: Orchestrator) -> 
 def _remove(project: ParsedProject, warehouse: Warehouse, progress: Progress) -> None:
     begun = progress.done[BEGUN]
     order = Order(**begun["order"])
-    contract = find_contract(project.manifest, order.dataset)
-    replays = Replays(project, warehouse, contract, progress)
+    contract = open_dataset(project, warehouse, order.dataset).contract
+    replays = Replays(project, warehouse, contract, progress, begun["key"], begun["values"])
     with warehouse.as_dbt(project):
         progress.once("planned", replays.plan)
     progress.once("history", lambda: _from_history(project, warehouse, order))
+    progress.once(
+        "models", lambda: tables.clear_tracked_models(project, warehouse, contract, begun["key"], begun["values"])
+    )
     progress.once("runs", lambda: {record.key: record.run_id for record in Builds.read(warehouse)})
     with warehouse.as_dbt(project):
-        progress.once("replays", lambda: replays.apply(begun["key"], order.who, order.why))
+        progress.once("replays", lambda: replays.apply(order.who, order.why))
     warehouse.drop_schema(scratch_schema(warehouse))
     progress.once("failures", lambda: tables.clear_test_failures(project, warehouse, contract))
 
 
 def _from_history(project: ParsedProject, warehouse: Warehouse, order: Order) -> Report:
-    done = in_history.erase(project, warehouse, order.dataset, order.key, order.who, order.why, absent=True)
+    if isinstance(store := open_dataset(project, warehouse, order.dataset), Copies):
+        done = erase_captured(store, order.key, order.who, order.why)
+    else:
+        done = in_history.erase(project, warehouse, order.dataset, order.key, order.who, order.why, absent=True)
     return {name: value for name, value in vars(done).items() if name != "key"}
 
 
 def _search(project: ParsedProject, warehouse: Warehouse, progress: Progress, orchestrator: Orchestrator) -> Report:
     done, report = progress.done, progress.done["history"]
     values, shared = done[BEGUN]["values"], done[BEGUN]["shared"]
-    contract = find_contract(project.manifest, report["dataset"])
+    contract = open_dataset(project, warehouse, report["dataset"]).contract
     log.info("Searching tables and files for the subject's values.")
     drop_unused(warehouse)
     tables.redact_reasons(warehouse, values)
@@ -118,7 +125,7 @@ def _search(project: ParsedProject, warehouse: Warehouse, progress: Progress, or
     found += [copy for first in earlier for copy in first["found"]]
     unreached = [
         *(copy for copy in report["unreached"] if copy != warehouse.remnants),
-        *tables.not_rebuilt(project, warehouse, contract, done["runs"]),
+        *tables.not_rebuilt(project, warehouse, contract, done["runs"], done.get("models", ())),
         *tables.exporting(project, warehouse, contract),
         *found,
         *files.other_targets(project, contract.dataset),

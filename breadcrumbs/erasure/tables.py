@@ -1,15 +1,18 @@
 """Clears or names the tables, outside replays and closes, that may still hold the subject."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
 
 from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.catalog.code import EXPORTS
 from breadcrumbs.catalog.shared_capsules import all_shared
+from breadcrumbs.erasure.kept_rows import Removal, clear_model
 from breadcrumbs.erasure.replays import made_from, replay_schemas
 from breadcrumbs.erasure.values import pattern
 from breadcrumbs.errors import EngineError
+from breadcrumbs.history.capture_store import KINDS, histories, stem_of
 from breadcrumbs.history.contract import Contract, contracts
-from breadcrumbs.history.store import TABLES, Store
+from breadcrumbs.history.store import TABLES
 from breadcrumbs.ledger.builds import BUILDS, key_of
 from breadcrumbs.ledger.erasures import STEPS
 from breadcrumbs.ledger.journal import commits, deliveries_view
@@ -20,8 +23,24 @@ from breadcrumbs.warehouse import Warehouse
 REDACTED = "its reason quoted a value that has been erased"
 
 
+def clear_tracked_models(
+    project: ParsedProject, warehouse: Warehouse, contract: Contract, key: Mapping[str, Any], values: Sequence[str]
+) -> list[str]:
+    """Takes the subject out of the tracked models. Returns the keys of those that it is known to be gone from."""
+    builds, cleared = Builds.read(warehouse), []
+    for record in made_from(project, builds, contract).values():
+        if record.history and record.kind != "source" and warehouse.exists(record.relation):
+            removal = Removal.of(project.manifest, builds, record, contract.dataset, key, values)
+            cleared += [record.key] if clear_model(warehouse, builds, record, removal) else []
+    return cleared
+
+
 def not_rebuilt(
-    project: ParsedProject, warehouse: Warehouse, contract: Contract, built_by: Mapping[str, str]
+    project: ParsedProject,
+    warehouse: Warehouse,
+    contract: Contract,
+    built_by: Mapping[str, str],
+    cleared: Collection[str],
 ) -> list[str]:
     """Names the current tables that the rebuild cannot vouch for. `built_by` is each one's run from before it."""
     builds, replays = Builds.read(warehouse), replay_schemas(warehouse)
@@ -32,9 +51,9 @@ def not_rebuilt(
         if not warehouse.exists(record.relation):
             continue
         parent = next((read for read in builds.upstream(record) if read.key in doubts), None)
-        if record.keeps_history:
+        if record.keeps_history and record.key not in cleared:
             doubts[record.key] = f"keeps history of its own ({record.materialized})"
-        elif record.run_id == built_by.get(record.key) or not record.finished:
+        elif not record.keeps_history and (record.run_id == built_by.get(record.key) or not record.finished):
             doubts[record.key] = f"was made from {contract.dataset}, and was not built again"
         elif parent:
             doubts[record.key] = f"was made from {parent.relation.label}, which may still hold the subject"
@@ -71,7 +90,7 @@ def _stored_failures(project: ParsedProject, contract: Contract) -> Iterator[Rel
 
 def ever_held(project: ParsedProject, warehouse: Warehouse, contract: Contract) -> list[Relation]:
     """Lists the tables, ours and dbt's, whose earlier versions may hold the subject."""
-    builds, store = Builds.read(warehouse), Store.open(warehouse, contract)
+    builds = Builds.read(warehouse)
     keys = set(made_from(project, builds, contract))
     if builds.records:  # a model may have read the dataset only in its earlier builds
         named = f"contains('|' || array_to_string(verified_for, '|'), {literal(f'|{contract.dataset}@')})"
@@ -79,8 +98,10 @@ def ever_held(project: ParsedProject, warehouse: Warehouse, contract: Contract) 
         keys |= {row["relation"] for row in earlier}
     theirs = {key_of(node.relation) for node in project.manifest.sources}
     built = (builds.records[key] for key in sorted(keys - theirs))
+    names = {contract.dataset, *(builds.records[key].name for key in keys)}
     found = [
-        *(store.relation(kind) for kind in (*TABLES, "pointers")),
+        *(contract.relation.suffixed(f"__{kind}") for kind in (*TABLES, "pointers")),
+        *(store.relation(kind) for name in sorted(names) for store in histories(warehouse, name) for kind in KINDS),
         *(table.relation(warehouse) for table in (STEPS, BUILDS)),
         *(record.relation for record in built if not record.is_view),
         *_stored_failures(project, contract),
@@ -126,6 +147,7 @@ def _stored_relations(project: ParsedProject, warehouse: Warehouse) -> list[Rela
     skipped += [
         shared.rows for view, shared in all_shared(warehouse).items() if view not in skipped
     ]  # read as the view
+    skipped += [stem_of(warehouse, record.history).suffixed("__scd2") for record in builds if record.history]
     for contract in contracts(project.manifest).values():
         skipped += [contract.relation, contract.scd2, contract.pit, contract.quarantine]
     labels = {relation.label.lower() for relation in skipped}

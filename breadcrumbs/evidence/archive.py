@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from breadcrumbs.errors import BreadcrumbsError
 
-FORMAT = 1
+FORMAT = 2
 PAGE, CONTENTS, MANIFEST = "index.html", "close.json", "manifest.json"
 DATA = re.compile(r"data/\d{4,5}-\w{0,100}\.parquet", re.ASCII)
 MAX_MEMBERS = 10_000
@@ -25,8 +25,8 @@ def data_name(number: int, table: str) -> str:
     return f"data/{number + 1:04}-{re.sub(r'[^A-Za-z0-9]', '_', table)[:100]}.parquet"
 
 
-def manifest_of(hashes: Mapping[str, str]) -> bytes:
-    return json.dumps({"format": FORMAT, "members": dict(sorted(hashes.items()))}, indent=2).encode()
+def manifest_of(hashes: Mapping[str, str], format_: int = FORMAT) -> bytes:
+    return json.dumps({"format": format_, "members": dict(sorted(hashes.items()))}, indent=2).encode()
 
 
 def member_hash(archive: zipfile.ZipFile, name: str) -> str:

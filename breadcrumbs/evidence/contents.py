@@ -60,7 +60,7 @@ class Decision(Strict):
 
 
 class Contents(Strict):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2  # the second has captures, and what a close says of its tests and its drift
     written_at: dt.datetime
     with_data: bool
     dialect: str

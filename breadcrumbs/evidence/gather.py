@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from breadcrumbs import clock
 from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.catalog.checksums import NUMBER
+from breadcrumbs.catalog.code import UNPROVEN
 from breadcrumbs.deliveries.control import SUFFIXES, read_control
 from breadcrumbs.deliveries.kept import hash_now, kept_path
 from breadcrumbs.deliveries.landing import file_hash
@@ -15,12 +16,16 @@ from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.evidence.contents import Contents, Decision, Delivery, File, Table
 from breadcrumbs.explain.constants import constants_of
 from breadcrumbs.explain.model_gaps import builds_behind
+from breadcrumbs.history.capture_store import CaptureStore
 from breadcrumbs.history.contract import Contract, contracts
 from breadcrumbs.ledger import journal
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.ledger.closes import Close
 from breadcrumbs.ledger.runs import find_run
+from breadcrumbs.options import has_contract, is_in_place
 from breadcrumbs.parsed import ParsedProject
+from breadcrumbs.runs.request import Request
+from breadcrumbs.runs.session import Session
 from breadcrumbs.sqltext import Relation, quote
 from breadcrumbs.warehouse import Warehouse
 
@@ -39,10 +44,11 @@ class Gatherer:
         run, known = find_run(self.warehouse, self.close.run_id), journal.Journal.read(self.warehouse)
         if run is None:
             raise BreadcrumbsError(f"The ledger has lost the run {self.close.run_id}, which built this close.")
-        datasets = {record.name for record in self.records.values() if record.kind == "source"}
+        sources = [record for record in self.records.values() if record.kind == "source"]
+        datasets = {record.name for record in sources}
         events = [
             event
-            for event in known.entries
+            for event in known.of(None)
             if event.dataset in datasets and event.event != journal.REPEATED and (event.date or run.cut) <= run.cut
         ]
         before = journal.Journal(event for event in events if event.position <= run.position)
@@ -61,11 +67,51 @@ class Gatherer:
             entries=[_redacted(entry, withheld, unnamed) for entry in self.chain],
             withheld=withheld,
             tables=[self._table(record, name in withheld) for name, record in self.records.items()],
-            deliveries=[found for dataset in sorted(datasets) for found in self._deliveries(dataset, before)],
+            deliveries=[found for dataset in sorted(datasets) for found in self._deliveries(dataset, before)]
+            + [
+                self._capture(one)
+                for source in sources
+                for one in known.captures.of(source.history, source.captured)
+                if one.in_force
+            ],
             decisions=[_decision(event) for event in before.entries if event.who],
-            later=[_decision(event) for event in events if event.position > run.position],
+            later=[_decision(event) for event in events if event.position > run.position]
+            + list(self._changes_since(sources, known)),
             gaps=self.gaps,
         )
+
+    def _capture(self, capture: journal.Delivery) -> Delivery:
+        return Delivery(
+            tag=capture.tag,
+            status=f"{journal.CAPTURED} on {capture.known_at:%Y-%m-%d %H:%M:%S} UTC",
+            reason="; ".join(capture.notes),
+            in_force=capture.tag in self.close.tags,
+            files=[],
+            counts={name: getattr(capture, name) for name in COUNTS},
+            control={},
+            quarantine=[],
+        )
+
+    def _changes_since(self, sources: list[Record], known: journal.Journal) -> Iterator[Decision]:
+        """Any later change to a table may concern a date up to the cut, since its rows have no reporting date."""
+        draft = Session(self.project, self.warehouse, Request(cut=self.close.cut), writes=False)
+        nodes = {node.name: node for node in self.project.manifest.sources if not has_contract(node)}
+        for source in (source for source in sources if not source.contract):
+            later = [
+                one for one in known.captures.of(source.history) if one.in_force and one.position > source.captured
+            ]
+            for one in later:
+                counts = f"{one.added:,} rows added, {one.changed:,} changed, {one.removed:,} removed"
+                yield Decision(tag=one.tag, event=f"{journal.CAPTURED}: {counts}", who=None, why=None, at=one.known_at)
+            if (node := nodes.get(source.name)) is None:
+                self.gaps.append(f"{source.name} is no longer such a source, so whether it has changed is not known.")
+                continue
+            draft.sources.then = {} if is_in_place(node) else {node.id: source}
+            if draft.sources.ensure(node).verified_for != ((later[-1].tag,) if later else source.verified_for):
+                since = "its last capture" if source.history else "the close"
+                yield Decision(
+                    tag=source.name, event=f"its table has changed since {since}", who=None, why=None, at=None
+                )
 
     def _record(self, table: str) -> Record:
         record = self.builds.get(Relation(self.close.schema, table, self.project.manifest.catalog))
@@ -111,14 +157,22 @@ class Gatherer:
             yield f"it may differ from run to run: {record.volatile}"
         if record.keeps_history:
             yield f"its materialization ({record.materialized}) does more than store its SQL's rows"
-        if record.pre_hooks or record.post_hooks:
+        if record.copy_of and (unproven := record.code.get(UNPROVEN)):
+            yield f"it was sealed as it stood, and {unproven}"
+        if (
+            record.pre_hooks
+            or record.post_hooks
+            or (record.copy_of and record.code.keys() & {"hooks", "materialization"})
+        ):
             yield "it has hooks, which are not sealed and were not run"
         for read in self.builds.inputs(record):
             if read.relation.schema != record.relation.schema:
                 yield f"it reads {read.relation.label}, which is outside the close"
 
     def _totals(self, source: Record) -> dict[str, str]:
-        contract = self.contracts.get(source.name)
+        contract = (
+            CaptureStore.of(self.warehouse, source).contract if source.history else self.contracts.get(source.name)
+        )
         left_out = self.builds.pii(source) | {name.lower() for name in (contract.key if contract else ())}
         numbers = [c.name for c in source.columns if NUMBER.match(c.type) and c.name.lower() not in left_out]
         if not numbers:

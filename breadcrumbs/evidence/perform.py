@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from breadcrumbs.audit.last_digits import differ_in_last_digits
 from breadcrumbs.capsule import is_capsule
 from breadcrumbs.catalog.checksums import from_text, texts_checksum
 from breadcrumbs.errors import EngineError
 from breadcrumbs.evidence.contents import Contents, SealedTable, Table
 from breadcrumbs.runs.diff_rows import difference
+from breadcrumbs.runs.last_digits import differ_in_last_digits
 from breadcrumbs.sqltext import Column, Relation, literal, quote
 from breadcrumbs.warehouse.locked_down import LockedDown
 
@@ -74,6 +74,8 @@ class Performer:
         if not one.sealed.sql:
             is_given = one.table.kind in ("source", "seed")
             return (GIVEN, "") if is_given else (UNPROVEN, "it is made by Python, which the close does not store")
+        if one.table.kind == "snapshot":
+            return UNPROVEN, "it is a dbt snapshot, whose versions come from earlier runs and not from its SQL alone"
         if self.contents.dialect != self.engine.dialect:
             return UNPROVEN, f"its SQL is for {self.contents.dialect}, and only {self.engine.dialect} is at hand"
         caveats = [one.table.caveat, one.sealed.unreached and "an erasure could not compute it again"]
@@ -81,7 +83,8 @@ class Performer:
             caveats += list(self._show_inputs(one))
             result, detail = self._run(one, one.sealed.sql)
         except EngineError as error:
-            result, detail = DIFFERENT, f"its SQL fails ({_first_line(error)})"
+            said = "cannot be run by itself" if any(caveats) else f"fails ({_first_line(error)})"
+            result, detail = DIFFERENT, f"its SQL {said}"
         caveat = next(filter(None, caveats), None)
         return (UNPROVEN, f"{detail}, and {caveat}") if caveat and result == DIFFERENT else (result, detail)
 

@@ -70,7 +70,7 @@ def _check(verdict: Verdict, archive: zipfile.ZipFile, names: list[str], seal: s
 
 
 def _manifest_faults(manifest: bytes, hashes: Mapping[str, str]) -> list[str]:
-    if manifest == members.manifest_of(hashes):
+    if any(manifest == members.manifest_of(hashes, format_) for format_ in range(1, members.FORMAT + 1)):
         return []
     try:
         said = json.loads(manifest)

@@ -57,7 +57,7 @@ def _open(workspace: Workspace, cell: Cell, mask_pii: bool) -> Explanation:
         run_id = _writing_run(workspace, built, table, cell)
         recorded.only[table] = {run_id}
         if then := recorded.writes.state_after(built, run_id):
-            shown, built = then.builds, then.builds.records[built.key]
+            shown, built = then.builds, then.builds.records[built.written_as]
     elif cell.as_built and not stale and (then := _state_when_built(recorded, built)):
         shown, built, table = then.builds, then.builds.records[built.key], then.table(built.relation) or table
     sql = masked_sql(shown, built) if mask_pii else built.sql
@@ -82,7 +82,7 @@ def _open(workspace: Workspace, cell: Cell, mask_pii: bool) -> Explanation:
 
 def _state_when_built(recorded: RecordedOrigins, record: Record) -> State | None:
     """Gives the state in which a skipped table was written, if it differs and all its inputs can be had again."""
-    if record.is_view or not record.sql or record.run_id == record.built_by:
+    if record.is_view or record.copy_of or not record.sql or record.run_id == record.built_by:
         return None
     then = recorded.writes.state_after(record, record.built_by)
     if then is None or (built := then.builds.records[record.key]).verified_for == record.verified_for:

@@ -48,7 +48,8 @@ class Writes:
 
     def state_after(self, record: Record, run_id: str | None) -> State | None:
         """Reads the ledger as it stood when a run had written the table."""
-        wrote = f"relation = {literal(record.key)} and run_id = {literal(run_id)} and action in ('rebuilt', 'patched')"
+        entries = f"relation = {literal(record.written_as)} and run_id = {literal(run_id)}"
+        wrote = f"{entries} and action in ('rebuilt', 'patched')"
         seq = self.warehouse.value(f"select min(seq) from {BUILDS.relation(self.warehouse)} where {wrote}")
         if seq and str(seq) not in self.states:
             self.states[str(seq)] = State(self.present.workspace, self.present.now, seq)
@@ -85,7 +86,7 @@ class Writes:
         then = self.state_after(record, run_id) if run_id else None
         if then is None:
             raise Unrecoverable("the ledger has no such build" if run_id else "some of its rows name no run")
-        query = self._query(then, built := then.builds.records[record.key])
+        query = self._query(then, built := then.builds.records[record.written_as])
         assert query.output is not None
         shape = ModelShape(part, query)
         unmerged = self._unmerged(built)

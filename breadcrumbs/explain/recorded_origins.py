@@ -56,7 +56,7 @@ def source_of(state: State, record: Record, *, any_time: bool = False) -> Source
         nodes = state.workspace.manifest.nodes.values()
         seeds = (node for node in nodes if (node.kind, node.name) == ("seed", record.name))
         return Source(dataset, tag, file=next((node.entry["original_file_path"] for node in seeds), None))
-    if not record.contract:
+    if not (record.contract or record.history):
         return Source(dataset, tag)
     store = state.store(record)
     if store is None:
@@ -69,7 +69,17 @@ def source_of(state: State, record: Record, *, any_time: bool = False) -> Source
     lines = f"select sk, snapshot, file, line from {store.read('versions', store.journal.position)} as v"
     native = f"({state.warehouse.translate(lines)})"
     columns = tuple(Column(column.name, column.type) for column in store.contract.columns)
-    return Source(dataset, tag, key, record.hidden[0], None, versions, columns, native, partial(_deliveries, store))
+    return Source(
+        dataset,
+        tag,
+        key,
+        record.hidden[0] if record.contract else store.contract.sk,
+        None,
+        versions,
+        columns,
+        native,
+        partial(_deliveries, store),
+    )
 
 
 def _deliveries(store: Store, keys: Sequence[Any]) -> Mapping[Any, Mapping[str, Any]]:

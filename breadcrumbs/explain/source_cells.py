@@ -59,7 +59,7 @@ class Cells:
         self.search = search
         self._reached: dict[tuple[Origin, str | None], Reached] = {}
         self._listings: dict[bool, list[Listing]] = {}
-        self._first: dict[str, Origin] = {}  # by dataset
+        self._first: dict[str, Origin] = {}  # by the query for a dataset's versions, which has its columns
         self.in_several_states: set[str] = set()  # the datasets that were reached as several runs read them
 
     def add_row(self, row: SourceRow, column: str | None) -> None:
@@ -71,9 +71,9 @@ class Cells:
         source = _source(origin)
         if not source.versions:
             return origin
-        if source.dataset not in self._first:
-            self._first[source.dataset] = replace(origin, table=replace(origin.table, columns=source.columns))
-        first = self._first[source.dataset]
+        if source.versions not in self._first:
+            self._first[source.versions] = replace(origin, table=replace(origin.table, columns=source.columns))
+        first = self._first[source.versions]
         if _source(first).snapshot != source.snapshot:
             self.in_several_states.add(source.dataset)
         return first

@@ -8,6 +8,7 @@ from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.explain.model_gaps import builds_behind
 from breadcrumbs.explain.workspace import Workspace
+from breadcrumbs.history.capture_store import CaptureStore
 from breadcrumbs.history.contract import Contract, contracts
 from breadcrumbs.history.store import Store, listed
 from breadcrumbs.ledger.builds import BUILDS, Record
@@ -37,7 +38,9 @@ class State:
         return contracts(self.workspace.manifest)
 
     def store(self, record: Record) -> Store | None:
-        """Opens the history of a source that has a contract."""
+        """Opens the history of a source that has a contract, or is tracked."""
+        if record.history and record.kind == "source":
+            return CaptureStore.of(self.warehouse, record)
         contract = self._contracts.get(record.name) if record.contract else None
         return Store.open(self.warehouse, contract) if contract else None
 
@@ -60,7 +63,13 @@ class State:
 
     def _is_latest(self, record: Record) -> bool:
         same = record.finished and self.now.records[record.key].generation == record.generation
+        if same and record.history and record.kind == "source":  # its table may have been written to since
+            return self._in_force.issuperset(record.verified_for)
         return same and (record.version is None or self._is_at_its_version(record))
+
+    @cached_property
+    def _in_force(self) -> set[str]:
+        return set(self.workspace.in_force().values())
 
     def _is_at_its_version(self, source: Record) -> bool:
         """A versioned source may have been written to with no run to notice."""
@@ -112,12 +121,12 @@ class State:
         return self._given[record.key]
 
     def _find(self, record: Record) -> str | None:
-        if self.is_stored(record):
+        if not (record.history and record.kind == "source") and self.is_stored(record):
             return str(record.relation)
         if (store := self.store(record)) and record.cut:
             if not has_columns(store, record):
                 raise Unrecoverable(f"the columns of {record.name} have been declared otherwise since")
-            return f"({store.named(store.rows(record.cut, record.position))})"
+            return f"({store.named(store.rows(*record.read_at))})"
         if record.version:
             return self._at_version(record, record.version)
         if record.kind == "seed":
@@ -129,7 +138,9 @@ class State:
         return self._earlier_rows(record) if record.keeps_history else None
 
     def _earlier_rows(self, record: Record) -> str:
-        """Finds the rows of an incremental model that later runs have only added to."""
+        """Finds the rows of a tracked model, or of an incremental one that later runs have only added to."""
+        if record.history and record.finished:
+            return f"({CaptureStore.of(self.warehouse, record).table_at(record.captured)})"
         if record.materialized == "incremental" and self.now.records[record.key].capsule and record.finished:
             entries = BUILDS.read(self.warehouse, f"where relation = {literal(record.key)} and seq > {self.seq}")
             later = {entry["run_id"] for entry in entries} - {record.built_by}
@@ -159,13 +170,15 @@ class State:
 
     def erased_since(self, record: Record) -> bool:
         """Says whether a source has lost a subject since this state read it."""
-        found = erasures(self.warehouse, record.name) if record.contract else []
+        found = erasures(self.warehouse, record.name) if record.kind == "source" else []
         run = find_run(self.warehouse, record.run_id) if found else None
         return bool(found) and (run is None or found[-1]["erased_at"] >= run.started_at)
 
 
 def has_columns(store: Store, record: Record) -> bool:
     """Says whether history, under today's contract, still gives the columns that a source had."""
+    if record.history:
+        return True
     declared = {Column(column.name, column.type) for column in store.contract.columns}
     abandoned = store.layout.abandoned([store.layout_at(record.position)])
     return declared >= set(record.columns) and record.hidden[0] == store.contract.sk and not abandoned

@@ -36,9 +36,10 @@ __all__ = [
 
 
 def position(warehouse: Warehouse, known_at: dt.datetime | None = None) -> int:
-    """How far the ledger had got at an instant, by default now. 0 is before anything was known."""
+    """How far deliveries had got at an instant, by default now. 0 is before anything was known."""
     journal = Journal.read(warehouse)
-    return journal.position if known_at is None else journal.position_at(known_at)
+    known = journal.of(None, None if known_at is None else journal.position_at(known_at))
+    return known[-1].position if known else 0
 
 
 def in_force(

@@ -4,7 +4,7 @@ import datetime as dt
 from dataclasses import dataclass
 
 from breadcrumbs.dialects import dialect_named
-from breadcrumbs.history.store import OPEN, Store, count_of, same_values
+from breadcrumbs.history.store import OPEN, Store, balanced, count_of
 from breadcrumbs.sqltext import literal
 
 State = tuple[dt.date, int]  # a cut, and a position in the ledger
@@ -30,21 +30,28 @@ def difference(store: Store, before: State, after: State) -> Changes:
     is_same, rows = _signature(store, before) == _signature(store, after), _touched(store, before, after)
     if not is_same and dialect_named(store.warehouse.dialect).opens_tables_slowly:
         rows = str(store.warehouse.scratch(f"select * from {rows} as t where in_first <> in_second", lasting=True))
+    return changes_in(store, rows, is_same=is_same)
+
+
+def changes_in(store: Store, rows: str, *, is_same: bool = False) -> Changes:
+    """Counts the changes in a table of `sk`, the slots, and whether each row is `in_first` and `in_second` state."""
     old, new = (_rows_where(store, rows, test) for test in (ONLY_FIRST, ONLY_SECOND))
     queries = store.named(old), store.named(new)
     if is_same:
         return Changes(0, 0, 0, 0, (), *queries)
+    (old, pairs), (new, _) = store.paired(old), store.paired(new)
+    same = {field.slot: store.same_value(field, "o", "n") for field in store.contract.columns}
     both = "o.sk is not null and n.sk is not null"
     tests = {
         "added": "o.sk is null",
         "removed": "n.sk is null",
         "kept": both,
-        "rekeyed": f"{both} and {same_values(store.contract.columns, 'o', 'n')}",
-        **{f.slot: f"{both} and not {same_values([f], 'o', 'n')}" for f in store.contract.columns},
+        "rekeyed": f"{both} and {balanced('and', list(same.values()))}",
+        **{slot: f"{both} and not {test}" for slot, test in same.items()},
     }
     [row] = store.warehouse.query(
         f"select {', '.join(f'{count_of(test)} as {name}' for name, test in tests.items())} "
-        f"from {old} as o full join {new} as n on {store.same_key('o', 'n')}"
+        f"from {old} as o full join {new} as n on {pairs}"
     )
     columns = [field.name for field in store.contract.columns if row[field.slot]]
     columns += [store.contract.sk] if row["kept"] else []

@@ -26,12 +26,12 @@ def key_parts(store: Store, rows: str, carried: str) -> str:
 
 
 def _in_order(store: Store) -> list[Field]:
-    return sorted(store.contract.key_fields, key=lambda field: store.layout.homes[field.name][0].name)
+    return sorted(store.contract.key_fields, key=store.layout.first_home)
 
 
-def is_erased(store: Store) -> str:
-    """SQL that is true for a row of slots whose key was erased."""
-    found = erasures(store.warehouse, store.contract.dataset)
+def is_erased(store: Store, dataset: str | None = None) -> str:
+    """SQL that is true for a row of slots whose key was erased from the dataset, by default the store's."""
+    found = erasures(store.warehouse, dataset or store.contract.dataset)
     if not found:
         return "false"
     return f"sha256({literal(found[0]['salt'])} || {key_text(store)}) in ({listed(row['digest'] for row in found)})"

@@ -33,6 +33,10 @@ class Layout:
     def home(self, field: Field) -> Column:
         return self.homes[field.name][-1]
 
+    def first_home(self, field: Field) -> str:
+        """Gives a name for the column that lasts as long as its history."""
+        return self.homes[field.name][0].name
+
     def abandoned(self, earlier: Iterable[dict[str, Any]]) -> list[str]:
         """The homes that declared columns had before they were dropped, and that are read no more."""
         then = {

@@ -100,6 +100,13 @@ class Store:
         columns = ", ".join(f"r.{field.slot} as {quote(field.name)}" for field in self.contract.columns)
         return f"select {columns}, r.sk as {quote(self.contract.sk)} from {rows} as r"
 
+    def same_value(self, field: Field, left: str, right: str) -> str:
+        return same_values([field], left, right)
+
+    def paired(self, rows: str) -> tuple[str, str]:
+        """Gives the rows with what pairs an old one `o` with its new one `n`, and the test of that."""
+        return rows, self.same_key("o", "n")
+
     def same_key(self, left: str, right: str) -> str:
         return same(self.key_slots, left, right)
 
@@ -171,7 +178,7 @@ class Rehearsal(Store):
 
 def effective(tags: Iterable[Delivery], mode: str) -> list[Delivery]:
     """The deliveries that make the timeline, in the order in which they apply."""
-    given = sorted((d for d in tags if d.kind == "delivery" and d.date), key=lambda d: (d.date, d.n))
+    given = sorted((d for d in tags if d.kind != "restatement" and d.date), key=lambda d: (d.date, d.n))
     loaded = [delivery for delivery in given if delivery.status == "loaded"]
     if mode == "snapshot":
         return list({delivery.date: delivery for delivery in loaded}.values())

@@ -4,13 +4,12 @@ import codecs
 import datetime as dt
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import Field, field_validator
 
-from breadcrumbs.settings import Strict
+from breadcrumbs.settings import Names, Strict
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Days = Annotated[int, Field(ge=0, le=100_000)]
-Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 LineageField = Literal["source_path", "loaded_at", "run_id", "domain", "system"]
 
 

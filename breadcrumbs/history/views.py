@@ -6,9 +6,12 @@ from breadcrumbs.sqltext import Relation, literal, quote
 
 
 def create_views(store: Store) -> None:
-    warehouse = store.warehouse
-    warehouse.replace_view(store.contract.scd2, warehouse.translate(_scd2(store)))
-    warehouse.replace_view(store.contract.quarantine, warehouse.translate(_quarantine(store)))
+    create_scd2_view(store)
+    store.warehouse.replace_view(store.contract.quarantine, store.warehouse.translate(_quarantine(store)))
+
+
+def create_scd2_view(store: Store) -> None:
+    store.warehouse.replace_view(store.contract.scd2, store.warehouse.translate(_scd2(store)))
 
 
 def row_count(store: Store, view: Relation) -> int:

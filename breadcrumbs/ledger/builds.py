@@ -39,16 +39,18 @@ BUILDS = LedgerTable(
 )
 STATE = (
     *("generation", "basis", "previous", "changed_columns", "tested", "failed_tests", "fingerprint", "shared"),
-    "version",
+    *("version", "history", "captured", "drift"),
 )
 DEFINITION = (
     *("relation", "materialized", "contract", "code_hash", "sql", "inputs", "columns", "hidden", "pii"),
     *("capsule", "routes", "certain", "opaque", "volatile", "capsules"),
     *("code", "macros", "variables", "environment", "private"),
     *("jinja_reads", "other_reads", "jinja_volatile", "pre_hooks", "post_hooks", "unmerged", "earlier_reads"),
+    *("refresh_sql", "copy_of"),
 )
 UNFINISHED = ("started", "failed")
 UNTRACED = "plain dbt ran untraced, and may have changed it"  # the reason of such a failed entry
+LAST_DAY = dt.date(9999, 12, 30)  # a capture is chosen by its position alone, so it is read at this cut
 
 
 def key_of(relation: Relation) -> str:
@@ -85,6 +87,9 @@ class Record:
     fingerprint: str = ""  # the project's, when its code was last shown to be what built it
     shared: bool = False  # its capsules were shared when it was built, or when their storage was last switched
     version: TableVersion | None = None  # of an observed source, unless this is a stored copy
+    history: str = ""  # of a tracked table: the dataset under which the journal has its captures
+    captured: int = 0  # the position at which that history holds these rows
+    drift: Mapping[str, int] | None = None  # rows added, changed and removed by its full refresh; None is unchecked
 
     contract: bool = False  # a source with history, read at (cut, position)
     code_hash: str = ""  # the same in any schema, and at any cut
@@ -111,10 +116,17 @@ class Record:
     post_hooks: tuple[str, ...] = ()
     unmerged: tuple[str, ...] = ()  # the columns that its merge left as they were in the rows that it updated
     earlier_reads: tuple[str, ...] = ()  # the `inputs` that it reads only at an earlier version, and takes no tags from
+    refresh_sql: str | None = None  # of an incremental model: its SQL as a full refresh compiles it
+    copy_of: str = ""  # in a replay or close, the key of the table whose rows it took in place of building them
 
     @property
     def key(self) -> str:
         return key_of(self.relation)
+
+    @property
+    def written_as(self) -> str:
+        """The key under which the ledger has the builds that wrote its rows."""
+        return self.copy_of or self.key
 
     @property
     def finished(self) -> bool:
@@ -128,6 +140,20 @@ class Record:
     def keeps_history(self) -> bool:
         """Its rows depend on earlier runs, not on its inputs alone."""
         return self.materialized not in ("view", "table", "seed", "source")
+
+    @property
+    def read_at(self) -> tuple[dt.date, int]:
+        """The cut and the position at which history holds its rows."""
+        return (LAST_DAY, self.captured) if self.history else (self.cut or LAST_DAY, self.position)
+
+    @property
+    def afresh(self) -> "Record":
+        """An incremental model with the SQL of its full refresh, where that is known."""
+        return self.but(sql=self.refresh_sql) if self.refresh_sql else self
+
+    @property
+    def has_drifted(self) -> bool:
+        return any((self.drift or {}).values())
 
     @property
     def side_inputs(self) -> tuple[str, ...]:

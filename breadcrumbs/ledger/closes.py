@@ -4,10 +4,10 @@ import dataclasses
 import datetime as dt
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from breadcrumbs.jsontext import to_json
+from breadcrumbs.jsontext import plain, to_json
 from breadcrumbs.ledger.table import LedgerTable
 from breadcrumbs.warehouse import Warehouse
 
@@ -26,7 +26,10 @@ CLOSES = LedgerTable(
     tables="varchar",
     warnings="varchar[]",
     seal="varchar",
+    details="varchar",  # JSON of DETAILS; NULL before format 3
 )
+DETAILS = ("basis", "known_at", "as_now", "edited", "tests", "drift", "missed")
+REPORTED, REPLAYED = "reported", "replayed"
 
 
 @dataclass(frozen=True)
@@ -43,10 +46,36 @@ class Close:
     variables: dict[str, Any]
     tables: list[dict[str, Any]]  # name, table, sql, rows, checksum; after an erasure perhaps fault, unreached
     warnings: list[str]
-    seal: str = ""  # SHA-256 of all the above and of the seal before
+    seal: str = ""  # SHA-256 of all the above and below, and of the seal before
+    basis: str = ""  # REPORTED or REPLAYED. A close of format 1 or 2 has none, and nothing that follows
+    known_at: str | None = None
+    as_now: list[str] = field(default_factory=list)  # the sources and models that were read as they were at the close
+    edited: list[str] = field(default_factory=list)  # the models whose code may not be what it was at the cut
+    tests: list[dict[str, Any]] = field(default_factory=list)  # name, id, status, failures, waived
+    drift: list[dict[str, Any]] = field(default_factory=list)  # name, same, added, changed, removed
+    missed: list[str] = field(default_factory=list)  # what a cursor or a declared fingerprint had not shown
+
+    @property
+    def remarks(self) -> list[str]:
+        """Says in words what its tests, its drift and its comparisons in full came to."""
+        passed = sum(test["status"] == "pass" for test in self.tests)
+        said = [f"{passed:,} of {len(self.tests):,} dbt tests passed."] if self.tests else []
+        for test in (test for test in self.tests if test["status"] != "pass"):
+            rows = f" on {test['failures']:,} rows" if test["failures"] else ""
+            said.append(f"The test {test['name']}: {test['status']}{rows}{', waived' * test['waived']}.")
+        for one in (one for one in self.drift if not one["same"]):
+            if one["same"] is None:
+                said.append(f"{one['name']} could not be compared with its full refresh.")
+            else:
+                counts = "{added:,} rows added, {changed:,} changed and {removed:,} removed".format(**one)
+                said.append(f"{one['name']} has drifted, and is sealed as it stood. A full refresh has {counts}.")
+        said += [f"These models may have been edited since the cut: {', '.join(self.edited)}."] if self.edited else []
+        return [*said, *(f"{missed}." for missed in self.missed)]
 
     def sealed_after(self, earlier: str) -> "Close":
-        content = to_json([earlier, dataclasses.replace(self, seal="")])
+        has_details = any(getattr(self, name) for name in DETAILS)
+        entry = {name: value for name, value in plain(self).items() if has_details or name not in DETAILS}
+        content = to_json([earlier, entry | {"seal": ""}])
         return dataclasses.replace(self, seal=hashlib.sha256(content.encode()).hexdigest())
 
 
@@ -61,13 +90,17 @@ def seal_faults(chain: list[Close]) -> list[str]:
 
 def record_close(warehouse: Warehouse, close: Close) -> None:
     row = dataclasses.asdict(close) | {"variables": to_json(close.variables), "tables": to_json(close.tables)}
-    CLOSES.append(warehouse, [row])
+    CLOSES.widen(warehouse)
+    CLOSES.append(warehouse, [row | {"details": to_json({name: row[name] for name in DETAILS})}])
 
 
 def entries(warehouse: Warehouse) -> list[Close]:
     """Oldest first."""
     rows = CLOSES.read(warehouse, "order by recorded_at")
-    return [Close(**row | {name: json.loads(row[name]) for name in ("variables", "tables")}) for row in rows]
+    for row in rows:
+        row |= {name: json.loads(row[name]) for name in ("variables", "tables")}
+        row |= json.loads(row.pop("details", None) or "{}")
+    return [Close(**row) for row in rows]
 
 
 def sealed_in(warehouse: Warehouse, schema: str) -> Close | None:

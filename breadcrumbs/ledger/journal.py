@@ -29,7 +29,7 @@ class Delivery:
     date: dt.date | None  # None for a file refused for having no date
     n: int
     status: str  # loaded, held, refused, rejected or withdrawn
-    kind: str = "delivery"  # or restatement: a state that changed because an earlier delivery did
+    kind: str = "delivery"  # or capture, or restatement: a state that changed because an earlier delivery did
     event: str = "delivered"
     reason: str = ""
 
@@ -87,15 +87,21 @@ SQL_TYPES: dict[object, str] = {
 LOG = LedgerTable("delivery_log", **{f.name: SQL_TYPES.get(f.type, "varchar") for f in dataclasses.fields(Delivery)})
 CLAIMS = LedgerTable("claims", position="bigint", claimed_at="timestamp")
 REPEATED = "repeated"  # the same bytes under another name: remembered, but no news about the tag
+CAPTURE, CAPTURED = "capture", "captured"  # the kind of a tracked table's tags, and the event that makes one
 
 _rows_read: WeakKeyDictionary[Warehouse, list[Delivery]] = WeakKeyDictionary()
 
 
 class Journal:
-    """The committed entries, oldest first."""
+    """The committed entries, oldest first. It answers about deliveries, and `captures` about tracked tables."""
 
-    def __init__(self, entries: Iterable[Delivery] = ()) -> None:
-        self.entries = list(entries)
+    def __init__(self, entries: Iterable[Delivery] = (), *, of_captures: bool = False) -> None:
+        self.entries, self._of_captures = list(entries), of_captures
+
+    @property
+    def captures(self) -> "Journal":
+        """A dataset may have had a contract at one time, and have been tracked at another."""
+        return Journal(self.entries, of_captures=True)
 
     @classmethod
     def read(cls, warehouse: Warehouse, up_to: int | None = None) -> "Journal":
@@ -120,16 +126,15 @@ class Journal:
         return sorted(set(range(1, position)) - {entry.position for entry in self.entries})
 
     def of(self, dataset: str | None, position: int | None = None) -> list[Delivery]:
-        return [
-            e for e in self.entries if dataset in (None, e.dataset) and (position is None or e.position <= position)
-        ]
+        own = (e for e in self.entries if dataset in (None, e.dataset) and (e.kind == CAPTURE) == self._of_captures)
+        return [e for e in own if position is None or e.position <= position]
 
     def tags(self, dataset: str | None, position: int | None = None) -> dict[str, Delivery]:
         """Each tag as it last stood, in order of arrival."""
         return {entry.tag: entry for entry in self.of(dataset, position) if entry.event != REPEATED}
 
     def next_number(self, dataset: str, date: dt.date | None) -> int:
-        return 1 + max((entry.n for entry in self.of(dataset) if entry.date == date), default=0)
+        return 1 + max((e.n for e in self.entries if (e.dataset, e.date) == (dataset, date)), default=0)
 
     def stamped(self, entries: Sequence[Delivery], position: int) -> list[Delivery]:
         # Instants rise with positions even if the clock is set back.

@@ -1,8 +1,10 @@
 """Stores `ledger.observations`: the tags given to sources that have no contract, and the fingerprint behind each."""
 
+import datetime as dt
 from collections.abc import Sequence
 
 from breadcrumbs import clock
+from breadcrumbs.ledger.journal import Journal
 from breadcrumbs.ledger.table import LedgerTable
 from breadcrumbs.sqltext import literal
 from breadcrumbs.warehouse import Warehouse
@@ -24,9 +26,15 @@ def tag_for(
         if row["fingerprint"] == fingerprint:
             return row["tag"]
     now = clock.now()
-    tag = f"{dataset}@{now.date()}#{1 + sum(row['observed_at'].date() == now.date() for row in seen)}"
+    tag = f"{dataset}@{now.date()}#{next_number(warehouse, Journal.read(warehouse), dataset, now.date())}"
     if record:
         OBSERVATIONS.append(
             warehouse, [{"dataset": dataset, "tag": tag, "fingerprint": fingerprint, "observed_at": now}]
         )
     return tag
+
+
+def next_number(warehouse: Warehouse, journal: Journal, dataset: str, date: dt.date) -> int:
+    """Numbers a dataset's next tag. Observations and captures share the numbers, so no tag has two meanings."""
+    rows = OBSERVATIONS.read(warehouse, f"where starts_with(tag, {literal(f'{dataset}@{date}#')})")
+    return max([journal.next_number(dataset, date), *(1 + int(row["tag"].rpartition("#")[2]) for row in rows)])

@@ -6,7 +6,7 @@ from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.sqltext import Column, Relation
 from breadcrumbs.warehouse import Row, Warehouse
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class LedgerTable:
@@ -20,6 +20,12 @@ class LedgerTable:
     def create(self, warehouse: Warehouse) -> None:
         if not warehouse.exists(self.relation(warehouse)):
             warehouse.create_table(self.relation(warehouse), self.columns)
+
+    def widen(self, warehouse: Warehouse) -> None:
+        """Gives a table of an earlier format the columns that it lacks."""
+        stored = {column.name for column in warehouse.columns(self.relation(warehouse)) or self.columns}
+        if missing := [column for column in self.columns if column.name not in stored]:
+            warehouse.add_columns(self.relation(warehouse), missing)
 
     def append(self, warehouse: Warehouse, rows: Sequence[Mapping[str, object]], *, exists: bool = False) -> None:
         """All the rows or none. `exists` spares a search of the catalog."""

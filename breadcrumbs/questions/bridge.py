@@ -22,7 +22,8 @@ class BridgeLine:
     datasets: tuple[str, ...]  # one: what its changes do alone. Several: what is left, which they did together
     amount: Decimal
     models: tuple[str, ...] = ()  # with no dataset: those whose SQL did it, on the old data
-    rounding: bool = False  # only the last digits of a floating-point sum differ. With none of these: unexplained
+    rounding: bool = False  # only the last digits of a floating-point sum differ. With none at all: unexplained
+    drifted: tuple[str, ...] = ()  # incremental models: what they did beyond what their full refresh would have
 
 
 def is_amount(steps: Mapping[str, Output], model: str, column: str) -> bool:

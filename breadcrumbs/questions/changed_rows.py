@@ -5,6 +5,7 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from breadcrumbs.history.capture_store import CaptureStore
 from breadcrumbs.history.difference import only_in
 from breadcrumbs.history.store import Store, balanced, listed
 from breadcrumbs.ledger.builds import Record
@@ -33,12 +34,17 @@ class Versions:
         return f"(select sk, snapshot, file, line from {self.store.read('versions', self.position)} as v)"
 
     def last_ends(self, rows: str) -> str:
-        """Gives each row's `sk`, and the date on which its key last ended. It may have had later versions till then."""
+        """Gives each row's `sk`, and when its key last `ended`. It may have had later versions till then."""
         store, sk = self.store, quote(self.store.contract.sk)
         tests = [f"(c.{quote(f.name)} is not distinct from v.{f.slot})" for f in store.contract.key_fields]
+        keyed = (
+            f"{rows} as c join {store.versions(self.position)} as v on {balanced('and', tests or [f'v.sk = c.{sk}'])}"
+        )
+        if isinstance(store, CaptureStore):  # a day may have several captures, so they go by position
+            ends = store.read("ends", self.position)
+            return f"(select c.{sk} as sk, max(e.pos) as ended from {keyed} join {ends} as e on e.sk = v.sk group by 1)"
         return (
-            f"(select c.{sk} as sk, max(e.valid_to) as valid_to from {rows} as c "
-            f"join {store.versions(self.position)} as v on {balanced('and', tests)} "
+            f"(select c.{sk} as sk, max(e.valid_to) as ended from {keyed} "
             f"join {store.ends(self.position)} as e on e.sk = v.sk where v.live and e.valid_to <= {literal(self.cut)} "
             f"and (v.valid_from < e.valid_to or v.sk = c.{sk}) group by c.{sk})"
         )
@@ -68,7 +74,7 @@ class Input:
 
     @property
     def columns(self) -> list[Column]:
-        return [*self.record.columns, *([Column(self.record.hidden[0], "bigint")] if self.history else [])]
+        return [*self.record.columns, *([Column(self.history[1].store.contract.sk, "bigint")] if self.history else [])]
 
     @property
     def identity(self) -> list[str]:
@@ -124,7 +130,7 @@ class Input:
 
     def withdrawn(self) -> list[str]:
         """Lists the deliveries that the earlier side had, and that were taken back before the later one."""
-        if not self.history:
+        if not self.history or self.record.history:
             return []
         before, after = self.history
         later = after.store.journal.tags(self.record.name, after.position)
@@ -180,8 +186,12 @@ class Input:
         file, nothing = f"cast({literal(self.file)} as varchar)", "cast(null as bigint)"
         joins, items = "", [tag, file, nothing, old_tag, file, nothing]
         if self.history:
-            (before, after), sk = self.history, quote(self.record.hidden[0])
-            removed = f"(select o.* from {earlier} as o anti join {later} as n on {self._same('o', 'n')})"
+            (before, after), sk = self.history, quote(self.history[1].store.contract.sk)
+            removed = (
+                f"(select o.* from {earlier} as o anti join {later} as n on {self._same('o', 'n')})"
+                if self.key
+                else earlier
+            )
             ended = self._stored(f"select * from {after.last_ends(removed)} as e")
             old_lines, new_lines = (
                 self._stored(f"select l.* from {side.lines} as l semi join {rows} as c on c.{sk} = l.sk")
@@ -190,11 +200,11 @@ class Input:
             joins = (
                 f" left join {new_lines} as nl on nl.sk = n.{sk} left join {old_lines} as ol on ol.sk = o.{sk}"
                 f" left join {ended} as e on e.sk = o.{sk} and n.{sk} is null"
-                f" left join {_by_date(after)} as d on d.dated = e.valid_to"
+                f" left join {_by_date(after)} as d on d.dated = e.ended"
             )
             items = [f"coalesce(nl.snapshot, d.tag, {tag})", "coalesce(nl.file, d.name)", "nl.line"]
             items += ["ol.snapshot", "ol.file", "ol.line"]
-        elif self.new_lines:
+        elif self.new_lines and self.key:
             store = self.new_lines.store
             same = " and ".join(f"s.{quote(name)} is not distinct from n.{quote(name)}" for name in self.key)
             joins = (
@@ -208,6 +218,10 @@ class Input:
 
 def _by_date(side: Versions) -> str:
     """Gives the delivery that made each date's state, where a single one did."""
+    if isinstance(side.store, CaptureStore):
+        entries = side.store.journal.of(side.store.contract.dataset, side.position)
+        rows = ", ".join(f"({one.position}, {literal(one.tag)})" for one in entries if one.in_force)
+        return f"(select *, cast(null as varchar) as name from (values {rows}) as d(dated, tag))"
     applied = side.store.effective(side.position)
     alone = [one for one in applied if sum(other.date == one.date for other in applied) == 1]
     rows = "".join(f", ({listed([one.date, one.tag, one.name])})" for one in alone)

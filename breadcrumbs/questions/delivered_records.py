@@ -40,7 +40,9 @@ class DeliveredRecords:
         self.position = store.journal.position
         self.only_absent = False  # leaves out the keys that the build read
         self._origins: dict[str, str | None] = {}
-        given = (tag for tag in store.journal.tags(record.name).values() if tag.kind == "delivery" and tag.date)
+        given = (
+            tag for tag in store.journal.tags(self.contract.dataset).values() if tag.kind != "restatement" and tag.date
+        )
         self.deliveries = sorted(given, key=lambda tag: (tag.date, tag.n))
         self.own = {name: Field(name, type=kind) for name, kind in OWN.items()}
         named = {name.lower(): f for f, name in scan.columns.items()}
@@ -54,7 +56,7 @@ class DeliveredRecords:
         source = f"({rows}) as said"
         if self.only_absent and self.record.cut and not all_keys:
             same = " and ".join(f"said.{slot} is not distinct from held.{slot}" for slot in self.store.key_slots)
-            source += f" anti join {self.store.rows(self.record.cut, self.record.position)} as held on {same}"
+            source += f" anti join {self.store.rows(*self.record.read_at)} as held on {same}"
         native = self.store.warehouse.translate(f"select {', '.join(items)} from {source}")
         columns = {**self.scan.columns, **{f: f"breadcrumbs_{name}" for name, f in self.own.items()}}
         return Scan(replace(self.scan.table, rows=f"({native})"), columns)
@@ -70,7 +72,8 @@ class DeliveredRecords:
         for row in found:
             rank, verb, file, line = (row[f].text for f in self.own.values())
             delivery, key = self.deliveries[int(rank or 0)], {f: row[f] for f in self.key}
-            mentions.append(Mention(delivery, verb or "", key, file or delivery.name, int(line) if line else None))
+            file = file or (None if self.record.history else delivery.name)
+            mentions.append(Mention(delivery, verb or "", key, file, int(line) if line else None))
         return mentions
 
     def _ranked(self, column: str, places: Mapping[Any, int]) -> str:
@@ -85,6 +88,19 @@ class DeliveredRecords:
         rows = (
             f"select {self._ranked('pos', recorded)} as rank, verb, file, line, {', '.join(store.slots)} "
             f"from {mentions} as m where verb in ({listed(verbs)})"
+        )
+        return self._mentions(self.over(rows), tests)
+
+    def in_captures(self, tests: Conditions) -> list[Mention]:
+        """Lists the versions that the build's capture lacks: by the capture that `ended` each, or that `opened` it."""
+        store, captured = self.store, self.record.captured
+        rank = self._ranked("at_pos", {tag.position: n for n, tag in enumerate(self.deliveries)})
+        versions, ends = store.versions(self.position), store.read("ends", captured)
+        rows = (
+            f"select {rank} as rank, verb, file, line, {', '.join(store.slots)} from (select v.*, "
+            "coalesce(e.pos, v.pos) as at_pos, case when e.pos is null then 'opened' else 'ended' end as verb "
+            f"from {versions} as v left join {ends} as e on e.sk = v.sk "
+            f"where e.pos is not null or v.pos > {captured}) as m"
         )
         return self._mentions(self.over(rows), tests)
 
@@ -110,11 +126,10 @@ class DeliveredRecords:
 
     def origin(self, key: Found) -> tuple[str | None, str | None, int | None]:
         """Gives the snapshot, file and line that brought the version of a row which the build read."""
-        assert self.record.cut is not None
         store, own = self.store, [self.own[name] for name in ("verb", "file", "line")]
         rows = (
             f"select 0 as rank, snapshot as verb, v.* from {store.versions(self.position)} as v "
-            f"semi join {store.rows(self.record.cut, self.record.position)} as r on r.sk = v.sk"
+            f"semi join {store.rows(*self.record.read_at)} as r on r.sk = v.sk"
         )
         tests = tuple(value.test(store.warehouse.dialect, f) for f, value in key.items())
         for row in self.inquiry.search.fetch(Filter(self.over(rows), tests), own, limit=1):
@@ -178,7 +193,9 @@ class DeliveredRecords:
         typed = ", ".join(f"try_cast(g{n} as {f.type}) as {f.slot}" for n, f in enumerate(fields))
         tried = f"select distinct {typed} from (values {values}) as g({', '.join(f'g{n}' for n in range(len(fields)))})"
         own = ", ".join(f"cast(null as {kind}) as {name}" for name, kind in OWN.items())
-        rows = self.over(f"select *, {own} from ({tried}) as k where {is_erased(self.store)}", keys_only=True)
+        rows = self.over(
+            f"select *, {own} from ({tried}) as k where {is_erased(self.store, self.record.name)}", keys_only=True
+        )
         return self.inquiry.examples(Filter(rows, tuple(key_tests)), self.key)
 
 

@@ -10,7 +10,7 @@ from breadcrumbs.explain.block import prepare
 from breadcrumbs.explain.drop_watermark import without_own_rows
 from breadcrumbs.questions.conditions import Conditions, carried_over, computed_as, pushed, within
 from breadcrumbs.questions.find_loss import MOST_QUERIES, LossFinder
-from breadcrumbs.questions.lost_in_delivery import DeliveryLoss
+from breadcrumbs.questions.lost_in_source import loss_in
 from breadcrumbs.questions.reasons import Inquiry, Reason
 from breadcrumbs.steps import (
     Aggregate,
@@ -110,8 +110,8 @@ class EarlierLosses:
             return []
         if record.kind in ("source", "seed"):
             store = inquiry.state.store(record)
-            return DeliveryLoss(inquiry, record, store, scan, tests).of_absent_keys() if store and record.cut else []
-        query = inquiry.state.query(record) if record.sql else None
+            return loss_in(inquiry, record, store, scan, tests).of_absent_keys() if store and record.cut else []
+        query = inquiry.state.query(record.afresh) if record.sql else None
         output = query and query.output and without_own_rows(query.output, record)
         if not (query and output):
             inquiry.gap(record.name, "it cannot be followed, so other rows that were lost in it are not listed")

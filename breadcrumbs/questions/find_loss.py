@@ -26,7 +26,7 @@ from breadcrumbs.questions.conditions import (
     with_comma_joins,
     within,
 )
-from breadcrumbs.questions.lost_in_delivery import DeliveryLoss, unrecorded_loss
+from breadcrumbs.questions.lost_in_source import loss_in, unrecorded_loss
 from breadcrumbs.questions.reasons import Inquiry, Reason, worded
 from breadcrumbs.steps import (
     Aggregate,
@@ -54,6 +54,8 @@ from breadcrumbs.steps.expression import Part
 from breadcrumbs.steps.step import fields_of
 
 MOST_QUERIES = 2000  # paths multiply through unions and joins
+NO_TRACE = ("never_delivered", "unknown")
+REFRESH = "A full refresh would, or `breadcrumbs drift --repair`."
 NULL = sql("null")
 KEPT_SIDES = {(True, True): "full", (True, False): "left", (False, True): "right", (False, False): "inner"}
 
@@ -313,14 +315,14 @@ class LossFinder:
         if record.kind not in ("source", "seed"):
             return LossFinder(inquiry, record.name).in_model(record, scan, tests)
         if (store := inquiry.state.store(record)) and record.cut:
-            return DeliveryLoss(inquiry, record, store, scan, tests).reasons(Blame(inquiry, None).near_miss)
-        return list(unrecorded_loss(inquiry, record, tests))
+            return loss_in(inquiry, record, store, scan, tests).reasons(Blame(inquiry, None).near_miss)
+        return [unrecorded_loss(inquiry, record, tests)]
 
     def in_model(self, record: Record, scan: Scan, tests: Conditions) -> list[Reason]:
         """Holds a stored table that lacks the row against its SQL, run on its inputs as they are now."""
         inquiry = self.inquiry
         inquiry.gaps += beyond_sql(inquiry.builds, record)
-        query = inquiry.state.query(record) if record.sql else None
+        query = inquiry.state.query(record.afresh) if record.sql else None
         output = query and query.output and without_own_rows(query.output, record)
         if not (query and output):
             why = "it is computed in Python" if not query else f"its SQL has {query.opaque}" if query.opaque else None
@@ -344,7 +346,7 @@ class LossFinder:
             ]
         if record.keeps_history:
             cure = "A dbt snapshot stores only the changes that it watches." if record.kind == "snapshot" else None
-            said = f"{gives} no run has stored it ({record.materialized}). {cure or 'A full refresh would.'}"
+            said = f"{gives} no run has stored it ({record.materialized}). {cure or REFRESH}"
             return [Reason("stale", record.name, WHOLE, said)]
         said = "its SQL gives the row and the table lacks it, as after a hook or a change by hand"
         self.inquiry.gap(record.name, said, differs=not volatile)
@@ -353,12 +355,12 @@ class LossFinder:
 
 def _adds_something(reason: Reason) -> bool:
     """Whether it says more of a missing partner than that there is none."""
-    return reason.kind != "never_delivered" and bool(reason.key or reason.values or reason.kind == "stale")
+    return reason.kind not in NO_TRACE and bool(reason.key or reason.values or reason.kind == "stale")
 
 
 def _lacking(reasons: list[Reason]) -> str | None:
     """Names the one dataset that a partner would have come from, if there is one."""
-    known = [one for one in reasons if one.kind != "never_delivered" and one.dataset] or reasons
+    known = [one for one in reasons if one.kind not in NO_TRACE and one.dataset] or reasons
     datasets = {one.dataset for one in known if one.dataset}
     return datasets.pop() if len(datasets) == 1 else None
 

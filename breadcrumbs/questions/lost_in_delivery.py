@@ -1,6 +1,6 @@
 """Says why a source has no row that meets some conditions, from what each delivery said and what became of it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from breadcrumbs.explain.search import Found
 from breadcrumbs.history.store import Store
@@ -181,14 +181,3 @@ class DeliveryLoss:
         mention = self.records.located(mention)
         key, place = self.inquiry.values(mention.key, list(mention.key)), (mention.file, mention.line)
         return Reason(kind, None, STEP, detail, self.record.name, key, mention.delivery.tag, *place)
-
-
-def unrecorded_loss(inquiry: Inquiry, record: Record, tests: Conditions) -> Iterator[Reason]:
-    """Answers for a seed, or for a source that keeps no history here."""
-    if record.kind != "seed":
-        inquiry.gap(
-            record.name, "it keeps no history here, so a row that was deleted cannot be told from one never sent"
-        )
-    wanted, key = labelled(tests), inquiry.fixed_values(tests)
-    said = f"{record.name} has no row{f' with {wanted}' if wanted else 's'}."
-    yield Reason("never_delivered", None, STEP, said, record.name, key or None, predicate=wanted or None)

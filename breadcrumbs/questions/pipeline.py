@@ -1,6 +1,6 @@
 """Pairs the models behind a cell on two sides, and computes the cell from any mixture of their inputs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,11 +11,14 @@ from breadcrumbs.explain.model_gaps import WHOLE, beyond_sql, builds_behind
 from breadcrumbs.explain.recorded_origins import source_of
 from breadcrumbs.explain.search import Gap
 from breadcrumbs.explain.state import State, Unrecoverable, computed_rows
+from breadcrumbs.history.capture_store import CaptureStore
 from breadcrumbs.ledger.builds import Record
+from breadcrumbs.options import may_drift
 from breadcrumbs.questions.changed_rows import Input, Versions
 from breadcrumbs.questions.find_causes import Models
 from breadcrumbs.questions.sides import Side
-from breadcrumbs.sqltext import quote
+from breadcrumbs.runs.diff_rows import same_key
+from breadcrumbs.sqltext import quote, quote_all
 from breadcrumbs.steps import Output, Scan, to_sql, walk
 from breadcrumbs.steps.binding.functions import unsteady_call
 from breadcrumbs.steps.render import ReplaceScan
@@ -27,8 +30,10 @@ Mixture = Mapping[str, str]  # by an input's name, its rows as a table expressio
 class Code:
     """The steps of the models behind one column of one side."""
 
-    def __init__(self, state: State, record: Record, columns: set[str]) -> None:
-        self.state, self.builds = state, state.builds
+    def __init__(self, state: State, record: Record, columns: set[str], *, through_drift: bool = False) -> None:
+        """With `through_drift`, an incremental model is taken for its full refresh even where it differs from that."""
+        self.state, self.builds, self._through_drift = state, state.builds, through_drift
+        self.drifted: list[str] = []  # the names of such models
         self.steps: dict[str, Output] = {}  # by name, for the models that are followed
         self.ends: dict[str, str] = {}  # why each of the others is not
         self.records: dict[str, Record] = {}
@@ -43,7 +48,7 @@ class Code:
             self._follow(record)
         self.records[record.name] = record
         if record.name in self.steps:
-            edges = self.builds.edges(record)
+            edges = self.builds.edges(record.afresh)
             found = edges.rows.union(*map(edges.of, columns))
             for scan in walk(self.steps[record.name].step):
                 if isinstance(scan, Scan) and (read := self.builds.get(scan.table.relation)):
@@ -56,12 +61,22 @@ class Code:
             self.steps[record.name] = self.state.repeatable(record)
         elif (output := self._full_refresh(record)) and self._as_afresh(record, output):
             self.steps[record.name] = output
+        elif output and self._may_drift(record):
+            self.steps[record.name] = output
+            self.drifted.append(record.name)
         else:
             self.ends[record.name] = f"it keeps rows of earlier runs ({record.materialized})"
 
+    def _may_drift(self, record: Record) -> bool:
+        """Only where its steps are known to be those of its full refresh."""
+        nodes = (node for node in self.state.workspace.manifest.built if node.name == record.name)
+        return self._through_drift and bool(record.refresh_sql) and any(map(may_drift, nodes))
+
     def _full_refresh(self, record: Record) -> Output | None:
         """Gives an incremental model's steps, in one form for its first build and for later ones."""
-        built = self.state.repeatable(record)
+        built = self.state.query(record.afresh).output
+        if built is None:
+            return None
         output = without_own_rows(built, record)
         return replace(built, step=prepare(built.step)) if output is built else output
 
@@ -80,17 +95,17 @@ class Code:
         except (Unrecoverable, EngineError):
             return False
 
-    def needed(self, name: str) -> Output:
-        """Gives a model's steps with only the columns that matter."""
-        output = self.steps[name]
+    def needed(self, name: str, columns: Set[str] | None = None) -> Output:
+        """Gives a model's steps with only the columns that matter, or with only these."""
+        output, wanted = self.steps[name], self.read[name] if columns is None else columns
         pairs = zip(output.names, output.fields, strict=True)
-        fields = {column.lower(): f for column, f in pairs if column.lower() in self.read[name]}
+        fields = {column.lower(): f for column, f in pairs if column.lower() in wanted}
         return Output(output.step, tuple(fields[column] for column in sorted(fields)))
 
-    def text(self, name: str) -> str:
+    def text(self, name: str, columns: Set[str] | None = None) -> str:
         """Writes what a model does for the columns that matter, in the same words wherever it was built."""
         dialect = self.builds.dialect
-        return to_sql(self.needed(name), dialect, lambda scan: native_quote(dialect, scan.table.name))
+        return to_sql(self.needed(name, columns), dialect, lambda scan: native_quote(dialect, scan.table.name))
 
     def rows(self, record: Record, mixture: Mixture, stored: Mapping[str, str] | None = None) -> str:
         """Writes a native table expression for a model's rows. `stored` spares the computing of some models."""
@@ -137,7 +152,9 @@ class Pipeline:
             if name in new.steps and name in old.ends:
                 self.gaps.append(Gap(name, WHOLE, f"in {self.since.name}, {old.ends[name]}", differs=False))
             if name in old.steps and name in new.steps and old.builds.dialect == new.builds.dialect:
-                if (texts := (old.text(name), new.text(name)))[0] != texts[1]:
+                # A column that only one side reads is the doing of the model that reads it.
+                both = old.read[name] & new.read[name]
+                if (texts := (old.text(name, both), new.text(name, both)))[0] != texts[1]:
                     (self.dated_models if _only_dated(before, after, texts) else self.changed_models).append(name)
             # An incremental model's first build compiles to other SQL.
             elif not (before.keeps_history and after.keeps_history) and before.code_hash != after.code_hash:
@@ -164,12 +181,12 @@ class Pipeline:
             source.snapshot if source else None,
         )
         found.file, found.key = (source.file, source.key) if source else (None, ())
-        after = Versions(store, record.cut, record.position) if store and record.cut and found.key else None
+        after = Versions(store, *record.read_at) if store and (found.key or record.history) else None
         if earlier is None:
             return found  # only the later code reads it, so what it does is the code's doing
-        if after and self.is_local and earlier.contract and earlier.cut:
-            before = replace(after, cut=earlier.cut, position=earlier.position)
-            return replace(found, old=before.rows, new=after.rows, history=(before, after))
+        if after and self.is_local and self._is_one_history(earlier, record):
+            before = Versions(after.store, *earlier.read_at)
+            return self._keyed(replace(found, old=before.rows, new=after.rows, history=(before, after)))
         if (
             self.is_local
             and (earlier.key, earlier.generation) == (record.key, record.generation)
@@ -182,7 +199,23 @@ class Pipeline:
             found = replace(found, old=self._old_rows(earlier, record), new_lines=after)
         except Unrecoverable as error:
             self.gaps.append(Gap(record.name, WHOLE, f"its earlier rows cannot be recovered: {error}", False))
-        return replace(found, key=found.key or self._declared_key(found))
+        return self._keyed(found) if found.key else replace(found, key=self._declared_key(found))
+
+    def _is_one_history(self, earlier: Record, record: Record) -> bool:
+        """Whether both are states of one history, and can be read with the same columns."""
+        if not (record.history and earlier.history == record.history):
+            return earlier.contract and record.contract
+        before, after = (CaptureStore.of(self.warehouse, one).layout.homes for one in (earlier, record))
+        return before == after
+
+    def _keyed(self, found: Input) -> Input:
+        """A tracked table's key may repeat. Where a changed row's does, rows are known by all their values."""
+        if not (found.record.history and found.key and found.changes):
+            return found
+        among = f"semi join {found.changes} as c on {same_key(found.key, 't', 'c')}"
+        groups = f"group by {quote_all(found.key, 't')} having count(*) > 1 limit 1"
+        sides = (f"select 1 as one from {rows} as t {among} {groups}" for rows in (found.old, found.new))
+        return replace(found, key=()) if any(map(self.warehouse.query, sides)) else found
 
     def _rows(self, state: State, record: Record) -> str:
         return state.given(record) or str(self.warehouse.native_scratch(f"select * from {state.rows(record)} as t"))

@@ -44,7 +44,10 @@ class SideCell:
         if self.values and self.values[1:]:
             raise UsageError(f"--where matches several rows of {table.name} in {side.name}. Narrow it to one.")
         read = [*fields_of(self.tests), *filter(None, [self.field])]
-        self.code = Code(state, self.record, {self.scan.columns[f] for f in read})
+        self.code = Code(state, self.record, {self.scan.columns[f] for f in read}, through_drift=True)
+        self.afresh: list[Value] | None = (
+            None  # the cell as a full refresh gives it, where a drifted model gives another
+        )
         self.stale = state.builds.behind(self.record)
         # The earlier side counts as it is stored: another target may rightly lag behind this folder.
         if is_later and side.is_current(self.record) and not self.stale:
@@ -65,7 +68,11 @@ class SideCell:
         return self.read(self.code.rows(self.record, mixture))
 
     def check(self, computed: list[Value]) -> None:
-        if self.values is not None and not agree(self.values, computed):
+        if self.values is None or agree(self.values, computed):
+            return
+        if self.code.drifted:
+            self.afresh = computed
+        else:
             self.gap(f"its SQL, run again on the sources of {self.side.name}, gives another value", differs=True)
 
     def check_side(self, *, mask_pii: bool) -> None:
@@ -89,7 +96,7 @@ class SideCell:
 
     def _check_observed(self) -> None:
         """An observed source is read where it lies, and may have changed with no run to notice."""
-        observed = [one for one in self.code.inputs if one.kind == "source" and not one.contract]
+        observed = [one for one in self.code.inputs if one.kind == "source" and not (one.contract or one.history)]
         if self.side.state.seq:  # an earlier state reads a versioned one at its version
             observed = [one for one in observed if not one.version]
         tags = set(self.side.state.workspace.in_force().values()) if observed else set()

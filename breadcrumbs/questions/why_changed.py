@@ -1,5 +1,6 @@
 """Says why a cell differs between two sides: which source rows, which code, and how much each dataset did."""
 
+import decimal
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -22,6 +23,7 @@ from breadcrumbs.questions.side_cell import SideCell, agree
 from breadcrumbs.questions.sides import Side
 from breadcrumbs.sqltext import Relation, quote
 
+DRIFTED = "it differs from its full refresh, so a listed change may not have reached the cell. See `breadcrumbs drift`"
 WIDE = "its changed rows could not be narrowed to those that reach the cell, so some that are listed may not"
 
 
@@ -91,7 +93,7 @@ def why_changed(
 
 def _unexplained(change: Change) -> str | None:
     """Guards against a change that is too small for the checks of floating-point numbers to have seen."""
-    if any(not (line.datasets or line.models or line.rounding) for line in change.bridge):
+    if any(not (line.datasets or line.models or line.drifted or line.rounding) for line in change.bridge):
         return "a part of the change is not explained"
     if change.changed and not (change.changed_models or change.dated_models or change.causes.count):
         return "no change of data or code was found that explains it"
@@ -123,9 +125,12 @@ def _explained(change: Change, old: SideCell, new: SideCell, mask_pii: bool) -> 
             new.gaps.append(Gap(one.record.name, WHOLE, f"its rows changed, and {one.gap}", differs=False))
     change = replace(change, causes=Causes({one: rows for one, rows in found.items() if not one.gap}, mask_pii))
     change = replace(change, withdrawn=[tag for one in found for tag in one.withdrawn()])
+    drifted = sorted({name for cell in (old, new) if cell.afresh is not None for name in cell.code.drifted})
     if not is_amount(new.code.steps, change.model, change.column) or old.values is None or new.values is None:
-        return change
-    totals = {"before": _total(old.values), "start": _total(start), "after": _total(new.values)}
+        return _with_drift(change, drifted)
+    fresh = [cell.values if cell.afresh is None else cell.afresh for cell in (old, new)]
+    totals = {"before": _total(fresh[0] or []), "start": _total(start), "after": _total(fresh[1] or [])}
+    totals |= {"stored before": _total(old.values), "stored after": _total(new.values)}
     alone = {one.dataset: _total(values) for one, values in search.alone.items()}
     amounts = {name: total for name, total in (totals | alone).items() if total is not None}
     if len(amounts) < len(totals | alone):
@@ -133,7 +138,16 @@ def _explained(change: Change, old: SideCell, new: SideCell, mask_pii: bool) -> 
         return change
     together = [one.dataset for one in found]
     lines = bridge(amounts, {name: amounts[name] for name in alone}, together, pipeline.other_sql, new.field.type)
-    return replace(change, is_amount=True, bridge=lines)
+    with decimal.localcontext(EXACT):
+        missed = amounts["stored after"] - amounts["after"] - amounts["stored before"] + amounts["before"]
+    if not (drifted and missed):
+        return replace(change, is_amount=True, bridge=lines)
+    lines.append(BridgeLine((), missed, drifted=tuple(drifted)))
+    return _with_drift(replace(change, is_amount=True, bridge=lines), drifted)
+
+
+def _with_drift(change: Change, drifted: list[str]) -> Change:
+    return replace(change, gaps=[*change.gaps, *(Gap(name, WHOLE, DRIFTED, differs=False) for name in drifted)])
 
 
 class _CauseSearch:

@@ -1,6 +1,6 @@
 """Decides whether to skip, patch or rebuild a model, from what has changed since it was last verified."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -70,15 +70,18 @@ class Scope:
         found = {read.name: self._since(read, basis) for read in self.builds.inputs(record)}
         return {name: change for name, change in found.items() if change}
 
-    def affected_part(self, record: Record) -> Decision:
-        """For a query that is not stored, such as a test's: which of its rows may differ since its `basis`."""
+    def affected_part(self, record: Record, key: Sequence[str] = ()) -> Decision:
+        """For a query that is not stored, such as a test's: which of its rows may differ since its `basis`.
+
+        They are found by some columns of the key, or by any.
+        """
         from breadcrumbs.analysis.propagate_changes import affected_keys
 
         changes = self.input_changes(record, record.basis)
         if not changes or self._affected_columns(record, changes) == set():
             return Decision("skipped", "nothing that it reads has changed")
         query = self.builds.query(record)
-        if found := affected_keys(query, self._that_matter(record, changes), query.columns):
+        if found := affected_keys(query, self._that_matter(record, changes), key or query.columns):
             return Decision("patched", "only some rows have changed", None, found[0], *found)
         return Decision("rebuilt", "any row may have changed")
 
@@ -90,7 +93,7 @@ class Scope:
             return self._through(read, basis) if read.is_view else None
         if read.generation == NOT_YET_SEEN:
             return Change(f"an on-run-start hook may write to {read.name}")
-        if seen and (read.contract or read.version):
+        if seen and (read.contract or read.version or (read.history and read.kind == "source")):
             return self.source_change(read, seen)
         if seen and seen == read.previous:
             columns = None if read.changed_columns is None else frozenset(read.changed_columns)

@@ -63,7 +63,7 @@ def execute(
             stopped = {node.id for node in manifest.downstream(unreconciled)}
             nodes = [node for node in nodes if node.id not in stopped]
             over = [test["unique_id"] for node in nodes for test in manifest.tests_over.get(node.id, ())]
-            due = manifest.tests_by_id(dict.fromkeys([*tests, *over]))
+            due = manifest.tests_by_id(key for key in dict.fromkeys([*tests, *over]) if key not in request.waived)
             if reason := without_dbt.why_dbt(session, nodes, due):
                 log.debug("dbt is needed: %s.", reason)
             else:
@@ -94,7 +94,7 @@ def _with_sources_ready(session: Session, nodes: list[Node], planned: bool) -> l
         if record.contract and not session.request.schema:
             session.builds.add(measure.measured(session.warehouse, record))
     tested = [node for node in manifest.sources if planned and node.id in manifest.tests_over]
-    session.ready(tested)
+    session.ready(session.sources_read() if planned else ())
     session.save()
     return [*(node for node in tested if node not in nodes and session.untested(node)), *nodes]
 
@@ -162,8 +162,10 @@ def verified_records(session: Session) -> dict[str, Record]:
 
 def run_nodes(project: ParsedProject, request: Request, verb: str, entries: Iterable[Mapping[str, Any]]) -> Outcome:
     arguments = [verb, "--select", *map(_selector, entries), "--log-level-file", "none"]
-    if request.schema:
+    if request.schema and verb != "test":
         arguments += ["--exclude-resource-type", "test", "--exclude-resource-type", "unit_test"]
+    if waived := project.manifest.tests_by_id(request.waived):
+        arguments += ["--exclude", *map(_selector, waived)]
     with tempfile.TemporaryDirectory(prefix="dbt-", dir=project.work_dir) as folder:
         succeeded, printed = call_dbt(project, arguments, Path(folder), request.environment, partial(_tell, request))
         written = Path(folder, "run_results.json")

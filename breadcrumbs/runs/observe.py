@@ -152,12 +152,9 @@ def fingerprint(warehouse: Warehouse, node: Node, rows: str, columns: Sequence[C
     return digest(count, value, types, *warehouse.collations(rows)), count
 
 
-def version_of(warehouse: Warehouse, node: Node, known_at: dt.datetime | None) -> TableVersion | None:
-    """Gives the engine's own version of a source: as it was at an instant, while that can be read, or as it is."""
-    if source_options(node).history:  # its rows depend on the cut too
-        return None
-    then = version_known_at(warehouse, node, known_at) if known_at else None
-    return then if isinstance(then, TableVersion) else warehouse.table_version(node.relation)
+def version_of(warehouse: Warehouse, node: Node) -> TableVersion | None:
+    """Gives the engine's own version of a source, unless its rows depend on the cut too."""
+    return None if source_options(node).history else warehouse.table_version(node.relation)
 
 
 def version_known_at(warehouse: Warehouse, node: Node, known_at: dt.datetime) -> TableVersion | str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from breadcrumbs.capsule import TRACE, Route, constant_capsule, datasets_of, opaque_route
 from breadcrumbs.catalog import measure, shared_capsules
 from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.catalog.code import UNPROVEN
 from breadcrumbs.catalog.model_edges import edges_of
 from breadcrumbs.catalog.watched import Watched
 from breadcrumbs.errors import BreadcrumbsError, UsageError
@@ -80,6 +81,9 @@ def store_frame(
         _write(warehouse, draft, frame, constant_capsule(tags, route, run.build))
         columns = tuple(column for column in warehouse.columns(draft.relation) or () if column.name != TRACE)
         pii = _pii(project, begun, [column.name for column in columns], inputs)
+        if any(read.history for read in builds.upstream(begun)):
+            moved = Session(project, warehouse, request, writes=False).sources.moved_under(begun)
+            begun = begun.but(code={UNPROVEN: moved}) if moved else begun
         record = builds.add(measure.measured(warehouse, begun.but(action="rebuilt", columns=columns, pii=pii)))
         builds.save(warehouse)
     return record

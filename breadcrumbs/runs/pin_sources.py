@@ -1,18 +1,23 @@
 """Holds the sources still for one run: those with a contract at its pin, the others as it first saw them."""
 
 import datetime as dt
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from breadcrumbs import history
 from breadcrumbs.analysis.changes import NET, Change, ChangedRows
 from breadcrumbs.capsule import TRACE, constant_capsule, is_capsule, source_route
 from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.catalog.code import WRITTEN_MEANWHILE
 from breadcrumbs.catalog.locations import Locations, external_location
 from breadcrumbs.deliveries import contracts
 from breadcrumbs.digests import digest
 from breadcrumbs.errors import EngineError
-from breadcrumbs.ledger.builds import Record
+from breadcrumbs.history.capture import Look
+from breadcrumbs.history.capture_store import CaptureStore
+from breadcrumbs.history.difference import difference
+from breadcrumbs.ledger.builds import LAST_DAY, Record
 from breadcrumbs.ledger.observations import tag_for
 from breadcrumbs.ledger.runs import Run
 from breadcrumbs.manifest import Node
@@ -21,6 +26,7 @@ from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.runs import observe
 from breadcrumbs.runs.decide import describe
 from breadcrumbs.runs.request import Request
+from breadcrumbs.runs.track import Tracker, tracking
 from breadcrumbs.sqltext import Column, Relation, literal
 from breadcrumbs.warehouse import TableVersion, Warehouse
 
@@ -45,6 +51,12 @@ class Sources:
         self.run = run
         self.writes = writes
         self.contracts = contracts(project.manifest)
+        self.has_sole_connection = False  # no statement of the user's runs while this session lasts
+        self.is_behind = False  # a tracked source has moved, and this session may not capture it
+        self._seen: set[str] = set()
+        self._pending: dict[str, Change | None] = {}  # by key: what a capture would record, where none may be written
+        self.tracker = Tracker(project, warehouse, run.run_id)
+        self.then: Mapping[str, Record] = {}  # in a replay, by node id: the earlier state that a source is to show
         self._changes: dict[tuple[str, str, str], Change | None] = {}
 
     @cached_property
@@ -84,6 +96,13 @@ class Sources:
             )
         return self.builds.add(record)
 
+    def capture(self, node: Node) -> None:
+        """Captures a source if it is tracked and there, whether or not this run writes anything else."""
+        if tracking(self.project, node):
+            version, columns = self._version_of(node) or (None, self._columns_of(node))
+            if columns:
+                self.tracker.look(node, node.relation, columns, version, in_full=self.request.in_full)
+
     def is_in_place(self, node: Node) -> bool:
         """Whether pinning it would write nothing."""
         relation, contract = self.locations.of(node), self.contracts.get(node.name)
@@ -100,6 +119,8 @@ class Sources:
 
     def change_since(self, source: Record, generation: str) -> Change | None:
         memo = (source.name, source.generation, generation)
+        if memo not in self._changes and source.history:
+            self._changes[memo] = self._change_in_captures(source, generation)
         if memo not in self._changes and source.version:
             self._changes[memo] = observe.change_in_versions(self.warehouse, source, generation)
         if memo not in self._changes:
@@ -110,6 +131,44 @@ class Sources:
             )
             self._changes[memo] = as_change(source, found)
         return self._changes[memo]
+
+    def _change_in_captures(self, source: Record, generation: str) -> Change | None:
+        (shape, _, since), (same_shape, _, until) = generation.partition("|"), source.generation.partition("|")
+        if shape != same_shape:
+            return Change(f"{source.name} has other columns, an erasure, or its first capture")
+        store, changes = CaptureStore.of(self.warehouse, source), []
+        try:
+            if int(since) != int(until.partition("|")[0]):
+                changes.append(as_change(source, difference(store, (LAST_DAY, int(since)), source.read_at)))
+        except EngineError:  # as when a type of the user's no longer has a value that history holds
+            return Change(f"{source.name} changed")
+        return both(next(iter(changes), None), self._pending.get(source.key))
+
+    def moved_under(self, built: Record) -> str | None:
+        """Names a tracked source that did not stand still while a model read it. A version is read as it was."""
+        for read in () if built.is_view or self.request.schema else self.builds.upstream(built):
+            is_read_as_it_is = read.kind == "source" and read.history and not (read.version and built.kind != "python")
+            if is_read_as_it_is and (built.basis.get(read.key) != read.generation or self.has_moved(read)):
+                return read.name + WRITTEN_MEANWHILE
+        return None
+
+    def has_moved(self, source: Record) -> bool:
+        """Whether a tracked source may no longer be as this run captured it."""
+        node = self.locations.node_at(source.relation)
+        if node is None or not source.history or self.is_undisturbed(node):
+            return False
+        try:
+            version, columns = self._version_of(node) or (None, self._columns_of(node))
+            with self.warehouse.printing_alike(in_utc=False):
+                now = columns and self.tracker.capturer(node, node.relation, columns, version).fingerprint()
+        except EngineError:
+            return True
+        last = CaptureStore.of(self.warehouse, source).last_look(source.captured)
+        return last is None or now != last.fingerprint
+
+    def is_undisturbed(self, node: Node) -> bool:
+        """Whether it was captured over this connection, which is the only one that could have written to it since."""
+        return self.has_sole_connection and node.id in self._seen and self.warehouse.is_own_table(node.relation)
 
     def _pinned(self, record: Record, old: Record | None) -> Record:
         contract, run, warehouse = self.contracts[record.name], self.run, self.warehouse
@@ -139,22 +198,31 @@ class Sources:
 
     def _observed(self, node: Node, record: Record, old: Record | None) -> Record:
         warehouse, validity = self.warehouse, source_options(node).history
-        if external_location(node):
-            warehouse.run(f"set file_search_path = {literal(str(self.project.dir))}")
-        version, columns = self._version_of(node) or (None, self._columns_of(node))
+        if (then := self.then.get(node.id)) and then.history:
+            store = CaptureStore.of(warehouse, then)
+            capture = store.last_look(then.captured)
+            assert capture is not None
+            return self._captured(node, record, Look(store, capture))
+        version, columns = self._version_of(node, then) or (None, self._columns_of(node))
         if columns is None:
             # Perhaps a seed or a hook of this run makes it. If not, dbt's error on reading it is the clear one.
             return record.but(generation=f"absent|{self.run.run_id}", reason="it does not exist")
+        look = None if then else self.tracker.look(node, node.relation, columns, version, writes=self.writes)
         rows = observe.rows_of(node, columns, self.run.cut, self.request.known_at)
-        if self.writes and record.relation != node.relation:
+        if self.writes and record.relation != node.relation and not (look and self.request.schema):
             shown = f"select * from {warehouse.at_version(node.relation, version)}" if version else None
-            self._show(record.relation, shown or warehouse.translate(rows), stored=self.request.sealed)
-        hidden = [column.name for column in columns if is_capsule(column)]
-        hidden += [validity.surrogate_key] if validity and validity.surrogate_key else []
-        record = record.but(
-            columns=tuple(column for column in columns if column.name.lower() not in map(str.lower, hidden)),
-            hidden=tuple(hidden),
-        )
+            # A view would go on to show later rows under the replay's date.
+            is_stored = self.request.sealed or bool(self.request.schema and not (version or validity))
+            self._show(record.relation, shown or warehouse.translate(rows), stored=is_stored)
+            rows = f"select * from {record.relation}" if is_stored and not validity else rows
+        if look:
+            self._seen.add(node.id)
+            self.is_behind |= look.is_unrecorded
+            if self.writes:
+                self.tracker.check_columns(node, columns)
+            return self._captured(node, record.but(version=None if self.request.schema else version), look)
+        record = _with_columns(record, columns, [validity.surrogate_key] if validity and validity.surrogate_key else [])
+        hidden = list(record.hidden)
         if version:
             shape = digest(version.table_id, columns, sorted(record.pii), hidden)
             return record.but(
@@ -162,20 +230,47 @@ class Sources:
                 generation=f"{shape}|{version.changed_in}",
                 version=None if self.request.sealed else version,
             )
-        fingerprint, count = observe.fingerprint(warehouse, node, rows, columns)
+        try:
+            fingerprint, count = observe.fingerprint(warehouse, node, rows, columns)
+        except EngineError:
+            if not tracking(self.project, node):
+                raise
+            # The models may read only the columns or rows that can be read.
+            return record.but(generation=f"unread|{self.run.run_id}", reason="it cannot be read whole")
         tag = tag_for(
             warehouse,
             node.name,
             fingerprint,
-            old.verified_for if old else (),
+            (then or old or record).verified_for,
             may_return=validity is not None,
             record=self.writes,
         )
-        return record.but(verified_for=(tag,), generation=digest(tag, sorted(record.pii), hidden), row_count=count)
+        doubted = [self.run.run_id] if self.request.in_full and source_options(node).fingerprint else []
+        generation = digest(tag, sorted(record.pii), hidden, *doubted)
+        return record.but(verified_for=(tag,), generation=generation, row_count=count)
 
-    def _version_of(self, node: Node) -> tuple[TableVersion, list[Column]] | None:
+    def _captured(self, node: Node, record: Record, look: Look) -> Record:
+        store, capture = look.store, look.capture
+        if look.pending and look.changes is None:
+            return record.but(verified_for=(capture.tag,), generation=f"uncaptured|{self.run.run_id}")
+        last = store.last_look() if look.pending else capture
+        assert last is not None
+        if self.writes and self.request.schema:
+            self._show(record.relation, self.warehouse.translate(store.table_at(last.position)))
+        record = _with_columns(record, [Column(field.name, field.type) for field in store.contract.columns])
+        changed_in = store.last_change(last.position)
+        # No difference between captures shows what became of a row with an erased key.
+        unseen = [history.erasures(self.warehouse, node.name), changed_in if last.blocked else 0]
+        stored = [(column["home"], column["collation"]) for column in store.layout.recorded["columns"]]
+        generation = f"{digest(store.contract.dataset, stored, sorted(record.pii), *unseen)}|{changed_in}"
+        record = record.but(history=store.contract.dataset, captured=last.position, row_count=last.good)
+        if look.changes:
+            self._pending[record.key] = as_change(record, look.changes) or Change(f"{node.name} changed")
+        return record.but(verified_for=(capture.tag,), generation=generation + "|pending" * look.pending)
+
+    def _version_of(self, node: Node, then: Record | None = None) -> tuple[TableVersion, list[Column]] | None:
         """Gives the version to read, and its columns."""
-        if not (version := observe.version_of(self.warehouse, node, self.request.known_at)):
+        if not (version := then.version if then else observe.version_of(self.warehouse, node)):
             return None
         try:
             at_version = self.warehouse.at_version(node.relation, version)
@@ -186,6 +281,7 @@ class Sources:
     def _columns_of(self, node: Node) -> list[Column] | None:
         if not (location := external_location(node)):
             return self.warehouse.columns(node.relation)
+        self.warehouse.run(f"set file_search_path = {literal(str(self.project.dir))}")
         try:
             described = self.warehouse.run(f"describe select * from {location}")
         except EngineError as error:
@@ -198,18 +294,40 @@ class Sources:
         replace(relation, native_query)
 
 
+def _with_columns(record: Record, columns: Sequence[Column], others: Sequence[str] = ()) -> Record:
+    """Any capsule among the columns is hidden, and so are the `others`."""
+    hidden = (*(column.name for column in columns if is_capsule(column)), *others)
+    return record.but(columns=tuple(c for c in columns if c.name.lower() not in map(str.lower, hidden)), hidden=hidden)
+
+
+def both(first: Change | None, second: Change | None) -> Change | None:
+    """Describes two changes as one, for a plan, which does not ask for the rows."""
+    if not (first and second):
+        return first or second
+    columns = None if first.columns is None or second.columns is None else first.columns | second.columns
+    return replace(second, columns=columns)
+
+
 def as_change(source: Record, found: "history.Changes") -> Change | None:
-    if not (found.added or found.removed or found.columns):
+    # A tracked table's readers see no surrogate key.
+    sk = [Column(source.hidden[0], "bigint")] if source.contract else []
+    names = {*(column.name for column in (*source.columns, *sk)), *source.hidden}.intersection(found.columns)
+    if not (found.added or found.removed or names):
         return None
-    columns = None if found.added or found.removed else frozenset(name.lower() for name in found.columns)
+    # A capsule among a tracked table's columns is no part of the changed rows.
+    if not source.contract and source.hidden:
+        return Change(f"{source.name} changed")
+    columns = None if found.added or found.removed else frozenset(name.lower() for name in names)
 
     def rows() -> ChangedRows:
         both = f"select *, -1 as {NET} from ({found.old_rows}) union all select *, 1 from ({found.new_rows})"
-        return ChangedRows.of_difference(both, [*source.columns, Column(source.hidden[0], "bigint")])
+        return ChangedRows.of_difference(both, [*source.columns, *sk])
 
     counts = {"added": found.added, "changed": found.changed, "removed": found.removed}
     counted = ", ".join(f"{count:,} {verb}" for verb, count in counts.items() if count)
-    told = columns and (columns - {source.hidden[0].lower()} or columns)  # a new version always has a new surrogate key
+    told = columns and (
+        columns - {c.name.lower() for c in sk} or columns
+    )  # a new version always has a new surrogate key
     return Change(describe(source.name, told) + (f" ({counted})" if counted else ""), columns, rows)
 
 

@@ -1,7 +1,6 @@
 """Works out what a run would do, on a draft of the ledger. Nothing is written, and dbt is not started."""
 
-import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +12,7 @@ from breadcrumbs.manifest import Node
 from breadcrumbs.options import model_options
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.runs.decide import NOT_YET_SEEN, Decision
-from breadcrumbs.runs.pin_sources import as_change
+from breadcrumbs.runs.pin_sources import as_change, both
 from breadcrumbs.runs.rebuild import MAX_COMPARED, Builder
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
@@ -38,9 +37,9 @@ def make_plan(project: ParsedProject, warehouse: Warehouse, request: Request) ->
     return plan_on(Session(project, warehouse, request, writes=False))
 
 
-def plan_on(draft: Session) -> Plan:
-    """Leaves in the draft the records that the run is expected to write."""
-    return _forecast(draft, [])
+def plan_on(draft: Session, stored: Mapping[str, Record] | None = None) -> Plan:
+    """Leaves in the draft the records that the run is expected to write. `stored` is the ledger before the draft."""
+    return _forecast(draft, [], _generations(draft.builds if stored is None else stored.values()))
 
 
 def plan_with_pending(
@@ -62,33 +61,25 @@ def plan_with_pending(
             return session.sources.change_since(source, generation)
         earlier = generation != loaded[source.name].generation
         already = session.sources.change_since(loaded[source.name], generation) if earlier else None
-        return _both(already, as_change(source, previews[source.name].changes))
+        return both(already, as_change(source, previews[source.name].changes))
 
     session.scope.source_change = change_since
-    known = _generations(session)
+    known = _generations(session.builds)
     for node in (node for node in project.manifest.sources if node.name in previews):
         loaded[node.name], tag = session.sources.ensure(node), previews[node.name].tag
         session.builds.add(loaded[node.name].but(generation="previewed", verified_for=(tag,) if tag else ()))
     return _forecast(session, [found for name in sorted(previews) for found in previews[name].deliveries], known)
 
 
-def _both(first: Change | None, second: Change | None) -> Change | None:
-    if not (first and second):
-        return first or second
-    columns = None if first.columns is None or second.columns is None else first.columns | second.columns
-    return dataclasses.replace(second, columns=columns)
-
-
-def _generations(session: Session) -> dict[str, tuple[str, tuple[str, ...]]]:
-    return {record.key: (record.generation, record.verified_for) for record in session.builds}
+def _generations(records: Iterable[Record]) -> dict[str, tuple[str, tuple[str, ...]]]:
+    return {record.key: (record.generation, record.verified_for) for record in records}
 
 
 def _forecast(
     session: Session,
     arriving: "list[deliveries.Delivery]",
-    known: dict[str, tuple[str, tuple[str, ...]]] | None = None,
+    known: dict[str, tuple[str, tuple[str, ...]]],
 ) -> Plan:
-    known = _generations(session) if known is None else known
     manifest, selection, new_tags = session.manifest, [], []
     for node in session.sources_read():
         record = session.sources.ensure(node)

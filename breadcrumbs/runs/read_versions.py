@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.catalog.code import WRITTEN_MEANWHILE
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.sqltext import quote, quote_all
 from breadcrumbs.warehouse import Warehouse
@@ -34,7 +35,7 @@ class VersionedReads:
         for source in self._sources(unpinned):
             now = self.warehouse.table_version(source.relation)
             if now is None or source.version is None or now.rows != source.version.rows:
-                return f"{source.name} was written to during its build"
+                return source.name + WRITTEN_MEANWHILE
         return None
 
     def _sources(self, record: Record) -> list[Record]:

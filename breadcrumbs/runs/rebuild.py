@@ -14,11 +14,14 @@ from breadcrumbs.catalog.watched import Watched
 from breadcrumbs.dialects import dialect_named
 from breadcrumbs.digests import digest
 from breadcrumbs.errors import BreadcrumbsError, EngineError, UnsoundError
+from breadcrumbs.history.capture_store import CaptureStore
+from breadcrumbs.history.difference import only_in
 from breadcrumbs.ledger.builds import Record, key_of
 from breadcrumbs.manifest import Node
-from breadcrumbs.options import METRIC_VIEW, ModelOptions, is_managed, model_options, why_left_alone
+from breadcrumbs.options import METRIC_VIEW, ModelOptions, is_managed, may_drift, model_options, why_left_alone
 from breadcrumbs.runs.decide import Decision
 from breadcrumbs.runs.diff_rows import Difference, comparable, difference
+from breadcrumbs.runs.drift import NO_DRIFT, drift_after_build, in_words
 from breadcrumbs.runs.materialize import materialize
 from breadcrumbs.runs.patch import Patch, work_out_patch
 from breadcrumbs.runs.read_versions import VersionedReads
@@ -27,6 +30,7 @@ from breadcrumbs.runs.row_keys import row_key, unmerged_columns
 from breadcrumbs.runs.session import NOT_COUNTED, UNCHANGED, Session
 from breadcrumbs.runs.stamp_capsules import Stamper
 from breadcrumbs.runs.storage import is_to_share
+from breadcrumbs.runs.track import tracking
 from breadcrumbs.sqltext import Column, Relation, words_in
 
 if TYPE_CHECKING:
@@ -53,6 +57,9 @@ class NodeBuild:
     unproven: str | None = None  # why the next run must build it again
     stored: Shared | None = None  # where we have put its rows, with shared capsules
     reads: VersionedReads | None = None
+    refresh_sql: str | None = None  # of an incremental model, what its drift is checked against
+    is_comparable: bool = False  # its old rows are those that its readers were built from
+    is_afresh: bool = False  # dbt builds it from nothing
     began: float = field(default_factory=time.monotonic)
 
     @property
@@ -220,7 +227,36 @@ class Builder:
         if record.is_view:
             shape = (record.sql, record.columns, sorted(record.pii), record.routes or record.code_hash, record.capsule)
             return self._close(work, record.but(generation=digest(*shape))).record
-        return self._close(work, self._compared(work, measure.counted(self.warehouse, record, work.stored))).record
+        record = self.captured(work.node, measure.counted(self.warehouse, record, work.stored))
+        return self._close(work, self._checked(work, self._compared(work, record))).record
+
+    def captured(self, node: Node, record: Record) -> Record:
+        """Keeps the state of a tracked model. A replay's is not its history."""
+        if self.session.request.schema or not tracking(self.session.project, node):
+            return record
+        columns, version = self.warehouse.describe(record.relation), self.warehouse.table_version(record.relation)
+        tracker, in_full = self.session.sources.tracker, self.session.request.in_full
+        look = tracker.look(node, record.relation, columns, version, in_full=in_full)
+        return record.but(history=look.capture.dataset if look else "", captured=look.capture.position if look else 0)
+
+    def _checked(self, work: NodeBuild, record: Record) -> Record:
+        """Having run an incremental model does not show that it holds what a full refresh would."""
+        if record.materialized != "incremental" or self.session.request.schema:
+            return record
+        # A microbatch model's names the time at which it was compiled.
+        is_batched = work.node.config.get("incremental_strategy") == "microbatch"
+        record = record.but(refresh_sql=None if is_batched else work.refresh_sql)
+        if not may_drift(work.node) or work.unproven:
+            return record
+        if work.is_afresh:
+            return record.but(drift=NO_DRIFT)
+        is_altered = any(part != "Jinja" and one.kind in ("write", "unknown") for part, one in work.watched.statements)
+        if work.refresh_sql and not is_altered and self.warehouse.reads_sql_as_dbt():
+            record = record.but(drift=drift_after_build(self.session, work.node, work.old, record, work.refresh_sql))
+        elif work.old and work.old.has_drifted:
+            record = record.but(drift=work.old.drift)
+        told = f"; it differs from its full refresh ({in_words(record.drift or {})})" if record.has_drifted else ""
+        return record.but(reason=record.reason + told)
 
     def fail(self, work: NodeBuild, error: str) -> None:
         """Whatever the table holds now, it is not trusted. The SQL and run that made it stay on record."""
@@ -234,7 +270,17 @@ class Builder:
         small = old is not None and old.finished and old.row_count is not None and old.row_count <= work.most_compared
         # Its readers were built from other rows than it holds, if something wrote to it afterwards.
         intact = old is not None and not old.code.keys() & {UNPROVEN, OVERWRITTEN}
-        if old and small and intact and self.session.request.scoped and not (old.is_view or record.is_view):
+        work.is_comparable = intact and old is not None and old.finished
+        work.is_afresh |= record.keeps_history and (
+            record.key in self.found_as_views or not self.warehouse.exists(record.relation)
+        )
+        if (
+            old
+            and small
+            and intact
+            and self.session.request.scoped
+            and not (old.is_view or record.is_view or old.history)
+        ):
             try:
                 work.before = self.warehouse.scratch(f"select {comparable(old)[0]} from {old.relation}", lasting=True)
             except EngineError:
@@ -321,24 +367,35 @@ class Builder:
         old = work.old
         if old is None or not old.finished:
             return record.but(rows_added=record.row_count, rows_changed=0, rows_removed=0) if old is None else record
-        if work.before and (old.columns, old.capsule, old.pii) == (record.columns, record.capsule, record.pii):
+        has_both = work.before or (work.is_comparable and old.history and old.history == record.history)
+        if has_both and (old.columns, old.capsule, old.pii) == (record.columns, record.capsule, record.pii):
             names, columns = comparable(record)
             key = row_key(self.session.manifest, work.node, record, self.builds.query(record) if record.sql else None)
-            rows = (f"select * from {work.before}", f"select {names} from {record.relation}")
             try:
-                if self.warehouse.collations(rows[0]) != self.warehouse.collations(rows[1]):
+                whole = (f"select * from {work.before}", f"select {names} from {record.relation}")
+                rows = whole if work.before else self._between_captures(old, record, names)
+                if rows is None or self.warehouse.collations(rows[0]) != self.warehouse.collations(rows[1]):
                     return record
                 found = difference(self.warehouse, *rows, columns, key)
             except EngineError:
                 return record  # a type that the engine cannot compare, such as a map on Spark
             finally:
-                self.warehouse.execute(f"drop table {work.before}")
+                if work.before:
+                    self.warehouse.execute(f"drop table {work.before}")
             # Without a capsule, its routes are not in its rows.
             if record.capsule or old.routes == record.routes:
                 return self._after(old, record, found)
         if work.decision.columns is None:
             return record
         return record.but(previous=old.generation, changed_columns=tuple(sorted(work.decision.columns)))
+
+    def _between_captures(self, old: Record, record: Record, names: str) -> tuple[str, str] | None:
+        """Gives the rows that only the earlier state has, and only the later, unless it was stored otherwise."""
+        before, store = (CaptureStore.of(self.warehouse, one) for one in (old, record))
+        if before.layout.recorded["columns"] != store.layout.recorded["columns"]:
+            return None
+        went, came = (store.named(only_in(store, a.read_at, b.read_at)) for a, b in ((old, record), (record, old)))
+        return f"select {names} from ({went}) as went", f"select {names} from ({came}) as came"
 
     def _after(self, old: Record, record: Record, found: Difference) -> Record:
         """Rows that came out the same keep their generation, so no reader is dirtied."""
@@ -362,8 +419,8 @@ class Builder:
 
     def _close(self, work: NodeBuild, record: Record) -> NodeBuild:
         """Measures and checks the capsules, where a caller wants that. A failed check fails the build."""
-        if work.reads and (moved := work.reads.moved(record)):
-            record = record.but(code={UNPROVEN: moved}, reason=f"{record.reason}; {moved}")
+        if work.reads and (moved := work.reads.moved(record) or self.session.sources.moved_under(record)):
+            record = record.but(code={UNPROVEN: moved}, reason=f"{record.reason}; {moved}", drift=None)
         left = record.row_count if record.action in ("skipped", "patched") and not record.is_view else None
         if self.session.request.managed:
             record = measure.measured(self.warehouse, record)

@@ -6,7 +6,7 @@ import json
 import os
 import subprocess
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,6 +28,8 @@ class Request:
     managed: bool = True  # the caller holds the build lock and wants tables measured; false under plain dbt
     schema: str | None = None  # of a replay or close
     sealed: bool = False  # a close stores even its views
+    in_full: bool = False  # no cursor or declared fingerprint is trusted
+    waived: Sequence[str] = ()  # the ids of dbt tests that are left out, so that they hold nothing back
     progress: str | None = None  # the folder through which someone follows the build
 
     @property

@@ -1,10 +1,11 @@
 """Chooses the columns by which a table's rows are replaced and compared."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.manifest import Manifest, Node
+from breadcrumbs.sqltext import Column
 
 if TYPE_CHECKING:
     from breadcrumbs.steps import Query
@@ -12,26 +13,38 @@ if TYPE_CHECKING:
 
 def row_key(manifest: Manifest, node: Node, record: Record, query: "Query | None") -> tuple[str, ...]:
     """Returns the key, or () if none is known. It need not be unique: rows that share it go together."""
-    spelt = {column.name.lower(): column.name for column in record.columns}
-    for candidate in _declared_keys(manifest, node):
+    if declared := first_key(declared_keys(manifest, node), record.columns):
+        return declared
+    from breadcrumbs.analysis.keys import grouping_key
+
+    names = {column.name.lower() for column in record.columns}
+    return tuple(name for name in grouping_key(query) if name.lower() in names) if query else ()
+
+
+def first_key(candidates: Iterable[Sequence[str]], columns: Sequence[Column]) -> tuple[str, ...]:
+    """Gives the first candidate whose names are all columns, spelt as the table spells them."""
+    spelt = {column.name.lower(): column.name for column in columns}
+    for candidate in candidates:
         names = [name.strip().strip('"`').lower() for name in candidate]
         if names and all(name in spelt for name in names):
             return tuple(spelt[name] for name in names)
-    from breadcrumbs.analysis.keys import grouping_key
-
-    return tuple(name for name in grouping_key(query) if name.lower() in spelt) if query else ()
+    return ()
 
 
-def _declared_keys(manifest: Manifest, node: Node) -> Iterator[Sequence[str]]:
+def declared_keys(manifest: Manifest, node: Node) -> Iterator[Sequence[str]]:
+    """Yields what the project says is unique: dbt's `unique_key`, then its tests, then a primary key."""
     key = node.config.get("unique_key") or ()
     yield key.split(",") if isinstance(key, str) else key
     for test in manifest.tests.get(node.id, ()):
         generic = test.get("test_metadata") or {}
-        if test.get("attached_node") == node.id and generic.get("name") == "unique":
+        is_own = (test.get("attached_node") or test["depends_on"]["nodes"][-1]) == node.id  # a source's has none
+        if is_own and generic.get("name") == "unique":
             yield [generic["kwargs"].get("column_name", "")]
-        elif test.get("attached_node") == node.id and generic.get("name") == "unique_combination_of_columns":
+        elif is_own and generic.get("name") == "unique_combination_of_columns":
             yield generic["kwargs"].get("combination_of_columns") or ()
     yield node.entry.get("primary_key") or ()
+    constrained = ((name, column.get("constraints") or ()) for name, column in node.columns.items())
+    yield [name for name, constraints in constrained if any(one.get("type") == "primary_key" for one in constraints)]
 
 
 def unmerged_columns(node: Node, record: Record) -> tuple[str, ...]:

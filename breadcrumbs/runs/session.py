@@ -18,6 +18,7 @@ from breadcrumbs.runs.adopt_tables import adopted, is_outdated_adoption
 from breadcrumbs.runs.decide import Decision, Scope
 from breadcrumbs.runs.pin_sources import Sources
 from breadcrumbs.runs.request import Request, new_run
+from breadcrumbs.runs.track import tracking
 from breadcrumbs.sqltext import Relation
 from breadcrumbs.warehouse import Warehouse
 
@@ -91,9 +92,13 @@ class Session:
         return list({read.id: read for read in (*self.manifest.inputs(node), *seen) if read.id != node.id}.values())
 
     def sources_read(self) -> list[Node]:
-        """The sources that have a contract, or a reader. Outside a replay, a dbt test is a reader too."""
+        """The sources that have a contract, or a reader. Outside a replay, so have those with a dbt test or `track`."""
         read = {source.id for node in self.manifest.built for source in self.inputs(node)}
-        read |= set() if self.request.schema else self.manifest.tests_over.keys()
+        if not self.request.schema:
+            read |= {
+                *self.manifest.tests_over,
+                *(node.id for node in self.manifest.sources if tracking(self.project, node)),
+            }
         return [node for node in self.manifest.sources if node.id in read or has_contract(node)]
 
     def ready(self, nodes: Iterable[Node]) -> None:

@@ -1,6 +1,6 @@
 """Finds which models are not verified for the snapshots in force."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from breadcrumbs.capsule import dataset_of
@@ -8,6 +8,7 @@ from breadcrumbs.catalog.code import PARTIAL, UNPROVEN
 from breadcrumbs.ledger.builds import key_of
 from breadcrumbs.ledger.runs import last_run
 from breadcrumbs.manifest import Node
+from breadcrumbs.options import may_drift
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
@@ -21,6 +22,8 @@ class Standing:
     stale: dict[str, str]  # model -> why
     edited: list[str]  # models whose code is not what built them
     failing_tests: list[dict[str, object]]  # each with its name, its model and the models that it holds back
+    drifted: dict[str, Mapping[str, int]]  # incremental model -> how it differed from its full refresh
+    unchecked: list[str]  # incremental models that are not known to equal their full refresh, or to differ
 
 
 def standing(project: ParsedProject, warehouse: Warehouse, *, scan: bool = True) -> Standing:
@@ -57,7 +60,11 @@ def standing(project: ParsedProject, warehouse: Warehouse, *, scan: bool = True)
         elif (record := session.record(node)) and (edit := session.code.change(node, record)) and edit.certain:
             edited.append(node.name)
     tags = sorted({tag for tags in expected.values() for tag in tags})
-    return Standing(request, {dataset_of(tag): tag for tag in tags}, stale, edited, list(_failing_tests(session)))
+    incremental = [one for one in map(session.record, filter(may_drift, manifest.built)) if one and one.finished]
+    drifted = {record.name: record.drift for record in incremental if record.drift and record.has_drifted}
+    unchecked = [record.name for record in incremental if record.drift is None]
+    in_force = {dataset_of(tag): tag for tag in tags}
+    return Standing(request, in_force, stale, edited, list(_failing_tests(session)), drifted, unchecked)
 
 
 def stale_models(project: ParsedProject, warehouse: Warehouse, *, scan: bool = True) -> dict[str, str]:

@@ -68,6 +68,7 @@ def build(session: Session, nodes: Sequence[Node], tests: Sequence[Entry]) -> tu
     parents = {test["unique_id"]: {node.id for node in manifest.stored(test["depends_on"]["nodes"])} for test in tests}
     waiting, results, left = {node.id for node in nodes}, dict[str, Entry](), set[str]()
     due = list(tests)
+    session.sources.has_sole_connection = True
 
     def hand_over(ids: set[str]) -> None:
         left.update(node.id for node in manifest.downstream(ids) if node.id in waiting or node.id in ids)

@@ -109,6 +109,10 @@ class Warehouse(ABC):
         """Whether that is the catalog that holds the ledger."""
         return catalog is None
 
+    def is_own_table(self, relation: Relation) -> bool:
+        """Whether no other program can change the relation's rows while this connection is open."""
+        return False
+
     def stands_in_for_dbt(self, project: ProjectConfig) -> bool:
         """Whether SQL means the same here, within `as_dbt`, as on a connection of dbt's."""
         return False
@@ -186,6 +190,21 @@ class Warehouse(ABC):
     def write_mark(self, relation: Relation, view_sql: str | None = None) -> str | None:
         """Changes whenever the table's rows may have, or is None. A view has one only while its query is `view_sql`."""
         return None
+
+    def table_mark(self, relation: Relation) -> str | None:
+        """Changes with each write to a table that leaves a row behind or takes one away. It reads no value."""
+        return None
+
+    def primary_key(self, relation: Relation) -> list[str]:
+        return []
+
+    def lasting_type(self, type_: str) -> str:
+        """Gives a native type that holds a column's values, and that its owner cannot drop or change."""
+        return type_
+
+    def column_collations(self, query: str) -> dict[str, str]:
+        """Gives the collation of each of the query's text columns that has one, where its type does not say it."""
+        return {}
 
     def table_version(self, relation: Relation, at: dt.datetime | None = None) -> TableVersion | None:
         """Gives the table's version now or at an instant, without a scan. None where the engine has none."""
@@ -364,6 +383,25 @@ class Warehouse(ABC):
         self.create_schema(relation)
         definitions = ", ".join(f"{quote(column.name)} {column.type}" for column in columns)
         self.execute(f"create table if not exists {relation} ({definitions})")
+
+    def fit_table(self, relation: Relation, columns: Sequence[Column]) -> None:
+        """Makes a table of ours, or adds the columns that it lacks. Their types are the engine's own."""
+        stored = self.columns(relation)
+        missing = [c for c in columns if c.name not in {column.name for column in stored or ()}]
+        if stored is None:
+            self.create_schema(relation)
+        if missing:
+            self._define(relation, [f"{column.name} {column.type}" for column in missing], is_new=stored is None)
+
+    def _define(self, relation: Relation, definitions: Sequence[str], *, is_new: bool) -> None:
+        if is_new:
+            self.run(f"create table {self.name(relation)} ({', '.join(definitions)})")
+        for definition in () if is_new else definitions:
+            self.run(f"alter table {self.name(relation)} add column {definition}")
+
+    def native_type(self, type_: str) -> str:
+        """Gives the engine's name for a type of our own SQL."""
+        return self.translate(f"cast(null as {type_})")[len("cast(null as ") : -1]
 
     def drop_for_replacing(self, relation: Relation, *, is_view: bool) -> None:
         """Clears a name that a table or a view may have, for either to take it in the same transaction."""

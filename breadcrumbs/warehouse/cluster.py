@@ -165,6 +165,12 @@ class ClusterWarehouse(DeltaWarehouse):
     def add_columns(self, relation: Relation, columns: Sequence[Column]) -> None:
         self.run(f"alter table {self.name(relation)} add columns {self._definitions(columns)}")
 
+    def _define(self, relation: Relation, definitions: Sequence[str], *, is_new: bool) -> None:
+        if is_new:
+            self._create(f"create table {self.name(relation)} ({', '.join(definitions)})", "", delta.APPENDED)
+        else:
+            self.run(f"alter table {self.name(relation)} add columns ({', '.join(definitions)})")
+
     def drop_column(self, relation: Relation, name: str) -> str | None:
         table = self._delta(relation)
         if table is None:

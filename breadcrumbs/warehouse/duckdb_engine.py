@@ -1,5 +1,6 @@
 """Connects to DuckDB. Its file takes one writing process or several readers, so opening it waits for a turn."""
 
+import json
 import logging
 import os
 import re
@@ -93,6 +94,14 @@ class DuckDBWarehouse(Warehouse):
         )
         return [row["types"]] if re.search(r'"collation":"[^"]', row["types"] or "") else []
 
+    def column_collations(self, query: str) -> dict[str, str]:
+        types = [kind for listed in self.collations(query) for kind in json.loads(listed)]
+        named = zip(self.query_columns(query), types, strict=True) if types else ()
+        return {c.name: found for c, kind in named if (found := (kind.get("type_info") or {}).get("collation"))}
+
+    def primary_key(self, relation: Relation) -> list[str]:
+        return [row["column_name"] for row in self.run(f"describe {relation}") if row["key"] == "PRI"]
+
     def exists(self, relation: Relation) -> bool:
         if relation in self._ledger_tables:
             return True
@@ -107,6 +116,10 @@ class DuckDBWarehouse(Warehouse):
 
     def is_own_catalog(self, catalog: str | None) -> bool:
         return catalog is None or catalog.lower() == self._catalog
+
+    def is_own_table(self, relation: Relation) -> bool:
+        stored = f"lower(table_name) = lower({literal(relation.name)}) and table_type = 'BASE TABLE'"
+        return self.is_own_catalog(relation.catalog) and bool(self._tables_beside(relation, stored))
 
     @cached_property
     def _catalog(self) -> str:

@@ -22,7 +22,7 @@ try:
 except ModuleNotFoundError:
     raise missing_extra("postgres") from None
 
-from breadcrumbs.warehouse import postgres_access, postgres_dialect, postgres_patches, postgres_views
+from breadcrumbs.warehouse import postgres_access, postgres_dialect, postgres_patches, postgres_tables, postgres_views
 from breadcrumbs.warehouse.postgres_connection import engine_errors, log_in, use_capsule_types
 from breadcrumbs.warehouse.postgres_snapshot import require_unchanged
 from breadcrumbs.warehouse.postgres_views import oid_of
@@ -40,6 +40,7 @@ OF_RESULTS = ("TimeZone", "DateStyle", *PRINTING, "lc_numeric", "lc_monetary", "
 # Our statements join whole tables, where a nested loop on a wrong estimate would never end.
 PLANNING = {"enable_nestloop": "off", "jit": "off", "work_mem": "128MB", "default_statistics_target": "10"}
 IS_SERVER = True
+DEFAULT_COLLATION = '"default"'
 WORTH_ANALYSING = 5_000  # rows
 STORED = {"r": "table", "p": "table", "v": "view", "m": "materialized view", "f": "foreign table"}
 
@@ -156,13 +157,29 @@ class PostgresWarehouse(Warehouse):
         return [_column((result.fname(n) or b"").decode(), kind) for n, kind in named]
 
     def collations(self, query: str) -> list[str]:
+        found = list(self._collations(query).values())
+        return found if set(found) - {DEFAULT_COLLATION, None} else []
+
+    def column_collations(self, query: str) -> dict[str, str]:
+        return {name: one for name, one in self._collations(query).items() if one not in (DEFAULT_COLLATION, None)}
+
+    def _collations(self, query: str) -> dict[str, str]:
         native = self.translate(query)
-        texts = [quote(column.name) for column in self.query_columns(native) if "char" in column.type]
-        listed = ", ".join(f"collation for ({name})" for name in texts) or "null"
+        texts = [column.name for column in self.query_columns(native) if "char" in column.type]
+        listed = ", ".join(f"collation for ({quote(name)})" for name in texts) or "null"
         [found] = self.first_column(
             f"select array[{listed}] from (select) as one left join ({native} limit 0) as q on true"
         )
-        return found if set(found) - {'"default"', None} else []
+        return dict(zip(texts, found, strict=False))
+
+    def table_mark(self, relation: Relation) -> str | None:
+        return postgres_tables.mark(self, relation) if self._kind(relation) == "table" else None
+
+    def primary_key(self, relation: Relation) -> list[str]:
+        return postgres_tables.primary_key(self, relation)
+
+    def lasting_type(self, type_: str) -> str:
+        return CAPSULE if type_ == CAPSULE_TYPE else type_ if postgres_tables.is_built_in(self, type_) else "text"
 
     def views(self) -> dict[Relation, str]:
         return {view: " ".join(reads) for view, reads in postgres_views.reads_of_views(self).items()}

@@ -77,7 +77,8 @@ function remarks({ causes, gaps, withdrawn, changed_models, dated_models }) {
   ].filter(Boolean);
 }
 
-function lineLabel({ datasets, models, rounding }) {
+function lineLabel({ datasets, models, drifted, rounding }) {
+  if (drifted.length) return `the drift of ${drifted.join(", ")}`;
   if (datasets.length) return datasets.join(" and ") + (datasets.length > 1 ? ", together" : "");
   return models.length ? `the SQL of ${models.join(", ")}` : rounding ? "rounding" : "not explained";
 }

@@ -1,0 +1,63 @@
+"""Checks, empties and drops the schema of a replay."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.errors import BreadcrumbsError, UsageError
+from breadcrumbs.history.capture_store import captures_schema
+from breadcrumbs.ledger.closes import sealed_in
+from breadcrumbs.ledger.runs import last_run
+from breadcrumbs.parsed import ParsedProject
+from breadcrumbs.sqltext import Relation
+from breadcrumbs.warehouse import Warehouse, connect
+from breadcrumbs.warehouse.base import SavedView
+
+
+def require_free(project: ParsedProject, warehouse: Warehouse, schema: str) -> None:
+    if not re.fullmatch(r"[a-z_][a-z0-9_]{0,99}", schema):
+        raise UsageError(f"'{schema}' will not do as a schema: use letters, digits and _, starting with a letter.")
+    if close := sealed_in(warehouse, schema):
+        raise UsageError(f"{schema} holds the close '{close.name}', which is sealed.")
+    own = {node.relation.schema.lower() for node in project.manifest.nodes.values()}
+    own |= {warehouse.ledger_schema.lower(), captures_schema(warehouse).lower()}
+    occupied = warehouse.names(Relation(schema, "", project.manifest.catalog))
+    if schema in own or (occupied and not last_run(warehouse, project.target, schema)):
+        raise UsageError(f"The schema {schema} is in use. A replay needs one of its own.")
+
+
+def others_views(warehouse: Warehouse, schema: str) -> list[SavedView]:
+    """Lists the views that would go with an earlier replay's tables, and are no part of it."""
+    own = {r.relation.label: r.relation for r in Builds.read(warehouse) if r.relation.schema.lower() == schema}
+    return [view for view in warehouse.views_over(own.values()) if view.relation.label not in own]
+
+
+def empty_schema(warehouse: Warehouse, schema: str) -> None:
+    """Drops what an earlier replay left, so that an incremental model starts from nothing."""
+    for record in Builds.read(warehouse):
+        if record.relation.schema.lower() == schema and warehouse.exists(record.relation):
+            is_view = record.is_view or record.kind == "source"
+            kinds = ("view", "table") if is_view else ("table", "view")
+            try:
+                warehouse.execute(f"drop {kinds[0]} {record.relation}")
+            except BreadcrumbsError:  # a close that failed before its seal stores what a replay only shows
+                warehouse.execute(f"drop {kinds[1]} {record.relation}")
+
+
+@contextmanager
+def scratch_schema(project: ParsedProject, purpose: str) -> Iterator[str]:
+    """Gives an empty schema, and drops it afterwards. Its name is the same each time, so a kill leaves one at most."""
+    schema = re.sub(r"[^a-z0-9]", "_", f"{project.settings.ledger_schema}__{purpose}_{project.target}".lower())
+
+    def drop() -> None:
+        with connect(project) as warehouse:
+            empty_schema(warehouse, schema)
+            warehouse.drop_schema(schema)
+
+    with project.lock(purpose):
+        drop()
+        try:
+            yield schema
+        finally:
+            drop()

@@ -1,0 +1,133 @@
+"""Finds a subject of a source without a contract, and takes it out of that source's captures."""
+
+import dataclasses
+import uuid
+from collections.abc import Iterator, Sequence
+
+from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.catalog.locations import external_location
+from breadcrumbs.deliveries.erasure import Erasure, find_subject, record_erasure
+from breadcrumbs.errors import UsageError
+from breadcrumbs.history.capture_store import KINDS, CaptureStore, histories
+from breadcrumbs.history.contract import Field, find_contract
+from breadcrumbs.history.keys import key_text
+from breadcrumbs.history.store import Store, listed
+from breadcrumbs.ledger import journal as ledger
+from breadcrumbs.ledger.builds import LAST_DAY
+from breadcrumbs.ledger.journal import REPEATED, Journal
+from breadcrumbs.manifest import Node
+from breadcrumbs.options import has_contract
+from breadcrumbs.parsed import ParsedProject
+from breadcrumbs.runs.track import Tracker
+from breadcrumbs.sqltext import Column, literal, quote
+from breadcrumbs.warehouse import Warehouse
+
+
+class Copies(CaptureStore):
+    """Reads a source's own table, its captures and its copies in replays as if they were one history."""
+
+    def __init__(self, warehouse: Warehouse, node: Node, columns: Sequence[Column], key: Sequence[str]) -> None:
+        described = [{"name": c.name, "type": c.type, "collation": None, "home": "", "stored": c.type} for c in columns]
+        super().__init__(warehouse, node.name, Journal.read(warehouse), {"columns": described, "key": list(key)})
+        self.node = node
+
+    def versions(self, position: int) -> str:
+        """Every value is text, since a column's type may have changed. A row's `sk` is the hash of its key."""
+        rows = " union all ".join(self._as_slots(*table) for table in self._tables())
+        sk = self.hashed([Field(f.name, "varchar", f.slot) for f in self.contract.key_fields], "r")
+        return f"(select {sk} as sk, * from ({rows}) as r)"
+
+    def own_rows(self) -> str | None:
+        """Gives the slots of the source's own table, if it is there."""
+        rows = external_location(self.node) or str(self.node.relation)
+        is_there = external_location(self.node) or self.warehouse.exists(self.node.relation)
+        return self._as_slots(rows, self._names(f"select * from {rows}")) if is_there else None
+
+    def _tables(self) -> Iterator[tuple[str, Sequence[str]]]:
+        if rows := self.own_rows():
+            named = ", ".join(f"{field.slot} as {quote(field.name)}" for field in self.contract.columns)
+            yield f"(select {named} from ({rows}) as own)", [field.name for field in self.contract.columns]
+        for store in (
+            one.as_stored for history in histories(self.warehouse, self.node.name) for one in history.each_layout
+        ):
+            yield f"({store.named(store.versions(store.journal.position))})", [f.name for f in store.contract.columns]
+        for record in Builds.read(self.warehouse):
+            is_copy = (record.kind, record.name) == ("source", self.node.name) and not record.history
+            if is_copy and record.relation != self.node.relation and self.warehouse.exists(record.relation):
+                yield str(record.relation), [column.name for column in record.columns]
+
+    def _names(self, query: str) -> list[str]:
+        return [column.name for column in self.warehouse.query_columns(self.warehouse.translate(query))]
+
+    def _as_slots(self, rows: str, names: Sequence[str]) -> str:
+        texts = (
+            f"cast({quote(f.name) if f.name in names else 'null'} as varchar) as {f.slot}"
+            for f in self.contract.columns
+        )
+        return f"select {', '.join(texts)} from {rows} as one"
+
+    def table(self, kind: str) -> str:
+        return self.empty(kind)
+
+
+def open_dataset(project: ParsedProject, warehouse: Warehouse, dataset: str) -> Store:
+    """Opens all that we hold of a source."""
+    node = next((node for node in project.manifest.sources if node.name == dataset), None)
+    if node is None or has_contract(node):
+        return Store.open(warehouse, find_contract(project.manifest, dataset))
+    layouts = [one.contract for history in histories(warehouse, dataset) for one in history.each_layout]
+    records = [record for record in Builds.read(warehouse) if (record.kind, record.name) == ("source", dataset)]
+    known = [*(c for one in records for c in one.columns), *(c for one in layouts for c in one.columns)]
+    known += warehouse.columns(node.relation) or ()
+    columns = list({column.name: Column(column.name, column.type) for column in known}.values())
+    key = Tracker(project, warehouse, "").key(node, node.relation, columns) or (layouts[-1].key if layouts else ())
+    if not key:
+        raise UsageError(
+            f"{dataset} has no known key, so nothing says which rows are the subject's. "
+            "Give it a dbt `unique` test, or name one in its meta.breadcrumbs, as in `track: {key: [id]}`."
+        )
+    return Copies(warehouse, node, columns, key)
+
+
+def erase_captured(copies: Copies, key: Sequence[str], who: str, why: str) -> Erasure:
+    """Blocks the key, and deletes its versions. Each step can be done twice."""
+    warehouse, dataset = copies.warehouse, copies.node.name
+    subject = find_subject(copies, key, absent=True)
+    is_subject = f"= {literal(subject.text)}"
+    with ledger.writing(warehouse) as (journal, position):
+        found = {store: _versions(store, copies.contract.key, is_subject) for store in histories(warehouse, dataset)}
+        count = sum(map(len, found.values()))
+        erasure = record_erasure(
+            warehouse, Erasure(str(uuid.uuid4()), dataset, subject.key, who, why, count, 0), subject
+        )
+        for store, sks in found.items():
+            for kind in reversed(KINDS):  # versions last: they are how a second try finds the rest
+                # Rows left by a killed capture count for nothing, but may hold the key too.
+                test = f"sk in ({listed([0, *sks])}) or not ({store.counted(journal.position)})"
+                warehouse.delete(store.relation(kind), test)
+        recount(list(found), journal, position)
+    own = copies.own_rows()
+    left = own and warehouse.value(f"select count(*) from ({own}) as own where {key_text(copies)} {is_subject}")
+    said = f"the source table {copies.node.relation.label} still has the subject, and so has whatever is built from it"
+    return dataclasses.replace(erasure, unreached=[said] if left else [])
+
+
+def _versions(store: CaptureStore, key: Sequence[str], is_subject: str) -> set[int]:
+    found = set()
+    for one in store.each_layout:
+        if {field.name for field in one.contract.columns} >= set(key):
+            keyed = one.with_layout(key=list(key)).as_stored
+            query = f"select sk from {keyed.versions(keyed.journal.position)} as v where {key_text(keyed)} {is_subject}"
+            found |= {row["sk"] for row in store.warehouse.query(query)}
+    return found
+
+
+def recount(stores: Sequence[CaptureStore], journal: Journal, position: int) -> None:
+    """Records how many rows each history has left, and that its table must be compared with it in full."""
+    entries = []
+    for store in stores:
+        if last := store.last_look():
+            rows = store.warehouse.value(f"select count(*) from {store.rows(LAST_DAY, journal.position)} as r")
+            entries.append(last.after(REPEATED, fingerprint="", good=rows))
+    if entries:
+        ledger.commit(stores[0].warehouse, journal.stamped(entries, position))

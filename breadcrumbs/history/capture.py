@@ -1,0 +1,272 @@
+"""Records how a tracked table differs from its last capture.
+
+A fingerprint is asked first. If it has moved, one statement hashes the rows on both sides, and fetches those whose
+hashes are not there equally often. So a capture is of one moment, whatever is being written meanwhile.
+"""
+
+import datetime as dt
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from breadcrumbs import clock
+from breadcrumbs.dialects import dialect_named
+from breadcrumbs.digests import digest
+from breadcrumbs.errors import EngineError
+from breadcrumbs.history.capture_store import CaptureStore, quick_hash
+from breadcrumbs.history.difference import Changes, changes_in
+from breadcrumbs.history.keys import is_erased
+from breadcrumbs.history.store import count_of
+from breadcrumbs.history.views import create_scd2_view
+from breadcrumbs.ledger import journal as ledger
+from breadcrumbs.ledger.builds import LAST_DAY
+from breadcrumbs.ledger.erasures import erasures
+from breadcrumbs.ledger.journal import CAPTURE, CAPTURED, REPEATED, Delivery, Journal
+from breadcrumbs.ledger.observations import next_number
+from breadcrumbs.sqltext import Column, Relation, literal, quote
+from breadcrumbs.warehouse import TableVersion, Warehouse
+
+MISSED = "its {} had missed a change, which a comparison in full found"
+UNSTEADY = "the table was written to while it was captured"
+
+
+@dataclass(frozen=True)
+class Tracked:
+    """A table whose history is kept, as it is to be read now."""
+
+    name: str
+    relation: Relation
+    columns: Sequence[Column]
+    key: Sequence[str] = ()
+    cursor: str | None = None
+    fingerprint: str | None = None  # the user's own, in the engine's dialect
+    version: TableVersion | None = None
+    location: str | None = None  # the file or table function that dbt-duckdb reads in the relation's place
+
+    @property
+    def rows(self) -> str:
+        at = f" at (version => {self.version.number})" if self.version else ""
+        return f"(select * from {self.location or self.relation}{at})"
+
+
+@dataclass(frozen=True)
+class Look:
+    """What a tracked table was seen to hold."""
+
+    store: CaptureStore
+    capture: Delivery  # the journal's entry or, if `pending`, the one that a capture would write
+    pending: bool = False
+    changes: Changes | None = None  # what a pending capture would record, unless the columns differ
+    is_unrecorded: bool = False  # the journal lacks its fingerprint, so each look compares its rows again
+
+
+class Capturer:
+    def __init__(self, warehouse: Warehouse, table: Tracked, run_id: str) -> None:
+        self.warehouse, self.table, self.run_id = warehouse, table, run_id
+
+    def look(
+        self, *, writes: bool = True, compares: bool = True, in_full: bool = False, date: dt.date | None = None
+    ) -> Look:
+        """Captures the table if it has changed. `in_full` takes nobody's word for what has not.
+
+        Without `writes`, it says what a capture would find or, unless it `compares`, only that one is due.
+
+        Only made-up data, as in the example, is given a `date`.
+        """
+        with self.warehouse.printing_alike(in_utc=False):
+            fingerprint, store = self.fingerprint(), self._open(Journal.read(self.warehouse))
+            last = store.last_look()
+            if last and last.fingerprint == fingerprint and not in_full:
+                return Look(store, last)
+            if not writes:
+                return self._rehearse(store, fingerprint, compares)
+            with ledger.writing(self.warehouse) as (journal, position):
+                self._write(self._open(journal), position, fingerprint, in_full, date)
+        store = self._open(Journal.read(self.warehouse))
+        return Look(store, store.last_look() or self._next(store))
+
+    def fingerprint(self) -> str:
+        """Gives a text that changes when the rows do, as far as a cursor or the user's own fingerprint tells."""
+        table, warehouse = self.table, self.warehouse
+        if table.version:
+            return f"{self._shape}|{table.version.table_id}|{table.version.changed_in}"
+        if mark := not table.fingerprint and warehouse.table_mark(table.relation):
+            return f"{self._shape}|{digest(mark)}"
+        hashed = quick_hash(warehouse, [(quote(c.name), c) for c in self._telling(table.columns)])
+        measure = table.fingerprint or warehouse.translate(f"sum(cast({hashed} as decimal(38, 0)))")
+        text = dialect_named(warehouse.dialect).spellings["text"].format(measure)
+        rows = table.location or warehouse.name(table.relation)
+        [row] = warehouse.run(f"select count(*) as n, {text} as m from {rows} as observed")
+        return f"{self._shape}|{digest(row['n'], row['m'])}"
+
+    @cached_property
+    def _shape(self) -> str:
+        table = self.table
+        erased = len(erasures(self.warehouse, table.name))
+        return digest(table.columns, self._collations, table.key, table.cursor, table.fingerprint, erased)
+
+    @cached_property
+    def _collations(self) -> dict[str, str]:
+        return self.warehouse.column_collations(f"select * from {self.table.rows} as t")
+
+    def _telling(self, columns: Sequence[Column]) -> list[Column]:
+        """With a cursor, a row that has the same key and cursor is taken to be the same."""
+        table = self.table
+        return [c for c in columns if not (table.cursor and table.key) or c.name in (*table.key, table.cursor)]
+
+    def _open(self, journal: Journal) -> CaptureStore:
+        """Another target may give the same name to another table, which then has a history of its own."""
+        first = next(iter(journal.captures.of(self.table.name)), None)
+        is_own = first is None or first.name.lower() == self._place.lower()
+        return CaptureStore.at(self.warehouse, self.table.name + ("" if is_own else f" in {self._place}"), journal)
+
+    @property
+    def _place(self) -> str:
+        relation = self.table.relation
+        return (
+            relation.label
+            if self.warehouse.is_own_catalog(relation.catalog)
+            else f"{relation.catalog}.{relation.label}"
+        )
+
+    def _next(self, store: CaptureStore, date: dt.date | None = None) -> Delivery:
+        dataset, last, name = store.contract.dataset, store.last_look(), self.table.name
+        date = max(date or clock.today(), last.date if last and last.date else dt.date.min)  # a clock may be set back
+        n = next_number(self.warehouse, store.journal, dataset, date)
+        tag = f"{name}@{'' if dataset == name else digest(dataset)[:6] + '.'}{date}#{n}"
+        entry = Delivery(tag, dataset, date, n, "loaded", CAPTURE, CAPTURED, name=self._place, run_id=self.run_id)
+        return entry.but(in_force=True, basis=tag, last_sk=last.last_sk if last else 0, loaded_at=clock.now())
+
+    def _has_same_columns(self, store: CaptureStore) -> bool:
+        recorded = [(c["name"], c["type"], c["collation"]) for c in store.layout.recorded.get("columns", ())]
+        return recorded == [(c.name, c.type, self._collations.get(c.name)) for c in self.table.columns]
+
+    def _rehearse(self, store: CaptureStore, fingerprint: str, compares: bool) -> Look:
+        last = store.last_look()
+        if last is None or not (compares and self._has_same_columns(store)):
+            return Look(store, self._next(store), pending=True, is_unrecorded=True)
+        stored = store.with_layout(key=list(self.table.key)).as_stored
+        changes = changes_in(stored, self._differing(stored, last, fingerprint, in_full=False)[0])
+        if changes.any or last.blocked:
+            return Look(store, self._next(store), True, changes, is_unrecorded=True)
+        return Look(store, last, is_unrecorded=True)
+
+    def _write(self, old: CaptureStore, position: int, fingerprint: str, in_full: bool, date: dt.date | None) -> None:
+        last, entry, same_columns = old.last_look(), self._next(old, date), self._has_same_columns(old)
+        columns = old.laid_out(self.table.columns, self._collations, position)
+        store = old.with_layout(columns=columns, key=list(self.table.key))
+        layout = {} if store.layout.recorded == old.layout.recorded else store.layout.recorded
+        if not same_columns:
+            store.prepare()
+            create_scd2_view(store.as_stored)
+        if last is None:
+            entry = self._first(store.as_stored, entry, position)
+        else:
+            entry = self._later(store.as_stored, entry, last, position, fingerprint, in_full)
+        is_steady = self.table.version or self.fingerprint() == fingerprint
+        entry = entry.but(
+            fingerprint=fingerprint if is_steady else "", notes=[*entry.notes, *[UNSTEADY] * (not is_steady)]
+        )
+        # What a blocked row holds is not recorded, so it may have changed whenever the fingerprint has.
+        if last and same_columns and not (entry.added or entry.changed or entry.removed):
+            if last.fingerprint == entry.fingerprint and not layout:
+                return
+            if not (entry.blocked or last.blocked):
+                entry = last.after(REPEATED, fingerprint=entry.fingerprint, run_id=self.run_id)
+        ledger.commit(self.warehouse, store.journal.stamped([entry.but(layout=layout)], position))
+
+    def _incoming(self, store: CaptureStore, rows: str) -> str:
+        """Gives the table's rows as slots, in the types that history stores."""
+        pairs = zip(self.table.columns, store.contract.columns, strict=True)
+        items = (
+            f"{quote(c.name) if c.type == f.type else f'cast({quote(c.name)} as varchar)'} as {f.slot}"
+            for c, f in pairs
+        )
+        return f"(select {', '.join(items)} from {rows} as incoming)"
+
+    def _store_versions(self, store: CaptureStore, entry: Delivery, position: int, rows: str) -> None:
+        numbered = f"{entry.last_sk} + row_number() over ({dialect_named(self.warehouse.dialect).any_order})"
+        own = {"sk": numbered, "valid_from": literal(entry.date), "live": "true", "snapshot": literal(entry.tag)}
+        store.append("versions", position, own | {slot: slot for slot in store.slots}, rows)
+
+    def _first(self, store: CaptureStore, entry: Delivery, position: int) -> Delivery:
+        rows, erased = self._incoming(store, self.table.rows), self._is_erased(store)
+        self._store_versions(store, entry, position, f"{rows} as r where not {erased}")
+        added = self.warehouse.value(f"select count(*) from {store.relation('versions')} where pos = {position}")
+        blocked = 0 if erased == "(false)" else self.warehouse.value(f"select count(*) from {rows} as r where {erased}")
+        return _counted(entry, added, added, 0, 0, blocked)
+
+    def _later(
+        self, store: CaptureStore, entry: Delivery, last: Delivery, position: int, fingerprint: str, in_full: bool
+    ) -> Delivery:
+        rows, blocked = self._differing(store, last, fingerprint, in_full=in_full)
+        found = changes_in(store, rows)
+        if found.any:
+            self._store_versions(store, entry, position, f"{rows} as r where in_second")
+            store.append("ends", position, {"sk": "sk", "valid_to": literal(entry.date)}, f"{rows} as r where in_first")
+        if found.any and last.fingerprint == fingerprint and (self.table.fingerprint or self.table.cursor):
+            entry = entry.but(notes=[MISSED.format("fingerprint" if self.table.fingerprint else "cursor")])
+        return _counted(
+            entry, last.good + found.added - found.removed, found.added, found.changed, found.removed, blocked
+        )
+
+    def _differing(self, store: CaptureStore, last: Delivery, fingerprint: str, *, in_full: bool) -> tuple[str, int]:
+        """Stores the rows that only history has, `in_first`, or only the table, `in_second`. Counts the blocked."""
+        fields, slots, warehouse = store.contract.columns, ", ".join(store.slots), self.warehouse
+        trusting = not (in_full or last.blocked) and last.fingerprint.partition("|")[0] == self._shape
+        fed = self._fed(store, last, fingerprint) if trusting else None
+        told = {column.name for column in self._telling(self.table.columns)}
+        probe = store.hashed([f for f in fields if f.name in told or fed or not trusting], "r")
+        sides = {1: self._incoming(store, self.table.rows), -1: store.rows(LAST_DAY, store.journal.position)}
+        hashes = " union all ".join(
+            f"select {probe} as probe, {n} as side from {rows} as r" for n, rows in sides.items()
+        )
+        moved = fed or f"select probe from ({hashes}) as hashes group by probe having sum(side) <> 0"
+        touched = " union all ".join(
+            f"select {'sk' if n < 0 else 'cast(null as bigint)'} as sk, {slots}, {n} as side, "
+            f"{store.hashed(fields, 'r')} as whole from {rows} as r where {probe} in (select probe from moved)"
+            for n, rows in sides.items()
+        )
+        # Of rows that are alike, as many are kept as one side has more than the other.
+        ranked = (
+            "select *, sum(side) over (partition by whole) as net, "
+            f"row_number() over (partition by whole, side order by sk) as nth from ({touched}) as touched"
+        )
+        found = warehouse.scratch(
+            f"with moved as ({moved}) select coalesce(sk, -row_number() over (order by side)) as sk, {slots}, "
+            f"side < 0 as in_first, side > 0 as in_second from ({ranked}) as ranked where nth <= net * side",
+        )
+        if (erased := self._is_erased(store)) == "(false)":
+            return str(found), 0
+        blocked = warehouse.value(f"select {count_of(f'in_second and {erased}')} from {found}")
+        return f"(select * from {found} where in_first or not {erased})", blocked
+
+    def _fed(self, store: CaptureStore, last: Delivery, fingerprint: str) -> str | None:
+        """Gives the hashes of the rows in the engine's own change feed, where it has one since the last capture."""
+        (same, _, after), (table, _, until) = last.fingerprint.rpartition("|"), fingerprint.rpartition("|")
+        if not self.table.version or same != table or int(after) >= int(until):
+            return None
+        names = [column.name for column in self.table.columns]
+        with suppress(EngineError):  # it is not switched on, or its files are gone
+            if feed := self.warehouse.change_feed(
+                self.table.relation, int(after), int(until), names, "breadcrumbs_net"
+            ):
+                hashes = f"select {store.hashed(store.contract.columns, 'r')} as probe"
+                rows = self._incoming(store, f"({feed})")
+                return f"select probe from {self.warehouse.scratch(f'{hashes} from {rows} as r')}"
+        return None
+
+    def _is_erased(self, store: CaptureStore) -> str:
+        """Gives a test for a row with an erased key, under any key that the table has been tracked by."""
+        names = {field.name for field in store.contract.columns}
+        keys = {tuple(one.layout.recorded["key"]) for one in (store, *store.each_layout)}
+        tests = {
+            is_erased(store.with_layout(key=list(key)), self.table.name) for key in keys if key and names >= set(key)
+        }
+        return f"({' or '.join(sorted(tests)) or 'false'})"
+
+
+def _counted(entry: Delivery, rows: int, added: int, changed: int, removed: int, blocked: int) -> Delivery:
+    counts = {"added": added, "changed": changed, "removed": removed, "dropped": blocked, "blocked": blocked}
+    return entry.but(source=rows + blocked, good=rows, last_sk=entry.last_sk + added + changed, **counts)

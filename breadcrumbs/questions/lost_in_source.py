@@ -1,0 +1,75 @@
+"""Says why a source or a seed has no row that meets some conditions, by whichever past it has."""
+
+from breadcrumbs.explain.search import Found
+from breadcrumbs.history.capture_store import CaptureStore
+from breadcrumbs.history.store import Store
+from breadcrumbs.ledger.builds import Record
+from breadcrumbs.ledger.erasures import erasures
+from breadcrumbs.questions.conditions import Conditions, labelled
+from breadcrumbs.questions.delivered_records import Mention
+from breadcrumbs.questions.lost_in_delivery import STEP, DeliveryLoss
+from breadcrumbs.questions.reasons import Inquiry, Reason
+from breadcrumbs.steps import Scan
+
+
+def loss_in(inquiry: Inquiry, record: Record, store: Store, scan: Scan, tests: Conditions) -> DeliveryLoss:
+    return (CaptureLoss if record.history else DeliveryLoss)(inquiry, record, store, scan, tests)
+
+
+class CaptureLoss(DeliveryLoss):
+    """For a tracked source. Its captures say when a row came and went, and quarantine nothing."""
+
+    def _last_mentions(self) -> list[Mention]:
+        last: dict[tuple[object, ...], Mention] = {}
+        for one in self.records.in_captures(self.tests):
+            last.setdefault((*one.key.values(), one.verb), one)
+        return list(last.values())
+
+    def _reason(self, mention: Mention) -> Reason | None:
+        tag, when = mention.delivery.tag, f"{mention.delivery.known_at:%Y-%m-%d %H:%M:%S} UTC"
+        if mention.verb == "opened":
+            if self.inquiry.side.schema:
+                return self._of(mention, "after_cut", f"It first came in {tag}, captured on {when}.")
+            return self._of(mention, "stale", f"It is in {tag}, which no build has read yet. Run `breadcrumbs run`.")
+        if mention.key and self._has_key(mention.key):
+            return self._of(
+                mention, "filtered", f"It had those values until {tag}, captured on {when}, gave it others."
+            )
+        last = next(iter(self.records.in_captures(self._is_key(mention.key))), mention) if mention.key else mention
+        if last.verb == "ended" and last.delivery != mention.delivery:  # it had other values before it went
+            return self._reason(last)
+        how = "deleted" if mention.key else "deleted or changed"
+        return self._of(mention, "deleted", f"It was {how}: {tag}, captured on {when}, is the first to lack it.")
+
+    def _has_key(self, key: Found) -> bool:
+        return self.inquiry.has_rows(self.records.scan, self._is_key(key))
+
+    def _of(self, mention: Mention, kind: str, detail: str) -> Reason:
+        key = self.inquiry.values(mention.key, list(mention.key)) or self.inquiry.fixed_values(self.tests)
+        return Reason(kind, None, STEP, detail, self.record.name, key or None, mention.delivery.tag)
+
+    def _never_delivered(self) -> Reason:
+        name, wanted = self.record.name, labelled(self.tests)
+        assert isinstance(self.store, CaptureStore)
+        if erasures(self.store.warehouse, name) and not self._is_one_key():
+            self._gap("a subject has been erased from it, and only a whole key can be compared with that")
+        asked = {self.records.scan.columns.get(f) for test in self.tests for f in test.fields}
+        for column in sorted(filter(None, asked)):
+            if len({str(one.layout.homes.get(column)) for one in self.store.each_layout}) > 1:
+                self._gap(f"its column {column} has not always been as it is, so earlier rows could not be searched")
+        first = f"{self.records.deliveries[0].known_at:%Y-%m-%d %H:%M:%S} UTC"
+        said = f"No capture of {name} since its first, on {first}, has had a row{f' with {wanted}' if wanted else ''}."
+        key = self.inquiry.fixed_values(self.key_tests) or None
+        return Reason("never_delivered", None, STEP, said, name, key, predicate=wanted or None)
+
+
+def unrecorded_loss(inquiry: Inquiry, record: Record, tests: Conditions) -> Reason:
+    """Answers for a seed, or for a source that keeps no history here."""
+    wanted, key = labelled(tests), inquiry.fixed_values(tests)
+    kind, said = "never_delivered", f"{record.name} has no row{f' with {wanted}' if wanted else 's'}."
+    if record.kind != "seed":
+        inquiry.gap(
+            record.name, "it keeps no history here, so a row that was deleted cannot be told from one never sent"
+        )
+        kind, said = "unknown", f"{said} Whether it ever had one cannot be known, as it is not tracked."
+    return Reason(kind, None, STEP, said, record.name, key or None, predicate=wanted or None)

@@ -1,0 +1,126 @@
+"""Compares an incremental model with its own full refresh: all of it, or the keys that a run could have got wrong."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.errors import EngineError
+from breadcrumbs.ledger.builds import Record
+from breadcrumbs.manifest import Manifest, Node
+from breadcrumbs.runs.diff_rows import Difference, difference
+from breadcrumbs.runs.last_digits import differ_in_last_digits
+from breadcrumbs.runs.patch import ALWAYS_CHEAP, MAX_SHARE, among
+from breadcrumbs.runs.read_versions import VersionedReads
+from breadcrumbs.runs.row_keys import row_key, unmerged_columns
+from breadcrumbs.runs.session import Session
+from breadcrumbs.sqltext import Column, Relation, quote_all
+from breadcrumbs.warehouse import Warehouse
+
+COUNTS = ("added", "changed", "removed")
+NO_DRIFT: Mapping[str, int] = dict.fromkeys(COUNTS, 0)
+MOST_CHECKED_WHOLE = 100_000  # rows of the model and of what it reads, together
+STAMP = re.compile(r"timestamp|date|varchar|string|uuid", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """What a model and its full refresh are compared by."""
+
+    columns: Sequence[Column]
+    key: tuple[str, ...]
+    ignored: tuple[str, ...]
+
+    @classmethod
+    def of(cls, manifest: Manifest, builds: Builds, node: Node, record: Record) -> "Yardstick":
+        """A column that only says when a row was written, or that a merge is told to leave alone, rightly differs."""
+        afresh = record.afresh
+        left_out = {*_stamps(builds, afresh, {}), *map(str.lower, unmerged_columns(node, record))}
+        columns = [c for c in record.columns if c.name.lower() not in left_out] or list(record.columns)
+        key = row_key(manifest, node, record.but(columns=tuple(columns)), builds.query(afresh) if afresh.sql else None)
+        return cls(columns, key, tuple(column.name for column in record.columns if column not in columns))
+
+    def difference(self, warehouse: Warehouse, stored: str, afresh: str) -> Difference | None:
+        """Compares two table expressions. Gives None where they are the same, but for the last digits of a sum."""
+        names = quote_all(column.name for column in self.columns)
+        sides = [f"select {names} from {rows} as compared" for rows in (stored, afresh)]
+        found = difference(warehouse, sides[0], sides[1], self.columns, self.key)
+        return None if found.is_empty or differ_in_last_digits(warehouse, sides[0], sides[1], self.columns) else found
+
+
+def counts_of(found: Difference | None) -> Mapping[str, int]:
+    return {name: getattr(found, name) for name in COUNTS} if found else NO_DRIFT
+
+
+def in_words(drift: Mapping[str, int]) -> str:
+    told = {"added": "missing", "changed": "with other values", "removed": "left over"}
+    return "rows " + ", ".join(f"{words}: {drift[name]:,}" for name, words in told.items() if drift[name])
+
+
+def _stamps(builds: Builds, record: Record, known: dict[str, set[str]]) -> set[str]:
+    """Finds the columns of a volatile model that no input has a part in, and those that are made from such alone."""
+    if record.key not in known:
+        known[record.key] = set()
+        if record.sql and (edges := builds.edges(record)).complete:
+            inherited = {(read.name, name) for read in builds.inputs(record) for name in _stamps(builds, read, known)}
+            texts = {column.name.lower() for column in record.columns if STAMP.match(column.type)}
+            known[record.key] = {
+                name.lower()
+                for name, made_of in edges.columns.items()
+                if (made_of or (record.unrepeatable and name.lower() in texts))
+                and all((edge.table, edge.column.lower()) in inherited for edge in made_of)
+            }
+    return known[record.key]
+
+
+def drift_after_build(
+    session: Session, node: Node, old: Record | None, record: Record, sql: str
+) -> Mapping[str, int] | None:
+    """Checks a model that dbt has just added to against `sql`, its full refresh. Gives None where it cannot tell."""
+    from breadcrumbs.steps import plain_sql
+
+    warehouse, builds = session.warehouse, session.builds
+    afresh = record.but(sql=sql, inputs=tuple(key for key in record.inputs if key != record.key))
+    query, yardstick = builds.query(afresh), Yardstick.of(session.manifest, builds, node, record.but(refresh_sql=sql))
+    rows = f"select * from (\n{VersionedReads(warehouse, builds, afresh).pinned(plain_sql(query))}\n) as t"
+    sizes = [one.row_count for one in (record, *builds.upstream(afresh)) if not one.is_view]
+    earlier = old.drift if old and old.has_drifted else None
+    try:
+        with warehouse.scratch_space():
+            if all(size is not None for size in sizes) and sum(filter(None, sizes)) <= MOST_CHECKED_WHOLE:
+                whole = warehouse.native_scratch(rows)
+                if len(warehouse.describe(whole)) != len(record.columns):  # as under `on_schema_change: ignore`
+                    return {**NO_DRIFT, "changed": record.row_count or 0}
+                return counts_of(yardstick.difference(warehouse, str(record.relation), str(whole)))
+            if not (old and old.finished and (part := _affected(session, afresh, old, yardstick))):
+                return earlier
+            test, is_all = among(warehouse, part[0], part[1]), part[2]
+            some = warehouse.native_scratch(f"{rows} where {warehouse.translate(test)}")
+            found = yardstick.difference(warehouse, f"(select * from {record.relation} as t where {test})", str(some))
+    except EngineError:
+        return earlier
+    was_sound = old.drift == NO_DRIFT and old.refresh_sql == sql and not record.unrepeatable
+    return counts_of(found) if found or (was_sound and is_all) else earlier
+
+
+def _affected(
+    session: Session, afresh: Record, old: Record, yardstick: Yardstick
+) -> tuple[Sequence[str], Relation, bool] | None:
+    """Stores the keys that its inputs' changes reach, and those that the run wrote. Says whether those are all."""
+    warehouse, delta = session.warehouse, session.scope.deltas.get(afresh.generation)
+    key = yardstick.key or [column.name for column in yardstick.columns]
+    decision = session.scope.affected_part(afresh.but(basis=old.basis), key)
+    if decision.action == "rebuilt":
+        return None
+    part, most = decision.part or key, max(ALWAYS_CHEAP, int(MAX_SHARE * (afresh.row_count or 0)))
+    reads = VersionedReads(warehouse, session.builds, afresh)
+    queries = [f"select * from ({reads.pinned(decision.parts_sql)}) as reached"] if decision.part else []
+    if is_unchanged := afresh.generation == old.generation:
+        queries.append(warehouse.translate(f"select {quote_all(part)} from {afresh.relation} where false"))
+    elif delta:
+        queries.append(warehouse.translate(f"select {quote_all(part)} from ({delta.sql}) as written"))
+    if not queries:
+        return None
+    keys = warehouse.native_scratch(f"select * from ({' union '.join(queries)}) as parts limit {most + 1}")
+    is_few = warehouse.value(f"select count(*) from {keys}") <= most
+    return (part, keys, is_unchanged or delta is not None) if is_few else None
