@@ -1,5 +1,6 @@
 """`run`, `plan` and `status`."""
 
+import dataclasses
 import datetime as dt
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import click
 from breadcrumb_assets import running
 from breadcrumb_assets.cli.common import Date, Result, command, table
 from breadcrumbs import clock, deliveries
+from breadcrumbs.deliveries.tables import is_from_table
 from breadcrumbs.project import Project
 from breadcrumbs.runs.drift import COUNTS, in_words
 from breadcrumbs.runs.plan import plan_with_pending
@@ -33,6 +35,11 @@ def run(project: Project, cut: dt.date | None, full: bool, verify: bool) -> Resu
     from breadcrumbs.audit.verify import verify_run
 
     verified = verify_run(project, str(report.run_id))
+    with project.warehouse(read_only=True) as warehouse:
+        known, declared = deliveries.deliveries(warehouse), deliveries.contracts(project.manifest)
+    unsettled = [*(one for one in known if one.status == "held"), *deliveries.open_refusals(known, declared)]
+    if behind := [f"{one.tag} is {one.status}: {one.reason}" for one in unsettled if is_from_table(one)]:
+        verified = dataclasses.replace(verified, same=False, warnings=[*verified.warnings, *behind])
     data = {**run_data(report), "verified": verified}
     return Result(data, f"{run_text(report)}\n\n{comparison_text(verified)}", report.ok and verified.same)
 

@@ -17,6 +17,7 @@ from breadcrumbs.errors import EngineError
 from breadcrumbs.history.capture import Look
 from breadcrumbs.history.capture_store import CaptureStore
 from breadcrumbs.history.difference import difference
+from breadcrumbs.history.pins import require_free_names
 from breadcrumbs.ledger.builds import LAST_DAY, Record
 from breadcrumbs.ledger.observations import tag_for
 from breadcrumbs.ledger.runs import Run
@@ -172,6 +173,8 @@ class Sources:
 
     def _pinned(self, record: Record, old: Record | None) -> Record:
         contract, run, warehouse = self.contracts[record.name], self.run, self.warehouse
+        if record.relation != contract.relation:  # otherwise the pin asks
+            require_free_names(warehouse, [contract])
         tags = (self.in_force[record.name],) if record.name in self.in_force else ()
         columns = tuple(Column(column.name, column.type) for column in contract.columns)
         state, abandoned = history.revision(warehouse, contract, run.cut, run.position)

@@ -202,7 +202,7 @@ def test_each_command_says_once_that_the_source_is_a_table(tmp_path):
     }
     folder = Folder.new(tmp_path, files)
     folder.execute("create schema raw", "create table raw.orders as select 7 as id")
-    for command in (["run"], ["plan"], ["status"], ["close", "march", "--cut", "2025-03-31"]):
+    for command in (["run"], ["plan"], ["status"], ["close", "m"], ["replay", "--cut", "2025-03-31", "--schema", "m"]):
         said = folder.cli(*command, expect=2)
         assert [(said.out + said.err).count(way) for way in ("`track: true`", "`from_table`")] == [1, 1]
     assert folder.dbt("run", expect=2).count("already a table") == 1
@@ -225,6 +225,6 @@ def test_a_run_follows_an_update_in_place_and_nothing_is_closed_over_a_vanished_
     folder.execute("delete from src.feed where k = 2")
     folder.run(expect=1)
     assert folder.value("select v from total") == 350
-    for command in (["status", "--json"], ["close", "february", "--cut", "2025-02-28"]):
+    for command in (["status", "--json"], ["run", "--verify"], ["close", "february", "--cut", "2025-02-28"]):
         said = folder.cli(*command, expect=1)
         assert "`track: true`" in said.out + said.err
