@@ -39,7 +39,7 @@ lint: $(INSTALLED)
 	PYTHONPATH=build/names $(BIN)/lint-imports --no-cache --no-logo
 	MYPYPATH=build/names $(BIN)/mypy -p breadcrumbs -p breadcrumb_resources -p breadcrumb_sensors -p breadcrumb_assets -p breadcrumb_example -p benchmarks -m dbt_breadcrumbs
 
-BENCHMARKS ?= load tracing dbt_overhead lineage scoped idle explain questions explorer spark postgres
+BENCHMARKS ?= load tracing dbt_overhead lineage scoped tracking idle explain questions explorer spark postgres
 bench: $(INSTALLED)
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit 1; done
 

@@ -6,9 +6,12 @@ import shutil
 import socket
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
@@ -135,17 +138,22 @@ def whole_runs(folder: Path, order_lines: int) -> None:
         report(f"{order_lines:,} lines, {kind}", mine.seconds, theirs.seconds, at_most=target)
 
 
-def measure(rows: int, folder: Path) -> None:
+@contextmanager
+def delta_server(folder: Path) -> Iterator[dict[str, Any]]:
+    """Runs a local server with Delta, and gives a dbt target for it. The example's `spark` target leads there too."""
     with socket.socket() as probe:
         probe.bind((spark_server.HOST, 0))
         port = probe.getsockname()[1]
     os.environ.update(SPARK_THRIFT_HOST=spark_server.HOST, SPARK_THRIFT_PORT=str(port))
     settings = spark_server.with_delta(delta_jars.fetch_jars(folder)) | {"spark.driver.memory": "10g"}
     with spark_server.local_server(folder / "server", port, settings):
+        yield {"type": "spark", "method": "thrift", "host": spark_server.HOST, "port": port}
+
+
+def measure(rows: int, folder: Path) -> None:
+    with delta_server(folder) as target:
         whole_runs(folder, rows)
-        project = new_project(
-            folder / "project", {"type": "spark", "method": "thrift", "host": spark_server.HOST, "port": port}
-        )
+        project = new_project(folder / "project", target)
         with project.warehouse() as warehouse:
             tracing(warehouse, rows // 5)
         loading(project, rows)

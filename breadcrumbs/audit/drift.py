@@ -19,7 +19,6 @@ from breadcrumbs.runs.diff_rows import Difference, same_key
 from breadcrumbs.runs.drift import NO_DRIFT, Yardstick, counts_of, in_words
 from breadcrumbs.runs.execute import run_nodes
 from breadcrumbs.runs.patch import among
-from breadcrumbs.runs.rebuild import Builder
 from breadcrumbs.runs.release import bring_up_to_date
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
@@ -196,7 +195,6 @@ def _replace_rows(
     key = yardstick.key or tuple(c.name for c in yardstick.columns if not NO_EQUALITY.fullmatch(c.type))
     differing = among(warehouse, key, found.rows)
     rows = warehouse.scratch(_mended(record, afresh, warehouse.describe(table), key, differing))
-    current = Session(session.project, warehouse, Request(session.run.run_id, session.run.cut), writes=False)
     told = {f"rows_{name}": count for name, count in counts_of(found).items()}
     repaired = record.but(
         **told,
@@ -214,12 +212,12 @@ def _replace_rows(
         capsules=None,
         routes=None,
     )
-    current.builds.add(repaired.but(action="started", drift=record.drift))
-    current.builds.save(warehouse)
+    session.builds.add(repaired.but(action="started", drift=record.drift))
+    session.save()
     with warehouse.transaction():
         warehouse.replace_rows(table, key, found.rows, differing, f"select * from {rows}")
-    current.builds.add(Builder(current).captured(node, repaired))
-    current.builds.save(warehouse)
+    session.builds.add(session.sources.tracker.with_capture(node, repaired))
+    session.save()
 
 
 def _mended(record: Record, afresh: Record, columns: Sequence[Column], key: Sequence[str], differing: str) -> str:

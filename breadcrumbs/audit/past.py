@@ -46,8 +46,9 @@ def find_past(project: ParsedProject, request: Request, as_now: Collection[str] 
     with connect(project, read_only=True) as warehouse:
         finder = _Finder(Session(project, warehouse, request, writes=False), as_now)
         lacking = dict(finder.sources_without_a_past())
-        # A model is not named for what it reads.
-        lacking, unkept = (lacking, {}) if lacking else _split(dict(finder.models_without_a_state()))
+        models = dict(finder.models_without_a_state())
+    unkept = {node: why for node, why in models.items() if node.kind != "snapshot"}
+    lacking |= {node: why for node, why in models.items() if node not in unkept}
     for node, drift in zip(unkept, find_drift(project, list(unkept)), strict=True):
         if not drift.same:
             lacking[node] = (
@@ -60,12 +61,6 @@ def find_past(project: ParsedProject, request: Request, as_now: Collection[str] 
     return finder.past
 
 
-def _split(lacking: dict[Node, str]) -> tuple[dict[Node, str], dict[Node, str]]:
-    """Parts the dbt snapshots from the models that may yet equal their full refresh."""
-    snapshots = {node: why for node, why in lacking.items() if node.kind == "snapshot"}
-    return snapshots, {node: why for node, why in lacking.items() if node not in snapshots}
-
-
 class _Finder:
     def __init__(self, draft: Session, as_now: Collection[str]) -> None:
         self.draft, self.manifest, self.warehouse = draft, draft.manifest, draft.warehouse
@@ -74,7 +69,8 @@ class _Finder:
         self.moment = min(end_of_day, known_at or end_of_day)
         self.as_now = {self._named(name) for name in as_now}
         self.past = Past(as_now=sorted(node.name for node in self.as_now))
-        self.tags: dict[str, str] = {}  # by dataset, those that the replay will read
+        self.tags: dict[str, str] = {}  # by dataset, those of the cut
+        self.unseen: list[Node] = []  # the sources that have none, for which no model is to be blamed
 
     def _named(self, name: str) -> Node:
         node = self.manifest.find(name)
@@ -92,7 +88,10 @@ class _Finder:
             is_past = is_in_place(node) and node not in self.as_now and self.moment < clock.now()
             if is_past and (why := self._find_source(node)):
                 self.past.left_out.add(node.id)
-                self.past.sources.pop(node.id, None)
+                if then := self.past.sources.pop(node.id, None):
+                    self.tags |= {dataset_of(tag): tag for tag in then.verified_for}
+                else:
+                    self.unseen.append(node)
                 yield from [(node, why)] if node in read else ()
             elif node in read:
                 self.tags |= {dataset_of(tag): tag for tag in sources.ensure(node).verified_for}
@@ -153,6 +152,8 @@ class _Finder:
                 if not (current and is_there):
                     raise BreadcrumbsError(f"{node.name} has not been built. Run `breadcrumbs run` first.")
                 self.past.models[node.id] = current.but(history="", captured=0)
+            elif any(self.manifest.is_before(source, node) for source in self.unseen):
+                continue
             elif not (then := self._build_of_then(node)):
                 # An incremental model that was never built has reported nothing, and has no history to lose.
                 if is_there or node.kind == "snapshot":
@@ -174,14 +175,12 @@ class _Finder:
         for entry in entries:
             state, is_later = json.loads(entry["state"]), entry["recorded_at"] > self.moment
             is_as_afresh = state.get("drift") is not None and not any(state["drift"].values())
-            dates = (match[1] for match in map(DATED.search, entry["verified_for"]) if match)
+            tags = (tag for tag in entry["verified_for"] if dataset_of(tag) not in self.past.as_now)
+            dates = (match[1] for match in map(DATED.search, tags) if match)
             has_later_rows = (has_later_rows and not is_as_afresh) or max(dates, default="") > str(self.cut)
             if entry["action"] in UNFINISHED or (is_later and found):
                 continue
-            # A source that is read as it is now may rightly have a later tag.
-            if self._read_the_same(node, entry["verified_for"], is_later) and (
-                not has_later_rows or self._rests_on_now(node)
-            ):
+            if self._read_the_same(node, entry["verified_for"], is_later) and not has_later_rows:
                 found = entry
         record = self._entry(found) if found else None
         if record is None or not record.keeps_history or record.code.get(UNPROVEN) == PARTIAL:
@@ -190,9 +189,6 @@ class _Finder:
         states = (json.loads(entry["state"]) for entry in entries if entry["action"] not in UNFINISHED)
         kept = next((s for s in states if s["generation"] == record.generation and s.get("history")), None)
         return record if record.history or not kept else record.but(history=kept["history"], captured=kept["captured"])
-
-    def _rests_on_now(self, node: Node) -> bool:
-        return any(self.manifest.is_before(other, node) for other in self.as_now)
 
     def _read_the_same(self, node: Node, tags: Collection[str], is_later: bool) -> bool:
         """A seed is code, and so is the choice of sources. A build after the cut must have had today's of both."""

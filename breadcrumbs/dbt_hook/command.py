@@ -30,7 +30,7 @@ from breadcrumbs.ledger.runs import find_run
 from breadcrumbs.profile import dbt_version
 from breadcrumbs.project import Project
 from breadcrumbs.runs.execute import WARNING
-from breadcrumbs.runs.rebuild import NodeBuild
+from breadcrumbs.runs.node_build import NodeBuild
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
 from breadcrumbs.warehouse import ENGINES, Warehouse, sole_builder

@@ -15,7 +15,7 @@ from breadcrumbs.dbt_hook.open_transaction import let_go_of
 from breadcrumbs.dbt_hook.relation_cache import cache_as, cached_kind
 from breadcrumbs.dialects import dialect_named
 from breadcrumbs.ledger.builds import Record, key_of
-from breadcrumbs.runs.rebuild import NodeBuild
+from breadcrumbs.runs.node_build import NodeBuild
 from breadcrumbs.runs.session import Session
 from breadcrumbs.sqltext import Relation, words_in
 

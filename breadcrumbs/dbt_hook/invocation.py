@@ -24,8 +24,9 @@ from breadcrumbs.digests import hashed
 from breadcrumbs.ledger.builds import key_of
 from breadcrumbs.manifest import Node
 from breadcrumbs.runs.data_tests import without_capsules
+from breadcrumbs.runs.node_build import NodeBuild
 from breadcrumbs.runs.progress import send_records
-from breadcrumbs.runs.rebuild import Builder, NodeBuild
+from breadcrumbs.runs.rebuild import Builder
 from breadcrumbs.runs.storage import switch_storage
 from breadcrumbs.sqltext import words_in
 from breadcrumbs.steps import parse

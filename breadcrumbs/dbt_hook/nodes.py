@@ -27,7 +27,7 @@ from breadcrumbs.manifest import Manifest, Node
 from breadcrumbs.options import as_replayed
 from breadcrumbs.project import Project
 from breadcrumbs.runs.inspect_python import keeps_to_watched_calls, unwatchable
-from breadcrumbs.runs.rebuild import NodeBuild
+from breadcrumbs.runs.node_build import NodeBuild
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
 from breadcrumbs.sqltext import Relation, quote, quote_all

@@ -8,8 +8,10 @@ from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.errors import EngineError
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.manifest import Manifest, Node
+from breadcrumbs.options import may_drift
 from breadcrumbs.runs.diff_rows import Difference, difference
 from breadcrumbs.runs.last_digits import differ_in_last_digits
+from breadcrumbs.runs.node_build import NodeBuild
 from breadcrumbs.runs.patch import ALWAYS_CHEAP, MAX_SHARE, among
 from breadcrumbs.runs.read_versions import VersionedReads
 from breadcrumbs.runs.row_keys import row_key, unmerged_columns
@@ -73,7 +75,27 @@ def _stamps(builds: Builds, record: Record, known: dict[str, set[str]]) -> set[s
     return known[record.key]
 
 
-def drift_after_build(
+def with_drift(session: Session, work: NodeBuild, record: Record) -> Record:
+    """Having run an incremental model does not show that it holds what a full refresh would."""
+    if record.materialized != "incremental" or session.request.schema:
+        return record
+    # A microbatch model's names the time at which it was compiled.
+    is_batched = work.node.config.get("incremental_strategy") == "microbatch"
+    record = record.but(refresh_sql=None if is_batched else work.refresh_sql)
+    if not may_drift(work.node) or work.unproven:
+        return record
+    if work.is_afresh:
+        return record.but(drift=NO_DRIFT)
+    is_altered = any(part != "Jinja" and one.kind in ("write", "unknown") for part, one in work.watched.statements)
+    if work.refresh_sql and not is_altered and session.warehouse.reads_sql_as_dbt():
+        record = record.but(drift=_drift_after_build(session, work.node, work.old, record, work.refresh_sql))
+    elif work.old and work.old.has_drifted:
+        record = record.but(drift=work.old.drift)
+    told = f"; it differs from its full refresh ({in_words(record.drift or {})})" if record.has_drifted else ""
+    return record.but(reason=record.reason + told)
+
+
+def _drift_after_build(
     session: Session, node: Node, old: Record | None, record: Record, sql: str
 ) -> Mapping[str, int] | None:
     """Checks a model that dbt has just added to against `sql`, its full refresh. Gives None where it cannot tell."""

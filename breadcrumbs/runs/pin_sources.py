@@ -164,8 +164,7 @@ class Sources:
                 now = columns and self.tracker.capturer(node, node.relation, columns, version).fingerprint()
         except EngineError:
             return True
-        last = CaptureStore.of(self.warehouse, source).last_look(source.captured)
-        return last is None or now != last.fingerprint
+        return now != self._look_of(source).capture.fingerprint
 
     def is_undisturbed(self, node: Node) -> bool:
         """Whether it was captured over this connection, which is the only one that could have written to it since."""
@@ -202,15 +201,15 @@ class Sources:
     def _observed(self, node: Node, record: Record, old: Record | None) -> Record:
         warehouse, validity = self.warehouse, source_options(node).history
         if (then := self.then.get(node.id)) and then.history:
-            store = CaptureStore.of(warehouse, then)
-            capture = store.last_look(then.captured)
-            assert capture is not None
-            return self._captured(node, record, Look(store, capture))
+            return self._captured(node, record, self._look_of(then))
         version, columns = self._version_of(node, then) or (None, self._columns_of(node))
         if columns is None:
             # Perhaps a seed or a hook of this run makes it. If not, dbt's error on reading it is the clear one.
             return record.but(generation=f"absent|{self.run.run_id}", reason="it does not exist")
         look = None if then else self.tracker.look(node, node.relation, columns, version, writes=self.writes)
+        # A source that is no longer tracked keeps its tag until it changes.
+        if old and old.history and not (self.request.schema or tracking(self.project, node) or self.has_moved(old)):
+            look = self._look_of(old)
         rows = observe.rows_of(node, columns, self.run.cut, self.request.known_at)
         if self.writes and record.relation != node.relation and not (look and self.request.schema):
             shown = f"select * from {warehouse.at_version(node.relation, version)}" if version else None
@@ -251,6 +250,12 @@ class Sources:
         doubted = [self.run.run_id] if self.request.in_full and source_options(node).fingerprint else []
         generation = digest(tag, sorted(record.pii), hidden, *doubted)
         return record.but(verified_for=(tag,), generation=generation, row_count=count)
+
+    def _look_of(self, source: Record) -> Look:
+        store = CaptureStore.of(self.warehouse, source)
+        capture = store.last_look(source.captured)
+        assert capture is not None
+        return Look(store, capture)
 
     def _captured(self, node: Node, record: Record, look: Look) -> Record:
         store, capture = look.store, look.capture

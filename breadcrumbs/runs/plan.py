@@ -12,8 +12,9 @@ from breadcrumbs.manifest import Node
 from breadcrumbs.options import model_options
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.runs.decide import NOT_YET_SEEN, Decision
+from breadcrumbs.runs.node_build import MAX_COMPARED
 from breadcrumbs.runs.pin_sources import as_change, both
-from breadcrumbs.runs.rebuild import MAX_COMPARED, Builder
+from breadcrumbs.runs.rebuild import Builder
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
 from breadcrumbs.warehouse import Warehouse

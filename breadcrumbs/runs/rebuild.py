@@ -2,70 +2,37 @@
 
 import time
 import uuid
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
-from breadcrumbs.analysis.changes import ChangedRows
 from breadcrumbs.capsule import CAPSULE_TYPE, is_capsule, source_route
 from breadcrumbs.catalog import measure
 from breadcrumbs.catalog.code import OVERWRITTEN, UNPROVEN
-from breadcrumbs.catalog.shared_capsules import Shared, make_inline
+from breadcrumbs.catalog.shared_capsules import make_inline
 from breadcrumbs.catalog.watched import Watched
 from breadcrumbs.dialects import dialect_named
 from breadcrumbs.digests import digest
 from breadcrumbs.errors import BreadcrumbsError, EngineError, UnsoundError
-from breadcrumbs.history.capture_store import CaptureStore
-from breadcrumbs.history.difference import only_in
 from breadcrumbs.ledger.builds import Record, key_of
 from breadcrumbs.manifest import Node
-from breadcrumbs.options import METRIC_VIEW, ModelOptions, is_managed, may_drift, model_options, why_left_alone
+from breadcrumbs.options import METRIC_VIEW, ModelOptions, is_managed, model_options, why_left_alone
+from breadcrumbs.runs.compare_builds import compared, with_difference
 from breadcrumbs.runs.decide import Decision
-from breadcrumbs.runs.diff_rows import Difference, comparable, difference
-from breadcrumbs.runs.drift import NO_DRIFT, drift_after_build, in_words
+from breadcrumbs.runs.diff_rows import comparable
+from breadcrumbs.runs.drift import with_drift
 from breadcrumbs.runs.materialize import materialize
+from breadcrumbs.runs.node_build import NodeBuild
 from breadcrumbs.runs.patch import Patch, work_out_patch
 from breadcrumbs.runs.read_versions import VersionedReads
 from breadcrumbs.runs.record_inputs import Inputs
-from breadcrumbs.runs.row_keys import row_key, unmerged_columns
-from breadcrumbs.runs.session import NOT_COUNTED, UNCHANGED, Session
+from breadcrumbs.runs.row_keys import unmerged_columns
+from breadcrumbs.runs.session import NOT_COUNTED, Session
 from breadcrumbs.runs.stamp_capsules import Stamper
 from breadcrumbs.runs.storage import is_to_share
-from breadcrumbs.runs.track import tracking
-from breadcrumbs.sqltext import Column, Relation, words_in
-
-if TYPE_CHECKING:
-    from breadcrumbs.tracing import Traced
+from breadcrumbs.sqltext import Column, words_in
 
 # The engine's own words may quote a value, and a reason is shown in Dagster.
 GIVEN_UP = "patching was given up, as the engine refused a query"
-MAX_COMPARED = 1_000_000  # rows; a larger table that is rebuilt is not copied first to see what changed
 REFRESHED = "the engine may refresh it at any time"
-
-
-@dataclass
-class NodeBuild:
-    node: Node
-    options: ModelOptions
-    decision: Decision
-    old: Record | None
-    record: Record
-    compiled: str | None = None  # as dbt compiled it, Python too
-    watched: Watched = field(default_factory=Watched)
-    traced: "Traced | None" = None
-    most_compared: int = MAX_COMPARED
-    before: Relation | None = None  # a copy of the old rows
-    unproven: str | None = None  # why the next run must build it again
-    stored: Shared | None = None  # where we have put its rows, with shared capsules
-    reads: VersionedReads | None = None
-    refresh_sql: str | None = None  # of an incremental model, what its drift is checked against
-    is_comparable: bool = False  # its old rows are those that its readers were built from
-    is_afresh: bool = False  # dbt builds it from nothing
-    began: float = field(default_factory=time.monotonic)
-
-    @property
-    def sql(self) -> str | None:
-        """What to run in place of the compiled SQL."""
-        return self.traced.sql if self.traced else None
 
 
 class Builder:
@@ -227,36 +194,10 @@ class Builder:
         if record.is_view:
             shape = (record.sql, record.columns, sorted(record.pii), record.routes or record.code_hash, record.capsule)
             return self._close(work, record.but(generation=digest(*shape))).record
-        record = self.captured(work.node, measure.counted(self.warehouse, record, work.stored))
-        return self._close(work, self._checked(work, self._compared(work, record))).record
-
-    def captured(self, node: Node, record: Record) -> Record:
-        """Keeps the state of a tracked model. A replay's is not its history."""
-        if self.session.request.schema or not tracking(self.session.project, node):
-            return record
-        columns, version = self.warehouse.describe(record.relation), self.warehouse.table_version(record.relation)
-        tracker, in_full = self.session.sources.tracker, self.session.request.in_full
-        look = tracker.look(node, record.relation, columns, version, in_full=in_full)
-        return record.but(history=look.capture.dataset if look else "", captured=look.capture.position if look else 0)
-
-    def _checked(self, work: NodeBuild, record: Record) -> Record:
-        """Having run an incremental model does not show that it holds what a full refresh would."""
-        if record.materialized != "incremental" or self.session.request.schema:
-            return record
-        # A microbatch model's names the time at which it was compiled.
-        is_batched = work.node.config.get("incremental_strategy") == "microbatch"
-        record = record.but(refresh_sql=None if is_batched else work.refresh_sql)
-        if not may_drift(work.node) or work.unproven:
-            return record
-        if work.is_afresh:
-            return record.but(drift=NO_DRIFT)
-        is_altered = any(part != "Jinja" and one.kind in ("write", "unknown") for part, one in work.watched.statements)
-        if work.refresh_sql and not is_altered and self.warehouse.reads_sql_as_dbt():
-            record = record.but(drift=drift_after_build(self.session, work.node, work.old, record, work.refresh_sql))
-        elif work.old and work.old.has_drifted:
-            record = record.but(drift=work.old.drift)
-        told = f"; it differs from its full refresh ({in_words(record.drift or {})})" if record.has_drifted else ""
-        return record.but(reason=record.reason + told)
+        record = measure.counted(self.warehouse, record, work.stored)
+        if not self.session.request.schema:  # a replay's rows are no part of its history
+            record = self.session.sources.tracker.with_capture(work.node, record)
+        return self._close(work, with_drift(self.session, work, compared(self.session, work, record))).record
 
     def fail(self, work: NodeBuild, error: str) -> None:
         """Whatever the table holds now, it is not trusted. The SQL and run that made it stay on record."""
@@ -334,7 +275,7 @@ class Builder:
         written = patch.routes(self.warehouse, record)
         routes = None if old.routes is None or written is None else tuple({*old.routes, *written})
         record = self._with_old_code(work, record.but(shared=old.shared))
-        record = self._after(old, record, found).but(
+        record = with_difference(self.session, old, record, found).but(
             action="patched",
             reason=f"{record.reason}; keys computed again: {patch.recomputed:,}",
             row_count=(old.row_count or 0) + found.added - found.removed,
@@ -362,56 +303,6 @@ class Builder:
             work.record = work.record.but(reason=f"{work.record.reason}; {GIVEN_UP}")
             return False
         return True
-
-    def _compared(self, work: NodeBuild, record: Record) -> Record:
-        old = work.old
-        if old is None or not old.finished:
-            return record.but(rows_added=record.row_count, rows_changed=0, rows_removed=0) if old is None else record
-        has_both = work.before or (work.is_comparable and old.history and old.history == record.history)
-        if has_both and (old.columns, old.capsule, old.pii) == (record.columns, record.capsule, record.pii):
-            names, columns = comparable(record)
-            key = row_key(self.session.manifest, work.node, record, self.builds.query(record) if record.sql else None)
-            try:
-                whole = (f"select * from {work.before}", f"select {names} from {record.relation}")
-                rows = whole if work.before else self._between_captures(old, record, names)
-                if rows is None or self.warehouse.collations(rows[0]) != self.warehouse.collations(rows[1]):
-                    return record
-                found = difference(self.warehouse, *rows, columns, key)
-            except EngineError:
-                return record  # a type that the engine cannot compare, such as a map on Spark
-            finally:
-                if work.before:
-                    self.warehouse.execute(f"drop table {work.before}")
-            # Without a capsule, its routes are not in its rows.
-            if record.capsule or old.routes == record.routes:
-                return self._after(old, record, found)
-        if work.decision.columns is None:
-            return record
-        return record.but(previous=old.generation, changed_columns=tuple(sorted(work.decision.columns)))
-
-    def _between_captures(self, old: Record, record: Record, names: str) -> tuple[str, str] | None:
-        """Gives the rows that only the earlier state has, and only the later, unless it was stored otherwise."""
-        before, store = (CaptureStore.of(self.warehouse, one) for one in (old, record))
-        if before.layout.recorded["columns"] != store.layout.recorded["columns"]:
-            return None
-        went, came = (store.named(only_in(store, a.read_at, b.read_at)) for a, b in ((old, record), (record, old)))
-        return f"select {names} from ({went}) as went", f"select {names} from ({came}) as came"
-
-    def _after(self, old: Record, record: Record, found: Difference) -> Record:
-        """Rows that came out the same keep their generation, so no reader is dirtied."""
-        if found.is_empty:
-            same = {"generation": old.generation, "previous": old.previous, "changed_columns": old.changed_columns}
-            return record.but(**same, **UNCHANGED)
-        delta = ChangedRows.of_difference(f"select * from {found.rows}", comparable(record)[1])
-        self.session.scope.deltas[record.generation] = delta
-        columns = found.only_in_columns
-        return record.but(
-            previous=old.generation,
-            changed_columns=None if columns is None else tuple(sorted(columns)),
-            rows_added=found.added,
-            rows_changed=found.changed,
-            rows_removed=found.removed,
-        )
 
     def _described(self, record: Record) -> Record:
         columns = self.warehouse.describe(record.relation)

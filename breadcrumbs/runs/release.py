@@ -12,7 +12,6 @@ from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.runs.execute import Outcome, execute
 from breadcrumbs.runs.pandas_frames import build_without_dagster
 from breadcrumbs.runs.plan import make_plan
-from breadcrumbs.runs.rebuild import Builder
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
 from breadcrumbs.runs.track import tracking
@@ -47,7 +46,7 @@ def _uncaptured(session: Session, node: Node) -> Record | None:
 
 def _as_captured(session: Session, node: Node, old: Record) -> Record:
     """If something else has written to the model since its build, its readers are behind."""
-    record = Builder(session).captured(node, old)
+    record = session.sources.tracker.with_capture(node, old, in_full=session.request.in_full)
     journal = Journal.read(session.warehouse).captures
     if old.history and any(e.in_force and e.position > old.captured for e in journal.of(record.history)):
         return record.but(generation=f"{old.generation}+", previous="", drift=None, tested="")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from breadcrumbs.catalog.locations import external_location
 from breadcrumbs.errors import EngineError
 from breadcrumbs.history.capture import Capturer, Look, Tracked
+from breadcrumbs.ledger.builds import Record
 from breadcrumbs.manifest import Node
 from breadcrumbs.options import Track, holds_history, is_in_place, model_options, source_options
 from breadcrumbs.parsed import ParsedProject
@@ -59,6 +60,14 @@ class Tracker:
             if writes:  # the engine's message may quote a value
                 self.warn(f"{node.name} could not be captured, so this state of it is not kept ({_kind_of(error)}).")
             return None
+
+    def with_capture(self, node: Node, record: Record, *, in_full: bool = False) -> Record:
+        """Keeps the state of a tracked model, and gives its record with the place of that."""
+        if tracking(self.project, node) is None:
+            return record
+        columns, version = self.warehouse.describe(record.relation), self.warehouse.table_version(record.relation)
+        look = self.look(node, record.relation, columns, version, in_full=in_full)
+        return record.but(history=look.capture.dataset if look else "", captured=look.capture.position if look else 0)
 
     def capturer(
         self, node: Node, relation: Relation, columns: Sequence[Column], version: TableVersion | None = None

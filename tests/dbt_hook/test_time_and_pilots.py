@@ -72,7 +72,10 @@ def test_a_source_with_its_own_history_is_read_at_the_cut_and_so_is_the_variable
     assert team.rows("select price, cast(cut as varchar) from price, dated") == [(6, "2025-06-01")]
     assert "reads the cut" in reasons["dated"]
 
-    replayed = team.json("replay", "--cut", "2025-05-31", "--schema", "may")
+    assert "raw.orders" in team.cli("replay", "--cut", "2025-05-31", "--schema", "may", expect=1).err
+    replayed = team.json(
+        "replay", "--cut", "2025-05-31", "--schema", "may", "--as-now", "raw.orders", "--as-now", "batched"
+    )
     assert team.rows("select price, trace.src_set from may.price") == [(5, first)]
     assert not replayed["exact"]
     assert {"raw.orders", "batched"} <= {warning.split()[0] for warning in replayed["warnings"]}

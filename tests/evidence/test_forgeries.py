@@ -156,7 +156,7 @@ def test_limits_on_members(tmp_path, found, monkeypatch):
     with zipfile.ZipFile(twice, "w", zipfile.ZIP_BZIP2) as other:
         other.writestr("index.html", "")
     assert "another method" in verify_evidence(twice).faults[0]
-    assert "newer format" in faults(tmp_path, found | {"manifest.json": b'{"format": 2, "members": {}}'})
+    assert "newer format" in faults(tmp_path, found | {"manifest.json": b'{"format": 3, "members": {}}'})
     monkeypatch.setattr(archive, "MAX_TEXT_BYTES", 100)
     assert "is over" in faults(tmp_path, found)
     monkeypatch.setattr(archive, "MAX_MEMBERS", 4)

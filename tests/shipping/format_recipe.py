@@ -3,11 +3,13 @@
 Run it once for a new format: `python -m tests.shipping.format_recipe`. A released archive is never made again.
 """
 
+import datetime as dt
 import json
 import tarfile
 import tempfile
 from pathlib import Path
 
+from breadcrumbs.history.capture import Capturer, Tracked
 from breadcrumbs.jsontext import plain
 from breadcrumbs.ledger.table import FORMAT_VERSION
 from tests.support import Folder, contract
@@ -16,7 +18,7 @@ FORMATS = Path(__file__).with_name("formats")
 SHOPS = "id,name,city\n1,Ashdown,Oslo\n2,Bramley,Bergen\n3,Corran,Oslo\nfour,Dunmore,Oslo\n"
 EXPOSURE = {"name": "map", "type": "dashboard", "owner": {"name": "Operations"}, "depends_on": ["ref('by_city')"]}
 FILES = {
-    "breadcrumbs.yml": {"settle_seconds": 0},
+    "breadcrumbs.yml": {"settle_seconds": 0, "track": True},
     "models/sources.yml": {
         "sources": [
             {
@@ -32,6 +34,7 @@ FILES = {
     "models/by_city.sql": """
         {{ config(materialized='table') }}
         select city, sum(id) as ids from {{ source('crm', 'shops') }} group by city""",
+    "models/zones.sql": "{{ config(materialized='incremental', unique_key='city') }} from {{ source('raw', 'cities') }}",
     "models/located.sql": "select * from {{ ref('by_city') }} join {{ source('raw', 'cities') }} using (city)",
 }
 
@@ -48,9 +51,14 @@ def main():
         folder.execute(
             "create schema raw", "create table raw.cities as from (values ('Oslo', 1), ('Bergen', 2)) t(city, zone)"
         )
+        cities = folder.project.manifest.find("raw.cities")
+        with folder.project.warehouse() as warehouse:
+            table = Tracked(cities.name, cities.relation, warehouse.describe(cities.relation))
+            Capturer(warehouse, table, "recipe").look(date=dt.date(2025, 1, 31))
         folder.deliver("crm.shops", "2025-01-31", SHOPS)
         folder.run()
         folder.cli("close", "january", "--cut", "2025-01-31", "--who", "Finance")
+        folder.execute("update raw.cities set zone = 3 where city = 'Oslo'")
         folder.deliver("crm.shops", "2025-02-28", SHOPS.replace("Corran,Oslo", "Corran,Bergen"))
         folder.deliver("crm.shops", "2025-03-31", "id,name,city\n")
         folder.run(expect=1)

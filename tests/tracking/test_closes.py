@@ -3,10 +3,14 @@
 import json
 import zipfile
 
+import pytest
+
 from breadcrumbs.evidence.verify import verify_evidence
 from breadcrumbs.jsontext import plain
 from tests.shifted_clock import set_to
 from tests.tracking.books import INCREMENTAL, SNAPSHOT, books
+
+pytestmark = pytest.mark.slow
 
 APRIL = "insert into raw.orders values (3, 1, '03', 'EUR', 495, 2)"
 

@@ -6,6 +6,8 @@ import pytest
 
 from tests.tracking.books import INCREMENTAL, books
 
+pytestmark = pytest.mark.slow
+
 
 def counts(model):
     return model["added"], model["changed"], model["removed"]

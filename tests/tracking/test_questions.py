@@ -1,6 +1,10 @@
 """A tracked source answers questions as a delivered one does."""
 
+import pytest
+
 from tests.tracking.books import INCREMENTAL, SNAPSHOT, books, tag_of
+
+pytestmark = pytest.mark.slow
 
 MARCH = ("--where", "month = '03'")
 

@@ -1,6 +1,10 @@
 """Tracking as a run does it: what is captured, what follows from that, and what it never stops."""
 
+import pytest
+
 from tests.tracking.books import INCREMENTAL, SNAPSHOT, books, tag_of
+
+pytestmark = pytest.mark.slow
 
 
 def captured(folder):
@@ -28,7 +32,7 @@ def test_a_capture_is_dated_by_the_clock_and_no_difference_gives_no_tag(tmp_path
     ]
     assert {m["name"]: m["action"] for m in report["models"]}["total"] == "skipped"
     versions = "select customer, valid_from::varchar, valid_to::varchar from ledger_captures.raw__orders__scd2"
-    assert folder.rows(f"{versions} where id = 1 order by 1") == [
+    assert folder.rows(f"{versions} where id = 1 and known_to is null order by 1") == [
         (1, "2026-03-31", "2026-04-01"),
         (9, "2026-04-01", None),
     ]
