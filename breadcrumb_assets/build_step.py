@@ -1,4 +1,4 @@
-"""Executes the op of the PITs, the source views and dbt's nodes, and turns what it builds into Dagster's events."""
+"""Executes the op of the PITs, the source views, the captures and dbt's nodes, and turns its work into events."""
 
 from collections.abc import Generator, Iterator, Mapping
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import dagster as dg
 
 from breadcrumb_assets import checks
+from breadcrumb_assets.captures import Captures
 from breadcrumb_assets.loads import ERROR, check_result
 from breadcrumb_assets.mirror import DATA_VERSION, Mirror
 from breadcrumb_resources.io_manager import Built, Describer, Stage
@@ -16,14 +17,17 @@ from breadcrumbs.catalog import measure
 from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.catalog.locations import Locations
 from breadcrumbs.ledger.builds import Record, key_of
+from breadcrumbs.ledger.journal import Journal
 from breadcrumbs.lineage.publish import publish
 from breadcrumbs.manifest import Node
 from breadcrumbs.options import has_contract
 from breadcrumbs.project import Project
 from breadcrumbs.runs.execute import Outcome, catch_up, execute, run_nodes
 from breadcrumbs.runs.progress import News
+from breadcrumbs.runs.release import capture_all
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
+from breadcrumbs.runs.track import tracking
 
 
 class BuildStep:
@@ -35,6 +39,7 @@ class BuildStep:
         self.keys = keys
         self.request = request
         self.nodes = [node for node in keys.nodes if node.id in project.manifest.nodes]
+        self.tracked = [node for node in keys.tracked if node.id in project.manifest.nodes]
         self.assets = context.selected_asset_keys
         self.checks = set(context.selected_asset_check_keys)
         specs = (spec for spec in context.assets_def.check_specs if spec.key in self.checks)
@@ -55,6 +60,7 @@ class BuildStep:
             self.describer.builds.records.update((record.key, record) for record in outcome.records.values())
             yield from self._show(outcome.records)
             self._observe_sources(outcome.records)
+            yield from self._show_captures(outcome.records)
         yield from list(self._other_results(outcome))
         for check, test in self.tests.items():
             if test in outcome.results and outcome.results[test]["status"] != "skipped":
@@ -71,15 +77,19 @@ class BuildStep:
     def _build(self, request: Request) -> Outcome:
         chosen = [node for node in self.nodes if not self.assets.isdisjoint(self._own_keys(node))]
         observed = [read for node in chosen for read in self.keys.manifest.inputs(node) if is_observed(read)]
+        observed += [node for node in self.tracked if self.keys.stage(node, "scd2") in self.assets]
         others = [test for check, test in self.tests.items() if check.asset_key not in self.assets]
         planned, ids = PLANNED_TAG in self.context.run.tags, {node.id for node in (*chosen, *observed)}
+        # A model that was built before it was tracked has no capture. The command line has seen to that already.
+        if planned and self.keys.is_followed and any(tracking(self.project, node) for node in self.keys.manifest.built):
+            capture_all(self.project, request)
         outcome = execute(self.project, request, ids, others, planned=planned, on_pinned=self._look)
         return catch_up(self.project, request, outcome, self.keys.ids) if planned else outcome
 
     def _look(self, session: Session) -> None:
         """Takes what the events need from the warehouse, which cannot be opened while the build has it."""
         warehouse, builds = session.warehouse, Builds(session.builds.dialect, session.builds.records)
-        self.describer = Describer(self.project, self.keys, builds, deliveries.deliveries(warehouse))
+        self.describer = Describer(self.project, self.keys, builds, Journal.read(warehouse))
         self._places = {node.id: key_of(session.relation(node)) for node in self.nodes}
         for node in (node for node in self.nodes if self._own_keys(node)[0] in self.assets):
             if has_contract(node):
@@ -165,6 +175,30 @@ class BuildStep:
         for node in self.keys.manifest.sources:
             if node.id in records and (key := self.keys.by_id[node.id]) in self.keys.upstream:
                 self._observe(key, records[node.id], {DATA_VERSION: self.mirror.version(key)})
+
+    def _show_captures(self, records: Mapping[str, Record]) -> Iterator[dg.Output]:
+        """A step has one output for an asset, so any earlier capture that Dagster lacks is shown outside the run."""
+        captured = [node for node in self.tracked if node.id in records and records[node.id].history]
+        if not captured:
+            return
+        with self.project.warehouse(read_only=True) as warehouse:
+            found = [Captures(self.keys, node, records[node.id], warehouse) for node in captured]
+        for captures in found:
+            if captures.key not in self.assets:
+                self.mirror.show_captures(captures, is_current=True, scanned=True)
+                self.mirror.send()
+                continue
+            new = captures.since(self.mirror.version(captures.key))
+            inputs = self.mirror.input_versions(captures.source, captures.key)
+            for earlier in new[:-1]:
+                self.mirror.show_capture(captures, earlier, inputs)
+            self.mirror.send()
+            yield dg.Output(
+                Stage(None, measured=captures.metadata(captures.last, is_new=bool(new))),
+                self.context.assets_def.get_output_name_for_asset_key(captures.key),
+                data_version=dg.DataVersion(captures.last.tag),
+                tags=inputs,
+            )
 
     def _other_results(self, outcome: Outcome) -> Iterator[dg.AssetCheckResult]:
         """What the build did not measure. The caller takes them all before it yields any, to let the warehouse go."""

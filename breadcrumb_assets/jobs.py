@@ -16,7 +16,7 @@ from breadcrumbs.errors import UsageError
 
 DESCRIPTIONS = {
     LOAD: "Loads what waits in the landing folder into history.",
-    BUILD: "Pins the cut and builds. Launched by hand, it computes every row of what is selected. "
+    BUILD: "Pins the cut, captures and builds. Launched by hand, it computes every row of what is selected. "
     "Tags: `breadcrumbs/cut` (a date), `breadcrumbs/full` (false: only what has changed).",
     ALERT: "Fails while a delivery is held or refused, or a dataset is late or misses an objective. It loads nothing.",
 }
@@ -95,7 +95,7 @@ def close_job(keys: Keys) -> dg.JobDefinition:
             context.log.warning(warning)
         context.log.info(f"Sealed {sealed.name} in the schema {sealed.schema}.")
 
-    @dg.job(name=keys.named("close"), executor_def=dg.in_process_executor)
+    @dg.job(name=keys.named("close"), run_tags=project_tag(keys.project), executor_def=dg.in_process_executor)
     def job() -> None:
         """Seals what is reported now, or an earlier `cut`. It refuses for a failing test, or a delivery that is due."""
         close_period.alias("close_period")()

@@ -11,10 +11,12 @@ from typing import Any
 import dagster as dg
 
 from breadcrumb_assets import checks
+from breadcrumb_assets.captures import Captures
 from breadcrumb_assets.loads import CHECKS, SETTLED, Dataset
 from breadcrumb_resources.io_manager import Describer
-from breadcrumb_resources.keys import LOAD_STAGES, Keys
+from breadcrumb_resources.keys import LOAD_STAGES, Keys, is_observed
 from breadcrumbs.ledger.builds import Record
+from breadcrumbs.ledger.journal import Delivery
 from breadcrumbs.manifest import Node
 
 DATA_VERSION, CODE_VERSION = "dagster/data_version", "dagster/code_version"
@@ -30,6 +32,7 @@ class Mirror:
         self.keys = keys
         self.events: list[dg.AssetMaterialization | dg.AssetCheckEvaluation] = []
         stages = [keys.stage(node, stage) for node in keys.datasets for stage in (*LOAD_STAGES, "pit")]
+        stages += [keys.stage(node, "scd2") for node in keys.tracked]
         records = instance.get_asset_records(list({*keys.by_id.values(), *keys.upstream, *stages}))
         events = ((found.asset_entry.asset_key, found.asset_entry.last_materialization) for found in records)
         self._last = {key: event.asset_materialization for key, event in events if event}
@@ -70,6 +73,8 @@ class Mirror:
 
     def input_versions(self, node: Node, key: dg.AssetKey) -> dict[str, str]:
         """Dagster reads these before a step begins, when the skipped parents still have their old ones."""
+        if is_observed(node):
+            return {_input_tag(self.keys.by_id[node.id]): self.version(self.keys.by_id[node.id])}
         is_pit = key == self.keys.stage(node, "pit")
         parents = [self.keys.stage(node, "scd2")] if is_pit else self.keys.parents(node)
         return {_input_tag(parent): self.version(parent) for parent in parents}
@@ -93,6 +98,22 @@ class Mirror:
         names = [SETTLED, *(name for name, (stage, *_) in CHECKS.items() if stage in stages)]
         self.events += map(evaluation, dataset.results(names))
 
+    def show_captures(self, captures: Captures, *, is_current: bool, scanned: bool) -> None:
+        """Shows each that Dagster lacks. `is_current`: the last is what the table was last seen to hold."""
+        key, new = captures.key, captures.since(self.version(captures.key))
+        seen = {tag: value for tag, value in self._tags(key).items() if tag.startswith(INPUT_VERSION)}
+        inputs = self.input_versions(captures.source, key) if is_current and (new or scanned) else seen
+        for capture in new:
+            self.show_capture(captures, capture, inputs)
+        if not new and (inputs != seen or key in self._abandoned):
+            self.show_capture(captures, captures.last, inputs)
+
+    def show_capture(self, captures: Captures, capture: Delivery, inputs: Mapping[str, str]) -> None:
+        is_new = capture.tag != self.version(captures.key)
+        said = f"{capture.tag} is captured" if is_new else f"No change since {capture.tag}"
+        described = captures.metadata(capture, is_new=is_new)
+        self._materialize(captures.key, said, described, {DATA_VERSION: capture.tag, **inputs})
+
     def show_record(self, node: Node, key: dg.AssetKey, record: Record, describer: Describer, *, scanned: bool) -> bool:
         """Returns whether Dagster was behind. Unless observed sources were `scanned`, their versions stay as seen."""
         own, tags, last = key == self.keys.by_id[node.id], self._tags(key), self._last.get(key)
@@ -104,7 +125,9 @@ class Mirror:
         shown = {tag: value for tag, value in tags.items() if tag in due or tag.startswith(INPUT_VERSION)}
         generation = last.metadata.get("generation") if last else None
         same_rows = last is not None and (generation is None or generation.value == record.generation)
-        if shown == due and same_rows and key not in self._abandoned:
+        drift = last.metadata.get("drift") if last else None
+        same_drift = (drift.value if drift else None) == describer.drift(record).get("drift")
+        if shown == due and same_rows and same_drift and key not in self._abandoned:
             self.events += self._other_verdicts(node, key, record) if own else ()
             return False
         described = describer.describe(record) if own else {"generation": record.generation}

@@ -1,4 +1,4 @@
-"""Defines the PITs, the source views and dbt's nodes. They are one op, since one build holds one pin."""
+"""Defines the PITs, the source views, the captures and dbt's nodes. They are one op, since one build holds one pin."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,6 +7,7 @@ import dagster as dg
 
 from breadcrumb_assets import checks
 from breadcrumb_assets.build_step import BuildStep
+from breadcrumb_assets.captures import history_spec
 from breadcrumb_assets.erasing import finish_erasures
 from breadcrumb_resources.keys import Keys
 from breadcrumb_resources.project import told_plainly
@@ -17,9 +18,10 @@ from breadcrumbs.manifest import Node
 
 def model_assets(keys: Keys) -> list[dg.AssetsDefinition]:
     nodes = [node for node in keys.nodes if node.kind != "python"]
-    if not nodes:
+    if not (nodes or keys.tracked):
         return []
     specs = [*(_pit_spec(keys, node) for node in keys.datasets), *(_spec(keys, node) for node in nodes)]
+    specs += [history_spec(keys, node) for node in keys.tracked]
     pits = (keys.stage(node, "pit") for node in keys.datasets)
 
     @dg.multi_asset(

@@ -4,11 +4,9 @@ from typing import Any
 
 import dagster as dg
 
-from breadcrumb_sensors.impact import rebuild_request
+from breadcrumb_sensors.impact import Glance, rebuild_request
 from breadcrumb_sensors.ticks import PATIENCE, Watch
 from breadcrumbs.errors import BusyError
-from breadcrumbs.runs.plan import make_plan
-from breadcrumbs.runs.request import Request
 
 
 def daily_cut(watch: Watch, build_job: Any, default_status: dg.DefaultScheduleStatus) -> dg.ScheduleDefinition:
@@ -22,13 +20,13 @@ def daily_cut(watch: Watch, build_job: Any, default_status: dg.DefaultScheduleSt
         default_status=default_status,
     )
     def move_cut() -> dg.RunRequest:
-        """Moves the cut to today, looks at the observed sources, and builds what either changes."""
-        project, sources = watch.project(), keys.to_build([node.id for node in keys.datasets])
+        """Moves the cut to today, observes or captures the other sources, and builds what either changes."""
+        project, sources = watch.project(), keys.to_build([node.id for node in (*keys.datasets, *keys.tracked)])
         if project.parse_error:
             return rebuild_request(sources, [])  # which fails, and says why
         try:
             with project.warehouse(read_only=True, patience=PATIENCE) as warehouse:
-                plan = make_plan(project, warehouse, Request())
+                plan = Glance(project, warehouse).plan()
         except BusyError:
             return rebuild_request([], [])  # every asset: the build itself skips what is unchanged
         return rebuild_request(keys.to_build(plan.selection) or sources, plan.new_tags)

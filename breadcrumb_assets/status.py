@@ -4,6 +4,7 @@ from typing import Any
 
 import dagster as dg
 
+from breadcrumb_assets.captures import Captures
 from breadcrumb_assets.loads import OBJECTIVES, Dataset
 from breadcrumb_assets.mirror import Mirror
 from breadcrumb_resources.io_manager import Describer
@@ -24,7 +25,7 @@ def status_sensor(watch: Watch, alert_job: Any) -> dg.SensorDefinition:
 
 
 def _status(tick: Tick) -> Answer:
-    """Shows what was loaded, decided or built outside Dagster, and alerts of held, refused and late deliveries."""
+    """Shows what was loaded, captured, decided or built elsewhere, and alerts of held, refused and late deliveries."""
     if _is_busy(tick):
         return dg.SkipReason(WAITING)
     mirror, troubles = Mirror(tick.context.instance, tick.keys), {}
@@ -65,6 +66,10 @@ def _show_builds(tick: Tick, mirror: Mirror, warehouse: Warehouse) -> None:
     keys, project, scan = tick.keys, tick.project, tick.upstream != tick.kept.get("upstream", 0)
     found, locations = standing(project, warehouse, scan=scan), Locations.read(project, warehouse)
     describer, behind = Describer.read(project, keys, warehouse), {*found.stale, *found.edited}
+    for node in (node for node in keys.tracked if node.id in project.manifest.nodes):
+        if (record := describer.builds.get(locations.of(node))) and record.history:
+            captures = Captures(keys, node, record, warehouse)
+            mirror.show_captures(captures, is_current=found.in_force.get(node.name) == captures.last.tag, scanned=scan)
     for node in (node for node in keys.nodes if node.id in project.manifest.nodes and node.name not in behind):
         record = describer.builds.get(locations.of(node))
         if record is None or not record.finished:

@@ -1,7 +1,7 @@
 """Loads and stores DataFrames, and reports what the warehouse holds. It is every asset's IO manager."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,8 @@ from breadcrumbs.catalog.locations import Locations
 from breadcrumbs.catalog.model_edges import edges_of
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.ledger.builds import Record
+from breadcrumbs.ledger.journal import Journal
+from breadcrumbs.options import may_drift
 from breadcrumbs.project import Project
 from breadcrumbs.runs.pandas_frames import load_frame, store_frame
 from breadcrumbs.runs.request import Request
@@ -62,25 +64,30 @@ class Computed:
 class Describer:
     """The ledger as one step of a run left it."""
 
-    def __init__(self, project: Project, keys: Keys, builds: Builds, known: Iterable[deliveries.Delivery]) -> None:
+    def __init__(self, project: Project, keys: Keys, builds: Builds, journal: Journal) -> None:
         self.project = project
         self.keys = keys
         self.builds = builds
-        self.deliveries = {found.tag: found for found in known}
+        self.deliveries = journal.tags(None) | journal.captures.tags(None)
         stored = (*project.manifest.sources, *project.manifest.built)
         self.nodes = {node.name: node for node in stored if node.id in keys.by_id}
 
     @classmethod
     def read(cls, project: Project, keys: Keys, warehouse: Warehouse) -> "Describer":
-        return cls(project, keys, Builds.read(warehouse), deliveries.deliveries(warehouse))
+        return cls(project, keys, Builds.read(warehouse), Journal.read(warehouse))
 
     def describe(self, record: Record) -> dict[str, Any]:
         behind = (self.deliveries[tag] for tag in record.verified_for if tag in self.deliveries)
         return {
             **metadata.of_record(record, self.project.settings.explorer_url),
             **metadata.of_deliveries(behind),
+            **self.drift(record),
             **self._lineage(record),
         }
+
+    def drift(self, record: Record) -> dict[str, Any]:
+        node = self.nodes.get(record.name)
+        return metadata.of_drift(record) if node and may_drift(node) else {}
 
     def _lineage(self, record: Record) -> dict[str, Any]:
         node = self.nodes.get(record.name)

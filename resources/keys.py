@@ -15,6 +15,7 @@ from breadcrumbs.files import write_whole
 from breadcrumbs.manifest import Node
 from breadcrumbs.options import has_contract
 from breadcrumbs.project import Project
+from breadcrumbs.runs.track import tracking
 
 if TYPE_CHECKING:
     from dagster_dbt import DagsterDbtTranslator
@@ -121,18 +122,33 @@ class Keys:
     def datasets(self) -> list[Node]:
         return [node for node in self.nodes if has_contract(node)]
 
+    @cached_property
+    def tracked(self) -> list[Node]:
+        """The tracked sources whose history is an asset of these definitions."""
+        found = [node for node in self.manifest.sources if tracking(self.project, node)]
+        select, exclude = self._selection
+        if not (found and (select or exclude)):
+            return found
+        chosen = {read.id for node in self.nodes for read in self.manifest.inputs(node)}
+        chosen |= self._selected(select or "source:*", "")
+        chosen -= self._selected(exclude, "") if exclude else set()
+        return [node for node in found if node.id in chosen]
+
     def stage(self, source: Node, stage: str) -> dg.AssetKey:
-        """`refdata/country__scd2`, and the like."""
-        *prefix, name = self.by_id[source.id].path
-        return dg.AssetKey([*prefix, f"{name}__{stage}"])
+        """`refdata/country__scd2`, and the like. It is ours, and has our prefix, even where the source is a team's."""
+        *folders, name = self.by_id[source.id].path
+        path = [*folders, f"{name}__{stage}"]
+        return self.prefixed(path) if is_observed(source) else dg.AssetKey(path)
 
     def to_load(self, datasets: Collection[str]) -> list[dg.AssetKey]:
         return [self.stage(node, stage) for node in self.datasets if node.name in datasets for stage in LOAD_STAGES]
 
     def to_build(self, ids: Collection[str]) -> list[dg.AssetKey]:
-        """An observed source is nobody's to materialize, and a node added since the definitions loaded has no key."""
+        """Of an observed source only the history is ours. A node added since the definitions loaded has no key."""
         nodes = [self.manifest.nodes[key] for key in ids if key in self.ids]
-        return [self.stage(node, "pit") for node in nodes if has_contract(node)] + [self.by_id[n.id] for n in nodes]
+        pits = [self.stage(node, "pit") for node in nodes if has_contract(node)]
+        histories = [self.stage(node, "scd2") for node in self.tracked if node.id in ids]
+        return [*pits, *histories, *(self.by_id[node.id] for node in nodes)]
 
     def parents(self, node: Node) -> list[dg.AssetKey]:
         if has_contract(node):
@@ -153,7 +169,8 @@ class Keys:
     def upstream(self) -> set[dg.AssetKey]:
         """What our assets read that the ledger has no builds of: a team's own assets, or tables loaded elsewhere."""
         recorded = {self.by_id[key] for key in self.by_id if not is_observed(self.manifest.nodes[key])}
-        return {key for node in self.nodes if not has_contract(node) for key in self.parents(node)} - recorded
+        read = {key for node in self.nodes if not has_contract(node) for key in self.parents(node)}
+        return (read | {self.by_id[node.id] for node in self.tracked}) - recorded
 
 
 def is_observed(node: Node) -> bool:

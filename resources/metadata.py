@@ -10,10 +10,12 @@ from breadcrumbs.analysis.column_edges import ColumnEdges
 from breadcrumbs.deliveries import Delivery
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.lineage import render
+from breadcrumbs.runs.drift import in_words
 from breadcrumbs.sqltext import Column
 
 MAX_CAPSULES = 50  # listed; `capsule_count` has them all
 COUNTS = ("source", "good", "quarantined", "dropped")
+CHANGES = ("added", "changed", "removed")
 
 
 def of_record(record: Record, explorer_url: str) -> dict[str, Any]:
@@ -53,6 +55,20 @@ def of_deliveries(deliveries: Iterable[Delivery]) -> dict[str, Any]:
     """Their counts, added up."""
     found = list(deliveries)
     return {f"{name}_count": sum(getattr(delivery, name) or 0 for delivery in found) for name in COUNTS}
+
+
+def of_capture(capture: Delivery, *, is_new: bool) -> dict[str, Any]:
+    """A capture that is shown again has changed nothing more, and must not be plotted as if it had."""
+    changes = {f"rows_{name}": getattr(capture, name) if is_new else 0 for name in CHANGES}
+    return {"tag": capture.tag, **of_deliveries([capture]), **changes, "run_id": capture.run_id}
+
+
+def of_drift(record: Record) -> dict[str, Any]:
+    """Says how an incremental model differs from its full refresh."""
+    if record.drift is None:
+        return {"drift": "unchecked"}
+    said = in_words(record.drift) if record.has_drifted else "none"
+    return {"drift": said, "drifted_rows": sum(record.drift.values())}
 
 
 def of_lineage(inputs: Mapping[str, Iterable[tuple[dg.AssetKey, str, str]]], complete: bool) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Rebuilds what new snapshots can change."""
 
+import dataclasses
 import datetime as dt
 from typing import Any
 
@@ -8,17 +9,44 @@ import dagster as dg
 from breadcrumb_resources.tags import BUILD, LOAD, PLANNED_TAG, TRIGGER_TAG
 from breadcrumb_sensors.runs import is_under_way, last_one_failed
 from breadcrumb_sensors.ticks import PATIENCE, Answer, Tick, Watch
-from breadcrumbs import clock, deliveries, history
+from breadcrumbs import clock, deliveries
+from breadcrumbs.capsule import dataset_of
 from breadcrumbs.digests import digest
+from breadcrumbs.ledger.journal import Journal
 from breadcrumbs.ledger.runs import last_run
-from breadcrumbs.runs.plan import make_plan
+from breadcrumbs.project import Project
+from breadcrumbs.runs.plan import Plan, plan_on
+from breadcrumbs.runs.release import is_to_capture
 from breadcrumbs.runs.request import Request
-from breadcrumbs.runs.staleness import stale_models
+from breadcrumbs.runs.session import Session
+from breadcrumbs.runs.staleness import Standing, standing
+from breadcrumbs.runs.track import tracking
 from breadcrumbs.warehouse import Warehouse
 
 LONGEST_WAIT = dt.timedelta(minutes=5)  # for a pause in a stream of files
 BUILDING, LOADING = "A build is under way.", "More files are about to be loaded."
 VERIFIED = "Every model is verified for the snapshots in force."
+UNDONE = "The last build left work undone, or a tracked table has changed again. It will be tried again."
+
+
+class Glance:
+    """A draft of the next run that asks a tracked table only for its fingerprint, since a tick has little time."""
+
+    def __init__(self, project: Project, warehouse: Warehouse) -> None:
+        self._draft = draft = Session(project, warehouse, Request(), writes=False)
+        self._stored, draft.sources.tracker.compares = dict(draft.builds.records), False
+        self.moved = []  # the names of the tracked sources that may not be as the last run read them
+        for node in (node for node in project.manifest.sources if tracking(project, node)):
+            old = draft.record(node)
+            if draft.sources.ensure(node).verified_for != (old.verified_for if old else ()):
+                self.moved.append(node.name)
+        self.is_due = bool(self.moved) or is_to_capture(draft)
+
+    def plan(self) -> Plan:
+        """Takes in all that a moved table feeds. It has a name in place of a tag, as its rows may prove the same."""
+        plan = plan_on(self._draft, self._stored)
+        tags = [tag for tag in plan.new_tags if dataset_of(tag) not in self.moved]
+        return dataclasses.replace(plan, new_tags=[*tags, *self.moved])
 
 
 def impact_sensor(watch: Watch, build_job: Any) -> dg.SensorDefinition:
@@ -26,16 +54,16 @@ def impact_sensor(watch: Watch, build_job: Any) -> dg.SensorDefinition:
 
 
 def _impact(tick: Tick) -> Answer:
-    """Once all that has arrived is loaded, builds the assets that it can change, and any left stale."""
+    """Once all that has arrived is loaded, builds what it or a changed tracked table can change, and any left stale."""
     context, keys, project = tick.context, tick.keys, tick.project
     if is_under_way(context, keys, BUILD):
         return dg.SkipReason(BUILDING)
     loading = is_under_way(context, keys, LOAD)
     with project.warehouse(read_only=True, patience=PATIENCE) as warehouse:
-        position, last = history.position(warehouse), last_run(warehouse, project.target)
+        position, last = _delivered(warehouse), last_run(warehouse, project.target)
         pinned = last.position if last else 0
         arriving = tick.pending(warehouse) and not last_one_failed(context, keys, LOAD)
-        if (loading or arriving) and history.position(warehouse, clock.now() - LONGEST_WAIT) <= pinned:
+        if (loading or arriving) and _delivered(warehouse, clock.now() - LONGEST_WAIT) <= pinned:
             return dg.SkipReason(LOADING) if loading or position > pinned else tick.rest(LOADING)
         answer = (
             _while_broken(tick, warehouse, pinned) if project.parse_error else _due(tick, warehouse, position, pinned)
@@ -46,22 +74,39 @@ def _impact(tick: Tick) -> Answer:
     return answer
 
 
+def _delivered(warehouse: Warehouse, by: dt.datetime | None = None) -> int:
+    """The position of the last entry on a delivery. Captures do not count, since a run makes them after its pin."""
+    journal = Journal.read(warehouse)
+    return max((entry.position for entry in journal.of(None, journal.position_at(by) if by else None)), default=0)
+
+
 def _due(tick: Tick, warehouse: Warehouse, position: int, pinned: int) -> Answer:
     keys, project = tick.keys, tick.project
     scan = tick.upstream != tick.kept.get("upstream", 0)  # a team's asset has written to an observed source
-    stale = _ours(tick, stale_models(project, warehouse, scan=scan))
-    if not stale and position == pinned:
-        tick.keep(upstream=tick.upstream)
-        return tick.rest(VERIFIED)
-    if not tick.may_try(digest(position, stale, project.survey.fingerprint, tick.upstream)):
-        return tick.rest("The last build left work undone. It will be tried again.", until_next_try=True)
-    plan = make_plan(project, warehouse, Request())
+    glance = Glance(project, warehouse)
+    found = standing(project, warehouse, scan=scan and not glance.is_due)
+    stale = _ours(tick, found.stale)
+    if not (stale or glance.is_due or position > pinned):
+        tick.keep(work=None, upstream=tick.upstream)
+        return tick.rest(_verdict(tick, found))
+    # A table that never stands still is the same work each time, and so is captured at growing pauses.
+    if not tick.may_try(digest(position, stale, glance.moved, project.survey.fingerprint, tick.upstream)):
+        return tick.rest(UNDONE, until_next_try=True)
+    plan = glance.plan()
     # An interrupted run may leave nothing to build, and models still to verify: the step of any of them does that.
-    others = [node.id for node in keys.datasets] or stale
-    if selection := keys.to_build(plan.selection) or keys.to_build(others if stale else []):
+    others = [node.id for node in (*keys.datasets, *keys.tracked)] or stale or keys.ids
+    if selection := keys.to_build(plan.selection) or keys.to_build(others if stale or glance.is_due else []):
         return rebuild_request(selection, plan.new_tags)
     tick.keep(work=None, upstream=tick.upstream)
     return tick.rest("What was loaded changes no snapshot in force.")
+
+
+def _verdict(tick: Tick, found: Standing) -> str:
+    """Having run an incremental model does not verify it."""
+    ours = {node.name for node in tick.keys.nodes}
+    doubts = {"Drifted from its full refresh": found.drifted, "Not checked against its full refresh": found.unchecked}
+    told = [f"{what}: {', '.join(sorted(own))}." for what, names in doubts.items() if (own := ours.intersection(names))]
+    return " ".join(["Nothing is to be built.", *told, "See `breadcrumbs drift`."]) if told else VERIFIED
 
 
 def _ours(tick: Tick, stale: dict[str, str]) -> list[str]:

@@ -1,0 +1,53 @@
+"""Defines the history asset of a tracked source, and describes its captures."""
+
+from typing import Any
+
+import dagster as dg
+
+from breadcrumb_resources import metadata
+from breadcrumb_resources.keys import Keys
+from breadcrumbs.history.capture_store import CaptureStore
+from breadcrumbs.ledger.builds import Record
+from breadcrumbs.ledger.journal import Delivery, Journal
+from breadcrumbs.manifest import Node
+from breadcrumbs.sqltext import Column
+from breadcrumbs.warehouse import Warehouse
+
+MOST_AT_ONCE = 100  # captures shown of one source, so that a new instance does not spend a tick on years of them
+
+
+def history_spec(keys: Keys, source: Node) -> dg.AssetSpec:
+    """The source's own key may be a team's asset, so its captures are shown on this one."""
+    return dg.AssetSpec(
+        keys.stage(source, "scd2"),
+        deps=[keys.by_id[source.id]],
+        group_name="history",
+        kinds={keys.project.adapter},
+        description=f"Every version of every {source.name} row. Materializing it captures any change.",
+        owners=keys.dbt_spec(source).owners,
+    )
+
+
+class Captures:
+    """One tracked source's captures as the ledger has them, in Dagster's terms."""
+
+    def __init__(self, keys: Keys, source: Node, record: Record, warehouse: Warehouse) -> None:
+        self.key, self.source = keys.stage(source, "scd2"), source
+        self._store = CaptureStore.at(warehouse, record.history, Journal.read(warehouse))
+        self.known = list(self._store.journal.tags(record.history).values())
+        self.last = self.known[-1]
+
+    def since(self, shown: str) -> list[Delivery]:
+        """Lists those after the one with this tag."""
+        start = next((n for n, found in enumerate(self.known, 1) if found.tag == shown), 0)
+        return self.known[start:][-MOST_AT_ONCE:]
+
+    def metadata(self, capture: Delivery, *, is_new: bool) -> dict[str, Any]:
+        contract = self._store.contract
+        columns = [Column(field.name, field.type) for field in contract.columns]
+        notes = {"notes": "; ".join(capture.notes)} if capture.notes else {}
+        return {
+            **metadata.of_capture(capture, is_new=is_new),
+            **notes,
+            **metadata.of_table(contract.scd2.label, columns),
+        }
