@@ -10,7 +10,7 @@ from breadcrumb_assets.example import DEFAULT_DIR, write_example
 
 @dg.definitions
 def defs() -> dg.Definitions:
-    directory = os.environ.get("BREADCRUMBS_PROJECT")
+    directory, target = os.environ.get("BREADCRUMBS_PROJECT"), os.environ.get("BREADCRUMBS_TARGET")
     if directory is None and not DEFAULT_DIR.exists():
-        write_example(DEFAULT_DIR)
-    return build_defs(directory or DEFAULT_DIR, os.environ.get("BREADCRUMBS_TARGET"))
+        write_example(DEFAULT_DIR, target=target)
+    return build_defs(directory or DEFAULT_DIR, target)

@@ -1,8 +1,9 @@
-"""Writes the example project, with its deliveries waiting in the landing folder."""
+"""Writes the example project, with its deliveries waiting in the landing folder, and plays its loader."""
 
 import logging
 import shutil
 import tempfile
+import uuid
 from pathlib import Path
 
 import breadcrumb_example
@@ -15,11 +16,13 @@ log = logging.getLogger("breadcrumbs")
 DEFAULT_DIR = Path("breadcrumbs-demo")
 TEMPLATE = Path(breadcrumb_example.__file__).parent
 SPARE = Path("spare", "country_2025-11-01.csv")
+IN_PLACE = "billing.credit_notes"
 DEFAULT_SIZE = 8_000  # order lines
 NOT_COPIED = ("__init__.py", "generate.py", "__pycache__", "target", "logs", ".*")
 
 
-def write_example(directory: Path, order_lines: int = DEFAULT_SIZE) -> None:
+def write_example(directory: Path, order_lines: int = DEFAULT_SIZE, target: str | None = None) -> None:
+    """Also makes the loader's table on `target`. Any other target needs `play_loader` before its first run."""
     from breadcrumb_example import generate
 
     from breadcrumbs.deliveries import deliver
@@ -39,6 +42,30 @@ def write_example(directory: Path, order_lines: int = DEFAULT_SIZE) -> None:
             deliver(project, delivered.dataset, delivered.path, delivered.date)
     (directory / SPARE).parent.mkdir()
     generate.write_spare_release(directory / SPARE)
+    play_loader(Project(directory, target))
+
+
+def play_loader(project: Project) -> None:
+    """Makes the table that is updated in place, if the target lacks it, and its first capture.
+
+    That is dated like the first files, so that the example's past can be replayed and closed.
+    """
+    from breadcrumb_example import generate
+
+    from breadcrumbs.runs.observe import version_of
+    from breadcrumbs.runs.track import Tracker
+
+    # An earlier release's example has no such source.
+    node = next((node for node in project.manifest.sources if node.name == IN_PLACE), None)
+    if node is None:
+        return
+    with project.warehouse() as warehouse:
+        if warehouse.exists(node.relation):
+            return
+        warehouse.create_schema(node.relation)
+        warehouse.replace_table(node.relation, warehouse.translate(generate.CREDIT_NOTES))
+        tracker, columns = Tracker(project, warehouse, str(uuid.uuid4())), warehouse.describe(node.relation)
+        tracker.capturer(node, node.relation, columns, version_of(warehouse, node)).look(date=generate.FIRST_DAY)
 
 
 def is_example(directory: Path) -> bool:

@@ -1,4 +1,5 @@
 capsule_storage: shared
+track: true
 
 python_assets:
   marts.customer_tiers:

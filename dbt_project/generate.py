@@ -1,4 +1,4 @@
-"""The example's deliveries. The same size and seed give the same files."""
+"""The example's deliveries, and its loader's table. The same size and seed give the same files."""
 
 import datetime as dt
 from dataclasses import dataclass
@@ -25,8 +25,16 @@ COUNTRIES = [
     ("NA", "Namibia", "Africa", "USD", 1),
     ("ZA", "South Africa", "Africa", "USD", 3),
 ]
-MONTH_END = dt.date(2025, 9, 30)
+FIRST_DAY, MONTH_END = dt.date(2025, 9, 1), dt.date(2025, 9, 30)
 SMALLEST = 1_000  # order lines
+# The same at any size, and all from before the first day.
+CREDIT_NOTES = """
+    select cast(id as integer) as credit_note_id, substring(issued, 1, 7) as credit_month, reason,
+        cast(amount as decimal(10, 2)) as amount_usd, cast(issued || ' 18:00:00' as timestamp) as synced_at
+    from (values
+        (1, '2025-07-08', 'damaged', 84.50), (2, '2025-07-17', 'returned', 310.00), (3, '2025-07-29', 'late', 45.00),
+        (4, '2025-08-05', 'returned', 120.00), (5, '2025-08-14', 'damaged', 62.25), (6, '2025-08-27', 'late', 30.00)
+    ) as notes (id, issued, reason, amount)"""
 
 
 @dataclass(frozen=True)
@@ -41,8 +49,8 @@ def write_deliveries(folder: Path, order_lines: int, seed: int = 1) -> list[File
     orders = order_lines // 4
     customers = max(200, order_lines // 40)
     deliveries = [
-        ("refdata.country", dt.date(2025, 9, 1), countries({})),
-        ("refdata.fx_rate", dt.date(2025, 9, 1), _FX_RATES),
+        ("refdata.country", FIRST_DAY, countries({})),
+        ("refdata.fx_rate", FIRST_DAY, _FX_RATES),
         ("crm.customers", MONTH_END, _crm_customers(corrected=False)),
         ("erp.customers", MONTH_END, _ERP_CUSTOMERS),
         ("erp.orders", MONTH_END, _orders(orders, customers)),

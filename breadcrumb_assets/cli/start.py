@@ -22,8 +22,9 @@ def demo(given: tuple[Path | None, str | None], directory: Path | None, size: in
     """Write the example project and its deliveries to DIRECTORY (default: breadcrumbs-demo), and run it."""
     directory = directory or (given[0] if given[0] and given[0] != Path() else example.DEFAULT_DIR)
     if not example.is_example(directory):
-        example.write_example(directory, size)
+        example.write_example(directory, size, given[1])
     project = Project(directory, given[1])
+    example.play_loader(project)  # the folder may have been written for another target
     report = running.run(project)
     if not report.ok:
         return Result(run_data(report), run_text(report), ok=False)

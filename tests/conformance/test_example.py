@@ -22,7 +22,9 @@ def folder(spark_port, s3, tmp_path_factory):  # noqa: F811
     with pytest.MonkeyPatch.context() as patched:
         patched.setenv("SPARK_THRIFT_HOST", "127.0.0.1")
         patched.setenv("SPARK_THRIFT_PORT", str(spark_port))
+        patched.setenv("SPARK_FILE_FORMAT", "delta")
         patched.setenv("BREADCRUMBS_KEY", "the same in every container")
+        example.play_loader(Folder(directory, "spark").project)
         yield directory
 
 

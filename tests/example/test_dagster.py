@@ -13,6 +13,7 @@ from breadcrumb_assets.instance import dagster_home
 from breadcrumb_sensors import impact, ticks
 from breadcrumbs import deliveries
 from breadcrumbs.capsule import prov_hash
+from breadcrumbs.runs import execute
 from tests.example.daemon import Daemon, key, names
 from tests.support import ROOT, Folder
 
@@ -64,6 +65,16 @@ def test_an_edit_of_a_pandas_asset_alone_leaves_the_rest_verified(demo, tmp_path
     assert (actions.pop("customer_tiers"), set(actions.values())) == ("rebuilt", {"skipped"})
 
 
+@pytest.mark.slow
+def test_a_release_of_the_countries_starts_no_dbt(demo, tmp_path, monkeypatch):
+    copy = Folder(shutil.copytree(demo.dir, tmp_path / "copy"))
+    copy.run()
+    copy.cli("deliver", "refdata.country", copy.dir / SPARE, "--date", "2025-11-01")
+    monkeypatch.setattr(execute, "call_dbt", None)
+    actions = copy.run()
+    assert (actions["int_customer"], actions["int_credit_notes"]) == ("patched", "skipped")
+
+
 def test_sql_refuses_to_write(demo):
     assert "only reads" in demo.cli("sql", "drop table marts.calendar", expect=2).err
 
@@ -78,7 +89,10 @@ def test_the_graph_reads_from_landing_to_consumers(daemon):
     )
     chain = [key(name) for name in (chain + "consumer/chief_financial_officer").split()]
     assert all(parent in graph.get(child).parent_keys for parent, child in itertools.pairwise(chain))
-    assert all(node.description and node.kinds and node.group_name != "default" for node in graph.asset_nodes)
+    bare = (
+        node for node in graph.asset_nodes if not (node.description and node.kinds and node.group_name != "default")
+    )
+    assert names(node.key for node in bare) == {"billing/credit_notes"}  # the key is left for a team's loader to define
 
 
 @pytest.mark.parametrize("name", ["integration/int_customer", "marts/customer_tiers", "exposure/customer_overview"])
@@ -146,7 +160,12 @@ def test_a_dropped_file_is_loaded_again_after_a_failure_and_rebuilds_only_what_i
         event.asset_key: event.asset_observation_data.asset_observation
         for event in result.get_asset_observation_events()
     }
-    assert names(observed) == {"marts/customer_revenue", "marts/revenue_by_month", "marts/customer_tiers"}
+    assert names(observed) == {
+        "marts/customer_revenue",
+        "marts/revenue_by_month",
+        "marts/customer_tiers",
+        "billing/credit_notes",
+    }
     assert "does not read" in observed[key("marts/revenue_by_month")].metadata["reason"].value
     patched = daemon.latest("integration/int_customer").metadata
     assert (patched["action"].value, patched["rows_changed"].value, patched["capsule_count"].value) == ("patched", 1, 2)

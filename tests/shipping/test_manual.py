@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from breadcrumb_assets.example import write_example
+from breadcrumb_assets.example import play_loader, write_example
 from tests.example.conftest import demo  # noqa: F401
 from tests.postgres import for_the_example
 from tests.shipping.manual import commands, run_page
@@ -33,6 +33,7 @@ def test_the_example_and_the_tutorial_on_postgres(postgres, tmp_path, monkeypatc
         monkeypatch.setenv(name, value)
     write_example(tmp_path / "demo", 8_000)
     for name in ("duckdb", "postgres"):
+        play_loader(Folder(tmp_path / "demo", name).project)
         Folder(tmp_path / "demo", name).run()
     found = Folder(tmp_path / "demo").json("compare", "duckdb", "postgres")
     assert found["same"] and all(model["same_snapshots"] for model in found["models"])

@@ -25,3 +25,6 @@ models:
     config:
       unique_key: [order_id, line_no]
       meta: {owner: data-platform@example.com}
+
+  - name: int_credit_notes
+    description: The credit notes. A build takes only those synced since the last, so it misses an unstamped correction.

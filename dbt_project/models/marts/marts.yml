@@ -9,6 +9,11 @@ models:
     config:
       meta: {owner: sales-operations@example.com}
 
+  - name: credits_by_month
+    description: What was given back to shops, by the month of the credit note.
+    config:
+      meta: {owner: finance-analytics@example.com}
+
   - name: revenue_by_month
     description: The third quarter's revenue by region, with a column for each month.
     config:

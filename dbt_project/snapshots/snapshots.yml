@@ -1,0 +1,3 @@
+snapshots:
+  - name: credit_note_versions
+    description: Each amount that a credit note has had, as dbt keeps it.
