@@ -80,7 +80,9 @@ def open_dataset(project: ParsedProject, warehouse: Warehouse, dataset: str) -> 
     known = [*(c for one in records for c in one.columns), *(c for one in layouts for c in one.columns)]
     known += warehouse.columns(node.relation) or ()
     columns = list({column.name: Column(column.name, column.type) for column in known}.values())
-    key = Tracker(project, warehouse, "").key(node, node.relation, columns) or (layouts[-1].key if layouts else ())
+    tracker = Tracker(project, warehouse, "")
+    key = tracker.key(node, node.relation, columns) or tracker.key_of_readers(node, columns)
+    key = key or (layouts[-1].key if layouts else ())
     if not key:
         raise UsageError(
             f"{dataset} has no known key, so nothing says which rows are the subject's. "
@@ -105,7 +107,7 @@ def erase_captured(copies: Copies, key: Sequence[str], who: str, why: str) -> Er
                 # Rows left by a killed capture count for nothing, but may hold the key too.
                 test = f"sk in ({listed([0, *sks])}) or not ({store.counted(journal.position)})"
                 warehouse.delete(store.relation(kind), test)
-        recount(list(found), journal, position)
+        recount(list(found), journal, position, copies.contract.key)
     own = copies.own_rows()
     left = own and warehouse.value(f"select count(*) from ({own}) as own where {key_text(copies)} {is_subject}")
     said = f"the source table {copies.node.relation.label} still has the subject, and so has whatever is built from it"
@@ -122,12 +124,17 @@ def _versions(store: CaptureStore, key: Sequence[str], is_subject: str) -> set[i
     return found
 
 
-def recount(stores: Sequence[CaptureStore], journal: Journal, position: int) -> None:
-    """Records how many rows each history has left, and that its table must be compared with it in full."""
+def recount(stores: Sequence[CaptureStore], journal: Journal, position: int, key: Sequence[str] = ()) -> None:
+    """Records how many rows each history has left, and that its table must be compared with it in full.
+
+    The key that was erased by is recorded too, so that it stays blocked if the table is given another.
+    """
     entries = []
     for store in stores:
         if last := store.last_look():
             rows = store.warehouse.value(f"select count(*) from {store.rows(LAST_DAY, journal.position)} as r")
-            entries.append(last.after(REPEATED, fingerprint="", good=rows))
+            is_new = key and key != store.contract.key and set(key) <= {f.name for f in store.contract.columns}
+            layout = store.with_layout(key=list(key)).layout.recorded if is_new else {}
+            entries.append(last.after(REPEATED, fingerprint="", good=rows, layout=layout))
     if entries:
         ledger.commit(stores[0].warehouse, journal.stamped(entries, position))

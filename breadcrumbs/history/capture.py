@@ -1,11 +1,11 @@
 """Records how a tracked table differs from its last capture.
 
-A fingerprint is asked first. If it has moved, one statement hashes the rows on both sides, and fetches those whose
-hashes are not there equally often. So a capture is of one moment, whatever is being written meanwhile.
+A fingerprint is asked first. If it has moved, one statement finds the rows that differ. So a capture is of one moment,
+whatever is being written meanwhile.
 """
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,9 +18,9 @@ from breadcrumbs.history.capture_store import CaptureStore, quick_hash
 from breadcrumbs.history.difference import Changes, changes_in
 from breadcrumbs.history.keys import is_erased
 from breadcrumbs.history.store import count_of
+from breadcrumbs.history.unmatched import unmatched_rows
 from breadcrumbs.history.views import create_scd2_view
 from breadcrumbs.ledger import journal as ledger
-from breadcrumbs.ledger.builds import LAST_DAY
 from breadcrumbs.ledger.erasures import erasures
 from breadcrumbs.ledger.journal import CAPTURE, CAPTURED, REPEATED, Delivery, Journal
 from breadcrumbs.ledger.observations import next_number
@@ -43,6 +43,7 @@ class Tracked:
     fingerprint: str | None = None  # the user's own, in the engine's dialect
     version: TableVersion | None = None
     location: str | None = None  # the file or table function that dbt-duckdb reads in the relation's place
+    find_key: Callable[[], Sequence[str]] = tuple  # asked only where rows are compared, and none is declared
 
     @property
     def rows(self) -> str:
@@ -107,6 +108,10 @@ class Capturer:
         return digest(table.columns, self._collations, table.key, table.cursor, table.fingerprint, erased)
 
     @cached_property
+    def _key(self) -> list[str]:
+        return list(self.table.key or self.table.find_key())
+
+    @cached_property
     def _collations(self) -> dict[str, str]:
         return self.warehouse.column_collations(f"select * from {self.table.rows} as t")
 
@@ -146,7 +151,7 @@ class Capturer:
         last = store.last_look()
         if last is None or not (compares and self._has_same_columns(store)):
             return Look(store, self._next(store), pending=True, is_unrecorded=True)
-        stored = store.with_layout(key=list(self.table.key)).as_stored
+        stored = store.with_layout(key=self._key).as_stored
         changes = changes_in(stored, self._differing(stored, last, fingerprint, in_full=False)[0])
         if changes.any or last.blocked:
             return Look(store, self._next(store), True, changes, is_unrecorded=True)
@@ -155,7 +160,7 @@ class Capturer:
     def _write(self, old: CaptureStore, position: int, fingerprint: str, in_full: bool, date: dt.date | None) -> None:
         last, entry, same_columns = old.last_look(), self._next(old, date), self._has_same_columns(old)
         columns = old.laid_out(self.table.columns, self._collations, position)
-        store = old.with_layout(columns=columns, key=list(self.table.key))
+        store = old.with_layout(columns=columns, key=self._key)
         layout = {} if store.layout.recorded == old.layout.recorded else store.layout.recorded
         if not same_columns:
             store.prepare()
@@ -213,33 +218,16 @@ class Capturer:
 
     def _differing(self, store: CaptureStore, last: Delivery, fingerprint: str, *, in_full: bool) -> tuple[str, int]:
         """Stores the rows that only history has, `in_first`, or only the table, `in_second`. Counts the blocked."""
-        fields, slots, warehouse = store.contract.columns, ", ".join(store.slots), self.warehouse
         trusting = not (in_full or last.blocked) and last.fingerprint.partition("|")[0] == self._shape
         fed = self._fed(store, last, fingerprint) if trusting else None
-        told = {column.name for column in self._telling(self.table.columns)}
-        probe = store.hashed([f for f in fields if f.name in told or fed or not trusting], "r")
-        sides = {1: self._incoming(store, self.table.rows), -1: store.rows(LAST_DAY, store.journal.position)}
-        hashes = " union all ".join(
-            f"select {probe} as probe, {n} as side from {rows} as r" for n, rows in sides.items()
-        )
-        moved = fed or f"select probe from ({hashes}) as hashes group by probe having sum(side) <> 0"
-        touched = " union all ".join(
-            f"select {'sk' if n < 0 else 'cast(null as bigint)'} as sk, {slots}, {n} as side, "
-            f"{store.hashed(fields, 'r')} as whole from {rows} as r where {probe} in (select probe from moved)"
-            for n, rows in sides.items()
-        )
-        # Of rows that are alike, as many are kept as one side has more than the other.
-        ranked = (
-            "select *, sum(side) over (partition by whole) as net, "
-            f"row_number() over (partition by whole, side order by sk) as nth from ({touched}) as touched"
-        )
-        found = warehouse.scratch(
-            f"with moved as ({moved}) select coalesce(sk, -row_number() over (order by side)) as sk, {slots}, "
-            f"side < 0 as in_first, side > 0 as in_second from ({ranked}) as ranked where nth <= net * side",
+        told = self._telling(self.table.columns) if trusting and not fed else self.table.columns
+        fields = [store.contract.column(column.name) for column in told]
+        found = self.warehouse.scratch(
+            unmatched_rows(store, self._incoming(store, self.table.rows), fields, last.good, fed)
         )
         if (erased := self._is_erased(store)) == "(false)":
             return str(found), 0
-        blocked = warehouse.value(f"select {count_of(f'in_second and {erased}')} from {found}")
+        blocked = self.warehouse.value(f"select {count_of(f'in_second and {erased}')} from {found}")
         return f"(select * from {found} where in_first or not {erased})", blocked
 
     def _fed(self, store: CaptureStore, last: Delivery, fingerprint: str) -> str | None:

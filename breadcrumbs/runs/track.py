@@ -2,7 +2,10 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
+from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.catalog.locations import external_location
 from breadcrumbs.errors import EngineError
 from breadcrumbs.history.capture import Capturer, Look, Tracked
@@ -76,7 +79,9 @@ class Tracker:
         cursor = next(iter(first_key([[track.cursor or ""]], columns)), None)
         own = (source_options(node).fingerprint, version, external_location(node)) if is_source else (None, version)
         table = Tracked(node.name, relation, columns, self.key(node, relation, columns), cursor, *own)
-        return Capturer(self.warehouse, table, self.run_id)
+        return Capturer(
+            self.warehouse, replace(table, find_key=partial(self.key_of_readers, node, columns)), self.run_id
+        )
 
     def key(self, node: Node, relation: Relation, columns: Sequence[Column]) -> tuple[str, ...]:
         """A key whose column has gone is passed over."""
@@ -89,6 +94,23 @@ class Tracker:
             yield from declared_keys(self.project.manifest, node)
             if not external_location(node) and self.warehouse.exists(relation):
                 yield self.warehouse.primary_key(relation)
+
+        return first_key(candidates(), columns)
+
+    def key_of_readers(self, node: Node, columns: Sequence[Column]) -> tuple[str, ...]:
+        """Most projects test a staging model, and not its source. One that keeps every row shows the source's key."""
+        manifest = self.project.manifest
+        readers = [one for one in manifest.built if one.id in manifest.tests and manifest.inputs(one) == [node]]
+        builds = Builds.read(self.warehouse) if readers else Builds(self.warehouse.dialect)
+
+        def candidates() -> Iterator[Sequence[str]]:
+            for reader in readers:
+                record = builds.get(reader.relation)
+                edges = builds.edges(record) if record and record.sql and not record.keeps_history else None
+                for key in declared_keys(manifest, reader) if edges and edges.complete and not edges.rows else ():
+                    made_of = [edges.of(name.strip('"` ')) if edges else () for name in key]
+                    if all([edge.subtype for edge in found] == ["IDENTITY"] for found in made_of):
+                        yield [edge.column for found in made_of for edge in found]
 
         return first_key(candidates(), columns)
 

@@ -34,7 +34,8 @@ FILES = {
     "models/by_city.sql": """
         {{ config(materialized='table') }}
         select city, sum(id) as ids from {{ source('crm', 'shops') }} group by city""",
-    "models/zones.sql": "{{ config(materialized='incremental', unique_key='city') }} from {{ source('raw', 'cities') }}",
+    "models/zones.sql": "{{ config(materialized='incremental', unique_key='city') }} "
+    "from {{ source('raw', 'cities') }}",
     "models/located.sql": "select * from {{ ref('by_city') }} join {{ source('raw', 'cities') }} using (city)",
 }
 

@@ -50,13 +50,16 @@ SNAPSHOT = {
 }
 
 
-def books(directory, *parts, settings=None, connection=None, **orders):
+def books(directory, *parts, settings=None, connection=None, raw="raw", project=None, **orders):
     """`parts` are files to add to the plain models, and `orders` is that source's `meta.breadcrumbs`."""
-    files = {"breadcrumbs.yml": {"track": True} if settings is None else settings, "models/raw.yml": sources(**orders)}
+    files = {
+        "breadcrumbs.yml": {"track": True} if settings is None else settings,
+        "models/raw.yml": sources(raw, **orders),
+    }
     for part in (PLAIN, *parts):
         files |= part
-    folder = Folder.new(directory, files, connection)
-    folder.execute("create schema raw", *(sql.format(raw="raw") for sql in (ORDERS, CUSTOMERS, RATES)))
+    folder = Folder.new(directory, files, connection, **(project or {}))
+    folder.execute(f"create schema {raw}", *(sql.format(raw=raw) for sql in (ORDERS, CUSTOMERS, RATES)))
     return folder
 
 

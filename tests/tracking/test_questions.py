@@ -89,6 +89,19 @@ def test_rows_without_a_key_or_with_a_repeated_one_are_known_by_their_values(tmp
         folder.run()
 
 
+def test_a_unique_test_on_a_staging_model_gives_its_source_a_key(tmp_path):
+    tested = {"models": [{"name": "stg", "columns": [{"name": "order_id", "data_tests": ["unique"]}]}]}
+    files = {"models/stg.sql": "select id as order_id, month, amount from {{ source('raw', 'orders') }}"}
+    folder = books(
+        tmp_path, files, {"models/raw.yml": {"sources": [{"name": "raw", "tables": [{"name": "orders"}]}], **tested}}
+    )
+    folder.cli("close", "before")
+    folder.execute("update raw.orders set amount = 15 where id = 1")
+    folder.run()
+    answer = folder.json("why-changed", "total", "amount", *MARCH, "--since", "before")
+    assert causes(answer) == [("raw.orders", {"id": 1}, "changed", "amount", 10, 15)]
+
+
 def test_why_missing_says_that_a_row_was_deleted_and_when(tmp_path, on):
     on("2026-03-30")
     folder = books(tmp_path)
