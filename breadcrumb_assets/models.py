@@ -1,5 +1,6 @@
 """Defines the PITs, the source views, the captures and dbt's nodes. They are one op, since one build holds one pin."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -63,7 +64,7 @@ def _spec(keys: Keys, node: Node) -> dg.AssetSpec:
     if spec.partitions_def:
         raise UsageError(f"The translator gives {node.name} partitions. A build is of one cut, and has none.")
     folder = node.entry["fqn"][1] if len(node.entry["fqn"]) > 2 else f"{node.kind}s"
-    group = "sources" if node.kind == "source" else dg.AssetKey(folder).to_python_identifier().replace(" ", "_")
+    group = "sources" if node.kind == "source" else re.sub(r"\W", "_", folder)
     written = None if keys.is_translated else node.entry.get("description")  # dagster-dbt would add the SQL
     return spec.replace_attributes(
         key=keys.by_id[node.id],

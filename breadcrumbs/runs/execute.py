@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from breadcrumbs.catalog import measure
@@ -177,8 +177,11 @@ def run_nodes(project: ParsedProject, request: Request, verb: str, entries: Iter
 def _selector(entry: Mapping[str, Any]) -> str:
     if entry["resource_type"] == "source":
         return f"source:{entry['package_name']}.{entry['source_name']}.{entry['name']}"
-    # dbt splits a selector at spaces and commas, which a folder's name may hold.
-    return f"resource_type:{entry['resource_type']},fqn:" + re.sub(r"[ ,]", "?", ".".join(entry["fqn"]))
+    # An fqn also matches all that is in a folder of the node's name, so the file is named too.
+    names = ".".join(entry["fqn"]), PurePath(entry["original_file_path"]).name
+    # dbt splits a selector at spaces and commas, and reads brackets as a pattern.
+    fqn, file = (re.sub(r"[ ,\[\]]", "?", name) for name in names)
+    return f"resource_type:{entry['resource_type']},fqn:{fqn},file:{file}"
 
 
 def _tell(request: Request, line: str) -> None:
