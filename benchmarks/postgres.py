@@ -13,8 +13,8 @@ import yaml
 from benchmarks.load import COLUMNS, deliver_series, new_project, report_bytes, timed_load, write_csv
 from benchmarks.measure import Cost, cost_of, report, seconds
 from benchmarks.postgres_server import Server, postgres_server
-from benchmarks.scoped import BIN, KINDS, releases
-from breadcrumb_assets.example import write_example
+from benchmarks.scoped import BIN, KINDS, releases, write_credit_notes
+from breadcrumb_assets.example import play_loader, write_example
 from breadcrumbs.deliveries import contracts, deliver
 from breadcrumbs.history.store import TABLES
 from breadcrumbs.project import Project
@@ -46,6 +46,8 @@ def plain_twin(ours: Path, plain: Path, server: Server) -> dict[str, Any]:
         columns = ", ".join(f"{column.name} {column.type}" for column in contract.columns)
         made = f"create schema if not exists {contract.relation.schema}; create table {table} ({columns})"
         cost_of(psql(target, made, f"\\copy {table} from {rows}", f"vacuum analyze {table}"), plain)
+    with Project(plain).warehouse() as warehouse:
+        write_credit_notes(warehouse)
     cost_of([BIN / "dbt", "build"], plain)
     return target
 
@@ -54,6 +56,7 @@ def compare_releases(server: Server, folder: Path, order_lines: int) -> None:
     ours, plain, release = folder / "ours", folder / "plain", folder / "release.csv"
     write_example(ours, order_lines)
     use(ours, own := server.new_database())
+    play_loader(Project(ours))
     cost_of([BIN / "breadcrumbs", "run"], ours)
     theirs, costs = plain_twin(ours, plain, server), {kind: list[tuple[Cost, Cost]]() for kind in KINDS}
     for day, (kind, rows) in enumerate(releases(), 1):

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import duckdb
-from breadcrumb_example.generate import COUNTRIES, countries
+from breadcrumb_example.generate import COUNTRIES, CREDIT_NOTES, countries
 
 from benchmarks import empty_runs
 from benchmarks.explain import on_example
@@ -22,6 +22,7 @@ from breadcrumbs.catalog.shared_capsules import all_shared
 from breadcrumbs.deliveries import contracts, deliver
 from breadcrumbs.project import Project
 from breadcrumbs.sqltext import Relation, literal, quote_all
+from breadcrumbs.warehouse import Warehouse
 from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse
 
 KINDS = ("no used column changed", "0.5% of rows affected", "every row affected")
@@ -40,6 +41,12 @@ def releases() -> Iterator[tuple[str, str]]:
             yield kind, f"select * replace ('release {number}' as keywords) from ({countries(names)})"
 
 
+def write_credit_notes(warehouse: Warehouse, schema: str = "billing") -> None:
+    """Makes the example's one source that has no contract."""
+    warehouse.create_schema(table := Relation(schema, "credit_notes"))
+    warehouse.replace_table(table, warehouse.translate(CREDIT_NOTES))
+
+
 def plain_twin(ours: Path, plain: Path) -> None:
     """Copies the project without us, with each source as a table, and builds it."""
     shutil.copytree(
@@ -53,6 +60,8 @@ def plain_twin(ours: Path, plain: Path) -> None:
             engine.execute(
                 f"create table plain.{source.label} as select {names} from {source} order by {quote_all(contract.key)}"
             )
+    with duckdb.connect(plain / "warehouse.duckdb") as engine:
+        write_credit_notes(DuckDBWarehouse(engine))
     cost_of([BIN / "dbt", "build"], plain)
 
 

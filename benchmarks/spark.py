@@ -17,7 +17,7 @@ import duckdb
 
 from benchmarks.load import BUILD, deliver_series, new_project, report_bytes, timed_load, write_csv
 from benchmarks.measure import best_of, cost_of, report, seconds
-from benchmarks.scoped import BIN, KINDS, releases
+from benchmarks.scoped import BIN, KINDS, releases, write_credit_notes
 from breadcrumb_assets.example import write_example
 from breadcrumbs import capsule
 from breadcrumbs.deliveries import contracts, deliver, load_pending
@@ -114,13 +114,14 @@ def plain_twin(project: Project, plain: Path) -> None:
     with project.warehouse() as warehouse:
         for dataset in contracts(project.manifest):
             copy_source(warehouse, project, dataset)
+        write_credit_notes(warehouse, "plain_billing")
 
 
 def whole_runs(folder: Path, order_lines: int) -> None:
     """Times `breadcrumbs run` after each kind of release of the example, and plain dbt on what that release feeds."""
     ours, plain, release = folder / "ours", folder / "plain", folder / "release.csv"
     run: list[str | Path] = [BIN / "breadcrumbs", "run", "--target", "spark"]
-    write_example(ours, order_lines)
+    write_example(ours, order_lines, "spark")
     project = Project(ours, "spark")
     with project.warehouse() as warehouse:  # without the checks of a run, which would only lengthen the wait
         for dataset in contracts(project.manifest):
