@@ -90,8 +90,8 @@ def _as_reported(project: ParsedProject, request: Request) -> tuple[Past, list[s
     outcome = bring_up_to_date(project, request)
     require_passed(manifest, outcome.results, request.waived)
     _require_deliveries(project, request)
-    if outcome.error:
-        raise BreadcrumbsError(f"Nothing was sealed, since the project could not be built:\n{outcome.error}")
+    if fault := outcome.error or ", ".join(node.name for node in manifest.built if node.id not in outcome.records):
+        raise BreadcrumbsError(f"Nothing was sealed, since not every model could be built:\n{fault}")
     publish(project, request.run_id, [node.name for node in manifest.built])
     with connect(project, read_only=True) as warehouse:
         missed = [*missed_changes(warehouse, request.run_id), *_missed_by_fingerprints(manifest, before, outcome)]

@@ -8,6 +8,7 @@ from breadcrumbs.analysis.changes import NET
 from breadcrumbs.audit.schemas import scratch_schema
 from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.catalog.locations import Locations
+from breadcrumbs.catalog.marks import MASK
 from breadcrumbs.errors import BreadcrumbsError, EngineError, UsageError
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.ledger.runs import last_run
@@ -26,8 +27,6 @@ from breadcrumbs.runs.staleness import stale_models
 from breadcrumbs.sameness import NO_EQUALITY, sort_keys
 from breadcrumbs.sqltext import Column, quote, quote_all
 from breadcrumbs.warehouse import Row, Warehouse, connect, sole_builder
-
-MASK = "***"
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from breadcrumbs.catalog.builds import Builds
 
 
+MASK = "***"  # stands for a personal value
+
+
 class Marks:
     """Takes today's marks and those of each build together, and carries them upstream. Names are in lower case."""
 

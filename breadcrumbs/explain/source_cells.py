@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from breadcrumbs.catalog.marks import MASK
 from breadcrumbs.explain.origin import Origin, Source
 from breadcrumbs.explain.plan_reads import Term
 from breadcrumbs.explain.search import Search
@@ -24,8 +25,6 @@ from breadcrumbs.steps import (
     to_sql,
 )
 from breadcrumbs.steps.expression import joined
-
-MASK = "***"
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
+from breadcrumbs.catalog.marks import MASK
 from breadcrumbs.errors import UsageError
 from breadcrumbs.explain import Cell
 from breadcrumbs.explain.cell import find_row
 from breadcrumbs.explain.model_shape import ModelShape
 from breadcrumbs.explain.origin import Origin
 from breadcrumbs.explain.search import Search
-from breadcrumbs.explain.source_cells import MASK
 from breadcrumbs.explain.values import FLOAT, Value
 from breadcrumbs.explorer.tables import column_named
 from breadcrumbs.explorer.visit import Visit

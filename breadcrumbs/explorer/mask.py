@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
+from breadcrumbs.catalog.marks import MASK
 from breadcrumbs.errors import BreadcrumbsError, EngineError
 from breadcrumbs.explain.constants import Constants, constants_of, masked_sql
 from breadcrumbs.explain.masking import UNMASKABLE, refuse_unmaskable, why_unmaskable
 from breadcrumbs.explain.model_gaps import builds_behind
-from breadcrumbs.explain.source_cells import MASK
 from breadcrumbs.explain.state import State
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.ledger.journal import Delivery

@@ -7,10 +7,10 @@ from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple
 
+from breadcrumbs.catalog.marks import MASK
 from breadcrumbs.errors import UsageError
 from breadcrumbs.explain import row_token_sql
 from breadcrumbs.explain.constants import Constants
-from breadcrumbs.explain.source_cells import MASK
 from breadcrumbs.explain.values import FLOAT, SIMPLE
 from breadcrumbs.explorer.filters import CONTAINS, condition, is_number
 from breadcrumbs.explorer.visit import Visit

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from breadcrumbs.explain.source_cells import MASK
+from breadcrumbs.catalog.marks import MASK
 from breadcrumbs.explain.values import Value
 from breadcrumbs.questions.changed_rows import Input
 from breadcrumbs.sqltext import Column, Relation

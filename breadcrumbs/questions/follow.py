@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 
 from breadcrumbs.analysis.column_edges import DIRECT
+from breadcrumbs.catalog.marks import MASK
 from breadcrumbs.errors import EngineError, UsageError
 from breadcrumbs.explain.block import prepare, relaxed
 from breadcrumbs.explain.drop_watermark import without_own_rows
@@ -15,7 +16,6 @@ from breadcrumbs.explain.model_gaps import WHOLE, beyond_sql, builds_behind
 from breadcrumbs.explain.model_shape import ModelShape
 from breadcrumbs.explain.origin import Origin
 from breadcrumbs.explain.search import NOT_FOUND, Gap, Search
-from breadcrumbs.explain.source_cells import MASK
 from breadcrumbs.explain.trace_rows import NOT_TOLD_APART
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.ledger.closes import sealed_in

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from breadcrumbs.catalog.marks import MASK
 from breadcrumbs.explain.model_gaps import WHOLE
 from breadcrumbs.explain.origin import Origin
 from breadcrumbs.explain.search import Found, Gap, Search
-from breadcrumbs.explain.source_cells import MASK
 from breadcrumbs.explain.values import Value
 from breadcrumbs.questions.conditions import Conditions, constant_side, fixes_a_field
 from breadcrumbs.questions.shown_fields import names_of, tied_to_pii

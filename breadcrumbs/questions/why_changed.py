@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
+from breadcrumbs.catalog.marks import MASK
 from breadcrumbs.errors import EngineError, UsageError
 from breadcrumbs.explain.masking import masked_errors, refuse_unmaskable
 from breadcrumbs.explain.model_gaps import WHOLE, builds_behind
 from breadcrumbs.explain.search import Gap
-from breadcrumbs.explain.source_cells import MASK
 from breadcrumbs.explain.state import Unrecoverable
 from breadcrumbs.explain.values import Value
 from breadcrumbs.manifest import unknown

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.catalog.code import SHORTEST_SECRET
+from breadcrumbs.catalog.watched import Watched
 from breadcrumbs.history.capture_store import CaptureStore
 from breadcrumbs.ledger.builds import Record, key_of
 from breadcrumbs.manifest import Node
@@ -38,6 +39,13 @@ def record_copy(session: Session, node: Node, origin: Record, builds: Builds) ->
     sql = origin.refresh_sql or origin.sql
     sql = sql and replace_tables(sql, builds.dialect, session.locations.moved)
     secrets = {(origin.sql or "")[start : start + SHORTEST_SECRET] for start in origin.private}
+    private = {match.start() for text in secrets for match in re.finditer(re.escape(text), sql or "")}
+    # The SQL of a full refresh may hold a variable that the last build did not read.
+    private.update(
+        session.code.environment_offsets(sql or "", Watched(environment=set(session.project.survey.environment)))
+        if origin.refresh_sql
+        else ()
+    )
     record = origin.but(
         relation=session.relation(node),
         materialized="table" if origin.is_view else origin.materialized,
@@ -48,7 +56,7 @@ def record_copy(session: Session, node: Node, origin: Record, builds: Builds) ->
         verified_for=builds.tags(origin),
         sql=sql,
         refresh_sql=origin.refresh_sql and sql,
-        private=tuple(sorted(m.start() for text in secrets for m in re.finditer(re.escape(text), sql or ""))),
+        private=tuple(sorted(private)),
         copy_of=origin.written_as,
         shared=False,
         history="",

@@ -2,8 +2,9 @@
 
 import datetime as dt
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
+from typing import Any
 
 from breadcrumbs.analysis.changes import NET, Change, ChangedRows
 from breadcrumbs.catalog.checksums import as_texts, checksum_sql
@@ -15,6 +16,7 @@ from breadcrumbs.errors import BreadcrumbsError, EngineError, UsageError
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.manifest import Node, unknown
 from breadcrumbs.options import Validity, source_options
+from breadcrumbs.runs.row_keys import unique_columns
 from breadcrumbs.sqltext import Column, literal, quote, quote_all
 from breadcrumbs.warehouse import TableVersion, Warehouse
 
@@ -96,27 +98,18 @@ def _business_keys(node: Node, validity: Validity, columns: Sequence[Column]) ->
     of_versions = {name.lower() for name in own if name} | {FIVETRAN_ACTIVE}
     spelt = {column.name.lower(): column.name for column in columns}
     keys = []
-    for declared in _unique_columns(node, of_versions):
+    for declared in unique_columns(node, (test for test in node.source_tests if _holds_for_a_cut(test, of_versions))):
         names = [name for name in (name.strip('"` ').lower() for name in declared) if name not in of_versions]
         if names and all(name in spelt for name in names):
             keys.append(tuple(spelt[name] for name in names))
     return list(dict.fromkeys(keys))
 
 
-def _unique_columns(source: Node, of_versions: set[str]) -> Iterator[Sequence[str]]:
-    """Yields the columns of each unique test and primary key. A test of some rows must choose them by version."""
-    for test in source.source_tests:
-        generic, config = test.get("test_metadata") or {}, test.get("config") or {}
-        chosen_by = set(re.findall(r"\w+", (config.get("where") or "").lower())) - OF_ANY_FILTER
-        if chosen_by <= of_versions and str(config.get("severity")).lower() != "warn":
-            if generic.get("name") == "unique":
-                yield [generic["kwargs"].get("column_name", "")]
-            elif generic.get("name") == "unique_combination_of_columns":
-                yield generic["kwargs"].get("combination_of_columns") or ()
-    kinds = {
-        name: [found.get("type") for found in entry.get("constraints") or ()] for name, entry in source.columns.items()
-    }
-    yield [name for name in kinds if "primary_key" in kinds[name]]
+def _holds_for_a_cut(test: Mapping[str, Any], of_versions: set[str]) -> bool:
+    """Whether a test is an error if it fails, and chooses its rows by nothing but their version."""
+    config = test.get("config") or {}
+    chosen_by = set(re.findall(r"\w+", (config.get("where") or "").lower())) - OF_ANY_FILTER
+    return chosen_by <= of_versions and str(config.get("severity")).lower() != "warn"
 
 
 def _require_no_overlap(

@@ -1,7 +1,7 @@
 """Chooses the columns by which a table's rows are replaced and compared."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from breadcrumbs.ledger.builds import Record
 from breadcrumbs.manifest import Manifest, Node
@@ -35,7 +35,12 @@ def declared_keys(manifest: Manifest, node: Node) -> Iterator[Sequence[str]]:
     """Yields what the project says is unique: dbt's `unique_key`, then its tests, then a primary key."""
     key = node.config.get("unique_key") or ()
     yield key.split(",") if isinstance(key, str) else key
-    for test in manifest.tests.get(node.id, ()):
+    yield from unique_columns(node, manifest.tests.get(node.id, ()))
+
+
+def unique_columns(node: Node, tests: Iterable[Mapping[str, Any]]) -> Iterator[Sequence[str]]:
+    """Yields the columns of each unique test among these, then those of the node's primary key."""
+    for test in tests:
         generic = test.get("test_metadata") or {}
         is_own = (test.get("attached_node") or test["depends_on"]["nodes"][-1]) == node.id  # a source's has none
         if is_own and generic.get("name") == "unique":
