@@ -58,3 +58,19 @@ def test_a_dropped_release_is_built_and_shown_and_a_held_file_is_plain_to_see(de
             page.get_by_text("Materialized", exact=True).nth(11).wait_for()
             assert not page.get_by_text("Unsynced").count()
             page.screenshot(path=pictures / "lineage.png")
+
+            demo.execute("update billing.credit_notes set amount_usd = 130 where credit_note_id = 2")
+            wait_for(lambda: len(rebuilt()) > 1, "the sensor's capture")
+            page.goto(f"{url}/assets/billing/credit_notes__scd2")
+            for text in ("rows_changed", demo.json("status", expect=1)["snapshots"]["billing.credit_notes"]):
+                page.get_by_text(text).first.wait_for()
+            page.screenshot(path=pictures / "capture.png")
+
+            page.goto(f"{url}/assets/integration/int_credit_notes")
+            page.get_by_text("drifted_rows").first.wait_for()
+            page.screenshot(path=pictures / "drift.png")
+
+            page.goto(f"{url}/assets/integration/int_credit_notes?view=lineage")
+            page.get_by_text("Materialized", exact=True).nth(1).wait_for()
+            assert not page.get_by_text("Unsynced").count()
+            page.screenshot(path=pictures / "tracked.png")
