@@ -38,13 +38,14 @@ class Table:
         return self.bag(store.table_at(position))
 
 
-@pytest.fixture(
-    params=[
-        "duckdb",
-        pytest.param("postgres", marks=pytest.mark.postgres),
-        pytest.param("delta", marks=pytest.mark.spark),
-    ]
+QUICK = ["duckdb", pytest.param("postgres", marks=pytest.mark.postgres)]
+# A capture takes Delta seconds, so only these tests run on it outside the soak.
+ON_EVERY_ENGINE = pytest.mark.parametrize(
+    "warehouse", [*QUICK, pytest.param("delta", marks=pytest.mark.spark)], indirect=True
 )
+
+
+@pytest.fixture(params=[*QUICK, pytest.param("delta", marks=[pytest.mark.spark, pytest.mark.soak])])
 def warehouse(request, tmp_path):
     if request.param == "delta":
         project = request.getfixturevalue("spark_project")
@@ -129,6 +130,7 @@ def test_values_that_an_engine_calls_equal_or_cannot_compare_are_told_apart(ware
     )
 
 
+@ON_EVERY_ENGINE
 def test_two_rows_that_swap_a_value_are_a_change(warehouse):
     table = Table(warehouse, key=["k"])
     for one, other in (("1", "null"), ("null", "1")):
@@ -151,10 +153,12 @@ def test_a_cursor_finds_deletes_and_late_rows_and_a_comparison_in_full_what_it_m
     assert table.as_captured(capture.position) == table.bag() and table.look(in_full=True).capture == capture
 
 
+@ON_EVERY_ENGINE
 def test_a_killed_capture_is_wholly_out(warehouse, monkeypatch):
     table = Table(warehouse, key=["k"])
     table.replace("select 1 as k, 1 as v")
-    first, before = table.look().capture, table.bag()
+    table.look()
+    before = table.bag()
     table.replace("select 1 as k, 'one' as v union all select 2, 'two'")
 
     def die(*_):
@@ -163,7 +167,8 @@ def test_a_killed_capture_is_wholly_out(warehouse, monkeypatch):
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
         patched.setattr(journal, "commit", die)
         table.look()
-    assert table.as_captured(first.position + 1) == before
+    other = Tracked("raw.other", table.relation, warehouse.columns(table.relation))
+    assert table.as_captured(Capturer(warehouse, other, "run").look().capture.position) == before
     table.replace("select 3 as k, 2.5 as v")
     second = table.look().capture
     assert (second.n, second.good) == (2, 1) and table.as_captured(second.position) == table.bag()
