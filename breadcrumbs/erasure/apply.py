@@ -39,7 +39,7 @@ def cleared_copy(warehouse: Warehouse, record: Record, removal: Removal) -> tupl
         removal.apply(warehouse, rows, {column.name.lower(): column for column in warehouse.describe(rows)})
     except EngineError:
         return None, "its rows cannot be changed"
-    return rows, "" if removal.key else "it keeps history of its own, and none of its columns is the subject's key"
+    return rows, removal.doubt and f"it {removal.doubt}"
 
 
 def _stored(warehouse: Warehouse, native_query: str) -> Relation:

@@ -16,6 +16,7 @@ from breadcrumbs.erasure import files, tables
 from breadcrumbs.erasure.captures import Copies, erase_captured, open_dataset
 from breadcrumbs.erasure.recompute import scratch_schema
 from breadcrumbs.erasure.replays import Replays
+from breadcrumbs.erasure.tracked_models import clear_tracked_models
 from breadcrumbs.erasure.values import held_in, own_values, pattern
 from breadcrumbs.history.contract import contracts
 from breadcrumbs.history.store import Store
@@ -90,9 +91,7 @@ def _remove(project: ParsedProject, warehouse: Warehouse, progress: Progress) ->
     with warehouse.as_dbt(project):
         progress.once("planned", replays.plan)
     progress.once("history", lambda: _from_history(project, warehouse, order))
-    progress.once(
-        "models", lambda: tables.clear_tracked_models(project, warehouse, contract, begun["key"], begun["values"])
-    )
+    progress.once("models", lambda: clear_tracked_models(project, warehouse, contract, begun["key"], begun["values"]))
     progress.once("runs", lambda: {record.key: record.run_id for record in Builds.read(warehouse)})
     with warehouse.as_dbt(project):
         progress.once("replays", lambda: replays.apply(order.who, order.why))
@@ -109,7 +108,7 @@ def _from_history(project: ParsedProject, warehouse: Warehouse, order: Order) ->
 
 
 def _search(project: ParsedProject, warehouse: Warehouse, progress: Progress, orchestrator: Orchestrator) -> Report:
-    done, report = progress.done, progress.done["history"]
+    done, report, models = progress.done, progress.done["history"], progress.done.get("models", {})
     values, shared = done[BEGUN]["values"], done[BEGUN]["shared"]
     contract = open_dataset(project, warehouse, report["dataset"]).contract
     log.info("Searching tables and files for the subject's values.")
@@ -125,7 +124,8 @@ def _search(project: ParsedProject, warehouse: Warehouse, progress: Progress, or
     found += [copy for first in earlier for copy in first["found"]]
     unreached = [
         *(copy for copy in report["unreached"] if copy != warehouse.remnants),
-        *tables.not_rebuilt(project, warehouse, contract, done["runs"], done.get("models", ())),
+        *tables.not_rebuilt(project, warehouse, contract, done["runs"], models.get("gone", ())),
+        *models.get("doubts", ()),
         *tables.exporting(project, warehouse, contract),
         *found,
         *files.other_targets(project, contract.dataset),

@@ -1,12 +1,10 @@
 """Clears or names the tables, outside replays and closes, that may still hold the subject."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any
 
 from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.catalog.code import EXPORTS
 from breadcrumbs.catalog.shared_capsules import all_shared
-from breadcrumbs.erasure.kept_rows import Removal, clear_model
 from breadcrumbs.erasure.replays import made_from, replay_schemas
 from breadcrumbs.erasure.values import pattern
 from breadcrumbs.errors import EngineError
@@ -21,18 +19,6 @@ from breadcrumbs.sqltext import Relation, literal, quote
 from breadcrumbs.warehouse import Warehouse
 
 REDACTED = "its reason quoted a value that has been erased"
-
-
-def clear_tracked_models(
-    project: ParsedProject, warehouse: Warehouse, contract: Contract, key: Mapping[str, Any], values: Sequence[str]
-) -> list[str]:
-    """Takes the subject out of the tracked models. Returns the keys of those that it is known to be gone from."""
-    builds, cleared = Builds.read(warehouse), []
-    for record in made_from(project, builds, contract).values():
-        if record.history and record.kind != "source" and warehouse.exists(record.relation):
-            removal = Removal.of(project.manifest, builds, record, contract.dataset, key, values)
-            cleared += [record.key] if clear_model(warehouse, builds, record, removal) else []
-    return cleared
 
 
 def not_rebuilt(
