@@ -97,7 +97,8 @@ def _as_reported(project: ParsedProject, request: Request) -> tuple[Past, list[s
         missed = [*missed_changes(warehouse, request.run_id), *_missed_by_fingerprints(manifest, before, outcome)]
     records = outcome.records
     sources = {node.id: records[node.id] for node in manifest.sources if node.id in records}
-    models = {node.id: records[node.id] for node in manifest.built if records[node.id].columns}
+    # From their tables, since a capture lacks what was written after it.
+    models = {n.id: records[n.id].but(history="", captured=0) for n in manifest.built if records[n.id].columns}
     return Past(sources, models), missed
 
 
@@ -163,8 +164,8 @@ def _note_drift(warehouse: Warehouse, builds: Builds, past: Past, drift: Sequenc
     """Tells the ledger, where the current table is still the one that was checked."""
     for one in (one for one in drift if one.same is not None):
         origin = next(record for record in past.models.values() if record.name == one.name)
-        if builds.records[origin.key] == origin and not builds.behind(origin):
-            builds.add(origin.but(drift={name: getattr(one, name) for name in COUNTS}))
+        if (now := builds.records[origin.key]).generation == origin.generation and not builds.behind(now):
+            builds.add(now.but(drift={name: getattr(one, name) for name in COUNTS}))
     builds.save(warehouse)
 
 

@@ -25,7 +25,7 @@ from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
 from breadcrumbs.runs.staleness import stale_models
 from breadcrumbs.sameness import NO_EQUALITY, sort_keys
-from breadcrumbs.sqltext import Column, quote, quote_all
+from breadcrumbs.sqltext import Column, Relation, quote, quote_all
 from breadcrumbs.warehouse import Row, Warehouse, connect, sole_builder
 
 
@@ -194,6 +194,13 @@ def _replace_rows(
     key = yardstick.key or tuple(c.name for c in yardstick.columns if not NO_EQUALITY.fullmatch(c.type))
     differing = among(warehouse, key, found.rows)
     rows = warehouse.scratch(_mended(record, afresh, warehouse.describe(table), key, differing))
+    if record.columns != afresh.columns and not _can_hold(warehouse, table, rows, yardstick):
+        types = {column.name.lower(): column.type for column in afresh.columns}
+        other = ", ".join(f"{c.name} is {c.type}" for c in record.columns if c.type != types[c.name.lower()])
+        raise BreadcrumbsError(
+            f"{node.name} cannot be repaired: its table cannot hold the new values, since {other}. "
+            "Use dbt's --full-refresh."
+        )
     told = {f"rows_{name}": count for name, count in counts_of(found).items()}
     repaired = record.but(
         **told,
@@ -217,6 +224,16 @@ def _replace_rows(
         warehouse.replace_rows(table, key, found.rows, differing, f"select * from {rows}")
     session.builds.add(session.sources.tracker.with_capture(node, repaired))
     session.save()
+
+
+def _can_hold(warehouse: Warehouse, table: Relation, rows: Relation, yardstick: Yardstick) -> bool:
+    """An engine rounds a value to its column's type without a word."""
+    stored = warehouse.scratch(f"select * from {table} where false")
+    try:
+        warehouse.execute(f"insert into {stored} select * from {rows}")
+    except EngineError:
+        return False
+    return yardstick.difference(warehouse, str(stored), str(rows)) is None
 
 
 def _mended(record: Record, afresh: Record, columns: Sequence[Column], key: Sequence[str], differing: str) -> str:

@@ -21,7 +21,7 @@ from breadcrumbs.runs import observe
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
 from breadcrumbs.runs.track import tracking
-from breadcrumbs.sqltext import literal
+from breadcrumbs.sqltext import literal, words_in
 from breadcrumbs.warehouse import Row, connect
 
 DATED = re.compile(r"(\d{4}-\d\d-\d\d)#\d+$")
@@ -158,10 +158,23 @@ class _Finder:
                 # An incremental model that was never built has reported nothing, and has no history to lose.
                 if is_there or node.kind == "snapshot":
                     yield node, "no build of it read the inputs of that cut"
+            elif current and (lacking := self._wanted_since(node, then, current)):
+                yield node, f"it had no column {', '.join(lacking)} then, which today's code reads"
             elif then.history or (current and is_there and self._is_as_left(then, current)):
                 self.past.models[node.id] = then
             else:
                 yield node, f"it was not tracked when the run {then.run_id} built it, and has changed since"
+
+    def _wanted_since(self, node: Node, then: Record, current: Record) -> list[str]:
+        """Names the columns that it has gained, and that a later model or a test names."""
+        gained = {c.name.lower() for c in current.columns} - {c.name.lower() for c in then.columns}
+        later = self.manifest.downstream([node.id]) if gained else []
+        records = (self.draft.builds.get(self.draft.locations.current(one)) for one in later if one.id != node.id)
+        tests = (test for one in later for test in self.manifest.tests_over.get(one.id, ()))
+        texts = [
+            str(test.get("test_metadata", {}).get("kwargs", {}).values() or test.get("raw_code")) for test in tests
+        ]
+        return sorted(gained & words_in(" ".join([*texts, *(one.sql or "" for one in records if one)])))
 
     def _is_as_left(self, then: Record, current: Record) -> bool:
         rows = self.warehouse.value(f"select count(*) from {current.relation}")

@@ -13,6 +13,7 @@ from breadcrumbs.errors import BreadcrumbsError, BusyError
 from breadcrumbs.ledger.builds import BUILDS, Record
 from breadcrumbs.ledger.runs import newest_run, oldest_run
 from breadcrumbs.manifest import Node
+from breadcrumbs.options import is_in_place
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.runs.copies import copy_rows, record_copy, rest_on_inputs
 from breadcrumbs.runs.execute import account
@@ -131,7 +132,11 @@ def _code_changes(session: Session) -> dict[str, str]:
         f" and started_at <= {literal(request.known_at)}" if request.known_at else ""
     )
     by_then = request.known_at and newest_run(warehouse, f"{current} and started_at <= {literal(request.known_at)}")
-    then = newest_run(warehouse, f"{current} and {when}") or by_then or oldest_run(warehouse, current)
+    # A later run read a source that is updated in place as it was then, whatever cut it was given.
+    in_time = f"started_at <= {literal(dt.datetime.combine(request.cut, dt.time.max))}"
+    is_by_clock = any(map(is_in_place, session.sources_read()))
+    then = newest_run(warehouse, f"{current} and {when} and {in_time}") if is_by_clock else None
+    then = then or newest_run(warehouse, f"{current} and {when}") or by_then or oldest_run(warehouse, current)
     if then is None:
         return {}
     end = f"(select max(seq) from {BUILDS.relation(warehouse)} where run_id = {literal(then.run_id)})"
@@ -151,9 +156,12 @@ def _code_changes(session: Session) -> dict[str, str]:
         is_known = now and now.refresh_sql and code.change(node, now) is None
         return not (now and is_known and now.refresh_sql == record.refresh_sql)
 
-    changed = [node.name for node in session.manifest.built if differs(node)]
+    edited = [node for node in session.manifest.built if differs(node)]
+    changed = [node.name for node in edited]
+    copied = [node.name for node in edited if (record := session.record(node)) and record.copy_of]
+    but = f", but {', '.join(copied)} entered with the rows that were kept" if copied else ""
     since = f"is not shown to be that of the run {then.run_id} ({then.code_ref}), and may have changed since"
-    return dict.fromkeys(changed, f"{CODE_WARNING} {', '.join(changed)} {since}. Today's code was used.")
+    return dict.fromkeys(changed, f"{CODE_WARNING} {', '.join(changed)} {since}. Today's code was used{but}.")
 
 
 def _outside_the_cut(session: Session, past: Past) -> Iterator[tuple[str, str]]:

@@ -84,7 +84,11 @@ class Invocation(Operations):
                     switch_storage(self.session, chosen, only_to_inline=True)
                 for message in hooks_that_see_capsules(task, selected, self.session, self.traced):
                     warn(message)
-            return proceed(selected)
+            result = proceed(selected)
+            if self.session.written and self.builds_models and not self.request.schema:
+                with as_dbt_error():
+                    self.session.capture_written()
+            return result
 
     def operation(self, proceed: Proceed, task: Any, adapter: Any, hook: Any, *arguments: Any) -> str:
         """An on-run-start or on-run-end hook, as it is about to be sent."""

@@ -111,7 +111,7 @@ class Performer:
         if found.is_empty:
             return SAME, ""
         if differ_in_last_digits(engine, sealed, again, columns):
-            return LAST_DIGITS, "floating-point numbers were added in another order"
+            return LAST_DIGITS, "floating-point numbers differ in their last digits, as when added in another order"
         return DIFFERENT, f"its SQL lacks {found.removed:,} of the sealed rows, and gives {found.added:,} others"
 
     def _columns(self, one: Stored) -> list[Column]:

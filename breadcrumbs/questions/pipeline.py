@@ -1,6 +1,6 @@
 """Pairs the models behind a cell on two sides, and computes the cell from any mixture of their inputs."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cached_property
 
@@ -194,19 +194,21 @@ class Pipeline:
         ):
             return found
         try:
-            if missing := {c.name.lower() for c in record.columns} - {c.name.lower() for c in earlier.columns}:
-                raise Unrecoverable(f"{record.name} had no column {min(missing)}")
-            found = replace(found, old=self._old_rows(earlier, record), new_lines=after)
+            found = replace(found, old=self._old_rows(earlier, record, found.key), new_lines=after)
         except Unrecoverable as error:
             self.gaps.append(Gap(record.name, WHOLE, f"its earlier rows cannot be recovered: {error}", False))
         return self._keyed(found) if found.key else replace(found, key=self._declared_key(found))
 
     def _is_one_history(self, earlier: Record, record: Record) -> bool:
-        """Whether both are states of one history, and can be read with the same columns."""
+        """Whether both are states of one history, and store the columns that matter alike."""
         if not (record.history and earlier.history == record.history):
             return earlier.contract and record.contract
-        before, after = (CaptureStore.of(self.warehouse, one).layout.homes for one in (earlier, record))
-        return before == after
+        before, after = (CaptureStore.of(self.warehouse, one) for one in (earlier, record))
+        needed = self._needed(record, after.contract.key)
+        return all(before.layout.homes.get(n) == home for n, home in after.layout.homes.items() if n.lower() in needed)
+
+    def _needed(self, record: Record, key: Sequence[str]) -> set[str]:
+        return {*self.new.read[record.name], *map(str.lower, key)}
 
     def _keyed(self, found: Input) -> Input:
         """A tracked table's key may repeat. Where a changed row's does, rows are known by all their values."""
@@ -220,10 +222,15 @@ class Pipeline:
     def _rows(self, state: State, record: Record) -> str:
         return state.given(record) or str(self.warehouse.native_scratch(f"select * from {state.rows(record)} as t"))
 
-    def _old_rows(self, earlier: Record, record: Record) -> str:
-        state = self.since.state
+    def _old_rows(self, earlier: Record, record: Record, key: Sequence[str]) -> str:
+        """A column that came later, and that the cell does not depend on, is NULL."""
+        state, had = self.since.state, {column.name.lower() for column in earlier.columns}
+        added = [column for column in record.columns if column.name.lower() not in had]
+        if missing := [c.name for c in added if c.name.lower() in self._needed(record, key) or not self.is_local]:
+            raise Unrecoverable(f"{record.name} had no column {min(missing).lower()}")
         if self.is_local:
-            return self._rows(state, earlier)
+            nulls = "".join(f", cast(null as {column.type}) as {quote(column.name)}" for column in added)
+            return f"(select *{nulls} from {self._rows(state, earlier)} as t)" if added else self._rows(state, earlier)
         # Another target's rows are brought over as text, which both engines read.
         names = [quote(column.name) for column in record.columns]
         texts = ", ".join(

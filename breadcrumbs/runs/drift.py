@@ -1,7 +1,6 @@
 """Compares an incremental model with its own full refresh: all of it, or the keys that a run could have got wrong."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from breadcrumbs.catalog.builds import Builds
@@ -22,7 +21,6 @@ from breadcrumbs.warehouse import Warehouse
 COUNTS = ("added", "changed", "removed")
 NO_DRIFT: Mapping[str, int] = dict.fromkeys(COUNTS, 0)
 MOST_CHECKED_WHOLE = 100_000  # rows of the model and of what it reads, together
-STAMP = re.compile(r"timestamp|date|varchar|string|uuid", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -32,22 +30,27 @@ class Yardstick:
     columns: Sequence[Column]
     key: tuple[str, ...]
     ignored: tuple[str, ...]
+    sums: Set[str]  # whose last digits may differ
 
     @classmethod
     def of(cls, manifest: Manifest, builds: Builds, node: Node, record: Record) -> "Yardstick":
         """A column that only says when a row was written, or that a merge is told to leave alone, rightly differs."""
+        from breadcrumbs.runs.unsteady_columns import stamps, sums
+
         afresh = record.afresh
-        left_out = {*_stamps(builds, afresh, {}), *map(str.lower, unmerged_columns(node, record))}
+        left_out = {*stamps(manifest, builds, afresh, {}), *map(str.lower, unmerged_columns(node, record))}
         columns = [c for c in record.columns if c.name.lower() not in left_out] or list(record.columns)
         key = row_key(manifest, node, record.but(columns=tuple(columns)), builds.query(afresh) if afresh.sql else None)
-        return cls(columns, key, tuple(column.name for column in record.columns if column not in columns))
+        ignored = tuple(column.name for column in record.columns if column not in columns)
+        return cls(columns, key, ignored, sums(builds, afresh, {}))
 
     def difference(self, warehouse: Warehouse, stored: str, afresh: str) -> Difference | None:
         """Compares two table expressions. Gives None where they are the same, but for the last digits of a sum."""
         names = quote_all(column.name for column in self.columns)
         sides = [f"select {names} from {rows} as compared" for rows in (stored, afresh)]
         found = difference(warehouse, sides[0], sides[1], self.columns, self.key)
-        return None if found.is_empty or differ_in_last_digits(warehouse, sides[0], sides[1], self.columns) else found
+        is_same = found.is_empty or differ_in_last_digits(warehouse, sides[0], sides[1], self.columns, self.sums)
+        return None if is_same else found
 
 
 def counts_of(found: Difference | None) -> Mapping[str, int]:
@@ -57,22 +60,6 @@ def counts_of(found: Difference | None) -> Mapping[str, int]:
 def in_words(drift: Mapping[str, int]) -> str:
     told = {"added": "missing", "changed": "with other values", "removed": "left over"}
     return "rows " + ", ".join(f"{words}: {drift[name]:,}" for name, words in told.items() if drift[name])
-
-
-def _stamps(builds: Builds, record: Record, known: dict[str, set[str]]) -> set[str]:
-    """Finds the columns of a volatile model that no input has a part in, and those that are made from such alone."""
-    if record.key not in known:
-        known[record.key] = set()
-        if record.sql and (edges := builds.edges(record)).complete:
-            inherited = {(read.name, name) for read in builds.inputs(record) for name in _stamps(builds, read, known)}
-            texts = {column.name.lower() for column in record.columns if STAMP.match(column.type)}
-            known[record.key] = {
-                name.lower()
-                for name, made_of in edges.columns.items()
-                if (made_of or (record.unrepeatable and name.lower() in texts))
-                and all((edge.table, edge.column.lower()) in inherited for edge in made_of)
-            }
-    return known[record.key]
 
 
 def with_drift(session: Session, work: NodeBuild, record: Record) -> Record:

@@ -1,6 +1,6 @@
 """Tells a real difference from one in the last digits of floating-point numbers, which the order of a sum can move."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from breadcrumbs.analysis.changes import NET
 from breadcrumbs.runs.diff_rows import differing_rows
@@ -11,9 +11,14 @@ from breadcrumbs.warehouse import Warehouse
 TOLERANCE = {"double": 1e-12, "double precision": 1e-12, "float": 1e-6, "real": 1e-6}
 
 
-def differ_in_last_digits(warehouse: Warehouse, before: str, after: str, columns: Sequence[Column]) -> bool:
-    """Pairs the differing rows that agree in all other columns, in the order of their floating-point numbers."""
-    floats = [column for column in columns if FLOAT.fullmatch(column.type)]
+def differ_in_last_digits(
+    warehouse: Warehouse, before: str, after: str, columns: Sequence[Column], sums: Set[str] | None = None
+) -> bool:
+    """Pairs the differing rows that agree in all other columns, in the order of their floating-point numbers.
+
+    `sums` names, in lower case, the only columns that may differ.
+    """
+    floats = [c for c in columns if FLOAT.fullmatch(c.type) and (sums is None or c.name.lower() in sums)]
     if not floats:
         return False
     rest = [column for column in columns if column not in floats]

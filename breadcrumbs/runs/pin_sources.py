@@ -100,7 +100,7 @@ class Sources:
     def capture(self, node: Node) -> None:
         """Captures a source if it is tracked and there, whether or not this run writes anything else."""
         if tracking(self.project, node):
-            version, columns = self._version_of(node) or (None, self._columns_of(node))
+            version, columns = self._described(node)
             if columns:
                 self.tracker.look(node, node.relation, columns, version, in_full=self.request.in_full)
 
@@ -159,7 +159,7 @@ class Sources:
         if node is None or not source.history or self.is_undisturbed(node):
             return False
         try:
-            version, columns = self._version_of(node) or (None, self._columns_of(node))
+            version, columns = self._described(node)
             with self.warehouse.printing_alike(in_utc=False):
                 now = columns and self.tracker.capturer(node, node.relation, columns, version).fingerprint()
         except EngineError:
@@ -202,7 +202,7 @@ class Sources:
         warehouse, validity = self.warehouse, source_options(node).history
         if (then := self.then.get(node.id)) and then.history:
             return self._captured(node, record, self._look_of(then))
-        version, columns = self._version_of(node, then) or (None, self._columns_of(node))
+        version, columns = self._described(node, then)
         if columns is None:
             # Perhaps a seed or a hook of this run makes it. If not, dbt's error on reading it is the clear one.
             return record.but(generation=f"absent|{self.run.run_id}", reason="it does not exist")
@@ -276,6 +276,15 @@ class Sources:
             self._pending[record.key] = as_change(record, look.changes) or Change(f"{node.name} changed")
         return record.but(verified_for=(capture.tag,), generation=generation + "|pending" * look.pending)
 
+    def _described(self, node: Node, then: Record | None = None) -> tuple[TableVersion | None, list[Column] | None]:
+        """One that cannot be read counts as absent if no model reads it, since plain dbt would not mind."""
+        try:
+            return self._version_of(node, then) or (None, self._columns_of(node))
+        except EngineError as error:
+            if any(node in self.project.manifest.inputs(reader) for reader in self.project.manifest.built):
+                raise EngineError(f"The source {node.name} cannot be read: {error}") from None
+            return None, None
+
     def _version_of(self, node: Node, then: Record | None = None) -> tuple[TableVersion, list[Column]] | None:
         """Gives the version to read, and its columns."""
         if not (version := then.version if then else observe.version_of(self.warehouse, node)):
@@ -290,10 +299,7 @@ class Sources:
         if not (location := external_location(node)):
             return self.warehouse.columns(node.relation)
         self.warehouse.run(f"set file_search_path = {literal(str(self.project.dir))}")
-        try:
-            described = self.warehouse.run(f"describe select * from {location}")
-        except EngineError as error:
-            raise EngineError(f"The source {node.name} cannot be read: {error}") from None
+        described = self.warehouse.run(f"describe select * from {location}")
         return [Column(row["column_name"], row["column_type"]) for row in described]
 
     def _show(self, relation: Relation, native_query: str, *, stored: bool = False) -> None:

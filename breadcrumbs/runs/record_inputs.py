@@ -74,6 +74,7 @@ class Inputs:
     def note_writes(self, nodes: Sequence[Node], writer: str) -> None:
         """Observes the sources among them again. A model among them no longer holds what its own code gives."""
         self.session.sources.look_again(nodes)
+        self.session.written.update(nodes)
         for record in filter(None, (self.session.record(node) for node in nodes if node.kind != "source")):
             if OVERWRITTEN not in record.code:
                 volatile = record.volatile or f"{writer} writes to it"

@@ -34,7 +34,7 @@ def capture_all(project: ParsedProject, request: Request) -> None:
             session.sources.capture(node)
         for node in project.manifest.built:
             if record := _uncaptured(session, node):
-                session.builds.add(_as_captured(session, node, record))
+                session.builds.add(session.sources.tracker.captured_again(node, record, in_full=request.in_full))
         session.builds.save(warehouse)
 
 
@@ -42,15 +42,6 @@ def _uncaptured(session: Session, node: Node) -> Record | None:
     record = session.record(node) if holds_history(node) else None
     is_due = record and record.finished and record.keeps_history and (session.request.in_full or not record.history)
     return record if record and is_due and tracking(session.project, node) and session.exists(record.relation) else None
-
-
-def _as_captured(session: Session, node: Node, old: Record) -> Record:
-    """If something else has written to the model since its build, its readers are behind."""
-    record = session.sources.tracker.with_capture(node, old, in_full=session.request.in_full)
-    journal = Journal.read(session.warehouse).captures
-    if old.history and any(e.in_force and e.position > old.captured for e in journal.of(record.history)):
-        return record.but(generation=f"{old.generation}+", previous="", drift=None, tested="")
-    return record
 
 
 def captures_of(warehouse: Warehouse, run_id: str) -> list[Delivery]:

@@ -53,6 +53,7 @@ class Session:
         self.scope = Scope(self.manifest, self.builds, self.sources.change_since, warehouse)
         self._names: dict[Relation, set[str]] = {}
         self._tried: set[str] = set()
+        self.written: set[Node] = set()  # by a hook, and not by their own build
         if writes and not begun:
             self._pin()
 
@@ -110,6 +111,9 @@ class Session:
             self._adopt(read)
             if read.id not in self.locations.deferred:
                 self.settle(read)
+            if (view := self.record(read)) and view.is_view and not self.is_done(read):  # it shows them as they are now
+                behind = (self.locations.node_of(one.key) for one in self.builds.upstream(view))
+                self.ready(node for node in behind if node and node.kind == "source")
 
     def decide(self, node: Node, compiled_sql: str | None = None) -> Decision:
         old = self.record(node)
@@ -194,6 +198,14 @@ class Session:
         for node in written:
             if node.kind != "source" and (record := self.record(node)) and not record.keeps_history:
                 self.builds.add(record.but(code={UNPROVEN: OPERATED_ON}))
+            self.written.add(node)
+
+    def capture_written(self) -> None:
+        """Keeps the state in which hooks have left the tracked models that they wrote to."""
+        for node in self.written:
+            if node.kind != "source" and (record := self.record(node)) and record.history and record.finished:
+                self.builds.add(self.sources.tracker.captured_again(node, record))
+        self.save()
 
     def list_tables_again(self) -> None:
         self._names.clear()

@@ -10,6 +10,7 @@ from breadcrumbs.catalog.locations import external_location
 from breadcrumbs.errors import EngineError
 from breadcrumbs.history.capture import Capturer, Look, Tracked
 from breadcrumbs.ledger.builds import Record
+from breadcrumbs.ledger.journal import Journal
 from breadcrumbs.manifest import Node
 from breadcrumbs.options import Track, holds_history, is_in_place, model_options, source_options
 from breadcrumbs.parsed import ParsedProject
@@ -71,6 +72,13 @@ class Tracker:
         columns, version = self.warehouse.describe(record.relation), self.warehouse.table_version(record.relation)
         look = self.look(node, record.relation, columns, version, in_full=in_full)
         return record.but(history=look.capture.dataset if look else "", captured=look.capture.position if look else 0)
+
+    def captured_again(self, node: Node, old: Record, *, in_full: bool = False) -> Record:
+        """If something else has written to the model since its build, its readers are behind."""
+        record, journal = self.with_capture(node, old, in_full=in_full), Journal.read(self.warehouse).captures
+        if old.history and any(e.in_force and e.position > old.captured for e in journal.of(record.history)):
+            return record.but(generation=f"{old.generation}+", previous="", drift=None, tested="")
+        return record
 
     def capturer(
         self, node: Node, relation: Relation, columns: Sequence[Column], version: TableVersion | None = None

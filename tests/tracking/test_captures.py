@@ -205,3 +205,21 @@ def test_history_outlives_a_type_of_the_users(tmp_path, postgres):
         assert table.look().capture.added == 1
         warehouse.run(f"drop table {table.relation}; drop type mood")
         assert warehouse.query(f"select m from {first.store.contract.scd2} order by 1") == [{"m": "low"}, {"m": "sad"}]
+
+
+@pytest.mark.postgres
+@pytest.mark.parametrize(
+    ("value", "change"),
+    [
+        ("cast('open' as public.state)", "alter type public.state rename value 'open' to 'pending'"),
+        ("1", "alter table {} drop v, add v integer default 2"),
+    ],
+)
+def test_a_value_that_changes_without_a_write_is_captured(tmp_path, postgres, value, change):
+    with make_project(tmp_path / "project", postgres.new_database()).warehouse() as warehouse:
+        warehouse.run("create type public.state as enum ('open')")
+        table = Table(warehouse, key=["k"])
+        table.replace(f"select 1 as k, {value} as v")
+        table.look()
+        warehouse.run(change.format(table.relation))
+        assert table.look().capture.changed == 1

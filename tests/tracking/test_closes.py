@@ -152,3 +152,42 @@ def test_known_at_chooses_among_the_captures_of_one_day(tmp_path, on, monkeypatc
     sealed = folder.json("close", "noon", "--cut", "2026-03-31", "--known-at", "2026-03-31T12:00")
     assert sealed["known_at"] == "2026-03-31T12:00:00" and folder.value("select usd from close_noon.revenue") == 30
     assert "need --cut" in folder.cli("close", "other", "--known-at", "2026-03-31T12:00", expect=2).err
+
+
+@pytest.mark.parametrize("hook", ["on-run-end", "post-hook"])
+def test_a_close_holds_what_a_hook_wrote_to_a_tracked_model(tmp_path, on, hook):
+    on("2026-03-31")
+    zero = "update main.lines set usd = 0 where id = 1"
+    hooks = {hook: [zero]} if hook == "on-run-end" else {"models": {"shop": {"revenue": {"+post-hook": zero}}}}
+    folder = books(tmp_path, INCREMENTAL, project=hooks)
+    folder.cli("close", "now")
+    on("2026-04-02")
+    folder.cli("close", "past", "--cut", "2026-03-31")
+    assert [folder.value(f"select sum(usd) from {s}.lines") for s in ("main", "close_now", "close_past")] == [20] * 3
+
+
+def test_a_past_close_knows_of_a_partial_dbt_run_and_of_code_that_a_backdated_run_brought(tmp_path, on):
+    on("2026-03-31")
+    folder = books(tmp_path)
+    folder.run()
+    folder.execute("update raw.orders set amount = 11 where id = 1")
+    folder.dbt("run", "--select", "total")  # through the view `stg`
+    on("2026-04-02")
+    folder.execute(APRIL)
+    folder.edit("models/total.sql", "sum(amount)", "sum(amount) * 2")
+    folder.cli("run", "--cut", "2026-03-31")
+    assert folder.json("close", "march", "--cut", "2026-03-31")["edited"] == ["total"]
+    assert folder.value("select amount from close_march.total") == 62
+
+
+def test_a_model_that_has_gained_a_column_which_is_read_is_built_at_the_cut(tmp_path, on):
+    on("2026-03-31")
+    folder = books(tmp_path, INCREMENTAL)
+    folder.run()
+    on("2026-04-02")
+    folder.execute(APRIL)
+    folder.edit("models/lines.sql", "o.id,", "o.id, o.currency,")
+    folder.edit("models/revenue.sql", "sum(usd) as usd", "sum(usd) as usd, max(currency) as last")
+    folder.dbt("run", "--full-refresh")
+    assert folder.json("close", "march", "--cut", "2026-03-31")["edited"] == ["lines", "revenue"]
+    assert folder.rows("select usd, last from close_march.revenue") == [(30, "USD")]

@@ -141,3 +141,21 @@ def test_a_repair_keeps_what_a_merge_is_told_to_leave_alone(styles):
     styles.execute("update raw.orders set amount = 16 where id = 1")
     styles.cli("drift", "first_seen", "--repair")
     assert styles.rows("select amount, extra from first_seen where id = 1") == [(16, 10)]
+
+
+def test_a_label_or_a_stored_float_that_differs_is_drift_and_a_narrow_column_refuses_its_repair(tmp_path):
+    models = {
+        "labelled": MODEL.format("", "now() as loaded, '{{ invocation_id }}' as run, 'policy A'"),
+        "floating": MODEL.format("", "cast(amount as double) + 25e9").replace("id, amount,", "id,"),
+    }
+    folder = books(tmp_path, {f"models/{name}.sql": sql for name, sql in models.items()})
+    folder.run()
+    folder.edit("models/labelled.sql", "policy A", "policy B")
+    folder.execute(
+        "alter table raw.orders alter amount type decimal(12, 4)", "update raw.orders set amount = amount + 0.0049"
+    )
+    folder.run()
+    found = {one["name"]: (one["columns"], one["ignored"]) for one in folder.json("drift", expect=1)["models"]}
+    assert found == {"floating": (["extra"], []), "labelled": (["amount", "extra"], ["loaded", "run"])}
+    assert "cannot hold the new values" in folder.cli("drift", "labelled", "--repair", expect=1).err
+    assert len(folder.json("status", expect=1)["drifted"]) == 2

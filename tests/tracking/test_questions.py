@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.tracking.books import INCREMENTAL, SNAPSHOT, books, tag_of
+from tests.tracking.books import INCREMENTAL, books, tag_of
 
 pytestmark = pytest.mark.slow
 
@@ -129,59 +129,14 @@ def test_why_missing_says_that_a_row_was_deleted_and_when(tmp_path, on):
     assert why("id = 5", "--schema", "before")[0] == [("after_cut", "raw.orders@2026-03-31#1")]
 
 
-CARDS = {
-    "models/cards.sql": """
-        {{ config(materialized='incremental', unique_key='id') }}
-        select o.id, o.amount, c.id as customer, c.name from {{ ref('stg') }} as o
-        left join {{ source('raw', 'customers') }} as c on c.id = o.customer
-        {% if is_incremental() %} where o.id not in (select id from {{ this }}) {% endif %}""",
-    "models/names.sql": """
-        {{ config(materialized='table') }}
-        select count(distinct name) as n, max(name) as last from {{ ref('tiers') }}""",
-}
-
-
-def holding(folder, text):
-    tables = folder.rows("select table_schema || '.' || table_name from information_schema.tables")
-    return sorted(name for (name,) in tables if text in str(folder.rows(f"select * from {name}")))
-
-
-def test_an_erasure_reaches_captures_tracked_models_and_closes(tmp_path):
-    folder = books(tmp_path, SNAPSHOT, CARDS)
-    folder.run()
-    folder.execute("update raw.customers set tier = 'gold'", "alter table raw.customers alter id type bigint")
+@pytest.mark.parametrize("settings", [{"track": True}, {}])
+def test_a_column_that_a_loader_adds_hides_no_cause(tmp_path, settings):
+    folder = books(tmp_path, settings=settings)
     folder.cli("close", "before")
-    folder.execute("delete from raw.customers where id = 2")
-    report = folder.json("erase", "raw.customers", "--key", "2", "--why", "request")
-    assert report["unreached"] == [] and holding(folder, "Tarrant") == []
-    assert b"Tarrant" not in (folder.dir / "warehouse.duckdb").read_bytes()
-    assert folder.rows("select id, amount, name from cards order by id") == [(1, 10, "Ada Quill"), (2, 20, None)]
-    assert folder.rows("select n, last from close_before.names") == [(1, "Ada Quill")]
-    assert folder.json("close", "before", "--verify")["intact"] and folder.json("status")["stale"] == []
-
-
-def test_an_erased_key_is_never_captured_again_and_its_readers_follow_the_table(tmp_path):
-    folder = books(
-        tmp_path,
-        {
-            "models/people.sql": "{{ config(materialized='table', unique_key='id') }}"
-            "select * from {{ source('raw', 'customers') }}"
-        },
+    folder.execute(
+        "alter table raw.orders add note varchar default 'new'", "update raw.orders set amount = 11 where id = 1"
     )
     folder.run()
-    report = folder.json("erase", "raw.customers", "--key", "2", "--why", "request")
-    assert any("raw.customers still has the subject" in copy for copy in report["unreached"])
-    assert holding(folder, "Tarrant") == ["main.people", "raw.customers"]
-    assert "erased key" in folder.json("close", "now")["warnings"][0]
-    folder.execute("delete from raw.customers where id = 2")
-    folder.run()
-    assert holding(folder, "Tarrant") == ["close_now.people"]
-
-
-def test_an_erasure_reaches_the_copy_of_an_untracked_source(tmp_path):
-    folder = books(tmp_path, SNAPSHOT, settings={})
-    folder.cli("close", "before")
-    folder.execute("delete from raw.customers where id = 2")
-    report = folder.json("erase", "raw.customers", "--key", "2", "--why", "request")
-    assert holding(folder, "Tarrant") == ["main.tiers"] and any("main.tiers" in copy for copy in report["unreached"])
-    assert folder.json("close", "before", "--verify")["intact"]
+    answer = folder.json("why-changed", "total", "amount", "--where", "month = '03'", "--since", "before")
+    [cause] = answer["causes"]["page"]
+    assert answer["complete"] and (cause["key"], cause["before"], cause["after"]) == ({"id": 1}, 10, 11)

@@ -127,3 +127,11 @@ def test_targets_that_share_a_database_keep_the_pasts_of_their_own_tables(tmp_pa
     for target, total in (("prod", 30), ("dev", 10)):
         folder.cli("replay", "--cut", "2026-03-31", "--schema", f"past_{target}", "--target", target)
         assert folder.value(f"select amount from past_{target}.total") == total
+
+
+def test_a_broken_source_that_nothing_reads_stops_nothing(tmp_path):
+    tables = [{"name": "file", "meta": {"external_location": "missing.csv"}}, {"name": "broken"}]
+    folder = books(tmp_path, {"models/more.yml": {"sources": [{"name": "old", "schema": "raw", "tables": tables}]}})
+    folder.execute("create table raw.x as select 1 as a", "create view raw.broken as from raw.x", "drop table raw.x")
+    assert folder.run()["total"] == "rebuilt" and folder.json("status")["stale"] == []
+    assert folder.json("close", "now")["warnings"] == []
