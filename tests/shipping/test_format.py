@@ -61,6 +61,21 @@ def test_it_takes_more_deliveries_and_still_blocks_an_erased_key(old):
     assert set(old.run().values()) == {"skipped"} and old.json("close", "january", "--verify")["intact"]
 
 
+@pytest.mark.slow
+def test_it_tracks_a_table_and_takes_a_new_close_beside_the_old_one(tmp_path):
+    old = Folder(tmp_path)
+    with tarfile.open(FORMATS / "2.tar.xz") as archive:
+        archive.extractall(old.dir, filter="data")
+    old.cli("reject", "crm.shops@2025-03-31#1")
+    table = {"name": "fees", "config": {"meta": {"breadcrumbs": {"track": True}}}}
+    old.write({"models/fees.yml": {"sources": [{"name": "bank", "tables": [table]}]}})
+    old.write({"models/paid.sql": "select sum(fee) as fee from {{ source('bank', 'fees') }}"})
+    old.execute("create schema bank", "create table bank.fees as select 7 as fee")
+    old.cli("close", "today")
+    assert old.value("select fee from close_today.paid") == 7 and "bank.fees" in old.json("status")["snapshots"]
+    assert all(old.json("close", name, "--verify")["intact"] for name in ("january", "today"))
+
+
 def test_a_newer_format_is_refused(old):
     old.execute(f"update ledger.builds set format_version = {FORMAT_VERSION + 1}")
     assert "Upgrade" in old.cli("status", expect=1).err
