@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
@@ -81,7 +81,9 @@ class Keys:
     def _key(self, node: Node) -> dg.AssetKey:
         if node.kind == "python":
             return self.prefixed([node.relation.schema, node.name])
-        key = self.dbt_spec(node).key
+        # Dagster names an op's inputs and outputs after keys, and refuses a space or an accent there.
+        spell = partial(re.compile(r"[^\w.-]", re.ASCII).sub, lambda found: f"_{ord(found[0]):x}_")
+        key = dg.AssetKey([spell(part) for part in self.dbt_spec(node).key.path])
         return key if is_observed(node) else self.prefixed(key.path)  # that one may be a team's own asset
 
     def code_version(self, node: Node) -> str | None:

@@ -135,3 +135,12 @@ def test_a_broken_source_that_nothing_reads_stops_nothing(tmp_path):
     folder.execute("create table raw.x as select 1 as a", "create view raw.broken as from raw.x", "drop table raw.x")
     assert folder.run()["total"] == "rebuilt" and folder.json("status")["stale"] == []
     assert folder.json("close", "now")["warnings"] == []
+
+
+def test_a_loaders_table_may_have_any_name(tmp_path):
+    tables = [{"name": name, "quoting": {"identifier": True}} for name in ("Order Fees", "注文", "顧客")]
+    reads = " union all ".join(f"select n from {{{{ source('sheets', '{table['name']}') }}}}" for table in tables)
+    declared = {"sources": [{"name": "sheets", "schema": "raw", "tables": tables}]}
+    folder = books(tmp_path, {"models/sheets.yml": declared, "models/fees.sql": reads})
+    folder.execute(*(f'create table raw."{table["name"]}" as select 1 as n' for table in tables))
+    assert folder.run()["fees"] == "rebuilt" and tag_of(folder, "sheets.注文").endswith("#1")
