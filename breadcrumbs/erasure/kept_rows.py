@@ -42,17 +42,18 @@ class Removal:
         manifest: Manifest,
         builds: Builds,
         record: Record,
-        dataset: str,
+        datasets: Set[str],
         key: Mapping[str, Any],
         values: Sequence[str],
     ) -> "Removal":
+        """`datasets` are the names under which the subject's dataset is read."""
         found = origins(builds, record, {})
         node = next((node for node in manifest.built if node.name == record.name), None)
         own_key = {name.lower() for name in row_key(manifest, node, record, None)} if node else set()
-        left = {name: {one.role for one in made_of if one.dataset == dataset} for name, made_of in found.items()}
+        left = {name: {one.role for one in made_of if one.dataset in datasets} for name, made_of in found.items()}
         holders = []
-        for roles, held in _keys_by_roles(found, dataset, key).items():
-            theirs = {name: {o for o in found[name] if o.dataset == dataset and o.role in roles} for name in found}
+        for roles, held in _keys_by_roles(found, datasets, key).items():
+            theirs = {name: {o for o in found[name] if o.dataset in datasets and o.role in roles} for name in found}
             touched = {name for name, part in theirs.items() if part}
             is_optional = any(one.is_optional for name in held for one in found[name])
             deletes = not is_optional and (not own_key or bool(own_key & touched))
@@ -65,7 +66,8 @@ class Removal:
     @property
     def doubt(self) -> str:
         told = f"keeps history of its own, and may hold something of the subject's in {', '.join(sorted(self.unsure))}"
-        return told if self.unsure else ""
+        keyless = "keeps history of its own, and none of its columns is the subject's key"
+        return told if self.unsure else "" if self.holders else keyless
 
     def apply(self, warehouse: Warehouse, table: Relation, columns: Mapping[str, Column], among: str = "true") -> None:
         """`columns` gives the table's column for each of the model's. `among` chooses the rows that may change."""
@@ -82,12 +84,14 @@ class Removal:
                 warehouse.execute(f"update {table} set {quote(column.name)} = null where {among} and {holds}")
 
 
-def _keys_by_roles(found: Origins, dataset: str, key: Mapping[str, Any]) -> dict[frozenset[str], dict[str, Any]]:
+def _keys_by_roles(found: Origins, datasets: Set[str], key: Mapping[str, Any]) -> dict[frozenset[str], dict[str, Any]]:
     """A column has several roles where a union puts them below one another."""
     holding: dict[frozenset[str], dict[str, str]] = {}
     for part in key:
         for name, made_of in found.items():
-            if {(one.dataset, one.column, one.is_unchanged) for one in made_of} == {(dataset, part.lower(), True)}:
+            if {(one.dataset in datasets and one.is_unchanged, one.column) for one in made_of} == {
+                (True, part.lower())
+            }:
                 holding.setdefault(frozenset(one.role for one in made_of), {}).setdefault(part, name)
     whole = ((roles, names) for roles, names in holding.items() if len(names) == len(key))
     return {roles: {name: key[part] for part, name in names.items()} for roles, names in whole}

@@ -30,8 +30,7 @@ from breadcrumbs.warehouse import Warehouse
 def made_from(project: ParsedProject, builds: Builds, contract: Contract) -> dict[str, Record]:
     """Finds the records that the dataset went into, by any of its relations, parents first."""
     own = [name_pattern(relation) for relation in _relations(contract)]
-    copies = _history_sources(project, contract)
-    datasets, found = {contract.dataset, *copies}, {}
+    datasets, found = names_of(project, contract), {}
     order = TopologicalSorter({record.key: {read.key for read in builds.inputs(record)} for record in builds})
     for record in (builds.records[key] for key in _parents_first(order, builds)):
         if (
@@ -55,12 +54,10 @@ def _relations(contract: Contract) -> list[Relation]:
     return [contract.relation, contract.scd2, contract.pit, contract.quarantine, *stored]
 
 
-def _history_sources(project: ParsedProject, contract: Contract) -> set[str]:
-    """Finds the sources that a user declared on the dataset's own relations, such as its `__scd2`."""
+def names_of(project: ParsedProject, contract: Contract) -> set[str]:
+    """Gives the dataset's, and those of the sources that a user declared on its relations, such as its `__scd2`."""
     labels = {relation.label.lower() for relation in _relations(contract)}
-    return {node.name for node in project.manifest.sources if node.relation.label.lower() in labels} - {
-        contract.dataset
-    }
+    return {contract.dataset, *(one.name for one in project.manifest.sources if one.relation.label.lower() in labels)}
 
 
 def replay_schemas(warehouse: Warehouse) -> set[str]:
@@ -150,7 +147,7 @@ class Replays:
             if now != plan.checksum:
                 return "it was changed while the erasure was under way"
             if plan.method == "clear":
-                subject = (self.contract.dataset, self.key, self.values)
+                subject = (names_of(self.project, self.contract), self.key, self.values)
                 rows, doubt = cleared_copy(
                     warehouse, record, Removal.of(self.project.manifest, self.builds, record, *subject)
                 )

@@ -2,14 +2,14 @@
 
 import json
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import Any
 
 from breadcrumbs.capsule import dataset_of
 from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.erasure.captures import recount
 from breadcrumbs.erasure.kept_rows import Removal
-from breadcrumbs.erasure.replays import made_from
+from breadcrumbs.erasure.replays import made_from, names_of
 from breadcrumbs.errors import EngineError
 from breadcrumbs.history.capture_store import CaptureStore
 from breadcrumbs.history.contract import Contract
@@ -26,15 +26,17 @@ def clear_tracked_models(
     project: ParsedProject, warehouse: Warehouse, contract: Contract, key: Mapping[str, Any], values: Sequence[str]
 ) -> dict[str, list[str]]:
     """Gives the keys of the models that the subject is known to be `gone` from, and `doubts` about captures."""
+    datasets = names_of(project, contract)
 
     def removal_from(builds: Builds, record: Record) -> Removal:
-        return Removal.of(project.manifest, builds, record, contract.dataset, key, values)
+        return Removal.of(project.manifest, builds, record, datasets, key, values)
 
     builds, gone = Builds.read(warehouse), []
     for record in made_from(project, builds, contract).values():
         if record.history and record.kind != "source" and warehouse.exists(record.relation):
             gone += [record.key] if _clear_table(warehouse, builds, record, removal_from(builds, record)) else []
-    doubts = (_clear_captures(warehouse, history, eras, removal_from) for history, eras in _eras(warehouse).items())
+    eras = _eras(warehouse, datasets - {contract.dataset})
+    doubts = (_clear_captures(warehouse, history, eras[history], removal_from) for history in eras)
     return {"gone": gone, "doubts": sorted({doubt for found in doubts for doubt in found})}
 
 
@@ -48,15 +50,16 @@ def _clear_table(warehouse: Warehouse, builds: Builds, record: Record, removal: 
     unknown = {"previous": "", "changed_columns": None, "drift": None, "capsules": None, "tested": ""}
     builds.add(record.but(reason="a subject was erased", generation=uuid.uuid4().hex[:16], row_count=rows, **unknown))
     builds.save(warehouse)
-    return bool(removal.holders) and not removal.unsure
+    return not removal.doubt
 
 
-def _eras(warehouse: Warehouse) -> dict[str, list[Era]]:
-    """Lists, for each model's history, the forms that the model has had. Its rows were made by the SQL of their day."""
+def _eras(warehouse: Warehouse, sources: Set[str]) -> dict[str, list[Era]]:
+    """Lists the forms that each model's history has had, and those of `sources`. Rows were made by their day's SQL."""
     found: dict[str, list[Era]] = {}
     forms, last = dict[str, object](), dict[str, object]()
     names = listed(["", *sorted({dataset_of(entry.tag) for entry in ledger.Journal.read(warehouse).captures.of(None)})])
-    for row in BUILDS.read(warehouse, f"where kind <> 'source' and model in ({names}) order by seq"):
+    chosen = f"model in ({names}) and (kind <> 'source' or model in ({listed(['', *sorted(sources)])}))"
+    for row in BUILDS.read(warehouse, f"where {chosen} order by seq"):
         state, key = json.loads(row["state"]), row["relation"]
         if row["definition"]:
             defined = json.loads(row["definition"])

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support import Folder, contract
 from tests.tracking.books import SNAPSHOT, books, sources
 
 pytestmark = pytest.mark.slow
@@ -107,3 +108,19 @@ def test_an_erasure_follows_each_role_and_each_earlier_form_of_a_model_and_keeps
         for name in ("appended", "hashed"):
             assert folder.rows(f"select amount, payer from {schema}.{name} order by id") == [(10, 1), (20, None)]
     assert folder.json("close", "before", "--verify")["intact"]
+
+
+def test_an_erasure_reaches_the_captures_of_a_source_that_is_declared_on_a_files_history(tmp_path):
+    tables = [contract("staff", {"id": "integer", "name": "string"}, ["id"]), {"name": "staff__scd2"}]
+    files = {
+        "breadcrumbs.yml": {"settle_seconds": 0, "track": True},
+        "models/hr.yml": {"sources": [{"name": "hr", "tables": tables}]},
+        "models/ever.sql": "{{ config(materialized='incremental') }}"
+        "select id, name from {{ source('hr', 'staff__scd2') }}",
+    }
+    folder = Folder.new(tmp_path, files)
+    folder.deliver("hr.staff", "2025-01-31", "id,name\n1,Ada Quill\n2,Bo Tarrant\n")
+    folder.run()
+    assert len([table for table in holding(folder, "Tarrant") if table.startswith("ledger_captures")]) == 4
+    report = folder.json("erase", "hr.staff", "--key", "2", "--why", "request")
+    assert (report["unreached"], holding(folder, "Tarrant")) == ([], [])
