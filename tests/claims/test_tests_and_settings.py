@@ -98,7 +98,8 @@ def test_a_model_has_what_plain_dbt_would_give(team, model, value):
 
 def test_a_replay_keeps_its_macros_and_headers_to_itself(team):
     logged = team.value("select count(*) from raw.log")
-    team.cli("replay", "--cut", "2025-01-31", "--schema", "january")
+    as_now = [f"--as-now=raw.{name}" for name in ("names", "unions", "variants")]
+    team.cli("replay", "--cut", "2025-01-31", "--schema", "january", *as_now)
     assert team.value("select sum(pay) from january.logging") == 30
     assert team.rows("select main.total(), count(*) from raw.log") == [(210, logged)]
 

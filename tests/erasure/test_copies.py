@@ -39,7 +39,7 @@ def erased(tmp_path_factory):
     folder.deliver("hr.staff", "2025-01-31", f"id,name,pay\n1,{RARE},10\n2,Maren,20\n3,Tobias,40\n")
     (folder.dir / "outbox/file.csv").unlink()
     folder.run()
-    folder.cli("close", "january", "--cut", "2025-01-31")
+    folder.cli("close", "january", "--cut", "2025-01-31", "--as-now", "hr.staff__scd2")
     folder.write({"models/broken.sql": TABLE + f"select cast(name as int) as n from {STAFF}"})
     folder.dbt("build", "--select", "broken", "baked", expect=1)
     (folder.dir / "models/broken.sql").unlink()

@@ -38,7 +38,7 @@ def shop(tmp_path_factory):
     folder.deliver("shop.sales", "2025-09-30", HEAD + "1,NO,10,2025-09-01\n2,SE,7,2025-09-01\n3,NO,5,2025-10-05\n")
     folder.first = folder.json("run", "--cut", "2025-09-30")["run_id"]
     other.run()
-    folder.cli("close", "september", "--cut", "2025-09-30")
+    folder.cli("close", "september", "--cut", "2025-09-30", "--as-now", "raw.fees")
     folder.deliver("shop.sales", "2025-10-31", HEAD + "1,NO,11,2025-09-01\n2,SE,7,2025-09-01\n3,NO,5,2025-10-05\n")
     folder.edit("seeds/rates.csv", "NO,2", "NO,4")
     folder.execute("update raw.fees set fee = 6")
