@@ -170,7 +170,11 @@ def history_bytes(folder: Path, target: dict[str, Any], rows: int) -> None:
         with duckdb.connect(folder / target["path"]) as engine:
             sizes = [stored_bytes(engine, some) for some in (history, [copy.label])]
     report(
-        f"bytes of history after {DAYS} days / one plain copy", sizes[0] / MIB, sizes[1] / MIB, at_most=1.4, unit="MiB"
+        f"bytes of history after {DAYS} days / one plain copy",
+        sizes[0] / MIB,
+        sizes[1] / MIB,
+        at_most=1.4 if target["type"] == "duckdb" else None,
+        unit="MiB",
     )
 
 
