@@ -163,7 +163,7 @@ class _Finder:
             elif then.history or (current and is_there and self._is_as_left(then, current)):
                 self.past.models[node.id] = then
             else:
-                yield node, f"it was not tracked when the run {then.run_id} built it, and has changed since"
+                yield node, f"it was not tracked when the run {then.run_id} built it, and has been written since"
 
     def _wanted_since(self, node: Node, then: Record, current: Record) -> list[str]:
         """Names the columns that it has gained, and that a later model or a test names."""

@@ -119,7 +119,7 @@ def test_a_role_that_can_only_read_asks_and_explores(team, tmp_path):
 def test_a_view_over_a_replay_outlives_the_next_one(team):
     team.cli("replay", "--cut", "2025-01-31", "--schema", "again", "--as-now", "kept")
     team.execute("create view looking_back as select amount from again.priced where id = 1")
-    team.cli("replay", "--cut", "2025-02-28", "--schema", "again")
+    team.cli("replay", "--cut", "2025-02-28", "--schema", "again", "--as-now", "kept")
     assert team.value("select amount from looking_back") == 4
 
 
