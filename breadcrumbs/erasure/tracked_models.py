@@ -66,7 +66,9 @@ def _eras(warehouse: Warehouse, sources: Set[str]) -> dict[str, list[Era]]:
             forms[key] = (defined.get("refresh_sql") or defined["sql"], defined["columns"])
         if history := state.get("history"):
             eras = found.setdefault(history, [])
-            eras[len(eras) - (last.get(history) == forms[key]) :] = [(state["captured"], row["seq"], key)]
+            if last.get(history) == forms[key]:  # the same era goes on
+                eras.pop()
+            eras.append((state["captured"], row["seq"], key))
             last[history] = forms[key]
     return found
 
