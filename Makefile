@@ -25,7 +25,7 @@ ON_1.12 ?= not spark and not postgres and not slow and not soak
 test-dbt-1.12: $(INSTALLED)
 	test -x build/dbt-1.12/bin/python || $(PYTHON) -m venv build/dbt-1.12
 	grep -v -e '^dbt-' -e '^databricks' constraints.txt > build/dbt-1.12/constraints.txt
-	$(BIN)/uv pip install --quiet --python build/dbt-1.12 --compile-bytecode --constraint build/dbt-1.12/constraints.txt --editable '.[postgres]' dbt-core==1.12.0 pytest pytest-xdist
+	echo dbt-core-experimental-parser==2.0.0a4 | $(BIN)/uv pip install --overrides /dev/stdin --quiet --python build/dbt-1.12 --compile-bytecode --constraint build/dbt-1.12/constraints.txt --editable '.[postgres]' dbt-core==1.12.8 pytest pytest-xdist
 	build/dbt-1.12/bin/pytest -q -n 2 --dist loadgroup -rs -m "$(ON_1.12)" tests/dbt_hook tests/claims/test_skips.py
 
 # mypy and import-linter find a package by its folder's name, and three of ours are installed under another.
@@ -39,7 +39,7 @@ lint: $(INSTALLED)
 	PYTHONPATH=build/names $(BIN)/lint-imports --no-cache --no-logo
 	MYPYPATH=build/names $(BIN)/mypy -p breadcrumbs -p breadcrumb_resources -p breadcrumb_sensors -p breadcrumb_assets -p breadcrumb_example -p benchmarks -m dbt_breadcrumbs
 
-BENCHMARKS ?= load tracing dbt_overhead lineage scoped tracking idle explain questions explorer spark postgres
+BENCHMARKS ?= load tracing dbt_overhead lineage scoped tracking explain questions explorer spark postgres
 bench: $(INSTALLED)
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit 1; done
 
@@ -53,6 +53,6 @@ soak: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
-	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode --constraint constraints.txt --editable '.[dev,spark,databricks,postgres,s3]'
+	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode --constraint constraints.txt --editable '.[dev,spark,databricks,dagster-databricks,postgres,s3]'
 	$(BIN)/python -m compileall -q breadcrumbs breadcrumb_assets resources sensors
 	touch $@

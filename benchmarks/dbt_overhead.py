@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.generated_project import write_project
 from benchmarks.measure import best_of, report
-from breadcrumbs.dbt_command import run_dbt
+from breadcrumbs.declared.dbt_command import run_dbt
 from breadcrumbs.project import Project
 
 

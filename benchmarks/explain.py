@@ -12,14 +12,16 @@ from typing import Any
 
 from benchmarks import tpch
 from benchmarks.measure import best_of, report
+from breadcrumbs.engines.duckdb.engine import DuckDBWarehouse
 from breadcrumbs.explain import Cell, open_explanation, row_token_sql
 from breadcrumbs.explain.explanation import Explanation
-from breadcrumbs.explain.origin import Origin, Source
-from breadcrumbs.ledger.builds import BUILDS
+from breadcrumbs.masking import Mask
 from breadcrumbs.project import Project
-from breadcrumbs.steps import Table
-from breadcrumbs.tracing import Provenance, trace
-from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse
+from breadcrumbs.rows.origin import Origin, Source
+from breadcrumbs.sql.steps import Table
+from breadcrumbs.sql.tracing import Provenance, trace
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.ledger.builds import BUILDS
 
 # The measure of each query, where that is not its last column.
 MEASURES = {1: "sum_disc_price", 2: "s_acctbal", 3: "revenue", 10: "revenue", 12: "high_line_count", 20: "s_name"}
@@ -44,7 +46,9 @@ class StoredQuery:
         return Origin(table, Source(table.name, None, tpch.KEYS[table.name], "sk"))
 
     def open(self) -> Explanation:
-        return Explanation(DuckDBWarehouse(self.data.db), self.origin, self.table, self.cell)
+        return Explanation(
+            DuckDBWarehouse(self.data.db), self.origin, self.table, self.cell, Mask(lambda: Builds("duckdb"))
+        )
 
     def answer(self) -> dict[str, Any]:
         with self.open() as explanation:

@@ -5,14 +5,14 @@ from sqlglot.lineage import lineage
 
 from benchmarks.generated_project import COLUMNS, SOURCES, models
 from benchmarks.measure import best_of, report
-from breadcrumbs import clock
+from breadcrumbs.declared.manifest import Manifest
+from breadcrumbs.engines.duckdb.engine import DuckDBWarehouse
 from breadcrumbs.lineage.assemble import assemble
 from breadcrumbs.lineage.blast import blast
 from breadcrumbs.lineage.graph import Graph
 from breadcrumbs.lineage.stored_graphs import store_graph, stored_graph
 from breadcrumbs.lineage.tables import TableGraph
-from breadcrumbs.manifest import Manifest
-from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse
+from breadcrumbs.util import clock
 
 
 def entry(name: str, kind: str, inputs: list[str]) -> dict[str, object]:

@@ -14,11 +14,12 @@ import duckdb
 import yaml
 
 from benchmarks.measure import MIB, best_of, report, seconds, stored_bytes
-from breadcrumbs import deliveries, history
-from breadcrumbs.capsule import Build
+from breadcrumbs import deliveries
 from breadcrumbs.deliveries.sandbox import Sandbox, day
-from breadcrumbs.history.store import TABLES
 from breadcrumbs.project import Project
+from breadcrumbs.sql.capsule import Build
+from breadcrumbs.state import history
+from breadcrumbs.state.history.store import TABLES
 
 COLUMNS = {
     "id": "bigint",

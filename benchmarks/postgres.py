@@ -16,9 +16,9 @@ from benchmarks.postgres_server import Server, postgres_server
 from benchmarks.scoped import BIN, KINDS, releases, write_credit_notes
 from breadcrumb_assets.example import play_loader, write_example
 from breadcrumbs.deliveries import contracts, deliver
-from breadcrumbs.history.store import TABLES
 from breadcrumbs.project import Project
-from breadcrumbs.sqltext import literal, quote_all
+from breadcrumbs.sql.text import literal, quote_all
+from breadcrumbs.state.history.store import TABLES
 
 ORDER_LINES, SERIES_ROWS = 2_000_000, 10_000
 TARGETS = (0.25, 0.5, 1.4)

@@ -19,14 +19,14 @@ from benchmarks.scoped import BIN, plain_twin
 from breadcrumb_assets.example import write_example
 from breadcrumbs.deliveries import deliver
 from breadcrumbs.explain import open_workspace
-from breadcrumbs.explain.search import Gap
-from breadcrumbs.explain.workspace import Workspace
 from breadcrumbs.project import Project
 from breadcrumbs.questions.follow import follow
 from breadcrumbs.questions.sides import find_side
 from breadcrumbs.questions.why_changed import why_changed
 from breadcrumbs.questions.why_missing import why_missing
-from breadcrumbs.sqltext import literal
+from breadcrumbs.rows.recorded.workspace import Workspace
+from breadcrumbs.rows.search import Gap
+from breadcrumbs.sql.text import literal
 
 ORDER_LINES = 10_000_000
 QUARANTINED, PRESENT = "order_id = 11 and line_no = 2", "order_id = 7 and line_no = 1"

@@ -19,14 +19,15 @@ from benchmarks.load import BUILD, deliver_series, new_project, report_bytes, ti
 from benchmarks.measure import best_of, cost_of, report, seconds
 from benchmarks.scoped import BIN, KINDS, releases, write_credit_notes
 from breadcrumb_assets.example import write_example
-from breadcrumbs import capsule
 from breadcrumbs.deliveries import contracts, deliver, load_pending
-from breadcrumbs.history.store import TABLES as HISTORY
+from breadcrumbs.engines import Warehouse
+from breadcrumbs.engines.spark import jars, server
 from breadcrumbs.project import Project
-from breadcrumbs.sqltext import Relation, literal, quote_all
-from breadcrumbs.steps import Table, parse
-from breadcrumbs.tracing import Provenance, trace
-from breadcrumbs.warehouse import Warehouse, delta_jars, spark_server
+from breadcrumbs.sql import capsule
+from breadcrumbs.sql.steps import Table, parse
+from breadcrumbs.sql.text import Relation, literal, quote_all
+from breadcrumbs.sql.tracing import Provenance, trace
+from breadcrumbs.state.history.store import TABLES as HISTORY
 
 TABLES = {
     "sale": "select id, id % 5000 as shop_id, cast(id % 997 as decimal(9,2)) as amount, "
@@ -143,12 +144,12 @@ def whole_runs(folder: Path, order_lines: int) -> None:
 def delta_server(folder: Path) -> Iterator[dict[str, Any]]:
     """Runs a local server with Delta, and gives a dbt target for it. The example's `spark` target leads there too."""
     with socket.socket() as probe:
-        probe.bind((spark_server.HOST, 0))
+        probe.bind((server.HOST, 0))
         port = probe.getsockname()[1]
-    os.environ.update(SPARK_THRIFT_HOST=spark_server.HOST, SPARK_THRIFT_PORT=str(port))
-    settings = spark_server.with_delta(delta_jars.fetch_jars(folder)) | {"spark.driver.memory": "10g"}
-    with spark_server.local_server(folder / "server", port, settings):
-        yield {"type": "spark", "method": "thrift", "host": spark_server.HOST, "port": port}
+    os.environ.update(SPARK_THRIFT_HOST=server.HOST, SPARK_THRIFT_PORT=str(port))
+    settings = server.with_delta(jars.fetch_jars(folder)) | {"spark.driver.memory": "10g"}
+    with server.local_server(folder / "server", port, settings):
+        yield {"type": "spark", "method": "thrift", "host": server.HOST, "port": port}
 
 
 def measure(rows: int, folder: Path) -> None:
@@ -162,7 +163,7 @@ def measure(rows: int, folder: Path) -> None:
 
 
 def main(sizes: list[int]) -> None:
-    if lack := spark_server.missing():
+    if lack := server.missing():
         print(f"Skipped. {lack}")
         return
     for rows in sizes:

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import duckdb
 
-from breadcrumbs import capsule
-from breadcrumbs.sqltext import Column, Relation, literal
-from breadcrumbs.steps import Query, Table, parse
-from breadcrumbs.tracing import Provenance
+from breadcrumbs.sql import capsule
+from breadcrumbs.sql.steps import Query, Table, parse
+from breadcrumbs.sql.text import Column, Relation, literal
+from breadcrumbs.sql.tracing import Provenance
 
 BUILD = capsule.Build("run", "code", "1.0", dt.datetime(2025, 10, 1))
 KEYS = {

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from benchmarks import tpch
 from benchmarks.measure import best_of, report
-from breadcrumbs import capsule
-from breadcrumbs.tracing import Provenance, trace
+from breadcrumbs.sql import capsule
+from breadcrumbs.sql.tracing import Provenance, trace
 
 JOIN = """select o_orderkey, o_orderdate, o_totalprice, c_name, n_name{} from orders
     join customer on c_custkey = o_custkey {} join nation on n_nationkey = c_nationkey and n_regionkey < {}"""

@@ -16,11 +16,11 @@ import yaml
 
 from benchmarks.measure import MIB, Cost, cost_of, report, seconds, stored_bytes
 from benchmarks.scoped import BIN
-from breadcrumbs.history.capture import Capturer, Tracked
-from breadcrumbs.history.capture_store import KINDS, stem_of
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.project import Project
-from breadcrumbs.sqltext import Relation
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.sql.text import Relation
+from breadcrumbs.state.history.capture import Capturer, Tracked
+from breadcrumbs.state.history.capture_store import KINDS, stem_of
 
 ROWS = {"duckdb": 10_000_000, "postgres": 2_000_000, "delta": 2_000_000, "memory": 100_000_000}
 TARGETS = {"with a cursor": 0.5, "with no cursor": 0.8, "nothing changed": 0.2}  # on DuckDB

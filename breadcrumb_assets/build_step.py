@@ -7,30 +7,30 @@ import dagster as dg
 
 from breadcrumb_assets import checks
 from breadcrumb_assets.captures import Captures
-from breadcrumb_assets.loads import ERROR, check_result
 from breadcrumb_assets.mirror import DATA_VERSION, Mirror
 from breadcrumb_resources.io_manager import Built, Describer, Stage
 from breadcrumb_resources.keys import Keys, is_observed
 from breadcrumb_resources.tags import PLANNED_TAG
-from breadcrumbs import deliveries
-from breadcrumbs.catalog import measure
-from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.catalog.locations import Locations
-from breadcrumbs.ledger.builds import Record, key_of
-from breadcrumbs.ledger.journal import Journal
+from breadcrumbs.declared.manifest import Node
+from breadcrumbs.declared.options import has_contract
 from breadcrumbs.lineage.publish import publish
-from breadcrumbs.manifest import Node
-from breadcrumbs.options import has_contract
 from breadcrumbs.project import Project
 from breadcrumbs.runs.execute import Outcome, catch_up, execute, run_nodes
 from breadcrumbs.runs.progress import News
 from breadcrumbs.runs.release import capture_all
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
-from breadcrumbs.runs.track import tracking
+from breadcrumbs.runs.sources.track import tracking
+from breadcrumbs.state.catalog import measure
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.catalog.locations import Locations
+from breadcrumbs.state.ledger.builds import Record, key_of
+from breadcrumbs.state.ledger.journal import Journal
 
 
 class BuildStep:
+    """One execution of the build op, for the assets and checks that Dagster selected."""
+
     describer: Describer  # once the sources are pinned
 
     def __init__(self, context: dg.AssetExecutionContext, project: Project, keys: Keys, request: Request) -> None:
@@ -45,7 +45,8 @@ class BuildStep:
         specs = (spec for spec in context.assets_def.check_specs if spec.key in self.checks)
         self.tests = {spec.key: spec.metadata[checks.TEST_ID] for spec in specs if checks.TEST_ID in spec.metadata}
         self.mirror = Mirror(context.instance, keys)
-        self._in_run = set(context.job_def.asset_layer.executable_asset_keys)
+        self._in_run = {*(context.run.asset_selection or ()), *self.mirror.planned_by(context.run.run_id)}
+        self._moved: list[Node] = []  # the datasets that are shown anew, though they were not selected
         self._places: dict[str, str] = {}  # each node's key in the ledger
         self._pits: dict[str, Stage] = {}
         self._lost: list[str] = []
@@ -61,12 +62,14 @@ class BuildStep:
             yield from self._show(outcome.records)
             self._observe_sources(outcome.records)
             yield from self._show_captures(outcome.records)
+            checks.fill_gaps(self.context.instance, self.project, self.keys, self._moved)
         yield from list(self._other_results(outcome))
         for check, test in self.tests.items():
             if test in outcome.results and outcome.results[test]["status"] != "skipped":
                 yield checks.test_result(check, outcome.results[test])
         if self.assets:
-            names = [node.name for node in self.nodes if self.keys.by_id[node.id] in self.assets]
+            # A planned run also builds what its plan did not foresee. A pandas asset is another step's.
+            names = [node.name for node in self.nodes if node.kind != "python"]
             publish(self.project, self.request.run_id, names)
         if errors := [*filter(None, [outcome.error]), *self._lost]:
             raise dg.Failure("\n".join(errors), allow_retries=False)
@@ -148,13 +151,14 @@ class BuildStep:
                 elif self.mirror.show_record(node, key, record, self.describer, scanned=True):
                     self._observe(key, record)
                     self.mirror.send()
+                    self._moved += [node] if has_contract(node) and node not in self._moved else []
             self._shown.add(node.id)
 
     def _output(self, node: Node, key: dg.AssetKey, record: Record) -> Iterator[Any]:
         own = key == self.keys.by_id[node.id]
         yield dg.Output(
             Built(record, self.describer) if own else self._pits[node.id],
-            self.context.assets_def.get_output_name_for_asset_key(key),
+            self.context.output_for_asset_key(key),
             metadata=None if own else {"generation": record.generation},
             data_version=dg.DataVersion(record.verified_hash),
             tags=self.mirror.input_versions(node, key),
@@ -195,28 +199,23 @@ class BuildStep:
             self.mirror.send()
             yield dg.Output(
                 Stage(None, measured=captures.metadata(captures.last, is_new=bool(new))),
-                self.context.assets_def.get_output_name_for_asset_key(captures.key),
+                self.context.output_for_asset_key(captures.key),
                 data_version=dg.DataVersion(captures.last.tag),
                 tags=inputs,
             )
 
     def _other_results(self, outcome: Outcome) -> Iterator[dg.AssetCheckResult]:
         """What the build did not measure. The caller takes them all before it yields any, to let the warehouse go."""
-        contracts = deliveries.contracts(self.project.manifest)
         with self.project.warehouse(read_only=True) as warehouse:
             builds, locations = Builds.read(warehouse), Locations.read(self.project, warehouse)
             for node in self.nodes:
-                key, pit = self.keys.by_id[node.id], self.keys.stage(node, "pit")
-                if dg.AssetCheckKey(pit, checks.ONE_ROW_PER_KEY) in self.checks:
-                    found = deliveries.check_pit(warehouse, contracts[node.name])
-                    yield check_result(pit, checks.ONE_ROW_PER_KEY, found, ERROR)
-                failed_to_build = key in self.assets and node.id not in outcome.records
-                if dg.AssetCheckKey(key, checks.ROLLUP) in self.checks and not failed_to_build:
-                    yield checks.rollup_result(key, node, node.relation, warehouse)
-                asked = any(dg.AssetCheckKey(key, name) in self.checks for name in measure.CHECKS)
-                if asked and (record := builds.get(locations.of(node))) and record.columns:
-                    unsound = (
-                        failed_to_build and record.action == "failed" and any(measure.faulty_rows(record).values())
-                    )
-                    if (unsound or key not in self.assets) and warehouse.exists(record.relation):
-                        yield from checks.capsule_results(key, measure.measured(warehouse, record), self.checks)
+                key, record = self.keys.by_id[node.id], builds.get(locations.of(node))
+                failed = key in self.assets and node.id not in outcome.records
+                unsound = failed and record and record.action == "failed" and any(measure.faulty_rows(record).values())
+                left_out = [
+                    *([checks.ROLLUP] if failed else ()),
+                    *(measure.CHECKS if key in self.assets and not unsound else ()),
+                ]
+                wanted = self.checks.intersection(checks.own_checks(self.keys, node))
+                wanted -= {dg.AssetCheckKey(key, name) for name in left_out}
+                yield from checks.own_results(self.project, self.keys, node, record, warehouse, wanted)

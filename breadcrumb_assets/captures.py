@@ -6,12 +6,12 @@ import dagster as dg
 
 from breadcrumb_resources import metadata
 from breadcrumb_resources.keys import Keys
-from breadcrumbs.history.capture_store import CaptureStore
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.ledger.journal import Delivery, Journal
-from breadcrumbs.manifest import Node
-from breadcrumbs.sqltext import Column
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.declared.manifest import Node
+from breadcrumbs.engines import Warehouse
+from breadcrumbs.sql.text import Column
+from breadcrumbs.state.history.capture_store import CaptureStore
+from breadcrumbs.state.ledger.builds import Record
+from breadcrumbs.state.ledger.journal import Delivery, Journal
 
 MOST_AT_ONCE = 100  # captures shown of one source, so that a new instance does not spend a tick on years of them
 

@@ -1,20 +1,30 @@
 """Defines the checks on a built asset: its capsules, and dbt's tests of it."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import dagster as dg
 
+from breadcrumb_assets.loads import ERROR, check_result
+from breadcrumb_assets.shown_checks import evaluation, missing, report
 from breadcrumb_resources.keys import Keys
-from breadcrumbs.catalog import measure
-from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.manifest import Node
-from breadcrumbs.options import has_contract, model_options
-from breadcrumbs.sqltext import Relation
-from breadcrumbs.tracing.rollup import check_rollup
-from breadcrumbs.warehouse import Warehouse
+from breadcrumb_sensors.glance import rows_loaded
+from breadcrumb_sensors.ticks import PATIENCE
+from breadcrumbs import deliveries
+from breadcrumbs.declared.manifest import Node
+from breadcrumbs.declared.options import has_contract, model_options
+from breadcrumbs.engines import Warehouse
+from breadcrumbs.project import Project
+from breadcrumbs.sql.text import Relation
+from breadcrumbs.state.catalog import measure
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.catalog.locations import Locations
+from breadcrumbs.state.catalog.rollups import check_rollup
+from breadcrumbs.state.ledger.builds import Record
+from breadcrumbs.state.ledger.journal import Journal
+from breadcrumbs.util.digests import digest
 
 TEST_ID = "dagster_dbt/unique_id"
 ROLLUP, ONE_ROW_PER_KEY = "rollup_counts_match", "one_row_per_key"
@@ -56,33 +66,89 @@ def rollup_result(key: dg.AssetKey, node: Node, relation: Relation, warehouse: W
     )
 
 
+def own_checks(keys: Keys, node: Node) -> list[dg.AssetCheckKey]:
+    """Lists the checks of a node and of its PIT that we run ourselves, without dbt."""
+    key = keys.by_id[node.id]
+    return [
+        *([dg.AssetCheckKey(keys.stage(node, "pit"), ONE_ROW_PER_KEY)] if has_contract(node) else ()),
+        *([dg.AssetCheckKey(key, ROLLUP)] if "rollup" in node.options else ()),
+        *(spec.key for spec in capsule_check_specs(key, node)),
+    ]
+
+
+def own_results(
+    project: Project, keys: Keys, node: Node, record: Record | None, warehouse: Warehouse, wanted: set[dg.AssetCheckKey]
+) -> Iterator[dg.AssetCheckResult]:
+    """Runs those of `own_checks` that are wanted, on the tables as they stand."""
+    key, pit = keys.by_id[node.id], keys.stage(node, "pit")
+    if dg.AssetCheckKey(pit, ONE_ROW_PER_KEY) in wanted:
+        found = deliveries.check_pit(warehouse, deliveries.find_contract(project.manifest, node.name))
+        yield check_result(pit, ONE_ROW_PER_KEY, found, ERROR)
+    if dg.AssetCheckKey(key, ROLLUP) in wanted:
+        yield rollup_result(key, node, node.relation, warehouse)
+    asked = any(dg.AssetCheckKey(key, name) in wanted for name in measure.CHECKS)
+    if asked and record and record.columns and warehouse.exists(record.relation):
+        yield from capsule_results(key, measure.measured(warehouse, record), wanted)
+
+
+def fill_gaps(
+    instance: dg.DagsterInstance, project: Project, keys: Keys, nodes: Sequence[Node], most_rows: int | None = None
+) -> None:
+    """Runs those of the nodes' own checks that show no result, and reports them outside any run.
+
+    It stops short of reading more than `most_rows` in all.
+    """
+    wanted = missing(instance, (check for node in nodes for check in own_checks(keys, node)))
+    results: list[dg.AssetCheckResult] = []
+    if not wanted:
+        return
+    with project.warehouse(read_only=True, patience=None if most_rows is None else PATIENCE) as warehouse:
+        builds, locations, journal = Builds.read(warehouse), Locations.read(project, warehouse), Journal.read(warehouse)
+        for node in (node for node in nodes if not wanted.isdisjoint(own_checks(keys, node))):
+            record = builds.get(locations.of(node))
+            if most_rows is not None:
+                if (rows := _rows(node, record, journal)) is None or rows > most_rows:
+                    continue
+                most_rows -= rows
+            results += own_results(project, keys, node, record, warehouse, wanted)
+    report(instance, [evaluation(result) for result in results])
+
+
+def _rows(node: Node, record: Record | None, journal: Journal) -> int | None:
+    """Gives the rows that a node's checks read, where the ledger knows."""
+    if has_contract(node):
+        return rows_loaded(journal, node.name)
+    return record.row_count if record and not record.is_view else None
+
+
 def test_check_specs(keys: Keys, node: Node) -> list[dg.AssetCheckSpec]:
     """dbt itself holds back what follows a failed test, so these need not block."""
+    over = keys.manifest.tests.get(node.id, ())
+    tests = [test for test in over if (test.get("attached_node") or test["depends_on"]["nodes"][0]) == node.id]
+    names = [re.sub(r"\W", "_", test["name"], flags=re.ASCII) for test in tests]
+    taken = Counter([*names, ROLLUP, *measure.CHECKS])  # Dagster refuses two checks of one name on an asset
     return [
         dg.AssetCheckSpec(
-            re.sub(r"\W", "_", test["name"], flags=re.ASCII),
+            name if taken[name] == 1 else f"{name}_{digest(test['unique_id'])[:8]}",
             asset=keys.by_id[node.id],
             description=test.get("description") or None,
             metadata={TEST_ID: test["unique_id"]},
         )
-        for test in keys.manifest.tests.get(node.id, ())
-        if (test.get("attached_node") or test["depends_on"]["nodes"][0]) == node.id
+        for name, test in zip(names, tests, strict=True)
     ]
 
 
 def recorded_results(keys: Keys, node: Node, record: Record) -> Iterator[dg.AssetCheckResult]:
-    """What the ledger has of the checks of a build made elsewhere. It does not tell a warning from a pass."""
+    """What the ledger has of the checks of a build made elsewhere."""
     specs = check_specs(keys, node)
     if record.capsules is not None:
         yield from capsule_results(keys.by_id[node.id], record, {spec.key for spec in specs})
     tests = {spec.metadata[TEST_ID]: spec for spec in specs if TEST_ID in spec.metadata}
-    for test in keys.manifest.tests_by_id(tests):
-        failed, key = test["unique_id"] in record.failed_tests, tests[test["unique_id"]].key
-        config = test["config"]
-        only_fails = config.get("severity", "error").lower() == "error" and config.get("error_if", "!= 0") == "!= 0"
-        if failed or (record.tested and only_fails):
-            said = "As the ledger has it."
-            yield dg.AssetCheckResult(asset_key=key.asset_key, check_name=key.name, passed=not failed, description=said)
+    for test, spec in tests.items():
+        status = "fail" if test in record.failed_tests else "warn" if test in record.test_counts else "pass"
+        if status != "pass" or record.has_passed(test):
+            found = {"status": status, "failures": record.test_counts.get(test), "execution_time": 0}
+            yield test_result(spec.key, {**found, "message": "As the ledger has it."})
 
 
 def test_result(check: dg.AssetCheckKey, result: Mapping[str, Any]) -> dg.AssetCheckResult:

@@ -1,18 +1,20 @@
 """Offers `build_defs` as a Dagster component, set up from a `defs.yaml` as dagster-dbt's is."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, get_type_hints
 
 import dagster as dg
-from dagster.components.utils.translation import TranslationFn, TranslationFnResolver
-from dagster_dbt import DagsterDbtTranslator, DagsterDbtTranslatorSettings
+from dagster_dbt import DagsterDbtTranslator, DagsterDbtTranslatorSettings, DbtProjectComponent
 
 from breadcrumb_assets.defs import build_defs
 from breadcrumb_resources.keys import NAME
 
 Status = Literal["RUNNING", "STOPPED"]
-Translation = TranslationFn[Mapping[str, Any]]
+if TYPE_CHECKING:
+    Translation = Callable[[dg.AssetSpec, Mapping[str, Any]], dg.AssetSpec] | None
+else:  # its annotation tells Dagster how to read the field from YAML
+    Translation = get_type_hints(DbtProjectComponent, include_extras=True)["translation"]
 
 
 @dataclass
@@ -29,9 +31,7 @@ class BreadcrumbsComponent(dg.Component, dg.Resolvable):
     key_prefix: str = ""
     select: str | None = None
     exclude: str | None = None
-    translation: Annotated[
-        Translation | None, TranslationFnResolver(template_vars_for_translation_fn=lambda data: {"node": data})
-    ] = None
+    translation: Translation = None
     translation_settings: DagsterDbtTranslatorSettings = field(default_factory=DagsterDbtTranslatorSettings)
     default_sensor_status: Status = "RUNNING"
     default_schedule_status: Status = "RUNNING"
@@ -51,10 +51,13 @@ class BreadcrumbsComponent(dg.Component, dg.Resolvable):
 
 
 class _Translator(DagsterDbtTranslator):
-    def __init__(self, settings: DagsterDbtTranslatorSettings, translation: Translation | None) -> None:
+    """dagster-dbt's translator, with the component's `translation` applied to each spec."""
+
+    def __init__(self, settings: DagsterDbtTranslatorSettings, translation: Translation) -> None:
         super().__init__(settings)
         self.translation = translation
 
     def get_asset_spec(self, manifest: Mapping[str, Any], unique_id: str, project: Any) -> dg.AssetSpec:
         spec = super().get_asset_spec(manifest, unique_id, project)
-        return self.translation(spec, self.get_resource_props(manifest, unique_id)) if self.translation else spec
+        entry = manifest["nodes"].get(unique_id) or manifest["sources"].get(unique_id)
+        return self.translation(spec, entry) if self.translation and entry else spec

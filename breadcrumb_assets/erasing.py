@@ -1,28 +1,32 @@
 """Runs an erasure with Dagster as its orchestrator, and finishes one that was killed."""
 
 import logging
-from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import Timeout
 
 from breadcrumb_assets.instance import dagster_home
-from breadcrumbs.ledger.erasures import unfinished
-from breadcrumbs.ledger.runs import last_run
+from breadcrumbs.declared.settings import read_yaml
 from breadcrumbs.project import Project
-from breadcrumbs.settings import read_yaml
+from breadcrumbs.state.catalog.locations import main_target
+from breadcrumbs.state.ledger.erasures import unfinished
+from breadcrumbs.state.ledger.runs import last_run
+
+if TYPE_CHECKING:
+    from breadcrumbs.erasure.steps import ErasureOrder, ErasurePreview
 
 log = logging.getLogger("breadcrumbs")
 STORAGE_SETTINGS = ("storage", "run_storage", "event_log_storage", "schedule_storage", "compute_logs")
 
 
-def erase(project: Project, dataset: str, key: Sequence[str], who: str, why: str, *, absent: bool) -> dict[str, Any]:
-    """Erases one subject, and reports the copies that could not be reached."""
-    from breadcrumbs.erasure.steps import Order, begin
+def erase(project: Project, order: "ErasureOrder", *, dry_run: bool) -> "tuple[ErasurePreview, dict[str, Any] | None]":
+    """Erases one subject, and reports the copies that could not be reached. There is no report if nothing was done."""
+    from breadcrumbs.erasure.steps import begin
 
     with project.lock("erasure"):
-        return _finish(project, begin(project, Order(dataset, key, who, why), absent=absent))
+        preview = begin(project, order, dry_run=dry_run)
+        return preview, _finish(project, preview.attempt) if preview.attempt else None
 
 
 def finish_erasures(project: Project, *, wait: bool = True) -> None:
@@ -34,6 +38,8 @@ def finish_erasures(project: Project, *, wait: bool = True) -> None:
     with turn:
         with project.warehouse(read_only=True) as warehouse:
             attempts = unfinished(warehouse)
+            if attempts and main_target(project, warehouse) != project.target:
+                return
         for attempt in attempts:
             log.warning("Finishing an erasure that was interrupted.")
             report = _finish(project, attempt)
@@ -53,13 +59,16 @@ def _finish(project: Project, attempt: str) -> dict[str, Any]:
         if name in settings
     ]
     report = finish(project, attempt, Orchestrator(partial(_rebuild, project), [home], elsewhere))
-    return {name: value for name, value in report.items() if name != "found"}
+    return {name: value for name, value in report.items() if name not in ("found", "telling")}
 
 
 def _rebuild(project: Project) -> None:
     from breadcrumb_assets.running import run
+    from breadcrumbs.erasure.tables import rebuild_past_tests
 
     with project.warehouse(read_only=True) as warehouse:
         pinned = last_run(warehouse, project.target)
-    for error in run(project, pinned.cut).errors if pinned else ():
-        log.warning("%s", error)
+    if pinned and (errors := run(project, pinned.cut).errors):
+        for error in errors:
+            log.warning("%s", error)
+        rebuild_past_tests(project, pinned.cut)

@@ -52,8 +52,8 @@ def play_loader(project: Project) -> None:
     """
     from breadcrumb_example import generate
 
-    from breadcrumbs.runs.observe import version_of
-    from breadcrumbs.runs.track import Tracker
+    from breadcrumbs.runs.sources.observe import version_of
+    from breadcrumbs.runs.sources.track import Tracker
 
     # An earlier release's example has no such source.
     node = next((node for node in project.manifest.sources if node.name == IN_PLACE), None)

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
 
-from breadcrumbs.dbt_process import interrupt
+from breadcrumbs.declared.dbt_process import interrupt
 from breadcrumbs.project import Project
 from breadcrumbs.runs.execute import Outcome
 from breadcrumbs.runs.progress import Follower, News
@@ -19,6 +19,8 @@ PATIENCE = 30  # seconds for a cancelled build to stop; then it ends with the pr
 
 
 class FollowedBuild:
+    """A build that runs in a thread, and the progress that it has reported."""
+
     def __init__(self, folder: Path, request: Request, build: Callable[[Request], Outcome]) -> None:
         self.outcome: Future[Outcome] = Future()
         self._follower = Follower(folder)

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from breadcrumbs.files import write_whole
 from breadcrumbs.project import Project
+from breadcrumbs.util.files import write_whole
 
 SETTINGS = "telemetry:\n  enabled: false\nnux:\n  enabled: false\n"
 

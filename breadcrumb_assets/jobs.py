@@ -11,8 +11,9 @@ from breadcrumb_assets.mirror import Mirror
 from breadcrumb_resources.keys import Keys
 from breadcrumb_resources.project import told_plainly
 from breadcrumb_resources.tags import ALERT, BUILD, JOB_TAG, LOAD, date_of, project_tag
-from breadcrumbs import clock, deliveries
+from breadcrumbs import deliveries
 from breadcrumbs.errors import UsageError
+from breadcrumbs.util import clock
 
 DESCRIPTIONS = {
     LOAD: "Loads what waits in the landing folder into history.",
@@ -34,6 +35,8 @@ def asset_job(keys: Keys, job: str, assets: Sequence[Any]) -> Any:
 
 
 class Decision(dg.Config):
+    """The run config that accepts, rejects or withdraws a delivery."""
+
     decision: Literal["accept", "reject", "withdraw"]
     tag: str
     who: str
@@ -66,6 +69,8 @@ def decide_job(keys: Keys) -> dg.JobDefinition:
 
 
 class Close(dg.Config):
+    """The run config that closes a period."""
+
     name: str
     who: str
     why: str = ""
@@ -78,7 +83,7 @@ class Close(dg.Config):
 def close_job(keys: Keys) -> dg.JobDefinition:
     @dg.op(name=keys.named("close_period"), required_resource_keys={keys.name})
     def close_period(context: dg.OpExecutionContext, config: Close) -> None:
-        from breadcrumbs.audit.close import Order, close
+        from breadcrumbs.audit.close import CloseOrder, close
 
         with told_plainly():
             _require_filled(name=config.name, who=config.who)
@@ -87,7 +92,7 @@ def close_job(keys: Keys) -> dg.JobDefinition:
             project = getattr(context.resources, keys.name).project()
             finish_erasures(project)
             sealed = close(
-                project, Order(config.name, config.who, config.why, cut, known_at, config.as_now, config.waive)
+                project, CloseOrder(config.name, config.who, config.why, cut, known_at, config.as_now, config.waive)
             )
         for remark in sealed.remarks:
             context.log.info(remark)

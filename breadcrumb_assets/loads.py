@@ -6,16 +6,19 @@ from typing import Any
 
 import dagster as dg
 
+from breadcrumb_assets.shown_checks import kept_in_view
 from breadcrumb_resources.io_manager import Stage
 from breadcrumb_resources.keys import LOAD_STAGES, Keys
-from breadcrumb_resources.metadata import COUNTS, markdown_table
+from breadcrumb_resources.metadata import COUNTS
 from breadcrumb_resources.project import told_plainly
-from breadcrumb_resources.tags import ALERT, JOB_TAG, LOAD
-from breadcrumbs import deliveries, history
+from breadcrumb_resources.tags import ALERT, JOB_TAG, LOAD, is_by_hand
+from breadcrumbs import deliveries
+from breadcrumbs.declared.manifest import Node
 from breadcrumbs.deliveries import Contract, Delivery
-from breadcrumbs.digests import digest
-from breadcrumbs.manifest import Node
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.engines import Warehouse
+from breadcrumbs.lineage.render import escaped
+from breadcrumbs.state import history
+from breadcrumbs.util.digests import digest
 
 WARN, ERROR = dg.AssetCheckSeverity.WARN, dg.AssetCheckSeverity.ERROR
 SETTLED, OBJECTIVES = "deliveries_are_settled", "objectives_are_met"
@@ -32,11 +35,18 @@ class Dataset:
 
     def __init__(self, keys: Keys, source: Node, contract: Contract, warehouse: Warehouse) -> None:
         self.key = {stage: keys.stage(source, stage) for stage in LOAD_STAGES}
+        self.decide_job = keys.named("decide")
         self.contract = contract
         self.warehouse = warehouse
         self.known = deliveries.deliveries(warehouse, source.name)
         refused = deliveries.open_refusals(self.known, {source.name: contract})
         self.unsettled = [found for found in self.known if found.status == "held" or found in refused]
+
+    @property
+    def trouble(self) -> str:
+        """Says which deliveries wait for a person, if any do."""
+        told = [f"{found.tag} is {found.status}: {found.reason}." for found in self.unsettled]
+        return " ".join([*told, f"Settle it with the job {self.decide_job}."]) if told else ""
 
     def version(self, stage: str) -> str:
         """A delivery that was never loaded leaves history as it was, and so makes nothing stale."""
@@ -55,20 +65,30 @@ class Dataset:
         return Stage(relation, shown, Stage(relation, shown).measure(self.warehouse, rows))
 
     def metadata(self, about: Sequence[Delivery]) -> dict[str, Any]:
-        return {"deliveries": _table([*about, *(found for found in self.unsettled if found not in about)])}
+        return {"deliveries": self._told([*self.unsettled, *(found for found in about if found not in self.unsettled)])}
+
+    def _told(self, about: Sequence[Delivery]) -> dg.MetadataValue:
+        """Gives a paragraph for each. A table would run off the edge of the asset's page."""
+        paragraphs = []
+        for one in about:
+            counts = ", ".join(f"{count:,} {name}" for name in COUNTS if (count := getattr(one, name)) is not None)
+            said = [f"**{escaped(one.tag)} is {one.status}**" + (f": {escaped(one.reason)}." if one.reason else ".")]
+            said += [f"Settle it with the job `{self.decide_job}`."] if one in self.unsettled else []
+            said += [escaped(f"Decided by {one.who}" + (f": {one.why}." if one.why else "."))] if one.who else []
+            paragraphs.append(" ".join([*said, *([f"Records: {counts}."] if counts else ())]))
+        return dg.MetadataValue.md("\n\n".join(paragraphs))
 
     def results(self, names: Collection[str]) -> Iterator[dg.AssetCheckResult]:
         for name, (stage, check, severity, _) in CHECKS.items():
             if name in names:
                 yield check_result(self.key[stage], name, check(self.warehouse, self.contract), severity)
         if SETTLED in names:
-            told = " ".join(f"{found.tag} is {found.status}: {found.reason}." for found in self.unsettled)
             yield dg.AssetCheckResult(
                 asset_key=self.key["landing"],
                 check_name=SETTLED,
                 passed=not self.unsettled,
-                description=told or None,
-                metadata={"unsettled": len(self.unsettled), "deliveries": _table(self.unsettled)},
+                description=self.trouble or None,
+                metadata={"unsettled": len(self.unsettled), "deliveries": self._told(self.unsettled)},
             )
 
 
@@ -104,14 +124,25 @@ def load_assets(keys: Keys, source: Node) -> dg.AssetsDefinition:
                 # In another job, a missing output would skip the steps after it.
                 if job == LOAD and arrived and all(found.status != "loaded" for found in arrived):
                     stages = [stage for stage in stages if stage != "scd2"]
+                is_alert = job == ALERT or (dataset.unsettled and "landing" in stages and _only_loads(context, keys))
+                stages = [stage for stage in stages if not (is_alert and stage == "landing")]
                 outputs = [_output(context, dataset, stage, arrived or dataset.latest()) for stage in stages]
                 results = list(dataset.results({check.name for check in context.selected_asset_check_keys}))
         yield from outputs
-        yield from results
-        if job == ALERT and (failed := [str(result.description) for result in results if not result.passed]):
+        yield from kept_in_view(context, results)
+        failed = [str(result.description) for result in results if not result.passed]
+        if is_alert and (failed := failed or ([] if job == ALERT else [dataset.trouble])):
             raise dg.Failure(f"{source.name} needs attention. {' '.join(failed)}", allow_retries=False)
 
     return load
+
+
+def _only_loads(context: dg.AssetExecutionContext, keys: Keys) -> bool:
+    """Whether a person began the run, and it has no later step that a failure would hold back."""
+    run, loads = context.run, set(keys.to_load([node.name for node in keys.datasets]))
+    if not is_by_hand(run):
+        return False
+    return run.tags.get(JOB_TAG) == LOAD or bool(run.asset_selection and run.asset_selection <= loads)
 
 
 def _spec(keys: Keys, source: Node, stage: str) -> dg.AssetSpec:
@@ -143,7 +174,7 @@ def _freshness(keys: Keys, source: Node) -> dg.FreshnessPolicy | None:
 def _output(context: dg.AssetExecutionContext, dataset: Dataset, stage: str, about: list[Delivery]) -> dg.Output:
     return dg.Output(
         dataset.stage(stage, about),
-        context.assets_def.get_output_name_for_asset_key(dataset.key[stage]),
+        context.output_for_asset_key(dataset.key[stage]),
         metadata=dataset.metadata(about),
         data_version=dg.DataVersion(dataset.version(stage)),
     )
@@ -157,11 +188,4 @@ def check_result(key: dg.AssetKey, name: str, result: Any, severity: dg.AssetChe
         severity=severity,
         description=result.description,
         metadata=dict(result.numbers),
-    )
-
-
-def _table(found: list[Delivery]) -> dg.MetadataValue:
-    names = ("tag", "status", *COUNTS, "reason", "who", "why")
-    return markdown_table(
-        names, [[getattr(one, name) if getattr(one, name) is not None else "" for name in names] for one in found]
     )

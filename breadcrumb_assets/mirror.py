@@ -5,7 +5,7 @@ materialization saw, and no observation clears that. So such an asset gets a mat
 then hides its earlier check results, so those are given again.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import dagster as dg
@@ -13,11 +13,13 @@ import dagster as dg
 from breadcrumb_assets import checks
 from breadcrumb_assets.captures import Captures
 from breadcrumb_assets.loads import CHECKS, SETTLED, Dataset
+from breadcrumb_assets.shown_checks import checked_by, evaluation, is_missing, report
+from breadcrumb_resources.internals import last_check
 from breadcrumb_resources.io_manager import Describer
 from breadcrumb_resources.keys import LOAD_STAGES, Keys, is_observed
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.ledger.journal import Delivery
-from breadcrumbs.manifest import Node
+from breadcrumbs.declared.manifest import Node
+from breadcrumbs.state.ledger.builds import Record
+from breadcrumbs.state.ledger.journal import Delivery
 
 DATA_VERSION, CODE_VERSION = "dagster/data_version", "dagster/code_version"
 INPUT_VERSION, INPUT_EVENT = "dagster/input_data_version/", "dagster/input_event_pointer/"
@@ -36,9 +38,8 @@ class Mirror:
         records = instance.get_asset_records(list({*keys.by_id.values(), *keys.upstream, *stages}))
         events = ((found.asset_entry.asset_key, found.asset_entry.last_materialization) for found in records)
         self._last = {key: event.asset_materialization for key, event in events if event}
-        self._last_runs = {found.asset_entry.asset_key: found.asset_entry for found in records}
+        self._entries = {found.asset_entry.asset_key: found.asset_entry for found in records}
         self._abandoned: set[dg.AssetKey] = set()  # by a run that failed or was cancelled before it came to them
-        self._half_checked: set[dg.AssetKey] = set()  # materialized by such a run
         self._versions = {key: self._tags(key).get(DATA_VERSION, NO_VERSION) for key in self._last}
         self._upstream_events = {
             entry.asset_key.to_user_string(): str(entry.last_materialization_storage_id)
@@ -52,18 +53,22 @@ class Mirror:
 
     def note_broken_runs(self) -> None:
         """Dagster shows such a run's assets as failed and their checks as not run, even those it never touched."""
-        ids = list({entry.last_run_id for entry in self._last_runs.values() if entry.last_run_id})
-        ended = [dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
-        broken = {run.run_id for run in self.instance.get_runs(dg.RunsFilter(ids, statuses=ended))} if ids else set()
-        for key, entry in self._last_runs.items():
-            if entry.last_run_id in broken:
-                reached = entry.last_materialization and entry.last_materialization.run_id == entry.last_run_id
-                (self._half_checked if reached else self._abandoned).add(key)
+        ids = list({entry.last_run_id for entry in self._entries.values() if entry.last_run_id})
+        ended = dg.RunsFilter(ids or None, statuses=[dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED])
+        for record in self.instance.get_run_records(ended) if ids else ():
+            self._abandoned |= self.planned_by(record.dagster_run.run_id)
+
+    def planned_by(self, run_id: str) -> set[dg.AssetKey]:
+        """Gives the assets that a run was the last to plan, and has not materialized."""
+        return {
+            key
+            for key, entry in self._entries.items()
+            if entry.last_run_id == run_id != getattr(entry.last_materialization, "run_id", None)
+        }
 
     def send(self) -> None:
         events, self.events = self.events, []
-        for event in events:
-            self.instance.report_runless_asset_event(event)
+        report(self.instance, events)
 
     def version(self, key: dg.AssetKey) -> str:
         return self._versions.get(key, NO_VERSION)
@@ -137,29 +142,23 @@ class Mirror:
         if same_rows and (record.action in ("skipped", "pinned") or tags.get(DATA_VERSION) == record.verified_hash):
             names = [spec.name for spec in checks.check_specs(self.keys, node)] if own else [checks.ONE_ROW_PER_KEY]
             for earlier in self._earlier_results(key, names):
-                if earlier.check_name not in results or results[earlier.check_name].passed == earlier.passed:
+                if earlier.check_name not in results or _agree(results[earlier.check_name], earlier):
                     results[earlier.check_name] = earlier
         self.events += results.values()
         return True
 
     def _other_verdicts(self, node: Node, key: dg.AssetKey, record: Record) -> Iterator[dg.AssetCheckEvaluation]:
-        """The ledger's results where Dagster has others. A test can come out otherwise on the same rows."""
-        recorded = {str(found.check_name): found for found in checks.recorded_results(self.keys, node, record)}
-        for history in self._histories(key, list(recorded)) if recorded else ():
-            result, last = recorded[history.asset_check_key.name], history.last_completed_check_execution_record
-            shown = last.evaluation.passed if last and last.evaluation else None
-            if shown != result.passed or (key in self._half_checked and not _has_run(history)):
+        """The ledger's results where Dagster has others, or none. A test can come out otherwise on the same rows."""
+        made = self._entries[key].last_materialization_record if key in self._entries else None
+        for result in checks.recorded_results(self.keys, node, record):
+            last = last_check(self.instance, dg.AssetCheckKey(key, str(result.check_name)))
+            if is_missing(self.instance, last, made) or (last and last.result and not _agree(last.result, result)):
                 yield evaluation(result)
 
-    def _histories(self, key: dg.AssetKey, names: list[str]) -> Iterable[Any]:
-        wanted = [dg.AssetCheckKey(key, name) for name in names]
-        return self.instance.event_log_storage.get_asset_check_summary_records(wanted).values()
-
     def _earlier_results(self, key: dg.AssetKey, names: list[str]) -> Iterator[dg.AssetCheckEvaluation]:
-        for found in self._histories(key, names):
-            if (last := found.last_completed_check_execution_record) and last.evaluation:
-                origin = {"checked_by_run": dg.MetadataValue.dagster_run(last.run_id)} if last.run_id else {}
-                yield evaluation(last.evaluation, origin)
+        for name in names:
+            if (last := last_check(self.instance, dg.AssetCheckKey(key, name))) and last.result:
+                yield evaluation(last.result, checked_by(last.run_id))
 
     def _materialize(self, key: dg.AssetKey, said: str, metadata: Mapping[str, Any], tags: dict[str, str]) -> None:
         # Dagster wants an event for each input, and reads it only where that has partitions.
@@ -174,22 +173,9 @@ class Mirror:
         return (last.tags if last else None) or {}
 
 
-def evaluation(result: Any, more: Mapping[str, Any] | None = None) -> dg.AssetCheckEvaluation:
-    """A check's result as an event outside any run, which Dagster takes to be of the latest materialization."""
-    return dg.AssetCheckEvaluation(
-        asset_key=result.asset_key,
-        check_name=result.check_name,
-        passed=result.passed,
-        severity=result.severity,
-        description=result.description,
-        metadata={**result.metadata, **(more or {})},
-    )
-
-
-def _has_run(history: Any) -> bool:
-    """Whether a check has a result from the last run that was to give one."""
-    last = history.last_check_execution_record
-    return last is not None and last == history.last_completed_check_execution_record
+def _agree(one: Any, other: Any) -> bool:
+    """Whether two results of a check have the same verdict."""
+    return one.passed == other.passed and (one.passed or one.severity == other.severity)
 
 
 def _input_tag(parent: dg.AssetKey) -> str:

@@ -10,11 +10,12 @@ from breadcrumb_assets import checks
 from breadcrumb_assets.build_step import BuildStep
 from breadcrumb_assets.captures import history_spec
 from breadcrumb_assets.erasing import finish_erasures
+from breadcrumb_assets.shown_checks import kept_in_view
 from breadcrumb_resources.keys import Keys
 from breadcrumb_resources.project import told_plainly
-from breadcrumb_resources.tags import PROJECT_TAG, project_tag, request_of
+from breadcrumb_resources.tags import request_of
+from breadcrumbs.declared.manifest import Node
 from breadcrumbs.errors import UsageError
-from breadcrumbs.manifest import Node
 
 
 def model_assets(keys: Keys) -> list[dg.AssetsDefinition]:
@@ -37,14 +38,13 @@ def model_assets(keys: Keys) -> list[dg.AssetsDefinition]:
     )
     def models(context: dg.AssetExecutionContext) -> Iterator[Any]:
         with told_plainly():
-            request, resource = request_of(context.run), getattr(context.resources, keys.name)
+            resource = getattr(context.resources, keys.name)
             project = resource.project()
-            if PROJECT_TAG not in context.run.tags:  # so that the sensors wake when it ends, on any machine
-                context.instance.add_run_tags(context.run.run_id, project_tag(keys.project))
+            request = request_of(context, keys, project)
             finish_erasures(project, wait=False)
             events = BuildStep(context, project, keys, request).events()
             resource.at_end(events.close)  # Dagster drops a step that is cancelled between two events
-            yield from events
+            yield from kept_in_view(context, events)
 
     return [models]
 

@@ -4,9 +4,11 @@ from typing import Any
 
 import dagster as dg
 
-from breadcrumb_sensors.impact import Glance, rebuild_request
+from breadcrumb_sensors.glance import Glance
+from breadcrumb_sensors.impact import rebuild_request
 from breadcrumb_sensors.ticks import PATIENCE, Watch
 from breadcrumbs.errors import BusyError
+from breadcrumbs.util import clock
 
 
 def daily_cut(watch: Watch, build_job: Any, default_status: dg.DefaultScheduleStatus) -> dg.ScheduleDefinition:
@@ -26,9 +28,13 @@ def daily_cut(watch: Watch, build_job: Any, default_status: dg.DefaultScheduleSt
             return rebuild_request(sources, [])  # which fails, and says why
         try:
             with project.warehouse(read_only=True, patience=PATIENCE) as warehouse:
-                plan = Glance(project, warehouse).plan()
+                # A build takes up any of dbt's nodes that it finds undone, but no pandas asset.
+                pandas = [node.id for node in keys.nodes if node.kind == "python"]
+                planned, tags = Glance(project, warehouse, clock.today()).selection(pandas)
         except BusyError:
             return rebuild_request([], [])  # every asset: the build itself skips what is unchanged
-        return rebuild_request(keys.to_build(plan.selection) or sources, plan.new_tags)
+        selection = keys.to_build(planned)
+        has_step = not set(keys.to_build(pandas)).issuperset(selection)  # the one that moves the cut
+        return rebuild_request(selection if has_step else [*sources, *selection], tags)
 
     return move_cut

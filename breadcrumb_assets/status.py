@@ -1,23 +1,29 @@
 """Keeps what Dagster shows in step with the ledger, and fails a run when a dataset needs a person."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import dagster as dg
 
 from breadcrumb_assets.captures import Captures
+from breadcrumb_assets.checks import fill_gaps
 from breadcrumb_assets.loads import OBJECTIVES, Dataset
 from breadcrumb_assets.mirror import Mirror
 from breadcrumb_resources.io_manager import Describer
 from breadcrumb_resources.tags import ALERT, BUILD, LOAD
+from breadcrumb_sensors.glance import MOST_ROWS
+from breadcrumb_sensors.impact import doubts
 from breadcrumb_sensors.runs import is_under_way
 from breadcrumb_sensors.ticks import PATIENCE, Answer, Tick, Watch
-from breadcrumbs.catalog.locations import Locations
-from breadcrumbs.digests import digest
-from breadcrumbs.options import has_contract
-from breadcrumbs.runs.staleness import standing
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.declared.manifest import Node
+from breadcrumbs.declared.options import has_contract
+from breadcrumbs.engines import Warehouse
+from breadcrumbs.runs.staleness import Standing, standing
+from breadcrumbs.state.catalog.locations import Locations
+from breadcrumbs.util.digests import digest
 
 WAITING = "A run is under way."
+MOST_AT_ONCE = 100  # nodes that one tick shows
 
 
 def status_sensor(watch: Watch, alert_job: Any) -> dg.SensorDefinition:
@@ -28,25 +34,55 @@ def _status(tick: Tick) -> Answer:
     """Shows what was loaded, captured, decided or built elsewhere, and alerts of held, refused and late deliveries."""
     if _is_busy(tick):
         return dg.SkipReason(WAITING)
-    mirror, troubles = Mirror(tick.context.instance, tick.keys), {}
+    instance, keys, project = tick.context.instance, tick.keys, tick.project
+    mirror, troubles = Mirror(instance, keys), {}
     mirror.note_broken_runs()
-    with tick.project.warehouse(read_only=True, patience=PATIENCE) as warehouse:
+    # A large project is shown over several ticks. The round ends in rest only if nothing has changed since it began.
+    start, began = tick.kept.get("round") or (0, tick.signs)
+    nodes, shown, told = keys.nodes[start : start + MOST_AT_ONCE], [], []
+    with project.warehouse(read_only=True, patience=PATIENCE) as warehouse:
         arriving = {found.dataset for found in tick.pending(warehouse)}
-        for source in (node for node in tick.keys.datasets if node.name in tick.contracts):
-            dataset = Dataset(tick.keys, source, tick.contracts[source.name], warehouse)
+        for source in (node for node in keys.datasets if node.name in tick.contracts):
+            dataset = Dataset(keys, source, tick.contracts[source.name], warehouse)
             if trouble := _trouble(dataset, source.name in arriving):
-                troubles[source.name] = trouble
+                troubles[source] = trouble
             mirror.show_deliveries(dataset, untroubled=not trouble and source.name not in arriving)
-        if not tick.project.parse_error:
-            _show_builds(tick, mirror, warehouse)
+        if project.parse_error:
+            told = [project.parse_error]
+        else:
+            found = standing(project, warehouse, scan=tick.upstream != tick.kept.get("upstream", 0))
+            shown, told = _show_builds(tick, mirror, warehouse, found, nodes), doubts(tick, found)
     if _is_busy(tick):
         return dg.SkipReason(WAITING)
     mirror.send()
-    new = [node for node in tick.keys.datasets if troubles.get(node.name) not in (None, *tick.kept.get("alerted", ()))]
-    tick.keep(alerted=list(troubles.values()), upstream=tick.upstream)
-    if new:
-        return dg.RunRequest(asset_selection=[tick.keys.stage(node, "landing") for node in new])
-    return tick.rest(f"Still in need of attention: {', '.join(troubles)}." if troubles else "Nothing needs attention.")
+    fill_gaps(instance, project, keys, [node for node in shown if _has_unrecorded_checks(node)], MOST_ROWS)
+    is_last = start + MOST_AT_ONCE >= len(keys.nodes)
+    tick.keep(round=None if is_last else (start + MOST_AT_ONCE, began), signs=None)
+    if is_last and began == tick.signs:
+        tick.keep(upstream=tick.upstream)
+    if new := _to_alert(tick, troubles):
+        return dg.RunRequest(asset_selection=new)
+    if not is_last or began != tick.signs:
+        return dg.SkipReason("More assets are to be held against the ledger.")
+    waiting = [f"Still in need of attention: {', '.join(node.name for node in troubles)}."] if troubles else []
+    return tick.rest(" ".join([*waiting, *told]) or "Nothing needs attention.", files=tick.files if arriving else None)
+
+
+def _to_alert(tick: Tick, troubles: Mapping[Node, str]) -> list[dg.AssetKey]:
+    """Picks the landing assets whose trouble is new, or that a materialization has turned green since their alert."""
+    states = {}
+    for source, trouble in troubles.items():
+        landing = tick.keys.stage(source, "landing")
+        last = tick.context.instance.get_latest_materialization_event(landing)
+        states[landing] = digest(trouble, last and last.timestamp)
+    alerted = tick.kept.get("alerted", ())
+    tick.keep(alerted=list(states.values()))
+    return [landing for landing, state in states.items() if state not in alerted]
+
+
+def _has_unrecorded_checks(node: Node) -> bool:
+    """The ledger has no result of a PIT's check, or of a roll-up's."""
+    return has_contract(node) or "rollup" in node.options
 
 
 def _is_busy(tick: Tick) -> bool:
@@ -54,23 +90,23 @@ def _is_busy(tick: Tick) -> bool:
 
 
 def _trouble(dataset: Dataset, arriving: bool) -> str | None:
-    """Names what is amiss. The name changes with each delivery or decision, since those clear the failure shown."""
+    """Names what is amiss. The name changes with each delivery or decision."""
     missed = not arriving and any(not result.passed for result in dataset.results([OBJECTIVES]))
     if not (missed or dataset.unsettled):
         return None
     return digest(dataset.contract.dataset, missed, dataset.version("quarantine"))
 
 
-def _show_builds(tick: Tick, mirror: Mirror, warehouse: Warehouse) -> None:
-    """Leaves out whatever is behind, which must go on showing as such."""
+def _show_builds(tick: Tick, mirror: Mirror, warehouse: Warehouse, found: Standing, nodes: list[Node]) -> list[Node]:
+    """Returns those of the nodes that it shows. It leaves out whatever is behind, which must go on showing as such."""
     keys, project, scan = tick.keys, tick.project, tick.upstream != tick.kept.get("upstream", 0)
-    found, locations = standing(project, warehouse, scan=scan), Locations.read(project, warehouse)
+    shown, locations = [], Locations.read(project, warehouse)
     describer, behind = Describer.read(project, keys, warehouse), {*found.stale, *found.edited}
     for node in (node for node in keys.tracked if node.id in project.manifest.nodes):
         if (record := describer.builds.get(locations.of(node))) and record.history:
             captures = Captures(keys, node, record, warehouse)
             mirror.show_captures(captures, is_current=found.in_force.get(node.name) == captures.last.tag, scanned=scan)
-    for node in (node for node in keys.nodes if node.id in project.manifest.nodes and node.name not in behind):
+    for node in (node for node in nodes if node.id in project.manifest.nodes and node.name not in behind):
         record = describer.builds.get(locations.of(node))
         if record is None or not record.finished:
             continue
@@ -79,3 +115,5 @@ def _show_builds(tick: Tick, mirror: Mirror, warehouse: Warehouse) -> None:
                 continue
             mirror.show_record(node, keys.stage(node, "pit"), record, describer, scanned=scan)
         mirror.show_record(node, keys.by_id[node.id], record, describer, scanned=scan)
+        shown.append(node)
+    return shown

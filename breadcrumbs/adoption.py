@@ -4,18 +4,19 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from breadcrumbs import history
-from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.catalog.locations import Locations
-from breadcrumbs.catalog.shared_capsules import drop_unused, make_inline
+from breadcrumbs.declared.settings import FILE_NAME, read_yaml
 from breadcrumbs.deliveries import contracts
+from breadcrumbs.engines import Warehouse, sole_builder
 from breadcrumbs.errors import EngineError
-from breadcrumbs.files import is_url
-from breadcrumbs.ledger.builds import Record
 from breadcrumbs.project import Project
-from breadcrumbs.settings import FILE_NAME, read_yaml
-from breadcrumbs.sqltext import quote_all
-from breadcrumbs.warehouse import Warehouse, sole_builder
+from breadcrumbs.sql.text import quote_all
+from breadcrumbs.state import history
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.catalog.locations import Locations
+from breadcrumbs.state.catalog.shared_capsules import drop_unused, make_inline
+from breadcrumbs.state.ledger.builds import Record
+from breadcrumbs.state.ledger.runs import find_run
+from breadcrumbs.util.files import is_url
 
 SETTINGS = """\
 # Data Breadcrumbs traces this dbt project while this file is here. Every setting is optional.
@@ -71,6 +72,7 @@ def _remove_capsules(project: Project) -> list[str]:
         is_main = not Locations.read(project, warehouse).own_schema
         builds = Builds.read(warehouse)
         records = list(filter(None, [builds.get(node.relation) for node in manifest.built]))
+        records += _shared_and_deleted(project, warehouse, builds, records)
         sources = [contract.relation for contract in contracts(manifest).values() if is_main]
         losing = [*sources, *(record.relation for record in records if record.keeps_history and record.capsule)]
         at_risk = {view.relation.label for view in warehouse.views_over(losing)}
@@ -108,9 +110,16 @@ def _remove_capsules(project: Project) -> list[str]:
     return done
 
 
+def _shared_and_deleted(project: Project, warehouse: Warehouse, builds: Builds, kept: list[Record]) -> list[Record]:
+    """Lists this target's models that have left the project. dbt would have left a table of each, and not a view."""
+    keys = {record.key for record in kept}
+    left = (record for record in builds if record.shared and record.key not in keys)
+    return [record for record in left if (run := find_run(warehouse, record.run_id)) and run.target == project.target]
+
+
 def _untrace_view(warehouse: Warehouse, builds: Builds, record: Record) -> bool:
     """Makes a traced view from the model's own SQL, so that it and its readers outlive its inputs' capsules."""
-    from breadcrumbs.steps import plain_sql
+    from breadcrumbs.sql.steps import plain_sql
 
     names = [column.name for column in warehouse.describe(record.relation)]
     if record.is_view and record.finished and record.sql and record.capsule in names:

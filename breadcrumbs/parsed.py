@@ -4,14 +4,16 @@ import json
 from functools import cached_property
 from pathlib import Path
 
-from breadcrumbs.config import ProjectConfig
-from breadcrumbs.dialects import dialect_named
-from breadcrumbs.manifest import Manifest
-from breadcrumbs.survey import Survey, fresh_survey
-from breadcrumbs.warehouse import ENGINES, require_engine
+from breadcrumbs.declared.config import ProjectConfig
+from breadcrumbs.declared.manifest import Manifest
+from breadcrumbs.declared.survey import Survey, fresh_survey
+from breadcrumbs.engines import ENGINES, require_engine
+from breadcrumbs.sql.dialects import dialect_named
 
 
 class ParsedProject(ProjectConfig):
+    """A project's folder, settings and target, with its manifest and survey."""
+
     @property
     def is_supported(self) -> bool:
         return self.adapter in ENGINES

@@ -1,13 +1,13 @@
-"""Opens a dbt project folder and one of its targets. Only the ways in use this; the rooms below take its parts."""
+"""Opens a dbt project folder and one of its targets. Only the ways in use this; the folders below take its parts."""
 
 from contextlib import AbstractContextManager
 
-from breadcrumbs.dialects import PORTABLE
+from breadcrumbs.declared.settings import FILE_NAME
+from breadcrumbs.declared.survey import survey_for_loading
+from breadcrumbs.engines import Warehouse, connect, require_engine
 from breadcrumbs.errors import UsageError
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.settings import FILE_NAME
-from breadcrumbs.survey import survey_for_loading
-from breadcrumbs.warehouse import Warehouse, connect, require_engine
+from breadcrumbs.sql.dialects import PORTABLE
 
 
 class Project(ParsedProject):

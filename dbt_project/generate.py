@@ -6,7 +6,7 @@ from pathlib import Path
 
 import duckdb
 
-from breadcrumbs.sqltext import literal
+from breadcrumbs.sql.text import literal
 
 # code, name, region, currency, customers in every 200
 COUNTRIES = [

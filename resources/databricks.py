@@ -6,8 +6,8 @@ from typing import Any
 from dagster_databricks import DatabricksClientResource
 from databricks.sdk import WorkspaceClient
 
-from breadcrumbs.warehouse import databricks_api
-from breadcrumbs.warehouse.databricks_login import sdk_client
+from breadcrumbs.engines.databricks import api
+from breadcrumbs.engines.databricks.login import sdk_client
 
 
 def workspace_client(target: Mapping[str, Any]) -> WorkspaceClient:
@@ -18,4 +18,4 @@ def workspace_client(target: Mapping[str, Any]) -> WorkspaceClient:
 
 
 def use_client_resource() -> None:
-    databricks_api.make_client = workspace_client
+    api.make_client = workspace_client

@@ -1,7 +1,7 @@
 """Loads and stores DataFrames, and reports what the warehouse holds. It is every asset's IO manager."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,18 +10,19 @@ import dagster as dg
 from breadcrumb_resources import metadata
 from breadcrumb_resources.keys import Keys
 from breadcrumbs import deliveries
-from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.catalog.locations import Locations
-from breadcrumbs.catalog.model_edges import edges_of
+from breadcrumbs.declared.options import may_drift
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.errors import BreadcrumbsError
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.ledger.journal import Journal
-from breadcrumbs.options import may_drift
+from breadcrumbs.masking import Mask
 from breadcrumbs.project import Project
-from breadcrumbs.runs.pandas_frames import load_frame, store_frame
-from breadcrumbs.runs.request import Request
-from breadcrumbs.sqltext import Relation
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.runs.nodes.pandas_frames import load_frame, store_frame
+from breadcrumbs.runs.request import Request, cut_in_force
+from breadcrumbs.sql.text import Relation
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.catalog.locations import Locations
+from breadcrumbs.state.catalog.model_edges import edges_of
+from breadcrumbs.state.ledger.builds import Record
+from breadcrumbs.state.ledger.journal import Journal
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,14 +54,6 @@ class Built:
     describer: "Describer"
 
 
-@dataclass
-class Computed:
-    """The output of a pandas asset of breadcrumbs.yml. Storing it fills in `record`."""
-
-    record: Record
-    frame: "pd.DataFrame"
-
-
 class Describer:
     """The ledger as one step of a run left it."""
 
@@ -78,18 +71,19 @@ class Describer:
 
     def describe(self, record: Record) -> dict[str, Any]:
         behind = (self.deliveries[tag] for tag in record.verified_for if tag in self.deliveries)
+        masked = Mask(lambda: self.builds.marked(self.project.manifest)).without_names
         return {
-            **metadata.of_record(record, self.project.settings.explorer_url),
+            **metadata.of_record(masked(record), self.project.settings.explorer_url),
             **metadata.of_deliveries(behind),
             **self.drift(record),
-            **self._lineage(record),
+            **self._lineage(record, masked),
         }
 
     def drift(self, record: Record) -> dict[str, Any]:
         node = self.nodes.get(record.name)
         return metadata.of_drift(record) if node and may_drift(node) else {}
 
-    def _lineage(self, record: Record) -> dict[str, Any]:
+    def _lineage(self, record: Record, masked: Callable[[str], str]) -> dict[str, Any]:
         node = self.nodes.get(record.name)
         if node is None or record.kind == "seed":
             return {}
@@ -99,8 +93,8 @@ class Describer:
             return metadata.of_lineage({name: [(history, name, "direct identity")] for name in names}, True)
         edges = edges_of(self.project.manifest, node, record, self.builds)
         inputs = {
-            name: [
-                (self.keys.by_id[self.nodes[table].id], column, how)
+            masked(name): [
+                (self.keys.by_id[self.nodes[table].id], masked(column), how)
                 for table, column, how in metadata.edge_words(edges, name)
                 if table in self.nodes
             ]
@@ -134,20 +128,20 @@ class TracedIOManager(dg.IOManager):
             describer = Describer.read(self.project, self.keys, warehouse)
         return describer.describe(record)
 
-    def _store(self, context: dg.OutputContext, obj: Any) -> Record:
+    def _store(self, context: dg.OutputContext, frame: Any) -> Record:
+        with self.project.warehouse(read_only=True) as warehouse:
+            relation = self._relation(warehouse, context.asset_key)
+            request = Request(context.run_id, cut_in_force(warehouse, self.project.target), keeps_snapshots=True)
+        return self.store(context.op_def.name, request, Record(relation.name, "python", relation, "table"), frame)
+
+    def store(self, op: str, request: Request, draft: Record, frame: Any) -> Record:
+        """Writes a DataFrame, with a capsule that names the inputs which were loaded for that op."""
         import pandas as pd
 
-        if not isinstance(obj, Computed):
-            with self.project.warehouse(read_only=True) as warehouse:
-                relation = self._relation(warehouse, context.asset_key)
-            obj = Computed(Record(relation.name, "python", relation, "table"), obj)
-        if not isinstance(obj.frame, pd.DataFrame):
-            raise BreadcrumbsError(f"{obj.record.name} must return a DataFrame, not {type(obj.frame).__name__}.")
-        loaded = self._loaded.pop(context.op_def.name, [])
+        if not isinstance(frame, pd.DataFrame):
+            raise BreadcrumbsError(f"{draft.name} must return a DataFrame, not {type(frame).__name__}.")
         with self.project.warehouse() as warehouse:
-            obj.record = store_frame(self.project, warehouse, Request(context.run_id), obj.record, obj.frame, loaded)
-        context.step_context.set_data_version(context.asset_key, dg.DataVersion(obj.record.verified_hash))
-        return obj.record
+            return store_frame(self.project, warehouse, request, draft, frame, self._loaded.pop(op, []))
 
     def _measure(self, stage: Stage) -> dict[str, Any]:
         if stage.measured is not None:

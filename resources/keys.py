@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
-from breadcrumbs.digests import digest
+from breadcrumb_resources.selection import selected
+from breadcrumbs.declared.manifest import Node
+from breadcrumbs.declared.options import has_contract
 from breadcrumbs.errors import UsageError
-from breadcrumbs.files import write_whole
-from breadcrumbs.manifest import Node
-from breadcrumbs.options import has_contract
 from breadcrumbs.project import Project
-from breadcrumbs.runs.track import tracking
+from breadcrumbs.runs.sources.track import tracking
+from breadcrumbs.util.digests import digest
+from breadcrumbs.util.files import write_whole
 
 if TYPE_CHECKING:
     from dagster_dbt import DagsterDbtTranslator
@@ -25,6 +26,8 @@ LOAD_STAGES = ("landing", "quarantine", "scd2")
 
 
 class Keys:
+    """The Dagster names, asset keys and specs of one project."""
+
     is_followed = True  # someone may watch a run's page, so its events are sent as they happen
 
     def __init__(
@@ -99,8 +102,10 @@ class Keys:
         select, exclude = self._selection
         if not (select or exclude):
             return nodes
-        chosen = self._selected(select or "fqn:* source:*", exclude or "")
-        excluded = self._selected(exclude, "") if exclude else set()
+        excluded = selected(self.project, exclude) if exclude else set()
+        chosen = (
+            selected(self.project, select) if select else {node.id for node in nodes if node.kind != "python"}
+        ) - excluded
         for node in self.manifest.built:
             inputs = self.manifest.inputs(node)
             if node.kind == "python" and (inputs[0].id in chosen if inputs else not select):
@@ -110,11 +115,6 @@ class Keys:
         if not (found := [node for node in nodes if node.id in chosen]):
             raise UsageError(f"select={select!r} and exclude={exclude!r} leave nothing of {self.project.dir}.")
         return found
-
-    def _selected(self, select: str, exclude: str) -> set[str]:
-        from dagster_dbt.utils import select_unique_ids
-
-        return set(select_unique_ids(select, exclude, "", None, json.loads(self.project.manifest_path.read_bytes())))
 
     @cached_property
     def ids(self) -> set[str]:
@@ -132,8 +132,8 @@ class Keys:
         if not (found and (select or exclude)):
             return found
         chosen = {read.id for node in self.nodes for read in self.manifest.inputs(node)}
-        chosen |= self._selected(select or "source:*", "")
-        chosen -= self._selected(exclude, "") if exclude else set()
+        chosen |= selected(self.project, select) if select else {node.id for node in found}
+        chosen -= selected(self.project, exclude) if exclude else set()
         return [node for node in found if node.id in chosen]
 
     def stage(self, source: Node, stage: str) -> dg.AssetKey:

@@ -6,12 +6,12 @@ from urllib.parse import quote
 
 import dagster as dg
 
-from breadcrumbs.analysis.column_edges import ColumnEdges
 from breadcrumbs.deliveries import Delivery
-from breadcrumbs.ledger.builds import Record
 from breadcrumbs.lineage import render
-from breadcrumbs.runs.drift import in_words
-from breadcrumbs.sqltext import Column
+from breadcrumbs.runs.compare.drift import in_words
+from breadcrumbs.sql.analysis.column_edges import ColumnEdges
+from breadcrumbs.sql.text import Column
+from breadcrumbs.state.ledger.builds import Record
 
 MAX_CAPSULES = 50  # listed; `capsule_count` has them all
 COUNTS = ("source", "good", "quarantined", "dropped")

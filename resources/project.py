@@ -1,5 +1,6 @@
 """Offers the dbt project and its warehouse as a Dagster resource."""
 
+import importlib.util
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -9,10 +10,13 @@ from pydantic import PrivateAttr
 from breadcrumb_resources.tags import JOB_TAG
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.project import Project
-from breadcrumbs.warehouse import missing_extra
+
+LAST_ENDED = "run-ended"  # a file in the work folder, touched whenever a run is about to let its lock go
 
 
 class ProjectResource(dg.ConfigurableResource):
+    """The dbt project, as a resource for ops and assets."""
+
     project_dir: str
     target: str
     _held: ExitStack = PrivateAttr(default_factory=ExitStack)
@@ -20,11 +24,9 @@ class ProjectResource(dg.ConfigurableResource):
     def project(self) -> Project:
         """Read afresh, since a sensor outlives many edits."""
         project = Project(self.project_dir, self.target)
-        if project.has_workspace:
-            try:
-                from breadcrumb_resources.databricks import use_client_resource
-            except ModuleNotFoundError:
-                raise missing_extra(project.adapter) from None
+        if project.has_workspace and importlib.util.find_spec("dagster_databricks"):  # an extra of its own
+            from breadcrumb_resources.databricks import use_client_resource
+
             use_client_resource()
         return project
 
@@ -33,7 +35,9 @@ class ProjectResource(dg.ConfigurableResource):
         """A run holds a lock while it lives, by which a sensor can tell that it was killed."""
         with self._held:
             if context.run and JOB_TAG in context.run.tags:
-                self._held.enter_context(self.project().lock(f"run-{context.run.run_id}"))
+                project = self.project()
+                self._held.enter_context(project.lock(f"run-{context.run.run_id}"))
+                self._held.callback((project.work_dir / LAST_ENDED).touch)
             yield self
 
     def at_end(self, callback: Callable[[], object]) -> None:

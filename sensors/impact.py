@@ -1,52 +1,27 @@
 """Rebuilds what new snapshots can change."""
 
-import dataclasses
 import datetime as dt
 from typing import Any
 
 import dagster as dg
 
 from breadcrumb_resources.tags import BUILD, LOAD, PLANNED_TAG, TRIGGER_TAG
+from breadcrumb_sensors.glance import Glance
 from breadcrumb_sensors.runs import is_under_way, last_one_failed
 from breadcrumb_sensors.ticks import PATIENCE, Answer, Tick, Watch
-from breadcrumbs import clock, deliveries
-from breadcrumbs.capsule import dataset_of
-from breadcrumbs.digests import digest
-from breadcrumbs.ledger.journal import Journal
-from breadcrumbs.ledger.runs import last_run
-from breadcrumbs.project import Project
-from breadcrumbs.runs.plan import Plan, plan_on
-from breadcrumbs.runs.release import is_to_capture
-from breadcrumbs.runs.request import Request
-from breadcrumbs.runs.session import Session
+from breadcrumbs import deliveries
+from breadcrumbs.engines import Warehouse
+from breadcrumbs.runs.request import cut_due
 from breadcrumbs.runs.staleness import Standing, standing
-from breadcrumbs.runs.track import tracking
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.state.ledger.journal import Journal
+from breadcrumbs.state.ledger.runs import last_run
+from breadcrumbs.util import clock
+from breadcrumbs.util.digests import digest
 
 LONGEST_WAIT = dt.timedelta(minutes=5)  # for a pause in a stream of files
 BUILDING, LOADING = "A build is under way.", "More files are about to be loaded."
 VERIFIED = "Every model is verified for the snapshots in force."
 UNDONE = "The last build left work undone, or a tracked table has changed again. It will be tried again."
-
-
-class Glance:
-    """A draft of the next run that asks a tracked table only for its fingerprint, since a tick has little time."""
-
-    def __init__(self, project: Project, warehouse: Warehouse) -> None:
-        self._draft = draft = Session(project, warehouse, Request(), writes=False)
-        self._stored, draft.sources.tracker.compares = dict(draft.builds.records), False
-        self.moved = []  # the names of the tracked sources that may not be as the last run read them
-        for node in (node for node in project.manifest.sources if tracking(project, node)):
-            old = draft.record(node)
-            if draft.sources.ensure(node).verified_for != (old.verified_for if old else ()):
-                self.moved.append(node.name)
-        self.is_due = bool(self.moved) or is_to_capture(draft)
-
-    def plan(self) -> Plan:
-        """Takes in all that a moved table feeds. It has a name in place of a tag, as its rows may prove the same."""
-        plan = plan_on(self._draft, self._stored)
-        tags = [tag for tag in plan.new_tags if dataset_of(tag) not in self.moved]
-        return dataclasses.replace(plan, new_tags=[*tags, *self.moved])
 
 
 def impact_sensor(watch: Watch, build_job: Any) -> dg.SensorDefinition:
@@ -64,7 +39,7 @@ def _impact(tick: Tick) -> Answer:
         pinned = last.position if last else 0
         arriving = tick.pending(warehouse) and not last_one_failed(context, keys, LOAD)
         if (loading or arriving) and _delivered(warehouse, clock.now() - LONGEST_WAIT) <= pinned:
-            return dg.SkipReason(LOADING) if loading or position > pinned else tick.rest(LOADING)
+            return dg.SkipReason(LOADING) if loading or position > pinned else tick.rest(LOADING, files=tick.files)
         answer = (
             _while_broken(tick, warehouse, pinned) if project.parse_error else _due(tick, warehouse, position, pinned)
         )
@@ -83,37 +58,47 @@ def _delivered(warehouse: Warehouse, by: dt.datetime | None = None) -> int:
 def _due(tick: Tick, warehouse: Warehouse, position: int, pinned: int) -> Answer:
     keys, project = tick.keys, tick.project
     scan = tick.upstream != tick.kept.get("upstream", 0)  # a team's asset has written to an observed source
-    glance = Glance(project, warehouse)
+    glance = Glance(project, warehouse, cut_due(warehouse, project.target))
     found = standing(project, warehouse, scan=scan and not glance.is_due)
     stale = _ours(tick, found.stale)
     if not (stale or glance.is_due or position > pinned):
         tick.keep(work=None, upstream=tick.upstream)
-        return tick.rest(_verdict(tick, found))
+        told = doubts(tick, found)
+        return tick.rest(" ".join(["Nothing is to be built.", *told]) if told else VERIFIED)
     # A table that never stands still is the same work each time, and so is captured at growing pauses.
     if not tick.may_try(digest(position, stale, glance.moved, project.survey.fingerprint, tick.upstream)):
         return tick.rest(UNDONE, until_next_try=True)
-    plan = glance.plan()
+    planned, tags = glance.selection(stale)
     # An interrupted run may leave nothing to build, and models still to verify: the step of any of them does that.
     others = [node.id for node in (*keys.datasets, *keys.tracked)] or stale or keys.ids
-    if selection := keys.to_build(plan.selection) or keys.to_build(others if stale or glance.is_due else []):
-        return rebuild_request(selection, plan.new_tags)
+    if selection := keys.to_build(planned) or keys.to_build(others if stale or glance.is_due else []):
+        return rebuild_request(selection, tags)
     tick.keep(work=None, upstream=tick.upstream)
-    return tick.rest("What was loaded changes no snapshot in force.")
+    return tick.rest(" ".join(["What was loaded changes no snapshot in force.", *doubts(tick, found)]))
 
 
-def _verdict(tick: Tick, found: Standing) -> str:
-    """Having run an incremental model does not verify it."""
-    ours = {node.name for node in tick.keys.nodes}
-    doubts = {"Drifted from its full refresh": found.drifted, "Not checked against its full refresh": found.unchecked}
-    told = [f"{what}: {', '.join(sorted(own))}." for what, names in doubts.items() if (own := ours.intersection(names))]
-    return " ".join(["Nothing is to be built.", *told, "See `breadcrumbs drift`."]) if told else VERIFIED
+def doubts(tick: Tick, found: Standing) -> list[str]:
+    """Says what keeps the models from being verified, and that no sensor will mend."""
+    built, keys = tick.project.manifest.built, tick.keys
+    ours, mendable = {node.name for node in keys.nodes}, _ours(tick, found.stale)
+    waiting = (node.name for node in built if node.name in found.stale and node.id not in mendable)
+    failing = (str(test["model"]) for test in found.failing_tests)
+    named = {
+        "Edited since it was built: {}. Materialize it, or use `breadcrumbs run`.": ours.intersection(found.edited),
+        "No asset until the code location is reloaded: {}.": {node.name for node in built if node.id not in keys.by_id},
+        "Stale, behind a model that is not among these assets: {}.": ours.intersection(waiting),
+        "A dbt test fails on: {}.": ours.intersection(failing),
+        "Drifted from its full refresh: {}. See `breadcrumbs drift`.": ours.intersection(found.drifted),
+        "Not checked against its full refresh: {}. See `breadcrumbs drift`.": ours.intersection(found.unchecked),
+    }
+    return [said.format(", ".join(sorted(names))) for said, names in named.items() if names]
 
 
 def _ours(tick: Tick, stale: dict[str, str]) -> list[str]:
     """The ids of the stale models that these definitions can bring up to date."""
     manifest = tick.project.manifest
     found = {node.id for node in manifest.built if node.name in stale}
-    waiting = {node.id for node in manifest.downstream(found & tick.keys.by_id.keys() - tick.keys.ids)}
+    waiting = {node.id for node in manifest.downstream(found - tick.keys.ids)}
     return sorted(found - waiting)
 
 

@@ -7,6 +7,7 @@ import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import dagster as dg
@@ -14,13 +15,14 @@ import dagster as dg
 from breadcrumb_resources.keys import Keys
 from breadcrumb_resources.project import ProjectResource
 from breadcrumb_resources.tags import project_tag
+from breadcrumb_sensors.runs import last_runs
 from breadcrumbs import deliveries
-from breadcrumbs.deliveries import landing
+from breadcrumbs.deliveries.files import landing
 from breadcrumbs.deliveries.intake import landed
-from breadcrumbs.digests import digest
+from breadcrumbs.engines import Warehouse, write_mark
 from breadcrumbs.errors import BusyError
 from breadcrumbs.project import Project
-from breadcrumbs.warehouse import Warehouse, write_mark
+from breadcrumbs.util.digests import digest
 
 INTERVAL = 5  # seconds between ticks
 PATIENCE = 20  # seconds to wait for the warehouse; a tick has 60
@@ -36,13 +38,13 @@ class Watch:
     resource: ProjectResource
     default_status: dg.DefaultSensorStatus
 
-    def project(self) -> Project:
-        with self.resource.process_config_and_initialize_cm() as resource:
-            return resource.project().for_loading()
+    def project(self, instance: dg.DagsterInstance | None = None) -> Project:
+        with dg.build_resources({"project": self.resource}, instance) as resources:
+            return resources.project.project().for_loading()
 
     def sensor(self, name: str, job: Any, evaluate: Callable[["Tick"], Answer]) -> dg.SensorDefinition:
         def each_tick(context: dg.SensorEvaluationContext) -> Answer:
-            tick = Tick(context, self.keys, self.project())
+            tick = Tick(context, self.keys, self.project(context.instance))
             try:
                 return tick.still_resting() or evaluate(tick)
             except BusyError:
@@ -58,30 +60,54 @@ class Watch:
 
 
 class Tick:
+    """One evaluation of a sensor: the project as it is now, the signs of change, and what the cursor keeps."""
+
     def __init__(self, context: dg.SensorEvaluationContext, keys: Keys, project: Project) -> None:
         self.context = context
         self.keys = keys
         self.project = project
-        contracts, ours = deliveries.contracts(project.manifest), {node.name for node in keys.datasets}
-        self.contracts = {name: contract for name, contract in contracts.items() if name in ours}
-        self.strays = landing.strays(project, contracts)
+        self.kept = _read(context.cursor)
         self.upstream = self._upstream_events()
         self.signs = self._signs()
-        self.kept = _read(context.cursor)
+
+    @cached_property
+    def contracts(self) -> dict[str, deliveries.Contract]:
+        ours = {node.name for node in self.keys.datasets}
+        return {name: one for name, one in deliveries.contracts(self.project.manifest).items() if name in ours}
+
+    @cached_property
+    def strays(self) -> list[str]:
+        return landing.strays(self.project, deliveries.contracts(self.project.manifest))
+
+    @cached_property
+    def files(self) -> str:
+        """Changes with the landing folder. It takes a listing of each dataset, so only one sensor keeps asking."""
+        files = [found for one in self.contracts.values() for found in landed(self.project, one, {}, wait=False)]
+        return digest([(found.dataset, found.name, found.fingerprint) for found in files], self.strays)
 
     def _signs(self) -> str:
         """Changes when there may be something to do. It is taken before the warehouse is read, and without it."""
-        project, ours = self.project, dg.RunsFilter(tags=project_tag(self.keys.project))
-        files = [found for one in self.contracts.values() for found in landed(project, one, {}, wait=False)]
-        runs = self.context.instance.get_run_records(ours, limit=1, order_by="update_timestamp")
+        project = self.project
         return digest(
-            [(found.dataset, found.name, found.fingerprint) for found in files],
-            [(run.dagster_run.run_id, run.dagster_run.status.value) for run in runs],
-            [self.strays, self.upstream, write_mark(project), project.survey.fingerprint, project.parse_error],
+            [self._newest_run(dg.RunsFilter(tags=project_tag(self.keys.project))), self._others_runs()],
+            [self.upstream, write_mark(project), project.survey.fingerprint, project.parse_error],
             [self.keys.project.survey.fingerprint, sorted(self.keys.ids)],
             # The same moment for every sensor, so that the warehouse wakes once.
             time.time() // (project.settings.recheck_minutes * 60),
         )
+
+    def _newest_run(self, among: dg.RunsFilter | None) -> str:
+        runs = self.context.instance.get_run_records(among, limit=1, order_by="update_timestamp")
+        return digest([(run.dagster_run.run_id, run.dagster_run.status.value) for run in runs])
+
+    def _others_runs(self) -> object:
+        """Changes when a run without our tags, such as a person's Materialize, takes up one of our assets or ends."""
+        if self.kept.get("newest") != (newest := self._newest_run(None)):
+            keys = self.keys
+            assets = keys.to_build([*keys.ids, *(node.id for node in keys.tracked)])
+            assets += keys.to_load([node.name for node in keys.datasets])
+            self.keep(newest=newest, runs=digest(last_runs(self.context.instance, assets)))
+        return self.kept.get("runs")
 
     def _upstream_events(self) -> int:
         """The id of the latest materialization of an asset that ours read."""
@@ -95,11 +121,13 @@ class Tick:
     def still_resting(self) -> dg.SkipReason | None:
         if self.kept.get("signs") != self.signs or (self.kept["waits"] and self._is_time_to_try()):
             return None
+        if self.kept.get("files") and self.kept["files"] != self.files:
+            return None
         return dg.SkipReason(self.kept["said"])
 
-    def rest(self, said: str, *, until_next_try: bool = False) -> dg.SkipReason:
-        """Later ticks say the same, until there is a sign of change."""
-        self.keep(signs=self.signs, said=said, waits=until_next_try)
+    def rest(self, said: str, *, until_next_try: bool = False, files: str | None = None) -> dg.SkipReason:
+        """Later ticks say the same, until there is a sign of change, or the landing folder differs from `files`."""
+        self.keep(signs=self.signs, said=said, waits=until_next_try, files=files)
         return dg.SkipReason(said)
 
     def may_try(self, work: str) -> bool:

@@ -2,7 +2,7 @@ import signal
 
 import pytest
 
-from tests.postgres import postgres  # noqa: F401
+from tests.postgres import pgbouncer, postgres  # noqa: F401
 from tests.warm_dbt import forking
 
 # A shell's background job ignores SIGINT, and so would every process that a test means to interrupt.

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 import fsspec
 import pytest
 
-from breadcrumbs.warehouse.spark_server import listening
+from breadcrumbs.engines.spark.server import listening
 from tests.servers import free_port, wait_for
 
 KEY, SECRET = "tests", "the-secret-of-the-tests"

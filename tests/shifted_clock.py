@@ -3,7 +3,7 @@
 import datetime as dt
 import os
 
-from breadcrumbs import clock
+from breadcrumbs.util import clock
 
 VARIABLE = "TEST_CLOCK_SHIFT"  # seconds
 _real_now = clock.now

@@ -21,7 +21,7 @@ import dagster as dg
 
 from benchmarks.postgres_server import postgres_server
 from breadcrumb_assets.instance import dagster_home
-from breadcrumbs.ledger.journal import REPEATED, Journal
+from breadcrumbs.state.ledger.journal import REPEATED, Journal
 from tests.postgres import for_the_example
 from tests.servers import BREADCRUMBS, answers, serving, wait_for
 from tests.support import Folder

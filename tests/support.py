@@ -11,9 +11,9 @@ import yaml
 from click.testing import CliRunner
 
 from breadcrumb_assets.cli.main import main
-from breadcrumbs.catalog.shared_capsules import make_inline
 from breadcrumbs.project import Project
-from breadcrumbs.sqltext import Relation
+from breadcrumbs.sql.text import Relation
+from breadcrumbs.state.catalog.shared_capsules import make_inline
 from tests.warm_dbt import plain_dbt
 
 ROOT = Path(__file__).parents[1]

@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
-from breadcrumb_assets.cli.common import strict_option
-from breadcrumbs.explain.search import Gap
+from breadcrumb_assets.cli.common import pii_option, strict_option
+from breadcrumbs.rows.search import Gap
 
 
 def answer_options(function: Callable[..., Any]) -> Callable[..., Any]:
     function = strict_option("the answer is not complete")(function)
-    return click.option("--mask-pii", is_flag=True, help="Hide the values of columns marked pii.")(function)
+    return pii_option(function)
 
 
 def page_options(noun: str, limit: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:

@@ -1,19 +1,24 @@
 """`reconcile`, `erase` and `pin`: looking after what is stored."""
 
 import datetime as dt
+from collections.abc import Iterator
+from typing import Any
 
 import click
 
 from breadcrumb_assets import erasing
+from breadcrumb_assets.cli.answers import counted
 from breadcrumb_assets.cli.common import Date, Result, command, table
 from breadcrumb_assets.cli.decide import signed
 from breadcrumb_assets.cli.spreadsheet import csv_option, write_records
-from breadcrumbs import history
-from breadcrumbs.catalog.locations import Locations
 from breadcrumbs.deliveries import find_contract
 from breadcrumbs.deliveries import reconcile as accounts
+from breadcrumbs.erasure.preview import Move
+from breadcrumbs.erasure.steps import ErasureOrder
 from breadcrumbs.errors import UsageError
 from breadcrumbs.project import Project
+from breadcrumbs.state import history
+from breadcrumbs.state.catalog.locations import Locations
 
 
 @command()
@@ -39,18 +44,44 @@ def reconcile(project: Project, as_csv: bool) -> Result:
 @click.argument("dataset")
 @click.option("--key", multiple=True, required=True, metavar="VALUE", help="Once for each part of the key, in order.")
 @click.option("--even-if-absent", "absent", is_flag=True, help="Block a key that history does not have.")
+@click.option("--redact", is_flag=True, help="Blank the subject's `pii` columns, and keep the rows and their amounts.")
+@click.option("--change-closes", is_flag=True, help="Go on although sealed figures move.")
+@click.option("--dry-run", is_flag=True, help="Say what it would do, and do nothing.")
 @signed
-def erase(project: Project, dataset: str, key: tuple[str, ...], absent: bool, who: str, why: str) -> Result:
+def erase(project: Project, dry_run: bool, **options: Any) -> Result:
     """Remove one subject's values everywhere, for good, and record that it was done."""
-    done = erasing.erase(project, dataset, key, who, why, absent=absent)
+    order = ErasureOrder(**options)
+    preview, done = erasing.erase(project, order, dry_run=dry_run)
+    held = f"{counted(preview.versions, 'version')} and {counted(preview.quarantined, 'quarantined record')}"
+    what = f"{', '.join(preview.redacted)} in {held}" if order.redact else held
+    moved = [table([row for move in preview.closes for row in _moved(move)])] if preview.closes else []
+    if done is None:
+        is_refused = bool(preview.closes) and not order.change_closes
+        said = [
+            f"Nothing was erased. It would take {what}, and move {'these' if moved else 'no'} sealed figures.",
+            *moved,
+        ]
+        redact = "" if order.redact else "--redact to blank the subject's `pii` columns and keep the amounts, or "
+        said += [f"Give {redact}--change-closes to let the figures move."] if is_refused else []
+        data = {**vars(preview), "dry_run": dry_run, "refused": is_refused}
+        return Result({name: data[name] for name in data if name != "attempt"}, "\n\n".join(said), dry_run)
     parts = [
-        f"Erased {done['versions']:,} versions and {done['quarantined']:,} quarantined records, rewrote "
-        f"{len(done['files']):,} kept files, and rebuilt what was derived. The key is blocked. "
+        f"Erased {what}, rewrote {len(done['files']):,} kept files, and rebuilt what was derived. "
+        f"{'Later records of the key lose those columns' if order.redact else 'The key is blocked'}. "
         f"Recorded as {done['id']}.",
+        *(f"These sealed figures have moved:\n{figures}" for figures in moved),
         table([{"not reached": copy} for copy in [*done["unreached"], "backups and exports, which only you know of"]]),
         *(f"{name} holds some of the same values, and needs an erasure of its own." for name in done["also_in"]),
     ]
     return Result(done, "\n\n".join(parts))
+
+
+def _moved(move: Move) -> Iterator[dict[str, object]]:
+    counts = (f"{getattr(move, verb):,} {verb}" for verb in ("added", "changed", "removed") if getattr(move, verb))
+    row = {"close": move.close, "table": move.table, "rows": move.note or ", ".join(counts)}
+    totals = [(one.column, f"{one.before or 0:,}", f"{one.after or 0:,}") for one in move.figures]
+    for total in totals or [("", "", "")]:
+        yield {**row, **dict(zip(("total of", "sealed", "after"), total, strict=True))}
 
 
 @command()

@@ -51,7 +51,7 @@ def verify_evidence(_: None, file: Path, seal: str | None, timeout: int, strict:
     )
 
 
-def _headline(found: verify.Verdict) -> str:
+def _headline(found: verify.Verification) -> str:
     if not (found.intact and found.close):
         return "The evidence does NOT hold."
     said = "The evidence of the close '{name}', cut at {cut} and signed by {who}, is intact.".format_map(found.close)

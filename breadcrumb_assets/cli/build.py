@@ -9,13 +9,15 @@ import click
 
 from breadcrumb_assets import running
 from breadcrumb_assets.cli.common import Date, Result, command, table
-from breadcrumbs import clock, deliveries
+from breadcrumbs import deliveries
 from breadcrumbs.deliveries.tables import is_from_table
 from breadcrumbs.project import Project
-from breadcrumbs.runs.drift import COUNTS, in_words
+from breadcrumbs.runs.compare.drift import COUNTS, in_words
 from breadcrumbs.runs.plan import plan_with_pending
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.staleness import standing
+from breadcrumbs.state.ledger.erasures import unfinished
+from breadcrumbs.util import clock
 
 DELIVERY = ("tag", "status", "source", "good", "quarantined", "dropped", "reason")
 cut_option = click.option("--cut", type=Date(), help="The reporting date. Default: today in UTC.")
@@ -122,6 +124,7 @@ def status(project: Project) -> Result:
     with project.warehouse(read_only=True) as warehouse:
         found = standing(project, warehouse)
         known = deliveries.deliveries(warehouse)
+        erasing = unfinished(warehouse)
         waiting = [f"{arrival.dataset}/{arrival.name}" for arrival in deliveries.pending(project, warehouse)]
     held = [one for one in known if one.status == "held"]
     refused = deliveries.open_refusals(known, deliveries.contracts(project.manifest))
@@ -133,9 +136,11 @@ def status(project: Project) -> Result:
         "held": _shown(held),
         "refused": _shown(refused),
         "pending": waiting,
+        "unfinished_erasures": len(erasing),
         "stale": stale,
         "edited": found.edited,
         "failing_tests": found.failing_tests,
+        "tests": found.tests,
         "drifted": [{"name": name, **counts} for name, counts in found.drifted.items()],
         "unchecked": [{"name": name} for name in found.unchecked],
     }
@@ -145,9 +150,12 @@ def status(project: Project) -> Result:
     ]
     if held or refused:
         parts.append(table(_shown([*held, *refused]), ("tag", "status", "reason")))
+    parts += ["An erasure is under way, or was interrupted. `breadcrumbs run` finishes it."] if erasing else []
     parts += [f"Not loaded yet: {', '.join(waiting)}"] if waiting else []
     parts += [f"Edited since they were built: {', '.join(found.edited)}"] if found.edited else []
     parts += [f"Failing tests:\n{table(found.failing_tests)}"] if found.failing_tests else []
+    if warned := [test for test in found.tests if test["status"] == "warn"]:
+        parts.append(f"Tests that warn:\n{table(warned, ('name', 'model', 'failures'))}")
     if found.drifted:
         drifted = table([{"name": name, "when last checked": in_words(one)} for name, one in found.drifted.items()])
         parts.append(f"Drifted from their full refresh. `breadcrumbs drift` shows the rows:\n{drifted}")
@@ -159,4 +167,6 @@ def status(project: Project) -> Result:
         parts.append(
             "No model is stale." if found.drifted or found.unchecked else "Every model is verified for these snapshots."
         )
-    return Result(data, "\n\n".join(parts), ok=not (held or refused or stale or found.failing_tests or found.drifted))
+    return Result(
+        data, "\n\n".join(parts), ok=not (erasing or held or refused or stale or found.failing_tests or found.drifted)
+    )

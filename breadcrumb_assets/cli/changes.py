@@ -10,7 +10,7 @@ import click
 from breadcrumb_assets.cli.answers import answer_options, counted, gap_lines, is_ok, page_note, page_options, shown
 from breadcrumb_assets.cli.common import Result, command, table
 from breadcrumb_assets.cli.spreadsheet import csv_option, write_records
-from breadcrumbs.explain import open_workspace
+from breadcrumbs import explain
 from breadcrumbs.project import Project
 from breadcrumbs.questions import why_changed as asking
 from breadcrumbs.questions.bridge import BridgeLine
@@ -39,13 +39,13 @@ def why_changed(
     until: str,
     offset: int,
     limit: int,
-    mask_pii: bool,
+    show_pii: bool,
     strict: bool,
     as_csv: bool,
 ) -> Result:
     """Say why one cell differs from an earlier side: which source rows, which code, and by how much."""
-    with _sides(project, since, until) as (earlier, later):
-        found = asking.why_changed(earlier, later, model, column, where, mask_pii=mask_pii)
+    with _sides(project, since, until, show_pii=show_pii) as (earlier, later):
+        found = asking.why_changed(earlier, later, model, column, where)
         ok = is_ok(found.gaps, stale=found.stale, strict=strict)
         if as_csv:
             write_records([f.name for f in dataclasses.fields(Cause)], found.causes, gap_lines(found.gaps))
@@ -64,14 +64,14 @@ def why_changed(
 
 
 @contextmanager
-def _sides(project: Project, *names: str) -> Iterator[list[Side]]:
+def _sides(project: Project, *names: str, show_pii: bool) -> Iterator[list[Side]]:
     targets = [name if name in project.profile.targets else project.target for name in names]
     projects = {name: project if name == project.target else Project(project.dir, name) for name in targets}
     for opened in projects.values():
         _ = opened.manifest  # parsed before any warehouse is held
     with ExitStack() as stack:
         workspaces = {
-            name: open_workspace(opened, stack.enter_context(opened.warehouse(read_only=True)))
+            name: stack.enter_context(explain.asking(opened, mask_pii=not show_pii))
             for name, opened in projects.items()
         }
         yield [
@@ -80,7 +80,7 @@ def _sides(project: Project, *names: str) -> Iterator[list[Side]]:
         ]
 
 
-def _what(found: asking.Change) -> str:
+def _what(found: asking.CellChange) -> str:
     cell, before, after = f"{found.model}.{found.column}", shown(found.before), shown(found.after)
     later = "now" if found.until == CURRENT else f"in {found.until}"
     if found.row == "unknown":
@@ -94,7 +94,7 @@ def _what(found: asking.Change) -> str:
     return f"{cell} was {before} in {found.since} and is {after} {later}."
 
 
-def _why(found: asking.Change, count: int) -> str:
+def _why(found: asking.CellChange, count: int) -> str:
     said = [f"{counted(count, 'change')} in source data reach{'es' if count == 1 else ''} it."] if count else []
     said += [f"{tag} was withdrawn in between." for tag in found.withdrawn]
     if found.changed_models:
@@ -106,7 +106,7 @@ def _why(found: asking.Change, count: int) -> str:
     return " ".join(said)
 
 
-def _label(line: BridgeLine, found: asking.Change) -> str:
+def _label(line: BridgeLine, found: asking.CellChange) -> str:
     if line.datasets:
         return f"  {' and '.join(line.datasets)}{', together' if line.datasets[1:] else ''}"
     if line.models:

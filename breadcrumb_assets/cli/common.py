@@ -14,10 +14,10 @@ from typing import Any
 import click
 
 from breadcrumb_assets.erasing import finish_erasures
-from breadcrumbs.errors import BreadcrumbsError, ReplacedError
-from breadcrumbs.jsontext import to_json
-from breadcrumbs.profile import find_project_dir
+from breadcrumbs.declared.profile import find_project_dir
+from breadcrumbs.errors import BreadcrumbsError, ReplacedError, refusal_of_disk
 from breadcrumbs.project import Project
+from breadcrumbs.util.jsontext import to_json
 
 WRITING = ("run", "replay", "close", "accept", "reject", "withdraw", "reload", "erase", "pin", "remove")
 ASKING = ("sql", "status", "explain", "blast", "why_missing", "why_changed", "follow", "compare", "reconcile")
@@ -26,12 +26,16 @@ RESTARTS = 3
 
 @dataclasses.dataclass(frozen=True)
 class Result:
+    """What a command has to print, and whether it succeeded."""
+
     data: object  # printed under --json
     text: str | None  # printed otherwise; None if the command has printed its rows itself
     ok: bool = True  # false exits 1
 
 
 class Date(click.ParamType):
+    """An option that takes a date."""
+
     name = "YYYY-MM-DD"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> dt.date:
@@ -43,6 +47,9 @@ class Date(click.ParamType):
 
 def strict_option(when: str) -> Callable[[Any], Any]:
     return click.option("--strict", is_flag=True, help=f"Exit 1 if {when}.")
+
+
+pii_option = click.option("--show-pii/--mask-pii", default=False, help="Show personal data. It is masked by default.")
 
 
 def dbt_project(directory: Path | None, target: str | None) -> Project:
@@ -73,7 +80,10 @@ def command(
                 result = _result_of(function, opened, options)
             except BrokenPipeError:
                 raise  # click ends quietly, as `| head` expects
-            except (BreadcrumbsError, OSError) as error:
+            except Exception as error:
+                # Each library has an error of its own for a disk that is full.
+                if not (isinstance(error, BreadcrumbsError | OSError) or refusal_of_disk(str(error))):
+                    raise
                 click.echo(f"Error: {error}", err=True)
                 if as_json:
                     click.echo(json.dumps({"error": str(error)}))
@@ -96,7 +106,7 @@ def _result_of(function: Callable[..., Result], opened: object, options: Mapping
 
 
 def _writes(name: str, options: Mapping[str, Any]) -> bool:
-    return name in WRITING and not (name == "close" and options["verify"])
+    return name in WRITING and not ((name == "close" and options["verify"]) or options.get("dry_run"))
 
 
 def _show_progress() -> None:

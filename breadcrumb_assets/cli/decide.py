@@ -15,8 +15,8 @@ SHOWN = ("tag", "status", "source", "good", "quarantined", "dropped", "reason", 
 
 
 def signed(function: Callable[..., Result]) -> Callable[..., Result]:
-    who = click.option("--who", "--by", "who", default=getpass.getuser, metavar="NAME", help="Default: your login.")
-    return who(click.option("--why", "--reason", "why", default="", metavar="TEXT", help="For the record.")(function))
+    who = click.option("--who", default=getpass.getuser, metavar="NAME", help="Default: your login.")
+    return who(click.option("--why", default="", metavar="TEXT", help="For the record.")(function))
 
 
 def _decide(decision: Callable[..., Delivery], project: Project, **arguments: Any) -> Result:

@@ -10,12 +10,12 @@ import yaml
 
 from breadcrumb_assets.cli.common import Date, Result, command
 from breadcrumbs import deliveries
-from breadcrumbs.deliveries.control import Control
-from breadcrumbs.deliveries.landing import date_in
+from breadcrumbs.declared.settings import validated
+from breadcrumbs.deliveries.files.control import Control
+from breadcrumbs.deliveries.files.landing import date_in
 from breadcrumbs.errors import UsageError
-from breadcrumbs.history.terms import Terms
 from breadcrumbs.project import Project
-from breadcrumbs.settings import validated
+from breadcrumbs.state.history.terms import Terms
 
 log = logging.getLogger("breadcrumbs")
 

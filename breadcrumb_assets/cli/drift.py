@@ -2,7 +2,7 @@
 
 import click
 
-from breadcrumb_assets.cli.common import Result, command, table
+from breadcrumb_assets.cli.common import Result, command, pii_option, table
 from breadcrumb_assets.erasing import finish_erasures
 from breadcrumbs.audit.drift import Drift, drifting, find_drift
 from breadcrumbs.audit.drift import repair as repair_drift
@@ -14,7 +14,7 @@ from breadcrumbs.project import Project
 @click.argument("model", required=False)
 @click.option("--repair", is_flag=True, help="Replace the rows of MODEL that differ, and build what reads them.")
 @click.option("--limit", type=click.IntRange(0, 100_000), default=20, help="Rows to show of each model.")
-@click.option("--show-pii", is_flag=True, help="Show the values of personal columns.")
+@pii_option
 def drift(project: Project, model: str | None, repair: bool, limit: int, show_pii: bool) -> Result:
     """Compare incremental models with their own full refresh, without touching them. Exits 1 on a difference."""
     if repair and model is None:

@@ -8,11 +8,11 @@ from pathlib import Path
 import click
 
 from breadcrumb_assets.cli.common import Result, command, table
+from breadcrumbs.declared.profile import find_project_dir
+from breadcrumbs.engines.spark.jars import fetch_jars, jars_in, with_hive_jar
+from breadcrumbs.engines.spark.server import HOST, local_server, missing, with_delta, with_jars
 from breadcrumbs.errors import BreadcrumbsError, UsageError
-from breadcrumbs.profile import find_project_dir
 from breadcrumbs.project import Project
-from breadcrumbs.warehouse.delta_jars import fetch_jars, jars_in
-from breadcrumbs.warehouse.spark_server import HOST, local_server, missing, with_delta
 
 log = logging.getLogger("breadcrumbs")
 
@@ -35,7 +35,8 @@ def spark(directory: Path, port: int, conf: tuple[str, ...], delta: bool = False
     if lack := missing():
         raise BreadcrumbsError(lack)
     log.info("Starting Spark, which takes about half a minute.")
-    settings = with_delta(jars_in(jars) if jars else fetch_jars(folder / "jars")) if delta or jars else {}
+    of_delta = jars_in(jars) if jars else fetch_jars(folder / "jars") if delta else []
+    settings = (with_delta if of_delta else with_jars)(with_hive_jar(of_delta, folder / "jars"))
     settings |= dict(setting.split("=", 1) for setting in conf)
     with contextlib.suppress(KeyboardInterrupt), local_server(folder, port, settings) as server:
         log.info("Spark is ready on %s:%s. Use it with --target spark. Ctrl-C stops it.", HOST, port)

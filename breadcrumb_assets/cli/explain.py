@@ -6,12 +6,13 @@ from typing import Any
 import click
 
 from breadcrumb_assets.cli.answers import gap_lines, is_ok
-from breadcrumb_assets.cli.common import Result, command, table
+from breadcrumb_assets.cli.common import Result, command, pii_option, table
 from breadcrumb_assets.cli.spreadsheet import csv_option, write_records
-from breadcrumbs.explain import Cell, open_explanation
-from breadcrumbs.explain.search import Gap
-from breadcrumbs.explain.stream_cells import CELL_COLUMNS
+from breadcrumbs.explain import Cell, asking
+from breadcrumbs.explain.explain_cell import explain_cell
 from breadcrumbs.project import Project
+from breadcrumbs.rows.search import Gap
+from breadcrumbs.rows.stream_cells import CELL_COLUMNS
 
 Json = Mapping[str, Any]
 
@@ -24,7 +25,7 @@ Json = Mapping[str, Any]
 @click.option("--offset", type=click.IntRange(min=0), default=0, help="Source cells to skip.")
 @click.option("--limit", type=click.IntRange(min=1), default=5, show_default=True, help="Source cells to list.")
 @click.option("--budget", type=click.IntRange(min=0), default=40, show_default=True, help="Queries for the graph.")
-@click.option("--mask-pii", is_flag=True, help="Hide the values of columns marked pii.")
+@pii_option
 @click.option("--strict", is_flag=True, help="Exit 1 unless the answer is complete.")
 @csv_option("the source cells and counted rows")
 def explain(
@@ -37,16 +38,13 @@ def explain(
     offset: int,
     limit: int,
     budget: int,
-    mask_pii: bool,
+    show_pii: bool,
     strict: bool,
     as_csv: bool,
 ) -> Result:
     """Show how one cell was calculated, and the source cells that made it."""
     cell = Cell(model, column, where, schema=schema)
-    with (
-        project.warehouse(read_only=True) as warehouse,
-        open_explanation(project, warehouse, cell, mask_pii=mask_pii) as explanation,
-    ):
+    with asking(project, mask_pii=not show_pii) as workspace, explain_cell(workspace, cell) as explanation:
         answer = explanation.answer(budget, offset, limit)
         gaps = [Gap(**gap) for gap in answer["gaps"]]
         if as_csv:

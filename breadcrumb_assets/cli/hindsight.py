@@ -8,9 +8,8 @@ from typing import Any
 
 import click
 
-from breadcrumb_assets.cli.common import Date, Result, command, strict_option, table
+from breadcrumb_assets.cli.common import Date, Result, command, pii_option, strict_option, table
 from breadcrumb_assets.cli.spreadsheet import csv_option, write_records
-from breadcrumbs import clock
 from breadcrumbs.audit import close as closes
 from breadcrumbs.audit import compare as comparing
 from breadcrumbs.audit import impact as impacts
@@ -18,10 +17,15 @@ from breadcrumbs.audit import replay as replays
 from breadcrumbs.errors import UsageError
 from breadcrumbs.lineage.blast import CAVEAT
 from breadcrumbs.lineage.current import current_graph
+from breadcrumbs.masking import Mask
 from breadcrumbs.project import Project
+from breadcrumbs.state.ledger.closes import Close, seal_gaps
+from breadcrumbs.util import clock
 
 
 class Instant(click.ParamType):
+    """An option that takes a point in time."""
+
     name = "TIME"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> dt.datetime:
@@ -46,7 +50,7 @@ def impact(project: Project, tag: str, as_csv: bool) -> Result:
     """Count, for each model, the rows that used a snapshot and those that it changed, and say who consumes them."""
     graph = current_graph(project)
     with project.warehouse(read_only=True) as warehouse:
-        found = impacts.impact(project, warehouse, graph, tag)
+        found = Mask.of(warehouse, project.manifest).without_names(impacts.impact(project, warehouse, graph, tag))
     counts = ("rows_used", "rows_added", "rows_changed", "rows_removed")
     columns = ("name", "action", *counts, "reason")
     parts = ["An empty count was not taken: the model is a view, is too large to compare, or lacks this snapshot."]
@@ -88,38 +92,50 @@ def replay(
 @as_now_option
 @click.option("--waive", multiple=True, metavar="TEST", help="Seal it although this dbt test fails.")
 @click.option("--verify", is_flag=True, help="Check that the close NAME is still as it was sealed.")
-@click.option("--who", "--by", "who", default=getpass.getuser, metavar="NAME", help="Who signs. Default: your login.")
+@click.option("--who", default=getpass.getuser, metavar="NAME", help="Who signs. Default: your login.")
 @click.option("--why", default="", metavar="TEXT", help="For the record.")
 @strict_option("a model is not exact. Nothing is then sealed")
-def close(project: Project, name: str, verify: bool, strict: bool, **order: Any) -> Result:
+@pii_option
+def close(project: Project, name: str, verify: bool, strict: bool, show_pii: bool, **order: Any) -> Result:
     """Seal what is reported now, or an earlier cut, in the schema close_<NAME>."""
     if verify:
         with project.warehouse(read_only=True) as warehouse:
             chain, faults = closes.verify(project, warehouse, name)
+        gaps = seal_gaps(chain, project.secrets)
         entries = table([vars(entry) for entry in chain], ("event", "cut", "who", "why", "recorded_at", "seal"))
         said = "\n".join(faults) or f"All {len(chain[-1].tables)} tables of {chain[-1].schema} match their seal."
-        text, inexact = (
-            "\n\n".join([entries, said, *chain[-1].remarks, *chain[-1].warnings]),
-            strict and chain[-1].warnings,
+        text = "\n\n".join([entries, said, *gaps, *chain[-1].remarks, *chain[-1].warnings])
+        inexact = strict and (gaps or chain[-1].warnings)
+        return Result(
+            {"intact": not faults, "faults": faults, "gaps": gaps, "entries": _shown(project, chain, show_pii)},
+            text,
+            not (faults or inexact),
         )
-        return Result({"intact": not faults, "faults": faults, "entries": chain}, text, not (faults or inexact))
-    sealed = closes.close(project, closes.Order(name, strict=strict, **order))
+    sealed = closes.close(project, closes.CloseOrder(name, strict=strict, **order))
     parts = [
         table(sealed.tables, ("name", "rows")),
         table([{"snapshot": tag} for tag in sealed.tags]),
         *sealed.remarks,
         *sealed.warnings,
     ]
-    return Result(sealed, "\n\n".join([*parts, f"Sealed in {sealed.schema} by {sealed.who}: {sealed.seal}"]))
+    [shown] = _shown(project, [sealed], show_pii)
+    return Result(shown, "\n\n".join([*parts, f"Sealed in {sealed.schema} by {sealed.who}: {sealed.seal}"]))
+
+
+def _shown(project: Project, entries: list[Close], show_pii: bool) -> list[Close]:
+    with project.warehouse(read_only=True) as warehouse:
+        mask = Mask.of(warehouse, project.manifest, is_on=not show_pii)
+        return [mask.close(entry, project.manifest.catalog) for entry in entries]
 
 
 @command()
 @click.argument("a")
 @click.argument("b")
+@pii_option
 @csv_option("the verdict on each model")
-def compare(project: Project, a: str, b: str, as_csv: bool) -> Result:
+def compare(project: Project, a: str, b: str, show_pii: bool, as_csv: bool) -> Result:
     """Compare A and B, each a schema, a close, a dbt target, a run id or `current`. Exits 1 unless the rows agree."""
-    found = comparing.compare(project, a, b)
+    found = comparing.compare(project, a, b, show_pii=show_pii)
     if as_csv:
         rows = ({**vars(model), "differences": "\n".join(_details(model))} for model in found.models)
         columns = ("name", "verdict", "same_snapshots", "same_steps", "same_rows", "differences")

@@ -48,6 +48,8 @@ COMMANDS = {
 
 
 class LazyCommands(click.Group):
+    """A command group that imports a command's module when the command is called."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

@@ -16,7 +16,7 @@ from breadcrumb_assets.cli.answers import (
 )
 from breadcrumb_assets.cli.common import Result, command, table
 from breadcrumb_assets.cli.spreadsheet import csv_option, write_csv, write_records
-from breadcrumbs.explain import open_workspace
+from breadcrumbs import explain
 from breadcrumbs.lineage.blast import CAVEAT
 from breadcrumbs.lineage.current import current_graph
 from breadcrumbs.project import Project
@@ -35,13 +35,11 @@ schema_option = click.option("--schema", metavar="NAME", help="A close or a repl
 @answer_options
 @csv_option("the reasons")
 def why_missing(
-    project: Project, model: str, *, where: str, schema: str | None, mask_pii: bool, strict: bool, as_csv: bool
+    project: Project, model: str, *, where: str, schema: str | None, show_pii: bool, strict: bool, as_csv: bool
 ) -> Result:
     """Say where a row that a model lacks was lost: in a delivery, at a filter or in a join."""
-    _ = project.manifest  # parsed before the warehouse is held
-    with project.warehouse(read_only=True) as warehouse:
-        side = schema_side(open_workspace(project, warehouse), schema)
-        found = asking.why_missing(side, model, where, mask_pii=mask_pii)
+    with explain.asking(project, mask_pii=not show_pii) as workspace:
+        found = asking.why_missing(schema_side(workspace, schema), model, where)
     ok, headline = is_ok(found.gaps, stale=False, strict=strict), _headline(found)
     if as_csv:
         write_records([f.name for f in dataclasses.fields(Reason)], found.reasons, [headline, *gap_lines(found.gaps)])
@@ -83,15 +81,14 @@ def follow(
     schema: str | None,
     offset: int,
     limit: int,
-    mask_pii: bool,
+    show_pii: bool,
     strict: bool,
     as_csv: bool,
 ) -> Result:
     """List the rows of every model that rest on some source rows, and the reports and people who use them."""
     graph = current_graph(project)
-    with project.warehouse(read_only=True) as warehouse:
-        side = schema_side(open_workspace(project, warehouse), schema)
-        trail = following.follow(side, dataset, where, mask_pii=mask_pii)
+    with explain.asking(project, mask_pii=not show_pii) as workspace:
+        trail = following.follow(schema_side(workspace, schema), dataset, where)
         use = following.use_of(trail, graph)
         ok = is_ok(trail.gaps, stale=trail.stale, strict=strict)
         if as_csv:
@@ -104,25 +101,25 @@ def follow(
         {"name": one.record.name, "rows": {"count": one.count, "offset": offset, "page": page}, "columns": one.columns}
         for one, page in zip(trail.models, pages, strict=True)
     ]
-    reports = [one.id for one in use.impacted if one.type == "report"]
     data = {
         "dataset": trail.chosen.record.name,
         "chosen": trail.chosen.count,
         "complete": not trail.gaps,
         "models": models,
-        "reports": reports,
-        "consumers": use.notify,
+        **vars(use),
         "gaps": trail.gaps,
         "stale": trail.stale,
     }
-    parts = ["\n".join([printable(_reach(trail, reports)), *gap_lines(trail.gaps)])]
+    parts = ["\n".join([printable(_reach(trail, use.reports)), *gap_lines(trail.gaps)])]
     for one, page in zip(trail.models, pages, strict=True):
         name, count = printable(one.record.name), one.count
         lines = (
             [f"{name}: its rows cannot be told"] if count is None else [f"{name}: {counted(count, 'row')}", table(page)]
         )
         parts.append("\n".join([*lines, page_note(count or 0, offset, len(page))]).strip())
-    told = [{"name": one.name, "email": one.email, "as": one.role, "of": one.why} for one in use.notify]
+    told = [{"name": one.name, "email": one.email, "as": one.role, "of": one.why} for one in use.consumers]
+    if use.other_reports:
+        parts.append(printable(f"Only other columns of those rows are shown in {', '.join(use.other_reports)}."))
     return Result(data, "\n\n".join([*parts, f"Tell:\n{table(told)}\n{CAVEAT}"]), ok)
 
 

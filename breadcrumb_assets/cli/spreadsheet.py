@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from breadcrumbs.csvtext import as_rows, write_rows
 from breadcrumbs.errors import UsageError
+from breadcrumbs.util.csvtext import as_rows, write_rows
 
 
 def csv_option(what: str) -> Any:

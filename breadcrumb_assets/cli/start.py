@@ -9,8 +9,8 @@ from breadcrumb_assets import example, running
 from breadcrumb_assets.cli.build import run_data, run_text
 from breadcrumb_assets.cli.common import Result, command, dbt_project, table
 from breadcrumbs import adoption
+from breadcrumbs.declared.settings import FILE_NAME
 from breadcrumbs.project import Project
-from breadcrumbs.settings import FILE_NAME
 
 SAMPLE = "select business_key, name, country_name, trace from integration.int_customer where business_key = 'crm-1'"
 

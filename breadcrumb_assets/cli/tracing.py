@@ -2,7 +2,7 @@
 
 import click
 
-from breadcrumb_assets.cli.common import Result, command, strict_option, table
+from breadcrumb_assets.cli.common import Result, command, pii_option, strict_option, table
 from breadcrumb_assets.cli.spreadsheet import csv_option, write_records
 from breadcrumbs.project import Project
 from breadcrumbs.runs.coverage import coverage_of, traced_sql
@@ -31,7 +31,8 @@ def coverage(project: Project, strict: bool, as_csv: bool) -> Result:
 
 @command()
 @click.argument("model")
-def preview(project: Project, model: str) -> Result:
+@pii_option
+def preview(project: Project, model: str, show_pii: bool) -> Result:
     """Print the SQL that MODEL would be built with. Nothing is written."""
-    plain, traced = traced_sql(project, model)
+    plain, traced = traced_sql(project, model, show_pii=show_pii)
     return Result({"model": model, "sql": plain, "traced_sql": traced}, traced)

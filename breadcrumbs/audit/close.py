@@ -7,30 +7,33 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from breadcrumbs import clock, deliveries, history
+from breadcrumbs import deliveries
 from breadcrumbs.audit.drift import Drift, drifting, find_drift
 from breadcrumbs.audit.past import Past, find_past
 from breadcrumbs.audit.replay import CODE_WARNING, Replay, replay
 from breadcrumbs.audit.schemas import empty_schema, require_free
 from breadcrumbs.audit.verdicts import require_passed, run_tests, tests_named
-from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.catalog.checksums import table_checksum, table_fault
+from breadcrumbs.declared.manifest import Manifest, unknown
+from breadcrumbs.declared.options import is_in_place, source_options
+from breadcrumbs.engines import Warehouse, connect
 from breadcrumbs.errors import BreadcrumbsError, UsageError
-from breadcrumbs.history.capture_store import CaptureStore
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.ledger.closes import REPLAYED, REPORTED, Close, entries, record_close, seal_faults, sealed_in
-from breadcrumbs.ledger.journal import Journal
-from breadcrumbs.ledger.runs import find_run
 from breadcrumbs.lineage.publish import publish
-from breadcrumbs.manifest import Manifest, unknown
-from breadcrumbs.options import is_in_place, source_options
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.runs.drift import COUNTS
+from breadcrumbs.runs.compare.drift import COUNTS
 from breadcrumbs.runs.execute import Outcome
 from breadcrumbs.runs.release import bring_up_to_date, capture_all, missed_changes
 from breadcrumbs.runs.request import Request
-from breadcrumbs.sqltext import Relation
-from breadcrumbs.warehouse import Warehouse, connect
+from breadcrumbs.sql.text import Relation
+from breadcrumbs.state import history
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.catalog.checksums import table_checksum, table_fault
+from breadcrumbs.state.history.capture_store import CaptureStore
+from breadcrumbs.state.ledger.builds import Record
+from breadcrumbs.state.ledger.closes import REPLAYED, REPORTED, Close, entries, record_close, seal_faults, sealed_in
+from breadcrumbs.state.ledger.journal import Journal
+from breadcrumbs.state.ledger.runs import find_run
+from breadcrumbs.util import clock
+from breadcrumbs.util.secrets import concealed
 
 
 def schema_of(name: str) -> str:
@@ -38,7 +41,7 @@ def schema_of(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Order:
+class CloseOrder:
     """What a close is asked to seal: without a cut, what is reported now."""
 
     name: str
@@ -51,7 +54,7 @@ class Order:
     strict: bool = False  # refuses a close that is not exact
 
 
-def close(project: ParsedProject, order: Order) -> Close:
+def close(project: ParsedProject, order: CloseOrder) -> Close:
     if order.cut is None and (order.known_at or order.as_now):
         raise UsageError("--known-at and --as-now need --cut. Without one, a close seals what is reported now.")
     schema, waived = schema_of(order.name), tests_named(project.manifest, order.waive)
@@ -65,6 +68,7 @@ def close(project: ParsedProject, order: Order) -> Close:
             past, missed = _as_it_stood(project, request, order.as_now)
         else:
             past, missed = _as_reported(project, request)
+        _require_whole_tables(project, past)
         try:
             replayed = replay(project, request.cut, schema, request.known_at, sealed=True, past=past)
             return _seal(project, order, replayed, past, waived, missed)
@@ -88,11 +92,11 @@ def _as_reported(project: ParsedProject, request: Request) -> tuple[Past, list[s
     with connect(project, read_only=True) as warehouse:
         before = Builds.read(warehouse)
     outcome = bring_up_to_date(project, request)
+    publish(project, request.run_id, [node.name for node in manifest.built])
     require_passed(manifest, outcome.results, request.waived)
     _require_deliveries(project, request)
     if fault := outcome.error or ", ".join(node.name for node in manifest.built if node.id not in outcome.records):
         raise BreadcrumbsError(f"Nothing was sealed, since not every model could be built:\n{fault}")
-    publish(project, request.run_id, [node.name for node in manifest.built])
     with connect(project, read_only=True) as warehouse:
         missed = [*missed_changes(warehouse, request.run_id), *_missed_by_fingerprints(manifest, before, outcome)]
     records = outcome.records
@@ -100,6 +104,17 @@ def _as_reported(project: ParsedProject, request: Request) -> tuple[Past, list[s
     # From their tables, since a capture lacks what was written after it.
     models = {n.id: records[n.id].but(history="", captured=0) for n in manifest.built if records[n.id].columns}
     return Past(sources, models), missed
+
+
+def _require_whole_tables(project: ParsedProject, past: Past) -> None:
+    """A model that is copied as it stands would be sealed without the rows that a policy hides."""
+    with connect(project, read_only=True) as warehouse:
+        hidden = {relation.label for relation in warehouse.partly_hidden()}
+    if names := [one.name for one in past.models.values() if not one.history and one.relation.label in hidden]:
+        raise BreadcrumbsError(
+            f"Nothing was sealed, since a policy may hide rows of {', '.join(names)} from the role that builds. "
+            "Give that role a policy with `using (true)` and no restrictive one, or `bypassrls`."
+        )
 
 
 def _missed_by_fingerprints(manifest: Manifest, before: Builds, outcome: Outcome) -> Iterator[str]:
@@ -120,7 +135,7 @@ def _missed_by_fingerprints(manifest: Manifest, before: Builds, outcome: Outcome
 
 
 def _seal(
-    project: ParsedProject, order: Order, replayed: Replay, past: Past, waived: Sequence[str], missed: list[str]
+    project: ParsedProject, order: CloseOrder, replayed: Replay, past: Past, waived: Sequence[str], missed: list[str]
 ) -> Close:
     manifest, schema = project.manifest, replayed.schema
     request = Request(replayed.run_id, replayed.cut, replayed.known_at, scoped=False, schema=schema, sealed=True)
@@ -157,7 +172,7 @@ def _seal(
 def _erased_rows(warehouse: Warehouse, past: Past) -> Iterator[str]:
     for record in (record for record in past.sources.values() if record.history):
         if (capture := CaptureStore.of(warehouse, record).last_look(record.captured)) and capture.blocked:
-            yield f"{record.name} still has rows with an erased key ({capture.blocked:,}). Only its copy lacks them."
+            yield f"{record.name} still has rows of an erased subject ({capture.blocked:,}). Only its copy lacks them."
 
 
 def _note_drift(warehouse: Warehouse, builds: Builds, past: Past, drift: Sequence[Drift]) -> None:
@@ -173,7 +188,7 @@ def table_entry(warehouse: Warehouse, record: Record) -> dict[str, Any]:
     return {
         "name": record.name,
         "table": record.relation.name,
-        "sql": record.sql,
+        "sql": record.sql and concealed(record.sql, record.secrets, warehouse.dialect),
         **table_checksum(warehouse, record.relation),
     }
 
@@ -183,7 +198,7 @@ def verify(project: ParsedProject, warehouse: Warehouse, name: str) -> tuple[lis
     chain = [entry for entry in entries(warehouse) if name in (entry.name, entry.schema)]
     if not chain:
         raise unknown("close", name, {entry.name for entry in entries(warehouse)})
-    faults = seal_faults(chain)
+    faults = seal_faults(chain, warehouse.secrets)
     for table in chain[-1].tables:
         if fault := table_fault(warehouse, Relation(chain[-1].schema, table["table"], project.manifest.catalog), table):
             faults.append(f"{table['name']} {fault}.")

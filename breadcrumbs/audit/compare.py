@@ -1,18 +1,18 @@
 """Compares two schemas, targets or runs, model by model: their snapshots, steps and rows."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from breadcrumbs.audit import rows
 from breadcrumbs.audit.rows import RowDifference
-from breadcrumbs.audit.sides import Side, open_sides
-from breadcrumbs.capsule import stored_routes_sql
+from breadcrumbs.audit.sides import ComparedSide, open_sides
 from breadcrumbs.errors import BreadcrumbsError, EngineError
-from breadcrumbs.ledger.builds import Record
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.runs.diff_rows import comparable
-from breadcrumbs.runs.row_keys import row_key
+from breadcrumbs.runs.compare.diff_rows import comparable
+from breadcrumbs.runs.compare.row_keys import row_key
 from breadcrumbs.runs.staleness import standing
-from breadcrumbs.sqltext import quote_all
+from breadcrumbs.sql.capsule import stored_routes_sql
+from breadcrumbs.sql.text import quote_all
+from breadcrumbs.state.ledger.builds import Record
 
 AGREE = ("same", "other snapshots, same rows", "other steps, same rows")
 LAST_DIGITS = "same but for last digits"  # of floating-point numbers; only `run --verify` tells that apart
@@ -36,6 +36,8 @@ class ModelComparison:
 
 @dataclass(frozen=True)
 class Comparison:
+    """How two sides differ, model by model."""
+
     a: str
     b: str
     same: bool  # every model is shown to have the same rows
@@ -43,18 +45,18 @@ class Comparison:
     warnings: list[str] = field(default_factory=list)  # where a side's tables are behind its code or its data
 
 
-def compare(project: ParsedProject, a: str, b: str) -> Comparison:
+def compare(project: ParsedProject, a: str, b: str, *, show_pii: bool = False) -> Comparison:
     with open_sides(project, a, b) as (first, second):
         partial = [side.models.keys() for side in (first, second) if not side.whole]
         names = partial[0] if len(partial) == 1 else {**first.models, **second.models}
-        models = [compare_model(name, first, second) for name in names]
+        models = [compare_model(name, first, second, show_pii=show_pii) for name in names]
         warnings = [warning for side in (first, second) for warning in _behind(side)]
     if not models:
         raise BreadcrumbsError(f"Neither {a} nor {b} has a model to compare.")
     return Comparison(a, b, all(model.verdict in AGREE for model in models), models, warnings)
 
 
-def _behind(side: Side) -> list[str]:
+def _behind(side: ComparedSide) -> list[str]:
     """Tables that were built before an edit prove nothing about it."""
     if side.name not in ("current", side.project.target):
         return []
@@ -66,7 +68,9 @@ def _behind(side: Side) -> list[str]:
     ]
 
 
-def compare_model(name: str, a: Side, b: Side, *, with_routes: bool = False) -> ModelComparison:
+def compare_model(
+    name: str, a: ComparedSide, b: ComparedSide, *, with_routes: bool = False, show_pii: bool = False
+) -> ModelComparison:
     if name not in a.models or name not in b.models:
         return ModelComparison(name, f"only in {'A' if name in a.models else 'B'}", same_rows=False)
     one, other = a.models[name], b.models[name]
@@ -80,12 +84,24 @@ def compare_model(name: str, a: Side, b: Side, *, with_routes: bool = False) -> 
         {f"{c.name.lower()} {c.type}" if same_engine else c.name.lower() for c in r.columns} for r in (one, other)
     )
     columns = _either(*described)
-    found, note = _rows(name, a, b, with_routes)
+    masks = [(side.mask(is_on=not show_pii), side.models[name]) for side in (a, b)]
+    try:
+        found, note = _rows(name, a, b, with_routes)
+    except EngineError as error:
+        found, note = None, f"the rows could not be compared: {masks[0][0].error(error)}"
     same_rows = False if columns else None if found is None else not found
     if not same_rows:
         verdict = "unknown" if same_rows is None else "different"
     else:
         verdict = AGREE[1] if snapshots else AGREE[2] if same_steps is False else AGREE[0]
+    for side, (mask, record) in zip(("only_in_a", "only_in_b"), masks, strict=True):
+        if steps:
+            steps[side] = list(map(mask.constants(record).in_step, steps[side]))
+        if steps or columns:
+            steps, columns = mask.without_names((steps, columns))
+        if found:
+            keys = mask.without_names([mask.row(key, mask.columns(record)) for key in found.keys])
+            found = replace(found, keys=keys, columns=mask.without_names(found.columns))
     return ModelComparison(name, verdict, not snapshots, same_steps, same_rows, snapshots, steps, columns, found, note)
 
 
@@ -93,7 +109,7 @@ def _either(a: set[str], b: set[str]) -> dict[str, list[str]]:
     return {} if a == b else {"only_in_a": sorted(a - b), "only_in_b": sorted(b - a)}
 
 
-def _paths(side: Side, record: Record) -> set[tuple[str, ...]] | None:
+def _paths(side: ComparedSide, record: Record) -> set[tuple[str, ...]] | None:
     """The ways through its steps."""
     listed = None if record.routes is None else {route.ops for route in record.routes}
     # A patch adds its rows' routes to the table's list, and takes none away.
@@ -103,7 +119,7 @@ def _paths(side: Side, record: Record) -> set[tuple[str, ...]] | None:
     return listed
 
 
-def _rows(name: str, a: Side, b: Side, with_routes: bool) -> tuple[RowDifference | None, str]:
+def _rows(name: str, a: ComparedSide, b: ComparedSide, with_routes: bool) -> tuple[RowDifference | None, str]:
     one, other = a.models[name], b.models[name]
     if not (one.finished and other.finished):
         return None, "its last build did not finish"
@@ -119,21 +135,18 @@ def _rows(name: str, a: Side, b: Side, with_routes: bool) -> tuple[RowDifference
         if node
         else ()
     )
-    try:
-        if a.warehouse is not b.warehouse:
-            alike = [theirs[column.name.lower()] for column in shared]
-            hashed = rows.Hashed(a.warehouse, a.warehouse.name(one.relation), shared, key)
-            return rows.across_engines(
-                hashed, rows.Hashed(b.warehouse, b.warehouse.name(other.relation), alike, key)
-            ), ""
-        names, columns = comparable(one) if with_routes else (quote_all(column.name for column in shared), shared)
-        queries = f"select {names} from {one.relation}", f"select {names} from {other.relation}"
-        return rows.in_one_engine(a.warehouse, *queries, columns, key), ""
-    except EngineError as error:
-        return None, f"the rows could not be compared: {str(error).splitlines()[0]}"
+    if a.warehouse is not b.warehouse:
+        alike = [theirs[column.name.lower()] for column in shared]
+        hashed = rows.HashedRows(a.warehouse, a.warehouse.name(one.relation), shared, key)
+        return rows.across_engines(
+            hashed, rows.HashedRows(b.warehouse, b.warehouse.name(other.relation), alike, key)
+        ), ""
+    names, columns = comparable(one) if with_routes else (quote_all(column.name for column in shared), shared)
+    queries = f"select {names} from {one.relation}", f"select {names} from {other.relation}"
+    return rows.in_one_engine(a.warehouse, *queries, columns, key), ""
 
 
-def _from_the_ledger(a: Side, one: Record, b: Side, other: Record) -> tuple[RowDifference | None, str]:
+def _from_the_ledger(a: ComparedSide, one: Record, b: ComparedSide, other: Record) -> tuple[RowDifference | None, str]:
     """A run's rows are replaced by later runs, but what each run changed is on record."""
     note = "the earlier rows are no longer stored"
     if a.warehouse is b.warehouse and one.key == other.key:

@@ -4,29 +4,29 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from breadcrumbs.analysis.changes import NET
 from breadcrumbs.audit.schemas import scratch_schema
-from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.catalog.locations import Locations
-from breadcrumbs.catalog.marks import MASK
+from breadcrumbs.declared.manifest import Manifest, Node
+from breadcrumbs.declared.options import may_drift
+from breadcrumbs.engines import Row, Warehouse, connect, sole_builder
 from breadcrumbs.errors import BreadcrumbsError, EngineError, UsageError
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.ledger.runs import last_run
-from breadcrumbs.manifest import Manifest, Node
-from breadcrumbs.options import may_drift
+from breadcrumbs.masking import Mask
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.runs.copies import copy_rows, record_copy
-from breadcrumbs.runs.diff_rows import Difference, same_key
-from breadcrumbs.runs.drift import NO_DRIFT, Yardstick, counts_of, in_words
+from breadcrumbs.runs.compare.diff_rows import Difference, same_key
+from breadcrumbs.runs.compare.drift import NO_DRIFT, Yardstick, counts_of, in_words
 from breadcrumbs.runs.execute import run_nodes
-from breadcrumbs.runs.patch import among
+from breadcrumbs.runs.nodes.copies import copy_rows, record_copy
+from breadcrumbs.runs.nodes.patch import among
 from breadcrumbs.runs.release import bring_up_to_date
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
 from breadcrumbs.runs.staleness import stale_models
-from breadcrumbs.sameness import NO_EQUALITY, sort_keys
-from breadcrumbs.sqltext import Column, Relation, quote, quote_all
-from breadcrumbs.warehouse import Row, Warehouse, connect, sole_builder
+from breadcrumbs.sql.analysis.changes import NET
+from breadcrumbs.sql.sameness import NO_EQUALITY, sort_keys
+from breadcrumbs.sql.text import Column, Relation, quote, quote_all
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.catalog.locations import Locations
+from breadcrumbs.state.ledger.builds import Record
+from breadcrumbs.state.ledger.runs import last_run
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,8 @@ def repair(project: ParsedProject, node: Node, *, shown: int = 0, show_pii: bool
 
 @dataclass
 class _Check:
+    """Compares incremental models with their full refresh, and may repair them."""
+
     project: ParsedProject
     schema: str | None
     shown: int
@@ -150,14 +152,14 @@ class _Check:
         return drift
 
     def _first_rows(self, warehouse: Warehouse, record: Record, yardstick: Yardstick, found: Difference) -> list[Row]:
-        pii = frozenset() if self.show_pii else Builds.for_showing(warehouse, self.project.manifest).pii(record)
+        pii = (mask := Mask.of(warehouse, self.project.manifest, is_on=not self.show_pii)).columns(record)
         key = [column for column in yardstick.columns if column.name in yardstick.key] or yardstick.columns
         rows = warehouse.query(f"select * from {found.rows} order by {sort_keys(key)}, {NET} limit {self.shown}")
         return [
             {
                 "in": "full refresh" if (times := row.pop(NET)) > 0 else "table",
                 "times": abs(times),
-                "row": {name: MASK if name.lower() in pii else value for name, value in row.items()},
+                "row": mask.without_names(mask.row(row, pii)),
             }
             for row in rows
         ]

@@ -4,15 +4,15 @@ import json
 from dataclasses import dataclass, field
 
 from breadcrumbs import deliveries
-from breadcrumbs.capsule import dataset_of
-from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.ledger.builds import BUILDS, Record
+from breadcrumbs.declared.manifest import unknown
+from breadcrumbs.engines import Row, Warehouse
 from breadcrumbs.lineage.blast import Notice, blast
 from breadcrumbs.lineage.graph import Graph
-from breadcrumbs.manifest import unknown
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.sqltext import literal, quote
-from breadcrumbs.warehouse import Row, Warehouse
+from breadcrumbs.sql.capsule import dataset_of
+from breadcrumbs.sql.text import literal, quote
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.ledger.builds import BUILDS, Record
 
 FINISHED = "action not in ('started', 'failed')"
 
@@ -34,6 +34,8 @@ class ModelImpact:
 
 @dataclass(frozen=True)
 class Impact:
+    """The models and consumers that one snapshot reached."""
+
     tag: str
     models: list[ModelImpact]
     consumers: list[Notice]

@@ -6,23 +6,23 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
-from breadcrumbs import clock
 from breadcrumbs.audit.drift import find_drift
-from breadcrumbs.capsule import dataset_of
-from breadcrumbs.catalog.code import PARTIAL, UNPROVEN
+from breadcrumbs.declared.manifest import Node
+from breadcrumbs.declared.options import has_contract, holds_history, is_in_place, source_options
+from breadcrumbs.engines import Row, connect
 from breadcrumbs.errors import BreadcrumbsError, UsageError
-from breadcrumbs.ledger.builds import BUILDS, UNFINISHED, Record, key_of, latest_records
-from breadcrumbs.ledger.journal import Journal
-from breadcrumbs.ledger.runs import RUNS
-from breadcrumbs.manifest import Node
-from breadcrumbs.options import has_contract, holds_history, is_in_place, source_options
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.runs import observe
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
-from breadcrumbs.runs.track import tracking
-from breadcrumbs.sqltext import literal, words_in
-from breadcrumbs.warehouse import Row, connect
+from breadcrumbs.runs.sources import observe
+from breadcrumbs.runs.sources.track import tracking
+from breadcrumbs.sql.capsule import dataset_of
+from breadcrumbs.sql.text import literal, words_in
+from breadcrumbs.state.catalog.code import PARTIAL, UNPROVEN
+from breadcrumbs.state.ledger.builds import BUILDS, UNFINISHED, Record, key_of, latest_records
+from breadcrumbs.state.ledger.journal import Journal
+from breadcrumbs.state.ledger.runs import RUNS
+from breadcrumbs.util import clock
 
 DATED = re.compile(r"(\d{4}-\d\d-\d\d)#\d+$")
 WAYS_OUT = (
@@ -62,6 +62,8 @@ def find_past(project: ParsedProject, request: Request, as_now: Collection[str] 
 
 
 class _Finder:
+    """Chooses the past state of each source and model, and collects those that have none."""
+
     def __init__(self, draft: Session, as_now: Collection[str]) -> None:
         self.draft, self.manifest, self.warehouse = draft, draft.manifest, draft.warehouse
         self.cut, known_at = draft.run.cut, draft.request.known_at

@@ -7,21 +7,21 @@ from dataclasses import dataclass, field
 
 from breadcrumbs.audit.past import Past, find_past
 from breadcrumbs.audit.schemas import empty_schema, others_views, require_free
-from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.catalog.code import OPERATED_ON, PORTABLE, UNPROVEN, Codebase
+from breadcrumbs.declared.manifest import Node
+from breadcrumbs.declared.options import is_in_place
+from breadcrumbs.engines import connect, sole_builder
 from breadcrumbs.errors import BreadcrumbsError, BusyError
-from breadcrumbs.ledger.builds import BUILDS, Record
-from breadcrumbs.ledger.runs import newest_run, oldest_run
-from breadcrumbs.manifest import Node
-from breadcrumbs.options import is_in_place
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.runs.copies import copy_rows, record_copy, rest_on_inputs
 from breadcrumbs.runs.execute import account
+from breadcrumbs.runs.nodes.copies import copy_rows, record_copy, rest_on_inputs
 from breadcrumbs.runs.release import build_all
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
-from breadcrumbs.sqltext import literal
-from breadcrumbs.warehouse import connect, sole_builder
+from breadcrumbs.sql.text import literal
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.catalog.code import OPERATED_ON, PORTABLE, UNPROVEN, Codebase
+from breadcrumbs.state.ledger.builds import BUILDS, Record
+from breadcrumbs.state.ledger.runs import newest_run, oldest_run
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +30,8 @@ CODE_WARNING = "The code of"
 
 @dataclass(frozen=True)
 class Replay:
+    """A finished replay: its schema, its snapshots, and whether it is exact."""
+
     run_id: str
     schema: str
     cut: dt.date

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from breadcrumbs.catalog.checksums import as_common_texts, hash_sql
-from breadcrumbs.runs.diff_rows import difference
-from breadcrumbs.sameness import exact_columns, grouped_columns, sort_keys
-from breadcrumbs.sqltext import Column, quote_all
-from breadcrumbs.warehouse import Row, Warehouse
+from breadcrumbs.engines import Row, Warehouse
+from breadcrumbs.runs.compare.diff_rows import difference
+from breadcrumbs.sql.sameness import exact_columns, grouped_columns, sort_keys
+from breadcrumbs.sql.text import Column, quote_all
+from breadcrumbs.state.catalog.checksums import as_common_texts, hash_sql
 
 SAMPLE = 10  # keys
 BUCKETS = 4096
@@ -18,6 +18,8 @@ MAX_FETCHED = 200_000  # hashes of rows, from each engine
 
 @dataclass(frozen=True)
 class RowDifference:
+    """How many of a model's rows differ between two sides, and the first keys."""
+
     only_in_a: int
     only_in_b: int
     changed: int  # keys that both have, with other values
@@ -40,7 +42,7 @@ def in_one_engine(warehouse: Warehouse, a: str, b: str, columns: Sequence[Column
 
 
 @dataclass(frozen=True)
-class Hashed:
+class HashedRows:
     """A table's rows as hashes, so that only those of differing buckets leave the engine."""
 
     warehouse: Warehouse
@@ -74,7 +76,7 @@ class Hashed:
         return [tuple(row.values()) for row in self.warehouse.run(f"select {listed} from {self.table} where {among}")]
 
 
-def across_engines(a: Hashed, b: Hashed) -> RowDifference:
+def across_engines(a: HashedRows, b: HashedRows) -> RowDifference:
     first, second = a.buckets(), b.buckets()
     differing = sorted(bucket for bucket in first.keys() | second.keys() if first.get(bucket) != second.get(bucket))
     fetched, total = [], 0

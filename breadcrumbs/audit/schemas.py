@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.engines import Warehouse, connect
+from breadcrumbs.engines.dependents import SavedView
 from breadcrumbs.errors import BreadcrumbsError, UsageError
-from breadcrumbs.history.capture_store import captures_schema
-from breadcrumbs.ledger.closes import sealed_in
-from breadcrumbs.ledger.runs import last_run
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.sqltext import Relation
-from breadcrumbs.warehouse import Warehouse, connect
-from breadcrumbs.warehouse.base import SavedView
+from breadcrumbs.sql.text import Relation
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.history.capture_store import captures_schema
+from breadcrumbs.state.ledger.closes import sealed_in
+from breadcrumbs.state.ledger.runs import last_run
 
 
 def require_free(project: ParsedProject, warehouse: Warehouse, schema: str) -> None:

@@ -4,20 +4,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from breadcrumbs.capsule import is_capsule
-from breadcrumbs.catalog import measure
-from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.engines import Warehouse, connect
 from breadcrumbs.errors import UsageError
-from breadcrumbs.ledger.builds import BUILDS, Record
-from breadcrumbs.ledger.closes import schema_named
-from breadcrumbs.ledger.runs import last_run, runs_named
+from breadcrumbs.masking import Mask
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.sqltext import Relation, literal
-from breadcrumbs.warehouse import Warehouse, connect
+from breadcrumbs.sql.capsule import is_capsule
+from breadcrumbs.sql.text import Relation, literal
+from breadcrumbs.state.catalog import measure
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.ledger.builds import BUILDS, Record
+from breadcrumbs.state.ledger.closes import schema_named
+from breadcrumbs.state.ledger.runs import last_run, runs_named
 
 
 @dataclass(frozen=True)
-class Side:
+class ComparedSide:
+    """One of the two sets of tables that are compared."""
+
     name: str
     project: ParsedProject
     warehouse: Warehouse
@@ -26,9 +29,12 @@ class Side:
     gone: frozenset[str] = frozenset()  # the models whose rows have since been replaced
     whole: bool = True  # it should have every model; one schema of the current tables has only some
 
+    def mask(self, *, is_on: bool) -> Mask:
+        return Mask(lambda: self.builds.marked(self.project.manifest), is_on=is_on)
+
 
 @contextmanager
-def open_sides(project: ParsedProject, first: str, second: str) -> Iterator[tuple[Side, Side]]:
+def open_sides(project: ParsedProject, first: str, second: str) -> Iterator[tuple[ComparedSide, ComparedSide]]:
     targets = {name: name if name in project.profile.targets else project.target for name in (first, second)}
     projects = {
         target: project if target == project.target else ParsedProject(project.dir, target)
@@ -45,11 +51,11 @@ def open_sides(project: ParsedProject, first: str, second: str) -> Iterator[tupl
                 yield one, _side(projects[targets[second]], other, second)
 
 
-def _side(project: ParsedProject, warehouse: Warehouse, name: str) -> Side:
+def _side(project: ParsedProject, warehouse: Warehouse, name: str) -> ComparedSide:
     builds = Builds.read(warehouse)
     if name in ("current", project.target):
         records = (builds.get(node.relation) for node in project.manifest.built)
-        return Side(name, project, warehouse, builds, {record.name: record for record in records if record})
+        return ComparedSide(name, project, warehouse, builds, {record.name: record for record in records if record})
     schema = schema_named(warehouse, name)
     if replayed := last_run(warehouse, project.target, schema):
         return _of_run(project, warehouse, builds, name, replayed.run_id, as_now=True)
@@ -57,14 +63,16 @@ def _side(project: ParsedProject, warehouse: Warehouse, name: str) -> Side:
         relations = [Relation(schema, table, project.manifest.catalog) for table in sorted(tables)]
         built = [record for record in map(builds.get, relations) if record and record.kind != "source"]
         found = built or [_unrecorded(warehouse, relation) for relation in relations]
-        return Side(name, project, warehouse, builds, {record.name: record for record in found}, whole=False)
+        return ComparedSide(name, project, warehouse, builds, {record.name: record for record in found}, whole=False)
     runs = runs_named(warehouse, name)
     if len(runs) == 1:
         return _of_run(project, warehouse, builds, name, runs[0], as_now=False)
     raise UsageError(f"'{name}' is not `current`, a dbt target, a close, a schema with tables, or the id of one run.")
 
 
-def _of_run(project: ParsedProject, warehouse: Warehouse, now: Builds, name: str, run_id: str, *, as_now: bool) -> Side:
+def _of_run(
+    project: ParsedProject, warehouse: Warehouse, now: Builds, name: str, run_id: str, *, as_now: bool
+) -> ComparedSide:
     end = f"(select max(seq) from {BUILDS.relation(warehouse)} where run_id = {literal(run_id)})"
     then = now if as_now else Builds.read(warehouse, f"seq <= {end}")
     models = {record.name: record for record in then if record.run_id == run_id and record.kind != "source"}
@@ -75,7 +83,9 @@ def _of_run(project: ParsedProject, warehouse: Warehouse, now: Builds, name: str
             record.relation
         )
 
-    return Side(name, project, warehouse, then, models, frozenset(key for key in models if not is_stored(models[key])))
+    return ComparedSide(
+        name, project, warehouse, then, models, frozenset(key for key in models if not is_stored(models[key]))
+    )
 
 
 def _unrecorded(warehouse: Warehouse, relation: Relation) -> Record:

@@ -3,14 +3,14 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from breadcrumbs.declared.manifest import Manifest, unknown
 from breadcrumbs.errors import BreadcrumbsError
-from breadcrumbs.manifest import Manifest, unknown
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.runs.execute import run_nodes
+from breadcrumbs.runs.nodes.data_tests import NOT_RUN
 from breadcrumbs.runs.request import Request
 
 FAILING = ("fail", "error")
-NOT_RUN = "not run"  # it reads a source that has no past at the cut, and that no model reads
 
 
 def _all_tests(manifest: Manifest) -> dict[str, Mapping[str, Any]]:

@@ -6,20 +6,20 @@ from breadcrumbs.audit.compare import LAST_DIGITS, Comparison, ModelComparison, 
 from breadcrumbs.audit.past import Past
 from breadcrumbs.audit.replay import replay
 from breadcrumbs.audit.schemas import scratch_schema
-from breadcrumbs.audit.sides import Side, open_sides
-from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.catalog.code import DISPROVEN, UNPROVEN
+from breadcrumbs.audit.sides import ComparedSide, open_sides
+from breadcrumbs.declared.manifest import Manifest, Node
+from breadcrumbs.declared.options import may_drift
+from breadcrumbs.engines import connect, sole_builder
 from breadcrumbs.errors import BreadcrumbsError
-from breadcrumbs.ledger.runs import find_run, runs_named
-from breadcrumbs.manifest import Manifest, Node
-from breadcrumbs.options import may_drift
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.runs.diff_rows import comparable
-from breadcrumbs.runs.last_digits import differ_in_last_digits
+from breadcrumbs.runs.compare.diff_rows import comparable
+from breadcrumbs.runs.compare.last_digits import differ_in_last_digits
 from breadcrumbs.runs.release import capture_all, missed_changes
 from breadcrumbs.runs.request import Request
-from breadcrumbs.sqltext import quote_all
-from breadcrumbs.warehouse import connect, sole_builder
+from breadcrumbs.sql.text import quote_all
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.catalog.code import DISPROVEN, UNPROVEN
+from breadcrumbs.state.ledger.runs import find_run, runs_named
 
 
 def verify_run(project: ParsedProject, run_id: str) -> Comparison:
@@ -69,14 +69,16 @@ def _nothing_verified(manifest: Manifest, reason: str, *warnings: str) -> Compar
     return Comparison("current", "a full rebuild", False, models, list(warnings))
 
 
-def _unrepeatable(manifest: Manifest, current: Side) -> set[str]:
+def _unrepeatable(manifest: Manifest, current: ComparedSide) -> set[str]:
     records = ((node, current.models.get(node.name)) for node in manifest.built)
     built = ((node, record) for node, record in records if record and not _keeps_history_on_purpose(node))
     origins = [node.id for node, record in built if record.keeps_history or record.unrepeatable]
     return {node.name for node in manifest.downstream(origins)}
 
 
-def _verified(name: str, current: Side, rebuilt: Side, run_id: str, unrepeatable: bool) -> ModelComparison:
+def _verified(
+    name: str, current: ComparedSide, rebuilt: ComparedSide, run_id: str, unrepeatable: bool
+) -> ModelComparison:
     record = current.models.get(name)
     if not (record and record.finished and record.run_id == run_id):
         return ModelComparison(name, "unknown", note="it failed, or was held back")
@@ -93,7 +95,7 @@ def _verified(name: str, current: Side, rebuilt: Side, run_id: str, unrepeatable
     return found
 
 
-def _differs_in_last_digits(name: str, a: Side, b: Side, with_routes: bool) -> bool:
+def _differs_in_last_digits(name: str, a: ComparedSide, b: ComparedSide, with_routes: bool) -> bool:
     one, other = a.models[name], b.models[name]
     names, columns = comparable(one) if with_routes else (quote_all(c.name for c in one.columns), list(one.columns))
     before, after = (f"select {names} from {record.relation}" for record in (one, other))

@@ -3,13 +3,13 @@
 import datetime as dt
 from decimal import Decimal
 
-from breadcrumbs.capsule import CAPSULE_TYPE, Build
-from breadcrumbs.catalog.checksums import table_checksum, texts_checksum
 from breadcrumbs.conformance.expect import expect
 from breadcrumbs.deliveries.sandbox import Sandbox
+from breadcrumbs.engines.duckdb.locked_down import locked_down
 from breadcrumbs.evidence.write import write_texts
-from breadcrumbs.sqltext import Column, Relation, literal
-from breadcrumbs.warehouse.locked_down import locked_down
+from breadcrumbs.sql.capsule import CAPSULE_TYPE, Build
+from breadcrumbs.sql.text import Column, Relation, literal
+from breadcrumbs.state.catalog.checksums import table_checksum, texts_checksum
 
 AWKWARD = [
     "it's",

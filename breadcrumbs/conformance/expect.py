@@ -2,7 +2,7 @@
 
 
 class Mismatch(AssertionError):
-    pass
+    """Raised where an engine's answer is not the expected one."""
 
 
 def expect(what: str, found: object, wanted: object) -> None:

@@ -2,10 +2,11 @@
 
 import datetime as dt
 
-from breadcrumbs import deliveries, history
-from breadcrumbs.capsule import Build, prov_hash
+from breadcrumbs import deliveries
 from breadcrumbs.conformance.expect import expect
 from breadcrumbs.deliveries.sandbox import LENIENT, Sandbox, day
+from breadcrumbs.sql.capsule import Build, prov_hash
+from breadcrumbs.state import history
 
 BUILD = Build("run-1", "abc", "1.0", dt.datetime(2025, 1, 1, 12))
 
@@ -100,9 +101,17 @@ def a_contract_may_gain_rename_and_widen_columns(box: Sandbox) -> None:
     expect("an old query", sorted(row[:3] for row in box.tuples(first)), [("a", "x", 1), ("b", "y", 2)])
 
 
+def a_correction_keeps_the_version_of_a_record_that_it_breaks(box: Sandbox) -> None:
+    box.declare({"k": "string", "v": "integer"}, **LENIENT)
+    box.load(1, "k,v\nbroken,1\ngone,1")
+    second = box.load(1, "k,v\nbroken,oops")
+    expect("rows, carried and removed", (box.rows(), second.carried, second.removed), ([("broken", 1)], 1, 1))
+
+
 CASES = (
     versions_follow_values_exactly,
     a_late_delivery_splits_history_and_restates_a_carried_key,
+    a_correction_keeps_the_version_of_a_record_that_it_breaks,
     files_of_changes_add_up_unless_one_replaces_another,
     a_bare_header_is_held_until_a_person_decides,
     a_contract_may_gain_rename_and_widen_columns,

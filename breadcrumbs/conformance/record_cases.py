@@ -5,8 +5,8 @@ import json
 from decimal import Decimal
 
 from breadcrumbs.conformance.expect import expect
-from breadcrumbs.deliveries.erasure import erase
-from breadcrumbs.deliveries.kept import kept_files
+from breadcrumbs.deliveries.files.kept import kept_files
+from breadcrumbs.deliveries.removal.erasure import erase
 from breadcrumbs.deliveries.sandbox import LENIENT, Sandbox
 
 

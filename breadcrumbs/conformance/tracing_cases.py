@@ -2,16 +2,16 @@
 
 import datetime as dt
 
-from breadcrumbs import capsule
-from breadcrumbs.catalog.shared_capsules import make_inline
 from breadcrumbs.conformance.expect import expect
 from breadcrumbs.deliveries.sandbox import Sandbox
-from breadcrumbs.dialects import dialect_named
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.runs.materialize import materialize
-from breadcrumbs.sqltext import Column, Relation
-from breadcrumbs.steps import Table, parse
-from breadcrumbs.tracing import Provenance, trace
+from breadcrumbs.runs.nodes.materialize import materialize
+from breadcrumbs.sql import capsule
+from breadcrumbs.sql.dialects import dialect_named
+from breadcrumbs.sql.steps import Table, parse
+from breadcrumbs.sql.text import Column, Relation
+from breadcrumbs.sql.tracing import Provenance, trace
+from breadcrumbs.state.catalog.shared_capsules import make_inline
+from breadcrumbs.state.ledger.builds import Record
 
 BUILD = capsule.Build("run", "it's \\ code", "1", dt.datetime(2025, 3, 30, 2, 30))
 ROWS = {"a": "(1), (2), (2)", "b": "(2), (3)"}

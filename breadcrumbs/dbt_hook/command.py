@@ -3,9 +3,11 @@
 import copy
 import dataclasses
 import datetime as dt
+import json
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Set
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from types import MethodType
 from typing import Any
 
@@ -17,23 +19,24 @@ from dbt_common.events.event_manager_client import get_event_manager
 from dbt_common.events.types import Note
 from dbt_common.exceptions import DbtRuntimeError
 
-from breadcrumbs import clock
-from breadcrumbs.catalog.code import CUT_VARIABLE
-from breadcrumbs.catalog.watched import Part, Watched
 from breadcrumbs.dbt_hook import nodes, watch
 from breadcrumbs.dbt_hook.connection import warehouse_beside
 from breadcrumbs.dbt_hook.guard import Guard
 from breadcrumbs.dbt_hook.untraced import distrusting
+from breadcrumbs.declared.dbt_command import CHOSEN
+from breadcrumbs.declared.profile import dbt_version
+from breadcrumbs.engines import ENGINES, Warehouse, sole_builder
 from breadcrumbs.errors import BreadcrumbsError, EngineError, UsageError
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.ledger.runs import find_run
-from breadcrumbs.profile import dbt_version
 from breadcrumbs.project import Project
 from breadcrumbs.runs.execute import WARNING
-from breadcrumbs.runs.node_build import NodeBuild
+from breadcrumbs.runs.nodes.node_build import NodeBuild
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
-from breadcrumbs.warehouse import ENGINES, Warehouse, sole_builder
+from breadcrumbs.state.catalog.code import CUT_VARIABLE
+from breadcrumbs.state.catalog.watched import Part, Watched
+from breadcrumbs.state.ledger.builds import Record
+from breadcrumbs.state.ledger.runs import find_run
+from breadcrumbs.util import clock
 
 Proceed = Callable[..., Any]
 BUILDING = ("build", "run", "seed", "snapshot")
@@ -41,6 +44,8 @@ TESTED_VERSIONS = ((1, 11), (1, 12))
 
 
 class Command:
+    """The state of one dbt command: its project, request and session."""
+
     project: Project
     session: Session
 
@@ -53,6 +58,7 @@ class Command:
         self.could_not_connect = False
         self.turn = threading.RLock()  # dbt's threads share one connection of ours
         self._retried: str | None = None  # the id of the run that failed
+        self._chosen: list[str] = []
         self._hiding = threading.local()
 
     @property
@@ -67,6 +73,15 @@ class Command:
     def retry(self, proceed: Proceed, task: Any) -> Any:
         self._retried = task.previous_results.metadata.invocation_id
         return proceed()
+
+    def select(self, proceed: Proceed, method: Any, included: Set[str], selector: str) -> Iterable[str]:
+        """Answers the selector that `selection_of` gives. Taking its file away shows that the hook was there."""
+        if selector != CHOSEN:
+            return proceed(included, selector)
+        if (path := Path(get_flags().TARGET_PATH, CHOSEN)).exists():
+            self._chosen = json.loads(path.read_bytes())
+            path.unlink()
+        return included & set(self._chosen)
 
     def variable(self, proceed: Proceed, var: Any, var_name: str, *default: Any, **named: Any) -> Any:
         if var_name != CUT_VARIABLE:
@@ -133,7 +148,9 @@ class Command:
                 held.enter_context(sole_builder(self.project))
             if writes:
                 held.enter_context(self.project.lock("dbt"))
-            return held.enter_context(warehouse_beside(self.project, self.adapter))
+            warehouse = held.enter_context(warehouse_beside(self.project, self.adapter))
+            warehouse.secrets = self.project.secrets
+            return warehouse
         except (EngineError, UsageError, ModuleNotFoundError) as error:
             if self.request.managed or self.adapter.type() == "duckdb":  # whose connection is dbt's own
                 raise

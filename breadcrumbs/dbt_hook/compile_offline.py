@@ -13,21 +13,21 @@ from dbt.compilation import Compiler
 from dbt.context.providers import generate_runtime_model_context
 from dbt.flags import get_flags
 
-from breadcrumbs import clock
-from breadcrumbs.catalog.declared_code import DBT_PACKAGES
-from breadcrumbs.catalog.locations import Locations
-from breadcrumbs.catalog.watched import HOOKS, Watched, hook_texts
 from breadcrumbs.dbt_hook import nodes, start_hooks
 from breadcrumbs.dbt_hook.plugin import Breadcrumbs, wrap_dbt
 from breadcrumbs.dbt_hook.watch import Watch, watching
-from breadcrumbs.digests import hashed
+from breadcrumbs.declared.manifest import Node
+from breadcrumbs.declared.survey import Compiled
 from breadcrumbs.errors import BreadcrumbsError
-from breadcrumbs.jsontext import to_json
-from breadcrumbs.manifest import Node
 from breadcrumbs.project import Project
+from breadcrumbs.runs.nodes.side_inputs import side_inputs
 from breadcrumbs.runs.request import Request
-from breadcrumbs.runs.side_inputs import side_inputs
-from breadcrumbs.survey import Compiled
+from breadcrumbs.state.catalog.declared_code import DBT_PACKAGES
+from breadcrumbs.state.catalog.locations import Locations
+from breadcrumbs.state.catalog.watched import HOOKS, Watched, hook_texts
+from breadcrumbs.util import clock
+from breadcrumbs.util.digests import hashed
+from breadcrumbs.util.jsontext import to_json
 
 
 def main() -> None:
@@ -112,6 +112,8 @@ class OfflineCompiler:
 
 
 class Surveyor(OfflineCompiler):
+    """Compiles every node that needs no warehouse, and gathers the results."""
+
     def __init__(self, project: Project, config: Any, manifest: Any) -> None:
         super().__init__(config, manifest)
         self.project, self.survey, self.dialect = project, project.survey, project.adapter
@@ -163,7 +165,7 @@ class Surveyor(OfflineCompiler):
         return self._compiled(watched, texts, hooks)
 
     def _test(self, test: Any) -> Compiled:
-        from breadcrumbs.steps.statements import read_statements
+        from breadcrumbs.sql.steps.statements import read_statements
 
         watched, known = Watched(), self.project.manifest.stored(test.depends_on.nodes)
         text = self._compile(test, watched)
@@ -184,7 +186,7 @@ class Surveyor(OfflineCompiler):
 
     def _note_named(self, node: Node, texts: Iterable[str | None], in_hooks: Watched) -> None:
         """Notes the project's tables that it reads and dbt does not know that it does."""
-        from breadcrumbs.steps.statements import read_statements
+        from breadcrumbs.sql.steps.statements import read_statements
 
         known = {node.id, *(read.id for read in self.project.manifest.inputs(node))}
         others = [name for name, other in self.names.items() if other.id not in known]

@@ -1,25 +1,27 @@
 """Opens our own connection, beside dbt's."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from breadcrumbs.dialects.postgres import CAPSULE
+from breadcrumbs.dbt_hook.open_transaction import writing_in_turn
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.project import Project
-from breadcrumbs.sqltext import literal
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.sql.dialects.postgres import CAPSULE
+from breadcrumbs.sql.text import literal
 
 
 @contextmanager
 def warehouse_beside(project: Project, adapter: Any) -> Iterator[Warehouse]:
     if adapter.type() != "duckdb":
-        with project.warehouse() as warehouse, warehouse.as_dbt(project):
+        with project.warehouse() as warehouse, warehouse.as_dbt(project), ExitStack() as held:
             if adapter.type() == "postgres":
                 _name_capsule_type(warehouse)
+                held.enter_context(writing_in_turn(adapter, warehouse))
             yield warehouse
         return
-    from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse, when_free
+    from breadcrumbs.engines.duckdb.engine import DuckDBWarehouse, when_free
 
     # A handle of dbt's has its extensions, attachments and settings, and keeps the file open until the last node.
     handle = when_free(project, Path(adapter.config.credentials.path).resolve(), lambda: _environment(adapter).handle())
@@ -31,7 +33,7 @@ def warehouse_within(adapter: Any, beside: Warehouse) -> Warehouse:
     """Gives this thread's connection of dbt's, whose open transaction would not see what ours changes."""
     if adapter.type() != "duckdb":
         return beside
-    from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse
+    from breadcrumbs.engines.duckdb.engine import DuckDBWarehouse
 
     connection = adapter.connections.get_thread_connection()
     cursor = connection.handle.cursor()._cursor

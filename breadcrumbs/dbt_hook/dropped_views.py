@@ -5,7 +5,7 @@ from typing import Any
 
 from breadcrumbs.dbt_hook.relation_cache import cache_as
 from breadcrumbs.runs.session import Session
-from breadcrumbs.sqltext import Relation
+from breadcrumbs.sql.text import Relation
 
 
 class DroppedViews:

@@ -7,11 +7,11 @@ from dbt.contracts.graph.nodes import BatchContext
 from dbt.flags import get_flags
 from dbt.materializations.incremental.microbatch import MicrobatchBuilder
 
-from breadcrumbs.catalog.watched import Part
 from breadcrumbs.dbt_hook import watch
 from breadcrumbs.dbt_hook.guard import Guard
-from breadcrumbs.steps import Filter, Project, Query, Reference, Scan, walk
-from breadcrumbs.steps.statements import read_statements
+from breadcrumbs.sql.steps import Filter, Projection, Query, Reference, Scan, walk
+from breadcrumbs.sql.steps.statements import read_statements
+from breadcrumbs.state.catalog.watched import Part
 
 
 class WouldWrite(Exception):
@@ -56,5 +56,5 @@ def refresh_sql(runner: Any, model: Any, manifest: Any, guard: Guard) -> str | N
 def is_same_in_batches(query: Query) -> bool:
     """Whether the batches of a microbatch model add up to one query over their whole span: each row stands alone."""
     return query.output is not None and all(
-        isinstance(step, Scan | Filter | Project | Reference) for step in walk(query.output.step)
+        isinstance(step, Scan | Filter | Projection | Reference) for step in walk(query.output.step)
     )

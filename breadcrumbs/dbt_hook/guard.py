@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 from dbt_common.exceptions import DbtRuntimeError
 
-from breadcrumbs.catalog.shared_capsules import make_inline
-from breadcrumbs.catalog.watched import Part, Watched
 from breadcrumbs.dbt_hook import watch
 from breadcrumbs.dbt_hook.connection import warehouse_within
 from breadcrumbs.dbt_hook.open_transaction import let_go_of
 from breadcrumbs.dbt_hook.relation_cache import cache_as, cached_kind
-from breadcrumbs.dialects import dialect_named
-from breadcrumbs.ledger.builds import Record, key_of
-from breadcrumbs.runs.node_build import NodeBuild
+from breadcrumbs.runs.nodes.node_build import NodeBuild
 from breadcrumbs.runs.session import Session
-from breadcrumbs.sqltext import Relation, words_in
+from breadcrumbs.sql.dialects import dialect_named
+from breadcrumbs.sql.text import Relation, words_in
+from breadcrumbs.state.catalog.shared_capsules import make_inline
+from breadcrumbs.state.catalog.watched import Part, Watched
+from breadcrumbs.state.ledger.builds import Record, key_of
 
 if TYPE_CHECKING:
-    from breadcrumbs.steps.statements import Statement
+    from breadcrumbs.sql.steps.statements import Statement
 
 TEMPORARY = frozenset(["temp", "temporary"])
 
@@ -42,8 +42,8 @@ class Guard:
 
     def send(self, part: Part, sql: str, variables: Collection[str] = ()) -> str:
         """Returns the SQL to run. `variables` are those of Python, which DuckDB lets SQL read as tables."""
-        from breadcrumbs.steps.replace_tables import replace_tables
-        from breadcrumbs.steps.statements import read_statements
+        from breadcrumbs.sql.steps.replace_tables import replace_tables
+        from breadcrumbs.sql.steps.statements import read_statements
 
         session, sql, dialect = self.session, str(sql), self.session.warehouse.dialect
         own = part == "materialization" and self.work and self.work.sql
@@ -71,7 +71,7 @@ class Guard:
 
     def keep_tables(self, query: str) -> None:
         """For a query that is sent as it is."""
-        from breadcrumbs.steps.statements import read_statements
+        from breadcrumbs.sql.steps.statements import read_statements
 
         if words_in(query) & self._only_on_tables:
             self._keep_tables(read_statements(query, self.session.warehouse.dialect))

@@ -6,12 +6,12 @@ from typing import Any
 
 from dbt.context.providers import generate_runtime_model_context
 
-from breadcrumbs.catalog.watched import HOOKS, Watched, hook_texts
 from breadcrumbs.dbt_hook.watch import Watch, watching
-from breadcrumbs.manifest import Node
-from breadcrumbs.options import model_options
+from breadcrumbs.declared.manifest import Node
+from breadcrumbs.declared.options import model_options
 from breadcrumbs.runs.session import Session
-from breadcrumbs.steps.statements import Statement, read_statements
+from breadcrumbs.sql.steps.statements import Statement, read_statements
+from breadcrumbs.state.catalog.watched import HOOKS, Watched, hook_texts
 
 WAY_OUT = "Name the columns that it needs, or set `meta: {breadcrumbs: {trace: false}}` on the model."
 

@@ -7,11 +7,8 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from dbt.flags import get_flags
-from dbt_common.exceptions import DbtRuntimeError
+from dbt_common.exceptions import CompilationError, DbtRuntimeError
 
-from breadcrumbs.catalog.code import PARTIAL
-from breadcrumbs.catalog.shared_capsules import drop_unused
-from breadcrumbs.catalog.watched import Watched, hook_texts
 from breadcrumbs.dbt_hook import full_refresh, nodes, start_hooks, watch
 from breadcrumbs.dbt_hook.command import Proceed, as_dbt_error, warn
 from breadcrumbs.dbt_hook.dropped_views import DroppedViews
@@ -20,27 +17,32 @@ from breadcrumbs.dbt_hook.open_transaction import let_go_of
 from breadcrumbs.dbt_hook.operations import Operations
 from breadcrumbs.dbt_hook.relation_cache import cache_as, cached_kind
 from breadcrumbs.dbt_hook.untraced import blanking
-from breadcrumbs.digests import hashed
-from breadcrumbs.ledger.builds import key_of
-from breadcrumbs.manifest import Node
-from breadcrumbs.runs.data_tests import without_capsules
-from breadcrumbs.runs.node_build import NodeBuild
+from breadcrumbs.declared.manifest import Node
+from breadcrumbs.declared.survey import Compiled
+from breadcrumbs.errors import BreadcrumbsError, EngineError
+from breadcrumbs.masking.build_errors import safe_error
+from breadcrumbs.runs.nodes.data_tests import without_capsules
+from breadcrumbs.runs.nodes.node_build import NodeBuild
+from breadcrumbs.runs.nodes.rebuild import Builder
+from breadcrumbs.runs.nodes.storage import switch_storage
 from breadcrumbs.runs.progress import send_records
-from breadcrumbs.runs.rebuild import Builder
-from breadcrumbs.runs.storage import switch_storage
-from breadcrumbs.sqltext import words_in
-from breadcrumbs.steps import parse
-from breadcrumbs.steps.replace_tables import replace_tables
-from breadcrumbs.survey import Compiled
-
-PASSED = ("pass", "warn", "success")
+from breadcrumbs.sql.steps import parse
+from breadcrumbs.sql.steps.replace_tables import replace_tables
+from breadcrumbs.sql.text import words_in
+from breadcrumbs.state.catalog.code import PARTIAL
+from breadcrumbs.state.catalog.shared_capsules import drop_unused
+from breadcrumbs.state.catalog.watched import Watched, hook_texts
+from breadcrumbs.state.ledger.builds import key_of
+from breadcrumbs.util.digests import hashed
 
 
 class SomeBatchesFailed(Exception):
-    pass
+    """Raised where a microbatch model was built only in part."""
 
 
 class Invocation(Operations):
+    """A dbt command, with what we do around each node that it runs."""
+
     builder: Builder
     dropped: DroppedViews
 
@@ -110,13 +112,12 @@ class Invocation(Operations):
         try:
             return proceed()
         finally:
-            statuses = {result.node.unique_id: result.status for result in task.node_results}
-            passed = {key for key, status in statuses.items() if status in PASSED}
-            with self.turn:
+            results = {
+                one.node.unique_id: {"status": one.status, "failures": one.failures} for one in task.node_results
+            }
+            with self.turn, as_dbt_error():
                 self.dropped.restore()
-                self.session.note_tests(
-                    passed, {key for key, status in statuses.items() if status in ("fail", "error")}
-                )
+                self.session.note_tests(results)
                 self.session.save()
                 drop_unused(self.session.warehouse)
 
@@ -171,7 +172,8 @@ class Invocation(Operations):
             return
         if work.is_afresh:
             work.refresh_sql = work.record.sql
-        elif sql := full_refresh.refresh_sql(runner, model, manifest, self.guard(Watched())):
+        elif sql := full_refresh.refresh_sql(runner, model, manifest, self.guard(afresh := Watched())):
+            work.watched.environment |= afresh.environment
             with self.turn:
                 record = work.record.but(
                     sql=replace_tables(sql, self.session.warehouse.dialect, self.session.locations.moved)
@@ -215,7 +217,23 @@ class Invocation(Operations):
                 self._note_compiled(test)
                 self.guard(Watched()).keep_tables(test.compiled_code)
                 test.compiled_code = without_capsules(test.compiled_code, self.session.builds, test.depends_on.macros)
-            return proceed(test, manifest)
+            with self._telling_safely(test):
+                return proceed(test, manifest)
+
+    @contextmanager
+    def _telling_safely(self, node: Any) -> Iterator[None]:
+        """Keeps values out of the error of a test or a batch, where we pass dbt's log on."""
+        try:
+            yield
+        except DbtRuntimeError as error:
+            ids = node.depends_on.nodes if _may_quote(error) else ()
+            secrets = self.project.secrets.of(self._seen_compiling(node).environment)
+            with self.turn:
+                manifest, sql = self.project.manifest, node.compiled_code
+                told = safe_error(self.session.warehouse, manifest, ids, sql, str(error), secrets)
+            if self.request.managed and told != str(error):
+                raise DbtRuntimeError(told) from None
+            raise
 
     def unit_test(self, proceed: Proceed, runner: Any, test: Any, manifest: Any) -> Any:
         with self.capsules_hidden():
@@ -284,7 +302,7 @@ class Invocation(Operations):
         batch = dataclasses.replace(whole, record=whole.record.but(sql=model.compiled_code))
         with self.turn, as_dbt_error():
             self.builder.stamp(batch)
-        with self._materializing(model, batch):
+        with self._telling_safely(model), self._materializing(model, batch):
             return proceed(model, manifest)
 
     @contextmanager
@@ -306,12 +324,20 @@ class Invocation(Operations):
         try:
             yield
         except Exception as error:
-            with self.turn:
-                self.builder.fail(work, str(error))
+            with self.turn, as_dbt_error():
+                told = self.builder.fail(work, str(error), may_quote=_may_quote(error))
+            if self.request.managed and told != str(error) and not isinstance(error, SomeBatchesFailed):
+                raise DbtRuntimeError(told) from None
             raise
         with self.turn, as_dbt_error():
             self.builder.finish(work)
             send_records(self.session)
+
+
+def _may_quote(error: Exception) -> bool:
+    """Whether it may be an engine's error, and not Jinja's or one in our own words."""
+    is_ours = isinstance(error.__context__, BreadcrumbsError) and not isinstance(error.__context__, EngineError)
+    return not (is_ours or isinstance(error, CompilationError | SomeBatchesFailed))
 
 
 def _takes_some_rows() -> bool:

@@ -16,22 +16,22 @@ from dbt.flags import get_flags
 from dbt.graph import NodeSelector, parse_difference
 from dbt.graph.queue import GraphQueue
 
-from breadcrumbs.capsule import CAPSULE_TYPE
-from breadcrumbs.catalog.declared_code import DBT_PACKAGES
-from breadcrumbs.catalog.locations import Locations
 from breadcrumbs.dbt_hook import python_session, remote_models
 from breadcrumbs.dbt_hook.resolve_profile import resolve
-from breadcrumbs.dialects import dialect_named
-from breadcrumbs.jsontext import to_json
-from breadcrumbs.manifest import Manifest, Node
-from breadcrumbs.options import as_replayed
+from breadcrumbs.declared.manifest import Manifest, Node
+from breadcrumbs.declared.options import as_replayed
+from breadcrumbs.declared.survey import Survey, stored_survey
 from breadcrumbs.project import Project
-from breadcrumbs.runs.inspect_python import keeps_to_watched_calls, unwatchable
-from breadcrumbs.runs.node_build import NodeBuild
+from breadcrumbs.runs.nodes.inspect_python import keeps_to_watched_calls, unwatchable
+from breadcrumbs.runs.nodes.node_build import NodeBuild
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
-from breadcrumbs.sqltext import Relation, quote, quote_all
-from breadcrumbs.survey import Survey, stored_survey
+from breadcrumbs.sql.capsule import CAPSULE_TYPE
+from breadcrumbs.sql.dialects import dialect_named
+from breadcrumbs.sql.text import Relation, quote, quote_all
+from breadcrumbs.state.catalog.declared_code import DBT_PACKAGES
+from breadcrumbs.state.catalog.locations import Locations
+from breadcrumbs.util.jsontext import to_json
 
 STORED_AT_ONCE = ("table", "incremental", "snapshot")
 

@@ -4,13 +4,15 @@ from typing import Any
 
 from dbt.flags import get_flags
 
-from breadcrumbs.catalog.watched import Watched
 from breadcrumbs.dbt_hook.command import Command, Proceed, as_dbt_error
 from breadcrumbs.runs.adopt_tables import adopted, cloned
-from breadcrumbs.sqltext import Relation
+from breadcrumbs.sql.text import Relation
+from breadcrumbs.state.catalog.watched import Watched
 
 
 class Operations(Command):
+    """A dbt command, with what we do around `clone` and `run-operation`."""
+
     def run_operation(self, proceed: Proceed, task: Any, *arguments: Any) -> Any:
         if not self.open_project(task):
             return proceed(*arguments)

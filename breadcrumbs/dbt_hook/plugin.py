@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class Breadcrumbs(dbtPlugin):
+    """The plugin that dbt loads at its start."""
+
     invocation: "Invocation | None" = None  # one process may run dbt several times, on several projects
 
     def initialize(self) -> None:
@@ -41,6 +43,7 @@ class Breadcrumbs(dbtPlugin):
 def wrap_dbt() -> None:
     from dbt.compilation import Compiler
     from dbt.context.base import Var
+    from dbt.graph.selector_methods import QualifiedNameSelectorMethod
     from dbt.task.clone import CloneRunner, CloneTask
     from dbt.task.compile import CompileTask
     from dbt.task.retry import RetryTask
@@ -49,6 +52,7 @@ def wrap_dbt() -> None:
     from dbt.task.test import TestRunner
 
     _wrap(Var, "__call__", "variable")
+    _wrap(QualifiedNameSelectorMethod, "search", "select")
     _wrap(CompileTask, "_runtime_initialize", "prepare")
     _wrap(CompileTask, "execute_with_hooks", "hold_warehouse")
     _wrap(CompileTask, "execute_nodes", "run_nodes")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from breadcrumbs.dbt_hook import watch
-from breadcrumbs.runs.inspect_python import UNWATCHED_SESSION
+from breadcrumbs.runs.nodes.inspect_python import UNWATCHED_SESSION
 
 # Added to the end of the model's code.
 WRAPPER = f"""
@@ -16,10 +16,10 @@ model = breadcrumbs_watched(model)
 
 
 def watched(model: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    return lambda dbt, session: model(dbt, Session(session))
+    return lambda dbt, session: model(dbt, WatchedSession(session))
 
 
-class Session:
+class WatchedSession:
     """Has only the methods of `python_code.WATCHED_CALLS`. A model that uses any other gets the real session."""
 
     def __init__(self, session: Any) -> None:
@@ -48,10 +48,10 @@ class Session:
         )
 
 
-class _Result(Session):
+class _Result(WatchedSession):
     """`execute` returns the connection itself, to fetch from or to send more."""
 
-    def __init__(self, session: Session, result: Any) -> None:
+    def __init__(self, session: WatchedSession, result: Any) -> None:
         super().__init__(session._session)
         self._result = result
 

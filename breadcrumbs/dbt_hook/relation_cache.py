@@ -4,7 +4,7 @@ from typing import Any
 
 from dbt.adapters.reference_keys import _make_ref_key
 
-from breadcrumbs.sqltext import Relation
+from breadcrumbs.sql.text import Relation
 
 
 def cache_as(adapter: Any, relation: Relation, kind: str | None) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from breadcrumbs.ledger.builds import Record
+from breadcrumbs.state.ledger.builds import Record
 
 # dbt's compiled Python reads every input through these two functions.
 HIDING = """

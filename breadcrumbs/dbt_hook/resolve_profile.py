@@ -16,9 +16,9 @@ from dbt.config.renderer import ProfileRenderer
 from dbt_common.context import set_invocation_context
 from dbt_common.exceptions import DbtBaseException
 
+from breadcrumbs.declared.manifest import unknown
+from breadcrumbs.declared.profile import Profile
 from breadcrumbs.errors import UsageError
-from breadcrumbs.manifest import unknown
-from breadcrumbs.profile import Profile
 
 
 def main() -> None:

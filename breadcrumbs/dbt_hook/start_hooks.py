@@ -5,9 +5,9 @@ from typing import Any
 
 from dbt.hooks import get_hook_dict
 
-from breadcrumbs.digests import SECRET_NAME, digest, without_secrets
-from breadcrumbs.sqltext import Relation
-from breadcrumbs.steps.statements import Statement, read_statements
+from breadcrumbs.sql.steps.statements import Statement, read_statements
+from breadcrumbs.sql.text import Relation
+from breadcrumbs.util.digests import SECRET_NAME, digest, without_secrets
 
 
 def in_order(config: Any, manifest: Any) -> list[Any]:

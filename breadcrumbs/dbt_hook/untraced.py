@@ -8,16 +8,16 @@ from typing import Any
 from dbt.artifacts.resources import ColumnInfo
 from dbt_common.exceptions import DbtRuntimeError
 
-from breadcrumbs import clock
 from breadcrumbs.dbt_hook.nodes import edited
 from breadcrumbs.dbt_hook.remote_models import in_stored_order
-from breadcrumbs.dialects import dialect_named
-from breadcrumbs.dialects.postgres import CAPSULE
-from breadcrumbs.ledger.builds import BUILDS, UNTRACED, key_of
-from breadcrumbs.manifest import Node
-from breadcrumbs.options import model_options
+from breadcrumbs.declared.manifest import Node
+from breadcrumbs.declared.options import model_options
+from breadcrumbs.engines import WRITTEN
 from breadcrumbs.project import Project
-from breadcrumbs.warehouse import WRITTEN
+from breadcrumbs.sql.dialects import dialect_named
+from breadcrumbs.sql.dialects.postgres import CAPSULE
+from breadcrumbs.state.ledger.builds import BUILDS, UNTRACED, key_of
+from breadcrumbs.util import clock
 
 
 @contextmanager

@@ -11,9 +11,9 @@ from dbt.adapters.base import BaseAdapter
 from dbt.context.base import BaseContext, Var
 from dbt.context.providers import RuntimeConfigObject
 
-from breadcrumbs.catalog.declared_code import DBT_PACKAGES, undispatched
-from breadcrumbs.catalog.watched import HOOKS, Part, Watched
-from breadcrumbs.sqltext import Relation
+from breadcrumbs.sql.text import Relation
+from breadcrumbs.state.catalog.declared_code import DBT_PACKAGES, undispatched
+from breadcrumbs.state.catalog.watched import HOOKS, Part, Watched
 
 Proceed = Callable[..., Any]
 Arguments = tuple[Any, ...]
@@ -45,6 +45,8 @@ class NeedsWarehouse(Exception):
 
 @dataclass(frozen=True)
 class Watch:
+    """The rules and the record for the piece of a node's code that is running now."""
+
     watched: Watched
     part: Part | None  # None within dbt's own materializations
     send: Send | None  # None where there is no warehouse
@@ -56,6 +58,8 @@ class Watch:
 
 
 class _Current(threading.local):
+    """The watch of this thread, if it has one."""
+
     watch: Watch | None = None
 
 

@@ -2,18 +2,26 @@
 
 from breadcrumbs.deliveries.checks import Check, check_counts, check_history, check_objectives, check_pit
 from breadcrumbs.deliveries.decisions import accept, reject, reload, withdraw
-from breadcrumbs.deliveries.intake import Preview, deliver, deliveries, load_pending, open_refusals, pending, preview
-from breadcrumbs.deliveries.landing import Arrival
-from breadcrumbs.deliveries.retention import expire
-from breadcrumbs.history.contract import Contract, contracts, find_contract
-from breadcrumbs.ledger.journal import Delivery
+from breadcrumbs.deliveries.files.landing import Arrival
+from breadcrumbs.deliveries.intake import (
+    LoadPreview,
+    deliver,
+    deliveries,
+    load_pending,
+    open_refusals,
+    pending,
+    preview,
+)
+from breadcrumbs.deliveries.removal.retention import expire
+from breadcrumbs.state.history.contract import Contract, contracts, find_contract
+from breadcrumbs.state.ledger.journal import Delivery
 
 __all__ = [
     "Arrival",
     "Check",
     "Contract",
     "Delivery",
-    "Preview",
+    "LoadPreview",
     "accept",
     "check_counts",
     "check_history",

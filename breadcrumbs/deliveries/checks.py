@@ -3,19 +3,21 @@
 import datetime as dt
 from dataclasses import dataclass, field
 
-from breadcrumbs import clock
-from breadcrumbs.history.contract import Contract
-from breadcrumbs.history.mentions import good_counts
-from breadcrumbs.history.pins import kept_cuts, last_pin
-from breadcrumbs.history.store import Store, count_of, same
-from breadcrumbs.sqltext import literal, quote, quote_all
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.engines import Warehouse
+from breadcrumbs.sql.text import literal, quote, quote_all
+from breadcrumbs.state.history.contract import Contract
+from breadcrumbs.state.history.mentions import good_counts
+from breadcrumbs.state.history.pins import kept_cuts, last_pin
+from breadcrumbs.state.history.store import Store, count_of, same
+from breadcrumbs.util import clock
 
 RECOUNTED = 10
 
 
 @dataclass(frozen=True)
 class Check:
+    """The result of one check of a dataset."""
+
     passed: bool
     description: str
     numbers: dict[str, int | float] = field(default_factory=dict)

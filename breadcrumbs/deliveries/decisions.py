@@ -3,19 +3,20 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from breadcrumbs.capsule import dataset_of
-from breadcrumbs.deliveries.kept import is_intact, kept_files
+from breadcrumbs.declared.manifest import unknown
+from breadcrumbs.deliveries.files.kept import is_intact, kept_files
 from breadcrumbs.deliveries.kept_lines import KeptLines
-from breadcrumbs.deliveries.shared_history import require_same_columns
+from breadcrumbs.deliveries.shared_history import require_main_target
 from breadcrumbs.deliveries.tables import is_gone
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.errors import BreadcrumbsError, UsageError
-from breadcrumbs.history.contract import find_contract
-from breadcrumbs.history.record import as_recorded, compare
-from breadcrumbs.history.writer import Writer, writer
-from breadcrumbs.ledger.journal import Delivery, Journal
-from breadcrumbs.manifest import unknown
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.sql.capsule import dataset_of
+from breadcrumbs.state.history.contract import find_contract
+from breadcrumbs.state.history.keys import forgotten
+from breadcrumbs.state.history.record import as_recorded, compare
+from breadcrumbs.state.history.writer import Writer, writer
+from breadcrumbs.state.ledger.journal import Delivery, Journal
 
 
 def accept(project: ParsedProject, warehouse: Warehouse, tag: str, who: str, why: str) -> Delivery:
@@ -64,6 +65,8 @@ def reload(project: ParsedProject, warehouse: Warehouse, tag: str, who: str, why
         for file in old.files:
             if not is_intact(project, file):
                 raise BreadcrumbsError(f"The kept copy of {file['name']} is gone or altered. Deliver the file again.")
+        if forgotten(writing.store).blanked and any("kept_sha256" in file for file in old.files):
+            raise BreadcrumbsError(f"The kept copy of {tag} may lack a redacted subject. Deliver the file again.")
         new = begin(writing, old.date, "reload").but(event="reloaded", replaces=tag, who=who, why=why)
         if old.status in ("held", "refused"):
             writing.note(old.after("rejected", status="rejected", who=who, why=f"loaded again as {new.tag}"))
@@ -75,10 +78,10 @@ def reload(project: ParsedProject, warehouse: Warehouse, tag: str, who: str, why
 def _deciding(
     project: ParsedProject, warehouse: Warehouse, tag: str, outcome: str, statuses: tuple[str, ...]
 ) -> Iterator[tuple[Writer, Delivery]]:
+    require_main_target(project, warehouse, "A decision on a delivery")
     if tag not in (tags := Journal.read(warehouse).tags(None)):
         raise unknown("delivery", tag, tags)
     contract = find_contract(project.manifest, dataset_of(tag))
-    require_same_columns(project, warehouse, contract)
     with writer(warehouse, contract, KeptLines(project)) as writing:
         delivery = writing.tags[tag]
         if delivery.kind != "delivery":

@@ -8,17 +8,18 @@ from typing import Any
 
 import duckdb
 
-from breadcrumbs.deliveries import landing, spellings
-from breadcrumbs.deliveries.numbers import matches
-from breadcrumbs.deliveries.raw import Parts, raw_files, reading
+from breadcrumbs.deliveries.files import landing
 from breadcrumbs.deliveries.readers import open_reader
+from breadcrumbs.deliveries.staging.raw import Parts, raw_files, reading
+from breadcrumbs.deliveries.values import spellings
+from breadcrumbs.deliveries.values.numbers import matches
+from breadcrumbs.engines import Warehouse
+from breadcrumbs.engines.base import distinct_names
+from breadcrumbs.engines.duckdb.engine import DuckDBWarehouse
 from breadcrumbs.errors import UsageError
-from breadcrumbs.history.contract import Contract, Field, plain_name
-from breadcrumbs.history.terms import Terms
-from breadcrumbs.sqltext import Relation
-from breadcrumbs.warehouse import Warehouse
-from breadcrumbs.warehouse.base import distinct_names
-from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse
+from breadcrumbs.sql.text import Relation
+from breadcrumbs.state.history.contract import Contract, DeclaredColumn, plain_name
+from breadcrumbs.state.history.terms import Terms
 
 SAMPLE_ROWS = 100_000
 KEY_SEARCH_COLUMNS = 8
@@ -36,7 +37,7 @@ def draft(path: Path, dataset: str, options: dict[str, str]) -> tuple[dict[str, 
         headers = [header for header in open_reader(first, terms, ()).headers if header.strip()]
     if len(set(map(plain_name, headers))) < len(headers) or not headers:
         raise UsageError(f"{name} needs a header with a different name for each column.")
-    fields = tuple(Field(header, "varchar", f"c{n}") for n, header in enumerate(headers))
+    fields = tuple(DeclaredColumn(header, "varchar", f"c{n}") for n, header in enumerate(headers))
     as_text = Contract(dataset, Relation("", ""), fields, terms.model_copy(update={"key": (headers[0],)}))
     with duckdb.connect() as connection:
         warehouse = DuckDBWarehouse(connection)
@@ -68,7 +69,7 @@ def _column_name(header: str) -> str:
     return "trace_value" if name == "trace" else name
 
 
-def _type_of(warehouse: Warehouse, sample: Relation, field: Field, terms: Terms) -> str:
+def _type_of(warehouse: Warehouse, sample: Relation, field: DeclaredColumn, terms: Terms) -> str:
     texts = warehouse.scratch(
         f"select distinct {field.slot} as x_c, null as shape from {sample} where {field.slot} is not null"
     )
@@ -76,7 +77,7 @@ def _type_of(warehouse: Warehouse, sample: Relation, field: Field, terms: Terms)
     if warehouse.value(f"select count(*) = 0 or bool_or({code}) from {texts}"):
         return "string"
     for type_ in TYPES:
-        typed = Field(field.name, type_, "c")
+        typed = DeclaredColumn(field.name, type_, "c")
         plain = f"(select *, {spellings.value('x_c', typed, None)} as c from {texts})"
         one_column = Contract("", Relation("", ""), (typed,), terms)
         style = None if type_ == "boolean" else spellings.shown_styles(warehouse, one_column, plain).get("c")

@@ -9,25 +9,26 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from breadcrumbs import clock
-from breadcrumbs.deliveries import landing, remote_landing, tables
-from breadcrumbs.deliveries.control import Control, control_beside, read_control
-from breadcrumbs.deliveries.kept import hash_now
+from breadcrumbs.deliveries import tables
+from breadcrumbs.deliveries.files import landing, remote_landing
+from breadcrumbs.deliveries.files.control import Control, control_beside, read_control
+from breadcrumbs.deliveries.files.kept import hash_now
+from breadcrumbs.deliveries.files.landing import Arrival
+from breadcrumbs.deliveries.files.remote import remote_at
 from breadcrumbs.deliveries.kept_lines import KeptLines
-from breadcrumbs.deliveries.landing import Arrival
-from breadcrumbs.deliveries.remote import remote_at
-from breadcrumbs.deliveries.retention import expire
-from breadcrumbs.deliveries.shared_history import require_same_columns
+from breadcrumbs.deliveries.removal.retention import expire
+from breadcrumbs.deliveries.shared_history import require_same_contract
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.errors import UsageError
-from breadcrumbs.history.contract import Contract, contracts, find_contract
-from breadcrumbs.history.difference import Changes, State, difference
-from breadcrumbs.history.mentions import Files
-from breadcrumbs.history.pins import require_free_names
-from breadcrumbs.history.store import Rehearsal
-from breadcrumbs.history.writer import Writer, writer
-from breadcrumbs.ledger.journal import Delivery, Journal
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.state.history.contract import Contract, contracts, find_contract
+from breadcrumbs.state.history.difference import Changes, State, difference
+from breadcrumbs.state.history.mentions import Files
+from breadcrumbs.state.history.pins import require_free_names
+from breadcrumbs.state.history.store import Rehearsal
+from breadcrumbs.state.history.writer import Writer, writer
+from breadcrumbs.state.ledger.journal import Delivery, Journal
+from breadcrumbs.util import clock
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,9 @@ Candidate = tuple[str | Path, dt.date | None]  # a file, and its reporting date 
 
 
 @dataclass(frozen=True)
-class Preview:
+class LoadPreview:
+    """What loading a dataset's waiting files would do."""
+
     deliveries: list[Delivery]
     tag: str | None  # in force at the cut afterwards
     changes: Changes  # its SQL can be run until the connection closes
@@ -121,7 +124,7 @@ def load_pending(project: ParsedProject, warehouse: Warehouse, dataset: str, run
     for listed in pending(project, warehouse, dataset):
         from breadcrumbs.deliveries.load import load_arrival  # brings Arrow, which a quiet run does not need
 
-        require_same_columns(project, warehouse, contract)
+        require_same_contract(project, warehouse, contract)
         with _at_hand(project, contract, listed) as arrival, writer(warehouse, contract, KeptLines(project)) as writing:
             known = _known(writing.store.journal, contract).get(listed.name, ())
             if arrival is None:
@@ -140,7 +143,7 @@ def preview(
     extra: Candidate | Sequence[Candidate] | None = None,
     cut: dt.date | None = None,
     since: State | None = None,
-) -> Preview:
+) -> LoadPreview:
     """Loads what is pending, then `extra`, into scratch tables. Changes are from `since`, by default the cut as now."""
     contract, cut = find_contract(project.manifest, dataset), cut or clock.today()
     store = Rehearsal(warehouse, contract, Journal.read(warehouse))
@@ -157,7 +160,9 @@ def preview(
             if arrival and not (listed.listing and arrival.fingerprint in known.get(arrival.name, ())):
                 done.append(load_arrival(project, Writer(store, Files(), store.journal.position + 1), arrival, "plan"))
     after = (cut, store.journal.position)
-    return Preview([delivery for delivery in done if delivery], store.tag_at(*after), difference(store, before, after))
+    return LoadPreview(
+        [delivery for delivery in done if delivery], store.tag_at(*after), difference(store, before, after)
+    )
 
 
 def _candidate(contract: Contract, file: str | Path, date: dt.date | None, cut: dt.date) -> Arrival:

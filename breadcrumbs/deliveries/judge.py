@@ -2,18 +2,19 @@
 
 from dataclasses import dataclass
 
-from breadcrumbs.deliveries import spellings
-from breadcrumbs.deliveries.headers import FLAG, UPSTREAM
-from breadcrumbs.deliveries.raw import Raw
-from breadcrumbs.deliveries.reasons import misfits
 from breadcrumbs.deliveries.refusal import Refusal
-from breadcrumbs.deliveries.rules import condition
-from breadcrumbs.deliveries.spellings import Styles
-from breadcrumbs.history.contract import Contract, Field
-from breadcrumbs.history.record import slim_scratch
-from breadcrumbs.history.store import balanced, exact_slots, listed, same
-from breadcrumbs.sqltext import literal
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.deliveries.staging.headers import FLAG, UPSTREAM
+from breadcrumbs.deliveries.staging.raw import Raw
+from breadcrumbs.deliveries.values import spellings
+from breadcrumbs.deliveries.values.reasons import misfits
+from breadcrumbs.deliveries.values.rules import condition
+from breadcrumbs.deliveries.values.spellings import Styles
+from breadcrumbs.engines import Warehouse
+from breadcrumbs.sql.text import literal
+from breadcrumbs.state.history.contract import Contract, DeclaredColumn
+from breadcrumbs.state.history.keys import Forgotten
+from breadcrumbs.state.history.record import slim_scratch
+from breadcrumbs.state.history.store import balanced, exact_slots, listed, same
 
 DELETES = (*spellings.TRUE, "d", "delete", "deleted")
 UPSERTS = (*spellings.FALSE, "", "i", "u", "c", "r", "insert", "update", "upsert", "create")
@@ -22,15 +23,20 @@ VERDICTS = ("good", "bad", "dropped", "blocked", "blank")
 
 @dataclass(frozen=True)
 class Judged:
+    """A delivery's records, typed and each with its verdict."""
+
     rows: str  # seq, file, line, upstream, whole (not broken), verb, verdict, keyed, clash, and the slots
     counts: dict[str, int]  # by verdict
     styles: Styles
 
 
 class Judge:
-    def __init__(self, warehouse: Warehouse, contract: Contract, raw: Raw, erased: str = "false") -> None:
-        """`erased` is a test on the slots for keys that may not come back."""
-        self.warehouse, self.contract, self.raw, self.erased = warehouse, contract, raw, erased
+    """Types a delivery's records, and checks them against the contract."""
+
+    def __init__(self, warehouse: Warehouse, contract: Contract, raw: Raw, forgotten: Forgotten | None = None) -> None:
+        self.warehouse, self.contract, self.raw = warehouse, contract, raw
+        self.forgotten = forgotten or Forgotten()
+        self.erased = self.forgotten.erased
         self.slots = ", ".join(field.slot for field in contract.columns)
         self.key_slots = [field.slot for field in contract.key_fields]
 
@@ -59,7 +65,7 @@ class Judge:
         only = f" where {test}" if test else ""
         return f"(select *, {values} from (select *, {texts} from {self.raw.scan()} as raw{only}) as texts)"
 
-    def _value(self, field: Field, styles: Styles) -> str:
+    def _value(self, field: DeclaredColumn, styles: Styles) -> str:
         read = spellings.value(f"x_{field.slot}", field, style := styles.get(field.slot))
         may_read_otherwise = style and (style.dates or style.mark == ",")
         is_typed = self.raw.has_values and field.type != "varchar" and not may_read_otherwise
@@ -118,7 +124,8 @@ class Judge:
             f"when {balanced('or', [f'({test})' for test, _ in self.faults(styles)])} then 'bad' else 'good' end"
         )
         columns = {
-            **{name: name for name in ("seq", "line", *(field.slot for field in self.contract.columns))},
+            **{name: name for name in ("seq", "line")},
+            **{field.slot: self.forgotten.value(field, field.slot) for field in self.contract.columns},
             "file": "cast(file as varchar)",
             "upstream": f"cast([{', '.join(self.raw.roles.get(role, 'null') for role in UPSTREAM)}] as varchar[])",
             "whole": "shape is null",
@@ -128,7 +135,7 @@ class Judge:
             "unread": f"case when shape is null and {balanced('or', ['false', *unread.values()])} "
             f"then concat_ws(' ', ''{which}) end",
         }
-        asks_more = styles or terms.rules or terms.filter or FLAG in self.raw.roles or self.erased != "false"
+        asks_more = styles or terms.rules or terms.filter or FLAG in self.raw.roles or self.forgotten.either != "false"
         if asks_more or not self.raw.has_values:
             return slim_scratch(self.warehouse, columns, self._constants(), f"{self.typed(styles)} as typed")
         return self._beside_plain(columns)
@@ -212,20 +219,26 @@ class Judge:
     def quarantined(self, judged: Judged, key_text: str) -> str:
         """The bad records with every reason. They are read again, so that the good ones need not carry their text."""
         bad = self.warehouse.scratch(
-            f"select seq, file, line, upstream, clash, verdict, {key_text} as key_text "
+            f"select seq, file, line, upstream, clash, verdict, {key_text} as key_text, "
+            f"{self.forgotten.redacted} as is_redacted "
             f"from {judged.rows} as j where verdict in ('bad', 'guess')"
         )
         reasons = ", ".join(f"case when {test} then {reason} end" for test, reason in self.faults(judged.styles))
-        record = ", ".join(f"{literal(header)}: {column}" for column, header in self.raw.headers.items())
+        declared = (
+            (column, header) for column, header in self.raw.headers.items() if column in self.raw.roles.values()
+        )
+        record = ", ".join(f"{literal(header)}: {column}" for column, header in declared)
         wanted = f"seq in (select seq from {bad} where verdict = 'bad')"
         return str(
             self.warehouse.scratch(
                 "select cast(t.file as varchar) as file, b.line, b.upstream, k.key_texts, "
                 f"case when shape is null then list_filter([{reasons}, clash], lambda r: r is not null) "
                 "else [fault] end as reasons, "
-                f"case when shape is null then cast(to_json({{{record}}}) as varchar) else text end as record "
+                "case when k.is_redacted then null "
+                f"when shape is null then cast(to_json({{{record}}}) as varchar) else text end as record "
                 f"from {self.typed(judged.styles, wanted)} as t join {bad} as b on b.seq = t.seq "
-                f"join (select file, line, array_agg(key_text) as key_texts from {bad} group by file, line) as k "
+                "join (select file, line, array_agg(key_text) as key_texts, bool_or(is_redacted) as is_redacted "
+                f"from {bad} group by file, line) as k "
                 "on k.file is not distinct from b.file and k.line = b.line"
             )
         )

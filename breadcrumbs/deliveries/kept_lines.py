@@ -2,15 +2,17 @@
 
 from contextlib import suppress
 
-from breadcrumbs.deliveries.kept import is_intact, kept_files
+from breadcrumbs.deliveries.files.kept import is_intact, kept_files
 from breadcrumbs.deliveries.refusal import Refusal
-from breadcrumbs.history.mentions import Files
-from breadcrumbs.history.store import Store
-from breadcrumbs.ledger.journal import Delivery
 from breadcrumbs.parsed import ParsedProject
+from breadcrumbs.state.history.mentions import Files
+from breadcrumbs.state.history.store import Store
+from breadcrumbs.state.ledger.journal import Delivery
 
 
 class KeptLines(Files):
+    """Looks up a record's file and line by reading the kept copy again."""
+
     def __init__(self, project: ParsedProject) -> None:
         super().__init__()
         self.project = project

@@ -9,25 +9,27 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from breadcrumbs import clock
-from breadcrumbs.deliveries import kept, landing, tables
-from breadcrumbs.deliveries.control import SUFFIXES, Control, read_control, wrong_totals
+from breadcrumbs.deliveries import tables
+from breadcrumbs.deliveries.files import kept, landing
+from breadcrumbs.deliveries.files.control import SUFFIXES, Control, read_control, wrong_totals
+from breadcrumbs.deliveries.files.landing import Arrival
 from breadcrumbs.deliveries.judge import Judge, Judged
-from breadcrumbs.deliveries.landing import Arrival
-from breadcrumbs.deliveries.raw import Parts, Raw, raw_files, raw_table
 from breadcrumbs.deliveries.refusal import MAX_FILE_BYTES, Refusal
-from breadcrumbs.deliveries.scrub import scrub_delivery
+from breadcrumbs.deliveries.removal.scrub import scrub_delivery
+from breadcrumbs.deliveries.staging.raw import Parts, Raw, raw_files, raw_table
 from breadcrumbs.deliveries.tables import TableArrival
-from breadcrumbs.history.contract import Contract
-from breadcrumbs.history.keys import is_erased, key_text
-from breadcrumbs.history.mentions import said
-from breadcrumbs.history.record import Comparison, compare
-from breadcrumbs.history.restate import tag_of
-from breadcrumbs.history.store import ORIGIN, Store, count_of, same_values
-from breadcrumbs.history.writer import Writer
-from breadcrumbs.ledger.journal import REPEATED, Delivery
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.sqltext import literal
+from breadcrumbs.sql.dialects import dialect_named
+from breadcrumbs.sql.text import literal
+from breadcrumbs.state.history.contract import Contract
+from breadcrumbs.state.history.keys import forgotten, key_text
+from breadcrumbs.state.history.mentions import said
+from breadcrumbs.state.history.record import DeliveryComparison, compare
+from breadcrumbs.state.history.restate import tag_of
+from breadcrumbs.state.history.store import ORIGIN, Store, count_of, same_values
+from breadcrumbs.state.history.writer import Writer
+from breadcrumbs.state.ledger.journal import REPEATED, Delivery
+from breadcrumbs.util import clock
 
 log = logging.getLogger(__name__)
 
@@ -112,7 +114,7 @@ def _says_the_same(store: Store, tag: Delivery, arrival: TableArrival) -> bool:
     warehouse, contract = store.warehouse, store.contract
     with suppress(Refusal), warehouse.scratch_space():
         with raw_of(store, tag, tag.date, {}) as raw:
-            judge = Judge(warehouse, contract, raw, is_erased(store))
+            judge = Judge(warehouse, contract, raw, forgotten(store))
             judged = judge.judge()
         if not tag.quarantined - tag.erased_quarantined <= judged.counts["bad"] <= tag.quarantined:
             return False
@@ -151,7 +153,8 @@ def load(project: ParsedProject, writer: Writer, delivery: Delivery, paths: Mapp
         writer.enter(delivery, found)
     else:
         writer.note(delivery)
-    may_hold_erased = delivery.blocked or (delivery.status == "refused" and is_erased(writer.store) != "false")
+    gone = forgotten(writer.store)
+    may_hold_erased = delivery.blocked or gone.blanked or (delivery.status == "refused" and gone.either != "false")
     flushed.result()
     if may_hold_erased and not writer.rehearsing:
         files, missed = scrub_delivery(project, writer.store, delivery)
@@ -160,16 +163,20 @@ def load(project: ParsedProject, writer: Writer, delivery: Delivery, paths: Mapp
     return next(entry for entry in writer.commit() if entry.tag == delivery.tag)
 
 
-def _examine(writer: Writer, delivery: Delivery, paths: Mapping[str, Path]) -> tuple[Delivery, Comparison, str | None]:
+def _examine(
+    writer: Writer, delivery: Delivery, paths: Mapping[str, Path]
+) -> tuple[Delivery, DeliveryComparison, str | None]:
     """Reads the delivery and writes nothing to history, so that a refusal leaves no trace there."""
     store, contract, warehouse = writer.store, writer.store.contract, writer.store.warehouse
     if delivery.date is None:
         raise Refusal(
             f"{delivery.name} has no reporting date such as 2025-09-30; rename it, or use `breadcrumbs deliver`"
         )
+    if (most := dialect_named(warehouse.dialect).most_columns) and len(contract.columns) > most:
+        raise Refusal(f"its contract has {len(contract.columns):,} columns, and this engine loads at most {most}")
     date, control = delivery.date, _control(writer, delivery, paths)
     with raw_of(store, delivery, date, paths) as raw:
-        judge = Judge(warehouse, contract, raw, is_erased(store))
+        judge = Judge(warehouse, contract, raw, forgotten(store))
         judged = judge.judge()
         rejects = judge.quarantined(judged, key_text(store)) if judged.counts["bad"] else None
     delivery = _counted(delivery, raw, judged).but(replaces=delivery.replaces or control.replaces)
@@ -236,7 +243,7 @@ def _counted(delivery: Delivery, raw: Raw, judged: Judged) -> Delivery:
     )
 
 
-def _reasons_to_hold(contract: Contract, delivery: Delivery, found: Comparison) -> list[str]:
+def _reasons_to_hold(contract: Contract, delivery: Delivery, found: DeliveryComparison) -> list[str]:
     terms, reasons = contract.terms, []
     if terms.mode == "snapshot" and not delivery.source and terms.max_deleted < 1:
         reasons.append("it has a header and no records")

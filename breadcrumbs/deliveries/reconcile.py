@@ -4,26 +4,29 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.declared.manifest import Node
 from breadcrumbs.deliveries.checks import gaps
+from breadcrumbs.deliveries.files.kept import hash_now, hash_of_copy, kept_name
 from breadcrumbs.deliveries.intake import pending
-from breadcrumbs.deliveries.kept import hash_now, hash_of_copy, kept_name
-from breadcrumbs.files import is_url
-from breadcrumbs.history.contract import contracts
-from breadcrumbs.history.pins import last_pin
-from breadcrumbs.history.store import Store
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.ledger.journal import Delivery
-from breadcrumbs.manifest import Node
+from breadcrumbs.engines import Row, Warehouse
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.sqltext import Relation
-from breadcrumbs.warehouse import Row, Warehouse
+from breadcrumbs.sql.text import Relation
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.history.contract import contracts
+from breadcrumbs.state.history.pins import last_pin
+from breadcrumbs.state.history.store import Store
+from breadcrumbs.state.ledger.builds import Record
+from breadcrumbs.state.ledger.erasures import unfinished
+from breadcrumbs.state.ledger.journal import Delivery
+from breadcrumbs.util.files import is_url
 
 COUNTS = ("source", "good", "quarantined", "dropped", "added", "changed", "removed", "carried")
 
 
 @dataclass(frozen=True)
 class Account:
+    """The counts of each delivery, dataset and model, and where they do not add up."""
+
     deliveries: list[dict[str, Any]]
     datasets: list[dict[str, Any]]
     models: list[dict[str, Any]]
@@ -37,6 +40,8 @@ def reconcile(
     account, builds = Account([], [], [], []), Builds.read(warehouse)
     views = {node.name: relation_of(node) for node in project.manifest.sources}
     account.gaps.extend(f"{one.dataset}/{one.name} is in landing and not loaded" for one in pending(project, warehouse))
+    if unfinished(warehouse):
+        account.gaps.append("an erasure is not finished, so copies may seem altered. `breadcrumbs run` finishes it")
     for contract in contracts(project.manifest).values():
         store, found = Store.open(warehouse, contract), gaps(warehouse, contract)
         for tag in store.journal.tags(contract.dataset).values():

@@ -8,16 +8,16 @@ from pathlib import Path
 from breadcrumbs.deliveries.judge import Judge, Judged
 from breadcrumbs.deliveries.load import raw_of
 from breadcrumbs.deliveries.refusal import Refusal
-from breadcrumbs.history.keys import is_erased
-from breadcrumbs.history.store import ORIGIN, Store
-from breadcrumbs.ledger.journal import Delivery
+from breadcrumbs.state.history.keys import forgotten
+from breadcrumbs.state.history.store import ORIGIN, Store
+from breadcrumbs.state.ledger.journal import Delivery
 
 
 def judged_again(store: Store, delivery: Delivery, paths: Mapping[str, Path]) -> Judged:
     """Judges the kept copy by today's contract."""
     assert delivery.date is not None
     with raw_of(store, delivery, delivery.date, paths) as raw:
-        return Judge(store.warehouse, store.contract, raw, is_erased(store)).judge()
+        return Judge(store.warehouse, store.contract, raw, forgotten(store)).judge()
 
 
 def origins_in(store: Store, delivery: Delivery, paths: Mapping[str, Path]) -> str:

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from breadcrumbs import deliveries, history
+from breadcrumbs import deliveries
+from breadcrumbs.declared.manifest import Manifest
 from breadcrumbs.deliveries import Delivery
-from breadcrumbs.manifest import Manifest
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.sqltext import quote, quote_all
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.sql.text import quote, quote_all
+from breadcrumbs.state import history
 
 LENIENT = {"max_quarantined": 1, "max_deleted": 1}
 
@@ -20,6 +21,8 @@ def day(number: int) -> dt.date:
 
 
 class Sandbox:
+    """One dataset that can be delivered to, loaded and read without a dbt project."""
+
     def __init__(self, project: ParsedProject, warehouse: Warehouse, schema: str = "src", table: str = "item") -> None:
         self.project, self.warehouse, self.schema, self.table = project, warehouse, schema, table
         self.dataset = f"src.{table}"
@@ -48,7 +51,7 @@ class Sandbox:
         return f"{self.dataset}@{day(number)}#{n}"
 
     def deliver(self, number: int, content: str | bytes | Path, name: str = "items.csv", **control: Any) -> Path | str:
-        from breadcrumbs.deliveries.control import Control
+        from breadcrumbs.deliveries.files.control import Control
 
         path = content if isinstance(content, Path) else self.project.work_dir / name
         if not isinstance(content, Path):

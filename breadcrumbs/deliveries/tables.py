@@ -5,16 +5,16 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from breadcrumbs import clock
-from breadcrumbs.catalog.checksums import as_texts, checksum_sql
-from breadcrumbs.deliveries.headers import DEFAULT_FLAG, wanted_names
-from breadcrumbs.deliveries.landing import Arrival
-from breadcrumbs.history.contract import Contract, plain_name
-from breadcrumbs.history.store import effective
-from breadcrumbs.history.terms import FromTable
-from breadcrumbs.ledger.journal import Delivery, Journal
-from breadcrumbs.sqltext import Relation, literal, quote
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.deliveries.files.landing import Arrival
+from breadcrumbs.deliveries.staging.headers import DEFAULT_FLAG, wanted_names
+from breadcrumbs.engines import Warehouse
+from breadcrumbs.sql.text import Relation, literal, quote
+from breadcrumbs.state.catalog.checksums import as_texts, checksum_sql
+from breadcrumbs.state.history.contract import Contract, plain_name
+from breadcrumbs.state.history.store import effective
+from breadcrumbs.state.history.terms import FromTable
+from breadcrumbs.state.ledger.journal import Delivery, Journal
+from breadcrumbs.util import clock
 
 GONE = "is gone"  # in the fingerprint of the refusal that says so
 TRACK = "for a table that is edited in place, remove the contract and set `track: true`"

@@ -1,20 +1,20 @@
 """Carries out a table's plan, once history no longer has the subject."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from breadcrumbs.catalog.checksums import as_common_texts, hash_sql
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.erasure.kept_rows import Removal
-from breadcrumbs.erasure.plan import Plan, earlier_rows, failure
+from breadcrumbs.erasure.plan import TablePlan, earlier_rows, failure
 from breadcrumbs.erasure.recompute import Recomputer, scratch_schema
+from breadcrumbs.erasure.target import Target
 from breadcrumbs.errors import BreadcrumbsError, EngineError
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.sqltext import Relation, literal, quote
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.sql.text import Relation, quote
+from breadcrumbs.state.catalog.checksums import as_common_texts, hash_sql
+from breadcrumbs.state.ledger.builds import Record
 
 
 def rows_without_subject(
-    recomputer: Recomputer, record: Record, plan: Plan, key: Mapping[str, Any]
+    recomputer: Recomputer, record: Record, plan: TablePlan, target: Target
 ) -> tuple[Relation | None, str]:
     """Stores a table's new rows in a scratch table. Returns that, if any, and why the subject may still be in them."""
     warehouse = recomputer.warehouse
@@ -22,7 +22,7 @@ def rows_without_subject(
         return None, plan.reason
     try:
         if plan.method == "key":
-            query, doubt = _without_key(warehouse, record, key), ""
+            query, doubt = target.rows_left(warehouse, record.relation), ""
         elif plan.method == "recompute":
             query, doubt = _with_kept_columns(warehouse, record, plan, recomputer.compute(record, plan.options)), ""
         else:
@@ -49,15 +49,7 @@ def _stored(warehouse: Warehouse, native_query: str) -> Relation:
     return result
 
 
-def _without_key(warehouse: Warehouse, record: Record, key: Mapping[str, Any]) -> str:
-    types = {column.name: column.type for column in warehouse.describe(record.relation)}
-    tests = (
-        f"{quote(name)} is not distinct from cast({literal(value)} as {types[name]})" for name, value in key.items()
-    )
-    return warehouse.translate(f"select * from {record.relation} where not ({' and '.join(tests)})")
-
-
-def _with_kept_columns(warehouse: Warehouse, record: Record, plan: Plan, computed: Relation) -> str:
+def _with_kept_columns(warehouse: Warehouse, record: Record, plan: TablePlan, computed: Relation) -> str:
     if not plan.kept:
         return f"select * from {warehouse.name(computed)}"
     names = (column.name for column in warehouse.describe(record.relation))
@@ -66,7 +58,7 @@ def _with_kept_columns(warehouse: Warehouse, record: Record, plan: Plan, compute
     return warehouse.translate(f"select {items} from {computed} as computed left join {stored} on true")
 
 
-def _subtracted(warehouse: Warehouse, record: Record, plan: Plan, after: Relation) -> tuple[str, str]:
+def _subtracted(warehouse: Warehouse, record: Record, plan: TablePlan, after: Relation) -> tuple[str, str]:
     before, stored = earlier_rows(warehouse, record), warehouse.name(record.relation)
 
     def row_hash(relation: Relation, names: Sequence[str]) -> str:

@@ -4,23 +4,23 @@ import dataclasses
 import uuid
 from collections.abc import Iterator, Sequence
 
-from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.catalog.locations import external_location
-from breadcrumbs.deliveries.erasure import Erasure, find_subject, record_erasure
+from breadcrumbs.declared.manifest import Node
+from breadcrumbs.declared.options import has_contract
+from breadcrumbs.deliveries.removal.erasure import Erasure, blank_columns, find_subject, record_erasure
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.errors import UsageError
-from breadcrumbs.history.capture_store import KINDS, CaptureStore, histories
-from breadcrumbs.history.contract import Field, find_contract
-from breadcrumbs.history.keys import key_text
-from breadcrumbs.history.store import Store, listed
-from breadcrumbs.ledger import journal as ledger
-from breadcrumbs.ledger.builds import LAST_DAY
-from breadcrumbs.ledger.journal import REPEATED, Journal
-from breadcrumbs.manifest import Node
-from breadcrumbs.options import has_contract
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.runs.track import Tracker
-from breadcrumbs.sqltext import Column, literal, quote
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.runs.sources.track import Tracker
+from breadcrumbs.sql.text import Column, literal, quote
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.catalog.locations import external_location
+from breadcrumbs.state.history.capture_store import KINDS, CaptureStore, histories
+from breadcrumbs.state.history.contract import DeclaredColumn, find_contract
+from breadcrumbs.state.history.keys import key_text
+from breadcrumbs.state.history.store import Store, listed
+from breadcrumbs.state.ledger import journal as ledger
+from breadcrumbs.state.ledger.builds import LAST_DAY
+from breadcrumbs.state.ledger.journal import REPEATED, Journal
 
 
 class Copies(CaptureStore):
@@ -34,7 +34,7 @@ class Copies(CaptureStore):
     def versions(self, position: int) -> str:
         """Every value is text, since a column's type may have changed. A row's `sk` is the hash of its key."""
         rows = " union all ".join(self._as_slots(*table) for table in self._tables())
-        sk = self.hashed([Field(f.name, "varchar", f.slot) for f in self.contract.key_fields], "r")
+        sk = self.hashed([DeclaredColumn(f.name, "varchar", f.slot) for f in self.contract.key_fields], "r")
         return f"(select {sk} as sk, * from ({rows}) as r)"
 
     def own_rows(self) -> str | None:
@@ -91,25 +91,31 @@ def open_dataset(project: ParsedProject, warehouse: Warehouse, dataset: str) -> 
     return Copies(warehouse, node, columns, key)
 
 
-def erase_captured(copies: Copies, key: Sequence[str], who: str, why: str) -> Erasure:
-    """Blocks the key, and deletes its versions. Each step can be done twice."""
+def erase_captured(
+    project: ParsedProject, copies: Copies, key: Sequence[str], who: str, why: str, redacted: Sequence[str]
+) -> Erasure:
+    """Blocks the key, and deletes its versions or blanks their `redacted` columns. Each step can be done twice."""
     warehouse, dataset = copies.warehouse, copies.node.name
     subject = find_subject(copies, key, absent=True)
     is_subject = f"= {literal(subject.text)}"
     with ledger.writing(warehouse) as (journal, position):
         found = {store: _versions(store, copies.contract.key, is_subject) for store in histories(warehouse, dataset)}
         count = sum(map(len, found.values()))
-        erasure = record_erasure(
-            warehouse, Erasure(str(uuid.uuid4()), dataset, subject.key, who, why, count, 0), subject
-        )
+        erasure = Erasure(str(uuid.uuid4()), dataset, subject.key, who, why, count, 0, redacted=list(redacted))
+        erasure = record_erasure(project, copies, erasure, subject)
         for store, sks in found.items():
+            # Rows left by a killed capture count for nothing, but may hold the key too.
+            theirs, abandoned = f"sk in ({listed([0, *sks])})", f"not ({store.counted(journal.position)})"
             for kind in reversed(KINDS):  # versions last: they are how a second try finds the rest
-                # Rows left by a killed capture count for nothing, but may hold the key too.
-                test = f"sk in ({listed([0, *sks])}) or not ({store.counted(journal.position)})"
-                warehouse.delete(store.relation(kind), test)
+                warehouse.delete(store.relation(kind), abandoned if redacted else f"{theirs} or {abandoned}")
+            homes = (one for layout in store.each_layout for one in layout.layout.homes.items())
+            names = {home.name for name, some in homes if name.lower() in redacted for home in some}
+            blank_columns(warehouse, store.relation("versions"), sorted(names), theirs)
         recount(list(found), journal, position, copies.contract.key)
     own = copies.own_rows()
-    left = own and warehouse.value(f"select count(*) from ({own}) as own where {key_text(copies)} {is_subject}")
+    filled = " or ".join(f"{f.slot} is not null" for f in copies.contract.columns if f.name.lower() in redacted)
+    still_there = f"{key_text(copies)} {is_subject} and ({filled or 'true'})"
+    left = own and warehouse.value(f"select count(*) from ({own}) as own where {still_there}")
     said = f"the source table {copies.node.relation.label} still has the subject, and so has whatever is built from it"
     return dataclasses.replace(erasure, unreached=[said] if left else [])
 

@@ -6,10 +6,12 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from breadcrumbs.deliveries.kept import kept_names, kept_root
+from breadcrumbs.declared.settings import read_yaml
+from breadcrumbs.deliveries.files.kept import kept_names, kept_root
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.erasure.values import pattern
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.settings import read_yaml
+from breadcrumbs.state.ledger.journal import Journal
 
 
 def sweep_files(project: ParsedProject, dataset: str, values: Sequence[str], others: Sequence[Path]) -> Iterator[str]:
@@ -59,12 +61,13 @@ def _holds(path: Path, sought: re.Pattern[bytes]) -> bool:
         return sought.search(content) is not None
 
 
-def other_targets(project: ParsedProject, dataset: str) -> list[str]:
-    """Names the other dbt targets into which this folder has loaded the dataset."""
+def other_targets(project: ParsedProject, warehouse: Warehouse, dataset: str) -> list[str]:
+    """Names the dbt targets in other databases into which this folder has loaded the dataset."""
+    sharing = {file.get("kept_by") for entry in Journal.read(warehouse).of(dataset) for file in entry.files}
     targets = {parts[0] for name in kept_names(project) if (parts := name.split("/"))[1:2] == [dataset]}
     # A target whose copies have expired still has its folder.
     targets |= {folder.name for folder in kept_root(project).parent.glob("*") if (folder / dataset).is_dir()}
     return [
         f"the target {target} has loaded {dataset} too: erase the key there with --target {target}"
-        for target in sorted(targets - {project.target})
+        for target in sorted(targets - sharing - {project.target})
     ]

@@ -8,15 +8,17 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
-from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.catalog.checksums import NUMBER
-from breadcrumbs.erasure.roles import Origins, origins
+from breadcrumbs.declared.manifest import Manifest
+from breadcrumbs.deliveries.removal.erasure import blank_columns
+from breadcrumbs.engines import Warehouse
+from breadcrumbs.erasure.roles import Origins, SourceColumn, origins
+from breadcrumbs.erasure.target import Target
 from breadcrumbs.erasure.values import pattern
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.manifest import Manifest
-from breadcrumbs.runs.row_keys import row_key
-from breadcrumbs.sqltext import Column, Relation, literal, quote
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.runs.compare.row_keys import row_key
+from breadcrumbs.sql.text import Column, Relation, literal, quote
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.catalog.checksums import NUMBER
+from breadcrumbs.state.ledger.builds import Record
 
 
 @dataclass(frozen=True)
@@ -35,39 +37,37 @@ class Removal:
     holders: Sequence[Holder]
     unsure: Set[str]  # the columns that may go on holding something of the subject's
     values: Sequence[str]
+    keeps_rows: bool  # only personal values are to go
 
     @classmethod
-    def of(
-        cls,
-        manifest: Manifest,
-        builds: Builds,
-        record: Record,
-        datasets: Set[str],
-        key: Mapping[str, Any],
-        values: Sequence[str],
-    ) -> "Removal":
-        """`datasets` are the names under which the subject's dataset is read."""
-        found = origins(builds, record, {})
+    def of(cls, manifest: Manifest, builds: Builds, record: Record, target: Target) -> "Removal":
+        found, datasets, redacted = origins(builds, record, {}), target.datasets, target.redacted
+
+        def is_to_go(origin: SourceColumn) -> bool:
+            return origin.dataset in datasets and (not redacted or origin.column in redacted)
+
         node = next((node for node in manifest.built if node.name == record.name), None)
         own_key = {name.lower() for name in row_key(manifest, node, record, None)} if node else set()
-        left = {name: {one.role for one in made_of if one.dataset in datasets} for name, made_of in found.items()}
+        left = {name: {one.role for one in made_of if is_to_go(one)} for name, made_of in found.items()}
         holders = []
-        for roles, held in _keys_by_roles(found, datasets, key).items():
-            theirs = {name: {o for o in found[name] if o.dataset in datasets and o.role in roles} for name in found}
+        for roles, held in _keys_by_roles(found, datasets, target.key).items():
+            theirs = {name: {o for o in found[name] if is_to_go(o) and o.role in roles} for name in found}
             touched = {name for name, part in theirs.items() if part}
             is_optional = any(one.is_optional for name in held for one in found[name])
-            deletes = not is_optional and (not own_key or bool(own_key & touched))
+            deletes = not (is_optional or redacted) and (not own_key or bool(own_key & touched))
             # An amount that the subject has only a part in is not theirs to take away.
-            blanked = {n for n in touched if deletes or theirs[n] == found[n] or any(o.is_pii for o in theirs[n])}
+            blanked = {
+                n for n in touched if deletes or redacted or theirs[n] == found[n] or any(o.is_pii for o in theirs[n])
+            }
             holders.append(Holder(held, blanked, deletes))
             left |= {name: left[name] - roles for name in blanked}
-        return cls(holders, {name for name, roles in left.items() if roles}, values)
+        return cls(holders, {name for name, roles in left.items() if roles}, target.values, bool(redacted))
 
     @property
     def doubt(self) -> str:
         told = f"keeps history of its own, and may hold something of the subject's in {', '.join(sorted(self.unsure))}"
         keyless = "keeps history of its own, and none of its columns is the subject's key"
-        return told if self.unsure else "" if self.holders else keyless
+        return told if self.unsure else "" if self.holders or self.keeps_rows else keyless
 
     def apply(self, warehouse: Warehouse, table: Relation, columns: Mapping[str, Column], among: str = "true") -> None:
         """`columns` gives the table's column for each of the model's. `among` chooses the rows that may change."""
@@ -76,12 +76,12 @@ class Removal:
         for test in (test for holder, test in tests if holder.deletes):
             warehouse.delete(table, f"{among} and {test}")
         for holder, test in ((holder, test) for holder, test in tests if not holder.deletes):
-            blanks = ", ".join(f"{quote(c.name)} = null" for name, c in columns.items() if name in holder.blanked)
-            warehouse.execute(f"update {table} set {blanks} where {among} and {test}")
+            names = [column.name for name, column in columns.items() if name in holder.blanked]
+            blank_columns(warehouse, table, names, f"{among} and {test}")
         for column in (c for name, c in columns.items() if name in self.unsure and not NUMBER.match(c.type)):
             if self.values:
                 holds = f"regexp_matches(lower(cast({quote(column.name)} as varchar)), {literal(pattern(self.values))})"
-                warehouse.execute(f"update {table} set {quote(column.name)} = null where {among} and {holds}")
+                blank_columns(warehouse, table, [column.name], f"{among} and {holds}")
 
 
 def _keys_by_roles(found: Origins, datasets: Set[str], key: Mapping[str, Any]) -> dict[frozenset[str], dict[str, Any]]:

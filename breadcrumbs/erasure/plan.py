@@ -12,17 +12,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from breadcrumbs.catalog.checksums import as_common_texts, checksum_sql
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.erasure.recompute import Recomputer, scratch_schema
 from breadcrumbs.errors import BreadcrumbsError, EngineError
-from breadcrumbs.explain.model_shape import ModelShape
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.sqltext import Column, Relation
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.rows.model_shape import ModelShape
+from breadcrumbs.sql.text import Column, Relation
+from breadcrumbs.state.catalog.checksums import as_common_texts, checksum_sql
+from breadcrumbs.state.ledger.builds import Record
 
 
 @dataclass(frozen=True)
-class Plan:
+class TablePlan:
+    """The method by which the subject will leave one table."""
+
     method: Literal["recompute", "subtract", "key", "clear", "leave"]
     checksum: str | None  # of the table that was looked at
     options: dict[str, Any] = field(default_factory=dict)
@@ -41,11 +43,11 @@ def earlier_rows(warehouse: Warehouse, record: Record) -> Relation:
     return Relation(scratch_schema(warehouse), name)
 
 
-def plan_table(recomputer: Recomputer, record: Record, checksum: str) -> Plan:
+def plan_table(recomputer: Recomputer, record: Record, checksum: str) -> TablePlan:
     try:
         return _compare(recomputer, record, checksum)
     except BreadcrumbsError as error:
-        return Plan("leave", checksum, reason=failure(error))
+        return TablePlan("leave", checksum, reason=failure(error))
 
 
 def failure(error: BreadcrumbsError) -> str:
@@ -53,7 +55,7 @@ def failure(error: BreadcrumbsError) -> str:
     return "its stored SQL or hooks fail" if isinstance(error, EngineError) else str(error)
 
 
-def _compare(recomputer: Recomputer, record: Record, checksum: str | None) -> Plan:
+def _compare(recomputer: Recomputer, record: Record, checksum: str | None) -> TablePlan:
     warehouse = recomputer.warehouse
     columns = warehouse.describe(record.relation)
     stored, candidates = _checksums(warehouse, record.relation, columns), list(recomputer.possible_options(record))
@@ -78,7 +80,7 @@ def _compare(recomputer: Recomputer, record: Record, checksum: str | None) -> Pl
         if column.name in differing and not (record.copy_of and column.name == record.capsule)
     ]
     if aligned and not doubtful and all(_is_constant(warehouse, record, column) for column in kept):
-        return Plan("recompute", checksum, options, kept=[column.name for column in kept])
+        return TablePlan("recompute", checksum, options, kept=[column.name for column in kept])
 
     before = earlier_rows(warehouse, record)
     warehouse.replace_table(before, f"select * from {warehouse.name(result)}")
@@ -90,9 +92,9 @@ def _compare(recomputer: Recomputer, record: Record, checksum: str | None) -> Pl
     if not found_by:
         found_by, aligned = [name for name in steady if name in stored], False
     if not found_by:
-        return Plan("leave", checksum, reason="none of its columns comes out the same twice")
+        return TablePlan("leave", checksum, reason="none of its columns comes out the same twice")
     reason = "" if aligned else "its stored rows are not those that its SQL gives"
-    return Plan("subtract", checksum, options, matching=found_by, steady=steady, doubtful=doubtful, reason=reason)
+    return TablePlan("subtract", checksum, options, matching=found_by, steady=steady, doubtful=doubtful, reason=reason)
 
 
 def same_rows(warehouse: Warehouse, a: Relation, b: Relation, columns: Sequence[Column]) -> bool:

@@ -1,22 +1,22 @@
 """Computes a table of a replay or close again, from what the ledger stored, in a scratch schema."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from breadcrumbs.capsule import TRACE, constant_capsule
-from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.declared.manifest import Node
+from breadcrumbs.declared.options import ModelOptions, model_options
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.errors import BreadcrumbsError
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.ledger.runs import find_run
-from breadcrumbs.manifest import Node
-from breadcrumbs.options import ModelOptions, model_options
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.runs.pandas_frames import flat, function_of, load_frame
-from breadcrumbs.runs.stamp_capsules import Stamper
-from breadcrumbs.sqltext import Relation
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.runs.nodes.pandas_frames import flat, function_of, load_frame
+from breadcrumbs.runs.nodes.stamp_capsules import Stamper
+from breadcrumbs.sql.capsule import TRACE, constant_capsule
+from breadcrumbs.sql.text import Relation, quote_all
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.ledger.builds import Record
+from breadcrumbs.state.ledger.runs import find_run
 
 
 def scratch_schema(warehouse: Warehouse) -> str:
@@ -34,6 +34,8 @@ def name_pattern(relation: Relation) -> re.Pattern[str]:
 
 @dataclass(frozen=True)
 class Recomputer:
+    """Runs a stored model's SQL or function again."""
+
     project: ParsedProject
     warehouse: Warehouse
     builds: Builds
@@ -60,7 +62,7 @@ class Recomputer:
         warehouse.execute(f"drop table if exists {result}")
         if record.kind == "python":
             capsule = constant_capsule(record.verified_for, (record.routes or ())[0], run.build)
-            warehouse.write_frame(result, self._frame(record), {record.capsule or TRACE: capsule})
+            warehouse.write_frame(result, self.frame(record), {record.capsule or TRACE: capsule})
             return result
         stamper = Stamper(warehouse, self.builds, run.build, self.project.settings.src_set)
         sql = stamper.stamp(record, ModelOptions(**options))[0].sql
@@ -81,17 +83,23 @@ class Recomputer:
                 raise BreadcrumbsError("one of its hooks does not name it in full")
             self.warehouse.run(redirected)
 
-    def _frame(self, record: Record) -> Any:
+    def frame(self, record: Record, moved: Mapping[str, Relation] = {}) -> Any:
+        """Calls a pandas asset's function. `moved` gives other tables for some of its inputs, by their keys."""
         node = self._node(record)
         if node is None:
             raise BreadcrumbsError("its function is no longer declared")
         # Its inputs are recorded in the order in which they are declared.
-        frames = [load_frame(self.warehouse, read.relation)[0] for read in self.builds.inputs(record)]
+        frames = [self._input(read, moved.get(read.key)) for read in self.builds.inputs(record)]
         try:
             arguments = dict(zip(node.config["asset"]["inputs"], frames, strict=True))
             return flat(function_of(self.project, node)(**arguments))
         except Exception as error:  # the user's code, as it is today
             raise BreadcrumbsError(f"its function raises {type(error).__name__}") from error
+
+    def _input(self, read: Record, rows: Relation | None) -> Any:
+        if rows is None:
+            return load_frame(self.warehouse, read.relation)[0]
+        return self.warehouse.read_frame(f"select {quote_all(column.name for column in read.columns)} from {rows}")
 
     def _node(self, record: Record) -> Node | None:
         return next((n for n in self.project.manifest.built if (n.name, n.kind) == (record.name, record.kind)), None)

@@ -1,30 +1,31 @@
 """Takes the subject out of every replay and close, and seals each close again without hiding an earlier fault."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from breadcrumbs import clock
-from breadcrumbs.capsule import dataset_of
-from breadcrumbs.catalog import measure
-from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.catalog.checksums import table_checksum, table_fault
+from breadcrumbs.declared.options import is_in_place
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.erasure.apply import cleared_copy, rows_without_subject
 from breadcrumbs.erasure.kept_rows import Removal
-from breadcrumbs.erasure.plan import Plan, plan_table
+from breadcrumbs.erasure.plan import TablePlan, plan_table
 from breadcrumbs.erasure.recompute import Recomputer, name_pattern
-from breadcrumbs.history.contract import Contract
-from breadcrumbs.history.store import TABLES
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.ledger.closes import entries, record_close
-from breadcrumbs.ledger.erasures import Progress
-from breadcrumbs.ledger.runs import RUNS
-from breadcrumbs.options import is_in_place
+from breadcrumbs.erasure.target import Target
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.sqltext import Relation
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.sql.capsule import dataset_of
+from breadcrumbs.sql.text import Relation
+from breadcrumbs.state.catalog import measure
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.catalog.checksums import table_checksum, table_fault
+from breadcrumbs.state.history.contract import Contract
+from breadcrumbs.state.history.store import TABLES
+from breadcrumbs.state.ledger.builds import Record
+from breadcrumbs.state.ledger.closes import entries, record_close
+from breadcrumbs.state.ledger.erasures import Progress
+from breadcrumbs.state.ledger.runs import RUNS
+from breadcrumbs.util import clock
 
 
 def made_from(project: ParsedProject, builds: Builds, contract: Contract) -> dict[str, Record]:
@@ -65,16 +66,17 @@ def replay_schemas(warehouse: Warehouse) -> set[str]:
 
 
 class Replays:
+    """Plans and applies one erasure in every replay and close."""
+
     def __init__(
         self,
         project: ParsedProject,
         warehouse: Warehouse,
         contract: Contract,
         progress: Progress,
-        key: Mapping[str, Any],
-        values: Sequence[str] = (),
+        target: Target,
     ) -> None:
-        self.key, self.values = key, values
+        self.target = target
         self.project, self.warehouse, self.contract, self.progress = project, warehouse, contract, progress
         self.builds = Builds.read(warehouse)
         self.recomputer = Recomputer(project, warehouse, self.builds)
@@ -126,33 +128,33 @@ class Replays:
         entries = (table for table in (close.tables if close else ()) if table["table"] == record.relation.name)
         return table_checksum(self.warehouse, rows or record.relation, next(entries, None))
 
-    def _plan(self, record: Record) -> Plan:
+    def _plan(self, record: Record) -> TablePlan:
         checksum = self._checksum(record)["checksum"]
         if record.copy_of and record.keeps_history:
-            return Plan("clear", checksum)
+            return TablePlan("clear", checksum)
         if record.kind != "source":
-            return plan_table(self.recomputer, record, checksum)
+            plan = plan_table(self.recomputer, record, checksum)
+            # A redaction takes no row away, so a table that cannot be computed again is blanked where it stands.
+            return TablePlan("clear", checksum) if self.target.redacted and plan.method != "recompute" else plan
         if {column.name for column in self.warehouse.describe(record.relation)} >= set(self.contract.key):
-            return Plan("key", checksum)
-        return Plan("leave", checksum, reason="it is a copy of history without the key's columns")
+            return TablePlan("key", checksum)
+        return TablePlan("leave", checksum, reason="it is a copy of history without the key's columns")
 
     def _rewrite(self, record: Record) -> str:
         """Replaces a table's rows. Their checksum is recorded first, so a kill is not taken for a change by hand."""
         warehouse, done = self.warehouse, self.progress.done
         if f"plan {record.key}" not in done:
             return "it was built while the erasure was under way"
-        plan, written = Plan(**done[f"plan {record.key}"]), done.get(f"write {record.key}")
+        plan, written = TablePlan(**done[f"plan {record.key}"]), done.get(f"write {record.key}")
         now = self._checksum(record)["checksum"]
         if not (written and now == written["checksum"]):
             if now != plan.checksum:
                 return "it was changed while the erasure was under way"
             if plan.method == "clear":
-                subject = (names_of(self.project, self.contract), self.key, self.values)
-                rows, doubt = cleared_copy(
-                    warehouse, record, Removal.of(self.project.manifest, self.builds, record, *subject)
-                )
+                removal = Removal.of(self.project.manifest, self.builds, record, self.target)
+                rows, doubt = cleared_copy(warehouse, record, removal)
             else:
-                rows, doubt = rows_without_subject(self.recomputer, record, plan, self.key)
+                rows, doubt = rows_without_subject(self.recomputer, record, plan, self.target)
             if rows is None:
                 return doubt
             written = {**self._checksum(record, rows), "doubt": doubt}

@@ -6,16 +6,17 @@ A dataset may have several roles in one row, as when customers are joined once a
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from breadcrumbs.analysis.column_edges import DIRECT, EdgeFinder, Edges
-from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.steps import Field, Join, Reference, Scan, Step, Window, walk
+from breadcrumbs.sql.analysis.column_edges import DIRECT, EdgeFinder, Edges
+from breadcrumbs.sql.steps import Expr, Field, Join, Reference, Scan, Step, Window, walk
+from breadcrumbs.sql.steps.expression import Part
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.ledger.builds import Record
 
 OPTIONAL, END = "?", "\0"  # in a role's text
 
 
 @dataclass(frozen=True)
-class Origin:
+class SourceColumn:
     """A source column that a value is made from."""
 
     dataset: str
@@ -30,8 +31,8 @@ class Origin:
         return OPTIONAL in self.role
 
 
-UNKNOWN = Origin("", "", is_unchanged=False)
-Origins = dict[str, frozenset[Origin]]  # by a column's name, in lower case
+UNKNOWN = SourceColumn("", "", is_unchanged=False)
+Origins = dict[str, frozenset[SourceColumn]]  # by a column's name, in lower case
 
 
 def origins(builds: Builds, record: Record, known: dict[str, Origins]) -> Origins:
@@ -44,7 +45,7 @@ def origins(builds: Builds, record: Record, known: dict[str, Origins]) -> Origin
 def _origins(builds: Builds, record: Record, known: dict[str, Origins]) -> Origins:
     names = [column.name.lower() for column in record.columns]
     if record.kind in ("source", "seed"):
-        return {name: frozenset({Origin(record.name, name, is_pii=name in record.pii)}) for name in names}
+        return {name: frozenset({SourceColumn(record.name, name, is_pii=name in record.pii)}) for name in names}
     inputs = {read.name: origins(builds, read, known) for read in builds.inputs(record)}
     query = builds.query(record.afresh) if record.sql else None
     if query is None or query.output is None:
@@ -52,7 +53,7 @@ def _origins(builds: Builds, record: Record, known: dict[str, Origins]) -> Origi
         return dict.fromkeys(names, frozenset({UNKNOWN, *(replace(one, is_unchanged=False) for one in every)}))
     finder = _RoleFinder(query.output.step)
 
-    def of(field: Field) -> Iterator[Origin]:
+    def of(field: Field) -> Iterator[SourceColumn]:
         for edge in (edge for edge in finder.field(field) if edge.type == DIRECT):
             role, _, table = edge.table.rpartition(END)
             for one in inputs.get(table, {}).get(edge.column.lower(), [UNKNOWN]):
@@ -72,6 +73,13 @@ class _RoleFinder(EdgeFinder):
         sides = {"left": [1], "right": [0], "full": [0, 1]}
         joins = (step for step in self._numbers if isinstance(step, Join))
         self._optional = {one for join in joins for n in sides.get(join.kind, ()) for one in _below(join.inputs[n])}
+
+    def value(self, part: Part, path: tuple[str, ...] = ()) -> Edges:
+        match part:
+            # A key is sought by its text, which this cast keeps.
+            case Expr(parts=("CAST(", inner, " AS TEXT)" | " AS VARCHAR)" | " AS STRING)")):
+                return self.value(inner, path)
+        return super().value(part, path)
 
     def _defined(self, field: Field, step: Step, path: tuple[str, ...]) -> Edges:
         edges = super()._defined(field, step, path)

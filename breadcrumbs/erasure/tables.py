@@ -1,24 +1,46 @@
 """Clears or names the tables, outside replays and closes, that may still hold the subject."""
 
+import datetime as dt
+import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.catalog.code import EXPORTS
-from breadcrumbs.catalog.shared_capsules import all_shared
-from breadcrumbs.erasure.replays import made_from, replay_schemas
+from breadcrumbs.engines import Warehouse, connect
+from breadcrumbs.erasure.replays import made_from, names_of, replay_schemas
+from breadcrumbs.erasure.roles import Origins, origins
 from breadcrumbs.erasure.values import pattern
 from breadcrumbs.errors import EngineError
-from breadcrumbs.history.capture_store import KINDS, histories, stem_of
-from breadcrumbs.history.contract import Contract, contracts
-from breadcrumbs.history.store import TABLES
-from breadcrumbs.ledger.builds import BUILDS, key_of
-from breadcrumbs.ledger.erasures import STEPS
-from breadcrumbs.ledger.journal import commits, deliveries_view
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.sqltext import Relation, literal, quote
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.runs.release import bring_up_to_date
+from breadcrumbs.runs.request import Request
+from breadcrumbs.sql.text import Column, Relation, literal, quote
+from breadcrumbs.state.catalog.builds import Builds, builds_behind
+from breadcrumbs.state.catalog.checksums import NUMBER
+from breadcrumbs.state.catalog.shared_capsules import all_shared
+from breadcrumbs.state.history.capture_store import KINDS, histories, stem_of
+from breadcrumbs.state.history.contract import Contract, contracts
+from breadcrumbs.state.history.store import TABLES
+from breadcrumbs.state.ledger.builds import BUILDS, EXPORTS, Record, key_of
+from breadcrumbs.state.ledger.erasures import STEPS
+from breadcrumbs.state.ledger.journal import commits, deliveries_view
 
 REDACTED = "its reason quoted a value that has been erased"
+
+
+def rebuild_past_tests(project: ParsedProject, cut: dt.date) -> None:
+    """Builds what is held back by a test of a personal column, which blanking that column may have failed."""
+    manifest = project.manifest
+    with connect(project, read_only=True) as warehouse:
+        builds = Builds.for_showing(warehouse, manifest)
+        waived = [
+            test["unique_id"]
+            for node in (*manifest.sources, *manifest.built)
+            if (record := builds.get(node.relation))
+            for test in manifest.tests_over.get(node.id, ())
+            if test["unique_id"] in record.failed_tests
+            and (test.get("column_name") or "").lower() in builds.pii(record)
+        ]
+    if waived:
+        bring_up_to_date(project, Request(cut=cut, waived=waived))
 
 
 def not_rebuilt(
@@ -37,9 +59,10 @@ def not_rebuilt(
         if not warehouse.exists(record.relation):
             continue
         parent = next((read for read in builds.upstream(record) if read.key in doubts), None)
-        if record.keeps_history and record.key not in cleared:
+        keeps_rows = record.keeps_history and record.materialized != "materialized_view"  # a refresh starts anew
+        if keeps_rows and record.key not in cleared:
             doubts[record.key] = f"keeps history of its own ({record.materialized})"
-        elif not record.keeps_history and (record.run_id == built_by.get(record.key) or not record.finished):
+        elif not keeps_rows and (record.run_id == built_by.get(record.key) or not record.finished):
             doubts[record.key] = f"was made from {contract.dataset}, and was not built again"
         elif parent:
             doubts[record.key] = f"was made from {parent.relation.label}, which may still hold the subject"
@@ -74,8 +97,10 @@ def _stored_failures(project: ParsedProject, contract: Contract) -> Iterator[Rel
                 yield Relation(test["schema"], test["alias"], test["database"])
 
 
-def ever_held(project: ParsedProject, warehouse: Warehouse, contract: Contract) -> list[Relation]:
-    """Lists the tables, ours and dbt's, whose earlier versions may hold the subject."""
+def ever_held(
+    project: ParsedProject, warehouse: Warehouse, contract: Contract, telling: Collection[str] | None
+) -> list[Relation]:
+    """Lists the tables, ours and dbt's, whose earlier versions may hold the subject's `telling` columns."""
     builds = Builds.read(warehouse)
     keys = set(made_from(project, builds, contract))
     if builds.records:  # a model may have read the dataset only in its earlier builds
@@ -83,6 +108,21 @@ def ever_held(project: ParsedProject, warehouse: Warehouse, contract: Contract) 
         earlier = warehouse.query(f"select distinct relation from {BUILDS.relation(warehouse)} where {named}")
         keys |= {row["relation"] for row in earlier}
     theirs = {key_of(node.relation) for node in project.manifest.sources}
+    datasets, known = names_of(project, contract), dict[str, Origins]()
+
+    edited = _edited(warehouse)
+
+    def may_have_held(record: Record) -> bool:
+        if (
+            telling is None
+            or record.kind == "source"
+            or any(one.key in edited for one in builds_behind(builds, record))
+        ):
+            return True
+        made_of = (one for found in origins(builds, record, known).values() for one in found)
+        return any(one.dataset in datasets and one.column in telling for one in made_of)
+
+    keys = {key for key in keys if may_have_held(builds.records[key])}
     built = (builds.records[key] for key in sorted(keys - theirs))
     names = {contract.dataset, *(builds.records[key].name for key in keys)}
     found = [
@@ -93,6 +133,16 @@ def ever_held(project: ParsedProject, warehouse: Warehouse, contract: Contract) 
         *_stored_failures(project, contract),
     ]
     return list(dict.fromkeys(found))
+
+
+def _edited(warehouse: Warehouse) -> set[str]:
+    """Finds the keys of the models that have been built from more than one code. Lineage knows only the last."""
+    hashes: dict[str, set[str]] = {}
+    for row in BUILDS.read(warehouse, "where definition is not null and kind <> 'source'"):
+        defined = json.loads(row["definition"])
+        if defined["code_hash"]:
+            hashes.setdefault(row["relation"], set()).add(defined["code_hash"])
+    return {key for key, found in hashes.items() if len(found) > 1}
 
 
 def redact_reasons(warehouse: Warehouse, values: Sequence[str]) -> None:
@@ -107,22 +157,32 @@ def search_tables(
     project: ParsedProject, warehouse: Warehouse, values: Sequence[str], shared: Collection[str]
 ) -> Iterator[str]:
     """Names every table that holds one of the values. Those `shared` with another dataset count only in the ledger."""
+    for relation in warehouse.partly_hidden():
+        yield f"{relation.label} could not be searched, since a policy may hide rows of it"
     for relation in _stored_relations(project, warehouse) if values else ():
         in_ledger = relation.schema.lower() == warehouse.ledger_schema.lower()
         if not (sought := [text for text in values if in_ledger or text not in shared]):
             continue
         try:
-            names = [column.name for column in warehouse.describe(relation)]
+            names = [c.name for c in warehouse.describe(relation) if not _is_our_number(relation, c, in_ledger)]
             texts = (f"lower(cast({quote(name)} as varchar))" for name in names)
             tests = (
                 f"bool_or(regexp_matches({text}, {literal(pattern(sought))})) as c{n}" for n, text in enumerate(texts)
             )
-            [hits] = warehouse.query(f"select {', '.join(tests)} from {relation}")
+            [hits] = warehouse.query(f"select {', '.join(tests)} from {relation}") if names else [{}]
         except EngineError:
             yield f"{relation.label} could not be searched"
             continue
         if columns := [name for name, hit in zip(names, hits.values(), strict=True) if hit]:
             yield f"{relation.label} holds a value of the subject's, in {', '.join(columns)}"
+
+
+def _is_our_number(relation: Relation, column: Column, in_ledger: bool) -> bool:
+    """A position, a line, a count or a surrogate key equals a subject's number only by chance."""
+    kind = relation.name.rpartition("__")[2]
+    is_history = kind in (*TABLES, "pointers") and "__" in relation.name
+    is_own = column.name in ("pos", "position", "sk", "line") or column.name.endswith("_sk")
+    return bool(NUMBER.match(column.type)) and ((is_history and is_own) or (in_ledger and "__" not in relation.name))
 
 
 def _stored_relations(project: ParsedProject, warehouse: Warehouse) -> list[Relation]:

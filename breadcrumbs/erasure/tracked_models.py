@@ -2,40 +2,39 @@
 
 import json
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence, Set
 
-from breadcrumbs.capsule import dataset_of
-from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.erasure.captures import recount
 from breadcrumbs.erasure.kept_rows import Removal
-from breadcrumbs.erasure.replays import made_from, names_of
+from breadcrumbs.erasure.replays import made_from
+from breadcrumbs.erasure.target import Target
 from breadcrumbs.errors import EngineError
-from breadcrumbs.history.capture_store import CaptureStore
-from breadcrumbs.history.contract import Contract
-from breadcrumbs.history.store import listed
-from breadcrumbs.ledger import journal as ledger
-from breadcrumbs.ledger.builds import BUILDS, Record
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.sql.capsule import dataset_of
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.history.capture_store import CaptureStore
+from breadcrumbs.state.history.contract import Contract
+from breadcrumbs.state.history.store import listed
+from breadcrumbs.state.ledger import journal as ledger
+from breadcrumbs.state.ledger.builds import BUILDS, Record
 
 Era = tuple[int, int, str]  # one form of a model: its last capture's position, its last ledger entry, and its key
 
 
 def clear_tracked_models(
-    project: ParsedProject, warehouse: Warehouse, contract: Contract, key: Mapping[str, Any], values: Sequence[str]
+    project: ParsedProject, warehouse: Warehouse, contract: Contract, target: Target
 ) -> dict[str, list[str]]:
     """Gives the keys of the models that the subject is known to be `gone` from, and `doubts` about captures."""
-    datasets = names_of(project, contract)
 
     def removal_from(builds: Builds, record: Record) -> Removal:
-        return Removal.of(project.manifest, builds, record, datasets, key, values)
+        return Removal.of(project.manifest, builds, record, target)
 
     builds, gone = Builds.read(warehouse), []
     for record in made_from(project, builds, contract).values():
         if record.history and record.kind != "source" and warehouse.exists(record.relation):
             gone += [record.key] if _clear_table(warehouse, builds, record, removal_from(builds, record)) else []
-    eras = _eras(warehouse, datasets - {contract.dataset})
+    eras = _eras(warehouse, target.datasets - {contract.dataset})
     doubts = (_clear_captures(warehouse, history, eras[history], removal_from) for history in eras)
     return {"gone": gone, "doubts": sorted({doubt for found in doubts for doubt in found})}
 

@@ -4,10 +4,10 @@ import json
 import re
 from collections.abc import Collection, Iterator, Sequence
 
-from breadcrumbs.deliveries.erasure import Subject
-from breadcrumbs.history.keys import key_text
-from breadcrumbs.history.store import Store, listed
-from breadcrumbs.sqltext import literal
+from breadcrumbs.deliveries.removal.erasure import Subject
+from breadcrumbs.sql.text import literal
+from breadcrumbs.state.history.keys import key_text
+from breadcrumbs.state.history.store import Store, listed
 
 SHORTEST_TEXT, SHORTEST_NUMBER = 3, 5  # characters; anything shorter turns up everywhere by chance
 UNMISTAKABLE = 8  # from this length a text is matched inside a word too
@@ -15,23 +15,28 @@ MOMENT = re.compile(r"\d{4}-\d\d-\d\d.*")
 PER_QUERY = 100
 
 
-def own_values(store: Store, subject: Subject, pii: Collection[str]) -> list[str]:
-    """Lists the subject's values that no other key of the dataset has. A date counts only in a `pii` column."""
-    warehouse, fields = store.warehouse, store.contract.columns
+def own_values(store: Store, subject: Subject, pii: Collection[str], *, only_pii: bool = False) -> dict[str, set[str]]:
+    """Finds the subject's values that no other key of the dataset has, each with the columns that hold it.
+
+    A date counts only in a `pii` column.
+    """
+    warehouse = store.warehouse
+    fields = [field for field in store.contract.columns if field.name.lower() in pii or not only_pii]
     texts = ", ".join(f"cast({field.slot} as varchar) as {field.slot}" for field in fields)
     versions = f"select distinct {texts} from {store.versions(store.journal.position)} as v"
-    values = {
-        text.strip()
+    stored = {
+        (text.strip(), field.name.lower())
         for row in warehouse.query(f"{versions} where sk in ({listed([0, *subject.sks])})")
         for field in fields
         if (text := row[field.slot]) and (field.name.lower() in pii or not MOMENT.fullmatch(text))
     }
     rejects = warehouse.query(f"select record from {store.table('rejects')} as r where {subject.in_quarantine}")
     delivered = [*map(str, subject.key.values()), *(text for row in rejects for text in _cells(row["record"]))]
-    values |= {text.strip() for text in delivered if not MOMENT.fullmatch(text)}
+    values = {text for text, _ in stored}
+    values |= {text.strip() for text in delivered if not (only_pii or MOMENT.fullmatch(text))}
     telling = sorted(text for text in values if len(text) >= (SHORTEST_TEXT if _is_text(text) else SHORTEST_NUMBER))
     shared = held_in(store, telling, f"{key_text(store)} <> {literal(subject.text)}")
-    return [text for text in telling if text not in shared]
+    return {text: {name for value, name in stored if value == text} for text in telling if text not in shared}
 
 
 def held_in(store: Store, values: Sequence[str], condition: str = "true") -> set[str]:

@@ -5,8 +5,8 @@ from typing import Literal
 
 import pydantic
 
-from breadcrumbs.ledger.closes import Close
-from breadcrumbs.settings import Strict
+from breadcrumbs.declared.settings import Strict
+from breadcrumbs.state.ledger.closes import Close
 
 
 class SealedTable(pydantic.BaseModel):
@@ -21,7 +21,7 @@ class SealedTable(pydantic.BaseModel):
     unreached: str | None = None
 
 
-class Table(Strict):
+class TableEntry(Strict):
     """What the seal does not say of a table."""
 
     table: str
@@ -35,12 +35,16 @@ class Table(Strict):
 
 
 class File(Strict):
+    """A delivered file's name, size and hash."""
+
     name: str
     bytes: int | None
     sha256: str | None
 
 
-class Delivery(Strict):
+class DeliveryEntry(Strict):
+    """What the evidence says of one delivery."""
+
     tag: str
     status: str
     reason: str
@@ -51,7 +55,9 @@ class Delivery(Strict):
     quarantine: list[tuple[str, int]]  # each reason, with its count of records
 
 
-class Decision(Strict):
+class DecisionEntry(Strict):
+    """Something that happened to a delivery, with who decided it and why."""
+
     tag: str
     event: str
     who: str | None
@@ -60,6 +66,8 @@ class Decision(Strict):
 
 
 class Contents(Strict):
+    """The whole of `close.json`."""
+
     format: Literal[1, 2] = 2  # the second has captures, and what a close says of its tests and its drift
     written_at: dt.datetime
     with_data: bool
@@ -69,10 +77,10 @@ class Contents(Strict):
     settings: dict[str, str]
     entries: list[Close]
     withheld: list[str]  # the tables whose SQL was taken out of the entries
-    tables: list[Table]
-    deliveries: list[Delivery]
-    decisions: list[Decision]
-    later: list[Decision]  # what became known after the close, of dates up to its cut
+    tables: list[TableEntry]
+    deliveries: list[DeliveryEntry]
+    decisions: list[DecisionEntry]
+    later: list[DecisionEntry]  # what became known after the close, of dates up to its cut
     gaps: list[str]
 
     @property

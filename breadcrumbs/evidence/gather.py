@@ -3,36 +3,37 @@
 import dataclasses
 from collections.abc import Iterator
 
-from breadcrumbs import clock
-from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.catalog.checksums import NUMBER
-from breadcrumbs.catalog.code import UNPROVEN
-from breadcrumbs.deliveries.control import SUFFIXES, read_control
-from breadcrumbs.deliveries.kept import hash_now, kept_path
-from breadcrumbs.deliveries.landing import file_hash
+from breadcrumbs.declared.options import has_contract, is_in_place
+from breadcrumbs.deliveries.files.control import SUFFIXES, read_control
+from breadcrumbs.deliveries.files.kept import hash_now, kept_path
+from breadcrumbs.deliveries.files.landing import file_hash
 from breadcrumbs.deliveries.reconcile import COUNTS
 from breadcrumbs.deliveries.refusal import Refusal
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.errors import BreadcrumbsError
-from breadcrumbs.evidence.contents import Contents, Decision, Delivery, File, Table
-from breadcrumbs.explain.constants import constants_of
-from breadcrumbs.explain.model_gaps import builds_behind
-from breadcrumbs.history.capture_store import CaptureStore
-from breadcrumbs.history.contract import Contract, contracts
-from breadcrumbs.ledger import journal
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.ledger.closes import Close
-from breadcrumbs.ledger.runs import find_run
-from breadcrumbs.options import has_contract, is_in_place
+from breadcrumbs.evidence.contents import Contents, DecisionEntry, DeliveryEntry, File, TableEntry
+from breadcrumbs.masking.constants import constants_of
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
-from breadcrumbs.sqltext import Relation, quote
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.sql.text import Relation, quote
+from breadcrumbs.state.catalog.builds import Builds, builds_behind
+from breadcrumbs.state.catalog.checksums import NUMBER
+from breadcrumbs.state.catalog.code import UNPROVEN
+from breadcrumbs.state.history.capture_store import CaptureStore
+from breadcrumbs.state.history.contract import Contract, contracts
+from breadcrumbs.state.ledger import journal
+from breadcrumbs.state.ledger.builds import Record
+from breadcrumbs.state.ledger.closes import Close
+from breadcrumbs.state.ledger.runs import find_run
+from breadcrumbs.util import clock
 
 WITHHELD = "(withheld, since it may quote personal data)"
 
 
 class Gatherer:
+    """Makes the contents of one close's evidence."""
+
     def __init__(self, project: ParsedProject, warehouse: Warehouse, chain: list[Close], *, with_data: bool) -> None:
         self.project, self.warehouse, self.chain, self.with_data = project, warehouse, chain, with_data
         self.close, self.gaps = chain[-1], list[str]()
@@ -80,8 +81,8 @@ class Gatherer:
             gaps=self.gaps,
         )
 
-    def _capture(self, capture: journal.Delivery) -> Delivery:
-        return Delivery(
+    def _capture(self, capture: journal.Delivery) -> DeliveryEntry:
+        return DeliveryEntry(
             tag=capture.tag,
             status=f"{journal.CAPTURED} on {capture.known_at:%Y-%m-%d %H:%M:%S} UTC",
             reason="; ".join(capture.notes),
@@ -92,7 +93,7 @@ class Gatherer:
             quarantine=[],
         )
 
-    def _changes_since(self, sources: list[Record], known: journal.Journal) -> Iterator[Decision]:
+    def _changes_since(self, sources: list[Record], known: journal.Journal) -> Iterator[DecisionEntry]:
         """Any later change to a table may concern a date up to the cut, since its rows have no reporting date."""
         draft = Session(self.project, self.warehouse, Request(cut=self.close.cut), writes=False)
         nodes = {node.name: node for node in self.project.manifest.sources if not has_contract(node)}
@@ -102,14 +103,16 @@ class Gatherer:
             ]
             for one in later:
                 counts = f"{one.added:,} rows added, {one.changed:,} changed, {one.removed:,} removed"
-                yield Decision(tag=one.tag, event=f"{journal.CAPTURED}: {counts}", who=None, why=None, at=one.known_at)
+                yield DecisionEntry(
+                    tag=one.tag, event=f"{journal.CAPTURED}: {counts}", who=None, why=None, at=one.known_at
+                )
             if (node := nodes.get(source.name)) is None:
                 self.gaps.append(f"{source.name} is no longer such a source, so whether it has changed is not known.")
                 continue
             draft.sources.then = {} if is_in_place(node) else {node.id: source}
             if draft.sources.ensure(node).verified_for != ((later[-1].tag,) if later else source.verified_for):
                 since = "its last capture" if source.history else "the close"
-                yield Decision(
+                yield DecisionEntry(
                     tag=source.name, event=f"its table has changed since {since}", who=None, why=None, at=None
                 )
 
@@ -120,15 +123,15 @@ class Gatherer:
         return record
 
     def _is_private(self, record: Record) -> bool:
-        """Whether its SQL or its columns' names may hold a personal value, or a value from the environment."""
-        if self.builds.pivots_on_pii(record, self.warehouse.first_column):
+        """Whether its SQL or its columns' names may hold a personal value."""
+        if self.builds.pivots_on_pii(record):
             return True
         reads = self.builds.inputs(record.but(inputs=record.jinja_reads))
         if not record.code:  # format 1 did not watch Jinja
             named = (record.sql or "").lower()
             reads = [read for read in self.builds.inputs(record) if read.relation.name.lower() not in named]
         behind = (one for read in reads for one in builds_behind(self.builds, read))
-        return bool(record.sql) and bool(record.private or any(map(self.builds.pii, behind)))
+        return bool(record.sql) and any(map(self.builds.pii, behind))
 
     def _quotes_pii(self, record: Record) -> bool:
         return bool(constants_of(self.builds, [record]).personal)
@@ -136,12 +139,12 @@ class Gatherer:
     def _rests_on(self, record: Record, tables: list[str]) -> bool:
         return any(one.relation.name in tables for one in builds_behind(self.builds, record))
 
-    def _table(self, record: Record, withheld: bool) -> Table:
+    def _table(self, record: Record, withheld: bool) -> TableEntry:
         stored, visible = self.warehouse.describe(record.relation), {column.name.lower() for column in record.columns}
         hooks = [*record.pre_hooks, *record.post_hooks]
         near_pii = any(map(self.builds.pii, (record, *self.builds.inputs(record))))  # a hook may name a person
         is_open = self.with_data or not (withheld or near_pii or record.environment or record.other_reads)
-        return Table(
+        return TableEntry(
             table=record.relation.name,
             kind=record.kind,
             types=[column.type for column in stored],
@@ -181,17 +184,16 @@ class Gatherer:
         [found] = self.warehouse.query(f"select {sums} from {source.relation}")
         return {name: total or "0" for name, total in zip(numbers, found.values(), strict=True)}
 
-    def _deliveries(self, dataset: str, known: journal.Journal) -> Iterator[Delivery]:
+    def _deliveries(self, dataset: str, known: journal.Journal) -> Iterator[DeliveryEntry]:
         tags, contract = known.tags(dataset), self.contracts.get(dataset)
         if tags and contract is None:
             self.gaps.append(f"{dataset} no longer has a contract, so its quarantined records are not listed.")
         quarantine = self._quarantine(contract) if tags and contract else {}
-        sources = (record for record in self.records.values() if (record.kind, record.name) == ("source", dataset))
-        pii = set() if self.with_data else set().union(*map(self.builds.pii, sources))
+        pii = frozenset() if self.with_data else self.builds.pii_of_dataset(dataset)
         # A refusal may quote a first line that was taken for the header, and a hold a column's total.
         for tag in tags.values():
             counts = {name: getattr(tag, name) for name in COUNTS}
-            yield Delivery(
+            yield DeliveryEntry(
                 tag=tag.tag,
                 status=tag.status,
                 reason=WITHHELD if pii and tag.reason else tag.reason,
@@ -225,9 +227,9 @@ class Gatherer:
             yield from ((name, format(total, "f")) for name, total in control.totals.items())
 
 
-def _decision(event: journal.Delivery) -> Decision:
+def _decision(event: journal.Delivery) -> DecisionEntry:
     what = event.status if event.event == "delivered" else event.event
-    return Decision(tag=event.tag, event=what, who=event.who, why=event.why, at=event.known_at)
+    return DecisionEntry(tag=event.tag, event=what, who=event.who, why=event.why, at=event.known_at)
 
 
 def _redacted(entry: Close, withheld: list[str], unnamed: set[str]) -> Close:

@@ -6,6 +6,7 @@ import jinja2
 
 from breadcrumbs.evidence.archive import data_name
 from breadcrumbs.evidence.contents import Contents
+from breadcrumbs.state.ledger.closes import seal_gaps
 
 
 def page_of(contents: Contents) -> bytes:
@@ -31,5 +32,6 @@ def unproven(contents: Contents) -> list[str]:
         *contents.close.warnings,
         *(f"An erasure may not have reached {table.name}: {table.unreached}." for table in erased),
         *([withheld] if contents.withheld else []),
+        *([] if contents.withheld else seal_gaps(contents.entries)),
         *contents.gaps,
     ]

@@ -5,14 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from breadcrumbs.capsule import is_capsule
-from breadcrumbs.catalog.checksums import from_text, texts_checksum
+from breadcrumbs.engines.duckdb.locked_down import LockedDown
 from breadcrumbs.errors import EngineError
-from breadcrumbs.evidence.contents import Contents, SealedTable, Table
-from breadcrumbs.runs.diff_rows import difference
-from breadcrumbs.runs.last_digits import differ_in_last_digits
-from breadcrumbs.sqltext import Column, Relation, literal, quote
-from breadcrumbs.warehouse.locked_down import LockedDown
+from breadcrumbs.evidence.contents import Contents, SealedTable, TableEntry
+from breadcrumbs.runs.compare.diff_rows import difference
+from breadcrumbs.runs.compare.last_digits import differ_in_last_digits
+from breadcrumbs.sql.capsule import is_capsule
+from breadcrumbs.sql.text import Column, Relation, literal, quote
+from breadcrumbs.state.catalog.checksums import from_text, texts_checksum
+from breadcrumbs.util.secrets import variables_in
 
 GIVEN, SAME, LAST_DIGITS, DIFFERENT, UNPROVEN = "given", "same", "same but for last digits", "different", "unproven"
 AGAIN = Relation("main", "breadcrumbs_again", "temp")
@@ -20,6 +21,8 @@ AGAIN = Relation("main", "breadcrumbs_again", "temp")
 
 @dataclass(frozen=True)
 class Performed:
+    """What computing one table again showed."""
+
     name: str
     result: str
     detail: str = ""
@@ -39,8 +42,10 @@ class Performed:
 
 @dataclass(frozen=True)
 class Stored:
+    """A sealed table, and the file that holds its rows."""
+
     sealed: SealedTable
-    table: Table
+    table: TableEntry
     path: Path
 
     @property
@@ -76,6 +81,8 @@ class Performer:
             return (GIVEN, "") if is_given else (UNPROVEN, "it is made by Python, which the close does not store")
         if one.table.kind == "snapshot":
             return UNPROVEN, "it is a dbt snapshot, whose versions come from earlier runs and not from its SQL alone"
+        if lacking := variables_in(one.sealed.sql):
+            return UNPROVEN, f"its SQL needs the value of {', '.join(lacking)}, which may be a secret and is not kept"
         if self.contents.dialect != self.engine.dialect:
             return UNPROVEN, f"its SQL is for {self.contents.dialect}, and only {self.engine.dialect} is at hand"
         caveats = [one.table.caveat, one.sealed.unreached and "an erasure could not compute it again"]

@@ -10,18 +10,20 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from breadcrumbs.engines.duckdb.locked_down import locked_down
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.evidence import archive as members
 from breadcrumbs.evidence.archive import CONTENTS, MANIFEST, PAGE
 from breadcrumbs.evidence.contents import Contents
 from breadcrumbs.evidence.page import page_of, unproven
 from breadcrumbs.evidence.perform import Performed, Performer
-from breadcrumbs.ledger.closes import Close, seal_faults
-from breadcrumbs.warehouse.locked_down import locked_down
+from breadcrumbs.state.ledger.closes import Close, seal_faults, seal_gaps
 
 
 @dataclass
-class Verdict:
+class Verification:
+    """What checking a zip of evidence found."""
+
     sha256: str
     intact: bool = False
     faults: list[str] = field(default_factory=list)
@@ -32,10 +34,10 @@ class Verdict:
     close: dict[str, object] | None = None
 
 
-def verify_evidence(path: Path, seal: str | None = None, seconds: float = 600) -> Verdict:
+def verify_evidence(path: Path, seal: str | None = None, seconds: float = 600) -> Verification:
     """`seal` is the one that the close should have. No statement may take more than `seconds`."""
     with path.open("rb") as file:
-        verdict = Verdict(hashlib.file_digest(file, "sha256").hexdigest())
+        verdict = Verification(hashlib.file_digest(file, "sha256").hexdigest())
         try:
             with zipfile.ZipFile(file) as archive:
                 _check(verdict, archive, members.bounded_names(archive, path.stat().st_size), seal, seconds)
@@ -48,7 +50,7 @@ def verify_evidence(path: Path, seal: str | None = None, seconds: float = 600) -
     return verdict
 
 
-def _check(verdict: Verdict, archive: zipfile.ZipFile, names: list[str], seal: str | None, seconds: float) -> None:
+def _check(verdict: Verification, archive: zipfile.ZipFile, names: list[str], seal: str | None, seconds: float) -> None:
     if missing := [name for name in (MANIFEST, CONTENTS, PAGE) if name not in names]:
         raise BreadcrumbsError(f"The zip lacks {' and '.join(missing)}.")
     hashes = {name: members.member_hash(archive, name) for name in names if name != MANIFEST}
@@ -103,6 +105,8 @@ def _signed(chain: list[Close]) -> dict[str, object]:
 def _seal_faults(contents: Contents, seal: str | None) -> Iterator[str]:
     if contents.withheld and (contents.with_data or seal is not None):
         yield "Some of the SQL is withheld, so the seal cannot be computed. Ask for the evidence with its data."
+    elif seal is not None and seal_gaps(contents.entries):
+        yield "A secret was taken out of the SQL after it was sealed, so the seal cannot be computed from this zip."
     yield from [] if contents.withheld else seal_faults(contents.entries)
     if seal is not None and seal.strip().lower() != contents.close.seal:
         is_earlier = seal.strip().lower() in [entry.seal for entry in contents.entries]
@@ -113,7 +117,9 @@ def _seal_faults(contents: Contents, seal: str | None) -> Iterator[str]:
             yield f"{sealed.name} is described otherwise than it was sealed."
 
 
-def _perform(verdict: Verdict, archive: zipfile.ZipFile, contents: Contents, data: list[str], seconds: float) -> None:
+def _perform(
+    verdict: Verification, archive: zipfile.ZipFile, contents: Contents, data: list[str], seconds: float
+) -> None:
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, f"{number}.parquet") for number in range(len(data))]
         for name, path in zip(data, paths, strict=True):

@@ -9,19 +9,21 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from breadcrumbs.audit.close import verify
-from breadcrumbs.catalog.checksums import as_texts
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.evidence.archive import CONTENTS, MANIFEST, PAGE, bounded_names, data_name, manifest_of, member_hash
 from breadcrumbs.evidence.contents import Contents
 from breadcrumbs.evidence.gather import Gatherer
 from breadcrumbs.evidence.page import page_of, unproven
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.sqltext import Relation, quote
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.sql.text import Relation, quote
+from breadcrumbs.state.catalog.checksums import as_texts
 
 
 @dataclass(frozen=True)
 class Evidence:
+    """A zip that has been written: its path, hash, seal and gaps."""
+
     file: str
     sha256: str
     seal: str

@@ -5,22 +5,22 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from breadcrumbs.explain.block import Block, relaxed
-from breadcrumbs.explain.look_up_inputs import Lookup, into_groups, into_model
-from breadcrumbs.explain.model_shape import ModelShape
-from breadcrumbs.explain.nodes import PAGE, Context, Node, Page, SourceNode
-from breadcrumbs.explain.plan_reads import Term
-from breadcrumbs.explain.search import DIFFERS, NOT_FOUND, Search, with_computed
-from breadcrumbs.explain.selection import Row, Rows
+from breadcrumbs.explain.nodes import PAGE, ChoosingStep, Page, SourceNode, ValueNode
 from breadcrumbs.explain.set_nodes import set_node
-from breadcrumbs.explain.source_cells import Cells, SourceRow, copies_of
-from breadcrumbs.explain.trace_rows import NOT_TOLD_APART, dead_end, lookups
-from breadcrumbs.explain.values import Value
-from breadcrumbs.steps import (
+from breadcrumbs.rows.block import Block, relaxed
+from breadcrumbs.rows.look_up_inputs import Lookup, into_groups, into_model
+from breadcrumbs.rows.model_shape import ModelShape
+from breadcrumbs.rows.plan_reads import Term
+from breadcrumbs.rows.search import DIFFERS, NOT_FOUND, Search, with_computed
+from breadcrumbs.rows.selection import Row, Rows
+from breadcrumbs.rows.source_cells import Cells, SourceRow, copies_of
+from breadcrumbs.rows.trace_rows import NOT_TOLD_APART, dead_end, lookups
+from breadcrumbs.rows.values import Value
+from breadcrumbs.sql.steps import (
     Aggregate,
     Expr,
     Field,
-    Project,
+    Projection,
     Reference,
     Scan,
     SetOperation,
@@ -29,16 +29,18 @@ from breadcrumbs.steps import (
     Subquery,
     Window,
 )
-from breadcrumbs.steps.expression import Part, call, part_label
+from breadcrumbs.sql.steps.expression import Part, call, part_label
 
 
 @dataclass(eq=False, kw_only=True)
-class Calculation(Node):
-    find: Callable[[], list[Node]]
+class Calculation(ValueNode):
+    """A node for a value that is computed from other values of its row."""
+
+    find: Callable[[], list[ValueNode]]
     free: bool
 
     @cached_property
-    def _operands(self) -> list[Node]:
+    def _operands(self) -> list[ValueNode]:
         self.free = True
         return list({node.id: node for node in self.find()}.values())
 
@@ -59,23 +61,25 @@ class Calculation(Node):
 
 
 class NodeBuilder:
+    """Makes the nodes of one explanation's graph."""
+
     def __init__(self, search: Search) -> None:
         self.search = search
         self._groups: dict[tuple[object, ...], list[tuple[Lookup, Rows]]] = {}
         self._found: dict[tuple[object, ...], list[Row]] = {}
-        self._passed: dict[tuple[object, ...], Node] = {}
+        self._passed: dict[tuple[object, ...], ValueNode] = {}
 
-    def entry(self, row: Row, term: Term) -> Node:
+    def entry(self, row: Row, term: Term) -> ValueNode:
         """The node for a row that has just been found, with what chose that row."""
         node = self.node(row, term)
         node.context[:0] = [found for found in _context(row) if found not in node.context]
         return node
 
-    def node(self, row: Row, term: Term) -> Node:
+    def node(self, row: Row, term: Term) -> ValueNode:
         facts = _facts(row, term)
         if term.matched:
             matched = row.values[term.matched].text is not None
-            return self.node(row, term.inputs[0]) if matched else Node("no_match", **facts)
+            return self.node(row, term.inputs[0]) if matched else ValueNode("no_match", **facts)
         if term.borrowed and term.field and row.lender:
             return self.node(row.lender[0], row.lender[1].outer[term.field])
         if end := dead_end(self.search, term):
@@ -91,11 +95,11 @@ class NodeBuilder:
             return set_node(row, term, facts, lambda: self._members(row, term), self.entry)
         return self._calculation(row, term, facts)
 
-    def _gap(self, facts: dict[str, Any], step: str, reason: str) -> Node:
+    def _gap(self, facts: dict[str, Any], step: str, reason: str) -> ValueNode:
         self.search.gap(facts["model"], step, reason)
-        return Node("gap", **facts, gap=reason)
+        return ValueNode("gap", **facts, gap=reason)
 
-    def _calculation(self, row: Row, term: Term, facts: dict[str, Any]) -> Node:
+    def _calculation(self, row: Row, term: Term, facts: dict[str, Any]) -> ValueNode:
         used = [inner for inner in term.inputs if row.holds(inner.when)]
         if term.gap:
             self.search.gap(facts["model"], facts["label"], term.gap)
@@ -108,10 +112,10 @@ class NodeBuilder:
             equation = f"{_with_values(term.expr, row)} = {row.values[term.field].shown}"
             looked_at = [f for f in term.expr.fields if not any(row.plan.block.source_of(f) is t.field for t in used)]
             values = tuple((f, row.values[f]) for f in looked_at)
-            context = [Context(facts["model"], "condition", values)] if values else []
+            context = [ChoosingStep(facts["model"], "condition", values)] if values else []
             facts |= {"expression": term.expr.label(), "equation": equation, "context": context}
         if not used:
-            return Node("calculation" if facts.get("context") else "constant" if term.field else "row", **facts)
+            return ValueNode("calculation" if facts.get("context") else "constant" if term.field else "row", **facts)
         free = not any(_passes_on(inner) for root in used for inner in root.below() if not self._is_source(inner))
         kind = "calculation" if term.field else "row"
         return Calculation(kind, **facts, find=lambda: [self.node(row, inner) for inner in used], free=free)
@@ -119,7 +123,7 @@ class NodeBuilder:
     def _is_source(self, term: Term) -> bool:
         return isinstance(term.step, Scan) and self.search.origins(term.step.table).source is not None
 
-    def _source(self, row: Row, term: Term, scan: Scan) -> Node:
+    def _source(self, row: Row, term: Term, scan: Scan) -> ValueNode:
         origin, column = self.search.origins(scan.table), scan.columns[term.field] if term.field else None
         assert origin.source is not None
         found = SourceRow(origin, tuple(row.values[f] for f in term.identity))
@@ -142,12 +146,12 @@ class NodeBuilder:
         plan.need(also)
         return replace(self.search.keep(lookup, plan), lender=(row, term))
 
-    def _pass_through(self, row: Row, term: Term, facts: dict[str, Any]) -> Node:
+    def _pass_through(self, row: Row, term: Term, facts: dict[str, Any]) -> ValueNode:
         found = self._candidates(row, term)
         if isinstance(term.step, Scan):
             facts["model"] = term.step.table.name
         if not found:
-            return Node("no_match", **facts) if term.subquery else self._gap(facts, "the whole model", NOT_FOUND)
+            return ValueNode("no_match", **facts) if term.subquery else self._gap(facts, "the whole model", NOT_FOUND)
         if found[1:] and not term.certain:
             self.search.gap(facts["model"], "the whole model", NOT_TOLD_APART)
         below = replace(found[row.copy % len(found)], lender=(row, term))
@@ -229,7 +233,7 @@ def _only_projections(step: Step, grouping: Step | None = None) -> Step:
     if isinstance(step, Aggregate):
         return grouping or step
     below = _only_projections(step.inputs[0], grouping)
-    return step.with_inputs([below]) if isinstance(step, Project) else below
+    return step.with_inputs([below]) if isinstance(step, Projection) else below
 
 
 def _passes_on(term: Term) -> bool:
@@ -269,14 +273,14 @@ def _facts(row: Row, term: Term) -> dict[str, Any]:
     }
 
 
-def _context(row: Row) -> Iterator[Context]:
+def _context(row: Row) -> Iterator[ChoosingStep]:
     block = row.plan.block
-    yield from (Context(block.model, entry) for entry in row.passed)
+    yield from (ChoosingStep(block.model, entry) for entry in row.passed)
     for step in reversed(block.deciding):
         marker = block.steps[step]
         if step.entries and not (marker in row.values and marker and row.values[marker].text is None):
             read = dict.fromkeys(f for expr in step.expressions for f in expr.fields if f in row.values)
-            yield Context(block.model, step.entries[0], _told_apart(block, [(f, row.values[f]) for f in read]))
+            yield ChoosingStep(block.model, step.entries[0], _told_apart(block, [(f, row.values[f]) for f in read]))
 
 
 def _told_apart(block: Block, values: Sequence[tuple[Field, Value]]) -> tuple[tuple[Field, Value], ...]:

@@ -1,21 +1,23 @@
 """Names a cell, and finds its row in the stored table."""
 
 import json
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from breadcrumbs.errors import BreadcrumbsError, EngineError, UsageError
-from breadcrumbs.explain.masking import PredicateFailed
-from breadcrumbs.explain.search import Found, Search
-from breadcrumbs.explain.values import INTEGER, Value
-from breadcrumbs.sqltext import Column
-from breadcrumbs.steps import Expr, Field, Filter, Scan, Table, sql
-from breadcrumbs.steps import spelling as dialects
-from breadcrumbs.steps.expression import Part, joined
-from breadcrumbs.steps.render import Renderer
+from breadcrumbs.masking import PredicateFailed
+from breadcrumbs.rows.search import Found, Search
+from breadcrumbs.rows.values import INTEGER, Value
+from breadcrumbs.sql.steps import Expr, Field, Filter, Scan, Table, sql
+from breadcrumbs.sql.steps import spelling as dialects
+from breadcrumbs.sql.steps.expression import Part, joined
+from breadcrumbs.sql.steps.render import Renderer
+from breadcrumbs.sql.text import Column
 
 DIGEST, KEYED_DIGEST = "#", "#keyed"
 MOST_HINTS = 4
+HINT = re.compile("date|varchar|string|text|boolean|timestamp", re.IGNORECASE)
 
 
 class Rebuilt(BreadcrumbsError):
@@ -24,6 +26,8 @@ class Rebuilt(BreadcrumbsError):
 
 @dataclass(frozen=True)
 class Cell:
+    """Names one stored value: a model, a column, and a way to find the row."""
+
     model: str
     column: str
     where: str | None = None  # a predicate in the warehouse's dialect, for exactly one row
@@ -33,6 +37,7 @@ class Cell:
     schema: str | None = None  # of a replay or a close
     as_built: bool = False  # cite what the build read, where later runs have only verified the table
     row_key: str = ""  # the key that `row_token_sql` was given
+    known_by: Sequence[str] | None = None  # the columns by which to find the row where its other values have moved
 
 
 def row_token_sql(columns: Sequence[Column], pii: Collection[str], dialect: str, key: str = "") -> str:
@@ -51,7 +56,7 @@ def row_token_sql(columns: Sequence[Column], pii: Collection[str], dialect: str,
 
 def _hints(columns: Sequence[Column]) -> list[Column]:
     """Columns that the engine can skip rows by, before it hashes any."""
-    return [c for c in columns if INTEGER.fullmatch(c.type) or c.type.lower() in ("date", "varchar", "string", "text")]
+    return [c for c in columns if INTEGER.fullmatch(c.type) or HINT.fullmatch(c.type)]
 
 
 def _digest(dialect: str, values: Sequence[Part], key: str) -> Expr:
@@ -66,6 +71,10 @@ def find_row(search: Search, table: Table, cell: Cell) -> tuple[Scan, Found]:
     if cell.row is not None:
         tests = _token_tests(search.dialect, scan, cell.row, cell.row_key)
         found = search.fetch(Filter(scan, tests), scan.fields, limit=cell.copy + 1)
+        if not found and cell.known_by is not None and set(cell.known_by) <= json.loads(cell.row).keys():
+            same_key = tuple(test for test in tests[:-1] if test.fields[0].name in cell.known_by)
+            found = search.fetch(Filter(scan, same_key), scan.fields, limit=2)
+            found = found if len(found) == 1 else []
         if not 0 <= cell.copy < len(found):
             raise Rebuilt(f"{table.name} has no such row any more. Choose the cell again.")
         return scan, found[cell.copy]

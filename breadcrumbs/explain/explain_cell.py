@@ -4,23 +4,21 @@ import hashlib
 from collections.abc import Iterable
 from dataclasses import replace
 
-from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.explain.cell import Cell, Rebuilt, find_row
-from breadcrumbs.explain.constants import masked_sql
 from breadcrumbs.explain.explanation import Explanation
-from breadcrumbs.explain.integrity import Integrity
-from breadcrumbs.explain.masking import masked_errors, refuse_unmaskable
-from breadcrumbs.explain.model_gaps import builds_behind, path_gaps
-from breadcrumbs.explain.origin import Origin
-from breadcrumbs.explain.recorded_origins import RecordedOrigins
-from breadcrumbs.explain.search import Gap, Search
-from breadcrumbs.explain.state import State, Unrecoverable, run_of
-from breadcrumbs.explain.workspace import Workspace
-from breadcrumbs.history.store import listed
-from breadcrumbs.ledger.builds import UNFINISHED, Record
-from breadcrumbs.ledger.closes import sealed_in
-from breadcrumbs.steps import Table
+from breadcrumbs.rows.origin import Origin
+from breadcrumbs.rows.recorded.integrity import Integrity
+from breadcrumbs.rows.recorded.model_gaps import path_gaps
+from breadcrumbs.rows.recorded.origins import RecordedOrigins
+from breadcrumbs.rows.recorded.state import State, Unrecoverable, run_of
+from breadcrumbs.rows.recorded.workspace import Workspace
+from breadcrumbs.rows.search import Gap, Search
+from breadcrumbs.sql.steps import Table
+from breadcrumbs.state.catalog.builds import Builds, builds_behind
+from breadcrumbs.state.history.store import listed
+from breadcrumbs.state.ledger.builds import UNFINISHED, Record
+from breadcrumbs.state.ledger.closes import sealed_in
 
 RUN = "breadcrumbs_run"
 
@@ -31,16 +29,16 @@ def generation(builds: Builds, record: Record) -> str:
     return hashlib.sha256(repr((record.generation, record.finished, inputs)).encode()).hexdigest()[:16]
 
 
-def explain_cell(workspace: Workspace, cell: Cell, *, mask_pii: bool = False) -> Explanation:
-    with masked_errors(mask_pii):
-        return _open(workspace, cell, mask_pii)
+def explain_cell(workspace: Workspace, cell: Cell) -> Explanation:
+    with workspace.mask.errors():
+        return _open(workspace, cell)
 
 
-def _open(workspace: Workspace, cell: Cell, mask_pii: bool) -> Explanation:
-    warehouse = workspace.warehouse
+def _open(workspace: Workspace, cell: Cell) -> Explanation:
+    warehouse, mask = workspace.warehouse, workspace.mask
     builds = workspace.builds()
     record = workspace.find(builds, cell.model, cell.schema)
-    refuse_unmaskable(State(workspace, builds), builds_behind(builds, record) if mask_pii else ())
+    mask.require([record])
     if cell.generation not in (None, generation(builds, record)):
         raise Rebuilt(f"{record.name} has been rebuilt since the cell was chosen. Choose it again.")
     stale = builds.behind(record)
@@ -60,13 +58,11 @@ def _open(workspace: Workspace, cell: Cell, mask_pii: bool) -> Explanation:
             shown, built = then.builds, then.builds.records[built.written_as]
     elif cell.as_built and not stale and (then := _state_when_built(recorded, built)):
         shown, built, table = then.builds, then.builds.records[built.key], then.table(built.relation) or table
-    sql = masked_sql(shown, built) if mask_pii else built.sql
     build = {
         "run_id": built.built_by,
         "generation": generation(builds, record),
         "verified_for": list(shown.tags(built)),
-        # The Jinja of an incremental model may have copied a value from its own table, as a watermark.
-        "sql": None if mask_pii and built.keeps_history and table.pii else sql,
+        "sql": mask.sql(built, shown),
         "stale": stale,
     }
 
@@ -75,9 +71,9 @@ def _open(workspace: Workspace, cell: Cell, mask_pii: bool) -> Explanation:
 
     def known_gaps() -> Iterable[Gap]:
         close = sealed_in(warehouse, record.relation.schema) if cell.schema else None
-        return () if stale else path_gaps(builds, record, Integrity(workspace, builds, close, mask_pii=mask_pii))
+        return () if stale else path_gaps(builds, record, Integrity(workspace, builds, close))
 
-    return Explanation(warehouse, origins, table, cell, build=build, mask_pii=mask_pii, known_gaps=known_gaps)
+    return Explanation(warehouse, origins, table, cell, mask, build=build, known_gaps=known_gaps)
 
 
 def _state_when_built(recorded: RecordedOrigins, record: Record) -> State | None:

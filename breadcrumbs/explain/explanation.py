@@ -7,24 +7,24 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, Self
 
+from breadcrumbs.declared.manifest import unknown
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.errors import UsageError
-from breadcrumbs.explain.block import Block, relaxed
 from breadcrumbs.explain.build_nodes import NodeBuilder
 from breadcrumbs.explain.cell import Cell, find_row
-from breadcrumbs.explain.constants import ALL_HIDDEN
-from breadcrumbs.explain.look_up_inputs import Lookup, into_model
-from breadcrumbs.explain.nodes import PAGE, Context, Node, Page, SourceNode
-from breadcrumbs.explain.origin import Origins
-from breadcrumbs.explain.plan_reads import Term, Want
-from breadcrumbs.explain.search import Gap, Search
-from breadcrumbs.explain.selection import Row
-from breadcrumbs.explain.source_cells import MASK, Cells, SourceRow, describe
-from breadcrumbs.explain.stream_cells import stream_cells
-from breadcrumbs.explain.trace_rows import dead_end, trace_rows
-from breadcrumbs.explain.values import Value
-from breadcrumbs.manifest import unknown
-from breadcrumbs.steps import Expr, Table
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.explain.nodes import PAGE, ChoosingStep, Page, SourceNode, ValueNode
+from breadcrumbs.masking import Mask
+from breadcrumbs.rows.block import Block, relaxed
+from breadcrumbs.rows.look_up_inputs import Lookup, into_model
+from breadcrumbs.rows.origin import Origins
+from breadcrumbs.rows.plan_reads import Term, Want
+from breadcrumbs.rows.search import Gap, Search
+from breadcrumbs.rows.selection import Row
+from breadcrumbs.rows.source_cells import Cells, SourceRow, describe
+from breadcrumbs.rows.stream_cells import stream_cells
+from breadcrumbs.rows.trace_rows import dead_end, trace_rows
+from breadcrumbs.rows.values import Value
+from breadcrumbs.sql.steps import Expr, Table
 
 Json = dict[str, Any]
 MOST_NODES = 400
@@ -40,12 +40,12 @@ class Explanation:
         origins: Origins,
         table: Table,
         cell: Cell,
+        mask: Mask,
         *,
         build: Mapping[str, Any] | None = None,
-        mask_pii: bool = False,
         known_gaps: Callable[[], Iterable[Gap]] = tuple,
     ) -> None:
-        self._table, self.build, self._mask_pii = table, build, mask_pii
+        self._table, self.build, self._mask = table, build, mask
         self._search = Search(warehouse, origins)
         self._context_search = Search(warehouse, self._search.origins, with_context=True)
         names = {column.name.lower(): column.name for column in table.columns}
@@ -71,9 +71,7 @@ class Explanation:
         counted = {role: self._cells.page(role == "rows", offset, limit) for role in ("value", "rows")}
         graph, sources = self._graph(self._root, "", 0, budget)
         pages = [cell for _, page in counted.values() for cell in page]
-        described = iter(
-            describe(self._search, [*pages, *((node.row, node.column) for node in sources)], self._mask_pii)
-        )
+        described = iter(describe(self._search, [*pages, *((node.row, node.column) for node in sources)], self._mask))
         listed = {
             role: _page(self._cells, count, offset, [next(described) for _ in page])
             for role, (count, page) in counted.items()
@@ -82,7 +80,7 @@ class Explanation:
         return {
             "model": self._table.name,
             "column": self._column,
-            "value": self._shown(self._values[self._field], self._field.pii or self._root.pii),
+            "value": self._mask.value(self._values[self._field].python, self._field.pii or self._root.pii),
             "complete": not self._gaps,
             "gaps": self._gaps,
             "build": self.build,
@@ -100,7 +98,7 @@ class Explanation:
                 raise UsageError(f"This explanation has no node at '{path}'.")
             node = entries[0][0]
         graph, sources = self._graph(node, path, max(offset, 0), budget)
-        _attach(graph, sources, describe(self._search, ((node.row, node.column) for node in sources), self._mask_pii))
+        _attach(graph, sources, describe(self._search, ((node.row, node.column) for node in sources), self._mask))
         return graph | {"gaps": self._gaps}
 
     def cells(self, role: str = "value", offset: int = 0, limit: int = PAGE) -> Json:
@@ -109,13 +107,13 @@ class Explanation:
             raise UsageError(f"A page is of {', '.join(ROLES)}, from offset 0 or more, with a limit of 1 or more.")
         cells = self._context if role == "context" else self._cells
         count, page = cells.page(role != "value", offset, limit)
-        found = _page(cells, count, offset, describe(self._search, page, self._mask_pii))
+        found = _page(cells, count, offset, describe(self._search, page, self._mask))
         return found | {"complete": not (self._gaps or cells.search.gaps)}
 
     def all_cells(self) -> Iterator[Json]:
         """Streams the source cells, and then the rows that were counted. Send no other statement until it ends."""
         for listing in (*self._cells.listings(False), *self._cells.listings(True)):
-            yield from stream_cells(self._search, listing, self._mask_pii)
+            yield from stream_cells(self._search, listing, self._mask)
 
     def row_queries(self, role: str = "value") -> dict[str, str]:
         """For each dataset, a query for all those rows: surrogate keys, or whole rows. They last while this is open."""
@@ -131,7 +129,7 @@ class Explanation:
         return Row(plan, self._values, self._copy), plan.terms[want]
 
     @cached_property
-    def _root(self) -> Node:
+    def _root(self) -> ValueNode:
         return NodeBuilder(self._search).node(*self._start(self._search, Want((Expr((self._field,)),))))
 
     @cached_property
@@ -158,7 +156,7 @@ class Explanation:
             trace_rows(search, rows, rows.plan.terms.values(), cells)
         return cells
 
-    def _graph(self, root: Node, path: str, offset: int, budget: int) -> tuple[Json, list[SourceNode]]:
+    def _graph(self, root: ValueNode, path: str, offset: int, budget: int) -> tuple[Json, list[SourceNode]]:
         """Breadth first, so that what the budget leaves out is what lies furthest from the cell."""
         last_query = self._search.queries + budget
         nodes: dict[str, Json] = {}
@@ -180,21 +178,20 @@ class Explanation:
                 waiting.append((found, f"{path}.{place}".lstrip("."), 0))
         return {"root": root.id, "nodes": list(nodes.values()), "edges": edges}, sources
 
-    def _shown(self, value: Value | None, pii: bool) -> object:
-        return MASK if pii and self._mask_pii else value.python if value else None
+    def _shown(self, value: Value | None, pii: bool, model: str) -> object:
+        return self._mask.value(self._mask.computed(value.python, model) if value else None, pii)
 
-    def _node_json(self, node: Node, path: str, page: Page | None) -> Json:
+    def _node_json(self, node: ValueNode, path: str, page: Page | None) -> Json:
         reveals = node.pii or any(found.pii for found, _ in (page.entries if page else ()))
-        is_masked = node.pii and self._mask_pii
         return {
             "id": node.id,
             "path": path,
             "kind": node.kind,
             "model": node.model,
             "label": node.label,
-            "expression": ALL_HIDDEN.in_step(node.expression) if is_masked and node.expression else node.expression,
-            "equation": None if reveals and self._mask_pii else node.equation,
-            "value": self._shown(node.value, node.pii),
+            "expression": self._mask.expression(node.expression, node.pii),
+            "equation": None if self._mask.hides(reveals) else self._mask.computed(node.equation, node.model),
+            "value": self._shown(node.value, node.pii, node.model),
             "is_row": node.value is None,  # it stands for a row that was counted or tested, and has no value
             "pii": node.pii,
             "gap": node.gap,
@@ -205,13 +202,14 @@ class Explanation:
             "source": None,
         }
 
-    def _context_json(self, context: Context) -> Json:
+    def _context_json(self, context: ChoosingStep) -> Json:
         step, _, expression = context.step.partition(":")
         # A value that was found equal to a personal one gives it away.
         compared = step not in ("aggregate", "window") and any(f.pii for f, _ in context.values)
         values: Json = {}
         for f, value in context.values:
-            shown, names = self._shown(value, f.pii or compared), (f"{f.name} ({n})" for n in itertools.count(2))
+            shown = self._shown(value, f.pii or compared, context.model)
+            names = (f"{f.name} ({n})" for n in itertools.count(2))
             values[next(one for one in itertools.chain([f.name], names) if values.get(one, shown) == shown)] = shown
         return {"model": context.model, "step": step, "expression": expression, "values": values}
 

@@ -4,15 +4,15 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from breadcrumbs.explain.source_cells import Cells, SourceRow
-from breadcrumbs.explain.values import Value
-from breadcrumbs.steps import Field
+from breadcrumbs.rows.source_cells import Cells, SourceRow
+from breadcrumbs.rows.values import Value
+from breadcrumbs.sql.steps import Field
 
 PAGE = 5
 
 
 @dataclass(frozen=True)
-class Context:
+class ChoosingStep:
     """A step that only chose the row, with the values that it looked at."""
 
     model: str
@@ -22,14 +22,18 @@ class Context:
 
 @dataclass(frozen=True)
 class Page:
+    """Some of a node's inputs, and the count of them all."""
+
     count: int
-    entries: Sequence[tuple["Node", str]]  # each with its role: value or context
+    entries: Sequence[tuple["ValueNode", str]]  # each with its role: value or context
     offset: int = 0
     label: str = "inputs"
 
 
 @dataclass(eq=False)
-class Node:
+class ValueNode:
+    """One value in one row, as a node of an explanation's graph."""
+
     kind: str
     model: str
     label: str
@@ -38,7 +42,7 @@ class Node:
     pii: bool = False
     expression: str | None = None
     equation: str | None = None
-    context: list[Context] = field(default_factory=list)
+    context: list[ChoosingStep] = field(default_factory=list)
     gap: str | None = None
 
     @property
@@ -67,7 +71,9 @@ class Node:
 
 
 @dataclass(eq=False, kw_only=True)
-class SourceNode(Node):
+class SourceNode(ValueNode):
+    """A node for a cell or a row of a source."""
+
     row: SourceRow
     column: str | None  # None for the row as a whole
 

@@ -5,27 +5,31 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from breadcrumbs.explain.block import PICKS, RANKS
-from breadcrumbs.explain.look_up_inputs import Lookup
-from breadcrumbs.explain.nodes import PAGE, Context, Node, Page
-from breadcrumbs.explain.plan_reads import Term, tie_keys
-from breadcrumbs.explain.selection import Row, Rows
-from breadcrumbs.explain.source_cells import Cells
-from breadcrumbs.explain.trace_rows import trace_rows
-from breadcrumbs.steps import Aggregate, Call, Field, SetOperation, Step, Window
+from breadcrumbs.explain.nodes import PAGE, ChoosingStep, Page, ValueNode
+from breadcrumbs.rows.block import PICKS, RANKS
+from breadcrumbs.rows.look_up_inputs import Lookup
+from breadcrumbs.rows.plan_reads import Term, tie_keys
+from breadcrumbs.rows.selection import Row, Rows
+from breadcrumbs.rows.source_cells import Cells
+from breadcrumbs.rows.trace_rows import trace_rows
+from breadcrumbs.sql.steps import Aggregate, Call, Field, SetOperation, Step, Window
 
-Entry = Callable[[Row, Term], Node]
+Entry = Callable[[Row, Term], ValueNode]
 
 
 @dataclass(frozen=True)
 class Part:
+    """One set of rows among a node's inputs, with the term that is read from them."""
+
     rows: Rows
     term: Term
     role: str
 
 
 @dataclass(eq=False, kw_only=True)
-class SetNode(Node):
+class SetNode(ValueNode):
+    """A node for a value that is computed from a set of rows."""
+
     find: Callable[[], list[Part]]
     entry: Entry
     call: Call | None = None
@@ -50,7 +54,7 @@ class SetNode(Node):
     def inputs(self, offset: int = 0) -> Page:
         by_value = self.call is not None and self.call.distinct and self.call.name not in ("min", "max")
         by_value = by_value and all(part.term.field for part in self._parts)  # a constant has no values to list
-        total, entries = 0, list[tuple[Node, str]]()
+        total, entries = 0, list[tuple[ValueNode, str]]()
         for part in self._parts:
             rows, field = part.rows.when(part.term.when), part.term.field
             listed = Aggregate(rows.step, {Field("value"): field}, {}) if by_value and field else rows.step
@@ -67,7 +71,7 @@ class SetNode(Node):
             self.equation = self._equation([node for node, _ in entries])
         return page
 
-    def _rows(self, part: Part, rows: Rows, offset: int, limit: int) -> list[Node]:
+    def _rows(self, part: Part, rows: Rows, offset: int, limit: int) -> list[ValueNode]:
         if (few := rows.search.few(rows)) is not None:
             found = few[offset : offset + limit]
         else:
@@ -75,8 +79,8 @@ class SetNode(Node):
         lender = (rows.lender[0], rows.lender[1]) if rows.lender and isinstance(rows.lender[0], Row) else None
         return [self.entry(replace(row, lender=lender), part.term) for row in found]
 
-    def _groups(self, part: Part, values: Step, offset: int, limit: int) -> list[Node]:
-        groups: list[Node] = []
+    def _groups(self, part: Part, values: Step, offset: int, limit: int) -> list[ValueNode]:
+        groups: list[ValueNode] = []
         for found in part.rows.search.fetch(values, values.fields, values.fields, limit, offset):
             (value,), field = found.values(), part.term.field
             assert field is not None
@@ -85,7 +89,7 @@ class SetNode(Node):
             groups.append(SetNode("group", *facts, find=same.copy, entry=self.entry))
         return groups
 
-    def _equation(self, inputs: Sequence[Node]) -> str | None:
+    def _equation(self, inputs: Sequence[ValueNode]) -> str | None:
         if self.call is None or self.value is None or self.call.name in (*RANKS, *PICKS):
             return None
         values, name = [node.value.shown for node in inputs if node.value], self.call.name
@@ -99,18 +103,18 @@ class SetNode(Node):
 
 def set_node(
     row: Row, term: Term, facts: dict[str, Any], members: Callable[[], list[tuple[Lookup, Rows]]], entry: Entry
-) -> Node:
+) -> ValueNode:
     step, model = term.step, facts["model"]
     call = step.calls.get(term.field) if isinstance(step, Aggregate | Window) and term.field else None
     if isinstance(step, Aggregate):
-        context = [Context(model, "".join(step.entries), tuple((key, row.values[key]) for key in step.keys))]
+        context = [ChoosingStep(model, "".join(step.entries), tuple((key, row.values[key]) for key in step.keys))]
     elif isinstance(step, Window):
         keys = map(row.plan.field_for, tie_keys(step, term.field))
-        context = [Context(model, "window", tuple((key, row.values[key]) for key in keys))]
+        context = [ChoosingStep(model, "window", tuple((key, row.values[key]) for key in keys))]
     elif isinstance(step, SetOperation):
-        context = [Context(model, "".join(step.entries))]
+        context = [ChoosingStep(model, "".join(step.entries))]
     else:
-        context = [Context(model, "subquery", tuple((f, row.values[f]) for f in term.identity))]
+        context = [ChoosingStep(model, "subquery", tuple((f, row.values[f]) for f in term.identity))]
 
     def find() -> list[Part]:
         return [

@@ -1,34 +1,36 @@
 """Finds again a row that was chosen on a page, and names it by a predicate. Its values stay on the server."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
-from breadcrumbs.catalog.marks import MASK
 from breadcrumbs.errors import UsageError
 from breadcrumbs.explain import Cell
 from breadcrumbs.explain.cell import find_row
-from breadcrumbs.explain.model_shape import ModelShape
-from breadcrumbs.explain.origin import Origin
-from breadcrumbs.explain.search import Search
-from breadcrumbs.explain.values import FLOAT, Value
 from breadcrumbs.explorer.tables import column_named
 from breadcrumbs.explorer.visit import Visit
-from breadcrumbs.history.keys import key_parts
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.sqltext import literal
-from breadcrumbs.steps import spelling
-from breadcrumbs.steps.render import Renderer
+from breadcrumbs.rows.model_shape import ModelShape
+from breadcrumbs.rows.origin import Origin
+from breadcrumbs.rows.search import Search
+from breadcrumbs.rows.values import FLOAT, Value
+from breadcrumbs.sql.steps import spelling
+from breadcrumbs.sql.steps.render import Renderer
+from breadcrumbs.sql.text import literal
+from breadcrumbs.state.history.keys import key_parts
+from breadcrumbs.state.ledger.builds import Record
 
 
 class ChosenRow:
+    """The row that a page's link points at."""
+
     def __init__(self, visit: Visit, record: Record, values: Mapping[str, Value]) -> None:
         self.visit, self.record, self.values = visit, record, values
 
     @classmethod
     def of_token(cls, visit: Visit, record: Record, token: str) -> "ChosenRow":
-        visit.mask.columns(record)
+        visit.mask.require([record])
         table = visit.state.builds.table(record.relation)
         assert table is not None  # `find` has seen its columns
-        cell = Cell(record.name, "", row=token, row_key=visit.row_key)
+        cell = cell_at(visit, record, token)
         scan, found = find_row(Search(visit.warehouse, Origin), table, cell)
         return cls(visit, record, {name: found[f] for f, name in scan.columns.items()})
 
@@ -56,8 +58,8 @@ class ChosenRow:
         return " and ".join(map(Renderer(dialect).text, tests)) or "true"
 
     def shown(self, names: Sequence[str]) -> dict[str, object]:
-        masked = self.visit.mask.columns(self.record)
-        return {name: MASK if name.lower() in masked else self.values[name].python for name in names}
+        values = {name: self.values[name].python for name in names}
+        return self.visit.mask.row(values, self.visit.hidden_columns(self.record))
 
     def count(self, names: Sequence[str]) -> int:
         """Counts the table's rows that agree with this one in those columns."""
@@ -67,27 +69,34 @@ class ChosenRow:
 
     def key(self, without: str = "") -> list[str]:
         """Gives the declared key or a grouping's. Failing those, the first columns that tell this row from the rest."""
-        if (known := self._known_key()) is not None:
-            return known
+        for known in known_keys(self.visit, self.record):
+            if self.count(known) == 1:
+                return known
         columns = [column for column in self.record.columns if column.name != without]
         # An amount is the likeliest to have changed.
         columns.sort(key=lambda column: bool(FLOAT.search(column.type)) or "decimal" in column.type.lower())
         names = [column.name for column in columns]
         return next((names[:n] for n in range(len(names)) if self.count(names[:n]) == 1), names)
 
-    def _known_key(self) -> list[str] | None:
-        state, record = self.visit.state, self.record
-        names = {column.name.lower(): column.name for column in record.columns}
-        if (store := state.store(record)) and self.values.keys() >= set(store.contract.key):
-            return list(store.contract.key)
-        manifest = state.workspace.manifest
-        nodes = [node for node in manifest.nodes.values() if node.name == record.name]
-        for test in (test.get("test_metadata") or {} for node in nodes for test in manifest.tests.get(node.id, ())):
-            name = names.get(str(test.get("kwargs", {}).get("column_name")).lower())
-            if name and test.get("name") == "unique" and self.count([name]) == 1:
-                return [name]
-        table = state.builds.table(record.relation)
-        if table and record.sql and (query := state.query(record)).output:
-            key = ModelShape(table, query).key
-            return None if key is None else [name for name in names.values() if name in key]
-        return None
+
+def known_keys(visit: Visit, record: Record) -> Iterator[list[str]]:
+    """Yields the table's contract key, each column with a `unique` test, and the key of its grouping."""
+    state, names = visit.state, {column.name.lower(): column.name for column in record.columns}
+    if (store := state.store(record)) and store.contract.key and set(names.values()) >= set(store.contract.key):
+        yield list(store.contract.key)
+    manifest = state.workspace.manifest
+    nodes = [node for node in manifest.nodes.values() if node.name == record.name]
+    for test in (test.get("test_metadata") or {} for node in nodes for test in manifest.tests.get(node.id, ())):
+        name = names.get(str(test.get("kwargs", {}).get("column_name")).lower())
+        if name and test.get("name") == "unique":
+            yield [name]
+    table = state.builds.table(record.relation)
+    if table and record.sql and (query := state.query(record)).output:
+        key = ModelShape(table, query).key
+        yield from [] if key is None else [[name for name in names.values() if name in key]]
+
+
+def cell_at(visit: Visit, record: Record, token: str, column: str = "", **more: Any) -> Cell:
+    """Names a cell of the row with a token, or of the row that has its key by now."""
+    known_by = visit.remember(("key", record.key), lambda: next(known_keys(visit, record), None))
+    return Cell(record.name, column, row=token, row_key=visit.row_key, known_by=known_by, **more)

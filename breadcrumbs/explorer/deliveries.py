@@ -3,14 +3,14 @@
 from typing import Any
 
 from breadcrumbs import deliveries
+from breadcrumbs.declared.manifest import unknown
 from breadcrumbs.explorer.tables import PAGE
 from breadcrumbs.explorer.visit import Visit
-from breadcrumbs.ledger.journal import Delivery
-from breadcrumbs.manifest import unknown
-from breadcrumbs.sqltext import literal
+from breadcrumbs.sql.text import literal
+from breadcrumbs.state.ledger.journal import Delivery
 
 SHOWN = (
-    *("tag", "dataset", "date", "known_at", "status", "kind", "name", "who", "why"),
+    *("tag", "dataset", "date", "known_at", "status", "reason", "kind", "name", "who", "why"),
     *("source", "good", "quarantined", "dropped", "added", "changed", "removed"),
 )
 
@@ -19,7 +19,7 @@ def listed(visit: Visit) -> list[dict[str, Any]]:
     """A delivery is `in_use` where the chosen version was built from it."""
     pinned = {tag for record in visit.side().records() if record.kind == "source" for tag in record.verified_for}
     return [
-        {name: getattr(one, name) for name in SHOWN} | {"reason": visit.mask.reason(one), "in_use": one.tag in pinned}
+        {name: getattr(one, name) for name in SHOWN} | {"in_use": one.tag in pinned}
         for one in deliveries.deliveries(visit.warehouse)
     ]
 

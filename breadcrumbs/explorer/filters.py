@@ -5,8 +5,8 @@ import re
 from decimal import Decimal
 
 from breadcrumbs.errors import UsageError
-from breadcrumbs.explain.values import FLOAT, INTEGER
-from breadcrumbs.sqltext import Column, literal, quote
+from breadcrumbs.rows.values import FLOAT, INTEGER
+from breadcrumbs.sql.text import Column, literal, quote
 
 CONTAINS = ""
 OPERATORS = {"==": "=", "!=": "<>", "≠": "<>", "=>": ">=", "≥": ">=", "=<": "<=", "≤": "<="}

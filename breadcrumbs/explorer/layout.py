@@ -5,14 +5,16 @@ from typing import Annotated, Any
 import graphlay
 import pydantic
 
+from breadcrumbs.declared.settings import Strict
 from breadcrumbs.errors import UsageError
-from breadcrumbs.settings import Strict
 
 OPTIONS = {"direction": "leftright", "effort": "fast", "spacing": {"layer_gap": 70, "node_gap": 8, "dummy_gap": 8}}
 Pixels = Annotated[float, pydantic.Field(ge=0, le=100_000)]
 
 
 class Cards(Strict):
+    """The sizes of a graph's cards, and the edges between them."""
+
     sizes: Annotated[list[tuple[Pixels, Pixels]], pydantic.Field(min_length=1, max_length=5000)]  # width and height
     edges: Annotated[list[tuple[int, int]], pydantic.Field(max_length=20_000)]  # by place in `sizes`
 

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 
 from filelock import Timeout
 
+from breadcrumbs.engines import Warehouse
+from breadcrumbs.engines.duckdb.engine import DuckDBWarehouse, database_path, turn_lock
 from breadcrumbs.errors import BreadcrumbsError, BusyError
 from breadcrumbs.project import Project
-from breadcrumbs.warehouse import Warehouse
-from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse, database_path, turn_lock
 
 PATIENCE = 2  # seconds to wait for a run, after which the page says so and asks again
 GRACE = 1  # seconds that a run is kept waiting

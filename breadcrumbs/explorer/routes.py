@@ -10,22 +10,24 @@ import pydantic
 
 from breadcrumbs import explain
 from breadcrumbs.audit.impact import impact
-from breadcrumbs.csvtext import as_rows, write_rows
-from breadcrumbs.errors import BreadcrumbsError, BusyError, UsageError
+from breadcrumbs.declared.settings import Strict
+from breadcrumbs.errors import BreadcrumbsError, BusyError, EngineError, UsageError
+from breadcrumbs.explain.explain_cell import explain_cell
 from breadcrumbs.explain.explanation import Explanation
-from breadcrumbs.explain.stream_cells import CELL_COLUMNS
 from breadcrumbs.explorer import deliveries, questions, tables, versions
-from breadcrumbs.explorer.chosen_row import ChosenRow
+from breadcrumbs.explorer.chosen_row import ChosenRow, cell_at
 from breadcrumbs.explorer.reading import reading
 from breadcrumbs.explorer.visit import Visit
 from breadcrumbs.explorer.working_copy import Opened
-from breadcrumbs.jsontext import plain
 from breadcrumbs.lineage.blast import blast
 from breadcrumbs.lineage.current import current_graph
 from breadcrumbs.lineage.graph import Graph
+from breadcrumbs.masking import PredicateFailed
 from breadcrumbs.questions.causes import Cause
-from breadcrumbs.questions.why_changed import Change
-from breadcrumbs.settings import Strict
+from breadcrumbs.questions.why_changed import CellChange
+from breadcrumbs.rows.stream_cells import CELL_COLUMNS
+from breadcrumbs.util.csvtext import as_rows, write_rows
+from breadcrumbs.util.jsontext import plain
 
 BUDGET = 30  # queries for one graph request
 Count = Annotated[int, pydantic.Field(ge=0, le=10**12)]
@@ -44,6 +46,7 @@ class Asked(Strict):
     row: str = ""
     duplicate: Annotated[int, pydantic.Field(ge=0, le=tables.PAGE)] = 0
     generation: str = ""
+    stamp: str = ""  # the ledger's, when the page was shown
     path: Annotated[str, pydantic.Field(max_length=2000)] = ""
     counted: bool = False  # the rows that were counted, not the cells
     other: str = ""  # the version to compare with
@@ -58,6 +61,8 @@ class Asked(Strict):
 
 @dataclasses.dataclass(frozen=True)
 class Download:
+    """A file that a request is answered with."""
+
     path: Path
     name: str
     notes: Mapping[str, object]  # what the page says beside it
@@ -76,7 +81,11 @@ class Api:
             visit = Visit(self._project, warehouse, self._asked.version, show_pii=self._show_pii)
             # DuckDB lets no run in while it is read. Other engines do, and an answer may then be of two builds.
             before = None if warehouse.runs_in_process else visit.stamp
-            yield visit
+            try:
+                yield visit
+            except (EngineError, PredicateFailed):
+                with visit.mask.errors():  # only now, since opening the mask takes time
+                    raise
             if before and before != visit.read_stamp():
                 raise BusyError("A run is writing to the warehouse.")
 
@@ -107,10 +116,10 @@ class Api:
             name = f"{rows.record.name}{'-stale' if visit.stale(rows.record) else ''}"
             return self._csv(name, [column.name for column in rows.record.columns], rows.stream())
 
-    def _rows(self, visit: Visit) -> tables.Rows:
+    def _rows(self, visit: Visit) -> tables.FilteredRows:
         asked = self._asked
-        choice = tables.Choice(asked.sort, asked.descending, asked.filters, asked.offset)
-        return tables.Rows(visit.warehouse, tables.sheet(visit, asked.table), choice)
+        choice = tables.PageChoice(asked.sort, asked.descending, asked.filters, asked.offset)
+        return tables.FilteredRows(visit.warehouse, tables.sheet(visit, asked.table), choice)
 
     def _csv(
         self, name: str, names: Sequence[str], rows: Iterable[Sequence[object]], *, whole: bool = True
@@ -130,13 +139,11 @@ class Api:
     @contextmanager
     def _explained(self, *, is_first: bool = False) -> Iterator[Explanation]:
         asked = self._asked
-        cell = explain.Cell(
-            asked.table, asked.column, row=asked.row, copy=asked.duplicate, schema=asked.version or None, as_built=True
-        )
         with self._visit() as visit:
-            cell = dataclasses.replace(cell, row_key=visit.row_key)
+            chosen = {"copy": asked.duplicate, "schema": asked.version or None, "as_built": True}
+            cell = cell_at(visit, visit.find(asked.table), asked.row, asked.column, **chosen)
             self._require_generation(visit)
-            with explain.open_explanation(self._project, visit.warehouse, cell, mask_pii=visit.mask.is_on) as opened:
+            with explain_cell(visit.state.workspace, cell) as opened:
                 # A source without a contract may change with no entry in the ledger.
                 if opened.build and opened.build["stale"] and not is_first:
                     raise explain.Rebuilt(f"{asked.table} has become stale: {opened.build['stale']}.")
@@ -162,15 +169,17 @@ class Api:
     def _chosen(self, visit: Visit) -> ChosenRow:
         return ChosenRow.of_token(visit, visit.find(self._asked.table), self._asked.row)
 
-    def _change(self, visit: Visit) -> tuple[Change, dict[str, Any]]:
+    def _change(self, visit: Visit) -> tuple[CellChange, dict[str, Any]]:
         return questions.change(visit, self._chosen(visit), self._asked.column, self._asked.other, self._asked.key)
 
     def changed(self) -> object:
         with self._visit() as visit:
-            return questions.change_page(*self._change(visit), self._asked.offset)
+            return questions.change_page(*self._change(visit), self._asked.offset) | {"stamp": visit.stamp}
 
     def causes_csv(self) -> Download:
         with self._visit() as visit:
+            if self._asked.stamp not in ("", visit.stamp):
+                raise explain.Rebuilt("The tables have changed since this page was shown. Refresh it, then export.")
             found, names = self._change(visit)[0], [field.name for field in dataclasses.fields(Cause)]
             name = f"{found.model}.{found.column}-causes"
             return self._csv(name, names, as_rows(names, found.causes), whole=found.complete)

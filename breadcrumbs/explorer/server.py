@@ -21,14 +21,14 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from breadcrumbs import explain
+from breadcrumbs.declared.settings import validated
 from breadcrumbs.errors import BreadcrumbsError, BusyError, UsageError
+from breadcrumbs.explorer.errors import message
 from breadcrumbs.explorer.layout import Cards, lay_out
-from breadcrumbs.explorer.mask import message
 from breadcrumbs.explorer.routes import ROUTES, Api, Asked, Download
 from breadcrumbs.explorer.working_copy import WorkingCopy
-from breadcrumbs.jsontext import plain
 from breadcrumbs.project import Project
-from breadcrumbs.settings import validated
+from breadcrumbs.util.jsontext import plain
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'",

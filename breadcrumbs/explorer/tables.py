@@ -7,24 +7,26 @@ from functools import cache
 from itertools import islice
 from typing import Any, NamedTuple
 
-from breadcrumbs.catalog.marks import MASK
+from breadcrumbs.declared.manifest import unknown
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.errors import UsageError
 from breadcrumbs.explain import row_token_sql
-from breadcrumbs.explain.constants import Constants
-from breadcrumbs.explain.values import FLOAT, SIMPLE
 from breadcrumbs.explorer.filters import CONTAINS, condition, is_number
 from breadcrumbs.explorer.visit import Visit
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.manifest import unknown
-from breadcrumbs.sameness import sort_keys
-from breadcrumbs.sqltext import Column, literal, quote
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.masking.constants import Constants
+from breadcrumbs.rows.values import FLOAT, SIMPLE
+from breadcrumbs.sql.sameness import sort_keys
+from breadcrumbs.sql.text import Column, literal, quote
+from breadcrumbs.state.ledger.builds import Record
+from breadcrumbs.util.secrets import MASK
 
 PAGE = 50
 LONGEST_CELL = 500  # characters
 
 
-class Choice(NamedTuple):
+class PageChoice(NamedTuple):
+    """The order, filters and offset that a page asks for."""
+
     sort: str
     descending: bool
     filters: Mapping[str, str]  # what was typed, by column
@@ -66,7 +68,7 @@ def sheet(visit: Visit, name: str) -> Sheet:
 
 
 def _sheet(visit: Visit, record: Record) -> Sheet:
-    builds, masked, sql = visit.state.builds, visit.mask.columns(record), visit.mask.sql(record)
+    builds, masked, sql = visit.state.builds, visit.hidden_columns(record), visit.mask.sql(record)
     personal = builds.pii(record)
     columns = [
         {"name": one.name, "type": one.type, "is_number": is_number(one)}
@@ -86,10 +88,10 @@ def _sheet(visit: Visit, record: Record) -> Sheet:
     return Sheet(record, masked, personal, visit.row_key, visit.mask.constants(record), about)
 
 
-class Rows:
+class FilteredRows:
     """The rows of a table that a choice lets through, in its order."""
 
-    def __init__(self, warehouse: Warehouse, table: Sheet, choice: Choice) -> None:
+    def __init__(self, warehouse: Warehouse, table: Sheet, choice: PageChoice) -> None:
         self.warehouse, self.sheet, self.record, self.choice = warehouse, table, table.record, choice
         self.visible = [column for column in self.record.columns if column.name.lower() not in table.masked]
         tests = table.predicate(warehouse, choice.filters) or "true"

@@ -10,15 +10,17 @@ from breadcrumbs.audit.close import verify
 from breadcrumbs.deliveries import deliveries
 from breadcrumbs.errors import UsageError
 from breadcrumbs.evidence.write import Evidence, write_evidence
-from breadcrumbs.explorer.mask import message
+from breadcrumbs.explorer.errors import message
 from breadcrumbs.explorer.visit import Visit
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.ledger.closes import entries
-from breadcrumbs.ledger.runs import RUNS, last_run
+from breadcrumbs.state.ledger.builds import Record
+from breadcrumbs.state.ledger.closes import entries
+from breadcrumbs.state.ledger.runs import RUNS, last_run
 
 
 @dataclass(frozen=True)
 class Version:
+    """A set of tables that can be browsed: the current ones, a close or a replay."""
+
     schema: str  # empty for the current tables
     name: str
     kind: str  # current, close or replay

@@ -5,38 +5,45 @@ from functools import cached_property
 from typing import TypeVar
 
 from breadcrumbs import explain
-from breadcrumbs.digests import digest, keyed_digest
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.errors import UsageError
-from breadcrumbs.explain.model_gaps import builds_behind
-from breadcrumbs.explain.state import State
-from breadcrumbs.explorer.mask import Mask
 from breadcrumbs.explorer.working_copy import Opened
-from breadcrumbs.ledger.builds import BUILDS, Record
-from breadcrumbs.ledger.closes import CLOSES
-from breadcrumbs.ledger.erasures import ERASURES, STEPS
-from breadcrumbs.ledger.journal import LOG
-from breadcrumbs.ledger.observations import OBSERVATIONS
-from breadcrumbs.ledger.runs import RUNS
+from breadcrumbs.masking import Mask
 from breadcrumbs.questions.sides import CURRENT, Side
-from breadcrumbs.sqltext import Relation
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.rows.recorded.state import State
+from breadcrumbs.sql.text import Relation
+from breadcrumbs.state.catalog.builds import builds_behind
+from breadcrumbs.state.ledger.builds import BUILDS, Record
+from breadcrumbs.state.ledger.closes import CLOSES
+from breadcrumbs.state.ledger.erasures import ERASURES, STEPS
+from breadcrumbs.state.ledger.journal import LOG
+from breadcrumbs.state.ledger.observations import OBSERVATIONS
+from breadcrumbs.state.ledger.runs import RUNS
+from breadcrumbs.util.digests import digest, keyed_digest
 
 Fact = TypeVar("Fact")
 
 
 class Visit:
+    """The project, connection and version that one request reads."""
+
     def __init__(self, project: Opened, warehouse: Warehouse, version: str, *, show_pii: bool) -> None:
         """`version` is the schema of a close or a replay, and is empty for the current tables."""
         self.project, self.warehouse, self.version, self.show_pii = project, warehouse, version, show_pii
 
     @cached_property
     def state(self) -> State:
-        workspace = explain.open_workspace(self.project, self.warehouse)
+        workspace = explain.open_workspace(self.project, self.warehouse, mask_pii=not self.show_pii)
         return State(workspace, workspace.builds())
 
-    @cached_property
+    @property
     def mask(self) -> Mask:
-        return Mask(self.state, is_on=not self.show_pii)
+        return self.state.workspace.mask
+
+    def hidden_columns(self, record: Record) -> frozenset[str]:
+        """Refuses a table whose names or other columns may be personal."""
+        self.mask.require([record])
+        return self.mask.columns(record)
 
     @cached_property
     def row_key(self) -> str:

@@ -9,10 +9,10 @@ from typing import Any
 
 import yaml
 
+from breadcrumbs.declared.manifest import Manifest, Node
+from breadcrumbs.declared.survey import Survey, files_state, last_survey, project_files
 from breadcrumbs.errors import BreadcrumbsError
-from breadcrumbs.manifest import Manifest, Node
 from breadcrumbs.project import Project
-from breadcrumbs.survey import Survey, files_state, last_survey, project_files
 
 
 class Opened(Project):
@@ -27,6 +27,8 @@ class Opened(Project):
 
 
 class WorkingCopy:
+    """The project's files as they last parsed."""
+
     def __init__(self, project: Project) -> None:
         self._dir, self._target = project.dir, project.target
         self._last: Opened | None = None

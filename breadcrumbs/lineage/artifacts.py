@@ -7,16 +7,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from breadcrumbs.dbt_command import run_dbt
-from breadcrumbs.dialects import DIALECTS
+from breadcrumbs.declared.dbt_command import run_dbt
+from breadcrumbs.declared.manifest import Manifest
+from breadcrumbs.engines import adapter_version
 from breadcrumbs.errors import UsageError
 from breadcrumbs.lineage.assemble import assemble, compiled_sql
 from breadcrumbs.lineage.graph import Graph
 from breadcrumbs.lineage.tables import TableGraph
-from breadcrumbs.manifest import Manifest
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.sqltext import Column
-from breadcrumbs.warehouse import adapter_version
+from breadcrumbs.sql.dialects import DIALECTS
+from breadcrumbs.sql.text import Column
 
 log = logging.getLogger(__name__)
 

@@ -6,19 +6,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from breadcrumbs.capsule import is_capsule
-from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.catalog.code import Codebase
-from breadcrumbs.catalog.locations import Locations
-from breadcrumbs.dbt_command import compile_project
+from breadcrumbs.declared.dbt_command import compile_project
+from breadcrumbs.declared.manifest import Manifest
+from breadcrumbs.declared.settings import DeclaredEdge
+from breadcrumbs.engines import Warehouse, connect
 from breadcrumbs.errors import UsageError
 from breadcrumbs.lineage.graph import Graph, Link, collector_paused
 from breadcrumbs.lineage.semantic import SemanticGraph
 from breadcrumbs.lineage.tables import EPHEMERAL_SCHEMA, TableGraph
-from breadcrumbs.manifest import Manifest
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.settings import DeclaredEdge
-from breadcrumbs.warehouse import Warehouse, connect
+from breadcrumbs.sql.capsule import is_capsule
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.catalog.code import Codebase
+from breadcrumbs.state.catalog.locations import Locations
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,9 @@ CAVEAT = "Only registered consumers are known. Anyone who queries these tables w
 
 
 @dataclass(frozen=True, slots=True)
-class Reached:
+class ReachedVertex:
+    """A vertex that a walk reached, and the path to it."""
+
     id: str
     type: str
     depth: int
@@ -21,7 +23,9 @@ class Reached:
     pii: bool = False
 
 
-class Step(NamedTuple):
+class Hop(NamedTuple):
+    """The place that a walk has come to, and how."""
+
     key: str
     path: tuple[str, ...]
     edges: tuple[str, ...]
@@ -29,6 +33,8 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Notice:
+    """Someone to tell, and why."""
+
     name: str
     email: str
     role: str  # consumer or owner
@@ -37,8 +43,10 @@ class Notice:
 
 @dataclass(frozen=True)
 class Blast:
+    """All that a walk reached, and whom to tell."""
+
     complete: bool
-    impacted: list[Reached]
+    impacted: list[ReachedVertex]
     notify: list[Notice] = field(default_factory=list)
     widened: list[dict[str, str]] = field(default_factory=list)  # each place where a whole table stood in for columns
     note: str = CAVEAT
@@ -93,30 +101,30 @@ class _Walk:
         self.graph = graph
         self.avoiding = avoiding
         self.upstream = upstream
-        self.found: dict[str, Reached] = {}
+        self.found: dict[str, ReachedVertex] = {}
         self.unseen: set[str] = set()
-        self.jobs: dict[str, Reached] = {}
+        self.jobs: dict[str, ReachedVertex] = {}
         self._starts = dict.fromkeys(starts)
-        self._waiting = deque(Step(key, (key,), ()) for key in self._starts)
-        self._by_rows: deque[tuple[Link, Step]] = deque()
+        self._waiting = deque(Hop(key, (key,), ()) for key in self._starts)
+        self._by_rows: deque[tuple[Link, Hop]] = deque()
         while self._waiting or self._by_rows:
             if self._waiting:
                 self._visit(self._waiting.popleft())
             else:
                 self._follow_rows(*self._by_rows.popleft())
 
-    def _visit(self, step: Step) -> None:
+    def _visit(self, step: Hop) -> None:
         key, path, edges = step
         if key in self.found:
             return
         vertices = self.graph.vertices
         vertex = vertices[key]
-        self.found[key] = Reached(key, vertex.type, len(edges), path, edges, vertex.owner, vertex.pii)
+        self.found[key] = ReachedVertex(key, vertex.type, len(edges), path, edges, vertex.owner, vertex.pii)
         job = f"job:{vertex.table or key}"
         if job in vertices and job not in self.jobs and (edges or self.upstream):
             way = path if self.upstream and vertex.table else path[:-1] or path
             told = (*edges, "made by")[: len(way)]
-            self.jobs[job] = Reached(job, "job", len(way), (*way, job), told, vertices[job].owner)
+            self.jobs[job] = ReachedVertex(job, "job", len(way), (*way, job), told, vertices[job].owner)
         is_passed = key in self.unseen
         links = (self.graph.backward if self.upstream else self.graph.onward).get(key, ())
         # A column that is both copied and grouped by is told as copied.
@@ -128,7 +136,7 @@ class _Walk:
                 if self.upstream:
                     self.unseen.add(onward)
                 before = (path[:-1], edges) if is_passed else (path, (*edges, ROWS))
-                self._waiting.appendleft(Step(onward, (*before[0], onward), before[1]))
+                self._waiting.appendleft(Hop(onward, (*before[0], onward), before[1]))
             elif vertices[link[0]].type in TABLES:
                 self._by_rows.append((link, step))
             else:
@@ -136,7 +144,7 @@ class _Walk:
                     self.unseen.add(onward)
                 self._waiting.append(self._along(link, step, onward, passing=is_passed))
 
-    def _follow_rows(self, link: Link, step: Step) -> None:
+    def _follow_rows(self, link: Link, step: Hop) -> None:
         onward = link[0] if self.upstream else link[1]
         if onward not in self.found:
             if not self.upstream and self.graph.has_columns(onward):
@@ -144,12 +152,12 @@ class _Walk:
             self._waiting.append(self._along(link, step, onward, passing=self.upstream and step.key in self.unseen))
 
     @staticmethod
-    def _along(link: Link, step: Step, onward: str, *, passing: bool) -> Step:
+    def _along(link: Link, step: Hop, onward: str, *, passing: bool) -> Hop:
         path, edges = (step.path[:-1], step.edges[:-1]) if passing else step[1:]
-        return Step(onward, (*path, onward), (*edges, "use" if link[2].startswith("use") else link[2]))
+        return Hop(onward, (*path, onward), (*edges, "use" if link[2].startswith("use") else link[2]))
 
 
-def _notices(graph: Graph, impacted: list[Reached], found: dict[str, Reached]) -> list[Notice]:
+def _notices(graph: Graph, impacted: list[ReachedVertex], found: dict[str, ReachedVertex]) -> list[Notice]:
     notices = []
     for consumer in (at for at in impacted if at.type == "consumer"):
         uses = {
@@ -162,6 +170,8 @@ def _notices(graph: Graph, impacted: list[Reached], found: dict[str, Reached]) -
     for at in impacted:
         if at.owner and at.type not in ("consumer", "job"):
             owned.setdefault(at.owner, {})[graph.vertices[at.id].table or at.id] = None
+    names = {one.owner: one.owner_name for one in graph.vertices.values() if one.owner_name} if owned else {}
     return notices + [
-        Notice(owner, owner if "@" in owner else "", "owner", list(what)) for owner, what in sorted(owned.items())
+        Notice(names.get(owner, owner), owner if "@" in owner else "", "owner", list(what))
+        for owner, what in sorted(owned.items())
     ]

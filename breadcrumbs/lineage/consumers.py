@@ -5,13 +5,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from breadcrumbs.manifest import Manifest, meta_of
-from breadcrumbs.settings import Strict, validated
+from breadcrumbs.declared.manifest import Manifest, meta_of
+from breadcrumbs.declared.settings import Strict, validated
 
 KINDS = {"metrics": "metric", "saved_queries": "mart", "exposures": "report"}
 
 
 class Consumer(Strict):
+    """A person or team that has declared its use of a model or a report."""
+
     name: str
     email: str = ""
     use_case: str = ""
@@ -26,7 +28,9 @@ class Uses(Strict):
 
 
 @dataclass(frozen=True)
-class Reader:
+class ModelReader:
+    """A metric, saved query or exposure, and who uses it."""
+
     id: str  # in the graph
     type: str
     name: str
@@ -39,14 +43,14 @@ def consumers_of(options: Any, place: str) -> list[Consumer]:
     return [validated(Consumer, one, f"A consumer of {place}") for one in listed]
 
 
-def readers(manifest: Manifest) -> Iterator[Reader]:
+def readers(manifest: Manifest) -> Iterator[ModelReader]:
     for part, kind in KINDS.items():
         for entry in manifest.data.get(part, {}).values():
             meta = meta_of(entry)
             options = {name: meta[name] for name in Uses.model_fields if name in meta} | (meta.get("breadcrumbs") or {})
             options["consumers"] = consumers_of(options, entry["name"])
             uses = validated(Uses, options, f"meta.breadcrumbs of {entry['name']}")
-            yield Reader(f"{kind}:{entry['name']}", kind, entry["name"], entry, uses)
+            yield ModelReader(f"{kind}:{entry['name']}", kind, entry["name"], entry, uses)
 
 
 def reader_id(dbt_id: str) -> str | None:

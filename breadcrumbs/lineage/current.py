@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from breadcrumbs import clock
-from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.digests import digest
-from breadcrumbs.files import write_whole
+from breadcrumbs.engines import connect
 from breadcrumbs.lineage.graph import Graph, Vertex
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.warehouse import connect
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.util import clock
+from breadcrumbs.util.digests import digest
+from breadcrumbs.util.files import write_whole
 
 
 def current_graph(project: ParsedProject) -> Graph:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from breadcrumbs.declared.settings import Approval
 from breadcrumbs.lineage.blast import CAVEAT, Blast, blast
 from breadcrumbs.lineage.graph import Graph, Vertex
 from breadcrumbs.lineage.render import escaped, markdown_table
-from breadcrumbs.settings import Approval
 
 KINDS = ("breaking", "changed", "additive")
 NOT_FOLLOWED = "some SQL could not be followed, so whole tables stood in for columns"
@@ -17,7 +17,9 @@ OLDER = (
 
 
 @dataclass(frozen=True)
-class Change:
+class GraphChange:
+    """One difference between two graphs, with the consumers that it reaches."""
+
     id: str
     type: str
     kind: str
@@ -29,14 +31,16 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class GateResult:
+    """Whether a change may go ahead, and the differences behind that."""
+
     passed: bool
     complete: bool
-    changes: list[Change]
+    changes: list[GraphChange]
     gaps: list[str]  # what could not be compared
 
 
-def check_change(before: Graph, after: Graph, approvals: Sequence[Approval] = ()) -> Verdict:
+def check_change(before: Graph, after: Graph, approvals: Sequence[Approval] = ()) -> GateResult:
     changes = []
     for vertex, kind, what in _differences(before, after):
         # Those who are hurt by a break are the ones who depended on it before.
@@ -49,12 +53,14 @@ def check_change(before: Graph, after: Graph, approvals: Sequence[Approval] = ()
         approved_by = sorted({one.by for one in given}) if breaks else []
         complete = (reach.complete if reach else True) and not after.vertices.get(vertex.id, vertex).note
         changes.append(
-            Change(vertex.id, vertex.type, kind, what, consumers, unapproved if breaks else [], approved_by, complete)
+            GraphChange(
+                vertex.id, vertex.type, kind, what, consumers, unapproved if breaks else [], approved_by, complete
+            )
         )
     changes.sort(key=lambda change: (KINDS.index(change.kind), change.id))
     gaps = [] if all(one.complete for one in changes) else [NOT_FOLLOWED]
     gaps += _older_format(before, after)
-    return Verdict(not any(one.unapproved for one in changes), not gaps, changes, gaps)
+    return GateResult(not any(one.unapproved for one in changes), not gaps, changes, gaps)
 
 
 def _older_format(before: Graph, after: Graph) -> list[str]:
@@ -106,6 +112,9 @@ def _differences(before: Graph, after: Graph) -> Iterator[tuple[Vertex, str, str
             yield old, "changed" if old.type == "source_column" else "breaking", "removed"
         elif old.data_type and new.data_type and old.data_type != new.data_type:
             yield old, "breaking", f"its type changed from {old.data_type} to {new.data_type}"
+        elif old.stored_as and new.stored_as not in ("", old.stored_as):
+            kind = "breaking" if _is_read_by_name(before, key) else "changed"
+            yield old, kind, f"it was stored as {old.stored_as}, and is now stored as {new.stored_as}"
         elif new.id != key:
             yield old, "changed", f"renamed to {new.id}; the old header is still accepted"
         elif new.note and not old.note:
@@ -116,6 +125,8 @@ def _differences(before: Graph, after: Graph) -> Iterator[tuple[Vertex, str, str
                 "changed",
                 "its rows are chosen differently" if old.type == "model" else "it is computed differently",
             )
+        elif old.settings and new.settings not in ("", old.settings):
+            yield old, "changed", "its config may give it other rows"
         elif old.type == "model" and _is_reordered(key, before, after):
             yield old, "changed", "its columns come in another order"
         elif not old.table and old.type != "model" and _inputs(before, key) - _inputs(after, key):
@@ -126,11 +137,17 @@ def _differences(before: Graph, after: Graph) -> Iterator[tuple[Vertex, str, str
             yield new, "additive", "added"
 
 
+def _is_read_by_name(graph: Graph, model: str) -> bool:
+    """Whether a report or a person reads it directly. What reads it through `ref` follows it wherever it goes."""
+    links = (link for key in (model, *graph.columns(model)) for link in graph.onward.get(key, ()))
+    return any(graph.vertices[link.target].type in ("report", "consumer") for link in links)
+
+
 def _inputs(graph: Graph, key: str) -> set[str]:
     return {link.source for link in graph.backward.get(key, ())}
 
 
-def report(verdict: Verdict) -> str:
+def report(verdict: GateResult) -> str:
     """Markdown, for a pull request."""
     blocked = sorted({name for change in verdict.changes for name in change.unapproved})
     headline = (
@@ -159,7 +176,7 @@ def report(verdict: Verdict) -> str:
     return "\n\n".join([*parts, CAVEAT])
 
 
-def _approval(change: Change) -> str:
+def _approval(change: GraphChange) -> str:
     return (
         f"needed from {', '.join(change.unapproved)}"
         if change.unapproved

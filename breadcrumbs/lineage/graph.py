@@ -14,8 +14,8 @@ from functools import cached_property
 from itertools import starmap
 from typing import NamedTuple
 
+from breadcrumbs.declared.manifest import unknown
 from breadcrumbs.errors import UsageError
-from breadcrumbs.manifest import unknown
 
 TABLES = ("dataset", "model")
 # In the order in which data passes through them.
@@ -48,6 +48,8 @@ def collector_paused() -> Iterator[None]:
 
 
 class Vertex(NamedTuple):
+    """A field, column, table, metric, report or consumer in the graph."""
+
     id: str
     type: str
     table: str = ""  # of a column
@@ -59,15 +61,22 @@ class Vertex(NamedTuple):
     formerly: str = ""  # its old id, while a rename is within its compatibility window
     meaning: str = ""  # as `definition`, of all that decides the result; graphs of format 1 have none
     position: int = 0  # of a model's column, from 1
+    owner_name: str = ""  # where `owner` is an address
+    stored_as: str = ""  # a model's custom schema and alias, which are the same on every target
+    settings: str = ""  # a hash of what in a model's config decides its rows
 
 
 class Link(NamedTuple):
+    """A typed edge from one vertex to another that depends on it."""
+
     source: str
     target: str
     type: str  # OpenLineage's type and subtype, as in `indirect filter`; ROWS; or `use` and a use case
 
 
 class Graph:
+    """A project's column lineage."""
+
     def __init__(self, vertices: Iterable[Vertex], links: Iterable[Link]) -> None:
         self.vertices = {vertex.id: vertex for vertex in vertices}
         self.links = list(links)

@@ -1,10 +1,10 @@
-"""Writes a run's builds as OpenLineage events: a START, then a COMPLETE or FAIL, for each model."""
+"""Writes a run's builds as OpenLineage events: a START, then a COMPLETE or FAIL, for each model and their parent."""
 
 import datetime as dt
 import logging
 import os
 import uuid
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -21,44 +21,68 @@ from openlineage.client.facet_v2 import (
     tags_dataset,
 )
 
-from breadcrumbs.analysis.column_edges import Edge
-from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.catalog.model_edges import edges_of
-from breadcrumbs.dialects import dialect_named
-from breadcrumbs.ledger.builds import BUILDS, Record, key_of
-from breadcrumbs.manifest import Node
-from breadcrumbs.options import has_contract
+from breadcrumbs.declared.manifest import Node
+from breadcrumbs.declared.options import has_contract
+from breadcrumbs.declared.settings import OpenLineage
+from breadcrumbs.engines import Warehouse, connect
+from breadcrumbs.masking import Mask
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.settings import OpenLineage
-from breadcrumbs.sqltext import literal
-from breadcrumbs.warehouse import Warehouse, connect
+from breadcrumbs.sql.analysis.column_edges import Edge
+from breadcrumbs.sql.dialects import dialect_named
+from breadcrumbs.sql.text import Relation, literal
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.catalog.model_edges import edges_of
+from breadcrumbs.state.ledger import outbox
+from breadcrumbs.state.ledger.builds import BUILDS, Record, records_of_run
 
 log = logging.getLogger(__name__)
 
 TIMEOUT = 5  # seconds
+PARENT_JOB = "breadcrumbs_build"
+NEVER_TAKEN = (400, 413, 422)  # the server's answers to an event that it would refuse again
 
 
-def emit_run(project: ParsedProject, run_id: str, names: Collection[str]) -> None:
-    settings = project.settings.openlineage or OpenLineage()
+def send(project: ParsedProject, batches: Sequence[outbox.Batch]) -> list[tuple[outbox.Batch, str]]:
+    """Gives those that are settled, with their status. A transport that fails is not tried for the later ones."""
+    settings, settled = project.settings.openlineage or OpenLineage(), []
     set_producer(f"pkg:pypi/data-breadcrumbs@{version('data-breadcrumbs')}")
-    with connect(project, read_only=True) as warehouse:
-        events = list(Events(project, warehouse, settings.namespace, run_id).of(names))
-    for transport in _transports(project, settings):
-        try:
-            client = OpenLineageClient(config={"transport": transport})
-            for event in events:
-                client.emit(event)
-        except OSError as error:  # the HTTP library's errors are among these
-            log.warning("OpenLineage events were not all sent by %s: %s", transport["type"], type(error).__name__)
+    for name, transport in transports(project).items():
+        client = OpenLineageClient(config={"transport": transport})
+        for batch in (batch for batch in batches if batch.transport == name):
+            with connect(project, read_only=True) as warehouse:
+                events = Events(project, warehouse, settings.namespace, batch).all()
+            try:
+                taken = [_emit(client, event) for event in events]
+            except (OSError, RuntimeError) as error:  # the HTTP transport's, and the file's
+                log.warning("OpenLineage events wait for the next run: %s gave %s.", name, type(error).__name__)
+                break
+            settled.append((batch, outbox.SENT if all(taken) else outbox.REFUSED))
+    return settled
 
 
-def _transports(project: ParsedProject, settings: OpenLineage) -> Iterator[dict[str, object]]:
+def _emit(client: OpenLineageClient, event: RunEvent) -> bool:
+    """Says whether the event was taken."""
+    try:
+        client.emit(event)
+    except OSError as error:
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        if status not in NEVER_TAKEN:
+            raise
+        log.warning("The OpenLineage server refused an event of %s with the status %s.", event.job.name, status)
+        return False
+    return True
+
+
+def transports(project: ParsedProject) -> dict[str, dict[str, object]]:
+    """Gives the settings of each, by its type."""
+    settings, found = project.settings.openlineage or OpenLineage(), dict[str, dict[str, object]]()
     if settings.file:
-        yield {"type": "file", "log_file_path": str(project.dir / settings.file), "append": True}
+        found["file"] = {"type": "file", "log_file_path": str(project.dir / settings.file), "append": True}
     if url := settings.url or os.environ.get("OPENLINEAGE_URL"):
         key = os.environ.get("OPENLINEAGE_API_KEY")
         auth = {"type": "api_key", "apiKey": key} if key else {}
-        yield {"type": "http", "url": url, "timeout": TIMEOUT, "retry": {"total": 0}, "auth": auth}
+        found["http"] = {"type": "http", "url": url, "timeout": TIMEOUT, "retry": {"total": 0}, "auth": auth}
+    return found
 
 
 def store_namespace(connection: Mapping[str, Any]) -> str:
@@ -79,33 +103,46 @@ def _first_entries(warehouse: Warehouse, run_id: str) -> dict[tuple[str, str], d
     return {(row["relation"], row["action"]): row["earliest"].replace(tzinfo=dt.UTC) for row in rows}
 
 
+def _named(relation: Relation) -> str:
+    return ".".join(part for part in (relation.catalog, relation.schema, relation.name) if part)
+
+
 class Events:
-    def __init__(self, project: ParsedProject, warehouse: Warehouse, namespace: str, run_id: str) -> None:
+    """The events of one batch, made from the ledger as it stood then."""
+
+    def __init__(self, project: ParsedProject, warehouse: Warehouse, namespace: str, batch: outbox.Batch) -> None:
         self.manifest = project.manifest
-        self.builds = Builds.read(warehouse)
+        self.builds = Builds.read(warehouse, f"seq <= {batch.seq}")
+        self.mask = Mask(lambda: self.builds.marked(project.manifest))
+        self.builds.records.update(records_of_run(warehouse, batch.run_id))
         self.namespace = namespace
-        self.run_id = run_id
+        self.batch = batch
         self.store = store_namespace(project.connection)
-        self._recorded = _first_entries(warehouse, run_id)
-        self._tables = {node.name: key_of(node.relation) for node in self.manifest.sources if not has_contract(node)}
+        self._recorded = _first_entries(warehouse, batch.run_id)
+        self._tables = {node.name: node.relation for node in self.manifest.sources if not has_contract(node)}
 
-    def of(self, names: Collection[str]) -> Iterator[RunEvent]:
-        nodes = {node.name: node for node in self.manifest.built}
-        for record in self.builds:
-            if (
-                record.run_id == self.run_id
-                and record.name in names
-                and record.name in nodes
-                and record.action != "skipped"
-            ):
-                yield from self._of_build(nodes[record.name], record)
+    def all(self) -> list[RunEvent]:
+        """The parent's come first and last. It fails if a model or one of its tests did."""
+        nodes, batch = {node.name: node for node in self.manifest.built}, self.batch
+        built = [record for record in self.builds if record.run_id == batch.run_id and record.name in batch.models]
+        events = [event for record in built for event in self._of_build(nodes.get(record.name), record)]
+        times = sorted((event.eventTime for event in events), key=dt.datetime.fromisoformat)
+        is_sound = all(record.finished and not record.failed_tests for record in built)
 
-    def _of_build(self, node: Node, record: Record) -> Iterator[RunEvent]:
-        job = Job(self.namespace, record.name, {"sql": sql_job.SQLJobFacet(record.sql)} if record.sql else {})
+        def parent(state: RunState, at: str) -> RunEvent:
+            return RunEvent(eventType=state, eventTime=at, run=Run(batch.batch_id), job=Job(self.namespace, PARENT_JOB))
+
+        ended = RunState.COMPLETE if is_sound else RunState.FAIL
+        return [parent(RunState.START, times[0]), *events, parent(ended, times[-1])] if events else []
+
+    def _of_build(self, node: Node | None, record: Record) -> Iterator[RunEvent]:
+        """`node` is None if the model has left the project since."""
+        sql = self.mask.sql(record)
+        job = Job(self.namespace, record.name, {"sql": sql_job.SQLJobFacet(sql)} if sql else {})
         parent = parent_run.ParentRunFacet(
-            parent_run.Run(self.run_id), parent_run.Job(self.namespace, "breadcrumbs_build")
+            parent_run.Run(self.batch.batch_id), parent_run.Job(self.namespace, PARENT_JOB)
         )
-        run_id = str(uuid.uuid5(uuid.UUID(self.run_id), record.key))
+        run_id = str(uuid.uuid5(uuid.UUID(self.batch.run_id), record.key))
         reads = self.builds.inputs(record)
         inputs = [InputDataset(self.store, self._name(read), facets=self._facets(read)) for read in reads]
         ended = self._recorded[record.key, record.action]
@@ -119,7 +156,7 @@ class Events:
                 eventType=state, eventTime=at.isoformat(), run=run, job=job, inputs=inputs, outputs=[output]
             )
 
-        bare = OutputDataset(self.store, record.key)
+        bare = OutputDataset(self.store, self._name(record))
         yield event(RunState.START, began, bare)
         if not record.finished:
             yield event(
@@ -127,19 +164,20 @@ class Events:
             )
             return
         counted = output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet(rowCount=record.row_count)
-        facets = {**self._facets(record), "columnLineage": self._lineage(node, record)}
+        facets = {**self._facets(record), **({"columnLineage": self._lineage(node, record)} if node else {})}
         yield event(
             RunState.COMPLETE,
             ended,
-            OutputDataset(self.store, record.key, facets=facets, outputFacets={"outputStatistics": counted}),
+            OutputDataset(self.store, bare.name, facets=facets, outputFacets={"outputStatistics": counted}),
         )
 
     def _name(self, read: Record) -> str:
         """A source is known to others by its own table, and not by our view of it."""
-        return self._tables.get(read.name, read.key) if read.kind == "source" else read.key
+        return _named(self._tables.get(read.name, read.relation) if read.kind == "source" else read.relation)
 
     def _facets(self, record: Record) -> dict:
-        fields = [schema_dataset.SchemaDatasetFacetFields(column.name, column.type) for column in record.columns]
+        columns = self.mask.without_names(record.columns)
+        fields = [schema_dataset.SchemaDatasetFacetFields(column.name, column.type) for column in columns]
         tags = [tags_dataset.TagsDatasetFacetFields("snapshot", tag, "BREADCRUMBS") for tag in self.builds.tags(record)]
         return {
             "schema": schema_dataset.SchemaDatasetFacet(fields),
@@ -149,19 +187,20 @@ class Events:
 
     def _lineage(self, node: Node, record: Record) -> lineage.ColumnLineageDatasetFacet:
         edges = edges_of(self.manifest, node, record, self.builds)
-        keys = {read.name: self._name(read) for read in self.builds.inputs(record)}
+        reads = self.builds.inputs(record)
+        keys = {read.name: self._name(read) for read in reads}
+        spelt = {(read.name, column.name.lower()): column.name for read in reads for column in read.columns}
 
         def inputs(found: Iterable[Edge]) -> list[lineage.InputField]:
             ways: dict[tuple[str, str], list[lineage.Transformation]] = {}
             for edge in sorted(edge for edge in found if edge.table in keys):
-                ways.setdefault((keys[edge.table], edge.column), []).append(
-                    lineage.Transformation(edge.type, edge.subtype)
-                )
+                column = self.mask.without_names(spelt.get((edge.table, edge.column.lower()), edge.column))
+                ways.setdefault((keys[edge.table], column), []).append(lineage.Transformation(edge.type, edge.subtype))
             return [lineage.InputField(self.store, table, column, how) for (table, column), how in ways.items()]
 
         named = {name.lower(): found for name, found in edges.columns.items()}
         fields = {
-            column.name: lineage.Fields(inputs(named.get(column.name.lower(), edges.others)))
+            self.mask.without_names(column.name): lineage.Fields(inputs(named.get(column.name.lower(), edges.others)))
             for column in record.columns
         }
         return lineage.ColumnLineageDatasetFacet(fields, inputs(edges.rows))

@@ -2,15 +2,18 @@
 
 import logging
 import os
+import uuid
 from collections.abc import Collection
 
-from breadcrumbs import clock
+from breadcrumbs.engines import connect
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.lineage.assemble import built_sql
 from breadcrumbs.lineage.current import current_graph
 from breadcrumbs.lineage.stored_graphs import store_graph
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.warehouse import connect
+from breadcrumbs.state.ledger import outbox
+from breadcrumbs.state.ledger.builds import BUILDS, records_of_run
+from breadcrumbs.util import clock
 
 log = logging.getLogger(__name__)
 
@@ -30,9 +33,44 @@ def store_built_graph(project: ParsedProject) -> None:
 
 
 def publish(project: ParsedProject, run_id: str, names: Collection[str]) -> None:
-    """`names` are the models that this part of the run took up."""
+    """`names` are the models that this step of the run may have built."""
     store_built_graph(project)
-    if project.settings.openlineage or os.environ.get("OPENLINEAGE_URL"):
-        from breadcrumbs.lineage.openlineage import emit_run
+    if _is_wanted(project):
+        _queue(project, run_id, names)
+        send_due(project)
 
-        emit_run(project, run_id, names)
+
+def send_due(project: ParsedProject) -> None:
+    """Sends the OpenLineage events that have not got through yet."""
+    if not _is_wanted(project):
+        return
+    with project.lock("outbox"):
+        with connect(project, read_only=True) as warehouse:
+            batches = outbox.due(warehouse, project.target)
+        if not batches:
+            return
+        from breadcrumbs.lineage.openlineage import send
+
+        if settled := send(project, batches):
+            with connect(project) as warehouse:
+                outbox.note(warehouse, settled)
+
+
+def _is_wanted(project: ParsedProject) -> bool:
+    return bool(project.settings.openlineage or os.environ.get("OPENLINEAGE_URL"))
+
+
+def _queue(project: ParsedProject, run_id: str, names: Collection[str]) -> None:
+    """The first step of a run that builds anything has the run's id. A later step is a parent run of its own."""
+    from breadcrumbs.lineage.openlineage import transports
+
+    with connect(project) as warehouse:
+        records = (record for record in records_of_run(warehouse, run_id).values() if record.kind != "source")
+        queued = outbox.models_of(warehouse, run_id)
+        built = sorted({one.name for one in records if one.name in names and one.action != "skipped"} - queued)
+        if not (built and (kinds := transports(project))):
+            return
+        seq = warehouse.value(f"select max(seq) from {BUILDS.relation(warehouse)}")
+        batch_id = str(uuid.uuid5(uuid.UUID(run_id), str(seq))) if queued else run_id
+        batches = (outbox.Batch(batch_id, kind, project.target, run_id, built, seq) for kind in kinds)
+        outbox.note(warehouse, [(batch, outbox.DUE) for batch in batches])

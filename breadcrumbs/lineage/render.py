@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from breadcrumbs.lineage.blast import Blast, Reached
+from breadcrumbs.lineage.blast import Blast, ReachedVertex
 
 
 def escaped(text: object) -> str:
@@ -19,7 +19,7 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> s
 
 
 def tree(found: Blast) -> str:
-    children: dict[str | None, list[Reached]] = {}
+    children: dict[str | None, list[ReachedVertex]] = {}
     for at in found.impacted:
         children.setdefault(at.path[-2] if len(at.path) > 1 else None, []).append(at)
     lines, waiting = [], [(at, "", "") for at in reversed(children.get(None, []))]

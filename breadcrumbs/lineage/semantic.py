@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from breadcrumbs.analysis.column_edges import column_edges
-from breadcrumbs.digests import digest
-from breadcrumbs.lineage.consumers import Consumer, Reader, consumers_of, reader_id, readers
+from breadcrumbs.declared.manifest import Node, meta_of
+from breadcrumbs.lineage.consumers import Consumer, ModelReader, consumers_of, reader_id, readers
 from breadcrumbs.lineage.graph import Link, Vertex
-from breadcrumbs.lineage.tables import TableGraph, owner_of
-from breadcrumbs.manifest import Node, meta_of
-from breadcrumbs.steps import parse
-from breadcrumbs.steps.spelling import relation_name
+from breadcrumbs.lineage.tables import TableGraph, owner_name, owner_of
+from breadcrumbs.sql.analysis.column_edges import column_edges
+from breadcrumbs.sql.steps import parse
+from breadcrumbs.sql.steps.spelling import relation_name
+from breadcrumbs.util.digests import digest
 
 # As in `{{ Dimension('order__status') }}`, in a filter or a grouping.
 MENTION = re.compile(r"""\b(Dimension|TimeDimension|Entity|Metric)\(\s*\\?['"](\w+)""")
@@ -20,6 +20,8 @@ USE = "direct identity"
 
 
 class SemanticGraph:
+    """Adds what reads the models to a graph of tables."""
+
     def __init__(self, graph: TableGraph) -> None:
         self.graph = graph
         self.manifest = graph.manifest
@@ -31,9 +33,13 @@ class SemanticGraph:
         found = list(readers(self.manifest))
         for reader in found:
             parameters = [reader.entry.get(name) for name in ("type", "type_params", "filter", "query_params")]
-            owner = owner_of(reader.entry) or owner_of(meta_of(reader.entry))
+            owned = reader.entry if owner_of(reader.entry) else meta_of(reader.entry)
             definition = "" if reader.type == "report" else digest(parameters)
-            self.graph.add(Vertex(reader.id, reader.type, owner=owner, definition=definition))
+            self.graph.add(
+                Vertex(
+                    reader.id, reader.type, owner=owner_of(owned), definition=definition, owner_name=owner_name(owned)
+                )
+            )
         for reader in found:
             self._link(reader)
             self._add_consumers([reader.id], reader.uses.consumers)
@@ -67,7 +73,7 @@ class SemanticGraph:
         named = (graph.column_id(edge.table, edge.column) for edge in edges.of("v"))
         graph.links += [Link(column, target, kind) for column in named if column]
 
-    def _link(self, reader: Reader) -> None:
+    def _link(self, reader: ModelReader) -> None:
         graph, parameters = self.graph, reader.entry.get("type_params") or {}
         for parent in reader.entry["depends_on"]["nodes"]:
             if source := reader_id(parent):
@@ -87,7 +93,7 @@ class SemanticGraph:
         conversion = parameters.get("conversion_type_params") or {}
         self._link_elements(reader, [conversion.get("entity")], "indirect join")
 
-    def _link_table(self, node: Node, reader: Reader) -> None:
+    def _link_table(self, node: Node, reader: ModelReader) -> None:
         named = [name for name in reader.uses.columns if name.lower().startswith(f"{node.name}.".lower())]
         if not named or not all(self.graph.column_id(*name.rpartition(".")[::2]) for name in named):
             self.graph.links += [Link(source, reader.id, USE) for source in self._whole(node)]
@@ -99,13 +105,13 @@ class SemanticGraph:
         )
         return [*columns, *names]
 
-    def _link_named(self, source: str | None, name: str, reader: Reader) -> None:
+    def _link_named(self, source: str | None, name: str, reader: ModelReader) -> None:
         if source:
             self.graph.links.append(Link(source, reader.id, USE))
         else:
             self._widen(reader.id, f"it names {name}, which does not exist")
 
-    def _link_mentions(self, reader: Reader, settings: object, kind: str) -> None:
+    def _link_mentions(self, reader: ModelReader, settings: object, kind: str) -> None:
         for called, path in MENTION.findall(json.dumps(settings)):
             if called == "Metric":
                 self._link_named(f"metric:{path}" if f"metric:{path}" in self.graph.vertices else None, path, reader)
@@ -117,7 +123,7 @@ class SemanticGraph:
                 reader, [name for name in entities if len(self.elements.get(name, ())) > 1], "indirect join"
             )
 
-    def _link_elements(self, reader: Reader, names: Iterable[str | None], kind: str) -> None:
+    def _link_elements(self, reader: ModelReader, names: Iterable[str | None], kind: str) -> None:
         for name in names:
             for table, expression in self.elements.get(name or "", ()):
                 self._link_expression(table, expression, reader.id, kind)

@@ -2,11 +2,11 @@
 
 import datetime as dt
 
-from breadcrumbs import clock
-from breadcrumbs.ledger.table import LedgerTable
+from breadcrumbs.engines import Row, Warehouse
 from breadcrumbs.lineage.graph import Graph
-from breadcrumbs.sqltext import literal
-from breadcrumbs.warehouse import Row, Warehouse
+from breadcrumbs.sql.text import literal
+from breadcrumbs.state.ledger.table import LedgerTable
+from breadcrumbs.util import clock
 
 GRAPHS = LedgerTable(
     "graphs", graph_id="varchar", target="varchar", effective_from="date", stored_at="timestamp", graph="varchar"

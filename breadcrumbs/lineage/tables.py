@@ -5,21 +5,35 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from breadcrumbs import clock
-from breadcrumbs.analysis.column_edges import ColumnEdges, Edge
-from breadcrumbs.analysis.definitions import definitions, meanings
-from breadcrumbs.capsule import TRACE
-from breadcrumbs.catalog.model_edges import all_of, node_edges
-from breadcrumbs.dialects import Dialect
-from breadcrumbs.history.contract import contract_of
-from breadcrumbs.ledger.builds import key_of
+from breadcrumbs.declared.manifest import Manifest, Node, meta_of
+from breadcrumbs.declared.options import has_contract
+from breadcrumbs.deliveries.values.rules import columns_in
 from breadcrumbs.lineage.graph import ROWS, Link, Vertex
-from breadcrumbs.manifest import Manifest, Node, meta_of
-from breadcrumbs.options import has_contract
-from breadcrumbs.sqltext import Column, Relation
-from breadcrumbs.steps import Table, parse
+from breadcrumbs.sql.analysis.column_edges import ColumnEdges, Edge
+from breadcrumbs.sql.analysis.definitions import definitions, meanings
+from breadcrumbs.sql.capsule import TRACE
+from breadcrumbs.sql.dialects import Dialect
+from breadcrumbs.sql.steps import Table, parse
+from breadcrumbs.sql.text import Column, Relation
+from breadcrumbs.state.catalog.model_edges import all_of, node_edges
+from breadcrumbs.state.history.contract import contract_of
+from breadcrumbs.state.ledger.builds import key_of
+from breadcrumbs.util import clock
+from breadcrumbs.util.digests import digest
 
 EPHEMERAL_SCHEMA = "breadcrumbs_ephemeral"
+# The parts of a config that can give the same SQL other rows.
+DECIDE_ROWS = (
+    *("unique_key", "incremental_strategy", "incremental_predicates", "merge_update_columns", "merge_exclude_columns"),
+    *("event_time", "begin", "batch_size", "lookback", "partition_by", "pre-hook", "post-hook", "sql_header"),
+    *("strategy", "check_cols", "updated_at", "hard_deletes", "invalidate_hard_deletes", "dbt_valid_to_current"),
+)
+
+
+def owner_name(meta: Mapping[str, object]) -> str:
+    """Gives the name of an owner that has an address too."""
+    owner = meta.get("owner")
+    return str(owner.get("name") or "") if isinstance(owner, Mapping) and owner.get("email") else ""
 
 
 def owner_of(meta: Mapping[str, object]) -> str:
@@ -35,6 +49,8 @@ def edge_type(edge: Edge) -> str:
 
 @dataclass
 class TableGraph:
+    """Collects the vertices and links of a project's sources and models."""
+
     manifest: Manifest
     dialect: str
     sql: Mapping[str, str]  # compiled, by node id
@@ -113,10 +129,11 @@ class TableGraph:
         ]
 
     def _add_source(self, node: Node) -> None:
-        owner = owner_of({**(node.entry.get("source_meta") or {}), **node.meta})
+        owner = owner_of(meta := {**(node.entry.get("source_meta") or {}), **node.meta})
         contract = contract_of(node, Dialect()) if has_contract(node) else None
         names = [column.name for column in contract.columns] if contract else self._known_columns(node)
-        self.add(Vertex(node.name, "dataset", owner=owner, note="" if names else "its columns are not known"))
+        note, named = "" if names else "its columns are not known", owner_name(meta)
+        self.add(Vertex(node.name, "dataset", owner=owner, note=note, owner_name=named))
         self._register(node, names, (contract.sk, TRACE) if contract else ())
         for name in names:
             column = self._column(node, name, "raw_column", owner)
@@ -127,6 +144,9 @@ class TableGraph:
             if source_field := _column_meta(node, name).get("source_field"):
                 self.add(Vertex(str(source_field), "source_column", owner=owner, pii=column.pii))
                 self.links.append(Link(str(source_field), column.id, "direct identity"))
+        if contract and contract.terms.filter:
+            deciding = columns_in(contract, "filter", contract.terms.filter)
+            self.links += [Link(f"{node.name}.{name}", node.name, "indirect filter") for name in deciding]
 
     def _add_model(self, node: Node) -> None:
         owner = owner_of(node.meta)
@@ -144,7 +164,8 @@ class TableGraph:
         meant, rows_meant = meanings(query) if query else ({}, rows)
         extra = self._known_columns(node) if node.kind != "model" or not edges.complete else []
         names = list({name.lower(): name for name in (*edges.columns, *extra)}.values())
-        self.add(Vertex(node.name, "model", owner=owner, note=edges.place or "", definition=rows, meaning=rows_meant))
+        model = Vertex(node.name, "model", owner=owner, note=edges.place or "", definition=rows, meaning=rows_meant)
+        self.add(model._replace(owner_name=owner_name(node.meta), stored_as=_stored_as(node), settings=_settings(node)))
         self.add(Vertex(f"job:{node.name}", "job", owner=owner))
         self._register(node, names, () if node.materialized == "ephemeral" else (TRACE,))
         for position, name in enumerate(names, 1):
@@ -172,6 +193,18 @@ class TableGraph:
         return Vertex(
             f"{node.name}.{name}", kind, node.name, own or owner, pii=name.lower() in node.pii, data_type=data_type
         )
+
+
+def _stored_as(node: Node) -> str:
+    if node.materialized == "ephemeral":
+        return "no table"
+    return ".".join(filter(None, (node.config.get("schema"), node.relation.name)))
+
+
+def _settings(node: Node) -> str:
+    """A view and a table hold the same rows."""
+    kind = None if node.materialized in ("view", "table", "ephemeral") else node.materialized
+    return digest(kind, {name: node.config[name] for name in DECIDE_ROWS if node.config.get(name)})
 
 
 def _column_meta(node: Node, name: str) -> dict[str, object]:

@@ -1,18 +1,22 @@
 """Words the loss of rows at one step: how many, by which condition, and which rows by their keys."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from breadcrumbs.explain.block import Block, prepare
-from breadcrumbs.explain.search import Found
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.questions.conditions import Conditions, labelled
+from breadcrumbs.questions.conditions import Conditions, constant_side, fixes_a_field, labelled
 from breadcrumbs.questions.lost_in_delivery import DeliveryLoss
 from breadcrumbs.questions.reasons import Inquiry, Reason, worded
-from breadcrumbs.runs.row_keys import row_key
-from breadcrumbs.steps import Aggregate, Expr, Field, Filter, Scan, Step, sql
-from breadcrumbs.steps.step import fields_of
+from breadcrumbs.rows.block import Block, prepare
+from breadcrumbs.rows.search import Found
+from breadcrumbs.runs.compare.row_keys import row_key
+from breadcrumbs.sql.analysis.column_edges import DIRECT
+from breadcrumbs.sql.steps import Aggregate, Expr, Field, Filter, Scan, Step, sql
+from breadcrumbs.sql.steps.expression import Constant
+from breadcrumbs.sql.steps.step import fields_of
+from breadcrumbs.state.ledger.builds import Record
 
+TEXT = re.compile("varchar|string|text|char", re.IGNORECASE)
 ASKED = "the wanted values"
 
 
@@ -27,6 +31,8 @@ def failing(rows: Step, tests: Conditions) -> Iterator[tuple[Expr, Step]]:
 
 
 class Blame:
+    """Makes the reasons for rows that one model's steps lose."""
+
     def __init__(self, inquiry: Inquiry, model: str | None) -> None:
         self.inquiry, self.model = inquiry, model
 
@@ -77,6 +83,13 @@ class Blame:
         rows = Filter(step, tuple(met))
         return [reason for test, lost in failing(rows, others) for reason in self.filtered(lost, test, ASKED, met)]
 
+    def near_match(self, scan: Scan, tests: Conditions) -> list[Reason]:
+        """Answers for rows whose text is the wanted one but for letter case, or for spaces around it."""
+        texts = [test for test in tests if fixes_a_field(test) and TEXT.match(test.fields[0].type)]
+        loose = [sql("lower(trim({})) = lower(trim({}))", test.fields[0], constant_side(test)) for test in texts]
+        quoted = all(any(isinstance(leaf, Constant) for leaf in test.leaves()) for test in texts)
+        return self.near_miss(scan, [*(t for t in tests if t not in texts), *loose], texts) if quoted else []
+
     def _identity(self, lost: Step, read: Sequence[Field], wanted: Conditions) -> tuple[Scan | None, list[Field]]:
         """Chooses the fields that name a row: the key of the table or grouping that the condition reads."""
         block = Block(lost, "")
@@ -87,7 +100,11 @@ class Blame:
                 return None, list(step.keys)
             fields = {name.lower(): f for f, name in step.columns.items()}
             record = self.inquiry.builds.get(step.table.relation)
-            if record and (key := self._key(record)) and all(name.lower() in fields for name in key):
+            if (
+                record
+                and (key := self._key(record) or [*self._source_key(record)[1]])
+                and all(name.lower() in fields for name in key)
+            ):
                 return step, [fields[name.lower()] for name in key]
         return None, [f for f in fields_of(wanted) if f in lost.fields]
 
@@ -99,10 +116,38 @@ class Blame:
         node = next((node for node in manifest.nodes.values() if node.name == record.name), None)
         return row_key(manifest, node, record, state.query(record) if record.sql else None) if node else ()
 
+    def _source_key(self, record: Record) -> tuple[Record | None, dict[str, str]]:
+        """Finds the source whose whole key a model passes on unchanged, and its name for each of those columns."""
+        builds, found = self.inquiry.builds, dict[str, dict[str, str]]()
+        for column in record.columns:
+            at, name = record, column.name.lower()
+            while at.sql and not at.keeps_history and (edges := builds.edges(at)).complete:
+                direct = [edge for edge in edges.of(name) if edge.type == DIRECT]
+                reads = [one for one in builds.inputs(at) for edge in direct if one.name == edge.table]
+                if len(reads) != 1 or direct[0].subtype != "IDENTITY":
+                    break
+                at, name = reads[0], direct[0].column.lower()
+            found.setdefault(at.key, {})[column.name.lower()] = name
+        own = {name.lower() for name in self._key(record)}
+        for source, names in ((builds.records[key], names) for key, names in found.items()):
+            key = {name.lower() for name in self._key(source)} if source.kind == "source" else set()
+            passed = {column: name for column, name in names.items() if name in key and column in (own or names)}
+            if key and set(passed.values()) == key:
+                return source, passed
+        return None, {}
+
     def _located(self, reason: Reason, scan: Scan, key: Found) -> Reason:
         """Adds a source row's snapshot, file and line."""
         record = self.inquiry.builds.get(scan.table.relation)
-        if record is None or record.kind not in ("source", "seed"):
+        if record and record.kind not in ("source", "seed"):
+            record, names = self._source_key(record)
+            table = record and self.inquiry.builds.table(record.relation)
+            values = {names.get(scan.columns[f].lower()): value for f, value in key.items()}
+            if not table or not values.keys() >= set(names.values()):
+                return reason
+            scan = Scan(table, {Field(c.name, c.name.lower() in table.pii, c.type): c.name for c in table.columns})
+            key = {f: values[name.lower()] for f, name in scan.columns.items() if name.lower() in names.values()}
+        if record is None:
             return reason
         store, reason = self.inquiry.state.store(record), replace(reason, dataset=record.name)
         if not (store and record.cut):

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from breadcrumbs.explain.values import FLOAT
-from breadcrumbs.steps import Aggregate, Field, Output, Scan, Step, Window, walk
-from breadcrumbs.steps.walk import made_of
+from breadcrumbs.rows.values import FLOAT
+from breadcrumbs.sql.steps import Aggregate, Field, Output, Scan, Step, Window, walk
+from breadcrumbs.sql.steps.walk import made_of
 
 EXACT = decimal.Context(prec=800)  # holds any double, and any decimal that an engine has
 NOISE = 1e-12  # the share by which floating-point sums may differ with the order of adding
@@ -19,6 +19,8 @@ AROUND = re.compile(r"(coalesce|ifnull|round|(try_)?cast|(as |::)\w+|[\d\s(),.+-
 
 @dataclass(frozen=True)
 class BridgeLine:
+    """One part of a total's change, and what caused it."""
+
     datasets: tuple[str, ...]  # one: what its changes do alone. Several: what is left, which they did together
     amount: Decimal
     models: tuple[str, ...] = ()  # with no dataset: those whose SQL did it, on the old data

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from breadcrumbs.catalog.marks import MASK
-from breadcrumbs.explain.values import Value
+from breadcrumbs.masking import Mask
 from breadcrumbs.questions.changed_rows import Input
-from breadcrumbs.sqltext import Column, Relation
+from breadcrumbs.rows.values import Value
+from breadcrumbs.sql.text import Column, Relation
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Cause:
 
     dataset: str
     key: dict[str, object]
-    change: str  # added, removed or changed
+    change: str  # added, removed, quarantined or changed
     column: str | None
     before: object
     after: object
@@ -30,8 +30,10 @@ class Cause:
 
 
 class Causes:
-    def __init__(self, found: Mapping[Input, Relation], mask_pii: bool = False) -> None:
-        self._found, self._mask_pii = dict(sorted(found.items(), key=lambda item: item[0].dataset)), mask_pii
+    """The changed source rows behind a changed cell."""
+
+    def __init__(self, found: Mapping[Input, Relation], mask: Mask) -> None:
+        self._found, self._mask = dict(sorted(found.items(), key=lambda item: item[0].dataset)), mask
 
     @cached_property
     def _listings(self) -> dict[Input, str]:
@@ -67,12 +69,11 @@ class Causes:
         for change, place, keys, olds, news, *lines in rows:
             column = shown[place].name if place >= 0 else None
             old, new = (self._values(one, shown, texts) for texts in (olds, news))
-            before = old[column] if column else old if change == "removed" else None
+            before = old[column] if column else None if change == "added" else old
             after = new[column] if column else new if change == "added" else None
             lines[3:] = [None] * 3 if change == "added" else lines[3:]
             yield Cause(one.dataset, self._values(one, key, keys), change, column, before, after, *lines)
 
     def _values(self, one: Input, columns: Sequence[Column], texts: Sequence[Any]) -> dict[str, object]:
-        hidden = one.pii if self._mask_pii else ()
         pairs = zip(columns, texts, strict=False)
-        return {c.name: MASK if c.name.lower() in hidden else Value(text, c.type).python for c, text in pairs}
+        return self._mask.row({c.name: Value(text, c.type).python for c, text in pairs}, one.pii)

@@ -5,13 +5,14 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from breadcrumbs.history.capture_store import CaptureStore
-from breadcrumbs.history.difference import only_in
-from breadcrumbs.history.store import Store, balanced, listed
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.sameness import exact, same_value, sort_keys
-from breadcrumbs.sqltext import Column, Relation, literal, quote, quote_all
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.engines import Warehouse
+from breadcrumbs.sql.sameness import exact, same_value, sort_keys
+from breadcrumbs.sql.text import Column, Relation, literal, quote, quote_all
+from breadcrumbs.state.history.capture_store import CaptureStore
+from breadcrumbs.state.history.difference import only_in
+from breadcrumbs.state.history.keys import key_parts
+from breadcrumbs.state.history.store import Store, balanced, listed
+from breadcrumbs.state.ledger.builds import Record
 
 # What `Input.listing` selects. `keys`, `olds` and `news` are lists of texts, and `place` numbers a changed column.
 CAUSE_COLUMNS = "change, place, keys, olds, news, snapshot, file, line, old_snapshot, old_file, old_line"
@@ -134,7 +135,7 @@ class Input:
             return []
         before, after = self.history
         later = after.store.journal.tags(self.record.name, after.position)
-        had = (one.tag for one in before.store.effective(before.position) if one.date and one.date <= before.cut)
+        had = (one.tag for one, _, _ in before.store.applied(before.position) if one.date and one.date <= before.cut)
         return [tag for tag in had if tag in later and later[tag].status == "withdrawn"]
 
     def _same(self, left: str, right: str) -> str:
@@ -152,11 +153,18 @@ class Input:
         pairs = f"{old} as o full join {new} as n on {paired}"
         keys = [f"coalesce(n.{quote(name)}, o.{quote(name)})" for name in self.identity]
         joins, lines = self._lines(old, new)
+        gone = "'removed'"
+        if broken := self._quarantined(f"{pairs}{joins}", lines[0]):
+            joins += (
+                f" left join {broken} as q on q.sk = o.{quote(self.columns[-1].name)} and n.breadcrumbs_side is null"
+            )
+            lines[1:3] = f"coalesce(q.file, {lines[1]})", f"coalesce(q.line, {lines[2]})"
+            gone = "case when q.sk is null then 'removed' else 'quarantined' end"
         flags = [
             f"not {same_value(f'o.{quote(c.name)}', f'n.{quote(c.name)}', c.type)} as d{n}" for n, c in enumerate(shown)
         ]
         items = [
-            "case when o.breadcrumbs_side is null then 'added' when n.breadcrumbs_side is null then 'removed' "
+            f"case when o.breadcrumbs_side is null then 'added' when n.breadcrumbs_side is null then {gone} "
             "else 'changed' end as change",
             f"{_texts(keys)} as keys",
             *(
@@ -164,7 +172,7 @@ class Input:
                 for t, name in (("o", "olds"), ("n", "news"))
             ),
             *(f"{key} as k{n}" for n, key in enumerate(keys)),
-            *lines,
+            *(f"{item} as {name}" for item, name in zip(lines, CAUSE_COLUMNS.split(", ")[-6:], strict=True)),
             *flags,
         ]
         places = ", ".join(f"({n})" for n in range(-1, len(shown)))
@@ -174,6 +182,37 @@ class Input:
         return (
             f"select {CAUSE_COLUMNS} from {stored} as r cross join (values {places}) as p(place) "
             f"where case place when -1 then change <> 'changed'{differs} end order by {order}, change, place"
+        )
+
+    def _quarantined(self, pairs: str, snapshot: str) -> Relation | None:
+        """Stores the `sk`, `file` and `line` of each removed row whose record is in its last delivery's quarantine.
+
+        The record has the row's key. Or its key cannot be read, and it has all the other values of this row alone.
+        """
+        store = self.history[1].store if self.history else None
+        if store is None or not (self.key and any(one.quarantined for one in store.journal.of(self.record.name))):
+            return None
+        rejects = store.read("rejects", store.journal.position)
+        each = f"select snapshot, file, line, record, unnest(key_texts) as rest from {rejects} as r"
+        records = key_parts(store, each, "snapshot, file, line, record")
+        fields = store.contract.key_fields
+        same_key = " and ".join(f"r.{quote(f.name)} = q.{f.slot}" for f in fields)
+        keyless = " or ".join(f"q.{f.slot} is null" for f in fields)
+        texts = [f"cast(r.{quote(c.name)} as varchar)" for c in self.record.columns if c.name not in self.key]
+        held = [f"({text} is null or contains(q.record, '\"' || {text} || '\"'))" for text in texts]
+        alike = balanced("and", [*held, f"coalesce({', '.join([*texts, 'null'])}) is not null"])
+        removed = self._stored(
+            f"select o.*, {snapshot} as breadcrumbs_tag from {pairs} where n.breadcrumbs_side is null"
+        )
+        sk = f"r.{quote(self.columns[-1].name)}"
+        matches = " union ".join(
+            f"select {sk} as sk, q.snapshot, q.file, q.line from {removed} as r "
+            f"join ({records}) as q on q.snapshot = r.breadcrumbs_tag and {test}"
+            for test in (same_key, f"({keyless}) and {alike}")
+        )
+        counted = f"select *, count(*) over (partition by snapshot, file, line) as n from ({matches}) as m"
+        return self._stored(
+            f"select sk, arg_min(file, line) as file, min(line) as line from ({counted}) as c where n = 1 group by sk"
         )
 
     def _stored(self, query: str) -> Relation:
@@ -212,8 +251,7 @@ class Input:
                 f" left join {self.new_lines.lines} as nl on nl.sk = s.{quote(store.contract.sk)}"
             )
             items[:3] = [f"coalesce(nl.snapshot, {tag})", "nl.file", "nl.line"]
-        names = CAUSE_COLUMNS.split(", ")[-6:]
-        return joins, [f"{item} as {name}" for item, name in zip(items, names, strict=True)]
+        return joins, items
 
 
 def _by_date(side: Versions) -> str:

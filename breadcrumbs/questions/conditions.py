@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
 
-from breadcrumbs.steps import Expr, Field, Filter, Join, Output, Scan, Step, Subquery, sql
-from breadcrumbs.steps.expression import NUMBER, Constant, Part
+from breadcrumbs.sql.steps import Expr, Field, Filter, Join, Output, Scan, Step, Subquery, sql
+from breadcrumbs.sql.steps.expression import NUMBER, Constant, Part
 
 Conditions = Sequence[Expr]  # all must hold
 CONSTANT = r"(-|date|timestamp|cast)?C(as[\w,]+)?"

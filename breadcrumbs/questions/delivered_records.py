@@ -2,29 +2,32 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from breadcrumbs.deliveries.refusal import Refusal
-from breadcrumbs.explain.search import Found
-from breadcrumbs.history.keys import is_erased, key_parts
-from breadcrumbs.history.mentions import said
-from breadcrumbs.history.store import Store, listed
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.ledger.journal import Delivery
 from breadcrumbs.questions.conditions import Conditions, constants_in
 from breadcrumbs.questions.reasons import Inquiry
-from breadcrumbs.sqltext import literal, quote
-from breadcrumbs.steps import Expr, Field, Filter, Scan, SortKey
+from breadcrumbs.rows.search import Found
+from breadcrumbs.sql.steps import Expr, Field, Filter, Scan, SortKey
+from breadcrumbs.sql.text import literal, quote
+from breadcrumbs.state.history.keys import forgotten, key_parts
+from breadcrumbs.state.history.mentions import said
+from breadcrumbs.state.history.store import Store, listed
+from breadcrumbs.state.ledger.builds import Record
+from breadcrumbs.state.ledger.journal import Delivery
 
 MOST_RECORDS = 500
 MOST_GUESSES = 10_000
+APART = "(^|[^a-z0-9]){}($|[^a-z0-9])"
+UNSPLIT = ("fields where the header has", "text after a closing quote", "is not one JSON object")  # in readers' reasons
 OWN = {"rank": "bigint", "verb": "varchar", "file": "varchar", "line": "bigint"}
 
 
 @dataclass(frozen=True)
-class Mention:
+class KeyMention:
     """What one delivery said of one key."""
 
     delivery: Delivery
@@ -35,6 +38,8 @@ class Mention:
 
 
 class DeliveredRecords:
+    """Searches what one dataset's deliveries held."""
+
     def __init__(self, inquiry: Inquiry, record: Record, store: Store, scan: Scan) -> None:
         self.inquiry, self.record, self.store, self.contract = inquiry, record, store, store.contract
         self.position = store.journal.position
@@ -61,7 +66,7 @@ class DeliveredRecords:
         columns = {**self.scan.columns, **{f: f"breadcrumbs_{name}" for name, f in self.own.items()}}
         return Scan(replace(self.scan.table, rows=f"({native})"), columns)
 
-    def _mentions(self, rows: Scan, tests: Conditions) -> list[Mention]:
+    def _mentions(self, rows: Scan, tests: Conditions) -> list[KeyMention]:
         """Gives those of the latest deliveries first."""
         order = [SortKey(Expr((self.own["rank"],)), " desc"), self.own["line"]]
         step, fields = Filter(rows, tuple(tests)), [*self.key, *self.own.values()]
@@ -73,14 +78,14 @@ class DeliveredRecords:
             rank, verb, file, line = (row[f].text for f in self.own.values())
             delivery, key = self.deliveries[int(rank or 0)], {f: row[f] for f in self.key}
             file = file or (None if self.record.history else delivery.name)
-            mentions.append(Mention(delivery, verb or "", key, file, int(line) if line else None))
+            mentions.append(KeyMention(delivery, verb or "", key, file, int(line) if line else None))
         return mentions
 
     def _ranked(self, column: str, places: Mapping[Any, int]) -> str:
         cases = " ".join(f"when {literal(value)} then {rank}" for value, rank in places.items())
         return f"cast(case {column} {cases} end as bigint)" if cases else "cast(null as bigint)"
 
-    def in_history(self, tests: Conditions, verbs: tuple[str, ...]) -> list[Mention]:
+    def in_history(self, tests: Conditions, verbs: tuple[str, ...]) -> list[KeyMention]:
         store = self.store
         recorded = {tag.recorded_in: n for n, tag in enumerate(self.deliveries) if tag.recorded_in}
         given = [self.deliveries[n] for n in recorded.values()]
@@ -91,7 +96,7 @@ class DeliveredRecords:
         )
         return self._mentions(self.over(rows), tests)
 
-    def in_captures(self, tests: Conditions) -> list[Mention]:
+    def in_captures(self, tests: Conditions) -> list[KeyMention]:
         """Lists the versions that the build's capture lacks: by the capture that `ended` each, or that `opened` it."""
         store, captured = self.store, self.record.captured
         rank = self._ranked("at_pos", {tag.position: n for n, tag in enumerate(self.deliveries)})
@@ -104,7 +109,7 @@ class DeliveredRecords:
         )
         return self._mentions(self.over(rows), tests)
 
-    def located(self, mention: Mention) -> Mention:
+    def located(self, mention: KeyMention) -> KeyMention:
         """Adds the line of a record that repeated an earlier one, which only its file has."""
         if mention.line is not None:
             return mention
@@ -142,7 +147,7 @@ class DeliveredRecords:
         each = f"select {rank} as rank, 'bad' as verb, file, line, unnest(key_texts) as rest"
         return key_parts(self.store, f"{each} from {self.store.read('rejects', self.position)} as r", ", ".join(OWN))
 
-    def in_quarantine(self, key_tests: Conditions) -> list[Mention]:
+    def in_quarantine(self, key_tests: Conditions) -> list[KeyMention]:
         return self._mentions(self.over(self._quarantine(), keys_only=True), key_tests)
 
     def without_a_key(self, among: list[Delivery]) -> int:
@@ -154,7 +159,19 @@ class DeliveredRecords:
         )
         return self.store.warehouse.value(f"select count(*) from ({lines}) as l")
 
-    def rules_broken(self, mention: Mention) -> list[str]:
+    def unsplit(self, among: list[Delivery], texts: Sequence[str] = ()) -> list[KeyMention]:
+        """Lists some quarantined records that could not be split into fields, and that hold each of the texts."""
+        escaped = (re.sub(r"[\\.^$*+?()\[\]{}|]", r"\\\g<0>", text.lower()) for text in texts)
+        holds = "".join(f" and regexp_matches(lower(record), {literal(APART.format(text))})" for text in escaped)
+        unsplit = " or ".join(f"contains(reasons[1], {literal(words)})" for words in UNSPLIT)
+        tags = {tag.tag: tag for tag in among}
+        rows = self.store.warehouse.query(
+            f"select snapshot, file, line from {self.store.read('rejects', self.position)} as r "
+            f"where snapshot in ({listed(['', *tags])}) and ({unsplit}){holds} order by 1, 2, 3 limit {MOST_RECORDS}"
+        )
+        return [KeyMention(tags[row["snapshot"]], "bad", {}, row["file"], row["line"]) for row in rows]
+
+    def rules_broken(self, mention: KeyMention) -> list[str]:
         rows = self.store.warehouse.query(
             f"select unnest(reasons) as reason from {self.store.read('rejects', self.position)} as r "
             f"where snapshot = {literal(mention.delivery.tag)} and line = {literal(mention.line)} "
@@ -162,7 +179,7 @@ class DeliveredRecords:
         )
         return [row["reason"] for row in rows]
 
-    def in_file(self, delivery: Delivery, tests: Conditions) -> list[Mention]:
+    def in_file(self, delivery: Delivery, tests: Conditions) -> list[KeyMention]:
         """Reads the kept copy again for the records that were dropped or quarantined."""
         from breadcrumbs.deliveries.reread import judged_again
 
@@ -193,9 +210,8 @@ class DeliveredRecords:
         typed = ", ".join(f"try_cast(g{n} as {f.type}) as {f.slot}" for n, f in enumerate(fields))
         tried = f"select distinct {typed} from (values {values}) as g({', '.join(f'g{n}' for n in range(len(fields)))})"
         own = ", ".join(f"cast(null as {kind}) as {name}" for name, kind in OWN.items())
-        rows = self.over(
-            f"select *, {own} from ({tried}) as k where {is_erased(self.store, self.record.name)}", keys_only=True
-        )
+        erased = forgotten(self.store, self.record.name).erased
+        rows = self.over(f"select *, {own} from ({tried}) as k where {erased}", keys_only=True)
         return self.inquiry.examples(Filter(rows, tuple(key_tests)), self.key)
 
 

@@ -6,18 +6,18 @@ It goes down only where every condition can be asked of an input, so each row th
 from collections.abc import Mapping, Sequence
 from typing import assert_never
 
-from breadcrumbs.explain.block import prepare
-from breadcrumbs.explain.drop_watermark import without_own_rows
 from breadcrumbs.questions.conditions import Conditions, carried_over, computed_as, pushed, within
 from breadcrumbs.questions.find_loss import MOST_QUERIES, LossFinder
 from breadcrumbs.questions.lost_in_source import loss_in
 from breadcrumbs.questions.reasons import Inquiry, Reason
-from breadcrumbs.steps import (
+from breadcrumbs.rows.block import prepare
+from breadcrumbs.rows.recorded.drop_watermark import without_own_rows
+from breadcrumbs.sql.steps import (
     Aggregate,
     Field,
     Filter,
     Join,
-    Project,
+    Projection,
     Reference,
     Scan,
     SetOperation,
@@ -29,7 +29,7 @@ from breadcrumbs.steps import (
     Window,
     parsed,
 )
-from breadcrumbs.steps.expression import Part
+from breadcrumbs.sql.steps.expression import Part
 
 
 class EarlierLosses:
@@ -54,7 +54,7 @@ class EarlierLosses:
             case Filter():
                 tied = self.finder.simplified(step)
                 return [*self.finder.filtered_out(tied, tests), *self.of(tied.input, tests)]
-            case Project():
+            case Projection():
                 return self._below(step.input, step.computed, tests)
             case Sort() | Unnest():
                 return [*self.finder.cut_off(step, tests), *self._below(step.input, {}, tests)]

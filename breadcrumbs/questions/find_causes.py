@@ -8,11 +8,12 @@ To cover a new kind of step, add a case to `_visit`.
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
-from breadcrumbs.explain.block import Marked, Subtotals, prepare
-from breadcrumbs.explain.look_up_inputs import counted
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.questions.changed_rows import Input
 from breadcrumbs.questions.row_sets import RowSet, bare
-from breadcrumbs.steps import (
+from breadcrumbs.rows.block import Marked, Subtotals, prepare
+from breadcrumbs.rows.look_up_inputs import counted
+from breadcrumbs.sql.steps import (
     Aggregate,
     Call,
     Expr,
@@ -21,7 +22,7 @@ from breadcrumbs.steps import (
     Join,
     Output,
     Over,
-    Project,
+    Projection,
     Reference,
     Scan,
     SetOperation,
@@ -34,11 +35,10 @@ from breadcrumbs.steps import (
     sql,
     walk,
 )
-from breadcrumbs.steps.expression import call, joined
-from breadcrumbs.steps.render import ReplaceScan
-from breadcrumbs.steps.spelling import spell
-from breadcrumbs.steps.step import fields_of
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.sql.steps.expression import call, joined
+from breadcrumbs.sql.steps.render import ReplaceScan
+from breadcrumbs.sql.steps.spelling import spell
+from breadcrumbs.sql.steps.step import fields_of
 
 MOST_SETS = 1000  # paths multiply through diamonds
 SKIP_NULLS = ("sum", "count", "avg", "mean", "min", "max")
@@ -76,6 +76,8 @@ class Models:
 
 
 class CauseFinder:
+    """Finds the changed input rows that can reach a cell."""
+
     def __init__(self, warehouse: Warehouse, models: Models, worlds: Sequence[ReplaceScan], *, strict: bool) -> None:
         """With `strict`, it leaves out rows that seldom matter, such as those that add nothing to a sum."""
         self.warehouse, self.models, self.worlds, self.strict = warehouse, models, worlds, strict
@@ -107,7 +109,7 @@ class CauseFinder:
     def _visit(self, step: Step, want: Wanted) -> None:
         if not self._is_changed(step):
             return None
-        if isinstance(step, Filter | Project | Unnest):
+        if isinstance(step, Filter | Projection | Unnest):
             return self._rowwise(step, want)
         needed = want.needed.union(fields_of(self._deciding(step, want)))
         if step.outer or any(expr.subqueries for expr in step.expressions):
@@ -140,7 +142,7 @@ class CauseFinder:
     def _deciding(self, step: Step, want: Wanted) -> list[Expr]:
         """Lists the step's expressions that choose its rows or give a needed field."""
         match step:
-            case Project():
+            case Projection():
                 return [expr for f, expr in step.computed.items() if f in want.needed]
             case Aggregate() | Window():
                 keys = bare(step.keys.values()) if isinstance(step, Aggregate) else []
@@ -149,11 +151,11 @@ class CauseFinder:
                 return []
         return list(step.expressions)
 
-    def _rowwise(self, step: Filter | Project | Unnest, want: Wanted) -> None:
+    def _rowwise(self, step: Filter | Projection | Unnest, want: Wanted) -> None:
         deciding = self._deciding(step, want)
         self._subqueries(want.narrow(step), deciding)
         looked_at = deciding
-        if isinstance(step, Project):
+        if isinstance(step, Projection):
             looked_at = [expr for f, expr in step.computed.items() if f in want.read]
         read, needed = want.read.union(fields_of(looked_at)), want.needed.union(fields_of(deciding))
         self._visit(step.input, Wanted(lambda at: want.narrow(step.with_inputs([at])), read, needed, want.bind))

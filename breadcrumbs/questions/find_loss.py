@@ -9,11 +9,6 @@ from dataclasses import replace
 from typing import assert_never
 
 from breadcrumbs.errors import EngineError
-from breadcrumbs.explain.block import Marked, prepare
-from breadcrumbs.explain.drop_watermark import without_own_rows
-from breadcrumbs.explain.model_gaps import WHOLE, beyond_sql
-from breadcrumbs.explain.search import Found
-from breadcrumbs.ledger.builds import Record
 from breadcrumbs.questions.blame import Blame, failing, step_name
 from breadcrumbs.questions.conditions import (
     Conditions,
@@ -28,14 +23,18 @@ from breadcrumbs.questions.conditions import (
 )
 from breadcrumbs.questions.lost_in_source import loss_in, unrecorded_loss
 from breadcrumbs.questions.reasons import Inquiry, Reason, worded
-from breadcrumbs.steps import (
+from breadcrumbs.rows.block import Marked, prepare
+from breadcrumbs.rows.recorded.drop_watermark import without_own_rows
+from breadcrumbs.rows.recorded.model_gaps import WHOLE, beyond_sql
+from breadcrumbs.rows.search import Found
+from breadcrumbs.sql.steps import (
     Aggregate,
     Expr,
     Field,
     Filter,
     Join,
     Output,
-    Project,
+    Projection,
     Reference,
     Scan,
     SetOperation,
@@ -50,8 +49,9 @@ from breadcrumbs.steps import (
     sql,
     walk,
 )
-from breadcrumbs.steps.expression import Part
-from breadcrumbs.steps.step import fields_of
+from breadcrumbs.sql.steps.expression import Part
+from breadcrumbs.sql.steps.step import fields_of
+from breadcrumbs.state.ledger.builds import Record
 
 MOST_QUERIES = 2000  # paths multiply through unions and joins
 NO_TRACE = ("never_delivered", "unknown")
@@ -76,10 +76,7 @@ class LossFinder:
                 return [Reason("filtered", self.model, step_name(step), said, predicate=labelled([never]))]
             return self._why(step, [test for test in tests if test.fields])
         except EngineError as error:
-            # An engine's message may quote a value.
-            return self._gap(
-                step, "the engine refused a query" if self.inquiry.mask_pii else str(error).splitlines()[0]
-            )
+            return self._gap(step, self.inquiry.mask.error(error))
 
     def _why(self, any_step: Step, tests: Conditions) -> list[Reason]:
         match step := parsed(any_step):
@@ -92,7 +89,7 @@ class LossFinder:
                 return [Reason("never_delivered", self.model, step_name(step), said)]
             case Filter():
                 return self._filter(self.simplified(step), tests)
-            case Project():
+            case Projection():
                 return self._through(step, step.input, step.computed, tests)
             case Window() | Unnest() | Sort():
                 return self._through(step, step.input, {}, tests)
@@ -135,7 +132,7 @@ class LossFinder:
         self, step: Step, below: Step, meanings: Mapping[Field, Part], tests: Conditions, kept_back: Conditions = ()
     ) -> list[Reason]:
         forms = pushed([test for test in tests if test not in kept_back], meanings, below)
-        passes_all = isinstance(step, Project | Window) and len(forms) == len(tests)
+        passes_all = isinstance(step, Projection | Window) and len(forms) == len(tests)
         if passes_all or not self.inquiry.has_rows(below, list(forms.values())):
             return self.why(below, list(forms.values()))
         if isinstance(step, Sort | Unnest) and not self.inquiry.has_rows(step, list(forms)):
@@ -189,7 +186,7 @@ class LossFinder:
         body = asked.output.step
         pairs = zip(asked.operands, asked.output.fields, strict=False)
         on = [sql("{} = {}", theirs, operand) for operand, theirs in pairs]
-        while body.outer and isinstance(body, Project) and not on:
+        while body.outer and isinstance(body, Projection) and not on:
             body = body.input
         if body.outer and isinstance(body, Filter):
             on += [test for test in body.conditions if not set(test.fields).isdisjoint(body.outer)]
@@ -238,7 +235,7 @@ class LossFinder:
 
     def _alone(self, step: Join, rows: Step, other: Step) -> Step:
         marker = Field("matched")
-        paired = Join(rows, Project(other, {marker: sql("1")}), "left", step.conditions)
+        paired = Join(rows, Projection(other, {marker: sql("1")}), "left", step.conditions)
         return (
             Filter(paired, (sql("{} is null", marker),)) if other.outer else Join(rows, other, "anti", step.conditions)
         )
@@ -280,7 +277,7 @@ class LossFinder:
 
     def _sought(self, on: Conditions, row: Found, hidden: set[Field]) -> list[Expr]:
         constants = {f: value.constant(self.inquiry.warehouse.dialect) for f, value in row.items()}
-        if self.inquiry.mask_pii and any(f.pii or f in hidden for f in row):
+        if self.inquiry.mask.hides(any(f.pii or f in hidden for f in row)):
             return []  # the constants would be shown beside columns that are not marked
         return [form for test in on if (form := substituted(test, constants))]
 
@@ -314,9 +311,12 @@ class LossFinder:
             return self._gap(scan, f"the ledger has no build of {scan.table.name}")
         if record.kind not in ("source", "seed"):
             return LossFinder(inquiry, record.name).in_model(record, scan, tests)
+        blame = Blame(inquiry, None)
         if (store := inquiry.state.store(record)) and record.cut:
-            return loss_in(inquiry, record, store, scan, tests).reasons(Blame(inquiry, None).near_miss)
-        return [unrecorded_loss(inquiry, record, tests)]
+            reasons = loss_in(inquiry, record, store, scan, tests).reasons(blame.near_miss)
+        else:
+            reasons = [unrecorded_loss(inquiry, record, tests)]
+        return (all(one.kind in NO_TRACE for one in reasons) and blame.near_match(scan, tests)) or reasons
 
     def in_model(self, record: Record, scan: Scan, tests: Conditions) -> list[Reason]:
         """Holds a stored table that lacks the row against its SQL, run on its inputs as they are now."""

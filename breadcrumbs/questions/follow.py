@@ -4,31 +4,28 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 
-from breadcrumbs.analysis.column_edges import DIRECT
-from breadcrumbs.catalog.marks import MASK
+from breadcrumbs.engines import Row, Warehouse
 from breadcrumbs.errors import EngineError, UsageError
-from breadcrumbs.explain.block import prepare, relaxed
-from breadcrumbs.explain.drop_watermark import without_own_rows
 from breadcrumbs.explain.explain_cell import reads_observed
-from breadcrumbs.explain.integrity import UNDECIDED, Integrity
-from breadcrumbs.explain.masking import PredicateFailed, masked_errors, refuse_unmaskable
-from breadcrumbs.explain.model_gaps import WHOLE, beyond_sql, builds_behind
-from breadcrumbs.explain.model_shape import ModelShape
-from breadcrumbs.explain.origin import Origin
-from breadcrumbs.explain.search import NOT_FOUND, Gap, Search
-from breadcrumbs.explain.trace_rows import NOT_TOLD_APART
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.ledger.closes import sealed_in
-from breadcrumbs.lineage.blast import Blast, blast
+from breadcrumbs.lineage.blast import Notice, blast
 from breadcrumbs.lineage.graph import Graph
+from breadcrumbs.masking import PredicateFailed
 from breadcrumbs.questions.pipeline import Code
 from breadcrumbs.questions.predicate import read_predicate
 from breadcrumbs.questions.reach_rows import Reach, ends_in_a_limit
 from breadcrumbs.questions.row_sets import RowSet, bare
 from breadcrumbs.questions.sides import Side
-from breadcrumbs.sameness import NO_EQUALITY, sort_keys
-from breadcrumbs.sqltext import Relation, quote
-from breadcrumbs.steps import (
+from breadcrumbs.rows.block import prepare, relaxed
+from breadcrumbs.rows.model_shape import ModelShape
+from breadcrumbs.rows.origin import Origin
+from breadcrumbs.rows.recorded.drop_watermark import without_own_rows
+from breadcrumbs.rows.recorded.integrity import UNDECIDED, Integrity
+from breadcrumbs.rows.recorded.model_gaps import WHOLE, beyond_sql
+from breadcrumbs.rows.search import NOT_FOUND, Gap, Search
+from breadcrumbs.rows.trace_rows import NOT_TOLD_APART
+from breadcrumbs.sql.analysis.column_edges import DIRECT
+from breadcrumbs.sql.sameness import NO_EQUALITY, sort_keys
+from breadcrumbs.sql.steps import (
     Aggregate,
     Field,
     Filter,
@@ -43,12 +40,16 @@ from breadcrumbs.steps import (
     sql,
     to_sql,
 )
-from breadcrumbs.steps.expression import call
-from breadcrumbs.warehouse import Row, Warehouse
+from breadcrumbs.sql.steps.expression import call
+from breadcrumbs.sql.text import Relation, quote
+from breadcrumbs.state.catalog.builds import builds_behind
+from breadcrumbs.state.ledger.builds import Record
+from breadcrumbs.state.ledger.closes import sealed_in
+from breadcrumbs.util.secrets import MASK
 
 
 @dataclass(frozen=True)
-class Reached:
+class ReachedRows:
     """Some of a table's stored rows. They can be read until the connection closes."""
 
     warehouse: Warehouse
@@ -75,33 +76,55 @@ class Reached:
 
 @dataclass
 class Trail:
-    chosen: Reached
-    models: list[Reached] = field(default_factory=list)
+    """The chosen source rows, and the rows of each model that rest on them."""
+
+    chosen: ReachedRows
+    models: list[ReachedRows] = field(default_factory=list)
     passed_by: list[str] = field(default_factory=list)  # the models downstream that no chosen row reaches
     gaps: list[Gap] = field(default_factory=list)
     stale: bool = False
 
 
-def follow(side: Side, dataset: str, where: str, *, mask_pii: bool = False) -> Trail:
-    with masked_errors(mask_pii):
-        return _Follower(side, side.find(dataset), mask_pii).follow(where)
+def follow(side: Side, dataset: str, where: str) -> Trail:
+    with side.state.workspace.mask.errors():
+        return _Follower(side, side.find(dataset)).follow(where)
 
 
-def use_of(trail: Trail, graph: Graph) -> Blast:
-    """Finds the reports and people that use the reached tables, by today's lineage."""
-    names = [one.record.name for one in (trail.chosen, *trail.models)]
-    for name in (name for name in names if not graph.has(name)):
+@dataclass(frozen=True)
+class Use:
+    """The reports and consumers that a trail reaches."""
+
+    reports: list[str]  # that show a column made from the dataset's, or a table in which it only chose rows
+    other_reports: list[str]  # that show only other columns of the reached rows
+    consumers: list[Notice]
+
+
+def use_of(trail: Trail, graph: Graph) -> Use:
+    """Finds the reports and people that use what was reached, by today's lineage."""
+    reached = [one for one in (trail.chosen, *trail.models) if graph.has(one.record.name)]
+    for name in (one.record.name for one in (trail.chosen, *trail.models) if one not in reached):
         trail.gaps.append(Gap(name, WHOLE, "it is no longer in the project, so its users are not known", differs=False))
-    avoided = {graph.find(name).id for name in trail.passed_by if graph.has(name)}
-    return blast(graph, filter(graph.has, names), avoiding=avoided)
+    passed_by = {graph.find(name).id for name in trail.passed_by if graph.has(name)}
+    widest = blast(graph, (one.record.name for one in reached), avoiding=passed_by)
+
+    def starts(one: ReachedRows) -> list[str]:
+        columns = [f"{one.record.name}.{name}" for name in one.columns]
+        return columns if columns and all(map(graph.has, columns)) else [one.record.name]
+
+    followed = passed_by | {graph.find(one.record.name).id for one in reached}
+    narrow = blast(graph, (name for one in reached for name in starts(one)), avoiding=followed)
+    every, shown = ([at.id for at in found.impacted if at.type == "report"] for found in (widest, narrow))
+    return Use(shown, [name for name in every if name not in shown], narrow.notify)
 
 
 class _Follower:
-    def __init__(self, side: Side, start: Record, mask_pii: bool) -> None:
-        self.side, self.state, self.start, self.mask_pii = side, side.state, start, mask_pii
+    """Carries chosen rows forward, one model at a time."""
+
+    def __init__(self, side: Side, start: Record) -> None:
+        self.side, self.state, self.start, self.mask = side, side.state, start, side.state.workspace.mask
         self.warehouse, self.builds = side.state.warehouse, side.state.builds
         self.search, self.gaps = Search(self.warehouse, Origin), list[Gap]()
-        self.reached: dict[str, Reached] = {}
+        self.reached: dict[str, ReachedRows] = {}
 
     def follow(self, where: str) -> Trail:
         table = self.builds.table(self.start.relation)
@@ -116,7 +139,7 @@ class _Follower:
             raise UsageError(f"--where matches no row of {table.name}. `why-missing` says why.")
         self.reached[table.name], trail = chosen, Trail(chosen)
         stale = self._stale(downstream := self._downstream())
-        refuse_unmaskable(self.state, (*builds_behind(self.builds, self.start), *downstream) if self.mask_pii else ())
+        self.mask.require([self.start, *downstream], self.builds)
         for record in downstream:
             if record.name in stale:
                 self._gap(record, f"it is stale: {stale[record.name]}")
@@ -144,10 +167,10 @@ class _Follower:
     def _gap(self, record: Record, reason: str, *, differs: bool = False) -> None:
         self.gaps.append(Gap(record.name, WHOLE, reason, differs))
 
-    def _through(self, record: Record, *, is_stale: bool) -> Reached:
+    def _through(self, record: Record, *, is_stale: bool) -> ReachedRows:
         inputs = [self.reached[read.name] for read in self.builds.inputs(record) if read.name in self.reached]
-        unknown = Reached(self.warehouse, record, None, None, self._columns(record), frozenset())
-        none = Reached(self.warehouse, record, None, 0, [], frozenset())
+        unknown = ReachedRows(self.warehouse, record, None, None, self._columns(record), frozenset())
+        none = ReachedRows(self.warehouse, record, None, 0, [], frozenset())
         self.gaps += beyond_sql(self.builds, record) if inputs else ()
         if record.keeps_history and (
             why := Code(self.state, record, {column.name for column in record.columns}).ends.get(record.name)
@@ -164,12 +187,10 @@ class _Follower:
         try:
             return self._computed(record, inputs) or none
         except EngineError as error:
-            # An engine's message may quote a value.
-            said = "the engine refused it" if self.mask_pii else str(error).splitlines()[0]
-            self._gap(record, f"it cannot be computed again: {said}")
+            self._gap(record, f"it cannot be computed again: {self.mask.error(error)}")
             return unknown
 
-    def _computed(self, record: Record, inputs: Sequence[Reached]) -> Reached | None:
+    def _computed(self, record: Record, inputs: Sequence[ReachedRows]) -> ReachedRows | None:
         query, table = self.state.query(record), self.builds.table(record.relation)
         output = without_own_rows(self.state.repeatable(record), record)
         assert table is not None and output is not None
@@ -180,7 +201,7 @@ class _Follower:
         reach, is_cut = Reach(self.warehouse, chosen), ends_in_a_limit(step)
         if is_cut and reach.touches(step):  # its readers rest on the whole ranking
             columns = self._columns(record)
-            self.reached[record.name] = Reached(self.warehouse, record, record.relation, 1, columns, frozenset())
+            self.reached[record.name] = ReachedRows(self.warehouse, record, record.relation, 1, columns, frozenset())
         rows = reach.rows(relaxed(step, keep_filters=True))
         if rows is None:
             return None
@@ -192,7 +213,7 @@ class _Follower:
 
     def _stored(
         self, record: Record, table: Table, rows: Step, by: dict[str, Field], *, told_apart: bool, is_cut: bool
-    ) -> Reached | None:
+    ) -> ReachedRows | None:
         """Finds the computed rows in the stored table. Of equal rows, as many are taken as were computed."""
         keys, times = {Field("held"): f for f in by.values()}, Field("times")
         counted = RowSet.of(
@@ -214,12 +235,12 @@ class _Follower:
             self._gap(record, NOT_TOLD_APART)
         return found
 
-    def _keep(self, record: Record, scan: Scan, rows: Step, columns: list[str]) -> Reached:
+    def _keep(self, record: Record, scan: Scan, rows: Step, columns: list[str]) -> ReachedRows:
         named = {f: name for f, name in scan.columns.items() if not f.is_capsule}
         query = to_sql(Output(rows, tuple(named), tuple(named.values())), self.warehouse.dialect)
         kept = self.warehouse.native_scratch(query, lasting=True)
-        masked = self.builds.pii(record) if self.mask_pii else frozenset()
-        return Reached(
+        masked = self.mask.columns(record, self.builds)
+        return ReachedRows(
             self.warehouse, record, kept, self.warehouse.value(f"select count(*) from {kept}"), columns, masked
         )
 
@@ -235,7 +256,7 @@ class _Follower:
     def _check_tables(self, computed: Sequence[Record]) -> None:
         """The rows were found by running SQL on stored tables, so each of those must still be what was built."""
         close = sealed_in(self.warehouse, self.start.relation.schema) if self.side.schema else None
-        integrity = Integrity(self.state.workspace, self.builds, close, mask_pii=self.mask_pii)
+        integrity = Integrity(self.state.workspace, self.builds, close)
         for record in {one.key: one for model in computed for one in builds_behind(self.builds, model)}.values():
             if fault := integrity.fault(record):
                 self._gap(record, fault, differs=fault not in UNDECIDED)

@@ -1,16 +1,17 @@
 """Says why a source has no row that meets some conditions, from what each delivery said and what became of it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
-from breadcrumbs.explain.search import Found
-from breadcrumbs.history.store import Store
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.ledger.erasures import erasures
-from breadcrumbs.ledger.journal import Delivery
-from breadcrumbs.questions.conditions import Conditions, fixes_a_field, labelled
-from breadcrumbs.questions.delivered_records import DeliveredRecords, Mention
+from breadcrumbs.questions.conditions import Conditions, constants_in, fixes_a_field, labelled
+from breadcrumbs.questions.delivered_records import DeliveredRecords, KeyMention
 from breadcrumbs.questions.reasons import EXAMPLES, Inquiry, Reason
-from breadcrumbs.steps import Expr, Scan
+from breadcrumbs.rows.search import Found
+from breadcrumbs.sql.steps import Expr, Scan
+from breadcrumbs.state.history.store import Store
+from breadcrumbs.state.ledger.builds import Record
+from breadcrumbs.state.ledger.erasures import erasures
+from breadcrumbs.state.ledger.journal import Delivery
 
 STEP = "delivery"
 MOST_FILES = 10  # that are read again
@@ -18,6 +19,8 @@ NearMiss = Callable[[Scan, Conditions, Conditions], list[Reason]]  # for rows th
 
 
 class DeliveryLoss:
+    """Finds what became of a dataset's records that are not in its current state."""
+
     def __init__(self, inquiry: Inquiry, record: Record, store: Store, scan: Scan, tests: Conditions) -> None:
         assert record.cut is not None
         self.inquiry, self.record, self.store, self.tests, self.cut = inquiry, record, store, tests, record.cut
@@ -37,7 +40,20 @@ class DeliveryLoss:
         others = [test for test in self.tests if test not in self.key_tests]
         if not reasons and self.key_tests and others:
             reasons = near_miss(self.records.scan, self.key_tests, others)
-        return reasons or [self._never_delivered()]
+        return reasons or self._in_broken_records() or [self._never_delivered()]
+
+    def _in_broken_records(self) -> list[Reason]:
+        """Only the key of such a record is guessed at, so other values are sought in its text."""
+        among = [tag for tag in self.current if tag.quarantined]
+        if self._is_one_key() or not (among and self.tests):
+            return []
+        if not all(map(fixes_a_field, self.tests)):
+            if self.records.unsplit(among):
+                self._gap("it could be in a quarantined record that could not be split into fields")
+            return []
+        found = self.records.unsplit(among, constants_in(self.tests))[:EXAMPLES]
+        lead = "A record that holds those values could not be split into fields. "
+        return [replace(one, detail=lead + one.detail, key=None) for one in map(self._reason, found) if one]
 
     def of_absent_keys(self) -> list[Reason]:
         """Answers for the wanted records whose keys the source lacks, where it may have others."""
@@ -72,7 +88,7 @@ class DeliveryLoss:
         said = f"This key was erased from {self.record.name}, and its later records are blocked."
         return [self._plain("erased", said, key) for key in self.records.erased(self.key_tests)]
 
-    def _last_mentions(self) -> list[Mention]:
+    def _last_mentions(self) -> list[KeyMention]:
         """Gives each key's last mention among the deliveries that the build had, and its last among the others."""
         mentions = self.records.in_history(self.tests, ("upsert",))
         mentions += self.records.in_quarantine(self.key_tests) if self.key_tests else []
@@ -85,7 +101,7 @@ class DeliveryLoss:
                 self._gap(f"{len(unseen) - number:,} more deliveries have records outside history, and were not read")
                 break
             mentions += self.records.in_file(tag, self.tests)
-        last: dict[tuple[object, ...], Mention] = {}
+        last: dict[tuple[object, ...], KeyMention] = {}
         for one in sorted(mentions, key=lambda one: (one.delivery.date, one.delivery.n), reverse=True):
             last.setdefault((*one.key.values(), one.delivery.tag in self.built_from), one)
         return list(last.values())
@@ -94,7 +110,7 @@ class DeliveryLoss:
         """Whether only its file can show if it has such a record. Quarantine can be searched by key alone."""
         return tag.dropped > tag.blocked or (tag.quarantined > tag.erased_quarantined and not self.key_tests)
 
-    def _reason(self, mention: Mention) -> Reason | None:
+    def _reason(self, mention: KeyMention) -> Reason | None:
         tag = mention.delivery
         if tag.date and tag.date > self.cut:
             return self._at(mention, "after_cut", f"It is in {tag.tag}, which is dated after the cut {self.cut}.")
@@ -103,7 +119,7 @@ class DeliveryLoss:
             rules = "; ".join(self.records.rules_broken(mention)) or "the rule that it broke is no longer on record"
             return self._at(mention, "quarantined", f"Its record in {tag.tag} is in quarantine: {rules}.{also}")
         if mention.verb == "drop":
-            wanted = self.store.contract.terms.filter
+            wanted = self.inquiry.mask.condition(self.store.contract.terms.filter or "", tag.dataset)
             return self._at(
                 mention, "dropped", f"Its record in {tag.tag} was dropped by the contract's filter {wanted}.{also}"
             )
@@ -129,7 +145,7 @@ class DeliveryLoss:
         rows = self.records.over(f"select *, {own} from {self.store.rows(self.cut, position)} as r")
         return self.inquiry.has_rows(rows, [*self._is_key(key), *(self.tests if as_wanted else ())])
 
-    def _gone(self, mention: Mention) -> Reason | None:
+    def _gone(self, mention: KeyMention) -> Reason | None:
         """Says what took away a row that the build's deliveries once had."""
         was = f"It was in {mention.delivery.tag}"
         said = self.records.in_history(self._is_key(mention.key), ("upsert", "delete", "drop"))
@@ -177,7 +193,9 @@ class DeliveryLoss:
     def _plain(self, kind: str, detail: str, key: Found) -> Reason:
         return Reason(kind, None, STEP, detail, self.record.name, self.inquiry.values(key, list(key)))
 
-    def _at(self, mention: Mention, kind: str, detail: str) -> Reason:
+    def _at(self, mention: KeyMention, kind: str, detail: str) -> Reason:
         mention = self.records.located(mention)
         key, place = self.inquiry.values(mention.key, list(mention.key)), (mention.file, mention.line)
+        is_hidden = mention.verb == "bad" and self.inquiry.mask.hides_records(self.record.name)
+        key = {name: self.inquiry.mask.value(value, is_hidden) for name, value in key.items()}
         return Reason(kind, None, STEP, detail, self.record.name, key, mention.delivery.tag, *place)

@@ -1,15 +1,15 @@
 """Says why a source or a seed has no row that meets some conditions, by whichever past it has."""
 
-from breadcrumbs.explain.search import Found
-from breadcrumbs.history.capture_store import CaptureStore
-from breadcrumbs.history.store import Store
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.ledger.erasures import erasures
 from breadcrumbs.questions.conditions import Conditions, labelled
-from breadcrumbs.questions.delivered_records import Mention
+from breadcrumbs.questions.delivered_records import KeyMention
 from breadcrumbs.questions.lost_in_delivery import STEP, DeliveryLoss
 from breadcrumbs.questions.reasons import Inquiry, Reason
-from breadcrumbs.steps import Scan
+from breadcrumbs.rows.search import Found
+from breadcrumbs.sql.steps import Scan
+from breadcrumbs.state.history.capture_store import CaptureStore
+from breadcrumbs.state.history.store import Store
+from breadcrumbs.state.ledger.builds import Record
+from breadcrumbs.state.ledger.erasures import erasures
 
 
 def loss_in(inquiry: Inquiry, record: Record, store: Store, scan: Scan, tests: Conditions) -> DeliveryLoss:
@@ -19,13 +19,13 @@ def loss_in(inquiry: Inquiry, record: Record, store: Store, scan: Scan, tests: C
 class CaptureLoss(DeliveryLoss):
     """For a tracked source. Its captures say when a row came and went, and quarantine nothing."""
 
-    def _last_mentions(self) -> list[Mention]:
-        last: dict[tuple[object, ...], Mention] = {}
+    def _last_mentions(self) -> list[KeyMention]:
+        last: dict[tuple[object, ...], KeyMention] = {}
         for one in self.records.in_captures(self.tests):
             last.setdefault((*one.key.values(), one.verb), one)
         return list(last.values())
 
-    def _reason(self, mention: Mention) -> Reason | None:
+    def _reason(self, mention: KeyMention) -> Reason | None:
         tag, when = mention.delivery.tag, f"{mention.delivery.known_at:%Y-%m-%d %H:%M:%S} UTC"
         if mention.verb == "opened":
             if self.inquiry.side.schema:
@@ -44,7 +44,7 @@ class CaptureLoss(DeliveryLoss):
     def _has_key(self, key: Found) -> bool:
         return self.inquiry.has_rows(self.records.scan, self._is_key(key))
 
-    def _of(self, mention: Mention, kind: str, detail: str) -> Reason:
+    def _of(self, mention: KeyMention, kind: str, detail: str) -> Reason:
         key = self.inquiry.values(mention.key, list(mention.key)) or self.inquiry.fixed_values(self.tests)
         return Reason(kind, None, STEP, detail, self.record.name, key or None, mention.delivery.tag)
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from breadcrumbs.explain.block import sees_ties
-from breadcrumbs.explain.model_shape import ANY_ORDER, ANY_ROW
-from breadcrumbs.explain.plan_reads import tie_keys
-from breadcrumbs.explain.search import Search
 from breadcrumbs.questions.row_sets import bare
-from breadcrumbs.steps import (
+from breadcrumbs.rows.block import sees_ties
+from breadcrumbs.rows.model_shape import ANY_ORDER, ANY_ROW
+from breadcrumbs.rows.plan_reads import tie_keys
+from breadcrumbs.rows.search import Search
+from breadcrumbs.sql.steps import (
     Aggregate,
     Call,
     Expr,
@@ -15,7 +15,7 @@ from breadcrumbs.steps import (
     Filter,
     Join,
     Output,
-    Project,
+    Projection,
     Reference,
     Scan,
     SetOperation,
@@ -25,10 +25,10 @@ from breadcrumbs.steps import (
     sql,
     walk,
 )
-from breadcrumbs.steps.expression import call
-from breadcrumbs.steps.render import ReplaceScan
-from breadcrumbs.steps.step import fields_of
-from breadcrumbs.steps.walk import made_of
+from breadcrumbs.sql.steps.expression import call
+from breadcrumbs.sql.steps.render import ReplaceScan
+from breadcrumbs.sql.steps.step import fields_of
+from breadcrumbs.sql.steps.walk import made_of
 
 BY_SECOND = ("arg_max", "arg_min", "argmax", "argmin", "max_by", "min_by", "arg_max_null", "arg_min_null")
 
@@ -44,7 +44,7 @@ def leaves_ties(search: Search, output: Output, reading: ReplaceScan) -> bool:
                 return True  # it is made once for each enclosing row, and cannot be tried alone
             ordered, held, size = {Field("key"): e for e in keys}, {Field("held"): e for e in taken}, Field("n")
             groups = {Field("key"): f for f in ordered}
-            different = Aggregate(Project(rows, ordered | held), groups | {Field("held"): f for f in held}, {})
+            different = Aggregate(Projection(rows, ordered | held), groups | {Field("held"): f for f in held}, {})
             counted = Aggregate(different, {Field("key"): f for f in groups}, {size: call("count", "*")})
             if held and search.fetch(Filter(counted, (sql("{} > 1", size),)), [size], limit=1, replace_scan=reading):
                 return True
@@ -101,7 +101,7 @@ def _choosing(step: Step) -> Iterable[Field]:
             return step.keys
         case SetOperation():
             return step.columns if step.kind != "union" else ()
-        case Project() | Window() | Scan() | Reference():
+        case Projection() | Window() | Scan() | Reference():
             return ()
     return _read(step.expressions)
 

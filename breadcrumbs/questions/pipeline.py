@@ -4,25 +4,26 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import replace
 from functools import cached_property
 
+from breadcrumbs.declared.options import may_drift
 from breadcrumbs.errors import EngineError
-from breadcrumbs.explain.block import prepare
-from breadcrumbs.explain.drop_watermark import without_own_rows
-from breadcrumbs.explain.model_gaps import WHOLE, beyond_sql, builds_behind
-from breadcrumbs.explain.recorded_origins import source_of
-from breadcrumbs.explain.search import Gap
-from breadcrumbs.explain.state import State, Unrecoverable, computed_rows
-from breadcrumbs.history.capture_store import CaptureStore
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.options import may_drift
 from breadcrumbs.questions.changed_rows import Input, Versions
 from breadcrumbs.questions.find_causes import Models
 from breadcrumbs.questions.sides import Side
-from breadcrumbs.runs.diff_rows import same_key
-from breadcrumbs.sqltext import quote, quote_all
-from breadcrumbs.steps import Output, Scan, to_sql, walk
-from breadcrumbs.steps.binding.functions import unsteady_call
-from breadcrumbs.steps.render import ReplaceScan
-from breadcrumbs.steps.spelling import quote as native_quote
+from breadcrumbs.rows.block import prepare
+from breadcrumbs.rows.recorded.drop_watermark import without_own_rows
+from breadcrumbs.rows.recorded.model_gaps import WHOLE, beyond_sql
+from breadcrumbs.rows.recorded.origins import source_of
+from breadcrumbs.rows.recorded.state import State, Unrecoverable, computed_rows
+from breadcrumbs.rows.search import Gap
+from breadcrumbs.runs.compare.diff_rows import same_key
+from breadcrumbs.sql.steps import Output, Scan, to_sql, walk
+from breadcrumbs.sql.steps.binding.functions import unsteady_call
+from breadcrumbs.sql.steps.render import ReplaceScan
+from breadcrumbs.sql.steps.spelling import quote as native_quote
+from breadcrumbs.sql.text import quote, quote_all
+from breadcrumbs.state.catalog.builds import builds_behind
+from breadcrumbs.state.history.capture_store import CaptureStore
+from breadcrumbs.state.ledger.builds import Record
 
 Mixture = Mapping[str, str]  # by an input's name, its rows as a table expression in DuckDB's dialect
 

@@ -3,11 +3,11 @@
 import itertools
 import re
 
+from breadcrumbs.declared.manifest import unknown
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.errors import EngineError, UsageError
-from breadcrumbs.manifest import unknown
-from breadcrumbs.steps import Expr, Filter, Project, Scan, Table, parse
-from breadcrumbs.steps.spelling import quote, relation_name
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.sql.steps import Expr, Filter, Projection, Scan, Table, parse
+from breadcrumbs.sql.steps.spelling import quote, relation_name
 
 ONE_PREDICATE = '--where takes one predicate on the columns of {}, such as "id = 7".'
 MOST_ALTERNATIVES = 50
@@ -29,7 +29,7 @@ def read_predicate(warehouse: Warehouse, table: Table, where: str | None) -> tup
         f"select 1 as one from {relation} {clause}", dialect, lambda at: table if at == table.relation else None
     )
     step = query.output.step if query.output else None
-    while isinstance(step, Project):
+    while isinstance(step, Projection):
         step = step.input
     if isinstance(step, Filter) and isinstance(step.input, Scan):
         return step.input, step.conditions

@@ -1,6 +1,6 @@
 """Narrows a query to the rows that rest on chosen input rows: those whose explanation would cite one.
 
-It is the forward form of what `explain/plan_reads.py` counts as context, and a test holds the two together.
+It is the forward form of what `rows/plan_reads.py` counts as context, and a test holds the two together.
 """
 
 from collections.abc import Mapping, Sequence
@@ -8,9 +8,10 @@ from dataclasses import replace
 from functools import cache
 from typing import assert_never
 
-from breadcrumbs.explain.block import Subtotals, prepare
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.questions.row_sets import RowSet, bare
-from breadcrumbs.steps import (
+from breadcrumbs.rows.block import Subtotals, prepare
+from breadcrumbs.sql.steps import (
     Aggregate,
     Cte,
     Expr,
@@ -19,7 +20,7 @@ from breadcrumbs.steps import (
     Join,
     Output,
     Over,
-    Project,
+    Projection,
     Reference,
     Scan,
     SetOperation,
@@ -34,8 +35,7 @@ from breadcrumbs.steps import (
     sql,
     walk,
 )
-from breadcrumbs.steps.expression import joined
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.sql.steps.expression import joined
 
 # The kind of join that gives the rows of one side's reached rows, where that is not `inner`.
 FROM_LEFT = {"left": "left", "full": "left", "semi": "semi", "anti": "anti"}
@@ -44,10 +44,12 @@ FROM_RIGHT = {"right": "right", "full": "right", "semi": "semi"}
 
 def ends_in_a_limit(step: Step) -> bool:
     """Whether the query's last step keeps only the first rows. A row's own explanation starts below that."""
-    return ends_in_a_limit(step.input) if isinstance(step, Project) else isinstance(step, Sort) and step.drops_rows
+    return ends_in_a_limit(step.input) if isinstance(step, Projection) else isinstance(step, Sort) and step.drops_rows
 
 
 class Reach:
+    """Rewrites a query to give only the rows that rest on chosen input rows."""
+
     def __init__(self, warehouse: Warehouse, chosen: Mapping[str, str]) -> None:
         """`chosen` gives, by a table's name, a native relation with some of its rows. None of them is empty."""
         self.warehouse, self.chosen = warehouse, chosen
@@ -78,7 +80,7 @@ class Reach:
                 return None
             case Sort() if step.drops_rows:
                 return step  # every row that was ranked counts
-            case Filter() | Project() | Unnest() | Sort():
+            case Filter() | Projection() | Unnest() | Sort():
                 below = self.rows(step.input)
                 return step.with_inputs([below]) if below else None
             case Join():
@@ -176,7 +178,7 @@ class Reach:
 def _exists(rows: Step, shown: Mapping[Field, Expr], tests: tuple[Expr, ...]) -> Expr:
     """The grouping hides the fields of `rows`, which are also those of the enclosing row."""
     held = {Field("held"): expr for expr in shown.values() or [sql("1")]}
-    apart = Aggregate(Project(rows, held), dict(zip(shown or [Field("one")], held, strict=True)), {})
+    apart = Aggregate(Projection(rows, held), dict(zip(shown or [Field("one")], held, strict=True)), {})
     return Expr((Subquery(Output(Filter(apart, tests), ()), "exists"),))
 
 

@@ -4,21 +4,22 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from breadcrumbs.catalog.marks import MASK
-from breadcrumbs.explain.model_gaps import WHOLE
-from breadcrumbs.explain.origin import Origin
-from breadcrumbs.explain.search import Found, Gap, Search
-from breadcrumbs.explain.values import Value
 from breadcrumbs.questions.conditions import Conditions, constant_side, fixes_a_field
 from breadcrumbs.questions.shown_fields import names_of, tied_to_pii
 from breadcrumbs.questions.sides import Side
-from breadcrumbs.steps import Field, Filter, Project, Step, Values, sql
+from breadcrumbs.rows.origin import Origin
+from breadcrumbs.rows.recorded.model_gaps import WHOLE
+from breadcrumbs.rows.search import Found, Gap, Search
+from breadcrumbs.rows.values import Value
+from breadcrumbs.sql.steps import Field, Filter, Projection, Step, Values, sql
 
 EXAMPLES = 3  # rows that are named for each cause
 
 
 @dataclass(frozen=True)
 class Reason:
+    """One way in which rows were lost, and where."""
+
     kind: str
     model: str | None  # None where the row was lost before any model
     step: str
@@ -39,8 +40,10 @@ class Reason:
 
 
 class Inquiry:
-    def __init__(self, side: Side, *, mask_pii: bool) -> None:
-        self.side, self.state, self.mask_pii = side, side.state, mask_pii
+    """The side, gaps and small queries of one `why-missing`."""
+
+    def __init__(self, side: Side) -> None:
+        self.side, self.state, self.mask = side, side.state, side.state.workspace.mask
         self.warehouse, self.builds = side.state.warehouse, side.state.builds
         self.search = Search(self.warehouse, Origin)
         self.gaps: list[Gap] = []
@@ -60,7 +63,7 @@ class Inquiry:
 
     def has_rows(self, step: Step, tests: Conditions = ()) -> bool:
         one = Field("one", type="integer")
-        return bool(self.search.fetch(Project(Filter(step, tuple(tests)), {one: sql("1")}), [one], limit=1))
+        return bool(self.search.fetch(Projection(Filter(step, tuple(tests)), {one: sql("1")}), [one], limit=1))
 
     def examples(self, step: Step, fields: Iterable[Field]) -> list[Found]:
         """Gives the first few rows, in an order that stays the same."""
@@ -69,17 +72,15 @@ class Inquiry:
 
     def hidden(self, rows: Step, tests: Conditions = ()) -> set[Field]:
         """Gives the fields to mask although they are not marked."""
-        return tied_to_pii(rows, tests) if self.mask_pii else set()
+        return tied_to_pii(rows, tests) if self.mask.is_on else set()
 
     def values(
         self, row: Mapping[Field, Value], fields: Sequence[Field], rows: Step | None = None, on: Conditions = ()
     ) -> dict[str, object]:
         """Names the values of one of the `rows`, which was to be joined `on` those conditions."""
         hidden = self.hidden(rows, on) if rows else set()
-        return {
-            name: MASK if (self.mask_pii and f.pii) or f in hidden else row[f].python
-            for f, name in names_of(fields, rows).items()
-        }
+        found = {f: row[f].python if f.type else self.mask.computed(row[f].python) for f in fields}
+        return {name: self.mask.value(found[f], f.pii or f in hidden) for f, name in names_of(fields, rows).items()}
 
     def fixed_values(self, tests: Conditions) -> dict[str, object]:
         """Names the values that conditions such as `id = 7` ask for."""
@@ -87,7 +88,7 @@ class Inquiry:
         if not constants:
             return {}
         asked = {Field(f.name, f.pii): constant for f, constant in constants.items()}
-        [row] = self.search.fetch(Project(Values(), asked), list(asked))
+        [row] = self.search.fetch(Projection(Values(), asked), list(asked))
         return self.values(row, list(asked))
 
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from breadcrumbs.explain.origin import Origin
-from breadcrumbs.explain.search import FEW, Search
-from breadcrumbs.explain.selection import Extent, TempTable
-from breadcrumbs.steps import Aggregate, Expr, Field, Filter, Join, Output, Project, Step, sql, to_sql
-from breadcrumbs.steps.expression import Call, call
-from breadcrumbs.steps.render import ReplaceScan
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.engines import Warehouse
+from breadcrumbs.rows.origin import Origin
+from breadcrumbs.rows.search import FEW, Search
+from breadcrumbs.rows.selection import Extent, TempTable
+from breadcrumbs.sql.steps import Aggregate, Expr, Field, Filter, Join, Output, Projection, Step, sql, to_sql
+from breadcrumbs.sql.steps.expression import Call, call
+from breadcrumbs.sql.steps.render import ReplaceScan
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class RowSet:
         outputs, width = [], 0
         for step, expressions in parts:
             held = {Field("held"): expr for expr in expressions or [sql("1")]}
-            outputs.append(Output(Project(step, held), tuple(held)))
+            outputs.append(Output(Projection(step, held), tuple(held)))
             width = len(expressions)
         texts = dict.fromkeys(to_sql(output, warehouse.dialect, world) for world in worlds for output in outputs)
         together = " union all ".join(f"select * from ({text}) as part" for text in texts)

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from breadcrumbs.questions.conditions import Conditions
-from breadcrumbs.steps import Expr, Field, Filter, Join, Reference, Scan, Step, walk
-from breadcrumbs.steps.walk import made_of
+from breadcrumbs.sql.steps import Expr, Field, Filter, Join, Reference, Scan, Step, walk
+from breadcrumbs.sql.steps.walk import made_of
 
 
 def names_of(fields: Sequence[Field], rows: Step | None) -> dict[Field, str]:

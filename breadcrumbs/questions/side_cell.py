@@ -4,25 +4,27 @@ from dataclasses import replace
 
 from breadcrumbs.errors import EngineError, UsageError
 from breadcrumbs.explain.explain_cell import reads_observed
-from breadcrumbs.explain.integrity import UNDECIDED, Integrity
-from breadcrumbs.explain.masking import PredicateFailed
-from breadcrumbs.explain.model_gaps import WHOLE
-from breadcrumbs.explain.origin import Origin
-from breadcrumbs.explain.search import Gap, Search
-from breadcrumbs.explain.state import Unrecoverable
-from breadcrumbs.explain.values import Value
-from breadcrumbs.ledger.closes import sealed_in
+from breadcrumbs.masking import PredicateFailed
 from breadcrumbs.questions.open_orders import leaves_ties
 from breadcrumbs.questions.pipeline import Code, Mixture
 from breadcrumbs.questions.predicate import read_predicate
 from breadcrumbs.questions.sides import Side
-from breadcrumbs.steps import Filter, Scan
-from breadcrumbs.steps.step import fields_of
+from breadcrumbs.rows.origin import Origin
+from breadcrumbs.rows.recorded.integrity import UNDECIDED, Integrity
+from breadcrumbs.rows.recorded.model_gaps import WHOLE
+from breadcrumbs.rows.recorded.state import Unrecoverable
+from breadcrumbs.rows.search import Gap, Search
+from breadcrumbs.rows.values import Value
+from breadcrumbs.sql.steps import Filter, Scan
+from breadcrumbs.sql.steps.step import fields_of
+from breadcrumbs.state.ledger.closes import sealed_in
 
 MOST_ROWS = 1000  # that the predicate may match in a mixture of two sides
 
 
 class SideCell:
+    """The asked-for cell, on one side of a comparison."""
+
     def __init__(self, side: Side, model: str, column: str, where: str | None, *, is_later: bool) -> None:
         self.side, self.record, state = side, side.find(model), side.state
         self.is_later = is_later
@@ -75,12 +77,12 @@ class SideCell:
         else:
             self.gap(f"its SQL, run again on the sources of {self.side.name}, gives another value", differs=True)
 
-    def check_side(self, *, mask_pii: bool) -> None:
+    def check_side(self) -> None:
         """Notes what running the SQL again would not show: the inputs themselves may not be what they were."""
         side, state = self.side, self.side.state
         is_current, close = side.is_current(self.record), side.schema and sealed_in(state.warehouse, side.schema)
         if close or (is_current and self.is_later and not self.stale):
-            integrity = Integrity(state.workspace, state.builds, close or None, mask_pii=mask_pii)
+            integrity = Integrity(state.workspace, state.builds, close or None)
             for record in (*self.code.inputs, *([self.record] if close else ())):
                 if fault := integrity.fault(record):
                     self.gap(f"in {side.name}, {fault}", differs=fault not in UNDECIDED, model=record.name)

@@ -2,20 +2,22 @@
 
 from dataclasses import dataclass
 
+from breadcrumbs.declared.manifest import unknown
 from breadcrumbs.errors import UsageError
-from breadcrumbs.explain.state import State
-from breadcrumbs.explain.workspace import Workspace
-from breadcrumbs.ledger.builds import BUILDS, Record
-from breadcrumbs.ledger.closes import entries, schema_named
-from breadcrumbs.ledger.runs import RUNS, runs_named
-from breadcrumbs.manifest import unknown
-from breadcrumbs.sqltext import literal
+from breadcrumbs.rows.recorded.state import State
+from breadcrumbs.rows.recorded.workspace import Workspace
+from breadcrumbs.sql.text import literal
+from breadcrumbs.state.ledger.builds import BUILDS, Record
+from breadcrumbs.state.ledger.closes import entries, schema_named
+from breadcrumbs.state.ledger.runs import RUNS, runs_named
 
 CURRENT = "current"
 
 
 @dataclass(frozen=True)
 class Side:
+    """The tables that a question is asked of: the current ones, a close, a schema or a past run."""
+
     name: str
     state: State
     schema: str | None = None

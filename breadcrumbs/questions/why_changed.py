@@ -6,14 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
-from breadcrumbs.catalog.marks import MASK
+from breadcrumbs.declared.manifest import unknown
 from breadcrumbs.errors import EngineError, UsageError
-from breadcrumbs.explain.masking import masked_errors, refuse_unmaskable
-from breadcrumbs.explain.model_gaps import WHOLE, builds_behind
-from breadcrumbs.explain.search import Gap
-from breadcrumbs.explain.state import Unrecoverable
-from breadcrumbs.explain.values import Value
-from breadcrumbs.manifest import unknown
 from breadcrumbs.questions.bridge import EXACT, NOISE, BridgeLine, bridge, is_amount
 from breadcrumbs.questions.causes import Causes
 from breadcrumbs.questions.changed_rows import Input
@@ -21,14 +15,20 @@ from breadcrumbs.questions.find_causes import CauseFinder, TooManyPaths
 from breadcrumbs.questions.pipeline import Mixture, Pipeline
 from breadcrumbs.questions.side_cell import SideCell, agree
 from breadcrumbs.questions.sides import Side
-from breadcrumbs.sqltext import Relation, quote
+from breadcrumbs.rows.recorded.model_gaps import WHOLE
+from breadcrumbs.rows.recorded.state import Unrecoverable
+from breadcrumbs.rows.search import Gap
+from breadcrumbs.rows.values import Value
+from breadcrumbs.sql.text import Relation, quote
 
 DRIFTED = "it differs from its full refresh, so a listed change may not have reached the cell. See `breadcrumbs drift`"
 WIDE = "its changed rows could not be narrowed to those that reach the cell, so some that are listed may not"
 
 
 @dataclass(frozen=True)
-class Change:
+class CellChange:
+    """The answer of `why-changed`."""
+
     model: str
     column: str
     since: str
@@ -37,9 +37,9 @@ class Change:
     after: object
     row: str  # kept, appeared, went, absent, or unknown where a side's rows cannot be recovered
     changed: bool | None
+    causes: Causes
     changed_models: list[str] = field(default_factory=list)  # whose code differs in what it does for this cell
     dated_models: list[str] = field(default_factory=list)  # whose SQL differs only in the cut that it reads
-    causes: Causes = field(default_factory=lambda: Causes({}))
     withdrawn: list[str] = field(default_factory=list)  # the causes' deliveries that only the earlier side had
     is_amount: bool = False  # a sum or a count, so it has a bridge
     bridge: list[BridgeLine] = field(default_factory=list)
@@ -55,13 +55,12 @@ class Change:
         return not self.gaps
 
 
-def why_changed(
-    since: Side, until: Side, model: str, column: str, where: str | None, *, mask_pii: bool = False
-) -> Change:
+def why_changed(since: Side, until: Side, model: str, column: str, where: str | None) -> CellChange:
     """Compares one cell on two sides. Its `causes` can be read until the later side's connection closes."""
-    for side in (until, since) if mask_pii else ():
-        refuse_unmaskable(side.state, builds_behind(side.state.builds, side.find(model)))
-    with masked_errors(mask_pii):
+    mask = until.state.workspace.mask
+    for side in (until, since):
+        mask.require([side.find(model)], side.state.builds)
+    with mask.errors():
         new = SideCell(until, model, column, where, is_later=True)
         old = SideCell(since, new.record.name, column, where, is_later=False)
     named = new.field or old.field
@@ -69,29 +68,29 @@ def why_changed(
         raise unknown(f"column of {new.record.name} named", column, [one.name for one in new.record.columns])
     if old.values == new.values == []:
         raise UsageError(f"--where matches no row of {new.record.name} on either side.")
-    masked = mask_pii and any(cell.field and cell.field.pii for cell in (old, new))
-    before, after = (
-        MASK if masked and cell.values else cell.values[0].python if cell.values else None for cell in (old, new)
-    )
+    is_personal = any(cell.field and cell.field.pii for cell in (old, new))
+    before, after = (mask.value(cell.values[0].python, is_personal) if cell.values else None for cell in (old, new))
     known = old.values is not None and new.values is not None
     row = "unknown" if not known else "appeared" if not old.values else "kept" if new.values else "went"
     changed = not _same(old.values or [], new.values or []) if known else None
-    change = Change(new.record.name, named.name, since.name, until.name, before, after, row, changed)
+    change = CellChange(
+        new.record.name, named.name, since.name, until.name, before, after, row, changed, Causes({}, mask)
+    )
     try:
-        old.check_side(mask_pii=mask_pii)
-        new.check_side(mask_pii=mask_pii)
-        change = _explained(change, old, new, mask_pii)
+        old.check_side()
+        new.check_side()
+        change = _explained(change, old, new)
     except (Unrecoverable, EngineError) as error:
-        # An engine's message may quote a value.
-        said = "the engine refused it" if mask_pii and isinstance(error, EngineError) else str(error).splitlines()[0]
+        said = mask.error(error) if isinstance(error, EngineError) else str(error)
         new.gap(f"it cannot be computed again: {said}")
     gaps = list(dict.fromkeys([*old.gaps, *new.gaps, *old.code.gaps, *new.code.gaps, *change.gaps]))
     if not gaps and (doubt := _unexplained(change)):
         gaps.append(Gap(change.model, WHOLE, doubt, differs=False))
-    return replace(change, gaps=gaps, bridge=[] if masked else change.bridge, stale=bool(old.stale or new.stale))
+    lines = [] if mask.hides(is_personal) else change.bridge
+    return replace(change, gaps=gaps, bridge=lines, stale=bool(old.stale or new.stale))
 
 
-def _unexplained(change: Change) -> str | None:
+def _unexplained(change: CellChange) -> str | None:
     """Guards against a change that is too small for the checks of floating-point numbers to have seen."""
     if any(not (line.datasets or line.models or line.drifted or line.rounding) for line in change.bridge):
         return "a part of the change is not explained"
@@ -100,7 +99,7 @@ def _unexplained(change: Change) -> str | None:
     return None
 
 
-def _explained(change: Change, old: SideCell, new: SideCell, mask_pii: bool) -> Change:
+def _explained(change: CellChange, old: SideCell, new: SideCell) -> CellChange:
     pipeline = Pipeline(old.side, new.side, old.code, new.code)
     change = replace(
         change, changed_models=pipeline.changed_models, dated_models=pipeline.dated_models, gaps=pipeline.gaps
@@ -123,7 +122,8 @@ def _explained(change: Change, old: SideCell, new: SideCell, mask_pii: bool) -> 
     for one in found:
         if one.gap:
             new.gaps.append(Gap(one.record.name, WHOLE, f"its rows changed, and {one.gap}", differs=False))
-    change = replace(change, causes=Causes({one: rows for one, rows in found.items() if not one.gap}, mask_pii))
+    told = {one: rows for one, rows in found.items() if not one.gap}
+    change = replace(change, causes=Causes(told, new.side.state.workspace.mask))
     change = replace(change, withdrawn=[tag for one in found for tag in one.withdrawn()])
     drifted = sorted({name for cell in (old, new) if cell.afresh is not None for name in cell.code.drifted})
     if not is_amount(new.code.steps, change.model, change.column) or old.values is None or new.values is None:
@@ -146,7 +146,7 @@ def _explained(change: Change, old: SideCell, new: SideCell, mask_pii: bool) -> 
     return _with_drift(replace(change, is_amount=True, bridge=lines), drifted)
 
 
-def _with_drift(change: Change, drifted: list[str]) -> Change:
+def _with_drift(change: CellChange, drifted: list[str]) -> CellChange:
     return replace(change, gaps=[*change.gaps, *(Gap(name, WHOLE, DRIFTED, differs=False) for name in drifted)])
 
 

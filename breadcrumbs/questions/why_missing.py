@@ -4,20 +4,22 @@ from dataclasses import dataclass, field
 
 from breadcrumbs.errors import EngineError
 from breadcrumbs.explain.explain_cell import reads_observed
-from breadcrumbs.explain.masking import PredicateFailed, masked_errors, refuse_unmaskable
-from breadcrumbs.explain.model_gaps import builds_behind
-from breadcrumbs.explain.search import Gap
+from breadcrumbs.masking import PredicateFailed
+from breadcrumbs.questions.blame import Blame
 from breadcrumbs.questions.conditions import Conditions
 from breadcrumbs.questions.earlier_losses import EarlierLosses
-from breadcrumbs.questions.find_loss import LossFinder
+from breadcrumbs.questions.find_loss import NO_TRACE, LossFinder
 from breadcrumbs.questions.predicate import alternatives, read_predicate
 from breadcrumbs.questions.reasons import Inquiry, Reason
 from breadcrumbs.questions.sides import Side
-from breadcrumbs.steps import Filter, Scan
+from breadcrumbs.rows.search import Gap
+from breadcrumbs.sql.steps import Filter, Scan
 
 
 @dataclass(frozen=True)
 class Missing:
+    """The answer of `why-missing`."""
+
     model: str
     rows: int  # that meet the predicate
     reasons: list[Reason] = field(default_factory=list)
@@ -33,14 +35,14 @@ class Missing:
         return not self.gaps
 
 
-def why_missing(side: Side, model: str, where: str, *, mask_pii: bool = False) -> Missing:
-    inquiry, record = Inquiry(side, mask_pii=mask_pii), side.find(model)
+def why_missing(side: Side, model: str, where: str) -> Missing:
+    inquiry, record = Inquiry(side), side.find(model)
     table = inquiry.builds.table(record.relation)
     if table is None:
         raise side.no_rows(record)
-    refuse_unmaskable(side.state, builds_behind(inquiry.builds, record) if mask_pii else ())
+    inquiry.mask.require([record], inquiry.builds)
     scan, tests = read_predicate(inquiry.warehouse, table, where)
-    with masked_errors(mask_pii):
+    with inquiry.mask.errors():
         try:
             rows = inquiry.search.count(Filter(scan, tests))
         except EngineError as error:
@@ -65,6 +67,8 @@ def why_missing(side: Side, model: str, where: str, *, mask_pii: bool = False) -
 def _losses(inquiry: Inquiry, model: str, scan: Scan, tests: Conditions) -> list[Reason]:
     inquiry.search.queries, inquiry.doubts = 0, []
     furthest = LossFinder(inquiry, model).why(scan, tests)
+    if all(reason.kind in NO_TRACE for reason in furthest) and (near := Blame(inquiry, model).near_match(scan, tests)):
+        return near
     if not any(reason.model for reason in furthest):
         return furthest  # no wanted row reached a model
     try:

@@ -1,5 +1,4 @@
 """Runs a build: pins the sources, then skips, patches or rebuilds each model, and keeps the ledger true.
 
-`plan.py` forecasts a run, and `execute.py` carries it out. For each model `decide.py` chooses, and `patch.py` or
-`rebuild.py` acts.
+`plan.py` forecasts a run, and `execute.py` carries it out. For each model `decide.py` chooses, and `nodes` acts.
 """

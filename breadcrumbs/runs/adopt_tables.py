@@ -1,13 +1,13 @@
 """Makes records of tables that no run in this ledger built: from before tracing, from another database, or cloned."""
 
-from breadcrumbs.capsule import Route, is_capsule
-from breadcrumbs.catalog.code import UNPROVEN
-from breadcrumbs.catalog.measure import measured
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.manifest import Node
-from breadcrumbs.options import METRIC_VIEW
-from breadcrumbs.sqltext import Relation
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.declared.manifest import Node
+from breadcrumbs.declared.options import METRIC_VIEW
+from breadcrumbs.engines import Warehouse
+from breadcrumbs.sql.capsule import Route, is_capsule
+from breadcrumbs.sql.text import Relation
+from breadcrumbs.state.catalog.code import UNPROVEN
+from breadcrumbs.state.catalog.measure import measured
+from breadcrumbs.state.ledger.builds import Record
 
 ADOPTED = "adopted|"
 

@@ -2,21 +2,22 @@
 
 from collections.abc import Container
 
-from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.catalog.plain_nodes import PlainNodes
-from breadcrumbs.catalog.shared_capsules import all_shared
-from breadcrumbs.dbt_command import compile_project
+from breadcrumbs.declared.dbt_command import compile_project
+from breadcrumbs.declared.manifest import Node
+from breadcrumbs.declared.options import model_options, why_left_alone
+from breadcrumbs.engines import Warehouse, connect
 from breadcrumbs.errors import UsageError
-from breadcrumbs.ledger.builds import Record, key_of
-from breadcrumbs.manifest import Node
-from breadcrumbs.options import model_options, why_left_alone
+from breadcrumbs.masking import Mask
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.runs.decide import Decision
-from breadcrumbs.runs.rebuild import Builder, NodeBuild
+from breadcrumbs.runs.nodes.rebuild import Builder, NodeBuild
+from breadcrumbs.runs.nodes.storage import why_inline
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
-from breadcrumbs.runs.storage import why_inline
-from breadcrumbs.warehouse import Warehouse, connect
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.catalog.plain_nodes import PlainNodes
+from breadcrumbs.state.catalog.shared_capsules import all_shared
+from breadcrumbs.state.ledger.builds import Record, key_of
 
 
 def coverage_of(project: ParsedProject, warehouse: Warehouse) -> list[dict[str, str]]:
@@ -58,12 +59,12 @@ def _coverage(node: Node, record: Record | None) -> dict[str, str]:
     return {"status": "opaque" if record.opaque else "exact", "reason": record.opaque or ""}
 
 
-def traced_sql(project: ParsedProject, name: str) -> tuple[str, str]:
+def traced_sql(project: ParsedProject, name: str, *, show_pii: bool = False) -> tuple[str, str]:
     """The model's SQL as dbt compiles it now, and as it would be run."""
     node = project.manifest.find(name)
     if node not in project.manifest.built or node.entry.get("language") != "sql":
         raise UsageError(f"{node.name} is not a SQL model that is built as a table or a view.")
-    sql = compile_project(project, node.entry["name"])["nodes"][node.id]["compiled_code"]
+    sql = compile_project(project, node.id)["nodes"][node.id]["compiled_code"]
     with connect(project, read_only=True) as warehouse:
         session = Session(project, warehouse, Request(scoped=False), writes=False)
         session.ready(session.inputs(node))
@@ -73,5 +74,8 @@ def traced_sql(project: ParsedProject, name: str) -> tuple[str, str]:
             raise UsageError(f"{node.name} reads {', '.join(unbuilt)}, which must be built first.")
         builder, options = Builder(session), model_options(node)
         work = NodeBuild(node, options, Decision("rebuilt", ""), None, builder.draft(node, options, sql, ""))
+        work.watched.environment |= set(project.survey.environment)
         builder.stamp(work)
-    return sql, work.sql or sql
+        mask, built = Mask(lambda: session.builds.marked(project.manifest), is_on=not show_pii), session.record(node)
+        mask.require(filter(None, [built]))
+        return mask.rewritten(sql, work.record), mask.rewritten(work.sql or sql, work.record)

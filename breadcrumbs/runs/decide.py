@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from breadcrumbs.analysis.changes import Change, ChangedRows
-from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.catalog.code import OVERWRITTEN, CodeChange
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.manifest import Manifest, Node
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.declared.manifest import Manifest, Node
+from breadcrumbs.engines import Warehouse
+from breadcrumbs.sql.analysis.changes import Change, ChangedRows
+from breadcrumbs.state.catalog.builds import Builds, builds_behind
+from breadcrumbs.state.catalog.code import OVERWRITTEN, CodeChange
+from breadcrumbs.state.ledger.builds import Record
 
 Action = Literal["rebuilt", "patched", "skipped"]
 NOT_YET_SEEN = "not yet seen"  # in a plan, the generation of a source that an on-run-start hook may write to
@@ -17,6 +17,8 @@ NOT_YET_SEEN = "not yet seen"  # in a plan, the generation of a source that an o
 
 @dataclass(frozen=True)
 class Decision:
+    """Whether one model is skipped, patched or rebuilt, and why."""
+
     action: Action
     reason: str
     columns: frozenset[str] | None = None  # as in Change: no other column of the model can differ
@@ -29,7 +31,9 @@ class Decision:
 SourceChange = Callable[[Record, str], Change | None]  # of a source with history, since one of its generations
 
 
-class Scope:
+class Decider:
+    """Makes the decision for each model, from the changes in its inputs."""
+
     def __init__(self, manifest: Manifest, builds: Builds, source_change: SourceChange, warehouse: Warehouse) -> None:
         self.manifest = manifest
         self.builds = builds
@@ -75,7 +79,7 @@ class Scope:
 
         They are found by some columns of the key, or by any.
         """
-        from breadcrumbs.analysis.propagate_changes import affected_keys
+        from breadcrumbs.sql.analysis.propagate_changes import affected_keys
 
         changes = self.input_changes(record, record.basis)
         if not changes or self._affected_columns(record, changes) == set():
@@ -97,7 +101,7 @@ class Scope:
             return self.source_change(read, seen)
         if seen and seen == read.previous:
             columns = None if read.changed_columns is None else frozenset(read.changed_columns)
-            return Change(describe(read.name, columns), columns, lambda: self.deltas.get(read.generation))
+            return Change(self._describe(read, columns), columns, lambda: self.deltas.get(read.generation))
         return Change(f"{read.name} changed")
 
     def _through(self, view: Record, basis: Mapping[str, str]) -> Change | None:
@@ -115,12 +119,18 @@ class Scope:
         columns = self._affected_columns(view, changes) if changes else frozenset()
         if columns is not None and not columns:
             return None
-        from breadcrumbs.analysis.propagate_changes import affected_rows
+        from breadcrumbs.sql.analysis.propagate_changes import affected_rows
 
         def rows() -> ChangedRows | None:
             return affected_rows(self.builds.query(view), self._that_matter(view, changes))
 
-        return Change(describe(view.name, columns), columns, rows)
+        return Change(self._describe(view, columns), columns, rows)
+
+    def _describe(self, read: Record, columns: frozenset[str] | None) -> str:
+        """A reason is stored and shown, so it names no column that may be named after a personal value."""
+        behind = builds_behind(self.builds, read) if columns and self.manifest.near_pii else ()
+        is_hidden = any(self.builds.why_unmaskable(one) for one in behind)
+        return describe(read.name, None if is_hidden else columns)
 
     def _that_matter(self, record: Record, changes: Mapping[str, Change]) -> dict[str, Change]:
         return {
@@ -158,8 +168,8 @@ class Scope:
     def _patch(
         self, node: Node, old: Record, changes: Mapping[str, Change], columns: frozenset[str] | None, causes: str
     ) -> Decision:
-        from breadcrumbs.analysis.propagate_changes import affected_keys
-        from breadcrumbs.runs.row_keys import row_key
+        from breadcrumbs.runs.compare.row_keys import row_key
+        from breadcrumbs.sql.analysis.propagate_changes import affected_keys
 
         query = self.builds.query(old)
         key = row_key(self.manifest, node, old, query)
@@ -169,7 +179,7 @@ class Scope:
             obstacle = "it has no known key"
         elif why := self.warehouse.why_not_patched(old.relation):
             obstacle = why
-        elif not self.warehouse.reads_sql_as_dbt():
+        elif not self.warehouse.reads_sql_as_dbt() or node.config.get("databricks_compute"):
             obstacle = "dbt's sessions have another time zone or other settings than ours"
         elif found := affected_keys(query, self._that_matter(old, changes), key):
             return Decision("patched", causes, columns, key, *found)

@@ -7,30 +7,34 @@ import tempfile
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
-from breadcrumbs.catalog import measure
-from breadcrumbs.dbt_command import call_dbt
+from breadcrumbs.declared.dbt_command import CHOSEN, call_dbt, selection_of
+from breadcrumbs.declared.manifest import Manifest, Node
+from breadcrumbs.declared.options import has_contract
 from breadcrumbs.deliveries import check_counts
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.manifest import Manifest, Node
-from breadcrumbs.options import has_contract
+from breadcrumbs.engines import connect, sole_builder
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.runs import progress, without_dbt
+from breadcrumbs.runs.nodes.storage import switch_storage
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
-from breadcrumbs.runs.storage import switch_storage
-from breadcrumbs.warehouse import connect, sole_builder
+from breadcrumbs.state.catalog import measure
+from breadcrumbs.state.ledger.builds import Record
+from breadcrumbs.util.secrets import redacted
 
 log = logging.getLogger(__name__)
 
 WARNING = "Data Breadcrumbs: "  # starts what the hook warns of, in dbt's log
+NO_HOOK = "dbt ran without our hook, and so built nothing. Install Data Breadcrumbs again."
 PROGRESS = re.compile(r"^\d+ of \d+ (?!START|PASS)")
 
 
 @dataclass
 class Outcome:
+    """The records, dbt's results and the error of one build."""
+
     records: dict[str, Record] = field(default_factory=dict)  # by node id, of what this run has verified
     results: dict[str, Mapping[str, Any]] = field(default_factory=dict)  # dbt's, by node or test id
     error: str | None = None
@@ -63,15 +67,16 @@ def execute(
             stopped = {node.id for node in manifest.downstream(unreconciled)}
             nodes = [node for node in nodes if node.id not in stopped]
             over = [test["unique_id"] for node in nodes for test in manifest.tests_over.get(node.id, ())]
-            due = manifest.tests_by_id(key for key in dict.fromkeys([*tests, *over]) if key not in request.waived)
+            tests = [key for key in dict.fromkeys([*tests, *over]) if key not in request.waived]
+            due = manifest.tests_by_id(tests)
             if reason := without_dbt.why_dbt(session, nodes, due):
                 log.debug("dbt is needed: %s.", reason)
             else:
                 outcome.results, left = without_dbt.build(session, nodes, due)
                 outcome.error = _errors(outcome.results)
                 nodes = [node for node in nodes if node.id in left]
-                tests = [test["unique_id"] for test in due if test["unique_id"] not in outcome.results]
-            if not (entries := _entries(manifest, nodes, tests)):
+                tests = [key for key in tests if key not in outcome.results]
+            if not (entries := _entries(manifest, nodes, () if request.schema else tests)):
                 _conclude(session, outcome)
         if entries:
             by_dbt = run_nodes(project, request, "build", entries)
@@ -101,27 +106,15 @@ def _with_sources_ready(session: Session, nodes: list[Node], planned: bool) -> l
 
 def _entries(manifest: Manifest, nodes: Sequence[Node], tests: Collection[str]) -> list[Mapping[str, Any]]:
     """What dbt is to select."""
-    entries = [node.entry for node in nodes if node.kind != "source" or node.id in manifest.tests]
-    # dbt itself takes up only the tests that name a node.
-    over = ((node, test) for node in nodes for test in manifest.tests_over.get(node.id, ()))
-    others = [test["unique_id"] for node, test in over if node.id not in test["depends_on"]["nodes"]]
-    entries += manifest.tests_by_id(dict.fromkeys([*tests, *others]))
+    entries = [*(node.entry for node in nodes if node.kind != "source"), *manifest.tests_by_id(tests)]
     called = {parent for node in nodes for parent in node.parents}
     return entries + [entry for key, entry in manifest.data.get("functions", {}).items() if key in called]
 
 
 def _conclude(session: Session, outcome: Outcome) -> None:
+    session.note_tests(outcome.results)  # dbt may have run only some of a model's tests
     session.settle_all()
     outcome.records = verified_records(session)
-    outcome.error = outcome.error or _built_unseen(session, outcome)
-
-
-def _built_unseen(session: Session, outcome: Outcome) -> str | None:
-    built = (node for node in session.manifest.built if outcome.results.get(node.id, {}).get("status") == "success")
-    unseen = [node.name for node in built if node.id not in outcome.records]
-    if not unseen:
-        return None
-    return f"dbt built {', '.join(unseen)} without our hook, and so untraced. Install Data Breadcrumbs again."
 
 
 def catch_up(project: ParsedProject, request: Request, outcome: Outcome, among: Collection[str]) -> Outcome:
@@ -161,27 +154,30 @@ def verified_records(session: Session) -> dict[str, Record]:
 
 
 def run_nodes(project: ParsedProject, request: Request, verb: str, entries: Iterable[Mapping[str, Any]]) -> Outcome:
-    arguments = [verb, "--select", *map(_selector, entries), "--log-level-file", "none"]
-    if request.schema and verb != "test":
-        arguments += ["--exclude-resource-type", "test", "--exclude-resource-type", "unit_test"]
-    if waived := project.manifest.tests_by_id(request.waived):
-        arguments += ["--exclude", *map(_selector, waived)]
+    """Has dbt take up these nodes and tests, and no others."""
     with tempfile.TemporaryDirectory(prefix="dbt-", dir=project.work_dir) as folder:
-        succeeded, printed = call_dbt(project, arguments, Path(folder), request.environment, partial(_tell, request))
+        selection = selection_of((entry["unique_id"] for entry in entries), Path(folder))
+        arguments = [verb, *selection, "--log-level-file", "none"]
+        safe = partial(redacted, secrets=_secrets(project))
+        succeeded, printed = call_dbt(
+            project, arguments, Path(folder), request.environment, lambda line: _tell(request, safe(line))
+        )
         written = Path(folder, "run_results.json")
         found = json.loads(written.read_bytes())["results"] if written.exists() else []
-    results = {result["unique_id"]: result for result in found}
-    return Outcome({}, results, None if succeeded else _errors(results) or printed)
+        if succeeded and Path(folder, CHOSEN).exists():
+            return Outcome(error=NO_HOOK)
+    kept = ("status", "failures", "execution_time")
+    results = {
+        one["unique_id"]: {"message": one["message"] and safe(one["message"]), **{name: one[name] for name in kept}}
+        for one in found
+    }
+    return Outcome({}, {**results}, None if succeeded else _errors(results) or safe(printed))
 
 
-def _selector(entry: Mapping[str, Any]) -> str:
-    if entry["resource_type"] == "source":
-        return f"source:{entry['package_name']}.{entry['source_name']}.{entry['name']}"
-    # An fqn also matches all that is in a folder of the node's name, so the file is named too.
-    names = ".".join(entry["fqn"]), PurePath(entry["original_file_path"]).name
-    # dbt splits a selector at spaces and commas, and reads brackets as a pattern.
-    fqn, file = (re.sub(r"[ ,\[\]]", "?", name) for name in names)
-    return f"resource_type:{entry['resource_type']},fqn:{fqn},file:{file}"
+def _secrets(project: ParsedProject) -> list[str]:
+    """Lists the values from the environment that the project reads, but for those in its tables' names."""
+    names = " ".join([project.target, *(str(node.relation) for node in project.manifest.nodes.values())]).lower()
+    return [value for value in project.secrets.of(project.survey.environment) if value.lower() not in names]
 
 
 def _tell(request: Request, line: str) -> None:

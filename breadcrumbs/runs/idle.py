@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.ledger.runs import last_run
+from breadcrumbs.runs.nodes.storage import is_to_switch
 from breadcrumbs.runs.session import Session
-from breadcrumbs.runs.storage import is_to_switch
+from breadcrumbs.state.ledger import scrub
+from breadcrumbs.state.ledger.builds import Record
+from breadcrumbs.state.ledger.runs import last_run
 
 OF_THE_RUN = ("run_id", "built_by", "action", "reason", "seconds", "rows_added", "rows_changed", "rows_removed")
 
@@ -14,6 +15,8 @@ def repeated_run(draft: Session, stored: Mapping[str, Record]) -> str | None:
     """The last run, if it verified every node just as the draft now has. `stored` is the ledger before the draft."""
     last = last_run(draft.warehouse, draft.run.target)
     if last is None or (last.cut, last.position) != (draft.run.cut, draft.run.position):
+        return None
+    if scrub.is_due(draft.warehouse, draft.run.target):
         return None
     for node in (*draft.sources_read(), *draft.manifest.built):
         new = draft.record(node)

@@ -6,18 +6,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from breadcrumbs import deliveries
-from breadcrumbs.analysis.changes import Change, ChangedRows
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.manifest import Node
-from breadcrumbs.options import model_options
+from breadcrumbs.declared.manifest import Node
+from breadcrumbs.declared.options import model_options
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.runs.decide import NOT_YET_SEEN, Decision
-from breadcrumbs.runs.node_build import MAX_COMPARED
-from breadcrumbs.runs.pin_sources import as_change, both
-from breadcrumbs.runs.rebuild import Builder
+from breadcrumbs.runs.nodes.node_build import MAX_COMPARED
+from breadcrumbs.runs.nodes.rebuild import Builder
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.runs.sources.pin import as_change, both
+from breadcrumbs.sql.analysis.changes import Change, ChangedRows
+from breadcrumbs.state.ledger.builds import Record
 
 if TYPE_CHECKING:
     import datetime as dt

@@ -6,9 +6,9 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from breadcrumbs.errors import BreadcrumbsError
-from breadcrumbs.ledger.builds import Record
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
+from breadcrumbs.state.ledger.builds import Record
 
 News = str | list[Record]  # a line of dbt's log, or entries that the ledger has gained
 MESSAGES, STOP = "messages", "stop"

@@ -3,19 +3,19 @@
 from collections.abc import Collection
 
 from breadcrumbs import deliveries
-from breadcrumbs.history.capture import UNSTEADY
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.ledger.journal import Delivery, Journal
-from breadcrumbs.manifest import Node
-from breadcrumbs.options import holds_history
+from breadcrumbs.declared.manifest import Node
+from breadcrumbs.declared.options import holds_history
+from breadcrumbs.engines import Warehouse, connect, sole_builder
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.runs.execute import Outcome, execute
-from breadcrumbs.runs.pandas_frames import build_without_dagster
+from breadcrumbs.runs.nodes.pandas_frames import build_without_dagster
 from breadcrumbs.runs.plan import make_plan
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
-from breadcrumbs.runs.track import tracking
-from breadcrumbs.warehouse import Warehouse, connect, sole_builder
+from breadcrumbs.runs.sources.track import tracking
+from breadcrumbs.state.history.capture import UNSTEADY
+from breadcrumbs.state.ledger.builds import Record
+from breadcrumbs.state.ledger.journal import Delivery, Journal
 
 
 def is_to_capture(draft: Session) -> bool:

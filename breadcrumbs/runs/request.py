@@ -10,17 +10,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from breadcrumbs import clock, history
-from breadcrumbs.jsontext import to_json
-from breadcrumbs.ledger.runs import Run
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.state import history
+from breadcrumbs.state.ledger.journal import Journal
+from breadcrumbs.state.ledger.runs import Run, last_run
+from breadcrumbs.util import clock
+from breadcrumbs.util.jsontext import to_json
 
 VARIABLE = "BREADCRUMBS_REQUEST"
 
 
 @dataclass(frozen=True)
 class Request:
+    """What one build is asked to do."""
+
     run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
     cut: dt.date = field(default_factory=clock.today)
     known_at: dt.datetime | None = None
@@ -31,6 +35,7 @@ class Request:
     in_full: bool = False  # no cursor or declared fingerprint is trusted
     waived: Sequence[str] = ()  # the ids of dbt tests that are left out, so that they hold nothing back
     progress: str | None = None  # the folder through which someone follows the build
+    keeps_snapshots: bool = False  # what was loaded since the last build is left to a later one
 
     @property
     def environment(self) -> dict[str, str]:
@@ -45,14 +50,30 @@ class Request:
         return dataclasses.replace(sent, cut=dt.date.fromisoformat(str(sent.cut)), known_at=known_at)
 
 
+def cut_in_force(warehouse: Warehouse, target: str) -> dt.date:
+    """Gives the cut of the last build, or today before the first."""
+    last = last_run(warehouse, target)
+    return last.cut if last else clock.today()
+
+
+def cut_due(warehouse: Warehouse, target: str) -> dt.date:
+    """Gives the cut in force, or today if a delivery has been loaded or withdrawn since the last build."""
+    last = last_run(warehouse, target)
+    if last is None:
+        return clock.today()
+    since = (one for one in Journal.read(warehouse).tags(None).values() if one.position > last.position)
+    return clock.today() if any(one.status in ("loaded", "withdrawn") for one in since) else last.cut
+
+
 def new_run(project: ParsedProject, warehouse: Warehouse, request: Request, variables: Mapping[str, Any]) -> Run:
     declared = {name: value for layer in project.survey.variables[1:2] for name, value in layer.items()}
+    kept = last_run(warehouse, project.target) if request.keeps_snapshots else None
     return Run(
         run_id=request.run_id,
         target=project.target,
         replay_schema=request.schema and request.schema.lower(),
         cut=request.cut,
-        position=history.position(warehouse, request.known_at),
+        position=kept.position if kept else history.position(warehouse, request.known_at),
         code_ref=os.environ.get("BREADCRUMBS_CODE_REF") or _git_sha(project),
         version=os.environ.get("BREADCRUMBS_VERSION") or project.survey.version or "unversioned",
         variables=to_json({**declared, **variables}),

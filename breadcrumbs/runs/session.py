@@ -1,26 +1,27 @@
 """Holds one run's view of the project: its pin, the ledger, and the decision for each node. It writes no model."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.catalog.code import OPERATED_ON, UNPROVEN, Codebase, CodeChange
-from breadcrumbs.catalog.locations import Locations
-from breadcrumbs.catalog.shared_capsules import emptied
-from breadcrumbs.catalog.watched import Watched
+from breadcrumbs.declared.manifest import Node
+from breadcrumbs.declared.options import has_contract
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.errors import BreadcrumbsError
-from breadcrumbs.ledger.builds import BUILDS, UNTRACED, Record, key_of
-from breadcrumbs.ledger.runs import find_run, last_run, record_run
-from breadcrumbs.manifest import Node
-from breadcrumbs.options import has_contract
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.runs.adopt_tables import adopted, is_outdated_adoption
-from breadcrumbs.runs.decide import Decision, Scope
-from breadcrumbs.runs.pin_sources import Sources
+from breadcrumbs.runs.decide import Decider, Decision
 from breadcrumbs.runs.request import Request, new_run
-from breadcrumbs.runs.track import tracking
-from breadcrumbs.sqltext import Relation
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.runs.sources.pin import Sources
+from breadcrumbs.runs.sources.track import tracking
+from breadcrumbs.runs.upgrade import upgrade_ledger
+from breadcrumbs.sql.text import Relation
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.catalog.code import OPERATED_ON, UNPROVEN, Codebase, CodeChange
+from breadcrumbs.state.catalog.locations import Locations
+from breadcrumbs.state.catalog.shared_capsules import emptied
+from breadcrumbs.state.catalog.watched import Watched
+from breadcrumbs.state.ledger.builds import BUILDS, UNTRACED, Record, key_of
+from breadcrumbs.state.ledger.runs import find_run, last_run, record_run
 
 NOT_COUNTED = {"rows_added": None, "rows_changed": None, "rows_removed": None}
 UNCHANGED = {"rows_added": 0, "rows_changed": 0, "rows_removed": 0}
@@ -44,13 +45,15 @@ class Session:
         self.warehouse = warehouse
         self.request = request
         self.writes = writes
-        self.builds = Builds.read(warehouse)
         begun = find_run(warehouse, request.run_id)
+        if writes and not begun:
+            upgrade_ledger(project, warehouse)
+        self.builds = Builds.read(warehouse)
         self.run = begun or new_run(project, warehouse, request, variables)
         self.locations = Locations.read(project, warehouse, request.schema)
         self.code = Codebase(project, warehouse, self.locations, self.run.cut)
         self.sources = Sources(project, warehouse, self.builds, self.locations, request, self.run, writes=writes)
-        self.scope = Scope(self.manifest, self.builds, self.sources.change_since, warehouse)
+        self.scope = Decider(self.manifest, self.builds, self.sources.change_since, warehouse)
         self._names: dict[Relation, set[str]] = {}
         self._tried: set[str] = set()
         self.written: set[Node] = set()  # by a hook, and not by their own build
@@ -128,10 +131,20 @@ class Session:
             return Decision("rebuilt", "dbt is set to refresh it fully", new_code=True)
         if not self.exists(old.relation):
             return Decision("rebuilt", "its table is missing", new_code=True)
+        if self._lacks_a_foreign_key(node):
+            return Decision("rebuilt", "a foreign key of its contract went with its parent's table", new_code=True)
         if node.id in self.project.survey.hook_targets:
             return Decision("rebuilt", "an on-run-start or on-run-end hook writes to it", new_code=True)
         edit = self.code.change(node, old, compiled_sql) or self._other_inputs(node, old)
         return self.scope.decide(node, old, edit, compiled=compiled_sql is not None)
+
+    def _lacks_a_foreign_key(self, node: Node) -> bool:
+        if node.materialized != "table" or not (node.config.get("contract") or {}).get("enforced"):
+            return False
+        constraints = [one for owner in (node.entry, *node.columns.values()) for one in owner.get("constraints") or ()]
+        keys = sum(one["type"] == "foreign_key" and bool(one.get("to") or one.get("expression")) for one in constraints)
+        found = self.warehouse.foreign_keys(self.relation(node)) if keys else None
+        return found is not None and found < keys
 
     def _other_inputs(self, node: Node, old: Record) -> CodeChange | None:
         """A table that it names without `ref` may have joined the project, or left it."""
@@ -173,25 +186,45 @@ class Session:
             verified_for=record.verified_for if record.kind == "seed" else self.builds.input_tags(record),
         )
 
+    def failing(self, record: Record) -> set[str]:
+        """The ids of the tests that failed on its rows, or that warned where dbt now takes that for an error."""
+        return {*record.failed_tests, *(record.test_counts if self.project.survey.warnings_fail else ())}
+
+    def passing(self, node: Node) -> set[str]:
+        """Gives the ids of the tests that, as they are now, did not fail on the node's rows."""
+        record, ids = self.record(node), (test["unique_id"] for test in self.manifest.tests_over.get(node.id, ()))
+        is_current = record and record.tested.partition("\n")[0] == self.code.tests_hash(node)
+        return set(filter(record.has_passed, ids)) if record and is_current else set()
+
     def untested(self, node: Node) -> bool:
         """Whether one of its dbt tests has not passed as it stands, or may come out otherwise now."""
         record, ids = self.record(node), [test["unique_id"] for test in self.manifest.tests_over.get(node.id, ())]
         if record is None:
             return False
         compiled = self.project.survey.compiled
-        doubtful = any(key in record.failed_tests or (key in compiled and compiled[key].volatile) for key in ids)
+        failing = self.failing(record)
+        doubtful = any(key in failing or (key in compiled and compiled[key].volatile) for key in ids)
         return doubtful or record.tested != self.code.tests_hash(node)
 
-    def note_tests(self, passed: Set[str], failed: Set[str]) -> None:
-        """Records how dbt's tests came out, by their ids."""
+    def note_tests(self, results: Mapping[str, Mapping[str, Any]]) -> None:
+        """Records how dbt's tests came out. `results` has a `status` and `failures` for each id, as dbt gives them."""
+        passed = {key for key, result in results.items() if result["status"] in ("pass", "warn")}
+        failed = {key for key, result in results.items() if result["status"] in ("fail", "error")}
+        found = {key: one["failures"] or 0 for key, one in results.items() if one["status"] in ("warn", "fail")}
         for node in (*self.manifest.sources, *self.manifest.built):
             record, ids = self.record(node), {test["unique_id"] for test in self.manifest.tests_over.get(node.id, ())}
             if record is None or node.id in self.locations.deferred:
                 continue
             failing = tuple(sorted(ids & ({*record.failed_tests} - passed | failed)))
-            tested = self.code.tests_hash(node) if ids <= passed else record.tested
-            if (tested, failing) != (record.tested, record.failed_tests):
-                self.builds.add(record.but(tested=tested, failed_tests=failing))
+            so_far = (self.passing(node) - failed | passed) & ids
+            hashed = self.code.tests_hash(node)
+            tested = hashed if ids <= passed else record.tested
+            if tested != hashed and so_far:
+                tested = "\n".join([hashed, *sorted(so_far)])
+            earlier = {key: count for key, count in record.test_counts.items() if key not in passed | failed}
+            counts = {key: count for key, count in (earlier | found).items() if key in ids}
+            if (tested, failing, counts) != (record.tested, record.failed_tests, record.test_counts):
+                self.builds.add(record.but(tested=tested, failed_tests=failing, test_counts=counts))
 
     def note_writes(self, written: Iterable[Node]) -> None:
         """Records that an operation changed these tables, so that the next run builds them again as dbt would."""

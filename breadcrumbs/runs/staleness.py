@@ -3,25 +3,29 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from breadcrumbs.capsule import dataset_of
-from breadcrumbs.catalog.code import PARTIAL, UNPROVEN
-from breadcrumbs.ledger.builds import key_of
-from breadcrumbs.ledger.runs import last_run
-from breadcrumbs.manifest import Node
-from breadcrumbs.options import may_drift
+from breadcrumbs.declared.manifest import Node
+from breadcrumbs.declared.options import may_drift
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.parsed import ParsedProject
+from breadcrumbs.runs.nodes.data_tests import verdicts
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
-from breadcrumbs.warehouse import Warehouse
+from breadcrumbs.sql.capsule import dataset_of
+from breadcrumbs.state.catalog.code import PARTIAL, UNPROVEN
+from breadcrumbs.state.ledger.builds import key_of
+from breadcrumbs.state.ledger.runs import last_run
 
 
 @dataclass(frozen=True)
 class Standing:
+    """What `status` says of the models and their tests."""
+
     request: Request  # at the cut of the last build
     in_force: dict[str, str]  # dataset -> tag
     stale: dict[str, str]  # model -> why
     edited: list[str]  # models whose code is not what built them
     failing_tests: list[dict[str, object]]  # each with its name, its model and the models that it holds back
+    tests: list[dict[str, object]]  # the verdict and count of each
     drifted: dict[str, Mapping[str, int]]  # incremental model -> how it differed from its full refresh
     unchecked: list[str]  # incremental models that are not known to equal their full refresh, or to differ
 
@@ -64,7 +68,9 @@ def standing(project: ParsedProject, warehouse: Warehouse, *, scan: bool = True)
     drifted = {record.name: record.drift for record in incremental if record.drift and record.has_drifted}
     unchecked = [record.name for record in incremental if record.drift is None]
     in_force = {dataset_of(tag): tag for tag in tags}
-    return Standing(request, in_force, stale, edited, list(_failing_tests(session)), drifted, unchecked)
+    return Standing(
+        request, in_force, stale, edited, list(_failing_tests(session)), verdicts(session), drifted, unchecked
+    )
 
 
 def stale_models(project: ParsedProject, warehouse: Warehouse, *, scan: bool = True) -> dict[str, str]:
@@ -75,7 +81,7 @@ def _failing_tests(session: Session) -> Iterator[dict[str, object]]:
     manifest = session.manifest
     for node in (*manifest.sources, *manifest.built):
         record, tests = session.record(node), manifest.tests_over.get(node.id, ())
-        for test in (test for test in tests if record and test["unique_id"] in record.failed_tests):
+        for test in (test for test in tests if record and test["unique_id"] in session.failing(record)):
             after = [
                 other.name for other in manifest.downstream([node.id]) if other in manifest.built and other != node
             ]

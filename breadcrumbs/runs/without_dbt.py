@@ -8,12 +8,13 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from breadcrumbs.declared.manifest import Node
 from breadcrumbs.errors import BreadcrumbsError, UnsoundError
-from breadcrumbs.manifest import Node
-from breadcrumbs.runs.data_tests import DataTests
+from breadcrumbs.runs.nodes.data_tests import DataTests
+from breadcrumbs.runs.nodes.rebuild import Builder
 from breadcrumbs.runs.progress import send_records
-from breadcrumbs.runs.rebuild import Builder
 from breadcrumbs.runs.session import Session
+from breadcrumbs.util.secrets import variables_in
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +48,8 @@ def _model_needs_dbt(session: Session, node: Node) -> str | None:
         return "its code is not known to be what last built it"
     if not (compiled and compiled.sql) or old.side_inputs or old.unrepeatable:
         return "it takes a run to compile, or is volatile"
+    if variables_in(old.sql):
+        return "its stored SQL lacks a value from the environment"
     if any(parent not in session.manifest.nodes for parent in node.parents):
         return "it calls a function that dbt makes"
     return session.code.plain.why_not(node.entry)
@@ -108,7 +111,7 @@ def build(session: Session, nodes: Sequence[Node], tests: Sequence[Entry]) -> tu
             except UnsoundError as error:
                 stop_at(node, error)
         test_what_is_ready()
-    session.note_tests({key for key, result in results.items() if result["status"] == "pass"}, set())
+    session.note_tests(results)
     session.save()
     return results, left - results.keys()
 

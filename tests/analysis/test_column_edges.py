@@ -2,8 +2,8 @@
 
 import pytest
 
-from breadcrumbs.analysis.column_edges import Edge, column_edges
-from breadcrumbs.sqltext import quote
+from breadcrumbs.sql.analysis.column_edges import Edge, column_edges
+from breadcrumbs.sql.text import quote
 from tests.tracing.bench import Bench, bag, cases
 from tests.tracing.generate import generate
 

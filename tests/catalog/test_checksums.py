@@ -1,9 +1,9 @@
 import duckdb
 import pytest
 
-from breadcrumbs.catalog.checksums import as_texts, from_text, table_checksum, table_fault
-from breadcrumbs.sqltext import Column, Relation
-from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse
+from breadcrumbs.engines.duckdb.engine import DuckDBWarehouse
+from breadcrumbs.sql.text import Column, Relation
+from breadcrumbs.state.catalog.checksums import as_texts, from_text, table_checksum, table_fault
 
 TABLE = Relation("main", "t")
 SEALED = "('4', '56'), ('a', null), ('a', null)"
@@ -38,7 +38,8 @@ def test_the_order_of_rows_does_not_count(fault_after):
     ],
 )
 def test_a_change_that_keeps_the_count_is_found(fault_after, statement):
-    assert fault_after(statement) == "was changed: 3 rows now, 3 when sealed"
+    what = "columns" if "rename" in statement else "values"
+    assert fault_after(statement) == f"was changed: it still has 3 rows, but their {what} differ"
 
 
 def test_another_type_that_prints_the_same_is_found(fault_after):

@@ -21,6 +21,8 @@ SHAPES = {
     "window": "select id, v + (select count(*) from $b) + rank() over (order by v) as v from $a",
 }
 DELIVERED = "select id, amount as v from {{ source('erp', 'sales') }}"
+WARNS_OF_NULL = {"not_null": {"config": {"severity": "warn"}}}
+WARNS_OF_REPEATS = {"unique": {"config": {"severity": "warn", "where": "id < 7"}}}
 SALES_COLUMNS = {"id": "integer", "amount": "integer", "note": "string"}
 
 
@@ -173,6 +175,9 @@ class GeneratedProject:
             configs[name] = {**configs.get(name, {}), "+materialized": "view"}
         properties = [{"name": name, **entry} for name, entry in self._entries("properties").items()]
         properties += [{"name": name, "description": model.description} for name, model in self.derived.items()]
+        properties += [{"name": "sales"}]
+        for entry in properties[-2:]:
+            entry["columns"] = [{"name": "v", "data_tests": [WARNS_OF_NULL, WARNS_OF_REPEATS]}]
         sources = [
             {"name": "erp", "tables": [contract("sales", SALES_COLUMNS, ["id"])]},
             {"name": "raw", "tables": list(self._entries("source").values())},

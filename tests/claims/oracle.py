@@ -18,10 +18,12 @@ class Step:
     stale: list[str]  # models whose columns or rows are not plain dbt's
     needless: list[str]  # models that were built, though no edit reached them
     errors: list[str]
+    misjudged: list[str]  # tests whose verdict or count is not plain dbt's
 
     @property
     def faults(self):
         found = {"stale": self.stale, "built without cause": self.needless, "errors": self.errors}
+        found["other verdicts"] = self.misjudged
         return [
             f"after {', '.join(self.edits) or 'the first run'}: {kind}: {what}" for kind, what in found.items() if what
         ]
@@ -48,6 +50,7 @@ class Oracle:
         with mock.patch.dict(os.environ, self.generated.environment()):
             self._update_ours(deliveries)
             report = self.ours.json("run", expect=None)
+            tests = self.ours.json("status", expect=None).get("tests", ())
             places = self._build_plain()
         expected, found = contents(self.plain, places), contents(self.ours, places)
         built = {model["name"] for model in report.get("models", ()) if model["action"] != "skipped"}
@@ -56,6 +59,7 @@ class Oracle:
             stale=sorted(name for name in places if found[name] != expected[name]),
             needless=[] if may_build is None else sorted(built - may_build),
             errors=report["errors"] if "models" in report else [str(report)],
+            misjudged=misjudged(tests, self.plain),
         )
 
     def _update_ours(self, deliveries):
@@ -82,6 +86,15 @@ class Oracle:
         self.plain.dbt("build", "--quiet")
         nodes = json.loads((self.plain.dir / "target/manifest.json").read_bytes())["nodes"].values()
         return {node["name"]: node["relation_name"] for node in nodes if node["relation_name"]}
+
+
+def misjudged(tests, plain):
+    """Compares what `status` says of each test with plain dbt's last build. One that dbt held back has no verdict."""
+    results = json.loads((plain.dir / "target/run_results.json").read_bytes())["results"]
+    ours = {test["name"]: (test["status"], test["failures"]) for test in tests}
+    run = (one for one in results if one["unique_id"].startswith("test.") and one["status"] != "skipped")
+    theirs = {one["unique_id"].split(".")[2]: (one["status"], one["failures"]) for one in run}
+    return [f"{name}: {ours.get(name)}, not {verdict}" for name, verdict in theirs.items() if ours.get(name) != verdict]
 
 
 def _install_package(folder):

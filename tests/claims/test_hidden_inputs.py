@@ -3,7 +3,7 @@
 import duckdb
 import pytest
 
-from breadcrumbs.steps.binding.functions import VOLATILE
+from breadcrumbs.sql.steps.binding.functions import VOLATILE
 from tests.support import Folder, contract
 
 pytestmark = pytest.mark.slow
@@ -133,7 +133,9 @@ def test_a_close_reads_shadowed_tables_at_its_cut_and_names_what_differs_there(t
 
 
 def test_an_erasure_lists_what_a_hook_copied_elsewhere(team):
-    unreached = team.json("erase", "hr.pay", "--key", "1", "--why", "asked", expect=None)["unreached"]
+    unreached = team.json("erase", "hr.pay", "--key", "1", "--change-closes", "--why", "asked", expect=None)[
+        "unreached"
+    ]
     assert {
         "earlier builds of exported copied rows to a file, which may still hold the subject",
         "earlier builds of logged copied rows to raw.log, which may still hold the subject",

@@ -66,7 +66,9 @@ def test_a_close_records_the_models_that_read_the_clock_or_rest_on_one(team):
 def test_a_hook_s_work_in_a_close_outlasts_an_erasure(team):
     team.write({"models/raised.sql": "{{ config(post_hook='update {{ this }} set pay = pay + 1') }} from main.base"})
     team.cli("close", "raised", "--cut", "2025-01-31")
-    unreached = team.json("erase", "hr.pay", "--key", "1", "--why", "asked", expect=None)["unreached"]
+    unreached = team.json("erase", "hr.pay", "--key", "1", "--change-closes", "--why", "asked", expect=None)[
+        "unreached"
+    ]
     assert team.rows("select pay from close_raised.raised order by 1") == [(21,), (41,)]
     assert team.value("select pay from close_raised.hooked") == 60
     assert "close_raised.asked" in str(unreached) and team.json("close", "raised", "--verify")["intact"]

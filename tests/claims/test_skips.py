@@ -211,5 +211,7 @@ def test_dbts_own_tests_do_not_make_an_idle_run_start_dbt(tmp_path, monkeypatch)
     files = {"models/one.sql": "select 1 as id", "models/schema.yml": described, "breadcrumbs.yml": ""}
     folder = Folder.new(tmp_path, files)
     folder.run()
-    monkeypatch.setattr("breadcrumbs.dbt_command.call_program", lambda *given: pytest.fail(f"dbt was started: {given}"))
+    monkeypatch.setattr(
+        "breadcrumbs.declared.dbt_command.call_program", lambda *given: pytest.fail(f"dbt was started: {given}")
+    )
     assert folder.run() == {"one": "skipped"}

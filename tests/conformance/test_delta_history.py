@@ -4,9 +4,9 @@ import datetime as dt
 
 import pytest
 
-from breadcrumbs.runs import observe
-from breadcrumbs.warehouse.delta import LOG_REMNANT
-from breadcrumbs.warehouse.leases import build_lock
+from breadcrumbs.engines.leases import build_lock
+from breadcrumbs.engines.spark.delta import LOG_REMNANT
+from breadcrumbs.runs.sources import observe
 from tests.support import Folder, contract
 from tests.warehouse.spark import files_that_hold, spark_target
 
@@ -63,6 +63,21 @@ def test_an_erasure_leaves_the_subject_in_no_data_file(spark_project, tmp_path):
     assert files_that_hold(folder.project, schemas, "one@") == []
     assert folder.rows(f"select email from {schema}.people") == [("two@example.org",)]
     assert [copy for copy in report["unreached"] if "Delta" in copy or "VACUUM" in copy] == [LOG_REMNANT]
+
+
+def test_a_redaction_keeps_a_sealed_total_and_leaves_other_tables_their_past(spark_project, tmp_path):
+    columns = {"id": "integer", "email": {"data_type": "string", "config": {"meta": {"pii": True}}}, "paid": "integer"}
+    models = {"total": TABLE + "select sum(paid) as paid from {{ source('till', 'customer') }}"}
+    folder, schema = project_of(spark_project, tmp_path, contract("customer", columns, ["id"]), models)
+    folder.deliver("till.customer", "2025-01-31", "id,email,paid\n1,uno@example.org,5\n2,two@example.org,7\n")
+    folder.cli("close", schema)
+    erase = ("erase", "till.customer", "--key", "1")
+    assert folder.json(*erase, expect=1)["closes"][0]["figures"] == [{"column": "paid", "before": 12, "after": 7}]
+    folder.cli(*erase, "--redact")
+    assert files_that_hold(folder.project, (schema, spark_project.settings.ledger_schema), "uno@") == []
+    assert folder.value(f"select paid from close_{schema}.total") == 12
+    with folder.project.warehouse() as warehouse:
+        assert warehouse.run(f"select paid from {schema}.total version as of 0") == [{"paid": 12}]
 
 
 def test_remove_takes_the_capsule_from_an_incremental_model(spark_project, tmp_path):

@@ -124,7 +124,7 @@ def test_a_view_over_a_replay_outlives_the_next_one(team):
 
 
 def test_an_erasure_reaches_every_table_and_no_password_is_stored(team):
-    team.cli("erase", "till.sales", "--key", "3", "--why", "request", expect=None)
+    team.cli("erase", "till.sales", "--key", "3", "--change-closes", "--why", "request", expect=None)
     assert team.json("close", "january", "--verify")["intact"]
     assert team.rows("select schemaname from pg_matviews") == [("public",)]
     assert team.value("select total from again.totalled") == 6

@@ -11,8 +11,8 @@ import subprocess
 import duckdb
 import pytest
 
-from breadcrumbs.catalog.shared_capsules import all_shared
-from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse
+from breadcrumbs.engines.duckdb.engine import DuckDBWarehouse
+from breadcrumbs.state.catalog.shared_capsules import all_shared
 from tests.sampling import sample
 from tests.support import Folder
 from tests.warm_dbt import plain_dbt

@@ -5,7 +5,7 @@ They also pin every dbt internal that breadcrumbs/dbt_hook/ rests on.
 
 import pytest
 
-from breadcrumbs.capsule import prov_hash
+from breadcrumbs.sql.capsule import prov_hash
 from tests.dbt_hook import existing
 from tests.support import Folder
 

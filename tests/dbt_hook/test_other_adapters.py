@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from breadcrumbs import warehouse
+from breadcrumbs import engines
 from breadcrumbs.dbt_hook import command
 from tests.support import Folder
 
@@ -37,12 +37,13 @@ def reached(folder, name):
 
 
 @pytest.mark.postgres
-def test_a_project_on_another_adapter_is_built_untraced_and_has_lineage(tmp_path, postgres, monkeypatch):
+def test_a_project_on_another_adapter_is_built_untraced_and_has_lineage(tmp_path, postgres, monkeypatch, request):
     """PostgreSQL stands in for one, in this process and in dbt's."""
     pytest.importorskip("dbt.adapters.postgres")
-    monkeypatch.delitem(warehouse.ENGINES, "postgres")
-    without = "from breadcrumbs.warehouse import ENGINES; del ENGINES['postgres']"
-    monkeypatch.setattr("breadcrumbs.dbt_command.PROGRAM", f"{without}; from dbt.cli.main import cli; cli()")
+    request.addfinalizer(lambda: engines.ENGINES.append("postgres"))
+    engines.ENGINES.remove("postgres")
+    without = "from breadcrumbs.engines import ENGINES; ENGINES.remove('postgres')"
+    monkeypatch.setattr("breadcrumbs.declared.dbt_command.PROGRAM", f"{without}; from dbt.cli.main import cli; cli()")
     folder = Folder.new(tmp_path, FILES, postgres.new_database(), **{"on-run-start": SETUP})
     folder.cli("init")
     assert folder.dbt("build", "--warn-error").count("is not a supported adapter") == 1
@@ -115,7 +116,7 @@ def test_a_model_edited_since_the_manifest_is_not_trusted(tmp_path):
 
 
 def test_a_databricks_target_without_the_extra_gets_the_install_command(tmp_path, monkeypatch):
-    monkeypatch.setattr(warehouse, "adapter_version", lambda adapter: None)
+    monkeypatch.setattr(engines, "adapter_version", lambda adapter: None)
     folder = Folder.new(tmp_path, {"breadcrumbs.yml": {}}, {"type": "databricks"})
     assert "pip install 'data-breadcrumbs[databricks]'" in folder.cli("run", expect=2).err
 
@@ -134,6 +135,6 @@ def test_a_databricks_target_without_the_extra_gets_the_install_command(tmp_path
 )
 def test_another_version_of_dbt_never_builds_untraced_in_silence(tmp_path, monkeypatch, change, expect, said):
     assert command.dbt_version() in command.TESTED_VERSIONS
-    monkeypatch.setattr("breadcrumbs.dbt_command.PROGRAM", f"{change}; from dbt.cli.main import cli; cli()")
+    monkeypatch.setattr("breadcrumbs.declared.dbt_command.PROGRAM", f"{change}; from dbt.cli.main import cli; cli()")
     folder = Folder.new(tmp_path, {"breadcrumbs.yml": {}, "models/a.sql": "select 1 as a"})
     assert said in folder.dbt("run", expect=expect)

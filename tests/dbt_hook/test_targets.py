@@ -7,7 +7,8 @@ import pytest
 from click.testing import CliRunner
 
 from breadcrumb_assets.cli.main import main
-from breadcrumbs import dbt_process, deliveries
+from breadcrumbs import deliveries
+from breadcrumbs.declared import dbt_process
 from breadcrumbs.errors import UsageError
 from breadcrumbs.project import Project
 from tests.support import Folder, contract
@@ -111,9 +112,9 @@ class TestOneDatabase:
 
 
 @pytest.mark.slow
-def test_a_column_is_dropped_only_by_the_main_target_and_its_return_is_a_change(tmp_path):
-    def declare(**columns):
-        tables = [contract("pay", {"id": "integer", "pay": "integer", **columns}, ["id"])]
+def test_only_the_main_target_takes_from_history_and_a_columns_return_is_a_change(tmp_path):
+    def declare(terms=(), **columns):
+        tables = [contract("pay", {"id": "integer", "pay": "integer", **columns}, ["id"], **dict(terms))]
         folder.write({"models/sources.yml": {"sources": [{"name": "hr", "tables": tables}]}})
 
     files = {name: FILES[name] for name in ("profiles.yml", "breadcrumbs.yml")}
@@ -122,14 +123,23 @@ def test_a_column_is_dropped_only_by_the_main_target_and_its_return_is_a_change(
     declare(team="string")
     folder.deliver("hr.pay", "2025-01-31", "id,pay,team\n1,10,a\n")
     folder.run()
-    declare()
+    declare({"filter": "pay < 15"}, team="string")
     folder.deliver("hr.pay", "2025-02-28", "id,pay,team\n1,20,a\n")
-    assert "drops or changes team" in Folder(tmp_path, "dev").cli("run", expect=1).out
+    assert "Load with --target prod" in Folder(tmp_path, "dev").cli("run", expect=1).out
+    declare()
+    assert "Load with --target prod" in Folder(tmp_path, "dev").cli("run", expect=1).out
     with folder.project.warehouse() as warehouse:
         deliveries.load_pending(folder.project, warehouse, "hr.pay", "without a build")
     declare(team="string")
     folder.run()
     assert folder.rows("select id, team from prod.teams") == folder.rows("select id, team from hr.pay") == [(1, None)]
+    tag, events = "hr.pay@2025-02-28#1", folder.value("select count(*) from ledger.delivery_log")
+    for act in (
+        ("erase", "hr.pay", "--key", "1"),
+        *((verb, tag) for verb in ("accept", "reject", "withdraw", "reload")),
+    ):
+        assert "--target prod" in Folder(tmp_path, "dev").cli(*act, expect=2).err
+    assert folder.value("select count(*) from ledger.delivery_log") == events
 
 
 SECRETS = {"DBT_ENV_SECRET_TOKEN": "quetzal-1", "PGPASS": "quetzal-2"}

@@ -2,10 +2,10 @@
 
 import pytest
 
-from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.dbt_hook import untraced
-from breadcrumbs.ledger.builds import UNTRACED
 from breadcrumbs.runs.staleness import stale_models
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.ledger.builds import UNTRACED
 from tests.history.support import make_project
 from tests.runs.workshop import Workshop
 from tests.support import Folder
@@ -30,7 +30,7 @@ def test_dbt_builds_untraced_and_tells_the_ledger(tmp_path, postgres, monkeypatc
     folder = Folder.new(tmp_path / "shop", FILES, target)
     folder.dbt("build")
     with monkeypatch.context() as patched:
-        patched.setattr("breadcrumbs.dbt_command.PROGRAM", NO_DRIVER)
+        patched.setattr("breadcrumbs.declared.dbt_command.PROGRAM", NO_DRIVER)
         printed = folder.dbt("build", "--exclude", "apart", "--vars", "{n: 2}")
     assert printed.count("dbt runs untraced") == 1 and "data-breadcrumbs[postgres]" in printed
     with make_project(tmp_path / "reader", target).warehouse() as warehouse:

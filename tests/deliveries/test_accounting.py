@@ -4,16 +4,17 @@ import datetime as dt
 
 import pytest
 
-from breadcrumbs import clock, deliveries
-from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.deliveries.kept import kept_files
+from breadcrumbs import deliveries
+from breadcrumbs.declared.manifest import Manifest
+from breadcrumbs.deliveries.files.kept import kept_files
 from breadcrumbs.deliveries.reconcile import reconcile
 from breadcrumbs.deliveries.sandbox import LENIENT, day
 from breadcrumbs.errors import BreadcrumbsError, UsageError
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.ledger.journal import Journal
-from breadcrumbs.manifest import Manifest
-from breadcrumbs.sqltext import Relation
+from breadcrumbs.sql.text import Relation
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.ledger.builds import Record
+from breadcrumbs.state.ledger.journal import Journal
+from breadcrumbs.util import clock
 from tests.history.test_pins import pin
 
 FIVE = "k,v\n" + "".join(f"{key},1\n" for key in "abcde")

@@ -7,12 +7,12 @@ import pyarrow as pa
 import pytest
 
 from breadcrumbs import deliveries
-from breadcrumbs.deliveries import remote
-from breadcrumbs.deliveries.erasure import erase
+from breadcrumbs.deliveries.files import remote
 from breadcrumbs.deliveries.reconcile import _altered_copies
+from breadcrumbs.deliveries.removal.erasure import erase
 from breadcrumbs.deliveries.sandbox import LENIENT, Sandbox
+from breadcrumbs.engines.spark.engine import SparkWarehouse
 from breadcrumbs.errors import BreadcrumbsError
-from breadcrumbs.warehouse.spark_engine import SparkWarehouse
 from tests.history.support import make_project, open_box
 from tests.s3 import bucket, s3  # noqa: F401
 
@@ -28,6 +28,7 @@ def container(bucket, tmp_path):  # noqa: F811
         def start(**terms):
             shutil.rmtree(tmp_path / "runs", ignore_errors=True)
             project = make_project(tmp_path / "runs" / str(next(numbers)), **places)
+            shared.warehouse.secrets = project.secrets  # as its own connection would have
             return Sandbox(project, shared.warehouse).declare(**{**LENIENT, **terms})
 
         yield start
@@ -112,13 +113,14 @@ def test_kept_files_serve_every_later_container(container, bucket):  # noqa: F81
     unreached = erase(box.project, box.warehouse, box.dataset, ["zebulon"], "steward", "request").unreached
     assert f"the delivered files in {bucket.url}/landing" in unreached
     kept = bucket.system.cat(bucket.system.find(f"{bucket.name}/kept"))
+    assert kept.pop(f"{bucket.name}/kept/erasure.key")
     assert len(kept) == 2 and not any(b"zebulon" in content for content in kept.values())
     box = container()
     assert tags(box) == [] and box.decide("reload", second.tag).good == 1
     bucket.system.pipe(min(kept), b"k,v\n")
     assert "was altered" in _altered_copies(box.project, deliveries.deliveries(box.warehouse)[0])[0]
     container(keep_files_days=0).load_pending()
-    assert remote.Bucket(bucket.url).files("kept") == {}
+    assert remote.Bucket(bucket.url).files("kept").keys() == {"erasure.key"}
 
 
 def test_staging_is_written_and_cleared(bucket, tmp_path):  # noqa: F811

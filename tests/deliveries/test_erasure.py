@@ -3,14 +3,15 @@ import json
 
 import pytest
 
-from breadcrumbs import history
-from breadcrumbs.deliveries import erasure
-from breadcrumbs.deliveries.kept import kept_files
-from breadcrumbs.deliveries.raw import Parts
+from breadcrumbs.deliveries.files.kept import kept_files
 from breadcrumbs.deliveries.reconcile import reconcile
+from breadcrumbs.deliveries.removal import erasure
 from breadcrumbs.deliveries.sandbox import LENIENT, day
+from breadcrumbs.deliveries.staging.raw import Parts
+from breadcrumbs.engines.duckdb.engine import compact
 from breadcrumbs.errors import BreadcrumbsError
-from breadcrumbs.warehouse.duckdb_engine import compact
+from breadcrumbs.state import history
+from breadcrumbs.state.ledger.erasures import Progress
 from tests.deliveries.test_files import parquet, workbook
 from tests.history.support import open_box
 from tests.history.test_pins import pin
@@ -83,8 +84,9 @@ def test_an_interrupted_erasure_is_finished_by_running_it_again(box, monkeypatch
     box.declare(**LENIENT).load(1, "k,v\nkim,Secret\nlee,x")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(erasure, "_reach_files", lambda *_: 1 / 0)
-        erase(box, "kim")
-    assert len(erase(box, "kim").files) == 1 and "Secret" not in everything_stored(box) and box.failed_checks() == []
+        erase(box, "kim", progress=Progress(box.warehouse, "one"))
+    again = erase(box, "kim", progress=Progress(box.warehouse, "one"))
+    assert len(again.files) == 1 and "Secret" not in everything_stored(box) and box.failed_checks() == []
 
 
 def test_compacting_takes_the_values_out_of_the_file_itself(tmp_path):

@@ -7,9 +7,9 @@ import json
 import pyarrow as pa
 import pytest
 
-from breadcrumbs.deliveries.plain_values import PlainValues
 from breadcrumbs.deliveries.sandbox import LENIENT, Sandbox
-from breadcrumbs.dialects import dialect_named
+from breadcrumbs.deliveries.values.plain_values import PlainValues
+from breadcrumbs.sql.dialects import dialect_named
 from tests.history.support import make_project
 from tests.warehouse.spark import spark_port, spark_target  # noqa: F401
 

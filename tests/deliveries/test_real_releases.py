@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from breadcrumbs import history
 from breadcrumbs.deliveries.sandbox import day
+from breadcrumbs.state import history
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
 pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="the public releases in ../shared/data are not here")

@@ -2,15 +2,16 @@
 
 import pytest
 
-from breadcrumbs import deliveries, history
+from breadcrumbs import deliveries
 from breadcrumbs.conformance.history_cases import BUILD
 from breadcrumbs.deliveries import tables
-from breadcrumbs.deliveries.erasure import erase
 from breadcrumbs.deliveries.load import begin, load
+from breadcrumbs.deliveries.removal.erasure import erase
 from breadcrumbs.deliveries.sandbox import day
 from breadcrumbs.errors import UsageError
-from breadcrumbs.history.mentions import Files
-from breadcrumbs.history.writer import writer
+from breadcrumbs.state import history
+from breadcrumbs.state.history.mentions import Files
+from breadcrumbs.state.history.writer import writer
 from tests.history.support import open_box
 from tests.support import Folder, contract
 

@@ -2,15 +2,19 @@
 
 import pytest
 
-from breadcrumbs import clock
 from breadcrumbs.audit.close import table_entry, verify
-from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.catalog.checksums import texts_checksum
+from breadcrumbs.deliveries import find_contract
+from breadcrumbs.deliveries.files import kept
+from breadcrumbs.deliveries.reconcile import reconcile
+from breadcrumbs.deliveries.removal import scrub
+from breadcrumbs.engines.duckdb.engine import DuckDBWarehouse
 from breadcrumbs.erasure import replays, steps, tables
 from breadcrumbs.explain import Cell, explain
-from breadcrumbs.ledger.closes import Close, record_close
-from breadcrumbs.ledger.erasures import Progress, unfinished
-from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.catalog.checksums import texts_checksum
+from breadcrumbs.state.ledger.closes import Close, record_close
+from breadcrumbs.state.ledger.erasures import Progress, unfinished
+from breadcrumbs.util import clock
 from tests.history.support import make_project
 from tests.runs.workshop import Workshop
 
@@ -41,7 +45,9 @@ def closed(tmp_path, models, before_sealing=(), records=None, entry_of=table_ent
 
 
 def erase(shop, key="1"):
-    attempt = steps.begin(shop.project, steps.Order("src.staff", [key], "steward", "request"))
+    attempt = steps.begin(
+        shop.project, steps.ErasureOrder("src.staff", [key], "steward", "request", change_closes=True)
+    ).attempt
     return steps.finish(shop.project, attempt, NOTHING_TO_REBUILD)
 
 
@@ -195,3 +201,62 @@ def test_a_seal_of_format_1_over_an_infinite_instant_holds_before_and_after(tmp_
     assert faults(shop) == []
     assert "shut.open" not in listed(erase(shop))
     assert (rows(shop, "select id from shut.open"), faults(shop)) == ([(2,), (3,)], [])
+
+
+@pytest.mark.parametrize(
+    ("sql", "moves"),
+    [
+        ("select * from {staff}", False),
+        ("select name, pay * 2 as twice, now() as seen from {staff}", False),
+        ("select id, sum(pay) as pay from {staff} group by id", False),
+        ("select max(pay) as pay from {staff}", False),
+        ("select sum(pay) as pay from {staff}", True),
+        ("select pay > 15 as is_high, count(*) as n from {staff} group by 1", True),
+        ("select id, rank() over (order by pay) as place from {staff}", True),
+    ],
+)
+def test_only_the_subjects_own_rows_leave_a_close_unasked(tmp_path, sql, moves):
+    shop = closed(tmp_path, {"m": sql})
+    preview = steps.begin(shop.project, steps.ErasureOrder("src.staff", ["1"], "steward", "request"))
+    assert (bool(preview.closes), preview.attempt is None) == (moves, moves)
+
+
+def test_an_erasure_killed_among_the_kept_files_leaves_none_altered(tmp_path, monkeypatch):
+    shop = closed(tmp_path, {"m": "select * from {staff}"})
+    with shop.project.warehouse() as shop.warehouse:
+        for number in (2, 3, 4):
+            shop.load("staff", number, f"id,name,pay\n1,Zebulon O'Hare,{number}\n2,Maren,20")
+        [*_, tampered] = kept.kept_files(shop.project, shop.load("staff", 5, "id,name,pay\n1,Z,5\n2,Maren,20")).values()
+    tampered.chmod(0o640)
+    tampered.write_text("id,name,pay\n1,Z,5\n2,Maren,999")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        kill_at(patch, scrub, "save", 2)
+        erase(shop)
+
+    def gaps():
+        with shop.project.warehouse() as warehouse:
+            return [gap for gap in reconcile(shop.project, warehouse).gaps if "altered" in gap], unfinished(warehouse)
+
+    found, [attempt] = gaps()
+    assert "an erasure is not finished" in found[0]
+    steps.finish(shop.project, attempt, NOTHING_TO_REBUILD)
+    [altered], _ = gaps()
+    assert "2025-01-05" in altered
+
+
+def test_our_own_numbers_are_not_taken_for_a_key(tmp_path):
+    project = make_project(tmp_path / "project")
+    with project.warehouse() as warehouse:
+        shop = Workshop(project, warehouse)
+        shop.source("staff", {"id": "integer"}, ["id"])
+        shop.load("staff", 1, "id\n" + "".join(f"{n}\n" for n in range(12_000, 0, -1)))
+        (project.work_dir / "file.csv").unlink()
+    assert erase(shop, "11111")["unreached"] == []
+
+
+def test_only_tables_that_may_have_held_the_subject_lose_their_earlier_versions(tmp_path):
+    shop = closed(tmp_path, {"named": "select name from {staff}", "total": "select sum(pay) as pay from {staff}"})
+    with shop.project.warehouse() as warehouse:
+        contract = find_contract(shop.project.manifest, "src.staff")
+        held = {relation.label for relation in tables.ever_held(shop.project, warehouse, contract, ["id", "name"])}
+    assert "shut.named" in held and "shut.total" not in held

@@ -77,6 +77,6 @@ def test_the_others_keep_what_hooks_and_earlier_python_gave_them(erased):
 
 
 def test_a_build_that_dagster_starts_finishes_one_too(erased):
-    steps.begin(erased.project, steps.Order("hr.staff", ["2"], "steward", "request"))
+    steps.begin(erased.project, steps.ErasureOrder("hr.staff", ["2"], "steward", "request"))
     assert build_defs(erased.project).resolve_job_def("breadcrumbs_build").execute_in_process().success
     assert erased.rows("select id from base union all select id from close_january.base") == [(3,), (3,)]

@@ -4,14 +4,14 @@ import hashlib
 import json
 import zipfile
 
-from breadcrumbs import clock
 from breadcrumbs.audit.close import table_entry
-from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.evidence.archive import manifest_of
 from breadcrumbs.evidence.contents import Contents
 from breadcrumbs.evidence.page import page_of
 from breadcrumbs.evidence.write import write_evidence
-from breadcrumbs.ledger.closes import Close, record_close
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.ledger.closes import Close, record_close
+from breadcrumbs.util import clock
 
 
 def seal(shop, records=None, variables=None):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from breadcrumbs import deliveries
-from breadcrumbs.deliveries.control import Control
+from breadcrumbs.deliveries.files.control import Control
 from breadcrumbs.deliveries.sandbox import day
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.evidence.verify import verify_evidence

@@ -7,10 +7,10 @@ import pytest
 
 from breadcrumb_assets import build_defs
 from breadcrumb_assets.instance import dagster_home
-from breadcrumbs import clock
-from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.history.capture import Capturer
-from breadcrumbs.warehouse import duckdb_engine
+from breadcrumbs.engines.duckdb import engine
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.history.capture import Capturer
+from breadcrumbs.util import clock
 from tests.example.daemon import Daemon, error_of, key, names
 from tests.support import Folder
 from tests.tracking.books import INCREMENTAL, books, tag_of
@@ -43,8 +43,8 @@ def daemon(shop):
 
 @pytest.fixture
 def opened(monkeypatch):
-    opened, connect = [], duckdb_engine.connect
-    monkeypatch.setattr(duckdb_engine, "connect", lambda *given: opened.append(1) or connect(*given))
+    opened, connect = [], engine.connect
+    monkeypatch.setattr(engine, "connect", lambda *given: opened.append(1) or connect(*given))
     return opened
 
 
@@ -116,7 +116,7 @@ def test_a_table_that_no_model_reads_is_captured_by_a_sensor_a_schedule_and_a_pe
 
 
 def test_a_resting_server_is_asked_only_at_the_recheck(shop, daemon, opened, monkeypatch):
-    monkeypatch.setattr(duckdb_engine, "write_mark", lambda project: None)  # a loader's write leaves no sign
+    monkeypatch.setattr(engine, "write_mark", lambda project: None)  # a loader's write leaves no sign
     comes_to_rest(daemon, opened)
     shop.execute("delete from raw.customers where id = 5")
     opened.clear()

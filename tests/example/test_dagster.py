@@ -2,6 +2,7 @@
 
 import datetime as dt
 import itertools
+import os
 import shutil
 import time
 
@@ -10,10 +11,11 @@ import pytest
 from dagster_graphql.test.utils import define_out_of_process_context, execute_dagster_graphql
 
 from breadcrumb_assets.instance import dagster_home
+from breadcrumb_resources.project import LAST_ENDED
 from breadcrumb_sensors import impact, ticks
 from breadcrumbs import deliveries
-from breadcrumbs.capsule import prov_hash
 from breadcrumbs.runs import execute
+from breadcrumbs.sql.capsule import prov_hash
 from tests.example.daemon import Daemon, key, names
 from tests.support import ROOT, Folder
 
@@ -126,6 +128,7 @@ def test_sensors_rest_while_there_is_nothing_to_do(daemon):
 
 def test_a_dropped_file_is_loaded_again_after_a_failure_and_rebuilds_only_what_it_touches(demo, daemon, monkeypatch):
     shutil.copy(demo.dir / SPARE, demo.dir / "landing/refdata.country")
+    daemon.cursors.pop("impact")  # it does not list the folder while it rests
     assert "about to be loaded" in daemon.tick("impact")
     request = daemon.tick("arrival")
     assert names(request.asset_selection) == {
@@ -221,6 +224,10 @@ def test_a_run_whose_process_died_is_failed_and_holds_nothing_up(daemon, monkeyp
     monkeypatch.setattr(time, "time", lambda: later)
     with daemon.folder.project.lock(f"run-{run.run_id}"):
         assert "under way" in daemon.tick("arrival")
+    ended = daemon.folder.project.work_dir / LAST_ENDED
+    os.utime(ended, (later, later))  # it has let its lock go, and is about to be recorded as ended
+    assert "under way" in daemon.tick("arrival")
+    ended.unlink()
     assert "Nothing new" in daemon.tick("arrival")
     assert daemon.instance.get_run_by_id(run.run_id).is_failure
 

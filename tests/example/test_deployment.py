@@ -18,10 +18,11 @@ from breadcrumb_assets import build_defs
 from breadcrumb_assets.component import BreadcrumbsComponent
 from breadcrumb_assets.instance import dagster_home
 from breadcrumb_resources.project import ProjectResource
-from breadcrumbs import clock, survey
-from breadcrumbs.catalog.builds import Builds
+from breadcrumbs.declared import survey
+from breadcrumbs.engines.duckdb import engine
 from breadcrumbs.errors import BreadcrumbsError
-from breadcrumbs.warehouse import duckdb_engine
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.util import clock
 from tests.example.daemon import Daemon, error_of, key, names
 from tests.servers import wait_for
 from tests.support import ROOT, Folder, contract
@@ -104,8 +105,8 @@ def test_a_teams_upstream_asset_starts_a_build_only_if_it_changed_the_table(shop
 
 
 def test_an_idle_tick_opens_no_connection_and_still_notices_what_it_was_not_told(shop, daemon, monkeypatch):
-    opened, connect = [], duckdb_engine.connect
-    monkeypatch.setattr(duckdb_engine, "connect", lambda *given: opened.append(1) or connect(*given))
+    opened, connect = [], engine.connect
+    monkeypatch.setattr(engine, "connect", lambda *given: opened.append(1) or connect(*given))
 
     def asking():
         counts = [(len(opened), daemon.tick(name), len(opened)) for name in SENSORS]
@@ -117,7 +118,7 @@ def test_an_idle_tick_opens_no_connection_and_still_notices_what_it_was_not_told
     assert (asking(), asking()) == ([True] * 3, [False] * 3)
     shop.execute("create table raw.other as select 1 as v")
     assert (asking(), asking()) == ([True] * 3, [False] * 3)
-    monkeypatch.delattr(duckdb_engine, "write_mark")  # as on an engine that has no file
+    monkeypatch.delattr(engine, "write_mark")  # as on an engine that has no file
     assert (asking(), asking()) == ([True] * 3, [False] * 3)
     shop.execute("drop table raw.other")
     assert (asking(), asking()) == ([True] * 3, [False] * 3)
@@ -263,7 +264,9 @@ def test_a_bad_ref_stops_no_load_and_the_error_names_the_model(shop, daemon, mon
 def test_a_running_build_shows_its_log_and_events_and_keeps_them_when_cancelled(shop, daemon):
     shop.write({"models/gated.py": GATED})
     daemon.defs, seen = dg.Definitions.merge(build_defs(shop.dir), dg.Definitions(assets=[feed])), []
-    request = dg.RunRequest(asset_selection=[key("rates"), key("gated")], tags={"breadcrumbs/full": "True"})
+    request = dg.RunRequest(
+        asset_selection=[key("rates"), key("gated")], tags={"breadcrumbs/full": "True", "breadcrumbs/cut": str(TODAY)}
+    )
 
     def logs():
         runs = daemon.instance.get_runs(dg.RunsFilter(tags=request.tags))

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from breadcrumbs import clock
+from breadcrumbs.util import clock
 
 pytestmark = pytest.mark.slow
 
@@ -115,8 +115,22 @@ def test_two_targets_are_compared_by_their_hashes(month):
     assert (rows["changed"], rows["columns"], rows["keys"]) == (1, ["region"], [{"business_key": "crm-1"}])
 
 
+def test_follow_names_the_reports_that_show_what_a_row_went_into_and_their_owners(month):
+    campaign = "report:reorder_campaign"
+    line = month.json("follow", "erp.order_lines", "--where", "order_id = 7")
+    assert (line["other_reports"], "report:board_pack" in line["reports"]) == ([campaign], True)
+    assert "Campaign manager" not in [one["name"] for one in line["consumers"]]
+    customer = month.json("follow", "crm.customers", "--where", "customer_id = 1")
+    told = {(one["name"], one["email"]) for one in customer["consumers"]}
+    assert campaign in customer["reports"] and ("Sales operations", "sales-operations@example.com") in told
+    assert month.json("follow", "erp.orders", "--where", "order_status = 'cancelled'")["complete"]
+
+
 def test_an_erasure_reaches_the_models_the_replay_and_the_close(month):
-    assert month.json("erase", "crm.customers", "--key", "1", "--why", "asked to be forgotten")["unreached"] == []
+    erase = ("erase", "crm.customers", "--key", "1", "--why", "asked to be forgotten")
+    assert "revenue_by_country" in month.cli(*erase, expect=1).out
+    assert month.json(*erase, "--redact", "--dry-run")["closes"] == []
+    assert month.json(*erase, "--change-closes")["unreached"] == []
     for schema, table in (
         ("integration", "int_customer"),
         ("marts", "customer_tiers"),

@@ -2,15 +2,30 @@
 
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import dagster as dg
 import pytest
 
 from breadcrumb_assets.instance import dagster_home
-from tests.servers import BREADCRUMBS, browser_page, serving, wait_for
+from tests.servers import BREADCRUMBS, browser_page, free_port, serving, wait_for
 
 pytestmark = pytest.mark.soak
+
+
+def materialize(page, instance, *, succeeds):
+    """Presses the button on an asset's page, and waits for its run."""
+    by_hand = dg.RunsFilter(job_name="__ASSET_JOB")
+    before = len(instance.get_runs(by_hand))
+    page.get_by_role("button", name="Materialize").first.click()
+
+    def ended():
+        page.wait_for_timeout(500)  # the page's requests wait while Playwright is not being called
+        runs = instance.get_runs(by_hand)
+        return len(runs) > before and runs[0].is_finished and runs[0]
+
+    assert wait_for(ended, "its run", 120).is_success == succeeds
 
 
 def test_a_dropped_release_is_built_and_shown_and_a_held_file_is_plain_to_see(demo, tmp_path):
@@ -59,6 +74,21 @@ def test_a_dropped_release_is_built_and_shown_and_a_held_file_is_plain_to_see(de
             assert not page.get_by_text("Unsynced").count()
             page.screenshot(path=pictures / "lineage.png")
 
+            page.set_viewport_size({"width": 1280, "height": 900})
+            page.goto(f"{url}/assets/refdata/country__landing")
+            [held] = demo.json("status", expect=1)["held"]
+            told = page.get_by_text(held["reason"]).first
+            told.wait_for()
+            box = told.bounding_box()
+            assert "breadcrumbs_decide" in told.inner_text() and box["x"] + box["width"] < 1280 - 300  # the sidebar's
+            page.screenshot(path=pictures / "held.png")
+
+            materialize(page, instance, succeeds=False)
+            page.reload()
+            page.get_by_text("Failed in").first.wait_for()
+            page.screenshot(path=pictures / "still-held.png")
+            page.set_viewport_size({"width": 2000, "height": 1000})
+
             demo.execute("update billing.credit_notes set amount_usd = 130 where credit_note_id = 2")
             wait_for(lambda: len(rebuilt()) > 1, "the sensor's capture")
             page.goto(f"{url}/assets/billing/credit_notes__scd2")
@@ -74,3 +104,15 @@ def test_a_dropped_release_is_built_and_shown_and_a_held_file_is_plain_to_see(de
             page.get_by_text("Materialized", exact=True).nth(1).wait_for()
             assert not page.get_by_text("Unsynced").count()
             page.screenshot(path=pictures / "tracked.png")
+
+            demo.run("--cut", "2025-10-31")
+            page.goto(f"{url}/assets/marts/revenue_by_country")
+            materialize(page, instance, succeeds=True)
+            demo.edit("models/marts/revenue_by_month.sql", "select", "select 1 as one,")
+            page.goto(f"{url}/locations/breadcrumb_assets.definitions/sensors/breadcrumbs_impact")
+            page.get_by_text("Edited since it was built: revenue_by_month").first.wait_for(timeout=120_000)
+            page.screenshot(path=pictures / "edited.png")
+            assert demo.json("status", expect=1)["cut"] == "2025-10-31"
+
+        second = subprocess.run([BREADCRUMBS, "ui", "--port", str(free_port())], cwd=demo.dir, capture_output=True)
+        assert second.returncode == 1 and b"running on this project already" in second.stderr

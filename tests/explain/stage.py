@@ -3,14 +3,18 @@
 import json
 from collections import Counter
 
+from breadcrumbs.engines.duckdb.engine import DuckDBWarehouse
 from breadcrumbs.explain.cell import Cell, row_token_sql
 from breadcrumbs.explain.explanation import Explanation
-from breadcrumbs.explain.origin import Origin, Source
-from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse
+from breadcrumbs.masking import Mask
+from breadcrumbs.rows.origin import Origin, Source
+from breadcrumbs.state.catalog.builds import Builds
 from tests.tracing.bench import Bench, tag
 
 
 class Stage(Bench):
+    mask = Mask(lambda: Builds("duckdb"), is_on=False)
+
     def __init__(self, setup=None, keyless=()):
         super().__init__(setup)
         self.models, self.keyless, self.warehouse = {}, keyless, DuckDBWarehouse(self.db)
@@ -29,7 +33,9 @@ class Stage(Bench):
 
     def open(self, model, column, where=None, mask_pii=False, **row):
         cell = Cell(model, column, where, **row)
-        return Explanation(self.warehouse, self.origin, self.tables[model], cell, mask_pii=mask_pii)
+        return Explanation(
+            self.warehouse, self.origin, self.tables[model], cell, Mask(lambda: Builds("duckdb"), is_on=mask_pii)
+        )
 
     def explain(self, sql, column, where=None, **options):
         self.model("m", sql)

@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
-from breadcrumbs.explain import search
-from breadcrumbs.sqltext import quote
+from breadcrumbs.rows import search
+from breadcrumbs.sql.text import quote
 from tests.explain.stage import Stage, cell_set, whole_graph
 from tests.sampling import sample
 from tests.tracing.bench import cases

@@ -41,7 +41,8 @@ def test_a_total_leads_through_a_view_to_lines_of_a_file_and_to_a_seed(shop):
     assert sales(answer) == [(1, 10, "shop.sales@2025-09-30#1", 2), (3, 5, "shop.sales@2025-09-30#1", 4)]
     rate, amount = answer["source_cells"]["page"][:2]
     assert (rate["dataset"], rate["key"], rate["file"]) == ("seed.rates", {"code": "NO", "rate": 2}, "seeds/rates.csv")
-    assert "2025-09-30" in amount["file"]
+    assert "2025-09-30" in amount["file"] and rate["line"] == 2
+    assert '"seeds/rates.csv",2' in shop.cli(*NORWAY, "--csv").out
     printed = shop.cli(*NORWAY, "--limit", 2).out
     assert all(text in printed for text in ("10 + 20 = 30", "10 * 2 = 20", "3 source cells; 1 to 2 shown"))
 

@@ -5,8 +5,8 @@ import random
 import pytest
 
 from breadcrumbs.explain import Cell, open_explanation
-from breadcrumbs.explain.source_cells import MASK
-from breadcrumbs.explain.stream_cells import CELL_COLUMNS
+from breadcrumbs.rows.stream_cells import CELL_COLUMNS
+from breadcrumbs.util.secrets import MASK
 from tests.questions.conftest import studio  # noqa: F401
 
 VALUED = "select id, day, amount * rate as value from {sales} join {priced} using (code) LATER"

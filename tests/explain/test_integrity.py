@@ -2,11 +2,11 @@
 
 import pytest
 
-from breadcrumbs.catalog.builds import Builds
-from breadcrumbs.catalog.shared_capsules import find_shared
+from breadcrumbs.engines.duckdb import engine
 from breadcrumbs.explain import Cell, open_explanation, open_workspace
-from breadcrumbs.explain.integrity import Integrity
-from breadcrumbs.warehouse import duckdb_engine
+from breadcrumbs.rows.recorded.integrity import Integrity
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.catalog.shared_capsules import find_shared
 from tests.history.support import make_project
 from tests.runs.workshop import Workshop
 
@@ -61,7 +61,7 @@ def test_what_a_model_read_beyond_its_sql_is_a_gap(shop):
 
 
 def test_tables_are_hashed_again_only_if_something_may_have_changed_them(tmp_path, monkeypatch):
-    monkeypatch.setattr(duckdb_engine, "COARSEST_FILE_TIME", 0)
+    monkeypatch.setattr(engine, "COARSEST_FILE_TIME", 0)
     project, copy = make_project(tmp_path / "project"), tmp_path / "copy.parquet"
     with project.warehouse() as warehouse:
         shop = Workshop(project, warehouse)

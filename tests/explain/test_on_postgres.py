@@ -29,6 +29,6 @@ def test_the_last_column_of_each_fixture(bench, name, monkeypatch):  # noqa: F81
     tokens = bench.warehouse.first_column(f"select {row_token_sql(table.columns, (), 'postgres')} from m")
     for place, token in enumerate(tokens):
         cell = Cell("m", table.columns[-1].name, row=token, copy=tokens[:place].count(token))
-        with Explanation(bench.warehouse, stage.origin, table, cell) as explanation:
+        with Explanation(bench.warehouse, stage.origin, table, cell, stage.mask) as explanation:
             found.append(outline(explanation.answer()))
     assert bag(found) == bag(expected)

@@ -43,7 +43,9 @@ def test_the_same_cells(spark, name, column, where):
     stage.models["m"], table = spark.parse(sql), spark.tables["m"]
     token = row_token_sql(table.columns, (), "spark")
     (row,) = spark.warehouse.run(f"select {token} as token from m where {where or 'true'}")
-    with Explanation(spark.warehouse, stage.origin, table, Cell("m", column, row=row["token"])) as explanation:
+    with Explanation(
+        spark.warehouse, stage.origin, table, Cell("m", column, row=row["token"]), stage.mask
+    ) as explanation:
         found = explanation.answer()
     assert (found["complete"], found["source_cells"]["count"]) == (True, expected["source_cells"]["count"])
     assert cell_set(found["source_cells"]["page"]) == cell_set(expected["source_cells"]["page"]) != frozenset()
@@ -55,5 +57,7 @@ def test_a_predicate_that_is_one_word(spark, where):
     spark.store("m", spark.trace(sql).sql)
     stage.explain(sql, "last", None)
     stage.models["m"] = spark.parse(sql)
-    with Explanation(spark.warehouse, stage.origin, spark.tables["m"], Cell("m", "last", where)) as explanation:
+    with Explanation(
+        spark.warehouse, stage.origin, spark.tables["m"], Cell("m", "last", where), stage.mask
+    ) as explanation:
         assert explanation.answer()["source_cells"]["count"] == 1

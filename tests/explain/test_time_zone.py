@@ -26,7 +26,7 @@ def test_in_tokyo_a_day_is_explained_and_erased_by_tokyos_hours_and_the_seal_hol
         folder.in_own_process("close", "january", "--cut", "2025-01-31", "--who", "controller")
         asked = ("explain", "daily", "total", "--where", "day = '1970-01-02'", "--json")
         found = json.loads(folder.in_own_process(*asked).stdout)
-        folder.in_own_process("erase", "till.sales", "--key", "1", "--why", "asked")
+        folder.in_own_process("erase", "till.sales", "--key", "1", "--change-closes", "--why", "asked")
     time.tzset()
     assert found["complete"] and sorted(cell["line"] for cell in found["source_cells"]["page"]) == [3, 4]
     assert folder.rows("select cast(day as varchar), total from close_january.daily") == [("1970-01-02", 16)]

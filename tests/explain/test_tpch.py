@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks import tpch
 from benchmarks.explain import StoredQuery
-from breadcrumbs.jsontext import plain
+from breadcrumbs.util.jsontext import plain
 
 
 @pytest.fixture(scope="module")

@@ -2,9 +2,9 @@
 
 import pytest
 
+from breadcrumbs.declared.manifest import Manifest
 from breadcrumbs.explain import Cell, open_explanation
-from breadcrumbs.explain.constants import constants_of, masked_sql
-from breadcrumbs.manifest import Manifest
+from breadcrumbs.masking.constants import constants_of, masked_sql
 from tests.questions.conftest import studio  # noqa: F401
 
 KEPT = "city <> 'Oslo'"

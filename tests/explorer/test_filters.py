@@ -5,7 +5,7 @@ import pytest
 
 from breadcrumbs.errors import UsageError
 from breadcrumbs.explorer.filters import condition
-from breadcrumbs.sqltext import Column
+from breadcrumbs.sql.text import Column
 
 VALUES = {
     "INTEGER": ["5", "1000", "1500", "-7"],

@@ -228,6 +228,8 @@ def test_a_quarantined_line_a_missing_row_and_a_source_row_are_each_accounted_fo
     page.get_by_text("Its key is order_id = 11, line_no = 2").wait_for()
     page.visit("table/int_order_lines")
     page.get_by_text("Why is a row missing?").click()
+    page.get_by_role("button", name="Find out").click()
+    page.get_by_text("Type a value into at least one field").wait_for()
     page.get_by_label("order_id", exact=True).fill("11")
     page.get_by_label("line_no", exact=True).fill("2")
     page.keyboard.press("Enter")
@@ -311,7 +313,9 @@ def test_a_changed_total_is_drawn_as_a_bridge_from_the_close(page):
     page.get_by_text("Why did it change?").click()
     page.locator(".waterfall").wait_for()
     assert page.locator(".waterfall [role=rowheader]").all_inner_texts() == ["september", "erp.orders", "current"]
-    before, step, after = map(Decimal, page.locator(".waterfall b").all_inner_texts())
+    figures = page.locator(".waterfall b").all_inner_texts()
+    before, step, after = (Decimal(figure.replace(",", "")) for figure in figures)
+    assert figures[0] == f"{before:,}" != str(before)
     first, fall, last = (bar.bounding_box() for bar in page.locator(".waterfall i").all())
     assert before + step == after and step < 0
     assert (last["width"] + fall["width"], fall["x"]) == pytest.approx(
@@ -320,6 +324,23 @@ def test_a_changed_total_is_drawn_as_a_bridge_from_the_close(page):
     [cause] = rows_in(saved(page, "Export CSV"))
     assert (cause["before"], cause["after"], cause["line"]) == ("paid", "cancelled", "2")
     page.picture("changed")
+
+
+def test_a_page_that_is_out_of_date_exports_nothing_and_a_link_finds_its_moved_total(page, demo):  # noqa: F811
+    demo.cli("replay", "--cut", "2025-09-30", "--schema", "meanwhile")
+    page.get_by_role("button", name="Export CSV").click()
+    page.get_by_text("have changed since this page was shown").wait_for()
+    page.visit("table/revenue_by_country?version=close_september")
+    sealed = cell(page, "France", 2).inner_text()
+    cell(page, "France", 2).click()
+    page.get_by_text("complete, and computed again").wait_for()
+    page.goto(page.url.replace("version=close_september&", ""))
+    page.get_by_text(f"It was {sealed} when this link was made").wait_for()
+    page.locator(".card.root").wait_for()
+    assert page.locator("dialog h1 strong").inner_text() != sealed
+    assert "cast(" not in page.locator("dialog").inner_text()
+    page.picture("moved")
+    page.keyboard.press("Escape")
 
 
 def test_a_skipped_table_is_explained_from_the_build_that_wrote_it(page):

@@ -5,8 +5,9 @@ import random
 
 import pytest
 
-from breadcrumbs import history
 from breadcrumbs.deliveries.sandbox import LENIENT, day
+from breadcrumbs.state import history
+from breadcrumbs.state.ledger.journal import Journal
 from tests.history.test_pins import BUILD
 from tests.sampling import sample
 
@@ -21,12 +22,15 @@ def state_on(cut, loaded, mode, files):
     def place(file):
         return next((place(other) for other in files if other[:2] == (file[0], file[3])), file[1])
 
-    for date, n, records, _ in sorted(loaded, key=lambda file: (file[0], place(file), file[1])):
-        superseded = any(other[0] == date and other[1] > n for other in loaded)
-        if date > cut or (superseded if mode == "snapshot" else (date, n) in replaced):
+    for file in sorted(loaded, key=lambda file: (file[0], place(file) if mode == "changes" else 0, file[1])):
+        date, n, records, _ = file
+        if date > cut:
             continue
         if mode == "snapshot":
             state = {key: value for key, value in state.items() if key in records}
+        elif (date, n) in replaced:  # what it said stands only where every correction of it is broken
+            later = [other[2] for other in loaded if other[0] == date and other[1] > n and place(other) == place(file)]
+            records = {key: value for key, value in records.items() if all(one.get(key) == "bad" for one in later)}
         for key, value in records.items():
             if value == "D":
                 state.pop(key, None)
@@ -35,42 +39,57 @@ def state_on(cut, loaded, mode, files):
     return sorted(state.items())
 
 
-def random_step(box, rng, mode, files, status):
+def random_step(box, rng, mode, files, status, days=DAYS):
+    """Returns the ledger's entry for the delivery that came, or was decided on."""
     held, loaded = ([tag for tag in files if status[tag] == wanted] for wanted in ("held", "loaded"))
     if held and rng.random() < 0.4:
         tag, verb = rng.choice(held), rng.choice(["accept", "accept", "reject"])
-        status[tag] = box.decide(verb, tag).status
+        done = box.decide(verb, tag)
     elif loaded and rng.random() < 0.2:
-        tag = rng.choice(loaded)
-        status[tag] = box.decide("withdraw", tag).status
+        done = box.decide("withdraw", rng.choice(loaded))
     else:
-        date, values = rng.choice(DAYS), [1, 1, 1, 2, 2, None, "bad", *(["D", "D"] if mode == "changes" else [])]
+        date, values = rng.choice(days), [1, 1, 1, 2, 2, None, "bad", "bad", *(["D", "D"] if mode == "changes" else [])]
         records = {key: rng.choice(values) for key in rng.sample("abcd", rng.randint(2, 4))}
         lines = [f"{k},{'' if v in (None, 'D') else v},{int(v == 'D')},{rng.random()}" for k, v in records.items()]
         same_day = [tag for tag in files if files[tag][0] == date]
-        replaces = rng.choice(same_day) if mode == "changes" and same_day and rng.random() < 0.3 else None
+        replaces = rng.choice(same_day) if mode == "changes" and same_day and rng.random() < 0.6 else None
         done = box.load(date, "\n".join(["k,v,deleted,noise", *lines]), replaces=replaces)
-        files[done.tag], status[done.tag] = (date, done.n, records, replaces and files[replaces][1]), done.status
+        files[done.tag] = date, done.n, records, replaces and files[replaces][1]
+    status[done.tag] = done.status
+    return done
+
+
+def counts_between(old, new):
+    changed = sum(old[key] != new[key] for key in old.keys() & new.keys())
+    return len(new.keys() - old), len(old.keys() - new), changed
 
 
 @pytest.mark.parametrize("mode", ["snapshot", "changes"])
 @pytest.mark.parametrize("seed", [*range(3), *sample(range(3, 16), 4)])
 def test_history_equals_the_model_and_the_past_never_changes(box, mode, seed):
     rng, files, status, past, meaning = random.Random(seed), {}, {}, {}, {}
-    box.declare({"k": "string", "v": "int"}, mode=mode, **{**LENIENT, "max_quarantined": 0.3})
+    box.declare({"k": "string", "v": "int"}, mode=mode, **{**LENIENT, "max_quarantined": 0.4})
+    days = DAYS if seed % 2 else (1, 2, 2, 2, 2)  # half the seeds crowd one date
     for _ in range(12):
         before = box.position
-        random_step(box, rng, mode, files, status)
+        done = random_step(box, rng, mode, files, status, days)
         loaded = [files[tag] for tag in files if status[tag] == "loaded"]
         for cut in DAYS:
             rows = past[cut, box.position] = box.rows(cut)
             assert rows == state_on(cut, loaded, mode, files.values())
             assert meaning.setdefault(box.in_force(cut), rows) == rows, "one tag, two sets of rows"
+        written = [one for one in Journal.read(box.warehouse).entries if one.position > before]
+        restated = [one for one in written if one.event == "restated" and one.date == done.date]
+        for one in [*[done] * (done.status == "loaded"), *restated]:
+            date, _, records, _ = files[one.basis if one in restated else one.tag]
+            old, new = dict(past.get((date, before), [])), dict(past[date, box.position])
+            assert (one.added, one.removed, one.changed) == counts_between(old, new)
+            if one is done or mode == "snapshot":  # several files of changes make up one date
+                assert one.carried == sum(records[key] == "bad" for key in records.keys() & new.keys())
         first, second = rng.choice(DAYS), rng.choice(DAYS)
         old, new = dict(past.get((first, before), [])), dict(past[second, box.position])
         found = history.changes(box.warehouse, box.contract, (day(first), before), (day(second), box.position))
-        changed = sum(old[key] != new[key] for key in old.keys() & new.keys())
-        assert (found.added, found.removed, found.changed) == (len(new.keys() - old), len(old.keys() - new), changed)
+        assert (found.added, found.removed, found.changed) == counts_between(old, new)
         history.pin(box.warehouse, box.contract, day(second), box.position, BUILD)
         assert box.tuples("select k, v from src.item order by k") == past[second, box.position]
 
@@ -96,3 +115,13 @@ def test_history_equals_the_model_and_the_past_never_changes(box, mode, seed):
         assert list(records.items())[version["line"] - 2] == (version["k"], version["v"])
     timeline = box.timeline()
     assert not [a for a, b in itertools.pairwise(timeline) if a[:2] == b[:2] and a[3] == b[2]]
+
+
+@pytest.mark.parametrize("mode", ["snapshot", "changes"])
+def test_a_record_that_a_correction_breaks_keeps_the_version_that_it_corrects(box, mode):
+    box.declare({"id": "int", "placed": "date"}, mode=mode, **LENIENT)
+    first = box.load(1, "id,placed\n200,2025-07-09\n201,2025-07-10")
+    second = box.load(1, "id,placed\n200,2025-07-09\n201,10th July", replaces=first.tag)
+    assert ([row[0] for row in box.rows()], second.carried, second.removed) == ([200, 201], 1, 0)
+    box.decide("withdraw", first.tag)
+    assert [row[0] for row in box.rows()] == [200] and box.in_force() == box.tag(1, 3)

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from breadcrumbs import clock
+from breadcrumbs.engines import connect, sole_builder
+from breadcrumbs.engines.leases import build_lock
 from breadcrumbs.errors import BusyError
-from breadcrumbs.ledger.journal import LOG, Delivery, Journal, commit
 from breadcrumbs.project import Project
-from breadcrumbs.sqltext import Column, Relation
-from breadcrumbs.warehouse import connect, sole_builder
-from breadcrumbs.warehouse.leases import build_lock
+from breadcrumbs.sql.text import Column, Relation
+from breadcrumbs.state.ledger.journal import LOG, Delivery, Journal, commit
+from breadcrumbs.util import clock
 from tests.history.loader import declared
 from tests.history.support import make_project
 

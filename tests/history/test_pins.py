@@ -1,8 +1,9 @@
 import datetime as dt
 
-from breadcrumbs import deliveries, history
-from breadcrumbs.capsule import Build, prov_hash
+from breadcrumbs import deliveries
 from breadcrumbs.deliveries.sandbox import LENIENT, day
+from breadcrumbs.sql.capsule import Build, prov_hash
+from breadcrumbs.state import history
 
 BUILD = Build("run-1", "abc", "1.0", dt.datetime(2025, 1, 1))
 

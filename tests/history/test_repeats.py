@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from breadcrumbs.deliveries.kept import kept_root
+from breadcrumbs.deliveries.files.kept import kept_root
 from breadcrumbs.deliveries.sandbox import LENIENT
 from tests.history.support import open_box
 from tests.history.test_against_a_model import random_step

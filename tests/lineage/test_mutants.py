@@ -8,11 +8,11 @@ from collections.abc import Iterator
 import duckdb
 import pytest
 
+from breadcrumbs.declared.manifest import Manifest
 from breadcrumbs.lineage.assemble import assemble
 from breadcrumbs.lineage.gate import check_change, report
 from breadcrumbs.lineage.graph import Graph
 from breadcrumbs.lineage.tables import TableGraph
-from breadcrumbs.manifest import Manifest
 from tests.tracing.bench import Bench, bag, cases
 
 CASES = cases()

@@ -136,7 +136,7 @@ def test_storing_the_same_graph_again_adds_nothing(shop):
 
 def test_openlineage_events_reach_the_file_and_the_server(shop):
     written = [json.loads(line) for line in (shop.dir / "events.jsonl").read_text().splitlines()]
-    assert written == shop.received and len(written) == 4
+    assert written == shop.received and len(written) == 6
     [done] = [
         event for event in written if event["eventType"] == "COMPLETE" and event["job"]["name"] == "fct_order_lines"
     ]

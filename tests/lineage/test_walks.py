@@ -1,13 +1,13 @@
 """Graphs made straight from SQL, without dbt."""
 
+from breadcrumbs.declared.manifest import Manifest
+from breadcrumbs.declared.settings import DeclaredEdge, PythonAsset
 from breadcrumbs.lineage import render
 from breadcrumbs.lineage.assemble import assemble
 from breadcrumbs.lineage.blast import blast, pii_blast
 from breadcrumbs.lineage.gate import check_change
 from breadcrumbs.lineage.graph import Graph, Link, Vertex
 from breadcrumbs.lineage.tables import TableGraph
-from breadcrumbs.manifest import Manifest
-from breadcrumbs.settings import DeclaredEdge, PythonAsset
 
 
 def graph_of(models, edges=(), python=None):

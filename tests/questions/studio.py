@@ -5,7 +5,7 @@ from breadcrumbs.questions.follow import follow
 from breadcrumbs.questions.sides import find_side, schema_side
 from breadcrumbs.questions.why_changed import why_changed
 from breadcrumbs.questions.why_missing import why_missing
-from breadcrumbs.sqltext import quote_all
+from breadcrumbs.sql.text import quote_all
 from tests.runs.workshop import Workshop
 
 
@@ -16,7 +16,10 @@ class Studio(Workshop):
 
     @property
     def workspace(self):
-        return open_workspace(self.project, self.warehouse)
+        return open_workspace(self.project, self.warehouse, mask_pii=False)
+
+    def side(self, schema, mask_pii=False):
+        return schema_side(open_workspace(self.project, self.warehouse, mask_pii=mask_pii), schema)
 
     def incremental(self, name, sql, later="", key=None):
         """`later` is added to the SQL once the table exists, and may name it as `now.<name>`."""
@@ -40,15 +43,15 @@ class Studio(Workshop):
             self.model(name, sql.replace("LATER", later if exists else ""), "incremental", key)
         return super().run(schema, **options)
 
-    def why(self, model, column, where=None, since="then", until="current", **options):
-        sides = (find_side(self.workspace, name) for name in (since, until))
-        return why_changed(*sides, model, column, where, **options)
+    def why(self, model, column, where=None, since="then", until="current", mask_pii=False):
+        workspace = open_workspace(self.project, self.warehouse, mask_pii=mask_pii)
+        return why_changed(*(find_side(workspace, name) for name in (since, until)), model, column, where)
 
     def missing(self, model, where, schema=None, **options):
-        return why_missing(schema_side(self.workspace, schema), model, where, **options)
+        return why_missing(self.side(schema, **options), model, where)
 
     def follow(self, dataset, where, schema=None, **options):
-        return follow(schema_side(self.workspace, schema), dataset, where, **options)
+        return follow(self.side(schema, **options), dataset, where)
 
     def explain(self, model, column, where=None):
         with open_explanation(self.project, self.warehouse, Cell(model, column, where)) as explanation:

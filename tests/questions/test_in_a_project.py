@@ -94,7 +94,7 @@ def test_csv_keeps_text_from_being_a_formula_and_null_from_being_empty_text(shop
     assert shop.cli("sql", "select 1 as a where false", "--csv").out.strip() == '"a"'
     shop.cli("sql", "select 1", "--csv", "--json", expect=2)
     cells = csv.DictReader(io.StringIO(shop.cli("explain", *NORWAY[1:], "--limit", 1, "--csv").out))
-    assert sorted((cell["value"], cell["line"]) for cell in cells) == [("11", "2"), ("4", ""), ("5", "4")]
+    assert sorted((cell["value"], cell["line"]) for cell in cells) == [("11", "2"), ("4", "2"), ("5", "4")]
 
 
 def test_the_reports_come_as_csv_too(shop):
@@ -110,7 +110,7 @@ def test_the_reports_come_as_csv_too(shop):
 
 
 def test_a_close_that_was_edited_or_lost_a_subject_is_a_gap(shop):
-    shop.cli("erase", "shop.sales", "--key", "3", "--why", "asked", expect=None)
+    shop.cli("erase", "shop.sales", "--key", "3", "--change-closes", "--why", "asked", expect=None)
     assert "has been erased" in reasons(shop.json(*NORWAY, "--since", "september", expect=None))
     shop.execute("update close_september.rates set rate = 9 where code = 'SE'")
     edited = shop.json(*NORWAY, "--since", "september", expect=1)

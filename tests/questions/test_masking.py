@@ -2,10 +2,10 @@
 
 import pytest
 
-from breadcrumbs.catalog.builds import Builds
 from breadcrumbs.errors import EngineError, UsageError
 from breadcrumbs.explain import Cell, open_explanation
-from breadcrumbs.explain.integrity import Integrity
+from breadcrumbs.rows.recorded.integrity import Integrity
+from breadcrumbs.state.catalog.builds import Builds
 
 QUESTIONS = {
     "explain": lambda s, model, where, **o: open_explanation(s.project, s.warehouse, Cell(model, "id", where), **o),
@@ -29,7 +29,7 @@ def people(studio, sql):
 def test_an_error_quotes_a_stored_value_only_without_the_mask(studio, ask):
     people(studio, "select id, name from {people}")
     with pytest.raises(UsageError, match="Zebulon"):
-        ask(studio, "m", "name = 1")
+        ask(studio, "m", "name = 1", mask_pii=False)
     with pytest.raises(UsageError, match=r"fails on a stored value, as when text is compared with a number\.$"):
         ask(studio, "m", "name = 1", mask_pii=True)
     with pytest.raises(UsageError, match="nmae"):
@@ -79,7 +79,7 @@ def test_todays_marks_hide_what_a_case_decoded_in_later_models_of_an_earlier_bui
         yield studio.missing("short", "id = 1", "then", **mask).reasons
         yield [model.page(0, 5) for model in studio.follow("src.people", "id = 1", "then", **mask).models]
 
-    assert ["asthma" in repr(answer) for answer in answers()] == [True] * 4
+    assert ["asthma" in repr(answer) for answer in answers(mask_pii=False)] == [True] * 4
     assert ["asthma" in repr(answer) for answer in answers(mask_pii=True)] == [False] * 4
 
 

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from breadcrumbs.explain.block import prepare
 from breadcrumbs.questions.find_loss import LossFinder
 from breadcrumbs.questions.reasons import Inquiry, Reason
-from breadcrumbs.sqltext import literal, quote
+from breadcrumbs.rows.block import prepare
+from breadcrumbs.sql.text import literal, quote
 from tests.explain.stage import Stage
 from tests.questions.generated import Generated, equal
 from tests.questions.test_against_oracles import SEEDS
@@ -65,11 +65,12 @@ def stage():
 @pytest.mark.parametrize("name", CASES := cases())
 def test_rows_that_a_deletion_takes_from_each_fixture(stage, name):
     query = stage.parse(CASES[name])
-    state = SimpleNamespace(warehouse=stage.warehouse, builds=SimpleNamespace(get=lambda _: None))
+    builds, workspace = SimpleNamespace(get=lambda _: None), SimpleNamespace(mask=stage.mask)
+    state = SimpleNamespace(warehouse=stage.warehouse, builds=builds, workspace=workspace)
     step, first = prepare(query.output.step), query.output.fields[0]
 
     def firsts():
-        inquiry = Inquiry(SimpleNamespace(state=state), mask_pii=False)
+        inquiry = Inquiry(SimpleNamespace(state=state))
         return {row[first] for row in inquiry.search.fetch(step, [first])}
 
     before = firsts()
@@ -77,7 +78,7 @@ def test_rows_that_a_deletion_takes_from_each_fixture(stage, name):
         stage.db.execute(f"begin; delete from {quote(table.name)} where sk < 2")
         try:
             for value in sorted(before - firsts(), key=repr)[:3]:
-                inquiry = Inquiry(SimpleNamespace(state=state), mask_pii=False)
+                inquiry = Inquiry(SimpleNamespace(state=state))
                 reasons = ToTables(inquiry, "m").why(step, [value.test("duckdb", first)])
                 assert reasons or inquiry.gaps
                 assert all(re.search("does not say what input|subquery in the wanted", g.reason) for g in inquiry.gaps)

@@ -5,12 +5,12 @@ import zlib
 import pytest
 
 from breadcrumbs.explain import Cell, open_explanation
-from breadcrumbs.explain.block import prepare, relaxed
 from breadcrumbs.explain.cell import row_token_sql
 from breadcrumbs.questions.reach_rows import Reach
-from breadcrumbs.sqltext import quote
-from breadcrumbs.steps import to_sql
-from breadcrumbs.steps.step import Output
+from breadcrumbs.rows.block import prepare, relaxed
+from breadcrumbs.sql.steps import to_sql
+from breadcrumbs.sql.steps.step import Output
+from breadcrumbs.sql.text import quote
 from tests.explain.stage import Stage
 from tests.questions.generated import SOURCES, Generated, equal
 from tests.questions.test_against_oracles import SEEDS

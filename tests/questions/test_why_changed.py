@@ -6,9 +6,9 @@ import pytest
 
 from breadcrumbs.deliveries import withdraw
 from breadcrumbs.errors import UsageError
-from breadcrumbs.explain.source_cells import MASK
 from breadcrumbs.questions import find_causes
 from breadcrumbs.questions.bridge import BridgeLine, bridge
+from breadcrumbs.util.secrets import MASK
 
 HEAD = "id,code,amount,note\n"
 SALES = {"id": "integer", "code": "string", "amount": "decimal(12,2)", "note": "string"}

@@ -3,7 +3,7 @@
 import pytest
 
 from breadcrumbs import deliveries
-from breadcrumbs.deliveries.erasure import erase
+from breadcrumbs.deliveries.removal.erasure import erase
 from breadcrumbs.deliveries.sandbox import day
 from breadcrumbs.errors import UsageError
 

@@ -7,7 +7,7 @@ from collections import Counter
 import duckdb
 import pytest
 
-from breadcrumbs.catalog.shared_capsules import find_shared
+from breadcrumbs.state.catalog.shared_capsules import find_shared
 from tests.sampling import sample
 from tests.tracing.generate import AGGREGATES, JOINS, OPERATIONS, SHAPES, TESTS, written_for
 

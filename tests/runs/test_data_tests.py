@@ -5,11 +5,11 @@ from collections import Counter
 
 import pytest
 
-from breadcrumbs.runs import data_tests
-from breadcrumbs.runs.rebuild import Builder
+from breadcrumbs.declared.survey import Compiled
+from breadcrumbs.runs.nodes import data_tests
+from breadcrumbs.runs.nodes.rebuild import Builder
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
-from breadcrumbs.survey import Compiled
 
 TESTS = {
     "unique": "select k from now.child where k is not null group by k having count(*) > 1",
@@ -32,15 +32,15 @@ def declare(shop):
         shop.model(name, f"select id, k, v, note from {{raw_{name}}}", key="id")
 
 
-def verdicts(shop):
+def verdicts(shop, otherwise):
     """Of one run: how each test was shown to pass, or None."""
     session = Session(shop.project, shop.warehouse, Request(cut=shop.cut))
     builder, tester = Builder(session), data_tests.DataTests(session)
     for node in shop.project.manifest.built:
         builder.build_again(node, session.record(node))
     found = {name: tester.passes(shop.data["nodes"][name], sql) for name, sql in TESTS.items()}
-    passed = {name for name, how in found.items() if how}
-    session.note_tests(passed, found.keys() - passed)
+    results = {name: {"status": "pass" if how else otherwise, "failures": int(not how)} for name, how in found.items()}
+    session.note_tests(results)
     session.save()
     return found
 
@@ -62,8 +62,8 @@ def test_a_test_that_takes_whole_rows_without_a_star_sees_no_capsule(shop, sql):
     assert tester.passes(shop.data["nodes"]["related"], sql) is None and not tester.refused
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_the_verdict_is_that_of_every_row(shop, monkeypatch, seed):
+@pytest.mark.parametrize("seed, otherwise", [(0, "fail"), (1, "warn")])
+def test_the_verdict_is_that_of_every_row(shop, monkeypatch, seed, otherwise):
     monkeypatch.setattr(data_tests, "WORTH_NARROWING", 0)
     pick, seen = random.Random(seed), Counter()
     declare(shop)
@@ -81,7 +81,7 @@ def test_the_verdict_is_that_of_every_row(shop, monkeypatch, seed):
         for day, change in ((2 * number, None), (2 * number + 1, edit)):
             deliver("child", day, change if name == "child" else None)
             deliver("parent", day, change if name == "parent" else None)
-            for test, how in verdicts(shop).items():
+            for test, how in verdicts(shop, otherwise).items():
                 assert bool(how) == (not shop.warehouse.query(TESTS[test])), (test, name, change)
                 seen[how] += 1
     assert len(seen) == 4  # failed, and passed in each of the three ways

@@ -2,10 +2,10 @@ import datetime as dt
 
 import pytest
 
-from breadcrumbs.catalog import measure
 from breadcrumbs.deliveries.sandbox import day
 from breadcrumbs.errors import BreadcrumbsError
-from breadcrumbs.runs import patch
+from breadcrumbs.runs.nodes import patch
+from breadcrumbs.state.catalog import measure
 from tests.support import ROOT
 
 COUNTRIES = "code,name,active,keywords\nNO,Norway,1,fjords\nSE,Sweden,1,\nDK,Denmark,0,\n"

@@ -1,6 +1,6 @@
 import pytest
 
-from breadcrumbs.runs.inspect_python import unwatchable
+from breadcrumbs.runs.nodes.inspect_python import unwatchable
 
 
 @pytest.mark.parametrize(

@@ -5,14 +5,14 @@ from types import SimpleNamespace
 import pytest
 
 from breadcrumbs.dbt_hook import nodes, remote_models
-from breadcrumbs.dialects import DIALECTS
-from breadcrumbs.ledger.builds import Record
-from breadcrumbs.options import ModelOptions
+from breadcrumbs.declared.options import ModelOptions
 from breadcrumbs.runs.coverage import coverage_of
 from breadcrumbs.runs.staleness import stale_models
-from breadcrumbs.sqltext import Column, Relation
-from breadcrumbs.steps import Table, parse, plain_sql
-from breadcrumbs.steps.replace_tables import replace_tables
+from breadcrumbs.sql.dialects import DIALECTS
+from breadcrumbs.sql.steps import Table, parse, plain_sql
+from breadcrumbs.sql.steps.replace_tables import replace_tables
+from breadcrumbs.sql.text import Column, Relation
+from breadcrumbs.state.ledger.builds import Record
 from tests.runs.workshop import Workshop
 
 TABLE = Table("t", Relation("s", "t"), (Column("a", "int"),), ("trace",), frozenset(), "trace")

@@ -5,8 +5,8 @@ from collections import Counter
 import pytest
 
 from breadcrumbs.errors import EngineError
-from breadcrumbs.runs import observe
-from breadcrumbs.sqltext import Relation
+from breadcrumbs.runs.sources import observe
+from breadcrumbs.sql.text import Relation
 
 pytestmark = pytest.mark.spark
 FEED = "tblproperties (delta.enableChangeDataFeed = true)"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from breadcrumbs.runs import patch
+from breadcrumbs.runs.nodes import patch
 from tests.history.support import make_project
 from tests.questions.studio import Studio
 
@@ -46,6 +46,7 @@ def test_a_table_is_rebuilt_where_a_patch_would_do_something_else(shop, added, w
     shop.load("s", 2, "id,n\n1,5\n2,2")
     record = shop.run()["m"]
     assert shop.warehouse.first_column("table mine") == [1]
+    shop.warehouse.run("alter table now.m no force row level security")
     assert shop.warehouse.first_column("select n from now.m order by id") == [5, 2]
     assert record.action == "rebuilt" and why in record.reason
 

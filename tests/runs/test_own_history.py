@@ -5,7 +5,7 @@ import datetime as dt
 import pytest
 
 from breadcrumbs.errors import BreadcrumbsError, UsageError
-from breadcrumbs.runs import observe
+from breadcrumbs.runs.sources import observe
 from tests.support import Folder
 
 FIVETRAN = [

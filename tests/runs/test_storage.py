@@ -3,9 +3,9 @@
 import duckdb
 import pytest
 
-from breadcrumbs.catalog import measure, shared_capsules
-from breadcrumbs.catalog.shared_capsules import all_shared, drop_unused, find_shared
-from breadcrumbs.sqltext import Relation
+from breadcrumbs.sql.text import Relation
+from breadcrumbs.state.catalog import measure, shared_capsules
+from breadcrumbs.state.catalog.shared_capsules import all_shared, drop_unused, find_shared
 
 BOTH = Relation("now", "both")
 UNION = "select id, v from {a} where v > 0 union all select id + 100, v from {b} order by v desc, id"

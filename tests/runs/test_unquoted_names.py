@@ -1,4 +1,4 @@
-from breadcrumbs.catalog.code import PORTABLE
+from breadcrumbs.state.catalog.code import PORTABLE
 
 
 def test_a_model_has_the_same_code_in_a_replay_where_dbt_quotes_no_names(shop, monkeypatch):

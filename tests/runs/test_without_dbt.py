@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from breadcrumbs import dbt_command
+from breadcrumbs.declared import dbt_command
 from tests.support import Folder, contract
 
 pytestmark = pytest.mark.slow

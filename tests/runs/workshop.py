@@ -4,15 +4,15 @@ import re
 from collections import Counter
 
 from breadcrumbs import deliveries
+from breadcrumbs.declared.manifest import Manifest
+from breadcrumbs.declared.survey import Compiled, Survey
 from breadcrumbs.deliveries.sandbox import day
-from breadcrumbs.digests import hashed
-from breadcrumbs.manifest import Manifest
+from breadcrumbs.runs.nodes.rebuild import Builder
+from breadcrumbs.runs.nodes.storage import switch_storage
 from breadcrumbs.runs.plan import make_plan
-from breadcrumbs.runs.rebuild import Builder
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
-from breadcrumbs.runs.storage import switch_storage
-from breadcrumbs.survey import Compiled, Survey
+from breadcrumbs.util.digests import hashed
 
 
 class Workshop:

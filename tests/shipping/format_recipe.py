@@ -9,9 +9,9 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from breadcrumbs.history.capture import Capturer, Tracked
-from breadcrumbs.jsontext import plain
-from breadcrumbs.ledger.table import FORMAT_VERSION
+from breadcrumbs.state.history.capture import Capturer, Tracked
+from breadcrumbs.state.ledger.table import FORMAT_VERSION
+from breadcrumbs.util.jsontext import plain
 from tests.support import Folder, contract
 
 FORMATS = Path(__file__).with_name("formats")
@@ -63,7 +63,7 @@ def main():
         folder.deliver("crm.shops", "2025-02-28", SHOPS.replace("Corran,Oslo", "Corran,Bergen"))
         folder.deliver("crm.shops", "2025-03-31", "id,name,city\n")
         folder.run(expect=1)
-        folder.cli("erase", "crm.shops", "--key", "2", "--who", "Privacy", "--why", "request")
+        folder.cli("erase", "crm.shops", "--key", "2", "--change-closes", "--who", "Privacy", "--why", "request")
         folder.write({"stored.json": json.dumps(contents(folder))})
         FORMATS.mkdir(exist_ok=True)
         with tarfile.open(FORMATS / f"{FORMAT_VERSION}.tar.xz", "x:xz") as archive:

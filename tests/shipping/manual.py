@@ -8,7 +8,7 @@ from pathlib import Path
 
 # Installs, servers and other engines have tests of their own.
 ELSEWHERE = re.compile(
-    r"(make|pip|export|source) |breadcrumbs (ui|explore|spark)\b|.*--target (spark|databricks|postgres)"
+    r"(make|pip|export|source|.*uv pip) |breadcrumbs (ui|explore|spark)\b|.*--target (spark|databricks|postgres)"
 )
 
 

@@ -9,9 +9,10 @@ from contextlib import suppress
 
 import pytest
 
-from breadcrumbs.deliveries import landing, refusal
+from breadcrumbs.deliveries import refusal
+from breadcrumbs.deliveries.files import landing
 from breadcrumbs.errors import BreadcrumbsError
-from breadcrumbs.history.terms import Terms
+from breadcrumbs.state.history.terms import Terms
 from tests.history.conftest import box  # noqa: F401
 from tests.support import ROOT
 

@@ -5,7 +5,7 @@ import tarfile
 
 import pytest
 
-from breadcrumbs.ledger.table import FORMAT_VERSION
+from breadcrumbs.state.ledger.table import FORMAT_VERSION
 from tests.shipping.format_recipe import FORMATS, SHOPS, contents
 from tests.shipping.test_surface import PROMISED
 from tests.support import Folder

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from breadcrumbs.steps import Step
-from breadcrumbs.steps.kinds import ParsedStep
-from breadcrumbs.warehouse import ENGINES
+from breadcrumbs.engines import ENGINES
+from breadcrumbs.sql.steps import Step
+from breadcrumbs.sql.steps.kinds import ParsedStep
 from tests.support import ROOT
 
 FOLDERS = ("breadcrumbs", "resources", "sensors", "breadcrumb_assets")
@@ -27,26 +27,27 @@ def test_the_import_contract_fails_when_a_circle_is_added(tmp_path, added):
     for name in FOLDERS:
         installed_as = name if name.startswith("breadcrumb") else f"breadcrumb_{name}"
         shutil.copytree(ROOT / name, tmp_path / installed_as, ignore=shutil.ignore_patterns("__pycache__"))
-    (tmp_path / "breadcrumbs/ledger/circle.py").write_text(added)
+    (tmp_path / "breadcrumbs/state/ledger/circle.py").write_text(added)
     command = [Path(sys.executable).with_name("lint-imports"), "--no-cache", "--config", ROOT / "pyproject.toml"]
     said = subprocess.run(command, cwd=tmp_path, env={**os.environ, "PYTHONPATH": "."}, capture_output=True, text=True)
-    assert said.returncode == 1 and "breadcrumbs.ledger.circle" in said.stdout and "1 broken" in said.stdout
+    assert said.returncode == 1 and "breadcrumbs.state.ledger.circle" in said.stdout
+    assert "A folder imports only from the folders below it BROKEN" in said.stdout
 
 
 def test_only_dagsters_public_names_are_used():
     assert [name for name, text in SOURCE.items() if "dagster._" in text] == []
 
 
-def test_only_three_rooms_compare_an_engines_name():
+def test_only_three_folders_compare_an_engines_name():
     compared = re.compile(rf"""(==|!=|\bin \(|\bcase) ?["']({"|".join(ENGINES)})["']""")
     assert compared.search('if dialect == "spark":')
-    rooms = {name.split("/")[1] for name, text in SOURCE.items() if compared.search(text)}
-    assert rooms <= {"dialects", "warehouse", "dbt_hook"}
+    allowed = ("breadcrumbs/sql/dialects/", "breadcrumbs/engines/", "breadcrumbs/dbt_hook/")
+    assert [name for name, text in SOURCE.items() if compared.search(text) and not name.startswith(allowed)] == []
 
 
 def test_every_kind_of_step_is_listed_for_mypy():
     def leaves(kind):
-        own = [child for child in kind.__subclasses__() if child.__module__.startswith("breadcrumbs.steps.")]
+        own = [child for child in kind.__subclasses__() if child.__module__.startswith("breadcrumbs.sql.steps.")]
         return {leaf for child in own for leaf in leaves(child)} or {kind}
 
     assert leaves(Step) == set(ParsedStep.__args__)

@@ -5,6 +5,7 @@ INSTALL_PYTHONS names other interpreters to try, with spaces between them.
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -87,3 +88,31 @@ def test_everything_works_from_an_install(tmp_path, python, origin):
     assert row["src_set"][0].startswith("seed.shops@")
     assert call(programs / "python", "definitions.py", cwd=team.dir) == "team team 3\n"
     assert listing(home / "env/lib") == installed
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    call(UV or pytest.skip("uv is not installed"), "build", "--out-dir", folder, ROOT, cwd=folder)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.mark.parametrize(("extra", "beside"), [("", []), ("[databricks]", ["dbt-databricks==1.12.7"])])
+def test_pip_needs_no_constraints_and_no_parser_that_must_be_built(tmp_path, wheel, extra, beside):
+    options = ("--dry-run", "--ignore-installed", "--report", "report.json")
+    call(sys.executable, "-m", "pip", "install", *options, f"{wheel}{extra}", *beside, cwd=tmp_path)
+    chosen = {one["metadata"]["name"]: one for one in json.loads((tmp_path / "report.json").read_text())["install"]}
+    assert chosen["dbt-core-experimental-parser"]["download_info"]["url"].endswith(".whl")
+    assert "dagster-databricks" not in chosen
+
+
+def test_the_manuals_line_keeps_the_latest_dbt(tmp_path, wheel):
+    [line] = re.findall(r"^echo .* uv pip install .*", (ROOT / "docs/adopting.md").read_text(), re.MULTILINE)
+    call(UV, "venv", "--python", sys.executable, cwd=tmp_path)
+    (tmp_path / "parser.txt").write_text("dbt-core-experimental-parser==2.0.0a4")
+    call(UV, "pip", "install", "-p", ".venv", "--overrides", "parser.txt", "dbt-core==1.12.8", cwd=tmp_path)
+    call("sh", "-c", line.replace(" uv ", f" '{UV}' ").removesuffix(".") + f"-p .venv '{wheel}'", cwd=tmp_path)
+    assert "dbt-core==1.12.8" in call(UV, "pip", "freeze", "-p", ".venv", cwd=tmp_path)
+    team = Folder.new(tmp_path / "team", {"breadcrumbs.yml": {}, "models/one.sql": "select 1 as n"})
+    call(tmp_path / ".venv/bin/dbt", "run", "--no-send-anonymous-usage-stats", cwd=team.dir)
+    assert team.columns("one") == ["n", "trace"]

@@ -10,10 +10,10 @@ import pytest
 
 from breadcrumbs import deliveries
 from breadcrumbs.deliveries.checks import gaps
-from breadcrumbs.deliveries.kept import kept_root
-from breadcrumbs.history.mentions import said
-from breadcrumbs.history.store import Store
+from breadcrumbs.deliveries.files.kept import kept_root
 from breadcrumbs.project import Project
+from breadcrumbs.state.history.mentions import said
+from breadcrumbs.state.history.store import Store
 from tests.history.loader import die_after_write
 from tests.shipping.format_recipe import FORMATS
 from tests.support import Folder

@@ -9,9 +9,9 @@ import click
 import pytest
 
 from breadcrumb_assets.cli.main import main
-from breadcrumbs.history.terms import Terms
-from breadcrumbs.options import ModelOptions, SourceOptions
-from breadcrumbs.settings import Settings
+from breadcrumbs.declared.options import ModelOptions, SourceOptions
+from breadcrumbs.declared.settings import Settings
+from breadcrumbs.state.history.terms import Terms
 from tests.support import ROOT
 
 PROMISED = json.loads(Path(__file__).with_name("surface.json").read_text())
@@ -20,7 +20,7 @@ SETTINGS = {"breadcrumbs.yml": Settings, "contract": Terms, "model": ModelOption
 
 def flags(name):
     command = main.get_command(click.Context(main), name)
-    return sorted(option for parameter in command.params for option in parameter.opts)
+    return sorted(option for parameter in command.params for option in (*parameter.opts, *parameter.secondary_opts))
 
 
 def test_every_command_and_flag_is_there_and_is_pinned():

@@ -1,9 +1,9 @@
 import duckdb
 import pytest
 
-from breadcrumbs.sqltext import Relation
-from breadcrumbs.steps.replace_tables import replace_tables
-from breadcrumbs.steps.statements import read_statements
+from breadcrumbs.sql.steps.replace_tables import replace_tables
+from breadcrumbs.sql.steps.statements import read_statements
+from breadcrumbs.sql.text import Relation
 
 
 @pytest.mark.parametrize(

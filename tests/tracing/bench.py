@@ -7,10 +7,10 @@ from pathlib import Path
 
 import duckdb
 
-from breadcrumbs import capsule
-from breadcrumbs.sqltext import Column, Relation, quote
-from breadcrumbs.steps import Table, parse
-from breadcrumbs.tracing import Provenance, trace
+from breadcrumbs.sql import capsule
+from breadcrumbs.sql.steps import Table, parse
+from breadcrumbs.sql.text import Column, Relation, quote
+from breadcrumbs.sql.tracing import Provenance, trace
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "sql"
 BUILD = capsule.Build("run-1", "abc123", "1.0", dt.datetime(2025, 10, 1, 12))

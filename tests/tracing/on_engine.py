@@ -3,10 +3,10 @@
 import uuid
 from contextlib import contextmanager
 
-from breadcrumbs import capsule
-from breadcrumbs.sqltext import Column, Relation, literal, quote
-from breadcrumbs.steps import Table, parse
-from breadcrumbs.tracing import trace
+from breadcrumbs.sql import capsule
+from breadcrumbs.sql.steps import Table, parse
+from breadcrumbs.sql.text import Column, Relation, literal, quote
+from breadcrumbs.sql.tracing import trace
 from tests.history.support import make_project
 from tests.tracing.bench import BUILD, Bench, bag
 from tests.warehouse.spark import spark_target

@@ -6,16 +6,15 @@ are held against DuckDB's own, which also checks the steps that it is given.
 
 from dataclasses import dataclass, field, replace
 
-from breadcrumbs import capsule
-from breadcrumbs.sqltext import literal, quote
-from breadcrumbs.steps import (
+from breadcrumbs.sql import capsule
+from breadcrumbs.sql.steps import (
     Aggregate,
     Choice,
     Expr,
     Field,
     Filter,
     Join,
-    Project,
+    Projection,
     Reference,
     Scan,
     SetOperation,
@@ -27,7 +26,8 @@ from breadcrumbs.steps import (
     Window,
     sql,
 )
-from breadcrumbs.steps.render import Renderer
+from breadcrumbs.sql.steps.render import Renderer
+from breadcrumbs.sql.text import literal, quote
 
 NOTHING = frozenset()
 RANKS = {"row_number", "rank", "dense_rank", "ntile", "percent_rank", "cume_dist"}
@@ -324,7 +324,7 @@ STEPS = {
     TableFunction: Oracle.function,
     Unnest: Oracle.unnest,
     Filter: Oracle.filter,
-    Project: Oracle.project,
+    Projection: Oracle.project,
     Join: Oracle.join,
     Aggregate: Oracle.aggregate,
     Window: Oracle.window,

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from breadcrumbs import capsule
+from breadcrumbs.sql import capsule
 from tests.sampling import sample
 from tests.tracing.bench import Bench, bag, cases, stored
 from tests.tracing.generate import generate

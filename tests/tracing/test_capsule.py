@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from breadcrumbs import capsule
 from breadcrumbs.errors import BreadcrumbsError
-from breadcrumbs.steps import parse
-from breadcrumbs.tracing import Provenance
+from breadcrumbs.sql import capsule
+from breadcrumbs.sql.steps import parse
+from breadcrumbs.sql.tracing import Provenance
 from tests.tracing.bench import BUILD, Bench, bag, tag
 
 LOOKUP = "select c.id, k.name from customer c left join country k on k.code = c.country"

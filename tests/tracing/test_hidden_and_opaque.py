@@ -2,7 +2,7 @@
 
 import pytest
 
-from breadcrumbs.steps import plain_sql
+from breadcrumbs.sql.steps import plain_sql
 from tests.tracing.bench import Bench, bag, stored, tag
 
 CAPSULE = "struct(src_set varchar[], ops varchar[])"

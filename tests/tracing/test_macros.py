@@ -9,9 +9,9 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from breadcrumbs import capsule
-from breadcrumbs.dbt_process import QUIET_ENVIRONMENT
-from breadcrumbs.tracing import Provenance
+from breadcrumbs.declared.dbt_process import QUIET_ENVIRONMENT
+from breadcrumbs.sql import capsule
+from breadcrumbs.sql.tracing import Provenance
 from tests.history.support import make_project
 from tests.tracing.bench import FIXTURES, Bench, bag, stored, tag
 from tests.tracing.on_engine import EngineBench, spark_bench

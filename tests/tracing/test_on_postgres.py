@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from breadcrumbs import capsule
-from breadcrumbs.dialects import postgres as dialect
 from breadcrumbs.errors import EngineError
+from breadcrumbs.sql import capsule
+from breadcrumbs.sql.dialects import postgres as dialect
 from tests.history.support import make_project
 from tests.tracing.bench import bag, cases, tag
 from tests.tracing.generate import generate, written_for

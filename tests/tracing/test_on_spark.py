@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from breadcrumbs import capsule
-from breadcrumbs.steps import plain_sql
+from breadcrumbs.sql import capsule
+from breadcrumbs.sql.steps import plain_sql
 from tests.sampling import sample
 from tests.tracing.bench import bag, cases, tag
 from tests.tracing.on_engine import outline, spark_bench

@@ -2,10 +2,10 @@
 
 import pytest
 
+from breadcrumbs.engines.duckdb.engine import DuckDBWarehouse
 from breadcrumbs.errors import UsageError
-from breadcrumbs.sqltext import Relation
-from breadcrumbs.tracing.rollup import check_rollup
-from breadcrumbs.warehouse.duckdb_engine import DuckDBWarehouse
+from breadcrumbs.sql.text import Relation
+from breadcrumbs.state.catalog.rollups import check_rollup
 from tests.tracing.bench import Bench
 
 TOTALS = """with totals as (select status, sum(amount) as total from orders o

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from breadcrumbs.steps import plain_sql, to_sql
+from breadcrumbs.sql.steps import plain_sql, to_sql
 from tests.tracing.bench import bag, cases, stored
 
 CASES = cases()

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from benchmarks import tpch
-from breadcrumbs.capsule import dataset_of
-from breadcrumbs.tracing import trace
+from breadcrumbs.sql.capsule import dataset_of
+from breadcrumbs.sql.tracing import trace
 from tests.tracing.bench import stored
 
 # Worked out from the queries' text: tables that are read only to find that no row is there.

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from breadcrumbs import clock
+from breadcrumbs.util import clock
 from tests.shifted_clock import set_to
 from tests.tracking.generated import MODELS, Generated
 

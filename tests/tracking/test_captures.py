@@ -5,10 +5,10 @@ from collections import Counter
 
 import pytest
 
-from breadcrumbs.history.capture import Capturer, Tracked
-from breadcrumbs.history.capture_store import CaptureStore
-from breadcrumbs.ledger import journal
-from breadcrumbs.sqltext import Relation
+from breadcrumbs.sql.text import Relation
+from breadcrumbs.state.history.capture import Capturer, Tracked
+from breadcrumbs.state.history.capture_store import CaptureStore
+from breadcrumbs.state.ledger import journal
 from tests.history.support import make_project
 from tests.warehouse.spark import *  # noqa: F403
 

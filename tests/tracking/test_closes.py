@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from breadcrumbs.evidence.verify import verify_evidence
-from breadcrumbs.jsontext import plain
+from breadcrumbs.util.jsontext import plain
 from tests.shifted_clock import set_to
 from tests.tracking.books import INCREMENTAL, SNAPSHOT, books
 

@@ -30,7 +30,7 @@ def test_an_erasure_reaches_captures_tracked_models_and_closes(tmp_path):
     folder.execute("update raw.customers set tier = 'gold'", "alter table raw.customers alter id type bigint")
     folder.cli("close", "before")
     folder.execute("delete from raw.customers where id = 2")
-    report = folder.json("erase", "raw.customers", "--key", "2", "--why", "request")
+    report = folder.json("erase", "raw.customers", "--key", "2", "--change-closes", "--why", "request")
     assert report["unreached"] == [] and holding(folder, "Tarrant") == []
     assert b"Tarrant" not in (folder.dir / "warehouse.duckdb").read_bytes()
     assert folder.rows("select id, amount, name from cards order by id") == [(1, 10, "Ada Quill"), (2, 20, None)]
@@ -47,10 +47,10 @@ def test_an_erased_key_is_never_captured_again_and_its_readers_follow_the_table(
         },
     )
     folder.run()
-    report = folder.json("erase", "raw.customers", "--key", "2", "--why", "request")
+    report = folder.json("erase", "raw.customers", "--key", "2", "--change-closes", "--why", "request")
     assert any("raw.customers still has the subject" in copy for copy in report["unreached"])
     assert holding(folder, "Tarrant") == ["main.people", "raw.customers"]
-    assert "erased key" in folder.json("close", "now")["warnings"][0]
+    assert "erased subject" in folder.json("close", "now")["warnings"][0]
     folder.execute("delete from raw.customers where id = 2")
     folder.run()
     assert holding(folder, "Tarrant") == ["close_now.people"]
@@ -60,7 +60,7 @@ def test_an_erasure_reaches_the_copy_of_an_untracked_source(tmp_path):
     folder = books(tmp_path, SNAPSHOT, settings={})
     folder.cli("close", "before")
     folder.execute("delete from raw.customers where id = 2")
-    report = folder.json("erase", "raw.customers", "--key", "2", "--why", "request")
+    report = folder.json("erase", "raw.customers", "--key", "2", "--change-closes", "--why", "request")
     assert holding(folder, "Tarrant") == ["main.tiers"] and any("main.tiers" in copy for copy in report["unreached"])
     assert folder.json("close", "before", "--verify")["intact"]
 
@@ -98,7 +98,7 @@ def test_an_erasure_follows_each_role_and_each_earlier_form_of_a_model_and_keeps
     folder.edit("models/made_plain.sql", "'incremental'", "'table'")
     folder.run()
     folder.execute("delete from raw.customers where id = 2")
-    report = folder.json("erase", "raw.customers", "--key", "2", "--why", "request")
+    report = folder.json("erase", "raw.customers", "--key", "2", "--change-closes", "--why", "request")
 
     assert holding(folder, "Decimal('2.7')") == []
     assert "ledger_captures.deleted__versions" in holding(folder, "Decimal('1.7')")
@@ -122,5 +122,5 @@ def test_an_erasure_reaches_the_captures_of_a_source_that_is_declared_on_a_files
     folder.deliver("hr.staff", "2025-01-31", "id,name\n1,Ada Quill\n2,Bo Tarrant\n")
     folder.run()
     assert len([table for table in holding(folder, "Tarrant") if table.startswith("ledger_captures")]) == 4
-    report = folder.json("erase", "hr.staff", "--key", "2", "--why", "request")
+    report = folder.json("erase", "hr.staff", "--key", "2", "--change-closes", "--why", "request")
     assert (report["unreached"], holding(folder, "Tarrant")) == ([], [])

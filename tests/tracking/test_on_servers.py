@@ -4,8 +4,8 @@ import uuid
 
 import pytest
 
-from breadcrumbs import clock
-from breadcrumbs.runs.rebuild import Builder
+from breadcrumbs.runs.nodes.rebuild import Builder
+from breadcrumbs.util import clock
 from tests.tracking.books import INCREMENTAL, SNAPSHOT, books
 from tests.warehouse.spark import *  # noqa: F403
 from tests.warehouse.spark import spark_target
@@ -59,7 +59,7 @@ def test_a_month_is_closed_explained_repaired_and_erased_from(request, tmp_path,
     folder.cli("drift", "lines", "--repair")
     assert folder.value(f"select usd from {schema}.revenue") == 15
 
-    report = folder.json("erase", "raw.customers", "--key", "2", "--why", "request")
+    report = folder.json("erase", "raw.customers", "--key", "2", "--change-closes", "--why", "request")
     assert not [copy for copy in report["unreached"] if "holds a value" in copy or "tiers" in copy]
     assert folder.json("close", f"{raw}_before", "--verify")["intact"]
     folder.cli("replay", "--cut", then.date(), "--known-at", then.isoformat(), "--schema", f"{raw}_then", "--strict")

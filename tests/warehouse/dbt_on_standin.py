@@ -6,15 +6,15 @@ from types import SimpleNamespace
 import databricks.sql
 from dbt.cli.main import cli
 
+from breadcrumbs.engines.databricks.api import DatabricksApi
 from breadcrumbs.project import Project
-from breadcrumbs.warehouse.databricks_api import Workspace
 
 
 class Cursor(SimpleNamespace):
     active_op_handle = query_id = description = None
 
     def execute(self, sql, bindings=None):
-        names, self.rows = Workspace(Project(".")).execute(sql, reads=False)
+        names, self.rows = DatabricksApi(Project(".")).execute(sql, reads=False)
         self.description = [(name, "string") for name in names] or None
         return self
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from breadcrumbs.warehouse import delta_jars, spark_server
+from breadcrumbs.engines.spark import jars, server
 from tests.history.support import make_project
 from tests.servers import free_port
 
@@ -35,21 +35,21 @@ def files_that_hold(project, schemas, text):
 
 
 def spark_target(port):
-    return {"type": "spark", "method": "thrift", "host": spark_server.HOST, "port": port, "schema": "default"}
+    return {"type": "spark", "method": "thrift", "host": server.HOST, "port": port, "schema": "default"}
 
 
 @pytest.fixture(scope="session")
 def spark_port(tmp_path_factory):
     """Set TEST_SPARK_PORT to use a server that is already running on this machine."""
-    if lack := spark_server.missing():
+    if lack := server.missing():
         pytest.skip(lack)
     if port := os.environ.get("TEST_SPARK_PORT") or next(iter(_running), None):  # each importer has its own fixture
         yield int(port)
         return
     _running.append(free_port())
     folder = tmp_path_factory.mktemp("spark")
-    settings = spark_server.with_delta(delta_jars.fetch_jars(folder / "jars")) | SMALL_DATA
-    with spark_server.local_server(folder, _running[0], settings, QUICK_JVM):
+    settings = server.with_delta(jars.fetch_jars(folder / "jars")) | SMALL_DATA
+    with server.local_server(folder, _running[0], settings, QUICK_JVM):
         yield _running[0]
 
 

@@ -28,6 +28,8 @@ class Workspace:
         return {**place, "catalog": "spark_catalog", "schema": "default", **(login or {"token": TOKEN})}
 
     def answer(self, method, path, headers, body):
+        if path == "/.well-known/databricks-config":
+            return 200, {"oidc_endpoint": f"{self.url}/oidc"}
         if path.startswith("/oidc/"):
             urls = {"authorization_endpoint": f"{self.url}/oidc/authorize", "token_endpoint": f"{self.url}/oidc/token"}
             granted = {"access_token": TOKEN, "token_type": "Bearer", "expires_in": 3600}
@@ -41,6 +43,8 @@ class Workspace:
             return 401, {"error_code": "UNAUTHENTICATED", "message": f"Bad {headers.get('Authorization')}"}
         if match := re.fullmatch(r"/api/2.0/fs/(files|directories)(/Volumes/.*)", path):
             return self._files(method, match[1], self.folder / match[2][1:], body)
+        if not path.startswith("/api/2.0/sql/"):  # later SDKs first ask for signed links, and then do without
+            return 404, {"error_code": "ENDPOINT_NOT_FOUND", "message": "No such API"}
         statement, *rest = path.removeprefix("/api/2.0/sql/statements/").split("/")
         if not statement:
             return self._submit(json.loads(body))

@@ -7,9 +7,10 @@ import threading
 import pytest
 
 from breadcrumbs import deliveries
+from breadcrumbs.deliveries.files.remote import remote_at
 from breadcrumbs.deliveries.sandbox import Sandbox
-from breadcrumbs.errors import EngineError, UsageError
-from breadcrumbs.warehouse import databricks_api
+from breadcrumbs.engines.databricks import api as databricks_api
+from breadcrumbs.errors import BreadcrumbsError, EngineError, UsageError
 from tests.history.support import make_project, open_box
 from tests.warehouse import standin
 
@@ -24,7 +25,7 @@ def server(tmp_path):
 
 @pytest.fixture
 def api(server, tmp_path):
-    return databricks_api.Workspace(make_project(tmp_path, server.target()))
+    return databricks_api.DatabricksApi(make_project(tmp_path, server.target()))
 
 
 def test_a_cold_warehouse_is_waited_for_and_every_chunk_is_read(server, api):
@@ -78,6 +79,7 @@ def test_a_warehouse_in_another_time_zone_is_refused(server, tmp_path):
 def test_a_volume_can_be_the_landing_folder(server, tmp_path):
     project = make_project(tmp_path / "project", server.target(), landing="/Volumes/c/s/v/landing")
     (parts := tmp_path / "parts").mkdir()
+    (server.folder / "Volumes/c/s/v").mkdir(parents=True)
     (parts / "a.csv").write_text("k,v\na,1")
     with open_box(tmp_path / "history") as local:  # history on DuckDB, so that this needs no Spark
         box = Sandbox(project, local.warehouse).declare()
@@ -88,3 +90,11 @@ def test_a_volume_can_be_the_landing_folder(server, tmp_path):
         assert deliveries.pending(project, local.warehouse) == []
         (remote / "2025-01-02.csv").write_text("k,v\na,30")
         assert [done.tag for done in box.load_pending()] == [box.tag(2, 2)] and box.rows() == [("a", "30")]
+
+
+def test_a_mistyped_volume_is_an_error_and_a_new_folder_is_empty(server, tmp_path):
+    project = make_project(tmp_path / "project", server.target())
+    (server.folder / "Volumes/c/s/v").mkdir(parents=True)
+    assert remote_at(project, "/Volumes/c/s/v/landing").files("src.item") == {}
+    with pytest.raises(BreadcrumbsError, match="no volume /Volumes/c/s/typo"):
+        remote_at(project, "/Volumes/c/s/typo/landing").files("src.item")

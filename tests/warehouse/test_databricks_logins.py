@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 from databricks.sdk.core import Config
 
+from breadcrumbs.engines.databricks import api
 from breadcrumbs.errors import EngineError, UsageError
-from breadcrumbs.warehouse import databricks_api
 from tests.history.support import make_project
 from tests.warehouse import standin
 
@@ -30,18 +30,19 @@ def server(tmp_path, monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", only_loopback)
     monkeypatch.setattr("webbrowser.open_new", lambda url: pytest.fail("A login opened a browser"))
     with standin.serving(lambda sql: ANSWER, tmp_path / "volumes") as workspace:
-        workspace.ask = lambda **login: databricks_api.Workspace(
-            make_project(tmp_path, workspace.target(**login))
-        ).execute("select", reads=True)
+        workspace.ask = lambda **login: api.DatabricksApi(make_project(tmp_path, workspace.target(**login))).execute(
+            "select", reads=True
+        )
         yield workspace
 
 
 @pytest.mark.parametrize("through_dagster", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_token_and_a_service_principal_work_and_are_never_shown(server, caplog, monkeypatch, through_dagster):
     if through_dagster:
+        pytest.importorskip("dagster_databricks")
         from breadcrumb_resources.databricks import workspace_client
 
-        monkeypatch.setattr(databricks_api, "make_client", workspace_client)
+        monkeypatch.setattr(api, "make_client", workspace_client)
     caplog.set_level(logging.DEBUG)
     principal = {"client_id": "me", "client_secret": standin.CLIENT_SECRET}
     assert server.ask() == server.ask(auth_type="oauth", **principal) == ANSWER

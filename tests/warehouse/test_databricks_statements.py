@@ -1,12 +1,15 @@
 """The statements that are sent to Databricks, against the stand-in with canned answers."""
 
 import json
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
 
+from breadcrumbs.engines.databricks import engine as databricks_engine
+from breadcrumbs.engines.spark.cluster import ESCAPES, ZONE
 from breadcrumbs.errors import EngineError
-from breadcrumbs.sqltext import Column, Relation
-from breadcrumbs.warehouse import databricks_engine
+from breadcrumbs.sql.text import Column, Relation
 from tests.history.support import make_project
 from tests.warehouse import standin
 
@@ -18,7 +21,10 @@ def server(tmp_path):
     answers = {"select current_timezone": (["zone"], [["UTC"]])}
 
     def engine(sql):
-        return next((answer for start, answer in answers.items() if sql.startswith(start)), ([], []))
+        found = next((answer for start, answer in answers.items() if sql.startswith(start)), ([], []))
+        if isinstance(found, str):
+            raise EngineError(found)
+        return found
 
     with standin.serving(engine, tmp_path / "volumes") as workspace:
         workspace.answers = answers
@@ -68,3 +74,66 @@ def test_long_ledger_rows_go_in_parts_and_still_arrive_in_one_statement(server, 
 
 def test_an_erasure_lists_the_tables_that_can_be_undropped(warehouse):
     assert any("UNDROP" in place for place in warehouse.clear_remnants(warehouse.project))
+
+
+def test_a_view_is_altered_so_that_it_keeps_its_grants(server, warehouse):
+    warehouse.replace_view(TABLE, "select 1")
+    assert server.executed == ["alter view `s`.`t` as select 1"]
+    server.answers["alter view"] = "PERMISSION_DENIED"
+    with pytest.raises(EngineError, match="PERMISSION_DENIED"):
+        warehouse.replace_view(TABLE, "select 1")
+    assert not any("create" in sql for sql in server.executed)
+    server.answers["alter view"] = "[TABLE_OR_VIEW_NOT_FOUND]"
+    warehouse.replace_view(TABLE, "select 1")
+    assert server.executed[-1].startswith("create or replace view")
+
+
+@pytest.mark.parametrize(
+    ("refused", "kind", "is_listed"),
+    [
+        ("vacuum", "MANAGED", True),
+        ("describe detail", "MANAGED", True),
+        ("describe detail", "MATERIALIZED_VIEW", True),
+        ("describe detail", "VIEW", False),
+    ],
+)
+def test_a_table_whose_purge_is_refused_is_unreached(server, warehouse, monkeypatch, refused, kind, is_listed):
+    monkeypatch.setattr(warehouse, "sole_writer", nullcontext)
+    server.answers["describe detail"] = (["format", "properties"], [["delta", "{}"]])
+    server.answers["describe table"] = (["col_name", "data_type"], [["Type", kind]])
+    server.answers[refused] = "It is not allowed"
+    listed = [place for place in warehouse.purge(lambda: [TABLE]) if "s.t" in place and "not allowed" in place]
+    assert len(listed) == is_listed
+
+
+@pytest.mark.parametrize(
+    ("properties", "is_same"),
+    [
+        ({}, True),
+        ({"query_tags": "team:finance", "TIMEZONE": "UTC", "ANSI_MODE": True}, True),
+        ({"timezone": "Asia/Tokyo"}, False),
+        ({"ansi_mode": False}, False),
+        ({"spark.sql.caseSensitive": True}, False),
+    ],
+)
+def test_a_warehouse_patches_only_under_the_session_properties_that_it_has(server, tmp_path, properties, is_same):
+    server.answers["set ansi_mode"] = (["key", "value"], [["ansi_mode", "true"]])
+    with make_project(tmp_path, server.target() | {"session_properties": properties}).warehouse() as warehouse:
+        assert (warehouse.reads_sql_as_dbt(), warehouse.defaults()) == (is_same, {"ansi_mode": "true"})
+
+
+@pytest.mark.parametrize(
+    ("zone", "properties", "is_same"),
+    [("Etc/UTC", {}, True), ("Asia/Tokyo", {}, False), ("UTC", {ZONE: "Asia/Tokyo"}, False)],
+)
+def test_a_cluster_patches_only_if_dbts_session_is_in_utc(server, tmp_path, monkeypatch, zone, properties, is_same):
+    def connect(session_configuration, **_):
+        settings, asked = {ZONE: zone, ESCAPES: "false", **session_configuration}, []
+        cursor = SimpleNamespace(execute=asked.append, description=[("value",)], close=list)
+        cursor.fetchall = lambda: [(settings.get(asked[-1].removeprefix("set "), settings[ZONE]),)]
+        return SimpleNamespace(cursor=lambda: cursor, close=list)
+
+    monkeypatch.setattr("databricks.sql.connect", connect)
+    target = server.target() | {"http_path": "sql/protocolv1/o/1/a", "session_properties": properties}
+    with make_project(tmp_path, target).warehouse() as warehouse:
+        assert warehouse.reads_sql_as_dbt() == is_same

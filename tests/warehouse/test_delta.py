@@ -5,8 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from breadcrumbs.sqltext import Column, Relation
-from breadcrumbs.warehouse.delta import LOG_REMNANT
+from breadcrumbs.engines.spark.delta import LOG_REMNANT
+from breadcrumbs.errors import EngineError
+from breadcrumbs.sql.text import Column, Relation
+from breadcrumbs.state.catalog.shared_capsules import making_way
 from tests.history.support import make_project
 from tests.warehouse.spark import files_that_hold, spark_target
 
@@ -44,6 +46,35 @@ def test_our_session_is_in_utc_whatever_dbts_is_and_then_does_not_stand_in_for_i
         assert warehouse.first_column("select timestamp_seconds(0)") == [dt.datetime(1970, 1, 1)]
         assert warehouse.defaults()["spark.sql.session.timeZone"] == "Asia/Tokyo"
         assert not warehouse.reads_sql_as_dbt() and not warehouse.stands_in_for_dbt(project)
+
+
+def test_we_do_not_stand_in_for_a_session_that_reads_old_dates_otherwise(spark_port, tmp_path):
+    project = with_settings(spark_port, tmp_path, {"spark.sql.parquet.datetimeRebaseModeInRead": "LEGACY"})
+    with project.warehouse() as warehouse:
+        assert not warehouse.reads_sql_as_dbt()
+
+
+def test_a_rebuilt_table_keeps_its_identity_and_its_constraints(warehouse, table):
+    warehouse.replace_table(table, "select 1 as n")
+    warehouse.run(f"alter table {table.label} add constraint positive check (n > 0)")
+    before = detail(warehouse, table)
+    with making_way(warehouse, table):
+        warehouse.replace_table(table, f"(\nwith old as (select n from {table.label}) select n + 1 as n from old\n)")
+    assert [detail(warehouse, table)[name] for name in ("id", "properties")] == [before["id"], before["properties"]]
+    for query in ("select -1 as n", "select 'a' as n"):
+        with pytest.raises(EngineError, match="positive"):
+            warehouse.replace_table(table, query)
+    assert rows(warehouse, table) == [(2,)]
+
+
+def test_a_view_is_replaced_in_place_and_has_nothing_to_purge(warehouse, table):
+    warehouse.replace_view(table, "select 1 as n")
+    warehouse.run(f"alter view {table.label} set tblproperties ('mine' = 'kept')")
+    with making_way(warehouse, table):
+        warehouse.replace_view(table, "(\nselect 'a' as v, 2 as n\n)")
+    assert rows(warehouse, table) == [("a", 2)]
+    assert warehouse.run(f"show tblproperties {table.label} ('mine')")[0]["value"] == "kept"
+    assert warehouse.purge(lambda: [table, table.suffixed("_absent")]) == [LOG_REMNANT]
 
 
 def test_a_wide_struct_has_its_whole_type_and_every_field(warehouse, table):

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 import pytest
 
+from breadcrumbs.engines import leases
 from breadcrumbs.errors import BusyError, EngineError
-from breadcrumbs.sqltext import Relation
-from breadcrumbs.warehouse import leases
+from breadcrumbs.sql.text import Relation
 
 pytestmark = pytest.mark.spark
 

@@ -11,10 +11,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from benchmarks.postgres_server import PASSWORD
-from breadcrumbs import history
+from breadcrumbs.engines import sole_builder
+from breadcrumbs.engines.postgres import connection
+from breadcrumbs.engines.postgres.engine import PostgresWarehouse
 from breadcrumbs.errors import BusyError, EngineError, UsageError
-from breadcrumbs.warehouse import postgres_connection, sole_builder
-from breadcrumbs.warehouse.postgres_engine import PostgresWarehouse
+from breadcrumbs.state import history
 from tests.history.loader import declared
 from tests.history.support import make_project
 from tests.history.test_pins import BUILD
@@ -205,6 +206,26 @@ def test_a_number_that_postgresql_would_take_and_change_is_quarantined(box, text
     assert box.load(1, f"k,v\na,{text}\nb,0.25").quarantined == 1
 
 
+def wide(box, count, kind, value):
+    """Loads a good record, and one with no key."""
+    columns = {"k": "string", **{f"c{n}": kind for n in range(count - 1)}}
+    values = ",".join([value] * (count - 1))
+    return box.declare(columns, max_quarantined=1).load(1, f"{','.join(columns)}\na,{values}\n,{values}")
+
+
+def test_a_contract_of_the_most_columns_loads(box):
+    assert (wide(box, 400, "integer", "1").quarantined, [len(row) for row in box.rows()]) == (1, [400])
+
+
+def test_a_wider_contract_is_refused(box):
+    assert "401 columns, and this engine loads at most 400" in wide(box, 401, "integer", "1").reason
+
+
+def test_a_row_over_a_page_says_so(box):
+    with pytest.raises(EngineError, match="must fit a page"):
+        wide(box, 400, "string", "x" * 22)
+
+
 def test_a_name_that_would_be_cut_is_refused(box):
     box.table, box.dataset = "n" * 55, f"src.{'n' * 55}"
     with pytest.raises(UsageError, match="63 bytes"):
@@ -225,7 +246,7 @@ def test_a_view_over_a_source_outlives_a_change_of_its_columns_with_its_grants(b
 
 
 def test_an_older_server_is_named(project, monkeypatch):
-    monkeypatch.setattr(postgres_connection, "OLDEST", 99)
+    monkeypatch.setattr(connection, "OLDEST", 99)
     with pytest.raises(UsageError, match=r"is PostgreSQL \d+, and .* needs 99"), project.warehouse():
         pass
 

@@ -4,12 +4,12 @@ import datetime as dt
 
 import pytest
 
-from breadcrumbs.catalog.checksums import table_checksum, texts_checksum
+from breadcrumbs.engines.duckdb.locked_down import locked_down
 from breadcrumbs.errors import EngineError, UsageError
 from breadcrumbs.evidence.write import write_texts
-from breadcrumbs.runs import observe
-from breadcrumbs.sqltext import Relation
-from breadcrumbs.warehouse.locked_down import locked_down
+from breadcrumbs.runs.sources import observe
+from breadcrumbs.sql.text import Relation
+from breadcrumbs.state.catalog.checksums import table_checksum, texts_checksum
 from tests.history.support import make_project
 from tests.questions.studio import Studio
 

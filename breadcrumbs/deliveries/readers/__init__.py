@@ -6,7 +6,7 @@ from pathlib import Path
 
 from breadcrumbs.deliveries.readers.base import Reader
 from breadcrumbs.deliveries.refusal import Refusal
-from breadcrumbs.history.terms import Terms
+from breadcrumbs.state.history.terms import Terms
 
 TEXT_FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".psv", ".txt", ".dat", ""), "delimited.Delimited"),

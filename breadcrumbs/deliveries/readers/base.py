@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from breadcrumbs.history.contract import plain_name
-from breadcrumbs.history.terms import Terms
+from breadcrumbs.state.history.contract import plain_name
+from breadcrumbs.state.history.terms import Terms
 
 BATCH_ROWS = 65_536
 
 
 @dataclass(frozen=True)
-class Block:
+class TextBatch:
     """Records that have the file's shape: the line of each, and one array of text per header."""
 
     lines: pa.Array
@@ -32,6 +32,8 @@ class Broken:
 
 
 class Reader(ABC):
+    """Reads one file of some format as text."""
+
     headers: list[str]
     titles = 0  # rows above the header that are not blank
     padded = False  # every field is set off by spaces, which are not part of it
@@ -45,7 +47,7 @@ class Reader(ABC):
         """The rows below the header, blank ones too, counted without the code that `read` uses."""
 
     @abstractmethod
-    def read(self) -> Iterator[Block | Broken]:
+    def read(self) -> Iterator[TextBatch | Broken]:
         """The same items in the same order every time."""
 
     @abstractmethod

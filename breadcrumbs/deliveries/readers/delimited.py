@@ -16,9 +16,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from breadcrumbs.deliveries.readers.base import Block, Broken, Reader
+from breadcrumbs.deliveries.readers.base import Broken, Reader, TextBatch
 from breadcrumbs.deliveries.refusal import HEADER_SEARCH_ROWS, MAX_BROKEN_RECORDS, MAX_RECORD_BYTES, Refusal, too_long
-from breadcrumbs.history.terms import Terms
+from breadcrumbs.state.history.terms import Terms
 
 DELIMITERS = ",;\t|"
 CHUNK = 2**20
@@ -38,7 +38,9 @@ def bounded_lines(text: IO[str]) -> Iterator[str]:
 
 
 @dataclass
-class Survey:
+class RecordScan:
+    """What a pass over a delimited file found: its count of records, and its quoting."""
+
     records: int = 0
     always_quoted: bool = False
     ends: np.ndarray | None = None  # each record's last line, where some span several
@@ -46,6 +48,8 @@ class Survey:
 
 
 class Delimited(Reader):
+    """The reader of CSV and TSV files."""
+
     def __init__(self, path: Path, terms: Terms, wanted: Collection[str]) -> None:
         super().__init__(path, terms, wanted)
         csv.field_size_limit(MAX_RECORD_BYTES)
@@ -76,11 +80,11 @@ class Delimited(Reader):
         return self.survey.records
 
     @cached_property
-    def survey(self) -> Survey:
+    def survey(self) -> RecordScan:
         mark, quoted = f"\\x{ord(self.delimiter):02x}", r'"(?:[^"\n]|"")*"'
         cell = rf'(?:{quoted}|[^"{mark}\n][^{mark}\n]*)?'
         whole_lines, all_quoted = (rf"^(?:(?:{one}(?:{mark}{one})*)?\n)*$" for one in (cell, quoted))
-        found, line_per_record = Survey(always_quoted=_matches(self._header_line, all_quoted)), True
+        found, line_per_record = RecordScan(always_quoted=_matches(self._header_line, all_quoted)), True
         with self._below_header() as text:
             while chunk := text.read(CHUNK):
                 chunk += next(bounded_lines(text), "")
@@ -90,7 +94,7 @@ class Delimited(Reader):
                 found.always_quoted = found.always_quoted and _matches(chunk, all_quoted)
         return found if line_per_record else self._survey_records(found.records)
 
-    def _survey_records(self, line_count: int) -> Survey:
+    def _survey_records(self, line_count: int) -> RecordScan:
         ends, misquoted, bare = array("q"), [], re.compile(rf'"[^"]*"|[{re.escape(self.delimiter)}\n]')
         with self._below_header() as text:
             rows = csv.reader(text, delimiter=self.delimiter, strict=True)
@@ -108,7 +112,7 @@ class Delimited(Reader):
                     misquoted.append(start + self.header_end)
         with self._below_header() as text:
             always_quoted = not bare.sub("", self._header_line) and not bare.sub("", text.read(CHUNK)).partition('"')[0]
-        return Survey(len(ends), always_quoted, np.frombuffer(ends, np.int64) + self.header_end, misquoted)
+        return RecordScan(len(ends), always_quoted, np.frombuffer(ends, np.int64) + self.header_end, misquoted)
 
     def _lines_of(self, records: np.ndarray) -> np.ndarray:
         """The line on which each record starts. Records are numbered from 0."""
@@ -118,7 +122,7 @@ class Delimited(Reader):
             raise Refusal("its quotes can be read in two ways; quote whole fields, and double the quotes inside them")
         return np.where(records > 0, self.survey.ends[records - 1], self.header_end) + 1
 
-    def read(self) -> Iterator[Block | Broken]:
+    def read(self) -> Iterator[TextBatch | Broken]:
         if not self.count():
             return
         skipped: list[int] = []  # record numbers
@@ -140,7 +144,7 @@ class Delimited(Reader):
                 if self.survey.misquoted:
                     sound = ~np.isin(lines, self.survey.misquoted)
                     batch, lines = batch.filter(pa.array(sound)), lines[sound]
-                yield Block(pa.array(lines), list(map(_unpadded, batch.columns)) if self.padded else batch.columns)
+                yield TextBatch(pa.array(lines), list(map(_unpadded, batch.columns)) if self.padded else batch.columns)
         except pa.ArrowInvalid as error:
             if len(skipped) > MAX_BROKEN_RECORDS:
                 raise Refusal(
@@ -177,7 +181,7 @@ class Delimited(Reader):
         with pa.input_stream(self.path, compression="gzip" if self.path.suffix.lower() == ".gz" else None) as stream:
             yield from pyarrow.csv.open_csv(stream, options, layout, convert)
 
-    def _broken(self, texts: dict[int, str]) -> Iterator[Block | Broken]:
+    def _broken(self, texts: dict[int, str]) -> Iterator[TextBatch | Broken]:
         misquoted = set(self.survey.misquoted)
         if misquoted:
             with self._open() as text:
@@ -186,7 +190,9 @@ class Delimited(Reader):
             fields = next(csv.reader([record], delimiter=self.delimiter, skipinitialspace=self.padded), [])
             if self.padded and len(fields) == len(self.headers) and line not in misquoted:
                 # Arrow does not see a quote that follows a space.
-                yield Block(pa.array([line]), [pa.array([field.strip(" ") or None], pa.string()) for field in fields])
+                yield TextBatch(
+                    pa.array([line]), [pa.array([field.strip(" ") or None], pa.string()) for field in fields]
+                )
                 continue
             shape = f"has {len(fields)} fields where the header has {len(self.headers)}"
             yield Broken(line, record, "has text after a closing quote" if line in misquoted else shape, fields)

@@ -13,7 +13,7 @@ from breadcrumbs.deliveries.readers.base import Reader
 from breadcrumbs.deliveries.readers.delimited import CHUNK, open_text
 from breadcrumbs.deliveries.readers.json_lines import JsonLines
 from breadcrumbs.deliveries.refusal import MAX_RECORD_BYTES, Refusal, too_long
-from breadcrumbs.history.terms import Terms
+from breadcrumbs.state.history.terms import Terms
 
 SPACE = " \t\r\n"
 NESTING = np.zeros(256, np.int8)
@@ -28,6 +28,8 @@ def open_json(path: Path, terms: Terms, wanted: Collection[str]) -> Reader:
 
 
 class JsonArray(JsonLines):
+    """The reader of files that hold one JSON array."""
+
     no_objects = "its array holds no JSON object, so it has no columns"
 
     def _runs(self) -> Iterator[tuple[bytes, np.ndarray]]:

@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from breadcrumbs.deliveries.readers.base import BATCH_ROWS, Block, Broken, Reader
+from breadcrumbs.deliveries.readers.base import BATCH_ROWS, Broken, Reader, TextBatch
 from breadcrumbs.deliveries.readers.delimited import CHUNK, bounded_lines, copy_blanking, open_text
 from breadcrumbs.deliveries.refusal import MAX_FILE_COLUMNS, Refusal
-from breadcrumbs.history.terms import Terms
-from breadcrumbs.sqltext import literal
+from breadcrumbs.sql.text import literal
+from breadcrumbs.state.history.terms import Terms
 
 IS_OBJECT = "case when json_valid(text) then json_type(text) = 'OBJECT' else false end"
 # A JSON parser passes numbers through a double. In quotes, they keep every digit.
@@ -26,6 +26,8 @@ NAME_AND_VALUE = r'"{}"\s*:\s*"?((?:[^"\\,}}]|\\.)*)'
 
 
 class JsonLines(Reader):
+    """The reader of JSON Lines files."""
+
     no_objects = "no line holds a JSON object; send one whole object on each line, or one array in a .json file"
 
     def __init__(self, path: Path, terms: Terms, wanted: Collection[str]) -> None:
@@ -59,7 +61,7 @@ class JsonLines(Reader):
                 lines, last = lines + chunk.count("\n"), chunk[-1]
         return lines + (last != "\n")
 
-    def read(self) -> Iterator[Block | Broken]:
+    def read(self) -> Iterator[TextBatch | Broken]:
         paths = ["/" + name.replace("~", "~0").replace("/", "~1") for name in self.headers]
         values = ", ".join(
             f"case when left(plain[{n}], 1) in ('{{', '[') then plain[{n}] else exact[{n}] end"
@@ -73,7 +75,7 @@ class JsonLines(Reader):
                 both += f"json_extract_string({NUMBERS_QUOTED}, {literal(['/0' + path for path in paths])}) as exact"
                 objects = engine.from_arrow(marked.filter(marked["sound"])).select(f"line, {both}")
                 for batch in objects.select(f"line, {values}").to_arrow_table().to_batches():
-                    yield Block(batch.column(0), batch.columns[1:])
+                    yield TextBatch(batch.column(0), batch.columns[1:])
                 for row in marked.filter(pc.invert(marked["sound"])).to_pylist():
                     yield self._broken(row["line"], row["text"].rstrip("\r\n"))
 

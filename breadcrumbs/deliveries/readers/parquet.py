@@ -9,11 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from breadcrumbs.deliveries.readers.base import BATCH_ROWS, Block, Reader
-from breadcrumbs.history.terms import Terms
+from breadcrumbs.deliveries.readers.base import BATCH_ROWS, Reader, TextBatch
+from breadcrumbs.state.history.terms import Terms
 
 
 class Parquet(Reader):
+    """The reader of Parquet files."""
+
     def __init__(self, path: Path, terms: Terms, wanted: Collection[str]) -> None:
         super().__init__(path, terms, wanted)
         self.headers = pq.read_schema(path).names
@@ -21,12 +23,12 @@ class Parquet(Reader):
     def count(self) -> int:
         return pq.read_metadata(self.path).num_rows
 
-    def read(self) -> Iterator[Block]:
+    def read(self) -> Iterator[TextBatch]:
         done = 0
         with pq.ParquetFile(self.path) as file:
             for batch in file.iter_batches(BATCH_ROWS):
                 lines = pa.array(np.arange(done + 1, done + 1 + batch.num_rows))
-                yield Block(lines, [_as_text(column) for column in batch.columns])
+                yield TextBatch(lines, [_as_text(column) for column in batch.columns])
                 done += batch.num_rows
 
     def copy_without(self, lines: Collection[int], target: Path) -> None:

@@ -13,14 +13,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from breadcrumbs.deliveries.readers.base import BATCH_ROWS, Block, Broken, Reader
+from breadcrumbs.deliveries.readers.base import BATCH_ROWS, Broken, Reader, TextBatch
 from breadcrumbs.deliveries.readers.workbook_text import load_workbook, unescape
 from breadcrumbs.deliveries.refusal import HEADER_SEARCH_ROWS, MAX_WORKBOOK_BYTES, Refusal
-from breadcrumbs.history.contract import plain_name
-from breadcrumbs.history.terms import Terms
+from breadcrumbs.state.history.contract import plain_name
+from breadcrumbs.state.history.terms import Terms
 
 
 class Workbook(Reader):
+    """The reader of Excel workbooks."""
+
     def __init__(self, path: Path, terms: Terms, wanted: Collection[str]) -> None:
         super().__init__(path, terms, wanted)
         with zipfile.ZipFile(path) as archive:
@@ -74,13 +76,13 @@ class Workbook(Reader):
     def count(self) -> int:
         return max(self._survey[0] - self.header_row, 0)
 
-    def read(self) -> Iterator[Block | Broken]:
+    def read(self) -> Iterator[TextBatch | Broken]:
         return iter(self._items)
 
     @cached_property
-    def _items(self) -> list[Block | Broken]:
+    def _items(self) -> list[TextBatch | Broken]:
         # Kept, because a sheet is slow to parse and has at most a million rows.
-        items: list[Block | Broken] = []
+        items: list[TextBatch | Broken] = []
         rows, width = itertools.islice(enumerate(self._rows(self.sheet), 1), self.header_row, None), len(self.headers)
         while batch := list(itertools.islice(rows, BATCH_ROWS)):
             sound = {}
@@ -93,7 +95,7 @@ class Workbook(Reader):
                     sound[line] = texts[:width]
             if sound:
                 columns = [pa.array(column, pa.string()) for column in zip(*sound.values(), strict=True)]
-                items.append(Block(pa.array(list(sound), pa.int64()), columns))
+                items.append(TextBatch(pa.array(list(sound), pa.int64()), columns))
         return items
 
     def _fault(self, line: int, row: tuple[Any, ...], texts: list[str | None]) -> str | None:

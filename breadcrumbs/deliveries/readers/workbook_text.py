@@ -20,6 +20,8 @@ def load_workbook(path: Path, *, read_only: bool, data_only: bool) -> Any:
 
 
 class _Reader(ExcelReader):
+    """openpyxl's reader, with our decoding of shared strings."""
+
     def read_strings(self) -> None:
         # openpyxl drops every `x005F_`, after which an escaped `_x000D_` cannot be told from a carriage return.
         if (part := self.package.find(SHARED_STRINGS)) is None:

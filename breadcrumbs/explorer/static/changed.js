@@ -3,7 +3,7 @@
 import { change, link } from "./address.js";
 import { downloadButton, gapList, orWarning, verdict } from "./answers.js";
 import { ask } from "./api.js";
-import { counted, fill, grid, h, pager, pairs, shown, tagLink } from "./dom.js";
+import { counted, figure, fill, grid, h, pager, pairs, tagLink } from "./dom.js";
 
 export async function changedPage(main, { name: table, options, overview, version, signal }) {
   const { column, row, key, offset } = options;
@@ -21,7 +21,7 @@ export async function changedPage(main, { name: table, options, overview, versio
   let matched = key ? JSON.parse(key) : [];
   const answer = await orWarning(ask("changed", { ...asked, offset }, signal), (found) => {
     matched = Object.keys(found.key);
-    return drawChange(found, Number(offset ?? 0), downloadButton("Export CSV", "causes_csv", () => asked, signal));
+    return drawChange(found, Number(offset ?? 0), downloadButton("Export CSV", "causes_csv", () => ({ ...asked, stamp: found.stamp }), signal));
   });
   const match = (name, isOn) => change({ key: JSON.stringify(isOn ? [...matched, name] : matched.filter((one) => one !== name)), offset: "" });
   fill(main, h("div.flow", {}, title,
@@ -36,7 +36,7 @@ export async function changedPage(main, { name: table, options, overview, versio
 
 function drawChange(found, offset, exportButton) {
   const { causes, gaps, key } = found;
-  const side = (one, value) => (one.column ? shown(value) : value && pairs(value));
+  const side = (one, value) => (one.column ? figure(value, one.column) : value && pairs(value));
   const columns = {
     dataset: (one) => one.dataset,
     key: (one) => pairs(one.key),
@@ -60,7 +60,7 @@ function drawChange(found, offset, exportButton) {
 }
 
 function headline({ row, changed, since, until, ...found }) {
-  const [before, after] = [shown(found.before), shown(found.after)];
+  const [before, after] = [found.before, found.after].map((value) => figure(value, found.column));
   const later = until === "current" ? "now" : `in ${until}`;
   if (row === "unknown") return "It cannot be compared: the rows of one side cannot be recovered.";
   if (row === "appeared") return `It is ${after} ${later}. Its row was not in ${since}.`;
@@ -86,10 +86,10 @@ function lineLabel({ datasets, models, drifted, rounding }) {
 // Only the bars are placed by JavaScript's numbers. Every figure is the server's text.
 function waterfall({ since, until, before, after, bridge }) {
   let level = Number(before ?? 0);
-  const total = (label, value) => ({ label, text: shown(value ?? 0), kind: "total", from: null, to: Number(value ?? 0) });
+  const total = (label, value) => ({ label, text: figure(value ?? 0, "", true), kind: "total", from: null, to: Number(value ?? 0) });
   const steps = bridge.map((line) => {
     const amount = Number(line.amount);
-    return { label: lineLabel(line), text: `${amount > 0 ? "+" : ""}${line.amount}`, kind: amount < 0 ? "down" : "up", from: level, to: (level += amount) };
+    return { label: lineLabel(line), text: `${amount > 0 ? "+" : ""}${figure(line.amount, "", true)}`, kind: amount < 0 ? "down" : "up", from: level, to: (level += amount) };
   });
   const bars = [total(since, before), ...steps, total(until, after)];
   const [least, most] = [Math.min, Math.max].map((pick) => pick(...bars.map((bar) => bar.to)));

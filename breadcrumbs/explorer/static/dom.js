@@ -35,6 +35,13 @@ export const TYPING = "A value, or =, !=, >, >=, <, <= and a value, or =null, or
 export const number = (value) => (value == null ? "" : Number(value).toLocaleString("en"));
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const shown = (value) => (value == null ? "NULL" : typeof value === "object" ? JSON.stringify(value) : `${value}`);
+const IS_LABEL = /(^|_)(id|key|sk|no|nr|number|code|year|zip|line)$|Id$/;
+const grouped = (digits) => digits.replace(/\B(?=(\d{3})+$)/g, ",");
+// Puts separators into the digits as they were sent, so that none is lost. Ids and years stay as they are.
+export const figure = (value, name = "", isNumber = typeof value === "number" || /^-?\d+\.\d+$/.test(value)) =>
+  isNumber && value != null && !IS_LABEL.test(name) ? `${value}`.replace(/(?<=^-?)\d+(?=\.|$)/, grouped) : shown(value);
+export const figures = (equation, name) =>
+  IS_LABEL.test(name) ? equation : equation.replace(/'[^']*'|(?<![\w.:-])\d+(?=\.\d|[ )]|$)/g, (found) => (found[0] === "'" ? found : grouped(found)));
 export const pairs = (values) => Object.entries(values ?? {}).map(([name, value]) => `${name} = ${shown(value)}`).join(", ");
 export const instant = (text) => text.slice(0, 19).replace("T", " ");
 export const warning = (...children) => h("div.warning", { role: "alert" }, children);

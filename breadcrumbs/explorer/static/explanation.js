@@ -3,14 +3,14 @@
 import { link } from "./address.js";
 import { downloadButton, gapList, verdict } from "./answers.js";
 import { ask, Rebuilt } from "./api.js";
-import { fill, grid, h, keepingFocus, pager, pairs, shown, tagLink, warning } from "./dom.js";
+import { figure, figures, fill, grid, h, keepingFocus, pager, pairs, shown, tagLink, warning } from "./dom.js";
 import { Graph } from "./graph.js";
 
 const PAGE = 5;
 
 // Gives a function that closes it. `outdated` is aborted when the table moves on; `onRebuilt` tells the table
 // if the server says so first. `onClose` is called when a person closes it.
-export function openExplanation(cell, { signal: leaving, outdated, onClose, onRebuilt }) {
+export function openExplanation({ was, ...cell }, { signal: leaving, outdated, onClose, onRebuilt }) {
   const ended = new AbortController(); // when it is closed or out of date
   const signal = AbortSignal.any([leaving, ended.signal]);
   const [value, badge, build, notices] = [h("strong", {}, "…"), h("span"), h("p.hint.build"), h("div.notices")];
@@ -90,7 +90,7 @@ export function openExplanation(cell, { signal: leaving, outdated, onClose, onRe
     const noun = counted ? "counted row" : "source cell";
     const columns = {
       [noun]: (one) => (counted ? one.dataset : `${one.dataset}.${one.column}`),
-      ...(!counted && { value: (one) => h("b", {}, shown(one.value)) }),
+      ...(!counted && { value: (one) => h("b", {}, figure(one.value, one.column)) }),
       key: (one) => pairs(one.key),
       "delivered in": (one) => one.snapshot,
       file: (one) => one.file,
@@ -113,7 +113,9 @@ export function openExplanation(cell, { signal: leaving, outdated, onClose, onRe
   dialog.showModal();
   request("explanation", {}, async ({ graph: part, source_cells, source_rows, ...answer }) => {
     root = part.root;
-    fill(value, shown(answer.value));
+    fill(value, figure(answer.value, cell.column));
+    const hasMoved = was && (answer.value == null || Number(was) !== Number(answer.value));
+    if (hasMoved) build.before(warning(`It was ${figure(was, cell.column, true)} when this link was made. This is the row with the same key, as it is now.`));
     fill(build, cell.version && h("span.badge.rebuilt", {}, cell.version), `As the run ${answer.build.run_id.slice(0, 8)} built it, from `, answer.build.verified_for.length ? answer.build.verified_for.map(tagLink) : "no snapshot");
     const drawn = take(part, answer.gaps);
     if (source_cells.count || !source_rows.count) list(cells, source_cells, false);
@@ -140,14 +142,28 @@ function card(node, isRoot, expand) {
 
 function sourceLines({ model, label, value, is_row, source }) {
   return [
-    h("div.line", {}, h("code.name", {}, is_row ? model : `${model}.${label}`), h("b", {}, is_row ? "1 row" : shown(value))),
+    h("div.line", {}, h("code.name", {}, is_row ? model : `${model}.${label}`), h("b", {}, is_row ? "1 row" : figure(value, label))),
     h("small", {}, [pairs(source.key), source.snapshot, source.line && `line ${source.line}`].filter(Boolean).join(" · ")),
   ];
 }
 
 function calculationLines({ model, label, expression, equation, value, is_row, kind }) {
   if (is_row) return [h("small", {}, model), h("b", {}, kind === "no_match" ? "no row" : "1 row")];
-  return [h("small", {}, model), h("code", {}, expression ?? label), h("b", {}, equation ?? shown(value))];
+  return [h("small", {}, model), h("code", { title: expression }, withoutCasts(expression ?? label)), h("b", {}, equation ? figures(withoutCasts(equation), label) : figure(value, label))];
+}
+
+// A cast says how a value is stored, and not how it came about. The card's tooltip still has it.
+function withoutCasts(sql) {
+  const open = []; // for each bracket, where it starts in the result and whether it is a cast's
+  let result = "";
+  for (const { 0: token, index } of sql.matchAll(/'(?:[^']|'')*'|\bcast\(|[^]/gi)) {
+    const closed = token === ")" ? open.pop() : null;
+    if (token === "(" || /^cast\($/i.test(token)) open.push({ start: result.length, isCast: token !== "(" });
+    const inner = closed?.isCast && result.slice(closed.start + "cast(".length).match(/^([^]*) as [\w (),]+$/i)?.[1];
+    const needsBrackets = inner && / /.test(inner) && !/^( =|$)/.test(closed.start ? "x" : sql.slice(index + 1)) && !/^\w+\([^()]*\)$/.test(inner);
+    result = inner ? result.slice(0, closed.start) + (needsBrackets ? `(${inner})` : inner) : result + token;
+  }
+  return result;
 }
 
 const contextLine = ({ model, step, expression, values }) => `${model}, ${step}: ${expression}  [${pairs(values)}]`;

@@ -3,7 +3,7 @@
 import { change } from "./address.js";
 import { gapList, verdict } from "./answers.js";
 import { ask } from "./api.js";
-import { counted, fill, grid, h, pager, pairs, shown, tableLink, tagLink } from "./dom.js";
+import { counted, figure, fill, grid, h, pager, pairs, tableLink, tagLink } from "./dom.js";
 import { notifyTable } from "./lineage.js";
 import { drawMissing } from "./missing.js";
 
@@ -21,7 +21,7 @@ function ofItsKey({ dataset, key, missing }) {
   return h("p.headline", {}, `${dataset} has its key, ${pairs(key)}, from another record. The row below is that record, and not the quarantined one.`);
 }
 
-function drawTrail({ chosen, models, passed_by, reports, consumers, gaps }) {
+function drawTrail({ chosen, models, passed_by, reports, other_reports, consumers, gaps }) {
   const known = models.filter((model) => model.rows.count != null);
   const total = known.reduce((sum, model) => sum + model.rows.count, 0);
   const went = `${gaps.length ? "at least " : ""}${counted(total, "row")} of ${counted(known.length, "model")}`;
@@ -32,13 +32,14 @@ function drawTrail({ chosen, models, passed_by, reports, consumers, gaps }) {
     passed_by.length > 0 && h("p", {}, `It reaches no row of ${passed_by.join(", ")}.`),
     h("h2", {}, "Whom to tell"),
     consumers
-      ? [reports.length > 0 && h("p", {}, `It is shown in ${reports.join(", ")}.`), notifyTable(consumers), h("p.hint", {}, "Only registered consumers are known, by today's lineage.")]
+      ? [reports.length > 0 && h("p", {}, `It is shown in ${reports.join(", ")}.`), other_reports.length > 0 && h("p", {}, `Only other columns of those rows are shown in ${other_reports.join(", ")}.`),
+        notifyTable(consumers), h("p.hint", {}, "Only registered consumers are known, by today's lineage.")]
       : h("p", {}, "That is not known, since dbt cannot read the project's files."),
   ];
 }
 
 function drawModel({ name, rows: { count, offset, page, page_size } }) {
-  const columns = Object.keys(page[0] ?? {}).map((column) => [column, (row) => shown(row[column])]);
+  const columns = Object.keys(page[0] ?? {}).map((column) => [column, (row) => figure(row[column], column)]);
   return h("section.values", {}, h("h3", {}, tableLink(name)),
     count == null
       ? h("p.hint", {}, "Its rows cannot be told.")

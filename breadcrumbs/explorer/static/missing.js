@@ -3,7 +3,7 @@
 import { change, link } from "./address.js";
 import { gapList, orWarning, verdict } from "./answers.js";
 import { ask } from "./api.js";
-import { counted, fill, grid, h, number, pairs, tableLink, tagLink, TYPING } from "./dom.js";
+import { counted, fill, grid, h, number, pairs, tableLink, tagLink, TYPING, warning } from "./dom.js";
 
 export async function missingPage(main, { name: table, options: { version }, filters, signal }) {
   const { columns } = await ask("table", { table, version }, signal);
@@ -15,10 +15,11 @@ export async function missingPage(main, { name: table, options: { version }, fil
     }));
   const onsubmit = (event) => {
     event.preventDefault();
+    if (inputs.every((input) => !input.value.trim())) return fill(answer, warning("Type a value into at least one field."));
     change({}, { columns, filters: Object.fromEntries(inputs.map((input) => [input.ariaLabel, input.value])) });
   };
   const isAsked = Object.keys(filters).length > 0;
-  const answer = isAsked && (await orWarning(ask("missing", { table, version, filters }, signal), drawMissing));
+  const answer = h("div.flow", {}, isAsked && (await orWarning(ask("missing", { table, version, filters }, signal), drawMissing)));
   fill(main, h("div.flow", {},
     h("h1", {}, `Why is a row missing from ${table}?`, h("span.actions", {}, h("a.action", { href: link("table", table) }, "Show the table"))),
     h("p.hint", {}, "Say what the row would have. Its key is enough."),

@@ -3,10 +3,10 @@
 import { change, here, link } from "./address.js";
 import { downloadButton } from "./answers.js";
 import { ask } from "./api.js";
-import { counted, fill, h, pager, tagLink, TYPING, warning } from "./dom.js";
+import { counted, figure, fill, h, pager, tagLink, TYPING, warning } from "./dom.js";
 import { openExplanation } from "./explanation.js";
 
-const NO_CELL = { column: "", row: "", duplicate: "" };
+const NO_CELL = { column: "", row: "", duplicate: "", was: "" };
 const STEPS = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
 
 export async function tablePage(main, { name: table, options: { version }, signal }) {
@@ -15,10 +15,10 @@ export async function tablePage(main, { name: table, options: { version }, signa
   let current = new AbortController(); // aborted when the rows on the page are no longer the table's
   const go = (options, filters) => change(options, { filters, columns: shown.columns });
 
-  async function update({ options: { sort = "", descending = "", offset = "", column, row, duplicate }, filters }) {
+  async function update({ options: { sort = "", descending = "", offset = "", column, row, duplicate, was }, filters }) {
     const choice = { table, version, sort, descending, offset, filters };
     if (JSON.stringify(choice) !== JSON.stringify(asked)) await load(choice);
-    explain(column && row && { column, row, duplicate });
+    explain(column && row && { column, row, duplicate, was });
   }
 
   async function load(choice) {
@@ -74,11 +74,11 @@ export async function tablePage(main, { name: table, options: { version }, signa
   }
 
   function cellOf(row, place) {
-    const { name, masked, is_number } = shown.columns[place];
+    const { name, masked, personal, is_number } = shown.columns[place];
     const value = row.cells[place];
-    const onclick = () => go({ column: name, row: row.token, duplicate: row.copy });
+    const onclick = () => go({ column: name, row: row.token, duplicate: row.copy, was: is_number && !personal && Number.isFinite(Number(value)) && value });
     return h(`td.cell.${is_number ? "number" : ""}`, {},
-      h(`button.${value == null ? "absent" : ""}`, { onclick, tabindex: -1 }, masked ? "•••••" : (value ?? "NULL")));
+      h(`button.${value == null ? "absent" : ""}`, { onclick, tabindex: -1 }, masked ? "•••••" : figure(value, name, is_number)));
   }
 
   function followLink(row) {

@@ -1,0 +1,209 @@
+"""Stages a delivery's records as text, in a shape that the engine can scan whatever their format was.
+
+Columns: seq (unique), file, line, shape (NULL, `broken`, or `guess` for another reading of a broken record's key),
+fault and text (of a broken record), and t0, t1... for the fields.
+"""
+
+import csv
+import datetime as dt
+import gzip
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree.ElementTree import ParseError
+
+import numpy as np
+import pyarrow as pa
+
+from breadcrumbs.deliveries import tables
+from breadcrumbs.deliveries.readers import open_reader
+from breadcrumbs.deliveries.readers.base import BATCH_ROWS, Broken, Reader, TextBatch
+from breadcrumbs.deliveries.refusal import Refusal
+from breadcrumbs.deliveries.staging.headers import find_roles, wanted_names
+from breadcrumbs.deliveries.staging.nul import without_nul
+from breadcrumbs.deliveries.values.plain_values import PlainValues
+from breadcrumbs.engines import Warehouse
+from breadcrumbs.errors import EngineError
+from breadcrumbs.sql.dialects import dialect_named
+from breadcrumbs.sql.text import literal, quote
+from breadcrumbs.state.history.contract import Contract, plain_name
+from breadcrumbs.state.history.terms import FromTable
+
+DAMAGED = (csv.Error, EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, ParseError, pa.ArrowInvalid)
+OWN_COLUMNS = {"seq": pa.int64(), "file": pa.dictionary(pa.int32(), pa.string()), "line": pa.int64()}
+
+
+@dataclass(frozen=True)
+class Raw:
+    """A delivery's records as text, where the engine can scan them."""
+
+    scan: Callable[[], str]  # a table expression, good for one query
+    roles: Mapping[str, str]  # a slot, the delete flag or an upstream field -> its text column
+    headers: Mapping[str, str]  # text column -> its header as delivered
+    rows: int  # blank ones too
+    single: bool = True  # one file, named as the delivery is
+    titles: int = 0  # rows above the headers
+    has_values: bool = False  # the columns of `plain_values.py`, in a table that lasts as long as a scratch table
+
+    @property
+    def undeclared(self) -> list[str]:
+        return [header for column, header in self.headers.items() if column not in self.roles.values()]
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Turns what the format libraries say of a bad file into a refusal that names it. Their words may quote it."""
+    try:
+        yield
+    except Refusal as error:
+        raise Refusal(f"{name}: {error}") from None
+    except UnicodeError as error:
+        encoding = getattr(error, "encoding", "in the stated encoding")
+        advice = "save it as UTF-8, or set `encoding` in the contract (for example cp1252 or utf-16)"
+        raise Refusal(f"{name}: it is not {encoding} text; {advice}") from None
+    except (*DAMAGED, pa.ArrowNotImplementedError) as error:
+        raise Refusal(f"{name}: it is damaged, cut short or not what its name says ({type(error).__name__})") from None
+    except OSError as error:
+        if error.errno:  # the machine's fault and not the file's, so the load is tried again
+            raise
+        raise Refusal(f"{name}: it is damaged or cut short") from None
+
+
+class Parts:
+    """The files of one delivery. Each has its own header, so their columns are lined up by role or by name."""
+
+    def __init__(self, contract: Contract, paths: Mapping[str, Path], date: dt.date) -> None:
+        self.contract = contract
+        self.readers: dict[str, Reader] = {}
+        self.places: dict[str, dict[str, int]] = {}  # file -> text column -> field number
+        self.roles: dict[str, str] = {}
+        self.headers: dict[str, str] = {}
+        self.rows = 0
+        self.failure: Refusal | None = None
+        self._keys = [field.slot for field in contract.key_fields]
+        columns: dict[str, str] = {}
+        for name, path in paths.items():
+            with reading(name):
+                reader = self.readers[name] = open_reader(path, contract.terms, wanted_names(contract))
+                roles = find_roles(contract, reader.headers, date)
+                self.rows += reader.count()
+            role_at = {index: role for role, index in reversed(roles.items())}
+            places = self.places[name] = {}
+            for index, header in enumerate(reader.headers):
+                identity = role_at.get(index) or f"extra {plain_name(header)}"
+                identity += f" {index}" if columns.get(identity) in places else ""
+                column = columns.setdefault(identity, f"t{len(columns)}")
+                places[column] = index
+                if column not in self.headers:
+                    label = "".join(filter(str.isprintable, header)).strip() or f"column {index + 1}"
+                    taken = label.lower() in map(str.lower, self.headers.values())
+                    self.headers[column] = f"{label} ({column})" if taken else label
+            self.roles |= {role: columns[role_at[index]] for role, index in roles.items()}
+        self.schema = pa.schema(
+            {**OWN_COLUMNS, **dict.fromkeys(("shape", "fault", "text", *self.headers), pa.string())}
+        )
+
+    def stream(self) -> pa.RecordBatchReader:
+        return pa.RecordBatchReader.from_batches(self.schema, self._batches())
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        done = 0
+        try:
+            for name in self.readers:
+                with reading(name):
+                    for size, columns in self._columns_of(name):
+                        columns["seq"] = pa.array(np.arange(done + 1, done + size + 1))
+                        columns["file"] = pa.DictionaryArray.from_arrays(np.zeros(size, np.int32), [name])
+                        nulls = pa.nulls(size, pa.string())
+                        yield pa.record_batch([columns.get(n, nulls) for n in self.schema.names], schema=self.schema)
+                        done += size
+        except Refusal as refusal:
+            self.failure = refusal  # the engine would pass it on as an error of its own
+
+    def _columns_of(self, name: str) -> Iterator[tuple[int, dict[str, pa.Array]]]:
+        reader, broken = self.readers[name], []
+        for item in reader.read():
+            if isinstance(item, TextBatch):
+                fields = item.columns
+                yield len(item.lines), {"line": item.lines, **{t: fields[at] for t, at in self.places[name].items()}}
+            else:
+                broken += self._readings(name, item)
+            if len(broken) >= BATCH_ROWS:
+                yield self._as_columns(broken)
+                broken = []
+        if broken:
+            yield self._as_columns(broken)
+
+    def _as_columns(self, rows: Sequence[Mapping[str, object]]) -> tuple[int, dict[str, pa.Array]]:
+        names = {name for row in rows for name in row}
+        return len(rows), {n: pa.array([row.get(n) for row in rows], self.schema.field(n).type) for n in names}
+
+    def _readings(self, name: str, record: Broken) -> list[dict[str, object]]:
+        """A broken record, then its key as it reads if the missing or extra fields come before each part of it."""
+        reader = self.readers[name]
+        if not record.text.strip(" \t\r\x1a" + getattr(reader, "delimiter", "")):
+            return [{"line": record.line}]
+        fields = [field.strip(" ") for field in record.fields] if reader.padded else record.fields
+        parts = sorted((self.places[name][self.roles[slot]], self.roles[slot]) for slot in self._keys)
+        shift, keys = len(fields) - len(reader.headers), []
+        for unshifted in range(len(parts), -1 if parts[0][0] else 0, -1):
+            at = {column: index + (shift if n >= unshifted else 0) for n, (index, column) in enumerate(parts)}
+            key = {column: (fields[i] or None) if 0 <= i < len(fields) else None for column, i in at.items()}
+            keys += [] if key in keys else [key]
+        own = {"line": record.line, "shape": "broken", "fault": record.reason, "text": record.text}
+        guess = {"line": record.line, "shape": "guess"}
+        return [{**(guess if nth else own), **key} for nth, key in enumerate(keys)]
+
+
+@contextmanager
+def raw_files(warehouse: Warehouse, parts: Parts) -> Iterator[Raw]:
+    """A file that fails halfway gives too few rows, so its reader's reason replaces whatever that led to."""
+    dialect = dialect_named(warehouse.dialect)
+    stream = parts.stream if dialect.stores_nul else lambda: without_nul(parts.stream())
+    try:
+        typed = dialect.casts_text_slowly
+        with nullcontext(_with_values(warehouse, parts, stream)) if typed else warehouse.staged(stream) as scan:
+            single, titles = "/" not in "".join(parts.readers), sum(r.titles for r in parts.readers.values())
+            yield Raw(scan, parts.roles, parts.headers, parts.rows, single, titles, typed)
+    except (Refusal, EngineError):
+        if not parts.failure:
+            raise
+    if parts.failure:
+        raise parts.failure
+
+
+def _with_values(warehouse: Warehouse, parts: Parts, stream: Callable[[], pa.RecordBatchReader]) -> Callable[[], str]:
+    """Stores the records with their plain values typed, and without a file name that all of them have."""
+    values, (name, *others) = PlainValues(parts.contract, parts.roles, parts.headers), parts.readers
+
+    def records() -> pa.RecordBatchReader:
+        kept = pa.schema(field for field in parts.schema if others or field.name != "file")
+        return values.added_to(pa.RecordBatchReader.from_batches(kept, (one.select(kept.names) for one in stream())))
+
+    table, file = warehouse.scratch_from(records), "file" if others else f"cast({literal(name)} as varchar) as file"
+    return lambda: f"(select seq, {file}, line, shape, fault, text, {values.select_list()} from {table})"
+
+
+def raw_table(warehouse: Warehouse, contract: Contract, source: FromTable, name: str, date: dt.date) -> Raw:
+    """A table has no lines, so a record's line is its place in key order."""
+    headers = [column.name for column in warehouse.columns(tables.relation_of(source)) or ()]
+    with reading(source.table):
+        roles = find_roles(contract, headers, date)
+    own = {source.date_column.lower(), source.delivery_column.lower()}
+    columns = {
+        f"t{at}": header for at, header in enumerate(headers) if at in roles.values() or header.lower() not in own
+    }
+    texts = ", ".join(f"cast({quote(header)} as varchar) as {column}" for column, header in columns.items())
+    order = ", ".join(dict.fromkeys([*(f"t{roles[field.slot]}" for field in contract.key_fields), *columns]))
+    nothing = ", ".join(f"cast(null as varchar) as {column}" for column in ("shape", "fault", "text"))
+    rows = tables.rows_of(source, name)
+    staged = warehouse.scratch(
+        f"select *, seq as line, {literal(name)} as file, {nothing} from "
+        f"(select cast(row_number() over (order by {order}) as bigint) as seq, * "
+        f"from (select {texts} from {rows}) as t) as t"
+    )
+    count = warehouse.value(f"select count(*) from {staged}")
+    return Raw(lambda: str(staged), {role: f"t{at}" for role, at in roles.items()}, columns, count)

@@ -1,0 +1,1 @@
+"""Databricks: its login, its APIs, and where it differs from Spark."""

@@ -1,0 +1,303 @@
+"""Reads and writes PostgreSQL's tables. A reader sees one state of the database throughout."""
+
+import re
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from breadcrumbs.declared.config import ProjectConfig
+from breadcrumbs.engines import missing_extra
+from breadcrumbs.engines.dependents import SavedView
+from breadcrumbs.errors import EngineError, UsageError
+from breadcrumbs.sql.capsule import CAPSULE_TYPE
+from breadcrumbs.sql.dialects.postgres import CAPSULE, LONGEST_NAME, Postgres
+from breadcrumbs.sql.text import Column, Relation, literal, quote, quote_all
+
+try:
+    import psycopg  # noqa: F401
+except ModuleNotFoundError:
+    raise missing_extra("postgres") from None
+
+from breadcrumbs.engines.postgres import access, patches, tables, translation, views
+from breadcrumbs.engines.postgres.connection import log_in, use_capsule_types
+from breadcrumbs.engines.postgres.session import PostgresSession
+from breadcrumbs.engines.postgres.views import oid_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+IS_SERVER = True
+DEFAULT_COLLATION = '"default"'
+WORTH_ANALYSING = 5_000  # rows
+STORED = {"r": "table", "p": "table", "v": "view", "m": "materialized view", "f": "foreign table"}
+
+
+class PostgresWarehouse(PostgresSession):
+    """A connection to PostgreSQL."""
+
+    dialect = Postgres.name
+    most_compared = 100_000  # comparing changed rows takes five times as long as building them
+    remnants = "dead rows until VACUUM FULL, the write-ahead log, and the server's statistics, logs and backups"
+
+    def execute(self, sql: str) -> None:
+        super().execute(sql)
+        if self._rows_written >= WORTH_ANALYSING and (table := re.match(r'insert into ((?:"(?:[^"]|"")+"\.?)+)', sql)):
+            self.run(f"analyze {table[1]}")
+
+    def version(self) -> str:
+        return f"PostgreSQL {self.connection.info.server_version}"
+
+    def translate(self, sql: str) -> str:
+        return translation.translate(sql)
+
+    def only_reads(self, native_sql: str) -> bool:
+        return translation.only_reads(native_sql)
+
+    def is_own_catalog(self, catalog: str | None) -> bool:
+        return catalog in (None, self.connection.info.dbname)
+
+    def _kind(self, relation: Relation) -> str | None:
+        found = self.first_column(f"select relkind from pg_class where oid = {oid_of(relation)}")
+        return STORED.get(found[0]) if found and self.is_own_catalog(relation.catalog) else None
+
+    def exists(self, relation: Relation) -> bool:
+        return self._kind(relation) is not None
+
+    def names(self, relation: Relation) -> set[str]:
+        return {one.name.lower() for one in self._relations(f"nspname = {literal(relation.schema)}")}
+
+    def relations(self, known: Iterable[Relation]) -> list[Relation]:
+        return self._relations("nspname !~ '^pg_' and nspname <> 'information_schema'")
+
+    def _relations(self, test: str) -> list[Relation]:
+        stored = f"pg_class join pg_namespace as n on n.oid = relnamespace where relkind in {tuple(STORED)}"
+        return [Relation(*row.values()) for row in self.run(f"select nspname, relname from {stored} and {test}")]
+
+    def columns(self, relation: Relation) -> list[Column] | None:
+        rows = self.run(
+            "select attname, format_type(atttypid, atttypmod) from pg_attribute "
+            f"where attrelid = {oid_of(relation)} and attnum > 0 and not attisdropped order by attnum"
+        )
+        return [_column(*row.values()) for row in rows] or None
+
+    def query_columns(self, native_query: str) -> list[Column]:
+        result = self._send(f"select * from (\n{native_query}\n) as described limit 0").pgresult
+        assert result is not None
+        places = range(result.nfields)
+        types = ", ".join(f"format_type({result.ftype(n)}, {result.fmod(n)}) as c{n}" for n in places)
+        named = zip(places, self.run(f"select {types}")[0].values(), strict=True)
+        return [_column((result.fname(n) or b"").decode(), kind) for n, kind in named]
+
+    def collations(self, query: str) -> list[str]:
+        found = list(self._collations(query).values())
+        return found if set(found) - {DEFAULT_COLLATION, None} else []
+
+    def column_collations(self, query: str) -> dict[str, str]:
+        return {name: one for name, one in self._collations(query).items() if one not in (DEFAULT_COLLATION, None)}
+
+    def _collations(self, query: str) -> dict[str, str]:
+        native = self.translate(query)
+        texts = [column.name for column in self.query_columns(native) if "char" in column.type]
+        listed = ", ".join(f"collation for ({quote(name)})" for name in texts) or "null"
+        [found] = self.first_column(
+            f"select array[{listed}] from (select) as one left join ({native} limit 0) as q on true"
+        )
+        return dict(zip(texts, found, strict=False))
+
+    def table_mark(self, relation: Relation) -> str | None:
+        return tables.mark(self, relation) if self._kind(relation) == "table" else None
+
+    def primary_key(self, relation: Relation) -> list[str]:
+        return tables.primary_key(self, relation)
+
+    def lasting_type(self, type_: str) -> str:
+        return CAPSULE if type_ == CAPSULE_TYPE else type_ if tables.is_built_in(self, type_) else "text"
+
+    def views(self) -> dict[Relation, str]:
+        return {view: " ".join(reads) for view, reads in views.reads_of_views(self).items()}
+
+    def views_over(self, relations: Iterable[Relation]) -> list[SavedView]:
+        return views.views_over(self, relations)
+
+    def restore_view(self, view: SavedView) -> bool:
+        return views.restore(self, view)
+
+    def keeps_another_query(self, view: Relation, native_query: str) -> bool:
+        return not views.is_defined_as(self, view, native_query)
+
+    def needs_a_table(self, relation: Relation) -> bool:
+        return access.needs_a_table(self, relation)
+
+    def foreign_keys(self, relation: Relation) -> int | None:
+        own = f"conrelid = {oid_of(relation)} and contype = 'f' and convalidated"
+        return self.first_column(f"select count(*) from pg_constraint where {own}")[0]
+
+    def partly_hidden(self) -> list[Relation]:
+        return access.partly_hidden(self)
+
+    def why_not_patched(self, relation: Relation) -> str | None:
+        return patches.obstacle(self, relation)
+
+    def key_filters(self, keys: Relation, key: Sequence[str]) -> list[str]:
+        return patches.key_filters(self, keys, key)
+
+    def read_frame(self, sql: str) -> "pd.DataFrame":
+        import pyarrow as pa
+
+        # A date that Python lacks comes as text, so its column has mixed types, or turns into text.
+        with suppress(pa.ArrowException, TypeError):
+            frame, columns = super().read_frame(sql), self.query_columns(self.translate(sql))
+            kinds = zip(columns, map(str, frame.dtypes), strict=True)
+            if not any(re.match(r"(date|time(stamp)?|interval)\b", c.type) and "string" in k for c, k in kinds):
+                return frame
+        raise EngineError("A column has a value that a data frame cannot hold, such as `infinity`.")
+
+    def create_schema(self, relation: Relation) -> None:
+        # `if not exists` would need the right to create one all the same.
+        if not self.run(f"select from pg_namespace where nspname = {literal(relation.schema)}"):
+            _require_whole(relation.schema)
+            self.run(f"create schema if not exists {quote(relation.schema)}")
+
+    def create_table(self, relation: Relation, columns: Sequence[Column]) -> None:
+        _require_whole(relation.name)
+        super().create_table(relation, columns)
+
+    def drop_column(self, relation: Relation, name: str) -> str | None:
+        with self.transaction():
+            readers = self.views_over([relation])
+            super().drop_column(relation, name)
+            self.restore_missing(readers)
+        return None
+
+    def drop_for_replacing(self, relation: Relation, *, is_view: bool) -> None:
+        """`replace_table` and `replace_view` see to that, and keep what hangs on it."""
+
+    def replace_table(self, relation: Relation, native_query: str) -> None:
+        fresh = Relation(relation.schema, f"breadcrumbs_{uuid.uuid4().hex}")
+        with self.transaction():
+            self.run(f"create table {fresh} as {native_query}")
+            self.run(f"analyze {fresh}")
+            self._put_in_place(relation, f"alter table {fresh} rename to {quote(relation.name)}")
+
+    def replace_view(self, relation: Relation, native_query: str) -> None:
+        _require_whole(relation.name)
+        with self.transaction():
+            defined = f"view {relation}{views.options_of(self, relation)} as {native_query}"
+            with suppress(EngineError):  # it takes only the same columns, and more at the end
+                self.run(f"create or replace {defined}")
+                return
+            self._put_in_place(relation, f"create {defined}")
+
+    def _put_in_place(self, relation: Relation, creating: str) -> None:
+        """Whatever had the name goes. What hangs on it stays, or else the caller's transaction fails."""
+        _require_whole(relation.name)
+        if not (kind := self._kind(relation)):
+            self.run(creating)
+            return
+        readers = self.views_over([relation])
+        kept = access.access_to(self, relation, [view.relation for view in readers])
+        self.run(f"drop {kind} {relation} cascade")
+        self.run(creating)
+        access.restore_structure(self, relation, kept)
+        for view in readers:
+            self.restore_view(view)
+        access.restore_rights(self, relation, kept)
+
+    def append(self, relation: Relation, columns: Sequence[Column], rows: Sequence[Mapping[str, object]]) -> None:
+        if any(column.type == CAPSULE_TYPE for column in columns):
+            super().append(relation, columns, rows)
+            return
+        names = ", ".join(quote(column.name) for column in columns)
+        with self.statement(), self.connection.cursor().copy(f"copy {relation} ({names}) from stdin".encode()) as copy:
+            for row in rows:
+                values = (row.get(column.name) for column in columns)
+                copy.write_row([list(value) if isinstance(value, tuple) else value for value in values])
+
+    def _create_scratch(self, name: str, native_query: str) -> Relation:
+        self._store(name, native_query)
+        return Relation("pg_temp", name)
+
+    def _store(self, name: str, native_query: str) -> int:
+        rows = self._send(f"create temporary table {name} as {native_query}").rowcount
+        self.run(f"analyze pg_temp.{name}")
+        return rows
+
+    def store_temporarily(self, name: str, native_query: str) -> int | None:
+        return self._store(name, native_query) if self._may_store else None
+
+    @cached_property
+    def _may_store(self) -> bool:
+        allowed = "has_database_privilege(current_database(), 'temporary')"
+        return self.first_column(f"select {allowed} and current_setting('transaction_read_only') = 'off'")[0]
+
+    @contextmanager
+    def staged(self, batches: Callable[[], "pa.RecordBatchReader"]) -> Iterator[Callable[[], str]]:
+        if self._may_store:
+            with self._copied(batches(), ' collate "C"') as table:
+                yield lambda: table
+            return
+        # A role that can only read loads nothing, and stages only a seed's text, to check its table.
+        texts = batches().read_all()
+        rows = self._values([Column(name, "varchar") for name in texts.schema.names], [*texts.to_pylist(), {}])
+        named = f"(values {rows}) as v ({quote_all(texts.schema.names)})"
+        yield lambda: f"(select * from {named} limit {texts.num_rows})"
+
+    def scratch_from(self, batches: Callable[[], "pa.RecordBatchReader"]) -> Relation:
+        self._scratch.append(table := self._copy(batches(), ' collate "C"'))
+        self.run(f"analyze {table}")
+        return table
+
+    @contextmanager
+    def _copied(self, batches: "pa.RecordBatchReader", collation: str = "") -> Iterator[str]:
+        yield (table := str(self._copy(batches, collation)))
+        self.run(f"drop table {table}")
+
+    def _copy(self, batches: "pa.RecordBatchReader", collation: str) -> Relation:
+        from breadcrumbs.engines.postgres.copy import copy_into, type_for
+
+        table = Relation("pg_temp", f"staged_{uuid.uuid4().hex}")
+        types = {quote(field.name): type_for(field.type) for field in batches.schema}
+        listed = ", ".join(f"{name} {kind}{collation * (kind == 'text')}" for name, kind in types.items())
+        self.run(f"create temporary table {table} ({listed})")
+        with self.statement():
+            copy_into(self.connection, str(table), batches)
+        return table
+
+    def write_frame(self, relation: Relation, frame: "pd.DataFrame", computed: Mapping[str, str]) -> None:
+        import pyarrow as pa
+
+        _require_whole(*map(str, frame.columns))
+        added = "".join(f", {self.translate(sql)} as {quote(name)}" for name, sql in computed.items())
+        self.create_schema(relation)
+        with self._copied(pa.Table.from_pandas(frame, preserve_index=False).to_reader()) as table:
+            self.replace_table(relation, f"select *{added} from {table}")
+
+
+def _column(name: str, kind: str) -> Column:
+    return Column(name, CAPSULE_TYPE if kind == CAPSULE else Postgres().usual_type(kind))
+
+
+def _require_whole(*names: str) -> None:
+    if long := next((name for name in names if len(name.encode()) > LONGEST_NAME), None):
+        raise UsageError(f"PostgreSQL would cut the name {long} at {LONGEST_NAME} bytes. Choose a shorter one.")
+
+
+@contextmanager
+def connect(project: ProjectConfig, read_only: bool, patience: float | None = None) -> Iterator[PostgresWarehouse]:
+    with (
+        closing(log_in(project.connection)) as connection,
+        closing(PostgresWarehouse(connection, project, patience)) as warehouse,
+    ):
+        with warehouse.statement():
+            use_capsule_types(connection, create=not read_only)
+        access.require_whole_history(warehouse)
+        if read_only:
+            access.refuse_filtered_reads(warehouse)
+            warehouse.begin("isolation level repeatable read")  # and never committed
+            warehouse.reads_a_snapshot = True
+        else:
+            warehouse.join_build()
+        yield warehouse

@@ -1,0 +1,150 @@
+"""Checks that a stored table still holds what was built.
+
+A build keeps no checksum. So a table is compared with its SQL once for each build, and with a hash of its rows after
+that, unless the engine shows that nothing was written. A close is compared with its seal, and a seed with its file.
+"""
+
+import hashlib
+import math
+from collections.abc import Sequence
+
+from breadcrumbs.engines import Row
+from breadcrumbs.errors import EngineError
+from breadcrumbs.rows.model_shape import ModelShape
+from breadcrumbs.rows.recorded.seed_file import SeedFile, typed
+from breadcrumbs.rows.recorded.workspace import Workspace
+from breadcrumbs.rows.search import NOT_FOUND
+from breadcrumbs.sql.text import Column, quote
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.catalog.checksums import table_fault
+from breadcrumbs.state.catalog.shared_capsules import find_shared
+from breadcrumbs.state.ledger.builds import Record
+from breadcrumbs.state.ledger.closes import Close
+
+FLOATS = ("double", "double precision", "float", "real")
+VOLATILE = "its SQL is volatile, and does not give the stored rows when it is run again"
+OTHER_SETTINGS = "dbt's sessions have another time zone or other settings than ours, so its SQL may differ here"
+UNDECIDED = (VOLATILE, OTHER_SETTINGS)  # faults that do not show that a table was changed
+
+
+class Integrity:
+    """Compares stored tables with the counts and checksums of their builds."""
+
+    def __init__(self, workspace: Workspace, builds: Builds, close: Close | None) -> None:
+        self.workspace, self.warehouse, self.builds = workspace, workspace.warehouse, builds
+        self.sealed = {table["table"]: table for table in close.tables} if close else {}
+        self.schema = close.schema if close else None
+
+    def fault(self, record: Record) -> str | None:
+        """Says how a table differs from what was built, if it does."""
+        if record.sql and not self.warehouse.reads_sql_as_dbt():
+            return OTHER_SETTINGS
+        entry = self.sealed.get(record.relation.name) if record.relation.schema == self.schema else None
+        if entry is None and (record.is_view or record.kind == "source" or not record.columns):
+            return None
+        built, memo = (
+            (record.generation, record.built_by, entry),
+            self.workspace.work_dir / "verified" / _digest(record.key),
+        )
+        sound = memo.read_text().split() if memo.exists() else []
+        try:
+            mark = self._write_mark(record)
+            if mark and _digest((*built, mark)) in sound:
+                return None
+            found = self._summary(self.warehouse.name(record.relation), record.columns)
+            if _digest((*built, found)) in sound:
+                fault = None
+            elif entry:
+                fault = table_fault(self.warehouse, record.relation, entry)
+                fault = fault and f"it {fault}"
+            else:
+                fault = self._against_build(record, found["n"])
+        except EngineError as error:
+            return f"it cannot be checked against its build: {self.workspace.mask.error(error)}"
+        if not fault:
+            memo.parent.mkdir(exist_ok=True)
+            memo.write_text(f"{_digest((*built, found))} {_digest((*built, mark))}")
+        return fault
+
+    def _write_mark(self, record: Record) -> str | None:
+        shared = find_shared(self.warehouse, record.relation) if record.shared else None
+        return self.warehouse.write_mark(record.relation, shared.whole(self.warehouse) if shared else None)
+
+    def _against_build(self, record: Record, rows: int) -> str | None:
+        if record.row_count not in (None, rows):
+            return f"it has {rows:,} rows, and its build left {record.row_count:,}"
+        if record.kind == "seed":
+            return self._against_file(record)
+        # The others are gaps wherever a value leads to them.
+        followed = record.sql and not record.keeps_history and not self.builds.behind(record)
+        return self._against_sql(record) if followed and self.builds.query(record).output else None
+
+    def _against_sql(self, record: Record) -> str | None:
+        from breadcrumbs.sql.tracing import plain_sql
+
+        unsteady = self._unsteady(record)
+        exact = [column for column in record.columns if column.name.lower() not in unsteady]
+        views = (read for read in self.builds.upstream(record) if read.is_view)
+        volatile = any(self.builds.query(one).volatile for one in (record, *views))
+        floats = [c for c in record.columns if c not in exact and c.type.lower() in FLOATS and not volatile]
+        again = f"(\n{plain_sql(self.builds.query(record))}\n)"
+        stored, computed = (
+            self._summary(rows, exact, floats) for rows in (self.warehouse.name(record.relation), again)
+        )
+        same = (stored["n"], stored["total"]) == (computed["n"], computed["total"]) and all(
+            math.isclose(stored[f"sum{n}"], computed[f"sum{n}"], abs_tol=1e-9 + 1e-12 * stored[f"size{n}"], rel_tol=0)
+            for n in range(len(floats))
+        )
+        return None if same else VOLATILE if volatile else NOT_FOUND
+
+    def _unsteady(self, record: Record) -> set[str]:
+        """The columns that may come out otherwise when computed again, through the views that it reads too."""
+        query, table = self.builds.query(record), self.builds.table(record.relation)
+        if not (query.output and table):
+            return {column.name.lower() for column in record.columns if query.volatile}
+        views = (read for read in self.builds.inputs(record) if read.is_view)
+        inherited = {(view.name, name) for view in views for name in self._unsteady(view)}
+        return {name.lower() for name in ModelShape(table, query).shaky} | {
+            name.lower()
+            for name, edges in self.builds.edges(record).columns.items()
+            if any((edge.table, edge.column.lower()) in inherited for edge in edges)
+        }
+
+    def _against_file(self, record: Record) -> str | None:
+        """Only for the current table, whose file is known to be the one that was loaded unless it is stale."""
+        nodes = self.workspace.manifest.built
+        node = next((node for node in nodes if node.kind == "seed" and node.relation == record.relation), None)
+        if node is None:
+            return None
+        file = SeedFile(self.workspace, node, record)
+        if not file.has_its_columns:
+            return "its columns are not those of its file"
+        with file.staged() as (scan, columns):
+            values = ", ".join(f"{typed(column)} as {quote(column.name)}" for column in record.columns)
+            stored, filed = (
+                self._summary(f"({self.warehouse.translate(f'select {values} from {rows} as f')})", columns)
+                for rows in (record.relation, scan())
+            )
+        return None if stored == filed else "its rows are not those of its file"
+
+    def _summary(self, native_rows: str, exact: Sequence[Column], floats: Sequence[Column] = ()) -> Row:
+        """Counts and hashes rows with the engine's own quick hash. Floats are summed, weighted by their row's hash."""
+        hashed = f"hash({', '.join(map(_hashable, exact)) or 0})"
+        items = {"n": "count(*)", "total": f"sum(cast({hashed} as decimal(38, 0)))"}
+        for n, column in enumerate(floats):
+            value = f"cast({quote(column.name)} as double)"
+            weighted = f"(case when abs({value}) < 1e290 then {value} else 1 end) * (1 + abs({hashed} % 1000) / 1000)"
+            items |= {f"sum{n}": f"coalesce(sum({weighted}), 0)", f"size{n}": f"coalesce(sum(abs({weighted})), 0)"}
+        listed = ", ".join(f"{self.warehouse.translate(sql)} as {name}" for name, sql in items.items())
+        return self.warehouse.run(f"select {listed} from {native_rows} as checked")[0]
+
+
+def _hashable(column: Column) -> str:
+    """An engine's hash depends on the type, and a table may store a wider one than its query gives."""
+    name, type_ = quote(column.name), column.type.lower()
+    quick = type_ in ("integer", "int", "bigint", "double", "date", "boolean") or type_.startswith("decimal")
+    return f"cast({name} as {type_ if quick and not type_.endswith(']') else 'varchar'})"
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:32]

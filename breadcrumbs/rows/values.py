@@ -1,0 +1,65 @@
+"""Holds values as the engine prints them, so that they can be given back to it exactly."""
+
+import math
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+
+from breadcrumbs.sql.dialects import dialect_named
+from breadcrumbs.sql.steps import Expr, sql
+from breadcrumbs.sql.steps import spelling as dialects
+from breadcrumbs.sql.steps.expression import Part
+
+INTEGER = re.compile(r"u?(tiny|small|big|huge)?int(eger)?", re.IGNORECASE)
+FLOAT = re.compile(r"double( precision)?|float|real", re.IGNORECASE)
+SIMPLE = re.compile(
+    rf"{INTEGER.pattern}|decimal\([\d, ]+\)|numeric|varchar|string|date|boolean|uuid|timestamp\w*", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True)
+class Value:
+    """One value as the engine prints it, with its type."""
+
+    text: str | None
+    type: str
+
+    @property
+    def python(self) -> object:
+        if self.text is None:
+            return None
+        if INTEGER.fullmatch(self.type):
+            return int(self.text)
+        if FLOAT.fullmatch(self.type):
+            return float(self.text)
+        if re.fullmatch(r"decimal\(.*\)|numeric", self.type.lower()):
+            return Decimal(self.text)
+        return self.text == "true" if self.type.lower() == "boolean" else self.text
+
+    @property
+    def shown(self) -> str:
+        """As in an equation."""
+        return "null" if self.text is None else repr(self.text) if isinstance(self.python, str) else self.text
+
+    def constant(self, dialect: str) -> Expr:
+        if self.text is None:
+            return sql("null")
+        return sql("cast({} as {})", dialects.text(dialect, self.text), self.type)
+
+    def test(self, dialect: str, subject: Part) -> Expr:
+        """True where the subject has this value. A plain `=` is what an engine pushes down to its scans."""
+        if self.text is None:
+            return sql("({}) is null", subject)
+        if SIMPLE.fullmatch(self.type) or FLOAT.fullmatch(self.type):
+            return sql("({}) = {}", subject, self.constant(dialect))
+        if dialect_named(dialect).has_portable_types and not re.match("JSON|UNION|VARIANT", self.type):
+            return sql("({}) is not distinct from {}", subject, self.constant(dialect))
+        return sql("{} = {}", dialects.spell(dialect, "text", subject), dialects.text(dialect, self.text))
+
+    def agrees(self, other: "Value") -> bool:
+        """Floating-point sums differ in their last digits with the order of adding."""
+        ours, theirs = self.python, other.python
+        if isinstance(ours, float | int | Decimal) and isinstance(theirs, float | int | Decimal):
+            inexact = isinstance(ours, float) or isinstance(theirs, float)
+            return ours == theirs or self.text == other.text or (inexact and math.isclose(ours, theirs, abs_tol=1e-9))
+        return self.text == other.text

@@ -1,0 +1,76 @@
+"""Works out the exact difference between two sets of rows, in the engine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from breadcrumbs.engines import Warehouse
+from breadcrumbs.sql.analysis.changes import NET, ROUTE
+from breadcrumbs.sql.sameness import exact_columns, grouped_columns, same_value
+from breadcrumbs.sql.text import Column, Relation, quote, quote_all
+from breadcrumbs.state.ledger.builds import Record
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The rows in which two tables differ, and their counts."""
+
+    rows: Relation  # each row that is there more or less often, with NET
+    added: int
+    changed: int  # keys that stayed with other values; without a key they count as removed and added
+    removed: int
+    columns: frozenset[str] | None  # in which changed keys differ
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.added or self.changed or self.removed)
+
+    @property
+    def only_in_columns(self) -> frozenset[str] | None:
+        """As in a Change: None if rows came or went, or took another route."""
+        return None if self.added or self.removed or self.columns is None or ROUTE in self.columns else self.columns
+
+
+def comparable(record: Record) -> tuple[str, list[Column]]:
+    """A select list of a table's data and each row's route, and its columns."""
+    route = f"({quote(record.capsule)}).route" if record.capsule else "cast(null as bigint)"
+    names = quote_all(column.name for column in record.columns)
+    return f"{names}, {route} as {ROUTE}", [*record.columns, Column(ROUTE, "bigint")]
+
+
+def differing_rows(before: str, after: str, columns: Sequence[Column]) -> str:
+    """A query for the rows that two queries do not have equally often."""
+    names = quote_all(column.name for column in columns)
+    return (
+        f"select {grouped_columns(columns)}, cast(sum({NET}) as bigint) as {NET} from ("
+        f"select {names}, -1 as {NET} from ({before}) as earlier union all "
+        f"select {names}, 1 as {NET} from ({after}) as later) as sides "
+        f"group by {exact_columns(columns)} having sum({NET}) <> 0"
+    )
+
+
+def same_key(key: Sequence[str], left: str, right: str) -> str:
+    return " and ".join(f"{left}.{quote(name)} is not distinct from {right}.{quote(name)}" for name in key)
+
+
+def difference(
+    warehouse: Warehouse, before: str, after: str, columns: Sequence[Column], key: Sequence[str]
+) -> Difference:
+    rows = warehouse.scratch(differing_rows(before, after, columns), lasting=True)
+    totals = f"coalesce(sum(greatest({NET}, 0)), 0) as came, coalesce(sum(greatest(-{NET}, 0)), 0) as went"
+    came, went = warehouse.query(f"select {totals} from {rows}")[0].values()
+    if not (key and came and went):
+        return Difference(rows, int(came), 0, int(went), None)
+    paired = (
+        f"select {quote_all(key)} from {rows} group by all having min({NET}) = -1 and max({NET}) = 1 and count(*) = 2"
+    )
+    differs = ", ".join(
+        f"bool_or(not {same_value(f'b.{quote(column.name)}', f'a.{quote(column.name)}', column.type)}) as c{n}"
+        for n, column in enumerate(columns)
+    )
+    changed, *flags = warehouse.query(
+        f"select count(*) as changed, {differs} from ({paired}) as k "
+        f"join {rows} as b on {same_key(key, 'k', 'b')} and b.{NET} < 0 "
+        f"join {rows} as a on {same_key(key, 'k', 'a')} and a.{NET} > 0"
+    )[0].values()
+    names = frozenset(column.name.lower() for column, flag in zip(columns, flags, strict=True) if flag)
+    return Difference(rows, int(came) - changed, changed, int(went) - changed, names)

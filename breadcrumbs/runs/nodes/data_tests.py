@@ -1,0 +1,102 @@
+"""Runs dbt's data tests without dbt, on as few rows as give the same verdict."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from breadcrumbs.declared.manifest import Node
+from breadcrumbs.errors import EngineError
+from breadcrumbs.runs.nodes.patch import ALWAYS_CHEAP, MAX_SHARE, among
+from breadcrumbs.runs.session import Session
+from breadcrumbs.sql.text import Relation
+from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.ledger.builds import Record, key_of
+
+MAY_SEE_CAPSULES = re.compile(r"(?<!count\()\*|\bnatural\b|\bcolumns\s*\(", re.IGNORECASE)
+WORTH_NARROWING = 100_000  # rows; fewer are read faster than a test is parsed
+NOT_RUN = "not run"
+ON_EVERY_ROW = "Passed on every row."
+
+
+def without_capsules(sql: str, builds: Builds, macros: Collection[str]) -> str:
+    """A test that compares whole rows must not see capsules. `macros` are the ids of those that wrote its SQL.
+
+    Only of dbt's own tests does the text tell: other SQL can take a whole row by a table's alias, or by a bare `from`.
+    """
+    is_stock = any(name.startswith("macro.dbt.test_") for name in macros)
+    if is_stock and not MAY_SEE_CAPSULES.search(sql):
+        return sql
+    from breadcrumbs.sql.steps import parse, plain_sql
+
+    return plain_sql(parse(sql, builds.dialect, builds.table))
+
+
+def verdicts(session: Session) -> list[dict[str, Any]]:
+    """Gives each test's `name`, `model`, `status` and `failures`, as dbt would for the tables as they stand."""
+    records: dict[str, list[tuple[Node, Record | None]]] = {}
+    for key, tests in session.manifest.tests_over.items():
+        for test in tests:
+            node = session.manifest.nodes[key]
+            records.setdefault(test["unique_id"], []).append((node, session.record(node)))
+    found = []
+    for test in session.manifest.tests_by_id(sorted(records)):
+        key = test["unique_id"]
+        known = [record for _, record in records[key] if record and record.finished]
+        count = next((record.test_counts[key] for record in known if key in record.test_counts), None)
+        if any(key in session.failing(record) for record in known):
+            status = "error" if count is None else "fail"
+        elif count is not None:
+            status = "warn"
+        elif all(key in session.passing(node) for node, _ in records[key]):
+            status, count = "pass", 0
+        else:
+            status = NOT_RUN
+        found.append({"name": test["name"], "model": records[key][0][0].name, "status": status, "failures": count})
+    return found
+
+
+class DataTests:
+    """Make it before the run changes any model, so that it knows which rows had passed."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.refused: set[str] = set()  # the ids of the tests that could not be run
+        tested = (node for node in session.manifest.built if not session.untested(node))
+        self._passed = {record.key: record for record in map(session.record, tested) if record and record.finished}
+
+    def passes(self, test: Mapping[str, Any], sql: str) -> str | None:
+        """Says how it was shown to find no row. Returns None if it finds one, or cannot be run."""
+        try:
+            with self.session.warehouse.scratch_space():
+                condition, how = self._narrowed(test, sql)
+                plain = without_capsules(sql, self.session.builds, test["depends_on"].get("macros", ()))
+                query = f"select count(*) as n from (\n{plain}\n) as t"
+                found = condition != "false" and self.session.warehouse.run(f"{query} where {condition}")[0]["n"]
+        except EngineError:
+            self.refused.add(test["unique_id"])
+            return None
+        return None if found else how
+
+    def _narrowed(self, test: Mapping[str, Any], sql: str) -> tuple[str, str]:
+        """It found no row before, so any that it finds now is among those that the changes reach."""
+        session, warehouse = self.session, self.session.warehouse
+        keys = tuple(key_of(session.relation(node)) for node in session.manifest.stored(test["depends_on"]["nodes"]))
+        before = [self._passed[key] for key in keys if key in self._passed and not self._passed[key].is_view]
+        rows = sum(record.row_count or 0 for record in before)
+        has_warned = any(test["unique_id"] in record.test_counts for record in before)
+        if len(before) < len(keys) or rows < WORTH_NARROWING or has_warned:
+            return "true", ON_EVERY_ROW
+        basis = {record.key: record.generation for record in before}
+        query = Record(test["name"], "test", Relation("", test["name"]), "view", sql=sql, inputs=keys, basis=basis)
+        if session.builds.query(query).volatile:
+            return "true", ON_EVERY_ROW
+        decision = session.scope.affected_part(query)
+        if decision.action == "skipped":
+            return "false", "Passed before, and nothing that it reads has changed."
+        most = max(ALWAYS_CHEAP, int(MAX_SHARE * rows))
+        if decision.action == "patched":
+            part = warehouse.native_scratch(f"select * from ({decision.parts_sql}) as parts limit {most + 1}")
+            if warehouse.value(f"select count(*) from {part}") <= most:
+                condition = warehouse.translate(among(warehouse, decision.part, part))
+                return condition, "Passed before, and now on the rows that changed."
+        return "true", ON_EVERY_ROW

@@ -1,0 +1,1 @@
+"""How one run reads its sources: pinned, observed, captured or at a version."""

@@ -1,0 +1,1 @@
+"""Pure functions over SQL: dialects, a model's logical steps, their analysis, and tracing. Nothing here connects."""

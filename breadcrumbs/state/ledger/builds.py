@@ -1,0 +1,246 @@
+"""Stores `ledger.builds`: what each relation holds, what it was made from, and which snapshots it is verified for."""
+
+import dataclasses
+import datetime as dt
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from breadcrumbs.engines import Row, TableVersion, Warehouse
+from breadcrumbs.sql.capsule import Route, prov_hash
+from breadcrumbs.sql.text import Column, Relation, literal
+from breadcrumbs.state.ledger.table import LedgerTable
+from breadcrumbs.util import clock
+from breadcrumbs.util.jsontext import to_json
+from breadcrumbs.util.secrets import Found, Secrets, concealed, redacted
+
+BUILDS = LedgerTable(
+    "builds",
+    seq="bigint",
+    run_id="varchar",
+    model="varchar",
+    kind="varchar",
+    relation="varchar",
+    action="varchar",
+    reason="varchar",
+    cut="date",
+    position="bigint",
+    verified_for="varchar[]",
+    verified_hash="varchar",
+    built_by="varchar",
+    row_count="bigint",
+    rows_added="bigint",
+    rows_changed="bigint",
+    rows_removed="bigint",
+    seconds="double",
+    recorded_at="timestamp",
+    state="varchar",  # JSON of STATE
+    definition="varchar",  # JSON of DEFINITION; NULL where the relation's previous entry has the same
+)
+STATE = (
+    *("generation", "basis", "previous", "changed_columns", "tested", "failed_tests", "fingerprint", "shared"),
+    *("version", "history", "captured", "drift", "test_counts"),
+)
+DEFINITION = (
+    *("relation", "materialized", "contract", "code_hash", "sql", "inputs", "columns", "hidden", "pii"),
+    *("capsule", "routes", "certain", "opaque", "volatile", "capsules"),
+    *("code", "macros", "variables", "environment"),
+    *("jinja_reads", "other_reads", "jinja_volatile", "pre_hooks", "post_hooks", "unmerged", "earlier_reads"),
+    *("refresh_sql", "copy_of"),
+)
+SQL = ("sql", "refresh_sql")
+WORDS = ("reason", "opaque", "volatile", "jinja_volatile")
+EXPORTS = "exports"  # in a record's code: where else its build copied rows
+UNFINISHED = ("started", "failed")
+UNTRACED = "plain dbt ran untraced, and may have changed it"  # the reason of such a failed entry
+LAST_DAY = dt.date(9999, 12, 30)  # a capture is chosen by its position alone, so it is read at this cut
+
+
+def key_of(relation: Relation) -> str:
+    return ".".join(part for part in (relation.catalog, relation.schema, relation.name) if part).lower()
+
+
+@dataclass(frozen=True)
+class Record:
+    """One entry. A relation's latest entry says what it holds now."""
+
+    name: str
+    kind: str  # source, seed, model, snapshot or python
+    relation: Relation
+    materialized: str
+    action: str = "started"  # then rebuilt, patched, skipped or failed; a source is pinned
+    reason: str = ""
+    run_id: str = ""
+    built_by: str = ""  # the last run that wrote rows
+    cut: dt.date | None = None
+    position: int = 0
+    verified_for: tuple[str, ...] = ()
+    row_count: int | None = None
+    rows_added: int | None = None  # by this entry's run; None where they were not counted
+    rows_changed: int | None = None
+    rows_removed: int | None = None
+    seconds: float = 0.0
+
+    generation: str = ""  # names the rows; for a view, its SQL
+    basis: Mapping[str, str] = field(default_factory=dict)  # the generation of all it read, looking through views
+    previous: str = ""  # the generation before
+    changed_columns: tuple[str, ...] | None = None  # since `previous`; None where rows came or went
+    tested: str = ""  # a hash of its dbt tests, once they pass. If only some did, a line follows for each one's id
+    failed_tests: tuple[str, ...] = ()  # the ids of those that they failed when last run
+    test_counts: Mapping[str, int] = field(default_factory=dict)  # the failures of each test that warned or failed
+    fingerprint: str = ""  # the project's, when its code was last shown to be what built it
+    shared: bool = False  # its capsules were shared when it was built, or when their storage was last switched
+    version: TableVersion | None = None  # of an observed source, unless this is a stored copy
+    history: str = ""  # of a tracked table: the dataset under which the journal has its captures
+    captured: int = 0  # the position at which that history holds these rows
+    drift: Mapping[str, int] | None = None  # rows added, changed and removed by its full refresh; None is unchecked
+
+    contract: bool = False  # a source with history, read at (cut, position)
+    code_hash: str = ""  # the same in any schema, and at any cut
+    code: Mapping[str, str] = field(default_factory=dict)  # a digest of each part of its code
+    macros: tuple[str, ...] = ()  # those that its materialization called, by name
+    variables: tuple[str, ...] = ()  # the names of those that its materialization read
+    environment: tuple[str, ...] = ()  # and of the environment variables that any of its Jinja read
+    sql: str | None = None  # as dbt compiled it, without tracing
+    secrets: Found = field(default_factory=dict, repr=False, compare=False)  # from the environment; never stored
+    inputs: tuple[str, ...] = ()  # keys
+    columns: tuple[Column, ...] = ()  # those that `*` gives
+    hidden: tuple[str, ...] = ()
+    pii: frozenset[str] = frozenset()
+    capsule: str | None = None  # the column that holds it
+    routes: tuple[Route, ...] | None = None
+    certain: bool = False  # every row has one of `routes`
+    opaque: str | None = None
+    volatile: str | None = None  # why the same inputs may give other rows
+    capsules: tuple[Mapping[str, Any], ...] | None = None  # as last measured, with row counts
+    jinja_reads: tuple[str, ...] = ()  # the `inputs` whose rows its Jinja read while it compiled
+    other_reads: tuple[str, ...] = ()  # those that its hooks, its Python or a custom materialization read
+    jinja_volatile: str | None = None  # why the same inputs may compile to other SQL
+    pre_hooks: tuple[str, ...] = ()  # in a replay or close, the statements that its hooks ran
+    post_hooks: tuple[str, ...] = ()
+    unmerged: tuple[str, ...] = ()  # the columns that its merge left as they were in the rows that it updated
+    earlier_reads: tuple[str, ...] = ()  # the `inputs` that it reads only at an earlier version, and takes no tags from
+    refresh_sql: str | None = None  # of an incremental model: its SQL as a full refresh compiles it
+    copy_of: str = ""  # in a replay or close, the key of the table whose rows it took in place of building them
+
+    @property
+    def key(self) -> str:
+        return key_of(self.relation)
+
+    @property
+    def written_as(self) -> str:
+        """The key under which the ledger has the builds that wrote its rows."""
+        return self.copy_of or self.key
+
+    @property
+    def finished(self) -> bool:
+        return self.action not in UNFINISHED
+
+    @property
+    def is_view(self) -> bool:
+        return self.materialized == "view"
+
+    @property
+    def keeps_history(self) -> bool:
+        """Its rows depend on earlier runs, not on its inputs alone."""
+        return self.materialized not in ("view", "table", "seed", "source")
+
+    @property
+    def read_at(self) -> tuple[dt.date, int]:
+        """The cut and the position at which history holds its rows."""
+        return (LAST_DAY, self.captured) if self.history else (self.cut or LAST_DAY, self.position)
+
+    @property
+    def afresh(self) -> "Record":
+        """An incremental model with the SQL of its full refresh, where that is known."""
+        return self.but(sql=self.refresh_sql) if self.refresh_sql else self
+
+    @property
+    def has_drifted(self) -> bool:
+        return any((self.drift or {}).values())
+
+    @property
+    def side_inputs(self) -> tuple[str, ...]:
+        """The inputs that reach its rows otherwise than through its SQL."""
+        return tuple(dict.fromkeys([*self.jinja_reads, *self.other_reads]))
+
+    @property
+    def unrepeatable(self) -> str | None:
+        """Why building it again from the same inputs may give other rows."""
+        return self.volatile or self.jinja_volatile
+
+    @property
+    def verified_hash(self) -> str:
+        return prov_hash(self.verified_for)
+
+    @property
+    def without_secrets(self) -> "Record":
+        """With its secrets masked in what it says in words. Its SQL keeps them until it is stored."""
+        if not self.secrets:
+            return self
+        said = {name: redacted(text, self.secrets) for name in WORDS if (text := getattr(self, name))}
+        code = {part: redacted(text, self.secrets) if part == EXPORTS else text for part, text in self.code.items()}
+        return self.but(**said, code=code)
+
+    def has_passed(self, test: str) -> bool:
+        hashed, *some = self.tested.split("\n")
+        return bool(hashed) and (not some or test in some)
+
+    def but(self, **changes: Any) -> "Record":
+        return dataclasses.replace(self, **changes)
+
+
+def latest_records(warehouse: Warehouse, condition: str) -> tuple[dict[str, Record], int]:
+    """Reads each relation's latest entry among those that meet the condition. Also returns their highest `seq`."""
+    relation = BUILDS.relation(warehouse)
+    latest = f"select max(seq) from {relation} where {condition} group by relation, definition is null"
+    rows = BUILDS.read(warehouse, f"where seq in ({latest}) order by seq")
+    definitions = {row["relation"]: row["definition"] for row in rows if row["definition"]}
+    newest = {row["relation"]: row for row in rows}
+    # Earlier releases left out the definition of a first build that failed. It counts as never built.
+    records = {
+        key: _record(row, definitions[key], warehouse.secrets) for key, row in newest.items() if key in definitions
+    }
+    return records, rows[-1]["seq"] if rows else 0
+
+
+def records_of_run(warehouse: Warehouse, run_id: str) -> dict[str, Record]:
+    """Reads each relation that a run took up as that run left it, whatever later runs have recorded."""
+    ledger = BUILDS.relation(warehouse)
+    own = f"select relation, max(seq) as last_seq from {ledger} where run_id = {literal(run_id)} group by relation"
+    then = f"select b.seq from {ledger} as b join ({own}) as own on own.relation = b.relation and b.seq <= own.last_seq"
+    return latest_records(warehouse, f"seq in ({then})")[0]
+
+
+def as_row(record: Record, seq: int, dialect: str, *, with_definition: bool) -> Row:
+    texts = ((name, getattr(record, name)) for name in SQL if with_definition and record.secrets)
+    record = record.but(**{name: concealed(text, record.secrets, dialect) for name, text in texts if text})
+    shared = {column.name: getattr(record, column.name, None) for column in BUILDS.columns}
+    return shared | {
+        "seq": seq,
+        "model": record.name,
+        "relation": record.key,
+        "recorded_at": clock.now(),
+        "state": to_json({name: getattr(record, name) for name in STATE}),
+        "definition": to_json({name: getattr(record, name) for name in DEFINITION}) if with_definition else None,
+    }
+
+
+def _record(row: Row, definition: str, secrets: Secrets) -> Record:
+    values = {**row, **json.loads(row["state"]), **json.loads(definition), "name": row["model"]}
+    values = {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+    routes = values["routes"]
+    values |= {
+        "relation": Relation(**values["relation"]),
+        "columns": tuple(Column(**column) for column in values["columns"]),
+        "version": TableVersion(**values["version"]) if values.get("version") else None,
+        "pii": frozenset(values["pii"]),
+        "routes": routes and tuple(Route(tuple(route["ops"]), tuple(route["datasets"])) for route in routes),
+    }
+    values["secrets"] = secrets.of(values.get("environment", ()))  # format 2 stored their values
+    for name in (name for name in SQL if values.get(name)):
+        values[name], found = secrets.restored(values[name])
+        values["secrets"] |= found
+    # An entry of an earlier format lacks the newer fields.
+    return Record(**{field.name: values[field.name] for field in dataclasses.fields(Record) if field.name in values})

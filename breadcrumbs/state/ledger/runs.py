@@ -1,0 +1,90 @@
+"""Stores `ledger.runs`: the cut and the ledger position that each build pinned, and the code that it ran."""
+
+import dataclasses
+import datetime as dt
+from dataclasses import dataclass
+
+from breadcrumbs.engines import Warehouse
+from breadcrumbs.sql.capsule import Build
+from breadcrumbs.sql.text import literal
+from breadcrumbs.state.ledger.table import LedgerTable
+from breadcrumbs.util import clock
+
+SHORTEST_RUN_ID = 8
+RUNS = LedgerTable(
+    "runs",
+    run_id="varchar",
+    target="varchar",
+    replay_schema="varchar",
+    cut="date",
+    position="bigint",
+    code_ref="varchar",
+    version="varchar",
+    variables="varchar",
+    started_at="timestamp",
+)
+# A run with nothing to do has one row here, and none elsewhere: it verified all that the earlier run did.
+REPEATS = LedgerTable("repeats", run_id="varchar", same_as="varchar", started_at="timestamp")
+
+
+@dataclass(frozen=True)
+class Run:
+    """One build's cut, ledger position and code."""
+
+    run_id: str
+    target: str
+    replay_schema: str | None  # None for a build of the current tables
+    cut: dt.date
+    position: int
+    code_ref: str
+    version: str
+    variables: str  # JSON
+    started_at: dt.datetime
+
+    @property
+    def build(self) -> Build:
+        return Build(self.run_id, self.code_ref, self.version, self.started_at)
+
+
+def record_run(warehouse: Warehouse, run: Run) -> None:
+    RUNS.append(warehouse, [dataclasses.asdict(run)])
+
+
+def record_repeat(warehouse: Warehouse, run_id: str, same_as: str) -> None:
+    REPEATS.append(warehouse, [{"run_id": run_id, "same_as": same_as, "started_at": clock.now()}])
+
+
+def runs_named(warehouse: Warehouse, prefix: str) -> list[str]:
+    """For each run whose id starts so, the id under which `ledger.builds` has its entries."""
+    if len(prefix) < SHORTEST_RUN_ID:
+        return []
+    starts = f"where starts_with(run_id, {literal(prefix)})"
+    repeated = [row["same_as"] for row in REPEATS.read(warehouse, starts)]
+    return [*(row["run_id"] for row in RUNS.read(warehouse, starts)), *repeated]
+
+
+def newest_run(warehouse: Warehouse, condition: str) -> Run | None:
+    rows = RUNS.read(warehouse, f"where {condition} order by started_at desc limit 1")
+    return Run(**rows[0]) if rows else None
+
+
+def oldest_run(warehouse: Warehouse, condition: str) -> Run | None:
+    rows = RUNS.read(warehouse, f"where {condition} order by started_at limit 1")
+    return Run(**rows[0]) if rows else None
+
+
+def find_run(warehouse: Warehouse, run_id: str) -> Run | None:
+    return newest_run(warehouse, f"run_id = {literal(run_id)}")
+
+
+def last_run(warehouse: Warehouse, target: str, replay_schema: str | None = None) -> Run | None:
+    """The run whose pin the current tables read, or those of a replay."""
+    schema = "replay_schema is null" if replay_schema is None else f"replay_schema = {literal(replay_schema.lower())}"
+    return newest_run(warehouse, f"target = {literal(target)} and {schema}")
+
+
+def first_target(warehouse: Warehouse) -> str | None:
+    """The target that first built in this database. Under format 1 all shared their source views, and `prod` wins."""
+    order = "format_version = 1 and lower(target) in ('prod', 'production') desc, started_at"
+    rows = RUNS.read(warehouse, f"where replay_schema is null order by {order} limit 1")
+    return rows[0]["target"] if rows else None

@@ -1,0 +1,48 @@
+"""Appends to a ledger table, and reads it back. Each row carries the format version."""
+
+from collections.abc import Mapping, Sequence
+
+from breadcrumbs.engines import Row, Warehouse
+from breadcrumbs.errors import BreadcrumbsError
+from breadcrumbs.sql.text import Column, Relation
+
+FORMAT_VERSION = 3
+
+
+class LedgerTable:
+    """One append-only table of the ledger."""
+
+    def __init__(self, name: str, /, **types: str) -> None:
+        self.name = name
+        self.columns = [Column(*column) for column in {**types, "format_version": "integer"}.items()]
+
+    def relation(self, warehouse: Warehouse) -> Relation:
+        return Relation(warehouse.ledger_schema, self.name)
+
+    def create(self, warehouse: Warehouse) -> None:
+        if not warehouse.exists(self.relation(warehouse)):
+            warehouse.create_table(self.relation(warehouse), self.columns)
+
+    def widen(self, warehouse: Warehouse) -> None:
+        """Gives a table of an earlier format the columns that it lacks."""
+        stored = {column.name for column in warehouse.columns(self.relation(warehouse)) or self.columns}
+        if missing := [column for column in self.columns if column.name not in stored]:
+            warehouse.add_columns(self.relation(warehouse), missing)
+
+    def append(self, warehouse: Warehouse, rows: Sequence[Mapping[str, object]], *, exists: bool = False) -> None:
+        """All the rows or none. `exists` spares a search of the catalog."""
+        if not exists:
+            self.create(warehouse)
+        stamped = [{**row, "format_version": FORMAT_VERSION} for row in rows]
+        warehouse.append(self.relation(warehouse), self.columns, stamped)
+
+    def read(self, warehouse: Warehouse, clauses: str = "") -> list[Row]:
+        """`clauses` is what follows `from`'s table. A ledger that is not there yet has no rows."""
+        rows = warehouse.query_table(self.relation(warehouse), clauses)
+        newest = max((row.pop("format_version") for row in rows), default=FORMAT_VERSION)
+        if newest > FORMAT_VERSION:
+            raise BreadcrumbsError(
+                f"This warehouse is in format {newest}, and this release reads up to {FORMAT_VERSION}. "
+                "Upgrade Data Breadcrumbs."
+            )
+        return rows
