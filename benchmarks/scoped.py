@@ -44,7 +44,7 @@ def releases() -> Iterator[tuple[str, str]]:
 def write_credit_notes(warehouse: Warehouse, schema: str = "billing") -> None:
     """Makes the example's one source that has no contract."""
     warehouse.create_schema(table := Relation(schema, "credit_notes"))
-    warehouse.replace_table(table, warehouse.translate(CREDIT_NOTES))
+    warehouse.replace_table(table, CREDIT_NOTES)
 
 
 def plain_twin(ours: Path, plain: Path) -> None:

@@ -20,7 +20,7 @@ from benchmarks.measure import best_of, cost_of, report, seconds
 from benchmarks.scoped import BIN, KINDS, releases, write_credit_notes
 from breadcrumb_assets.example import write_example
 from breadcrumbs.deliveries import contracts, deliver, load_pending
-from breadcrumbs.engines import Warehouse
+from breadcrumbs.engines import Native, Warehouse
 from breadcrumbs.engines.spark import jars, server
 from breadcrumbs.project import Project
 from breadcrumbs.sql import capsule
@@ -54,7 +54,7 @@ def tracing(warehouse: Warehouse, rows: int) -> None:
         )
         stamp = warehouse.translate(capsule.constant_capsule([tag], route, BUILD))
         warehouse.create_schema(relation)
-        warehouse.replace_table(relation, f"select *, {stamp} as trace from ({sql.format(rows)})")
+        warehouse.replace_table(relation, Native(f"select *, {stamp} as trace from ({sql.format(rows)})"))
         tables[name] = Table(name, relation, (warehouse.columns(relation) or [])[:-1], ("trace",))
         inputs[name] = Provenance([tag], [route], certain=True)
     join, aggregate = (
@@ -79,7 +79,9 @@ def loading(project: Project, rows: int) -> None:
     times = [timed_load(project, number, file, f"item{rows}") for number, file in enumerate((first, second), 1)]
     with project.warehouse() as warehouse:
         warehouse.run(f"create table bench.csv{rows} using csv options (path '{first}', header true, inferSchema true)")
-        bare = seconds(lambda: warehouse.replace_table(Relation("bench", "result"), f"select * from bench.csv{rows}"))
+        bare = seconds(
+            lambda: warehouse.replace_table(Relation("bench", "result"), Native(f"select * from bench.csv{rows}"))
+        )
     report(f"{rows:,} rows, first load / CSV to a Delta table", times[0], bare)
     report(f"{rows:,} rows, 1% changed / the same", times[1], bare, at_most=3)
 
@@ -92,7 +94,7 @@ def history_bytes(project: Project) -> None:
             file, table = project.dir / f"{kind}.parquet", Relation("bench", kind)
             source.execute(f"copy src.item__{kind} to {literal(str(file))}")
             warehouse.create_schema(table)
-            warehouse.replace_table(table, f"select * from parquet.`{file}`")
+            warehouse.replace_table(table, Native(f"select * from parquet.`{file}`"))
             sizes[kind] = int(warehouse.run(f"describe detail {table.label}")[0]["sizeInBytes"])
     report_bytes(sizes)
 
@@ -102,7 +104,7 @@ def copy_source(warehouse: Warehouse, project: Project, dataset: str) -> None:
     copy = Relation(f"plain_{contract.relation.schema}", contract.relation.name)
     names = quote_all(column.name for column in contract.columns)
     warehouse.create_schema(copy)
-    warehouse.replace_table(copy, warehouse.translate(f"select {names} from {contract.relation}"))
+    warehouse.replace_table(copy, f"select {names} from {contract.relation}")
 
 
 def plain_twin(project: Project, plain: Path) -> None:

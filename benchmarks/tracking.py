@@ -16,7 +16,7 @@ import yaml
 
 from benchmarks.measure import MIB, Cost, cost_of, report, seconds, stored_bytes
 from benchmarks.scoped import BIN
-from breadcrumbs.engines import Warehouse
+from breadcrumbs.engines import Native, Warehouse
 from breadcrumbs.project import Project
 from breadcrumbs.sql.text import Relation
 from breadcrumbs.state.history.capture import Capturer, Tracked
@@ -96,9 +96,9 @@ def write_project(folder: Path, target: dict[str, Any], rows: int, *, ours: bool
         cost_of([BIN / "breadcrumbs", "init"], folder)
     with Project(folder).warehouse() as warehouse:
         warehouse.create_schema(table := Relation(raw, "lines"))
-        warehouse.replace_table(table, lines(warehouse, 0, rows, 0))
+        warehouse.replace_table(table, Native(lines(warehouse, 0, rows, 0)))
         customers = f"select cast(i as integer) as id, i % 12 as region from {numbers(warehouse, 0, CUSTOMERS)}"
-        warehouse.replace_table(Relation(raw, "customers"), customers)
+        warehouse.replace_table(Relation(raw, "customers"), Native(customers))
         if target["type"] == "spark":
             warehouse.run(f"alter table {table.label} set tblproperties (delta.enableChangeDataFeed = true)")
     return table
@@ -160,7 +160,7 @@ def history_bytes(folder: Path, target: dict[str, Any], rows: int) -> None:
     stem = capture_days(folder, target, rows, DAYS)
     history, copy = [stem.suffixed(f"__{kind}").label for kind in KINDS], Relation(stem.schema, "plain_copy")
     with Project(folder).warehouse() as warehouse:
-        warehouse.replace_table(copy, f"select * from raw_{folder.name}.lines")
+        warehouse.replace_table(copy, Native(f"select * from raw_{folder.name}.lines"))
         if target["type"] == "postgres":
             sizes = [
                 sum(warehouse.value(f"select pg_total_relation_size('{one}')") for one in some)

@@ -145,9 +145,9 @@ def recorded_results(keys: Keys, node: Node, record: Record) -> Iterator[dg.Asse
         yield from capsule_results(keys.by_id[node.id], record, {spec.key for spec in specs})
     tests = {spec.metadata[TEST_ID]: spec for spec in specs if TEST_ID in spec.metadata}
     for test, spec in tests.items():
-        status = "fail" if test in record.failed_tests else "warn" if test in record.test_counts else "pass"
-        if status != "pass" or record.has_passed(test):
-            found = {"status": status, "failures": record.test_counts.get(test), "execution_time": 0}
+        status = "fail" if test in record.tests.failed else "warn" if test in record.tests.counts else "pass"
+        if status != "pass" or record.tests.has_passed(test):
+            found = {"status": status, "failures": record.tests.counts.get(test), "execution_time": 0}
             yield test_result(spec.key, {**found, "message": "As the ledger has it."})
 
 

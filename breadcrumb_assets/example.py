@@ -63,7 +63,7 @@ def play_loader(project: Project) -> None:
         if warehouse.exists(node.relation):
             return
         warehouse.create_schema(node.relation)
-        warehouse.replace_table(node.relation, warehouse.translate(generate.CREDIT_NOTES))
+        warehouse.replace_table(node.relation, generate.CREDIT_NOTES)
         tracker, columns = Tracker(project, warehouse, str(uuid.uuid4())), warehouse.describe(node.relation)
         tracker.capturer(node, node.relation, columns, version_of(warehouse, node)).look(date=generate.FIRST_DAY)
 

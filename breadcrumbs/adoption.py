@@ -6,7 +6,7 @@ from pathlib import Path
 
 from breadcrumbs.declared.settings import FILE_NAME, read_yaml
 from breadcrumbs.deliveries import contracts
-from breadcrumbs.engines import Warehouse, sole_builder
+from breadcrumbs.engines import Native, Warehouse, sole_builder
 from breadcrumbs.errors import EngineError
 from breadcrumbs.project import Project
 from breadcrumbs.sql.text import quote_all
@@ -75,8 +75,8 @@ def _remove_capsules(project: Project) -> list[str]:
         records += _shared_and_deleted(project, warehouse, builds, records)
         sources = [contract.relation for contract in contracts(manifest).values() if is_main]
         losing = [*sources, *(record.relation for record in records if record.keeps_history and record.capsule)]
-        at_risk = {view.relation.label for view in warehouse.views_over(losing)}
-        readers = warehouse.views_over([*sources, *(record.relation for record in records)])
+        at_risk = {view.relation.label for view in warehouse.dependents.views_over(losing)}
+        readers = warehouse.dependents.views_over([*sources, *(record.relation for record in records)])
         # Readers first, so that none of ours still names the capsule of the view that is being replaced.
         for record in reversed(records):
             if record.relation.label in at_risk and _untrace_view(warehouse, builds, record):
@@ -89,7 +89,7 @@ def _remove_capsules(project: Project) -> list[str]:
             elif pin := history.pinned(warehouse, contract):
                 names = quote_all(column.name for column in contract.columns)
                 rows = f"select {names} from ({history.rows_at(warehouse, contract, *pin)}) as at_cut"
-                warehouse.replace_view(contract.relation, warehouse.translate(rows))
+                warehouse.replace_view(contract.relation, rows)
                 done.append(f"{contract.relation.label} now shows its declared columns, and stays at the cut {pin[0]}.")
         for record in records:
             if make_inline(warehouse, record.relation):
@@ -124,6 +124,6 @@ def _untrace_view(warehouse: Warehouse, builds: Builds, record: Record) -> bool:
     names = [column.name for column in warehouse.describe(record.relation)]
     if record.is_view and record.finished and record.sql and record.capsule in names:
         with suppress(EngineError):  # it is then named among those that were dropped
-            warehouse.replace_view(record.relation, plain_sql(builds.query(record)))
+            warehouse.replace_view(record.relation, Native(plain_sql(builds.query(record))))
             return True
     return False

@@ -7,8 +7,7 @@ from pathlib import Path
 from breadcrumbs.declared.config import ProjectConfig
 from breadcrumbs.declared.manifest import Manifest
 from breadcrumbs.declared.survey import Survey, fresh_survey
-from breadcrumbs.engines import ENGINES, require_engine
-from breadcrumbs.sql.dialects import dialect_named
+from breadcrumbs.engines import ENGINES, Capabilities, capabilities_of, require_engine
 
 
 class ParsedProject(ProjectConfig):
@@ -19,8 +18,8 @@ class ParsedProject(ProjectConfig):
         return self.adapter in ENGINES
 
     @property
-    def has_workspace(self) -> bool:
-        return self.is_supported and dialect_named(self.adapter).has_workspace
+    def can(self) -> Capabilities:
+        return capabilities_of(self.adapter)
 
     @cached_property
     def survey(self) -> Survey:

@@ -24,7 +24,7 @@ class ProjectResource(dg.ConfigurableResource):
     def project(self) -> Project:
         """Read afresh, since a sensor outlives many edits."""
         project = Project(self.project_dir, self.target)
-        if project.has_workspace and importlib.util.find_spec("dagster_databricks"):  # an extra of its own
+        if project.can.has_workspace and importlib.util.find_spec("dagster_databricks"):  # an extra of its own
             from breadcrumb_resources.databricks import use_client_resource
 
             use_client_resource()

@@ -109,7 +109,7 @@ def _as_reported(project: ParsedProject, request: Request) -> tuple[Past, list[s
 def _require_whole_tables(project: ParsedProject, past: Past) -> None:
     """A model that is copied as it stands would be sealed without the rows that a policy hides."""
     with connect(project, read_only=True) as warehouse:
-        hidden = {relation.label for relation in warehouse.partly_hidden()}
+        hidden = {relation.label for relation in warehouse.dependents.partly_hidden()}
     if names := [one.name for one in past.models.values() if not one.history and one.relation.label in hidden]:
         raise BreadcrumbsError(
             f"Nothing was sealed, since a policy may hide rows of {', '.join(names)} from the role that builds. "

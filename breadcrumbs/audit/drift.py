@@ -110,7 +110,7 @@ class _Check:
             stale = {} if self.schema else stale_models(project, warehouse)
             for node in nodes:
                 if session.is_done(node) and (afresh := session.record(node)):
-                    with warehouse.as_dbt(project):
+                    with warehouse.settings.as_dbt(project):
                         yield self._compared(session, node, stored[node.id], afresh, stale.get(node.name))
                 else:
                     said = built.results.get(node.id, {}).get("message") or built.error
@@ -191,7 +191,7 @@ def _replace_rows(
 ) -> None:
     """The new rows name the scratch run, which is recorded as having written them with the full refresh's SQL."""
     warehouse, table = session.warehouse, record.relation
-    if why := warehouse.why_not_patched(table):
+    if why := warehouse.patching.why_not_patched(table):
         raise BreadcrumbsError(f"{node.name} cannot be repaired: {why}. Use dbt's --full-refresh.")
     key = yardstick.key or tuple(c.name for c in yardstick.columns if not NO_EQUALITY.fullmatch(c.type))
     differing = among(warehouse, key, found.rows)
@@ -216,14 +216,14 @@ def _replace_rows(
         previous="",
         changed_columns=None,
         drift=NO_DRIFT,
-        tested="",
+        tests=record.tests.voided(),
         capsules=None,
         routes=None,
     )
     session.builds.add(repaired.but(action="started", drift=record.drift))
     session.save()
     with warehouse.transaction():
-        warehouse.replace_rows(table, key, found.rows, differing, f"select * from {rows}")
+        warehouse.patching.replace_rows(table, key, found.rows, differing, f"select * from {rows}")
     session.builds.add(session.sources.tracker.with_capture(node, repaired))
     session.save()
 

@@ -73,7 +73,7 @@ def replay(
     finally:
         if readers:
             with connect(project) as warehouse:
-                warehouse.restore_missing(readers)
+                warehouse.dependents.restore_missing(readers)
     with connect(project, read_only=True) as warehouse:
         session = Session(project, warehouse, request, writes=False)
         edited, outside = _code_changes(session), list(_outside_the_cut(session, past))

@@ -8,7 +8,7 @@ from typing import Any
 from breadcrumbs.engines import Row, Warehouse
 from breadcrumbs.runs.compare.diff_rows import difference
 from breadcrumbs.sql.sameness import exact_columns, grouped_columns, sort_keys
-from breadcrumbs.sql.text import Column, quote_all
+from breadcrumbs.sql.text import Column
 from breadcrumbs.state.catalog.checksums import as_common_texts, hash_sql
 
 SAMPLE = 10  # keys
@@ -70,7 +70,7 @@ class HashedRows:
     def rows(self, buckets: Sequence[int]) -> list[tuple[Any, ...]]:
         """For each row: its identity, a hash of each column, then its key."""
         hashes = [self._identity, *(hash_sql(self.warehouse, [text]) for text in self._texts.values())]
-        items = [*hashes, *(self.warehouse.translate(quote_all([name])) for name in self.key)]
+        items = [*hashes, *(self.warehouse.quote(name) for name in self.key)]
         listed = ", ".join(f"{item} as c{n}" for n, item in enumerate(items))
         among = f"{self._identity} % {BUCKETS} in ({', '.join(map(str, buckets))})"
         return [tuple(row.values()) for row in self.warehouse.run(f"select {listed} from {self.table} where {among}")]

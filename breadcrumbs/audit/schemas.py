@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from breadcrumbs.engines import Warehouse, connect
-from breadcrumbs.engines.dependents import SavedView
+from breadcrumbs.engines.parts import SavedView
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.sql.text import Relation
@@ -30,7 +30,7 @@ def require_free(project: ParsedProject, warehouse: Warehouse, schema: str) -> N
 def others_views(warehouse: Warehouse, schema: str) -> list[SavedView]:
     """Lists the views that would go with an earlier replay's tables, and are no part of it."""
     own = {r.relation.label: r.relation for r in Builds.read(warehouse) if r.relation.schema.lower() == schema}
-    return [view for view in warehouse.views_over(own.values()) if view.relation.label not in own]
+    return [view for view in warehouse.dependents.views_over(own.values()) if view.relation.label not in own]
 
 
 def empty_schema(warehouse: Warehouse, schema: str) -> None:

@@ -7,8 +7,8 @@ from breadcrumbs.declared.manifest import Manifest, unknown
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.runs.execute import run_nodes
-from breadcrumbs.runs.nodes.data_tests import NOT_RUN
 from breadcrumbs.runs.request import Request
+from breadcrumbs.runs.verdicts import NOT_RUN
 
 FAILING = ("fail", "error")
 

@@ -64,7 +64,7 @@ def a_table_can_be_replaced_from_itself_or_from_a_frame(box: Sandbox) -> None:
     warehouse, table = box.warehouse, Relation(box.schema, f"{box.table}_frame")
     frame = pd.DataFrame({"n": pd.array([2**60 + 1, None], "Int64"), "price": [Decimal("1.10"), Decimal("2.20")]})
     warehouse.write_frame(table, frame, {"note": literal("it's")})
-    warehouse.replace_table(table, warehouse.translate(f"select n, price * 2 as price, note from {table}"))
+    warehouse.replace_table(table, f"select n, price * 2 as price, note from {table}")
     back = warehouse.read_frame(f"select * from {table} order by price")
     expect(
         "the frame",

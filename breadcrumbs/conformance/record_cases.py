@@ -64,10 +64,10 @@ def deliveries_can_come_from_a_table(box: Sandbox) -> None:
     feed = box.contract.relation.suffixed("_feed")
     box.warehouse.create_schema(feed)
     rows = "select date '2025-01-01' as as_of, 1 as batch, * from (values (1, 1.50), (2, 1.55)) as t (k, v)"
-    box.warehouse.replace_table(feed, box.warehouse.translate(rows))
+    box.warehouse.replace_table(feed, rows)
     expect("counts", [(d.tag, d.good, d.quarantined) for d in box.load_pending()], [(box.tag(1), 1, 1)])
     expect("rows, and nothing more to load", (box.rows(), box.load_pending()), ([(1, Decimal("1.5"))], []))
-    box.warehouse.replace_table(feed, box.warehouse.translate(rows.replace("1.50", "2.50")))
+    box.warehouse.replace_table(feed, rows.replace("1.50", "2.50"))
     expect("an update in place", (len(box.load_pending()), box.rows()), (1, [(1, Decimal("2.5"))]))
 
 

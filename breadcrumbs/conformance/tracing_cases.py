@@ -6,7 +6,6 @@ from breadcrumbs.conformance.expect import expect
 from breadcrumbs.deliveries.sandbox import Sandbox
 from breadcrumbs.runs.nodes.materialize import materialize
 from breadcrumbs.sql import capsule
-from breadcrumbs.sql.dialects import dialect_named
 from breadcrumbs.sql.steps import Table, parse
 from breadcrumbs.sql.text import Column, Relation
 from breadcrumbs.sql.tracing import Provenance, trace
@@ -37,9 +36,7 @@ def each_row_gets_the_capsule_of_its_own_route(box: Sandbox) -> None:
         )
         stamp = capsule.constant_capsule([f"{name}@1"], routes[name], BUILD)
         warehouse.create_schema(relation)
-        warehouse.replace_table(
-            relation, warehouse.translate(f"select k, {stamp} as trace from (values {rows}) as t(k)")
-        )
+        warehouse.replace_table(relation, f"select k, {stamp} as trace from (values {rows}) as t(k)")
         tables[name] = Table(name, relation, [Column("k", "integer")], ["trace"])
     query = parse(QUERY, warehouse.dialect, lambda relation: tables.get(relation.name))
     wanted = []
@@ -54,7 +51,7 @@ def each_row_gets_the_capsule_of_its_own_route(box: Sandbox) -> None:
         inputs = {name: Provenance([f"{name}@1"], [routes[name]] if listed else None) for name in ROWS}
         found = sorted(warehouse.run(trace(query, inputs, BUILD, meaning="fed").sql), key=lambda row: row["k"])
         expect(f"rows, with routes {'listed' if listed else 'read'}", found, wanted)
-        if dialect_named(warehouse.dialect).shares_capsules:
+        if warehouse.can.shares_capsules:
             record = Record(box.table, "model", Relation(box.schema, f"{box.table}_shared"), "table", shared=True)
             materialize(warehouse, record, trace(query, inputs, BUILD, meaning="fed"))
             expect("rows with shared capsules", warehouse.query(f"select * from {record.relation} order by k"), wanted)

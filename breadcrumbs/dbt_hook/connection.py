@@ -15,7 +15,7 @@ from breadcrumbs.sql.text import literal
 @contextmanager
 def warehouse_beside(project: Project, adapter: Any) -> Iterator[Warehouse]:
     if adapter.type() != "duckdb":
-        with project.warehouse() as warehouse, warehouse.as_dbt(project), ExitStack() as held:
+        with project.warehouse() as warehouse, warehouse.settings.as_dbt(project), ExitStack() as held:
             if adapter.type() == "postgres":
                 _name_capsule_type(warehouse)
                 held.enter_context(writing_in_turn(adapter, warehouse))

@@ -13,7 +13,7 @@ class DroppedViews:
 
     def __init__(self, session: Session, adapter: Any, relations: Iterable[Relation]) -> None:
         self.session, self.adapter = session, adapter
-        self._saved = {view.relation.label: view for view in session.warehouse.views_over(relations)}
+        self._saved = {view.relation.label: view for view in session.warehouse.dependents.views_over(relations)}
 
     def restore(self, relations: Iterable[Relation] | None = None) -> None:
         """Restores these and what they read, or else all. Ask only for those whose inputs dbt has done with."""
@@ -21,7 +21,7 @@ class DroppedViews:
             if (view := self._saved.pop(label, None)) and not self.session.warehouse.exists(view.relation):
                 self.restore(view.reads)
                 kind = "materialized_view" if view.is_materialized else "view"
-                self._tell_dbt(view.relation, kind if self.session.warehouse.restore_view(view) else None)
+                self._tell_dbt(view.relation, kind if self.session.warehouse.dependents.restore_view(view) else None)
                 self.session.list_tables_again()
 
     def forget(self, relation: Relation) -> None:

@@ -26,6 +26,7 @@ from breadcrumbs.runs.nodes.node_build import NodeBuild
 from breadcrumbs.runs.nodes.rebuild import Builder
 from breadcrumbs.runs.nodes.storage import switch_storage
 from breadcrumbs.runs.progress import send_records
+from breadcrumbs.runs.verdicts import note_tests
 from breadcrumbs.sql.steps import parse
 from breadcrumbs.sql.steps.replace_tables import replace_tables
 from breadcrumbs.sql.text import words_in
@@ -117,7 +118,7 @@ class Invocation(Operations):
             }
             with self.turn, as_dbt_error():
                 self.dropped.restore()
-                self.session.note_tests(results)
+                note_tests(self.session, results)
                 self.session.save()
                 drop_unused(self.session.warehouse)
 
@@ -287,7 +288,7 @@ class Invocation(Operations):
         if record.materialized != "materialized_view":
             return record.materialized == "incremental"
         with self.turn, as_dbt_error():
-            return self.session.warehouse.keeps_another_query(record.relation, work.sql)
+            return self.session.warehouse.dependents.keeps_another_query(record.relation, work.sql)
 
     def _keep_tables_for_hooks(self, work: NodeBuild) -> None:
         """By the time of a post-hook, dbt's transaction on PostgreSQL has locked the views that its SQL read."""

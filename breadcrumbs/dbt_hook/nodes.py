@@ -28,7 +28,7 @@ from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
 from breadcrumbs.sql.capsule import CAPSULE_TYPE
 from breadcrumbs.sql.dialects import dialect_named
-from breadcrumbs.sql.text import Relation, quote, quote_all
+from breadcrumbs.sql.text import Relation, quote_all
 from breadcrumbs.state.catalog.declared_code import DBT_PACKAGES
 from breadcrumbs.state.catalog.locations import Locations
 from breadcrumbs.util.jsontext import to_json
@@ -179,7 +179,7 @@ def fitted(model: Any, work: NodeBuild, session: Session) -> Iterator[None]:
             _fit_sql(model, work, session)
             # Another materialization might keep the SQL in a view, and the lease is gone when the build ends.
             if work.record.materialized in STORED_AT_ONCE and not session.code.plain.replaced_macro(work.node.entry):
-                model.compiled_code = session.warehouse.fenced(model.compiled_code)
+                model.compiled_code = session.warehouse.turns.fenced(model.compiled_code)
         yield
 
 
@@ -192,10 +192,10 @@ def _fit_sql(model: Any, work: NodeBuild, session: Session) -> None:
         model.columns[record.capsule] = ColumnInfo(record.capsule, data_type=warehouse.native_type(CAPSULE_TYPE))
     if getattr(config, "check_cols", None) == "all":
         names = [name for name in session.builds.query(record).columns if name != record.capsule]
-        config.check_cols = [warehouse.translate(quote(name)) for name in names] or _columns_of_query(work, session)
+        config.check_cols = [warehouse.quote(name) for name in names] or _columns_of_query(work, session)
     if config.get("merge_update_columns"):
         config["merge_update_columns"] = [*config["merge_update_columns"], record.capsule]
-    by_position = config.get("incremental_strategy") in dialect_named(warehouse.dialect).positional_strategies
+    by_position = config.get("incremental_strategy") in warehouse.can.positional_strategies
     if by_position and record.materialized == "incremental":
         _follow_stored_order(model, work, session)
 
@@ -223,11 +223,11 @@ def _follow_stored_order(model: Any, work: NodeBuild, session: Session) -> None:
 def _columns_of_query(work: NodeBuild, session: Session) -> list[str]:
     """Of SQL that could not be followed."""
     names = [column.name for column in session.warehouse.query_columns(work.sql or "")]
-    return [session.warehouse.translate(quote(name)) for name in names if name != work.record.capsule]
+    return [session.warehouse.quote(name) for name in names if name != work.record.capsule]
 
 
 def _fit_python(model: Any, work: NodeBuild, session: Session) -> None:
-    local = session.warehouse.runs_in_process
+    local = session.warehouse.can.runs_in_process
     if reason := unwatchable(model.raw_code, session_is_watched=local):
         work.watched.unsteady.append(("Python", reason))
     if dialect_named(session.warehouse.dialect).runs_python_apart:

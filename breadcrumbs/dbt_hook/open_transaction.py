@@ -44,14 +44,14 @@ def writing_in_turn(adapter: Any, warehouse: Any) -> Iterator[None]:
     manager, send = adapter.connections, adapter.connections.add_query
 
     def add_query(sql: str, auto_begin: bool = True, *arguments: Any, **named: Any) -> Any:
-        if warehouse.turn_query and words_in(sql) & WRITING and not SETS_ISOLATION.search(sql):
+        if warehouse.turns.turn_query and words_in(sql) & WRITING and not SETS_ISOLATION.search(sql):
             connection = manager.get_thread_connection()
             if auto_begin and not connection.transaction_open:
                 manager.begin()
             with manager.exception_handler(sql), connection.handle.cursor() as cursor:
-                cursor.execute(warehouse.turn_query)
+                cursor.execute(warehouse.turns.turn_query)
                 try:
-                    warehouse.require_turn(cursor.fetchone())
+                    warehouse.turns.require_turn(cursor.fetchone())
                 except BusyError as error:
                     raise DbtRuntimeError(str(error)) from None
         return send(sql, auto_begin, *arguments, **named)

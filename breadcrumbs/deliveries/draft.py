@@ -14,7 +14,7 @@ from breadcrumbs.deliveries.staging.raw import Parts, raw_files, reading
 from breadcrumbs.deliveries.values import spellings
 from breadcrumbs.deliveries.values.numbers import matches
 from breadcrumbs.engines import Warehouse
-from breadcrumbs.engines.base import distinct_names
+from breadcrumbs.engines.core import distinct_names
 from breadcrumbs.engines.duckdb.engine import DuckDBWarehouse
 from breadcrumbs.errors import UsageError
 from breadcrumbs.sql.text import Relation

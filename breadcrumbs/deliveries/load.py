@@ -19,7 +19,6 @@ from breadcrumbs.deliveries.removal.scrub import scrub_delivery
 from breadcrumbs.deliveries.staging.raw import Parts, Raw, raw_files, raw_table
 from breadcrumbs.deliveries.tables import TableArrival
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.sql.dialects import dialect_named
 from breadcrumbs.sql.text import literal
 from breadcrumbs.state.history.contract import Contract
 from breadcrumbs.state.history.keys import forgotten, key_text
@@ -172,7 +171,7 @@ def _examine(
         raise Refusal(
             f"{delivery.name} has no reporting date such as 2025-09-30; rename it, or use `breadcrumbs deliver`"
         )
-    if (most := dialect_named(warehouse.dialect).most_columns) and len(contract.columns) > most:
+    if (most := warehouse.can.most_columns) and len(contract.columns) > most:
         raise Refusal(f"its contract has {len(contract.columns):,} columns, and this engine loads at most {most}")
     date, control = delivery.date, _control(writer, delivery, paths)
     with raw_of(store, delivery, date, paths) as raw:

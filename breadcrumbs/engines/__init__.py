@@ -1,4 +1,7 @@
-"""Connects to a project's warehouse. Each engine has a folder here, and `base.py` declares what they all offer."""
+"""Connects to a project's warehouse. Each engine has a folder here.
+
+`core.py` declares what an engine must offer, `parts.py` what it may, and `base.py` what is built on those.
+"""
 
 import importlib
 from collections.abc import Iterator
@@ -8,17 +11,22 @@ from importlib.metadata import PackageNotFoundError, version
 from types import ModuleType
 
 from breadcrumbs.declared.config import ProjectConfig
-from breadcrumbs.engines.base import Row, Warehouse
-from breadcrumbs.engines.table_version import TableVersion
+from breadcrumbs.engines.base import Warehouse
+from breadcrumbs.engines.capabilities import Capabilities
+from breadcrumbs.engines.core import Native, Row
+from breadcrumbs.engines.parts import TableVersion
 from breadcrumbs.errors import UsageError
 
 __all__ = [
     "ENGINES",
     "WRITTEN",
+    "Capabilities",
+    "Native",
     "Row",
     "TableVersion",
     "Warehouse",
     "adapter_version",
+    "capabilities_of",
     "connect",
     "missing_extra",
     "require_engine",
@@ -26,9 +34,14 @@ __all__ = [
     "write_mark",
 ]
 
-# dbt's adapter types. Each one's folder has an `engine.py`, with `connect` and `IS_SERVER`.
+# dbt's adapter types. Each one's folder has its `CAPABILITIES`, and an `engine.py` with `connect`.
 ENGINES = ["duckdb", "spark", "databricks", "postgres"]
 WRITTEN = "written"  # touched after each connection that may write, unless the module has a `write_mark` of its own
+
+
+def capabilities_of(adapter: str) -> Capabilities:
+    """Gives what an engine can do, without importing its driver. An adapter that we do not support has the defaults."""
+    return importlib.import_module(f"{__name__}.{adapter}").CAPABILITIES if adapter in ENGINES else Capabilities()
 
 
 @contextmanager
@@ -45,8 +58,9 @@ def sole_builder(project: ProjectConfig) -> Iterator[None]:
     """Keeps the target's other builds out: this machine's, and all others where the engine is a server."""
     engine = _engine(project)
     with project.lock("build"), ExitStack() as held:
-        if engine.IS_SERVER:
-            held.enter_context(held.enter_context(engine.connect(project, False, None)).sole_builder(project.target))
+        if not capabilities_of(project.adapter).runs_in_process:
+            warehouse = held.enter_context(engine.connect(project, False, None))
+            held.enter_context(warehouse.turns.sole_builder(project.target))
         yield
 
 

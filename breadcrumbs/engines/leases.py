@@ -1,33 +1,16 @@
-"""Lets writers that share no disk take turns, on an engine that has no locks.
+"""Names a writer's turn, and tells the other connections of a build whose turn they write in."""
 
-A lease is a view that names its holder, since the catalog lets only one client create a name. The holder beats in a
-view of its own. A waiter that sees no beat for a while takes the lease, so no two clocks need agree.
-"""
-
-import itertools
-import logging
-import socket
-import threading
-import time
-import uuid
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from filelock import Timeout
 
 from breadcrumbs.declared.config import ProjectConfig
-from breadcrumbs.engines.base import Warehouse
-from breadcrumbs.engines.spark.translation import is_not_found
-from breadcrumbs.errors import BusyError, EngineError
-from breadcrumbs.sql.text import Relation, literal
+from breadcrumbs.sql.text import Relation
 from breadcrumbs.util.digests import digest
 from breadcrumbs.util.files import write_whole
 
-log = logging.getLogger(__name__)
-
-BEATS = 4  # within one `lease_seconds`
-MOST_REFUSALS = 10  # in a row, of a lease that nobody holds
 LOST = "This writer lost its turn to another, and committed nothing. Run again."
 
 
@@ -46,113 +29,6 @@ class Lease:
     def token(self) -> str:
         """Names a column that the view has only for this holder."""
         return f"lease_still_held_by_{digest(self.holder)}"
-
-    def fenced(self, warehouse: Warehouse, native_query: str) -> str:
-        """Gives the query in a form that the engine refuses once the lease is another's, even if it has no rows."""
-        held = f"select {self.token} from {warehouse.name(self.view)}"
-        return f"select * from (\n{native_query}\n) as fenced where ({held})"
-
-    def is_lost_in(self, error: EngineError) -> bool:
-        """Whether that is how a fenced query fails. The lines after the first may quote any query."""
-        said = str(error).partition("\n")[0]
-        return ("UNRESOLVED_COLUMN" in said and f"`{self.token}` cannot be resolved" in said) or (
-            "_NOT_FOUND" in said and f"`{self.view.name}`" in said
-        )
-
-
-@contextmanager
-def holding(
-    project: ProjectConfig,
-    warehouse: Warehouse,
-    name: str,
-    connect: Callable[[], AbstractContextManager[Warehouse]],
-    patience: float,
-) -> Iterator[Lease]:
-    """The caller holds this folder's file lock for the same work. `connect` opens a connection for the beats."""
-    here = f"{socket.gethostname()}:{project.work_dir}"
-    lease = Lease(Relation(warehouse.ledger_schema, name), f"{here} {uuid.uuid4().hex}")
-    expiry = project.settings.lease_seconds
-    done, leftovers = threading.Event(), set[Relation]()
-
-    def beat() -> None:
-        for number in itertools.count(1):
-            if done.wait(expiry / BEATS):
-                return
-            leftovers.add(lease.beat)
-            with suppress(EngineError), connect() as other:  # the next one may get through
-                other.replace_view(lease.beat, f"select {number} as beat")
-
-    leftovers.update(_take(warehouse, lease, here, expiry, patience))
-    beating = threading.Thread(target=beat, daemon=True)
-    beating.start()
-    try:
-        yield lease
-    finally:
-        done.set()
-        beating.join()
-        with suppress(EngineError):  # it then expires
-            if _read(warehouse, lease.view) == lease.holder:
-                warehouse.execute(f"drop view if exists {lease.view}")
-            for view in leftovers:
-                warehouse.execute(f"drop view if exists {view}")
-
-
-def _take(warehouse: Warehouse, lease: Lease, here: str, expiry: float, patience: float) -> list[Relation]:
-    """Waits for the lease. Gives the views that remain of any holders it took it from."""
-    began = quiet_since = time.monotonic()
-    seen, refusals, leftovers = None, 0, list[Relation]()
-    warehouse.create_schema(lease.view)
-    while True:
-        try:
-            columns = f"{literal(lease.holder)} as holder, true as {lease.token}"
-            warehouse.execute(f"create view {lease.view} as select {columns}")
-            return leftovers
-        except EngineError:
-            # The holder may have let go meanwhile, which a catalog words in several ways. A real refusal repeats.
-            holder = _read(warehouse, lease.view)
-            refusals = refusals + 1 if holder is None else 0
-            if refusals == MOST_REFUSALS:
-                raise
-        if holder == lease.holder:  # only the answer was lost
-            return leftovers
-        if holder is None:
-            continue
-        other, where = Lease(lease.view, str(holder)), str(holder).rpartition(" ")[0] or holder
-        if (now := (holder, _read(warehouse, other.beat))) != seen:
-            log.log(
-                logging.DEBUG if seen or where == here else logging.INFO, "Waiting for %s, which is writing.", where
-            )
-            seen, quiet_since = now, time.monotonic()
-        # One from this folder is dead, since we have the file lock that it had.
-        if where == here or time.monotonic() - quiet_since > expiry:
-            leftovers += _expire(warehouse, other)
-        elif time.monotonic() - began > patience:
-            raise BusyError(f"{where} is still writing.")
-        else:
-            time.sleep(min(1, expiry / BEATS))
-
-
-def _expire(warehouse: Warehouse, lease: Lease) -> list[Relation]:
-    """Frees a dead holder's lease. Gives the views that remain of it, unless another waiter was first."""
-    # A drop could hit the next holder's lease. A second rename fails, since the new name is the dead holder's.
-    expired = Relation(lease.view.schema, f"expired_{digest(lease.holder)}")
-    try:
-        warehouse.run(f"alter view {warehouse.name(lease.view)} rename to {warehouse.name(expired)}")
-    except EngineError:
-        if str(_read(warehouse, lease.view)) == lease.holder:
-            raise
-        return []
-    return [expired, lease.beat]
-
-
-def _read(warehouse: Warehouse, view: Relation) -> object:
-    """Gives the view's value, or None if it was absent. Its holder may have made it again since."""
-    try:
-        return warehouse.value(f"select * from {view}")
-    except EngineError as error:
-        if is_not_found(error) or not warehouse.exists(view):
-            return None
-        raise
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from breadcrumbs.engines import Warehouse
+from breadcrumbs.engines import Native, Warehouse
 from breadcrumbs.erasure.kept_rows import Removal
 from breadcrumbs.erasure.plan import TablePlan, earlier_rows, failure
 from breadcrumbs.erasure.recompute import Recomputer, scratch_schema
@@ -45,7 +45,7 @@ def cleared_copy(warehouse: Warehouse, record: Record, removal: Removal) -> tupl
 def _stored(warehouse: Warehouse, native_query: str) -> Relation:
     result = Relation(scratch_schema(warehouse), "breadcrumbs_result")
     warehouse.create_schema(result)
-    warehouse.replace_table(result, native_query)
+    warehouse.replace_table(result, Native(native_query))
     return result
 
 

@@ -83,7 +83,7 @@ def _compare(recomputer: Recomputer, record: Record, checksum: str | None) -> Ta
         return TablePlan("recompute", checksum, options, kept=[column.name for column in kept])
 
     before = earlier_rows(warehouse, record)
-    warehouse.replace_table(before, f"select * from {warehouse.name(result)}")
+    warehouse.replace_table(before, f"select * from {result}")
     shown = [column for column in warehouse.describe(before) if column.name != record.capsule]
     first, second = (_checksums(warehouse, rows, shown) for rows in (before, recomputer.compute(record, options)))
     steady = [name for name in first if first[name] == second.get(name)]

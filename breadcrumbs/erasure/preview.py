@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from breadcrumbs.engines import Warehouse
+from breadcrumbs.engines import Native, Warehouse
 from breadcrumbs.erasure.kept_rows import Removal
 from breadcrumbs.erasure.plan import failure
 from breadcrumbs.erasure.recompute import Recomputer, scratch_schema
@@ -60,7 +60,7 @@ def moves(project: ParsedProject, warehouse: Warehouse, contract: Contract, targ
     for schema, name in {close.schema: close.name for close in entries(warehouse)}.items():
         records = [one for one in derived if one.relation.schema == schema and warehouse.exists(one.relation)]
         try:
-            with warehouse.as_dbt(project):
+            with warehouse.settings.as_dbt(project):
                 found += _Rehearsal(Recomputer(project, warehouse, builds), mask, target, name).moves(records)
         finally:
             warehouse.drop_schema(scratch_schema(warehouse))
@@ -98,7 +98,7 @@ class _Rehearsal:
                 yield Move(self.close, record.name, note=f"it may change: {failure(error)}")
 
     def _clear(self, record: Record, result: Relation) -> None:
-        self.warehouse.replace_table(result, f"select * from {self.warehouse.name(record.relation)}")
+        self.warehouse.replace_table(result, f"select * from {record.relation}")
         columns = {column.name.lower(): column for column in self.warehouse.describe(result)}
         Removal.of(self.manifest, self.builds, record, self.target).apply(self.warehouse, result, columns)
 
@@ -115,7 +115,7 @@ class _Rehearsal:
             self.warehouse.write_frame(result, self.recomputer.frame(record, inputs), {})
         elif record.sql:
             sql = replace_tables(plain_sql(self.builds.query(record)), self.warehouse.dialect, moved)
-            self.warehouse.replace_table(result, sql)
+            self.warehouse.replace_table(result, Native(sql))
         return record.kind == "python" or bool(record.sql)
 
     def _compared(self, record: Record, before: Relation, after: Relation) -> Iterator[Move]:

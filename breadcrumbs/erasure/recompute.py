@@ -7,7 +7,7 @@ from typing import Any
 
 from breadcrumbs.declared.manifest import Node
 from breadcrumbs.declared.options import ModelOptions, model_options
-from breadcrumbs.engines import Warehouse
+from breadcrumbs.engines import Native, Warehouse
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.runs.nodes.pandas_frames import flat, function_of, load_frame
@@ -67,7 +67,7 @@ class Recomputer:
         stamper = Stamper(warehouse, self.builds, run.build, self.project.settings.src_set)
         sql = stamper.stamp(record, ModelOptions(**options))[0].sql
         self._run_hooks(record, record.pre_hooks, result)
-        warehouse.replace_table(result, sql)
+        warehouse.replace_table(result, Native(sql))
         self._run_hooks(record, record.post_hooks, result)
         if record.other_reads and record.capsule:
             stamper.stamp_other_reads(record.but(relation=result))

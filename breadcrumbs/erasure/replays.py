@@ -160,7 +160,7 @@ class Replays:
             written = {**self._checksum(record, rows), "doubt": doubt}
             self.progress.record(f"write {record.key}", written)
             if written["checksum"] != now:
-                warehouse.replace_table(record.relation, f"select * from {warehouse.name(rows)}")
+                warehouse.replace_table(record.relation, f"select * from {rows}")
         if written["checksum"] != plan.checksum:
             self.builds.add(measure.measured(warehouse, record.but(reason="a subject was erased", rows_added=None)))
             self.builds.save(warehouse)

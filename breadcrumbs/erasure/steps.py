@@ -92,7 +92,7 @@ def begin(project: ParsedProject, order: ErasureOrder, *, dry_run: bool = False)
         others = (other for other in contracts(project.manifest).values() if other.dataset != order.dataset)
         shared = {other.dataset: held_in(Store.open(warehouse, other), values) for other in others}
         progress = Progress(warehouse, str(uuid.uuid4()))
-        with warehouse.sole_writer():  # another erasure may be purging the table
+        with warehouse.turns.sole_writer():  # another erasure may be purging the table
             told = {"key": key, "values": values, "shared": shared, "redacted": redacted, "telling": telling}
             progress.record(BEGUN, {"order": order, "closes": preview.closes, **told})
     return dataclasses.replace(preview, attempt=progress.attempt)
@@ -107,7 +107,7 @@ def _to_redact(store: Store, pii: Collection[str]) -> list[str]:
     if (
         store.exists
         and not isinstance(store, Copies)
-        and not store.warehouse.can_change_rows(store.relation("versions"))
+        and not store.warehouse.patching.can_change_rows(store.relation("versions"))
     ):
         raise UsageError("--redact needs tables whose rows can be updated, as Delta's can.")
     return columns
@@ -127,7 +127,7 @@ def finish(project: ParsedProject, attempt: str, orchestrator: Orchestrator) -> 
         report = progress.once(REPORTED, lambda: _search(project, warehouse, progress, orchestrator))
         progress.forget()
         contract = open_dataset(project, warehouse, report["dataset"]).contract
-        report["unreached"] += warehouse.purge(
+        report["unreached"] += warehouse.versions.purge(
             lambda: tables.ever_held(project, warehouse, contract, report.get("telling"))
         )
     report["unreached"] += warehouse.clear_remnants(project)
@@ -142,12 +142,12 @@ def _remove(project: ParsedProject, warehouse: Warehouse, progress: Progress) ->
     contract = open_dataset(project, warehouse, order.dataset).contract
     target = Target(names_of(project, contract), begun["key"], begun["values"], begun.get("redacted", ()))
     replays = Replays(project, warehouse, contract, progress, target)
-    with warehouse.as_dbt(project):
+    with warehouse.settings.as_dbt(project):
         progress.once("planned", replays.plan)
     progress.once("history", lambda: _from_history(project, warehouse, order, target, progress))
     progress.once("models", lambda: clear_tracked_models(project, warehouse, contract, target))
     progress.once("runs", lambda: {record.key: record.run_id for record in Builds.read(warehouse)})
-    with warehouse.as_dbt(project):
+    with warehouse.settings.as_dbt(project):
         progress.once("replays", lambda: replays.apply(order.who, order.why))
     warehouse.drop_schema(scratch_schema(warehouse))
     progress.once("failures", lambda: tables.clear_test_failures(project, warehouse, contract))
@@ -180,7 +180,7 @@ def _search(project: ParsedProject, warehouse: Warehouse, progress: Progress, or
     # History has lost the values by a second erasure, which must not seem to have reached what the first found.
     found += [copy for first in earlier for copy in first["found"]]
     unreached = [
-        *(copy for copy in report["unreached"] if copy != warehouse.remnants),
+        *(copy for copy in report["unreached"] if copy != warehouse.can.remnants),
         *tables.not_rebuilt(project, warehouse, contract, done["runs"], models.get("gone", ())),
         *models.get("doubts", ()),
         *tables.exporting(project, warehouse, contract),

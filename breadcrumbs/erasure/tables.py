@@ -36,7 +36,7 @@ def rebuild_past_tests(project: ParsedProject, cut: dt.date) -> None:
             for node in (*manifest.sources, *manifest.built)
             if (record := builds.get(node.relation))
             for test in manifest.tests_over.get(node.id, ())
-            if test["unique_id"] in record.failed_tests
+            if test["unique_id"] in record.tests.failed
             and (test.get("column_name") or "").lower() in builds.pii(record)
         ]
     if waived:
@@ -86,7 +86,7 @@ def exporting(project: ParsedProject, warehouse: Warehouse, contract: Contract) 
 def clear_test_failures(project: ParsedProject, warehouse: Warehouse, contract: Contract) -> None:
     """Empties the stored failures of the dbt tests downstream. The rebuild fills those that it runs again."""
     for relation in filter(warehouse.exists, _stored_failures(project, contract)):
-        warehouse.replace_table(relation, f"select * from {warehouse.name(relation)} where false")
+        warehouse.replace_table(relation, f"select * from {relation} where false")
 
 
 def _stored_failures(project: ParsedProject, contract: Contract) -> Iterator[Relation]:
@@ -148,7 +148,7 @@ def _edited(warehouse: Warehouse) -> set[str]:
 def redact_reasons(warehouse: Warehouse, values: Sequence[str]) -> None:
     """Replaces each reason of a build that quotes a value, as an engine's error may. SQL stays: seals cover it."""
     ledger = BUILDS.relation(warehouse)
-    if values and warehouse.exists(ledger) and warehouse.can_change_rows(ledger):
+    if values and warehouse.exists(ledger) and warehouse.patching.can_change_rows(ledger):
         quoting = f"regexp_matches(lower(reason), {literal(pattern(values))})"
         warehouse.execute(f"update {ledger} set reason = {literal(REDACTED)} where {quoting}")
 
@@ -157,7 +157,7 @@ def search_tables(
     project: ParsedProject, warehouse: Warehouse, values: Sequence[str], shared: Collection[str]
 ) -> Iterator[str]:
     """Names every table that holds one of the values. Those `shared` with another dataset count only in the ledger."""
-    for relation in warehouse.partly_hidden():
+    for relation in warehouse.dependents.partly_hidden():
         yield f"{relation.label} could not be searched, since a policy may hide rows of it"
     for relation in _stored_relations(project, warehouse) if values else ():
         in_ledger = relation.schema.lower() == warehouse.ledger_schema.lower()
@@ -199,6 +199,6 @@ def _stored_relations(project: ParsedProject, warehouse: Warehouse) -> list[Rela
     labels = {relation.label.lower() for relation in skipped}
     found = {
         (one.schema.lower(), one.name, one.catalog or project.manifest.catalog): one
-        for one in warehouse.relations(record.relation for record in builds)
+        for one in warehouse.catalog.relations(record.relation for record in builds)
     }
     return [relation for relation in found.values() if relation.label.lower() not in labels]

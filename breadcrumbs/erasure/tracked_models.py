@@ -46,7 +46,7 @@ def _clear_table(warehouse: Warehouse, builds: Builds, record: Record, removal: 
     except EngineError:  # the table cannot be updated, or a constraint forbids NULL
         return False
     rows = warehouse.value(f"select count(*) from {record.relation}")
-    unknown = {"previous": "", "changed_columns": None, "drift": None, "capsules": None, "tested": ""}
+    unknown = {"previous": "", "changed_columns": None, "drift": None, "capsules": None, "tests": record.tests.voided()}
     builds.add(record.but(reason="a subject was erased", generation=uuid.uuid4().hex[:16], row_count=rows, **unknown))
     builds.save(warehouse)
     return not removal.doubt

@@ -64,7 +64,7 @@ class Gatherer:
             dialect=self.warehouse.dialect,
             engine=self.warehouse.version(),
             catalog=self.project.manifest.catalog,
-            settings=self.warehouse.result_settings(self.project),
+            settings=self.warehouse.settings.result_settings(self.project),
             entries=[_redacted(entry, withheld, unnamed) for entry in self.chain],
             withheld=withheld,
             tables=[self._table(record, name in withheld) for name, record in self.records.items()],

@@ -16,7 +16,7 @@ from breadcrumbs.evidence.contents import Contents
 from breadcrumbs.evidence.gather import Gatherer
 from breadcrumbs.evidence.page import page_of, unproven
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.sql.text import Relation, quote
+from breadcrumbs.sql.text import Relation
 from breadcrumbs.state.catalog.checksums import as_texts
 
 
@@ -59,10 +59,10 @@ def write_evidence(project: ParsedProject, warehouse: Warehouse, name: str, out:
 def write_texts(warehouse: Warehouse, relation: Relation, path: Path, *, format_1: bool = False) -> None:
     """Stores each value as the text that the seal's checksum is of. Parquet's own types would change some values."""
     columns = warehouse.describe(relation)
-    names = (warehouse.translate(quote(column.name)) for column in columns)
+    names = (warehouse.quote(column.name) for column in columns)
     named = zip(as_texts(warehouse, columns, format_1=format_1), names, strict=True)
     texts = ", ".join(f"{text} as {name}" for text, name in named)
-    with warehouse.printing_alike(in_utc=True):
+    with warehouse.settings.printing_alike(in_utc=True):
         batches = warehouse.batches(f"select {texts} from {warehouse.name(relation)}")
         with pq.ParquetWriter(path, batches.schema, compression="zstd") as writer:
             for batch in batches:

@@ -40,10 +40,10 @@ def open_explanation(project: ParsedProject, warehouse: Warehouse, cell: Cell, *
 
 def open_workspace(project: ParsedProject, warehouse: Warehouse, *, mask_pii: bool = True) -> Workspace:
     """Takes from a project what explanations and questions need. They run models' SQL again, as dbt ran it."""
-    warehouse.take_dbts_zone(project)
+    warehouse.settings.take_dbts_zone(project)
 
     def waiting(dataset: str) -> list[str]:
-        with warehouse.printing_alike(in_utc=True):  # as a load reads a table's dates
+        with warehouse.settings.printing_alike(in_utc=True):  # as a load reads a table's dates
             return [arrival.name for arrival in pending(project, warehouse, dataset)]
 
     return Workspace(

@@ -80,7 +80,7 @@ class Api:
         with reading(self._project) as warehouse:
             visit = Visit(self._project, warehouse, self._asked.version, show_pii=self._show_pii)
             # DuckDB lets no run in while it is read. Other engines do, and an answer may then be of two builds.
-            before = None if warehouse.runs_in_process else visit.stamp
+            before = None if warehouse.can.runs_in_process else visit.stamp
             try:
                 yield visit
             except (EngineError, PredicateFailed):

@@ -110,7 +110,7 @@ class FilteredRows:
         others = (column for column in self.visible if "map" not in column.type.lower() and column != self.sort)
         sorting = _order_by([*keys, *map(self._named, others)])
         # Only the page's rows are turned into text and hashed.
-        items = [native(_as_text(column) if column in self.visible else "null") for column in record.columns]
+        items: list[str] = [native(_as_text(column) if column in self.visible else "null") for column in record.columns]
         items += [
             row_token_sql(record.columns, self.sheet.personal, warehouse.dialect, self.sheet.row_key),
             native(quote(record.capsule) if record.capsule else "null"),

@@ -24,11 +24,10 @@ from openlineage.client.facet_v2 import (
 from breadcrumbs.declared.manifest import Node
 from breadcrumbs.declared.options import has_contract
 from breadcrumbs.declared.settings import OpenLineage
-from breadcrumbs.engines import Warehouse, connect
+from breadcrumbs.engines import Warehouse, capabilities_of, connect
 from breadcrumbs.masking import Mask
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.sql.analysis.column_edges import Edge
-from breadcrumbs.sql.dialects import dialect_named
 from breadcrumbs.sql.text import Relation, literal
 from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.catalog.model_edges import edges_of
@@ -88,7 +87,7 @@ def transports(project: ParsedProject) -> dict[str, dict[str, object]]:
 def store_namespace(connection: Mapping[str, Any]) -> str:
     """Names the warehouse as OpenLineage's dbt integration does."""
     place = str(connection.get("host") or "").rpartition("://")[2].rstrip("/") or connection.get("path")
-    port = dialect_named(connection["type"]).default_port
+    port = capabilities_of(connection["type"]).default_port
     return f"{connection['type']}://{place}" + (f":{connection.get('port') or port}" if port else "")
 
 
@@ -127,7 +126,7 @@ class Events:
         built = [record for record in self.builds if record.run_id == batch.run_id and record.name in batch.models]
         events = [event for record in built for event in self._of_build(nodes.get(record.name), record)]
         times = sorted((event.eventTime for event in events), key=dt.datetime.fromisoformat)
-        is_sound = all(record.finished and not record.failed_tests for record in built)
+        is_sound = all(record.finished and not record.tests.failed for record in built)
 
         def parent(state: RunState, at: str) -> RunEvent:
             return RunEvent(eventType=state, eventTime=at, run=Run(batch.batch_id), job=Job(self.namespace, PARENT_JOB))

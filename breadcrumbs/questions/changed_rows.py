@@ -5,7 +5,7 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from breadcrumbs.engines import Warehouse
+from breadcrumbs.engines import Native, Warehouse
 from breadcrumbs.sql.sameness import exact, same_value, sort_keys
 from breadcrumbs.sql.text import Column, Relation, literal, quote, quote_all
 from breadcrumbs.state.history.capture_store import CaptureStore
@@ -123,7 +123,7 @@ class Input:
         if not (self.changes and self.reached):
             return None
         tests = " and ".join(f"c.{quote(name)} is not distinct from r.c{n}" for n, name in enumerate(self.identity))
-        reached = self.warehouse.native_scratch(" union all ".join(f"select * from {one}" for one in self.reached))
+        reached = self.warehouse.scratch(Native(" union all ".join(f"select * from {one}" for one in self.reached)))
         rows = f"select c.* from {self.changes} as c semi join {reached} as r on {tests}"
         compared = [column for column in self.columns if column.name in {*self.read, *self.key}]
         stored = self.warehouse.scratch(self._unmatched(rows, compared), lasting=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 
-from breadcrumbs.engines import Row, Warehouse
+from breadcrumbs.engines import Native, Row, Warehouse
 from breadcrumbs.errors import EngineError, UsageError
 from breadcrumbs.explain.explain_cell import reads_observed
 from breadcrumbs.lineage.blast import Notice, blast
@@ -238,7 +238,7 @@ class _Follower:
     def _keep(self, record: Record, scan: Scan, rows: Step, columns: list[str]) -> ReachedRows:
         named = {f: name for f, name in scan.columns.items() if not f.is_capsule}
         query = to_sql(Output(rows, tuple(named), tuple(named.values())), self.warehouse.dialect)
-        kept = self.warehouse.native_scratch(query, lasting=True)
+        kept = self.warehouse.scratch(Native(query), lasting=True)
         masked = self.mask.columns(record, self.builds)
         return ReachedRows(
             self.warehouse, record, kept, self.warehouse.value(f"select count(*) from {kept}"), columns, masked

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from breadcrumbs.declared.options import may_drift
+from breadcrumbs.engines import Native
 from breadcrumbs.errors import EngineError
 from breadcrumbs.questions.changed_rows import Input, Versions
 from breadcrumbs.questions.find_causes import Models
@@ -221,7 +222,7 @@ class Pipeline:
         return replace(found, key=()) if any(map(self.warehouse.query, sides)) else found
 
     def _rows(self, state: State, record: Record) -> str:
-        return state.given(record) or str(self.warehouse.native_scratch(f"select * from {state.rows(record)} as t"))
+        return state.given(record) or str(self.warehouse.scratch(Native(f"select * from {state.rows(record)} as t")))
 
     def _old_rows(self, earlier: Record, record: Record, key: Sequence[str]) -> str:
         """A column that came later, and that the cell does not depend on, is NULL."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from breadcrumbs.engines import Warehouse
+from breadcrumbs.engines import Native, Warehouse
 from breadcrumbs.rows.origin import Origin
 from breadcrumbs.rows.search import FEW, Search
 from breadcrumbs.rows.selection import Extent, TempTable
@@ -36,7 +36,7 @@ class RowSet:
             width = len(expressions)
         texts = dict.fromkeys(to_sql(output, warehouse.dialect, world) for world in worlds for output in outputs)
         together = " union all ".join(f"select * from ({text}) as part" for text in texts)
-        stored = warehouse.native_scratch(f"select distinct * from ({together}) as parts")
+        stored = warehouse.scratch(Native(f"select distinct * from ({together}) as parts"))
         return cls(warehouse, warehouse.name(stored), width)
 
     def step(self, fields: Sequence[Field]) -> TempTable:

@@ -50,7 +50,7 @@ def cloned(origin: Record, relation: Relation, run_id: str, view_sql: str | None
         run_id=run_id,
         generation=f"cloned|{run_id}",
         previous="",
-        tested="",
+        tests=origin.tests.voided(),
         code={UNPROVEN: reason},
     )
     if view_sql is None:

@@ -177,9 +177,9 @@ class Decider:
             obstacle = f"its SQL cannot be followed: {query.opaque}"
         elif not key:
             obstacle = "it has no known key"
-        elif why := self.warehouse.why_not_patched(old.relation):
+        elif why := self.warehouse.patching.why_not_patched(old.relation):
             obstacle = why
-        elif not self.warehouse.reads_sql_as_dbt() or node.config.get("databricks_compute"):
+        elif not self.warehouse.settings.reads_sql_as_dbt() or node.config.get("databricks_compute"):
             obstacle = "dbt's sessions have another time zone or other settings than ours"
         elif found := affected_keys(query, self._that_matter(old, changes), key):
             return Decision("patched", causes, columns, key, *found)

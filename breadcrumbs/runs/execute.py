@@ -20,6 +20,7 @@ from breadcrumbs.runs import progress, without_dbt
 from breadcrumbs.runs.nodes.storage import switch_storage
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
+from breadcrumbs.runs.verdicts import is_untested, note_tests
 from breadcrumbs.state.catalog import measure
 from breadcrumbs.state.ledger.builds import Record
 from breadcrumbs.util.secrets import redacted
@@ -101,7 +102,7 @@ def _with_sources_ready(session: Session, nodes: list[Node], planned: bool) -> l
     tested = [node for node in manifest.sources if planned and node.id in manifest.tests_over]
     session.ready(session.sources_read() if planned else ())
     session.save()
-    return [*(node for node in tested if node not in nodes and session.untested(node)), *nodes]
+    return [*(node for node in tested if node not in nodes and is_untested(session, node)), *nodes]
 
 
 def _entries(manifest: Manifest, nodes: Sequence[Node], tests: Collection[str]) -> list[Mapping[str, Any]]:
@@ -112,7 +113,7 @@ def _entries(manifest: Manifest, nodes: Sequence[Node], tests: Collection[str]) 
 
 
 def _conclude(session: Session, outcome: Outcome) -> None:
-    session.note_tests(outcome.results)  # dbt may have run only some of a model's tests
+    note_tests(session, outcome.results)  # dbt may have run only some of a model's tests
     session.settle_all()
     outcome.records = verified_records(session)
 

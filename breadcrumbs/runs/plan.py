@@ -16,6 +16,7 @@ from breadcrumbs.runs.nodes.rebuild import Builder
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
 from breadcrumbs.runs.sources.pin import as_change, both
+from breadcrumbs.runs.verdicts import is_untested
 from breadcrumbs.sql.analysis.changes import Change, ChangedRows
 from breadcrumbs.state.ledger.builds import Record
 
@@ -88,7 +89,7 @@ def _forecast(
             record = session.builds.add(record.but(generation=NOT_YET_SEEN))
         moved = known.get(record.key) != (record.generation, record.verified_for)
         new_tags += [tag for tag in record.verified_for if tag not in known.get(record.key, ("", ()))[1]]
-        if moved or session.untested(node) or not session.request.scoped:
+        if moved or is_untested(session, node) or not session.request.scoped:
             selection.append(node.id)
     decisions = {}
     for node in manifest.built:
@@ -97,7 +98,7 @@ def _forecast(
             session.skip(node, decision.reason)
         else:
             _suppose_built(session, node, decision)
-        if decision.action != "skipped" or session.untested(node):
+        if decision.action != "skipped" or is_untested(session, node):
             selection.append(node.id)
     return Plan(decisions, selection, new_tags, arriving)
 

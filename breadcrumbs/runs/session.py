@@ -143,7 +143,7 @@ class Session:
             return False
         constraints = [one for owner in (node.entry, *node.columns.values()) for one in owner.get("constraints") or ()]
         keys = sum(one["type"] == "foreign_key" and bool(one.get("to") or one.get("expression")) for one in constraints)
-        found = self.warehouse.foreign_keys(self.relation(node)) if keys else None
+        found = self.warehouse.dependents.foreign_keys(self.relation(node)) if keys else None
         return found is not None and found < keys
 
     def _other_inputs(self, node: Node, old: Record) -> CodeChange | None:
@@ -185,46 +185,6 @@ class Session:
             basis=self.builds.basis(record),
             verified_for=record.verified_for if record.kind == "seed" else self.builds.input_tags(record),
         )
-
-    def failing(self, record: Record) -> set[str]:
-        """The ids of the tests that failed on its rows, or that warned where dbt now takes that for an error."""
-        return {*record.failed_tests, *(record.test_counts if self.project.survey.warnings_fail else ())}
-
-    def passing(self, node: Node) -> set[str]:
-        """Gives the ids of the tests that, as they are now, did not fail on the node's rows."""
-        record, ids = self.record(node), (test["unique_id"] for test in self.manifest.tests_over.get(node.id, ()))
-        is_current = record and record.tested.partition("\n")[0] == self.code.tests_hash(node)
-        return set(filter(record.has_passed, ids)) if record and is_current else set()
-
-    def untested(self, node: Node) -> bool:
-        """Whether one of its dbt tests has not passed as it stands, or may come out otherwise now."""
-        record, ids = self.record(node), [test["unique_id"] for test in self.manifest.tests_over.get(node.id, ())]
-        if record is None:
-            return False
-        compiled = self.project.survey.compiled
-        failing = self.failing(record)
-        doubtful = any(key in failing or (key in compiled and compiled[key].volatile) for key in ids)
-        return doubtful or record.tested != self.code.tests_hash(node)
-
-    def note_tests(self, results: Mapping[str, Mapping[str, Any]]) -> None:
-        """Records how dbt's tests came out. `results` has a `status` and `failures` for each id, as dbt gives them."""
-        passed = {key for key, result in results.items() if result["status"] in ("pass", "warn")}
-        failed = {key for key, result in results.items() if result["status"] in ("fail", "error")}
-        found = {key: one["failures"] or 0 for key, one in results.items() if one["status"] in ("warn", "fail")}
-        for node in (*self.manifest.sources, *self.manifest.built):
-            record, ids = self.record(node), {test["unique_id"] for test in self.manifest.tests_over.get(node.id, ())}
-            if record is None or node.id in self.locations.deferred:
-                continue
-            failing = tuple(sorted(ids & ({*record.failed_tests} - passed | failed)))
-            so_far = (self.passing(node) - failed | passed) & ids
-            hashed = self.code.tests_hash(node)
-            tested = hashed if ids <= passed else record.tested
-            if tested != hashed and so_far:
-                tested = "\n".join([hashed, *sorted(so_far)])
-            earlier = {key: count for key, count in record.test_counts.items() if key not in passed | failed}
-            counts = {key: count for key, count in (earlier | found).items() if key in ids}
-            if (tested, failing, counts) != (record.tested, record.failed_tests, record.test_counts):
-                self.builds.add(record.but(tested=tested, failed_tests=failing, test_counts=counts))
 
     def note_writes(self, written: Iterable[Node]) -> None:
         """Records that an operation changed these tables, so that the next run builds them again as dbt would."""

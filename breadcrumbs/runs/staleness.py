@@ -7,9 +7,9 @@ from breadcrumbs.declared.manifest import Node
 from breadcrumbs.declared.options import may_drift
 from breadcrumbs.engines import Warehouse
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.runs.nodes.data_tests import verdicts
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
+from breadcrumbs.runs.verdicts import failing, verdicts
 from breadcrumbs.sql.capsule import dataset_of
 from breadcrumbs.state.catalog.code import PARTIAL, UNPROVEN
 from breadcrumbs.state.ledger.builds import key_of
@@ -81,7 +81,7 @@ def _failing_tests(session: Session) -> Iterator[dict[str, object]]:
     manifest = session.manifest
     for node in (*manifest.sources, *manifest.built):
         record, tests = session.record(node), manifest.tests_over.get(node.id, ())
-        for test in (test for test in tests if record and test["unique_id"] in session.failing(record)):
+        for test in (test for test in tests if record and test["unique_id"] in failing(session, record)):
             after = [
                 other.name for other in manifest.downstream([node.id]) if other in manifest.built and other != node
             ]

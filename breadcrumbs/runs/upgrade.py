@@ -14,7 +14,7 @@ SHOWED_A_SECRET = "an earlier release wrote a value from the environment into it
 def upgrade_ledger(project: ParsedProject, warehouse: Warehouse) -> None:
     if not scrub.is_due(warehouse, project.target):
         return
-    with warehouse.sole_writer(), warehouse.transaction():
+    with warehouse.turns.sole_writer(), warehouse.transaction():
         if erasures(warehouse) and main_target(project, warehouse) == project.target:
             scrub.rekey_erasures(warehouse, project.erasure_keys(create=True)[0])
         survey = project.survey

@@ -14,6 +14,7 @@ from breadcrumbs.runs.nodes.data_tests import DataTests
 from breadcrumbs.runs.nodes.rebuild import Builder
 from breadcrumbs.runs.progress import send_records
 from breadcrumbs.runs.session import Session
+from breadcrumbs.runs.verdicts import note_tests
 from breadcrumbs.util.secrets import variables_in
 
 log = logging.getLogger(__name__)
@@ -29,7 +30,7 @@ def why_dbt(session: Session, nodes: Sequence[Node], tests: Sequence[Entry]) -> 
     project, request = session.project, session.request
     if request.schema or not request.scoped:
         return "every row was asked for"
-    if not session.warehouse.stands_in_for_dbt(project):
+    if not session.warehouse.settings.stands_in_for_dbt(project):
         return "only dbt connects as the target says"
     if flag := next((name for name in project.profile.flags_set if not name.startswith(IDLE_FLAGS)), None):
         return f"the environment sets dbt's flag {flag}"
@@ -98,7 +99,7 @@ def build(session: Session, nodes: Sequence[Node], tests: Sequence[Entry]) -> tu
             elif key in tester.refused or not _only_warns(session, test):
                 hand_over(parents[key])
 
-    with session.warehouse.as_dbt(session.project):
+    with session.warehouse.settings.as_dbt(session.project):
         for node in nodes:
             test_what_is_ready()
             if node.id in left or node.id in results:
@@ -111,7 +112,7 @@ def build(session: Session, nodes: Sequence[Node], tests: Sequence[Entry]) -> tu
             except UnsoundError as error:
                 stop_at(node, error)
         test_what_is_ready()
-    session.note_tests(results)
+    note_tests(session, results)
     session.save()
     return results, left - results.keys()
 

@@ -39,7 +39,7 @@ def test_an_observed_source_is_replayed_and_explained_as_it_was_until_vacuum(spa
     found = folder.json(*why_changed)
     assert (found["before"], found["after"]) == (5, 8)
 
-    with folder.project.warehouse() as warehouse, warehouse._without_retention():
+    with folder.project.warehouse() as warehouse, warehouse.without_retention():
         warehouse.run(f"vacuum {schema}.sales retain 0 hours")
     for question in (why_changed, ("explain", "total", "amount", "--schema", f"{schema}_then")):
         found = folder.json(*question, expect=None)

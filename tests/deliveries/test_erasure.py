@@ -50,7 +50,7 @@ def test_a_key_leaves_every_table_and_every_format_and_cannot_come_back(box):
     revision = history.revision(box.warehouse, box.contract, day(99), box.position)
     assert "Secret" in everything_stored(box)
     done = erase(box, "kim")
-    assert (len(done.files), done.quarantined, done.unreached) == (6, 1, [box.warehouse.remnants])
+    assert (len(done.files), done.quarantined, done.unreached) == (6, 1, [box.warehouse.can.remnants])
     assert history.revision(box.warehouse, box.contract, day(99), box.position) != revision
     assert box.load_pending() == []
     for number, (name, content) in enumerate(FILES.items(), 11):

@@ -3,13 +3,13 @@
 import csv
 import io
 import json
+from dataclasses import replace
 
 import pyarrow as pa
 import pytest
 
 from breadcrumbs.deliveries.sandbox import LENIENT, Sandbox
 from breadcrumbs.deliveries.values.plain_values import PlainValues
-from breadcrumbs.sql.dialects import dialect_named
 from tests.history.support import make_project
 from tests.warehouse.spark import spark_port, spark_target  # noqa: F401
 
@@ -39,12 +39,12 @@ def target(request):
 
 
 @pytest.fixture
-def both_ways(target, tmp_path, monkeypatch):
+def both_ways(target, tmp_path):
     def load(columns, content, **terms):
         project, seen = make_project(tmp_path, target), []
         for early in (True, False):
-            monkeypatch.setattr(type(dialect_named(target["type"])), "casts_text_slowly", early)
             with project.warehouse() as warehouse:
+                warehouse.can = replace(warehouse.can, casts_text_slowly=early)
                 box = Sandbox(project, warehouse, table=f"t{abs(hash(tmp_path))}_{early:d}")
                 done = box.declare(columns, **LENIENT, **terms).load(1, content)
                 assert done.status == "loaded" and done.good, done.reason

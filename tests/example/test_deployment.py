@@ -7,6 +7,7 @@ import shutil
 import signal
 import threading
 import time
+from dataclasses import replace
 
 import dagster as dg
 import pytest
@@ -181,7 +182,7 @@ def test_a_check_follows_the_ledger_where_only_its_verdict_changed(shop, daemon)
             builds = Builds.read(warehouse)
             [test] = shop.project.manifest.tests["model.shop.rates"]
             record = next(record for record in builds if record.name == "rates")
-            builds.add(record.but(failed_tests=(test["unique_id"],) * fails))  # as `dbt test` records it
+            builds.add(record.but(tests=replace(record.tests, failed=(test["unique_id"],) * fails)))
             builds.save(warehouse)
         daemon.tick("status")
         assert daemon.unpassed() == ({"rates:unique_rates_id"} if fails else set())

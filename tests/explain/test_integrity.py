@@ -2,7 +2,7 @@
 
 import pytest
 
-from breadcrumbs.engines.duckdb import engine
+from breadcrumbs.engines.duckdb import catalog
 from breadcrumbs.explain import Cell, open_explanation, open_workspace
 from breadcrumbs.rows.recorded.integrity import Integrity
 from breadcrumbs.state.catalog.builds import Builds
@@ -61,7 +61,7 @@ def test_what_a_model_read_beyond_its_sql_is_a_gap(shop):
 
 
 def test_tables_are_hashed_again_only_if_something_may_have_changed_them(tmp_path, monkeypatch):
-    monkeypatch.setattr(engine, "COARSEST_FILE_TIME", 0)
+    monkeypatch.setattr(catalog, "COARSEST_FILE_TIME", 0)
     project, copy = make_project(tmp_path / "project"), tmp_path / "copy.parquet"
     with project.warehouse() as warehouse:
         shop = Workshop(project, warehouse)
@@ -91,5 +91,5 @@ def test_tables_are_hashed_again_only_if_something_may_have_changed_them(tmp_pat
 
 
 def test_sql_that_cannot_be_run_as_dbt_ran_it_is_a_gap(shop, monkeypatch):
-    monkeypatch.setattr(shop.warehouse, "reads_sql_as_dbt", lambda: False)
+    monkeypatch.setattr(shop.warehouse.settings, "reads_sql_as_dbt", lambda: False)
     assert "another time zone" in gaps(shop)["shown"]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from breadcrumbs.engines import connect, sole_builder
+from breadcrumbs.engines import Native, connect, sole_builder
 from breadcrumbs.engines.leases import build_lock
 from breadcrumbs.errors import BusyError
 from breadcrumbs.project import Project
@@ -122,13 +122,13 @@ def test_on_spark_a_build_keeps_its_lease_by_beating_and_writes_nothing_without_
     with sole_builder(first), first.warehouse() as warehouse:
         warehouse.create_table(*notes)
         warehouse.append(*notes, [{"note": "in turn"}])
-        with connect(second, patience=9) as rival, pytest.raises(BusyError), rival.sole_builder(second.target):
+        with connect(second, patience=9) as rival, pytest.raises(BusyError), rival.turns.sole_builder(second.target):
             pass
         lease, keys = Relation(notes[0].schema, build_lock(first.target)), warehouse.scratch(f"from {notes[0]}")
         writes = (
             lambda: warehouse.append(*notes, [{"note": "too late"}]),
-            lambda: warehouse.replace_table(notes[0], "select 'too late' as note where false"),
-            lambda: warehouse.replace_rows(notes[0], ["note"], keys, "", f"select * from {keys} where false"),
+            lambda: warehouse.replace_table(notes[0], Native("select 'too late' as note where false")),
+            lambda: warehouse.patching.replace_rows(notes[0], ["note"], keys, "", f"select * from {keys} where false"),
         )
         for taking in (f"create or replace view {lease} as select 'another' as holder", f"drop view {lease}"):
             warehouse.execute(taking)

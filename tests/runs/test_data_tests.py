@@ -10,6 +10,7 @@ from breadcrumbs.runs.nodes import data_tests
 from breadcrumbs.runs.nodes.rebuild import Builder
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
+from breadcrumbs.runs.verdicts import note_tests
 
 TESTS = {
     "unique": "select k from now.child where k is not null group by k having count(*) > 1",
@@ -40,7 +41,7 @@ def verdicts(shop, otherwise):
         builder.build_again(node, session.record(node))
     found = {name: tester.passes(shop.data["nodes"][name], sql) for name, sql in TESTS.items()}
     results = {name: {"status": "pass" if how else otherwise, "failures": int(not how)} for name, how in found.items()}
-    session.note_tests(results)
+    note_tests(session, results)
     session.save()
     return found
 

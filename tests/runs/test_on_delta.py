@@ -67,14 +67,14 @@ def test_a_patch_that_commits_and_is_not_recorded_is_noticed_and_mended(shop, mo
     shop.model("child", "select k, v from {copied}", key="k")
     shop.run()
     shop.warehouse.run(f"update {shop.table} set v = 0 where k = 1")
-    merge = shop.warehouse.replace_rows
+    merge = shop.warehouse.patching.replace_rows
 
     def merge_and_fail(*arguments):
         merge(*arguments)
         raise fault
 
     with monkeypatch.context() as patched:
-        patched.setattr(shop.warehouse, "replace_rows", merge_and_fail)
+        patched.setattr(shop.warehouse.patching, "replace_rows", merge_and_fail)
         if isinstance(fault, Killed):
             with pytest.raises(Killed):
                 shop.run()

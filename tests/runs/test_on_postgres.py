@@ -1,5 +1,7 @@
 """Skips, patches and explanations meet what only PostgreSQL has."""
 
+from dataclasses import replace
+
 import pytest
 
 from breadcrumbs.runs.nodes import patch
@@ -96,7 +98,7 @@ def test_a_key_is_patched_whatever_it_means_in_an_array(shop, key):
 
 def test_a_large_table_with_much_to_change_is_not_compared_and_its_readers_follow(shop, monkeypatch):
     monkeypatch.setattr(patch, "ALWAYS_CHEAP", 1)
-    shop.warehouse.most_compared = 1
+    shop.warehouse.can = replace(shop.warehouse.can, most_compared=1)
     shop.model("total", "select sum(n) as n from {m}")
     shop.run()
     shop.load("s", 2, "id,n\n1,5\n2,7")

@@ -3,6 +3,7 @@
 import uuid
 from contextlib import contextmanager
 
+from breadcrumbs.engines import Native
 from breadcrumbs.sql import capsule
 from breadcrumbs.sql.steps import Table, parse
 from breadcrumbs.sql.text import Column, Relation, literal, quote
@@ -30,7 +31,7 @@ class EngineBench:
 
     def store(self, name, sql):
         relation = Relation(self.schema, name)
-        self.warehouse.replace_table(relation, sql)
+        self.warehouse.replace_table(relation, Native(sql))
         stored = self.warehouse.columns(relation)
         hidden = [column.name for column in stored if column.name in ("sk", "trace")]
         self.tables[name] = Table(name, relation, [column for column in stored if column.name not in hidden], hidden)

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from breadcrumbs.engines import Native
 from breadcrumbs.sql.text import Relation
 from breadcrumbs.state.history.capture import Capturer, Tracked
 from breadcrumbs.state.history.capture_store import CaptureStore
@@ -20,10 +21,10 @@ class Table:
         warehouse.create_schema(self.relation)
 
     def replace(self, native_query):
-        self.warehouse.replace_table(self.relation, native_query)
+        self.warehouse.replace_table(self.relation, Native(native_query))
 
     def look(self, **how):
-        found = (self.warehouse.columns(self.relation), self.warehouse.table_version(self.relation))
+        found = (self.warehouse.columns(self.relation), self.warehouse.versions.table_version(self.relation))
         return Capturer(
             self.warehouse, Tracked("raw.t", self.relation, found[0], version=found[1], **self.options), "run"
         ).look(**how)
@@ -125,7 +126,7 @@ def test_values_that_an_engine_calls_equal_or_cannot_compare_are_told_apart(ware
         assert (capture.n, capture.changed) == (changed + 1, min(changed, 1)), twins[changed - 1]
     assert table.as_captured(capture.position) == table.bag()
     store = table.look().store
-    assert warehouse.column_collations(store.table_at(capture.position)) == warehouse.column_collations(
+    assert warehouse.catalog.column_collations(store.table_at(capture.position)) == warehouse.catalog.column_collations(
         f"select * from {table.relation}"
     )
 

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from breadcrumbs.engines import Native
 from breadcrumbs.engines.databricks import engine as databricks_engine
 from breadcrumbs.engines.spark.cluster import ESCAPES, ZONE
 from breadcrumbs.errors import EngineError
@@ -77,14 +78,14 @@ def test_an_erasure_lists_the_tables_that_can_be_undropped(warehouse):
 
 
 def test_a_view_is_altered_so_that_it_keeps_its_grants(server, warehouse):
-    warehouse.replace_view(TABLE, "select 1")
+    warehouse.replace_view(TABLE, Native("select 1"))
     assert server.executed == ["alter view `s`.`t` as select 1"]
     server.answers["alter view"] = "PERMISSION_DENIED"
     with pytest.raises(EngineError, match="PERMISSION_DENIED"):
-        warehouse.replace_view(TABLE, "select 1")
+        warehouse.replace_view(TABLE, Native("select 1"))
     assert not any("create" in sql for sql in server.executed)
     server.answers["alter view"] = "[TABLE_OR_VIEW_NOT_FOUND]"
-    warehouse.replace_view(TABLE, "select 1")
+    warehouse.replace_view(TABLE, Native("select 1"))
     assert server.executed[-1].startswith("create or replace view")
 
 
@@ -98,11 +99,11 @@ def test_a_view_is_altered_so_that_it_keeps_its_grants(server, warehouse):
     ],
 )
 def test_a_table_whose_purge_is_refused_is_unreached(server, warehouse, monkeypatch, refused, kind, is_listed):
-    monkeypatch.setattr(warehouse, "sole_writer", nullcontext)
+    monkeypatch.setattr(warehouse.turns, "sole_writer", nullcontext)
     server.answers["describe detail"] = (["format", "properties"], [["delta", "{}"]])
     server.answers["describe table"] = (["col_name", "data_type"], [["Type", kind]])
     server.answers[refused] = "It is not allowed"
-    listed = [place for place in warehouse.purge(lambda: [TABLE]) if "s.t" in place and "not allowed" in place]
+    listed = [place for place in warehouse.versions.purge(lambda: [TABLE]) if "s.t" in place and "not allowed" in place]
     assert len(listed) == is_listed
 
 
@@ -119,7 +120,10 @@ def test_a_table_whose_purge_is_refused_is_unreached(server, warehouse, monkeypa
 def test_a_warehouse_patches_only_under_the_session_properties_that_it_has(server, tmp_path, properties, is_same):
     server.answers["set ansi_mode"] = (["key", "value"], [["ansi_mode", "true"]])
     with make_project(tmp_path, server.target() | {"session_properties": properties}).warehouse() as warehouse:
-        assert (warehouse.reads_sql_as_dbt(), warehouse.defaults()) == (is_same, {"ansi_mode": "true"})
+        assert (warehouse.settings.reads_sql_as_dbt(), warehouse.settings.defaults()) == (
+            is_same,
+            {"ansi_mode": "true"},
+        )
 
 
 @pytest.mark.parametrize(
@@ -136,4 +140,4 @@ def test_a_cluster_patches_only_if_dbts_session_is_in_utc(server, tmp_path, monk
     monkeypatch.setattr("databricks.sql.connect", connect)
     target = server.target() | {"http_path": "sql/protocolv1/o/1/a", "session_properties": properties}
     with make_project(tmp_path, target).warehouse() as warehouse:
-        assert warehouse.reads_sql_as_dbt() == is_same
+        assert warehouse.settings.reads_sql_as_dbt() == is_same

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from breadcrumbs.engines import Native
 from breadcrumbs.engines.spark.delta import LOG_REMNANT
 from breadcrumbs.errors import EngineError
 from breadcrumbs.sql.text import Column, Relation
@@ -44,55 +45,61 @@ def test_our_session_is_in_utc_whatever_dbts_is_and_then_does_not_stand_in_for_i
     project = with_settings(spark_port, tmp_path, {"spark.sql.session.timeZone": "Asia/Tokyo"})
     with project.warehouse() as warehouse:
         assert warehouse.first_column("select timestamp_seconds(0)") == [dt.datetime(1970, 1, 1)]
-        assert warehouse.defaults()["spark.sql.session.timeZone"] == "Asia/Tokyo"
-        assert not warehouse.reads_sql_as_dbt() and not warehouse.stands_in_for_dbt(project)
+        assert warehouse.settings.defaults()["spark.sql.session.timeZone"] == "Asia/Tokyo"
+        assert not warehouse.settings.reads_sql_as_dbt() and not warehouse.settings.stands_in_for_dbt(project)
 
 
 def test_we_do_not_stand_in_for_a_session_that_reads_old_dates_otherwise(spark_port, tmp_path):
     project = with_settings(spark_port, tmp_path, {"spark.sql.parquet.datetimeRebaseModeInRead": "LEGACY"})
     with project.warehouse() as warehouse:
-        assert not warehouse.reads_sql_as_dbt()
+        assert not warehouse.settings.reads_sql_as_dbt()
 
 
 def test_a_rebuilt_table_keeps_its_identity_and_its_constraints(warehouse, table):
-    warehouse.replace_table(table, "select 1 as n")
+    warehouse.replace_table(table, Native("select 1 as n"))
     warehouse.run(f"alter table {table.label} add constraint positive check (n > 0)")
     before = detail(warehouse, table)
     with making_way(warehouse, table):
-        warehouse.replace_table(table, f"(\nwith old as (select n from {table.label}) select n + 1 as n from old\n)")
+        warehouse.replace_table(
+            table, Native(f"(\nwith old as (select n from {table.label}) select n + 1 as n from old\n)")
+        )
     assert [detail(warehouse, table)[name] for name in ("id", "properties")] == [before["id"], before["properties"]]
     for query in ("select -1 as n", "select 'a' as n"):
         with pytest.raises(EngineError, match="positive"):
-            warehouse.replace_table(table, query)
+            warehouse.replace_table(table, Native(query))
     assert rows(warehouse, table) == [(2,)]
 
 
 def test_a_view_is_replaced_in_place_and_has_nothing_to_purge(warehouse, table):
-    warehouse.replace_view(table, "select 1 as n")
+    warehouse.replace_view(table, Native("select 1 as n"))
     warehouse.run(f"alter view {table.label} set tblproperties ('mine' = 'kept')")
     with making_way(warehouse, table):
-        warehouse.replace_view(table, "(\nselect 'a' as v, 2 as n\n)")
+        warehouse.replace_view(table, Native("(\nselect 'a' as v, 2 as n\n)"))
     assert rows(warehouse, table) == [("a", 2)]
     assert warehouse.run(f"show tblproperties {table.label} ('mine')")[0]["value"] == "kept"
-    assert warehouse.purge(lambda: [table, table.suffixed("_absent")]) == [LOG_REMNANT]
+    assert warehouse.versions.purge(lambda: [table, table.suffixed("_absent")]) == [LOG_REMNANT]
 
 
 def test_a_wide_struct_has_its_whole_type_and_every_field(warehouse, table):
     fields = {f"f{n}": n for n in range(40)}
-    warehouse.replace_table(table, f"select struct({', '.join(f'{n} as {name}' for name, n in fields.items())}) as s")
+    warehouse.replace_table(
+        table, Native(f"select struct({', '.join(f'{n} as {name}' for name, n in fields.items())}) as s")
+    )
     assert "more fields" in warehouse.run(f"describe query select * from {table.label}")[0]["data_type"]
     assert warehouse.columns(table) == [Column("s", f"struct<{','.join(f'{name}:int' for name in fields)}>")]
     assert rows(warehouse, table) == [(fields,)]
 
 
 def test_rows_are_replaced_in_one_commit_under_column_mapping_with_null_and_repeated_keys(warehouse, table):
-    warehouse.replace_table(table, "select * from values (1, 'a'), (1, 'b'), (null, 'c'), (2, 'd') as t (`the key`, v)")
-    keys = warehouse.native_scratch("select * from values (1), (1), (null), (3) as t (`the key`)")
-    before = warehouse.table_version(table)
+    warehouse.replace_table(
+        table, Native("select * from values (1, 'a'), (1, 'b'), (null, 'c'), (2, 'd') as t (`the key`, v)")
+    )
+    keys = warehouse.scratch(Native("select * from values (1), (1), (null), (3) as t (`the key`)"))
+    before = warehouse.versions.table_version(table)
     new = "select * from (values (null, 'x'), (null, 'x'), (3, 'y')) as t (k, v)"
-    warehouse.replace_rows(table, ["the key"], keys, "", new)
+    warehouse.patching.replace_rows(table, ["the key"], keys, "", new)
     assert rows(warehouse, table) == [(2, "d"), (3, "y"), (None, "x"), (None, "x")]
-    assert warehouse.table_version(table).number == before.number + 1
+    assert warehouse.versions.table_version(table).number == before.number + 1
 
 
 def test_a_column_comes_and_goes_and_the_table_keeps_its_partitions_and_properties(warehouse, table):
@@ -108,15 +115,15 @@ def test_a_column_comes_and_goes_and_the_table_keeps_its_partitions_and_properti
 
 def test_a_parquet_table_on_a_server_with_delta_is_rewritten_instead(warehouse, table):
     warehouse.run(f"create table {table.label} using parquet as select id as k, 'a' as v from range(3)")
-    assert not warehouse.can_change_rows(table) and warehouse.table_version(table) is None
+    assert not warehouse.patching.can_change_rows(table) and warehouse.versions.table_version(table) is None
     warehouse.delete(table, "k = 1")
     assert "copied" in warehouse.drop_column(table, "v")
-    warehouse.replace_table(table, f"select k + 1 as k from {table.label}")
+    warehouse.replace_table(table, Native(f"select k + 1 as k from {table.label}"))
     assert rows(warehouse, table) == [(1,), (3,)]
 
 
 def test_commits_that_conflict_are_sent_again_and_each_counts_once(spark_project, warehouse, table):
-    warehouse.replace_table(table, "select 0 as n")
+    warehouse.replace_table(table, Native("select 0 as n"))
 
     def add(amount):
         with spark_project.warehouse() as rival:
@@ -129,13 +136,13 @@ def test_commits_that_conflict_are_sent_again_and_each_counts_once(spark_project
 
 def test_a_table_of_the_ledger_is_read_again_only_after_a_commit(spark_project, warehouse, table, monkeypatch):
     assert warehouse.query_table(table, "") == []
-    warehouse.replace_table(table, "select 1 as n")
+    warehouse.replace_table(table, Native("select 1 as n"))
     warehouse.query_table(table, "")[0].clear()
     with monkeypatch.context() as patched:
         patched.setattr(warehouse, "query", None)
         assert warehouse.query_table(table, "") == [{"n": 1}]
     with spark_project.warehouse() as rival:
-        rival.replace_table(table, "select 2 as n")
+        rival.replace_table(table, Native("select 2 as n"))
     assert warehouse.query_table(table, "") == [{"n": 2}]
 
 
@@ -149,15 +156,17 @@ def test_the_small_files_of_a_table_that_we_append_to_are_compacted(spark_port, 
 
 
 def test_a_purge_takes_deleted_rows_from_the_files_and_the_version_that_had_them(spark_project, warehouse, table):
-    warehouse.replace_table(table, "select /*+ coalesce(1) */ * from values ('secret'), ('other') as t (v)")
-    first = warehouse.table_version(table)
+    warehouse.replace_table(table, Native("select /*+ coalesce(1) */ * from values ('secret'), ('other') as t (v)"))
+    first = warehouse.versions.table_version(table)
     warehouse.delete(table, "v = 'secret'")
     assert rows(warehouse, f"{table} at (version => {first.number})") == [("other",), ("secret",)]
-    assert files_that_hold(spark_project, [table.schema], "secret") and not warehouse.why_unreadable(table, first)
-    assert warehouse.purge(lambda: [table]) == [LOG_REMNANT]
+    assert files_that_hold(spark_project, [table.schema], "secret") and not warehouse.versions.why_unreadable(
+        table, first
+    )
+    assert warehouse.versions.purge(lambda: [table]) == [LOG_REMNANT]
     assert not files_that_hold(spark_project, [table.schema], "secret") and rows(warehouse, table) == [("other",)]
-    assert "VACUUM" in warehouse.why_unreadable(table, first)
-    assert warehouse.table_version(table).changed_in == first.number + 1
+    assert "VACUUM" in warehouse.versions.why_unreadable(table, first)
+    assert warehouse.versions.table_version(table).changed_in == first.number + 1
 
 
 def test_the_server_has_the_class_that_closing_a_session_may_need(warehouse):

@@ -21,8 +21,8 @@ OURS_ALONE = {"file_search_path", "enable_progress_bar"}  # dbt starts in the pr
 def test_every_setting_is_dbts(tmp_path, given):
     target = {"path": str(tmp_path / "w.duckdb"), **given}
     project = make_project(tmp_path, {"type": "duckdb", **target})
-    with project.warehouse() as warehouse, warehouse.as_dbt(project):
-        assert warehouse.stands_in_for_dbt(project)
+    with project.warehouse() as warehouse, warehouse.settings.as_dbt(project):
+        assert warehouse.settings.stands_in_for_dbt(project)
         ours = {tuple(row.values()) for row in warehouse.run(SETTINGS)}
     credentials = DuckDBCredentials(database="w", **target)
     with Environment.initialize_db(credentials) as connection:
@@ -33,4 +33,4 @@ def test_every_setting_is_dbts(tmp_path, given):
 def test_a_target_with_extensions_is_left_to_dbt(tmp_path):
     project = make_project(tmp_path, {"type": "duckdb", "path": "w.duckdb", "extensions": ["icu"]})
     with project.warehouse() as warehouse:
-        assert not warehouse.stands_in_for_dbt(project)
+        assert not warehouse.settings.stands_in_for_dbt(project)

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from breadcrumbs.engines import leases
+from breadcrumbs.engines import Native, leases
+from breadcrumbs.engines.spark import turns
 from breadcrumbs.errors import BusyError, EngineError
 from breadcrumbs.sql.text import Relation
 
@@ -32,7 +33,7 @@ class Race:
         return self.rival.value(f"select holder from {self.view}")
 
     def taken(self):
-        return leases.holding(self.project, self.waiter, self.view.name, self.project.warehouse, patience=0)
+        return turns.holding(self.project, self.waiter, self.view.name, self.project.warehouse, patience=0)
 
     def at(self, pattern, step, times=1):
         """Gives the waiter's matching statements to `step`, as a function that sends one."""
@@ -79,7 +80,7 @@ def finding_it_busy(where):
 
 def test_a_beat_that_appears_just_after_it_was_sought(race):
     lease = race.hold("first 1")
-    left = race.at("`beat_", then(lambda: race.rival.replace_view(lease.beat, "select 1 as beat")))
+    left = race.at("`beat_", then(lambda: race.rival.replace_view(lease.beat, Native("select 1 as beat"))))
     with finding_it_busy("first"), race.taken():
         pass
     assert not left
@@ -107,7 +108,7 @@ def test_a_create_whose_answer_is_lost_has_taken_the_lease(race):
 
 
 def test_a_dead_holders_lease_is_taken_and_nothing_of_it_stays(race):
-    race.rival.replace_view(race.hold_and_die().beat, "select 1 as beat")
+    race.rival.replace_view(race.hold_and_die().beat, Native("select 1 as beat"))
     with race.taken() as lease:
         assert race.holder() == lease.holder
     assert race.rival.names(race.view) == set()
@@ -117,7 +118,7 @@ def test_of_two_waiters_for_a_dead_holder_the_slower_leaves_the_other_its_lease(
     dead = race.hold_and_die()
 
     def take_it_first():
-        leases._expire(race.rival, dead)
+        turns._expire(race.rival, dead)
         race.hold("quicker 2")
 
     race.at("`beat_", then(take_it_first))

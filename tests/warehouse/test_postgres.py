@@ -127,7 +127,7 @@ def test_a_question_starts_over_when_its_table_is_rebuilt(project, box, monkeypa
 
 def test_writers_on_two_machines_take_turns(project, target, box, tmp_path):
     there = make_project(tmp_path / "there", target)
-    with box.warehouse.sole_writer(), there.warehouse(patience=0) as other, pytest.raises(BusyError):
+    with box.warehouse.turns.sole_writer(), there.warehouse(patience=0) as other, pytest.raises(BusyError):
         declared(there, other).load(1, "k,v\na,1")
 
     def load(place, numbers):

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from benchmarks.postgres_server import PASSWORD
+from breadcrumbs.engines import Native
 from breadcrumbs.errors import BreadcrumbsError, EngineError
 from breadcrumbs.sql.text import Relation
 from tests.history.support import make_project
@@ -25,7 +26,7 @@ def project(postgres, tmp_path):
 @pytest.fixture
 def warehouse(project):
     with project.warehouse() as warehouse:
-        warehouse.replace_table(TABLE, ROWS)
+        warehouse.replace_table(TABLE, Native(ROWS))
         yield warehouse
 
 
@@ -43,10 +44,10 @@ def seen_by(reader, relation):
 
 def test_a_policy_outlives_its_table_or_else_the_table_stays(warehouse, reader):
     warehouse.run("grant select on t to public;" + POLICY.format("t", "kind = 'open'"))
-    warehouse.replace_table(TABLE, ROWS)
+    warehouse.replace_table(TABLE, Native(ROWS))
     assert seen_by(reader, "t") == [1]
     with pytest.raises(EngineError, match=r"not replaced.*create policy few"):
-        warehouse.replace_table(TABLE, "select n from t")
+        warehouse.replace_table(TABLE, Native("select n from t"))
     assert seen_by(reader, "t") == [1]
 
 
@@ -54,7 +55,7 @@ def test_forced_security_and_another_tables_policy_outlive_the_table(warehouse, 
     warehouse.run(f"create view v as table t; create table other as {ROWS}")
     for table, test in (("t", "kind = 'open'"), ("other", "n in (select n from v)")):
         warehouse.run(f"{POLICY.format(table, test)}; alter table {table} force row level security")
-    warehouse.replace_table(TABLE, ROWS)
+    warehouse.replace_table(TABLE, Native(ROWS))
     assert seen_by(project, "t") == seen_by(project, "other") == [1]
 
 
@@ -77,13 +78,13 @@ def test_all_that_hangs_on_a_table_outlives_it(warehouse, project):
         return [line for line in lines if "restrict" not in line]  # a random key
 
     before = dumped()
-    warehouse.replace_table(TABLE, ROWS)
+    warehouse.replace_table(TABLE, Native(ROWS))
     assert dumped() == before
     with pytest.raises(EngineError, match=r"not replaced.*t_pkey"):
-        warehouse.replace_table(TABLE, f"{ROWS} union all {ROWS}")
-    assert dumped() == before and warehouse.foreign_keys(Relation("public", "child")) == 1
-    warehouse.replace_table(TABLE, f"{ROWS} where n = 1")
-    assert warehouse.foreign_keys(Relation("public", "child")) == 0
+        warehouse.replace_table(TABLE, Native(f"{ROWS} union all {ROWS}"))
+    assert dumped() == before and warehouse.dependents.foreign_keys(Relation("public", "child")) == 1
+    warehouse.replace_table(TABLE, Native(f"{ROWS} where n = 1"))
+    assert warehouse.dependents.foreign_keys(Relation("public", "child")) == 0
     with pytest.raises(EngineError, match="violates foreign key"):
         warehouse.run("insert into child values (3)")
 
@@ -99,20 +100,20 @@ def test_all_that_hangs_on_a_table_outlives_it(warehouse, project):
 def test_what_cannot_be_made_again_refuses_by_name(warehouse, made, named):
     warehouse.run(made)
     with pytest.raises(EngineError, match=f"would drop the {named}"):
-        warehouse.replace_table(TABLE, f"{ROWS} where false")
+        warehouse.replace_table(TABLE, Native(f"{ROWS} where false"))
     assert warehouse.value("select count(*) from t") == 2
 
 
 @pytest.mark.parametrize("query", ["select n from t where n = 1", "select kind from t"])
 def test_a_view_keeps_its_options(warehouse, query):
     warehouse.run("create view v with (security_barrier) as select n from t")
-    warehouse.replace_view(Relation("public", "v"), query)
+    warehouse.replace_view(Relation("public", "v"), Native(query))
     assert warehouse.first_column("select reloptions from pg_class where relname = 'v'") == [["security_barrier=true"]]
 
 
 def test_default_privileges_do_not_bring_back_a_reader(warehouse, reader):
     warehouse.run("create view v as select * from t; alter default privileges grant select on tables to public")
-    warehouse.replace_table(TABLE, ROWS)
+    warehouse.replace_table(TABLE, Native(ROWS))
     for relation in "tv":
         with pytest.raises(EngineError, match="permission denied"):
             seen_by(reader, relation)
@@ -124,7 +125,7 @@ def test_a_view_comes_back_with_its_triggers_and_rules(warehouse):
         "create function ignored() returns trigger language plpgsql as 'begin return null; end'; "
         "create trigger guard instead of insert on v for each row execute function ignored()"
     )
-    warehouse.replace_table(TABLE, ROWS)
+    warehouse.replace_table(TABLE, Native(ROWS))
     warehouse.run("delete from v; insert into v values (3)")
     assert warehouse.first_column("select n from v order by n") == [1, 2]
 
@@ -161,4 +162,4 @@ def test_history_that_its_writer_sees_in_part_is_refused(project, table):
         warehouse.run(f"create policy builder on {table} to current_user using (true)")
         assert seen_by(project, table) == [1, 2]
         warehouse.run(f"create policy fewer on {table} as restrictive using (n = 1)")
-        assert [relation.name for relation in warehouse.partly_hidden()] == [table.split(".")[-1]]
+        assert [relation.name for relation in warehouse.dependents.partly_hidden()] == [table.split(".")[-1]]

@@ -41,7 +41,7 @@ def test_a_patch_and_an_explanation_take_the_time_zone_that_dbt_gets(shop):
     shop.source("sale", {"id": "integer", "sold": "timestamp", "n": "integer"}, ["id"])
     shop.model("daily", "select (sold at time zone 'UTC')::date as d, sum(n) as n from {sale} group by 1", key="d")
     shop.load("sale", 1, "id,sold,n\n1,2025-01-01 20:00:00,1\n2,2025-01-02 03:00:00,2")
-    with shop.warehouse.as_dbt(shop.project):
+    with shop.warehouse.settings.as_dbt(shop.project):
         shop.run()
     shop.load("sale", 2, "id,sold,n\n1,2025-01-01 20:00:00,5\n2,2025-01-02 03:00:00,2")
     assert shop.actions() == {"daily": "patched"}
@@ -71,7 +71,7 @@ def test_a_seal_holds_whatever_the_servers_settings(project, tmp_path):
         sealed = table_checksum(warehouse, TABLE)
         for setting in (*OTHER_SETTINGS, "extra_float_digits = 0"):
             warehouse.run(f"alter database {project.connection['dbname']} set {setting}")
-    with project.warehouse() as warehouse, warehouse.as_dbt(project):
+    with project.warehouse() as warehouse, warehouse.settings.as_dbt(project):
         assert table_checksum(warehouse, TABLE) == sealed
         assert sealed_text_checksum(warehouse, tmp_path) == sealed["checksum"]
         assert warehouse.first_column("show timezone") == ["America/Lima"]

@@ -6,7 +6,7 @@ import psycopg
 import pytest
 
 from breadcrumbs.conformance.suite import run_suite
-from breadcrumbs.engines import connect, sole_builder
+from breadcrumbs.engines import Native, connect, sole_builder
 from breadcrumbs.engines.postgres.connection import log_in
 from breadcrumbs.errors import BusyError, EngineError
 from breadcrumbs.sql.text import Column, Relation
@@ -52,7 +52,7 @@ def ask(target, sql):
 
 @contextmanager
 def building_at_once(project):
-    with connect(project, patience=0) as warehouse, warehouse.sole_builder(project.target):
+    with connect(project, patience=0) as warehouse, warehouse.turns.sole_builder(project.target):
         yield
 
 
@@ -61,9 +61,9 @@ def test_a_second_writer_or_builder_waits_for_the_first(machines):
     with sole_builder(here), pytest.raises(BusyError), building_at_once(there):
         pass
     with connect(here) as first, connect(there, patience=0) as second:
-        with first.sole_writer(), pytest.raises(BusyError), second.sole_writer():
+        with first.turns.sole_writer(), pytest.raises(BusyError), second.turns.sole_writer():
             pass
-        with second.sole_writer(), building_at_once(there):
+        with second.turns.sole_writer(), building_at_once(there):
             pass
 
 
@@ -73,7 +73,7 @@ def test_a_poolers_other_clients_get_nothing_of_our_session(pooled, tmp_path, re
         "select current_setting('enable_nestloop'), count(*) from pg_class where relnamespace = pg_my_temp_schema() "
         "union all select 'locks', count(*) from pg_locks where pid = pg_backend_pid() and locktype = 'advisory'"
     )
-    with connect(make_project(tmp_path, pooled), read_only=read_only) as ours, ours.sole_writer():
+    with connect(make_project(tmp_path, pooled), read_only=read_only) as ours, ours.turns.sole_writer():
         rows = ours.scratch("select 1 as n")
         with pytest.raises(EngineError, match="division by zero"):
             ours.run("select 1 / 0")
@@ -115,7 +115,7 @@ def test_a_build_that_lost_its_lock_commits_nothing_more(machines, direct):
             ask(direct, END_THE_LOCK)
         writes = (
             lambda: warehouse.append(*NOTES, [{"note": "too late"}]),
-            lambda: warehouse.replace_table(NOTES[0], "select 'too late' as note"),
+            lambda: warehouse.replace_table(NOTES[0], Native("select 'too late' as note")),
             lambda: warehouse.execute("drop table notes"),
         )
         with building_at_once(there):
@@ -129,7 +129,7 @@ def test_the_next_build_waits_for_a_transaction_that_began_in_turn(machines, dir
     here, there = machines
     with sole_builder(here), connect(here) as warehouse:
         with closing(log_in(direct)) as dbts, dbts.transaction():
-            warehouse.require_turn(dbts.execute(warehouse.turn_query).fetchone())
+            warehouse.turns.require_turn(dbts.execute(warehouse.turns.turn_query).fetchone())
             ask(direct, END_THE_LOCK)
             with pytest.raises(BusyError), building_at_once(there):
                 pass

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from breadcrumbs.engines import capabilities_of
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.util.files import file_system, is_url
@@ -55,7 +56,9 @@ def remote_at(project: ParsedProject, place: str) -> Remote | None:
     """None for a folder on this machine."""
     if is_url(place):
         return Bucket(place)
-    on_volume = place.startswith("/Volumes/") and not Path(place).exists() and project.has_workspace
+    on_volume = (
+        place.startswith("/Volumes/") and not Path(place).exists() and capabilities_of(project.adapter).has_workspace
+    )
     return Volume(project, place) if on_volume else None
 
 

@@ -256,4 +256,4 @@ def _beyond_files(warehouse: Warehouse, contract: Contract) -> list[str]:
     sender = [f"the table {tables.relation_of(source).label}, which the deliveries come from"] if source else []
     names = sorted(warehouse.names(ERASURES.relation(warehouse)))
     left = [f"{warehouse.ledger_schema}.{name}, a scratch table" for name in names if name.startswith("scratch_")]
-    return [*sender, *left, warehouse.remnants]
+    return [*sender, *left, warehouse.can.remnants]

@@ -27,7 +27,6 @@ from breadcrumbs.deliveries.staging.nul import without_nul
 from breadcrumbs.deliveries.values.plain_values import PlainValues
 from breadcrumbs.engines import Warehouse
 from breadcrumbs.errors import EngineError
-from breadcrumbs.sql.dialects import dialect_named
 from breadcrumbs.sql.text import literal, quote
 from breadcrumbs.state.history.contract import Contract, plain_name
 from breadcrumbs.state.history.terms import FromTable
@@ -161,10 +160,9 @@ class Parts:
 @contextmanager
 def raw_files(warehouse: Warehouse, parts: Parts) -> Iterator[Raw]:
     """A file that fails halfway gives too few rows, so its reader's reason replaces whatever that led to."""
-    dialect = dialect_named(warehouse.dialect)
-    stream = parts.stream if dialect.stores_nul else lambda: without_nul(parts.stream())
+    stream = parts.stream if warehouse.can.stores_nul else lambda: without_nul(parts.stream())
     try:
-        typed = dialect.casts_text_slowly
+        typed = warehouse.can.casts_text_slowly
         with nullcontext(_with_values(warehouse, parts, stream)) if typed else warehouse.staged(stream) as scan:
             single, titles = "/" not in "".join(parts.readers), sum(r.titles for r in parts.readers.values())
             yield Raw(scan, parts.roles, parts.headers, parts.rows, single, titles, typed)

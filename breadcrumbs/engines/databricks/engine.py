@@ -2,17 +2,18 @@
 
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
-from functools import cached_property
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from breadcrumbs.declared.config import ProjectConfig
+from breadcrumbs.engines.databricks import CAPABILITIES
 from breadcrumbs.engines.databricks.api import LONGEST_STATEMENT, DatabricksApi
-from breadcrumbs.engines.spark.cluster import ESCAPES, RESULT_SETTINGS, UTC, ZONE, ClusterWarehouse
-from breadcrumbs.errors import EngineError, UsageError
-from breadcrumbs.sql.text import Column, Relation, quote_all
+from breadcrumbs.engines.databricks.settings import DatabricksSettings
+from breadcrumbs.engines.spark.cluster import UTC, ClusterWarehouse
+from breadcrumbs.errors import UsageError
+from breadcrumbs.sql.text import Column, Relation
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -20,11 +21,8 @@ if TYPE_CHECKING:
     from breadcrumbs.engines.databricks.cluster import ClusterSession
 
 
-IS_SERVER = True
 UPLOAD_BYTES = 2**30  # a part is closed at this size; the Files API takes up to 5 GiB
 VALUES_BYTES = LONGEST_STATEMENT // 4  # in one statement; the rest is room for escapes
-WAREHOUSE_SETTINGS = ("ansi_mode", "legacy_time_parser_policy")
-IDLE_PROPERTIES = ("query_tags", "statement_timeout", "use_cached_result")  # they change no result
 DROPPED = (
     "dropped tables, which Unity Catalog keeps for UNDROP for 7 days by default: among them scratch copies of "
     "deliveries and models. SHOW TABLES DROPPED IN {} lists those of the ledger's schema"
@@ -36,11 +34,12 @@ class DatabricksWarehouse(ClusterWarehouse):
 
     dialect = "databricks"
     table_format = "delta"
-    remnants = "old Delta versions, until REORG TABLE ... APPLY (PURGE) and VACUUM; and the workspace's query history"
+    can = CAPABILITIES
 
     def __init__(self, project: ProjectConfig, patience: float | None = None) -> None:
         super().__init__(project, patience)
         self.workspace = DatabricksApi(project)
+        self.settings = DatabricksSettings(project, self.workspace, self._send)
         self._cluster: ClusterSession | None = None
         if self.workspace.is_cluster:
             from breadcrumbs.engines.databricks import cluster
@@ -60,33 +59,8 @@ class DatabricksWarehouse(ClusterWarehouse):
         if self._cluster:
             self._cluster.close()
 
-    @cached_property
-    def _dbts(self) -> dict[str, str]:
-        """Gives the settings that may change a result, as a session without ours has them."""
-        if not self._cluster:
-            return _settings(self._send, WAREHOUSE_SETTINGS)
-        from breadcrumbs.engines.databricks.cluster import ClusterSession
-
-        with closing(ClusterSession(self.project.connection, self.workspace.client, {})) as session:
-            return _settings(session.execute, RESULT_SETTINGS)
-
-    def defaults(self) -> dict[str, str]:
-        return self._dbts
-
-    def reads_sql_as_dbt(self) -> bool:
-        if self._cluster:  # whose session has the profile's properties, but our zone and our escapes
-            return self._dbts.get(ZONE) in UTC and self._dbts.get(ESCAPES, "").lower() == "false"
-        properties = self.project.connection.get("session_properties") or {}  # which the API has no session for
-        given = {name.lower(): value for name, value in properties.items()}
-        return all(
-            name in IDLE_PROPERTIES
-            or (name in ("timezone", ZONE.lower()) and value in UTC)
-            or (name in self._dbts and str(value).lower() == self._dbts[name].lower())
-            for name, value in given.items()
-        )
-
     def append(self, relation: Relation, columns: Sequence[Column], rows: Sequence[Mapping[str, object]]) -> None:
-        """Rows too long for one statement are gathered in a scratch table, so that they still appear all at once."""
+        """Gathers rows too long for one statement in a scratch table, so that they still appear all at once."""
         parts = list(self._in_parts(columns, rows))
         if len(parts) <= 1:
             super().append(relation, columns, rows)
@@ -96,8 +70,8 @@ class DatabricksWarehouse(ClusterWarehouse):
             self.create_table(gathered, columns)
             for part in parts:
                 super().append(gathered, columns, part)
-            names = self.translate(f"select {quote_all(column.name for column in columns)}").partition(" ")[2]
-            held = self.fenced(f"select {names} from {self.name(gathered)}")
+            names = ", ".join(self.quote(column.name) for column in columns)
+            held = self.turns.fenced(f"select {names} from {self.name(gathered)}")
             self.run(f"insert into {self.name(relation)} ({names}) select * from ({held}) as v")
 
     def _in_parts(
@@ -116,7 +90,7 @@ class DatabricksWarehouse(ClusterWarehouse):
         return [*super().clear_remnants(project), DROPPED.format(self.ledger_schema)]
 
     def _staging_folder(self) -> str:
-        """By default, a managed volume in the ledger's schema."""
+        """Gives the folder to stage in: by default, a managed volume in the ledger's schema."""
         if self._staging is None:
             catalog = self._send("select current_catalog()")[1][0][0]
             volume = Relation(self.ledger_schema, "staging", catalog)
@@ -156,14 +130,6 @@ class DatabricksWarehouse(ClusterWarehouse):
         for name in self.workspace.files(folder):
             if name.startswith(prefix):
                 self.workspace.delete(f"{folder}/{name}")
-
-
-def _settings(send: Callable[[str], tuple[list[str], Sequence[Sequence[Any]]]], names: Sequence[str]) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for name in names:
-        with suppress(EngineError):  # serverless compute hides most of them
-            found.update((name, str(row[-1])) for row in send(f"set {name}")[1])
-    return found
 
 
 @contextmanager

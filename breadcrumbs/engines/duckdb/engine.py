@@ -1,14 +1,11 @@
 """Connects to DuckDB. Its file takes one writing process or several readers, so opening it waits for a turn."""
 
-import json
 import logging
-import os
-import re
 import shutil
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -17,7 +14,12 @@ import duckdb
 from filelock import FileLock, Timeout
 
 from breadcrumbs.declared.config import ProjectConfig
-from breadcrumbs.engines.base import BATCH_ROWS, Row, Warehouse, distinct_names
+from breadcrumbs.engines.base import Warehouse
+from breadcrumbs.engines.core import BATCH_ROWS, Row, distinct_names
+from breadcrumbs.engines.duckdb import CAPABILITIES
+from breadcrumbs.engines.duckdb.catalog import DuckDBCatalog, DuckDBViews, ReadOnlyCatalog
+from breadcrumbs.engines.duckdb.settings import DuckDBSettings, zone_of
+from breadcrumbs.engines.parts import Turns
 from breadcrumbs.errors import BusyError, EngineError, UsageError
 from breadcrumbs.sql.text import Column, Relation, literal, quote
 
@@ -28,58 +30,60 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 Opened = TypeVar("Opened")
-# The settings of a target that `connect` applies as dbt does, or that change no result.
-APPLIED = ("type", "path", "database", "schema", "threads", "settings", "config_options", "keep_open", "retries")
-RESULT_SETTINGS = (
-    *("TimeZone", "Calendar", "default_collation", "default_order", "default_null_order", "integer_division"),
-    *("ieee_floating_point_ops", "old_implicit_casting", "scalar_subquery_error_on_multiple_rows"),
-)
-IS_SERVER = False
-COARSEST_FILE_TIME = 2  # seconds; two writes within it may leave a file the same times
 _WRITER = threading.RLock()
+
+
+@contextmanager
+def engine_errors() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        raise EngineError(str(error)) from error
+
+
+class Threads(Turns):
+    """Has this process's threads take turns. Other processes cannot open the file."""
+
+    def sole_writer(self) -> AbstractContextManager[object]:
+        return _WRITER
 
 
 class DuckDBWarehouse(Warehouse):
     """A connection to DuckDB."""
 
     dialect = "duckdb"
-    has_transactions = True
-    runs_in_process = True
-    zones: tuple[str, str | None] | None = None  # ours and the target's, unless the connection is dbt's own
-    remnants = "unused blocks of the DuckDB file, until it is copied with COPY FROM DATABASE"
+    can = CAPABILITIES
+    settings: DuckDBSettings
+    catalog: DuckDBCatalog
 
     def __init__(
         self, connection: duckdb.DuckDBPyConnection, ledger_schema: str = "ledger", *, in_transaction: bool = False
     ) -> None:
         super().__init__(ledger_schema)
         self.connection = connection
+        self.settings, self.turns = DuckDBSettings(self), Threads(self)
+        self.catalog, self.dependents = DuckDBCatalog(self), DuckDBViews(self)
         self._in_transaction = in_transaction
         self._ledger_tables: set[Relation] = set()
 
     def run(self, native_sql: str) -> list[Row]:
-        try:
+        with engine_errors():
             result = self.connection.execute(native_sql)
             names = distinct_names(column[0] for column in result.description or ())
             return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
-        except duckdb.Error as error:
-            raise EngineError(str(error)) from error
 
     def stream(self, native_query: str) -> Iterator[Sequence[Any]]:
-        try:
+        with engine_errors():
             result = self.connection.execute(native_query)
             yield distinct_names(column[0] for column in result.description or ())
             while rows := result.fetchmany(BATCH_ROWS):
                 yield from rows
-        except duckdb.Error as error:
-            raise EngineError(str(error)) from error
 
     def batches(self, native_query: str) -> "pa.RecordBatchReader":
-        try:
+        with engine_errors():
             return self.connection.sql(native_query).to_arrow_reader(10 * BATCH_ROWS)
-        except duckdb.Error as error:
-            raise EngineError(str(error)) from error
 
-    def translate(self, sql: str) -> str:
+    def _translate(self, sql: str) -> str:
         return sql
 
     def columns(self, relation: Relation) -> list[Column] | None:
@@ -89,101 +93,21 @@ class DuckDBWarehouse(Warehouse):
     def describe(self, relation: Relation) -> list[Column]:
         return [Column(row["column_name"], row["column_type"]) for row in self.run(f"describe {relation}")]
 
-    def collations(self, query: str) -> list[str]:
-        nothing = literal(f"select * from ({query}) limit 0")
-        [row] = self.run(
-            f"select json_serialize_plan({nothing}, optimize := true) -> '$.plans[0].return_types' as types"
-        )
-        return [row["types"]] if re.search(r'"collation":"[^"]', row["types"] or "") else []
-
-    def column_collations(self, query: str) -> dict[str, str]:
-        types = [kind for listed in self.collations(query) for kind in json.loads(listed)]
-        named = zip(self.query_columns(query), types, strict=True) if types else ()
-        return {c.name: found for c, kind in named if (found := (kind.get("type_info") or {}).get("collation"))}
-
-    def primary_key(self, relation: Relation) -> list[str]:
-        return [row["column_name"] for row in self.run(f"describe {relation}") if row["key"] == "PRI"]
-
     def exists(self, relation: Relation) -> bool:
         if relation in self._ledger_tables:
             return True
-        found = bool(self._tables_beside(relation, f"lower(table_name) = lower({literal(relation.name)})"))
+        found = bool(self.catalog.tables_beside(relation, f"lower(table_name) = lower({literal(relation.name)})"))
         # A search of the catalog costs more than most reads of the ledger, whose tables are never dropped.
         if found and relation == Relation(self.ledger_schema, relation.name) and not self._in_transaction:
             self._ledger_tables.add(relation)
         return found
 
     def names(self, relation: Relation) -> set[str]:
-        return {row["table_name"].lower() for row in self._tables_beside(relation, "true")}
-
-    def is_own_catalog(self, catalog: str | None) -> bool:
-        return catalog is None or catalog.lower() == self._catalog
-
-    def is_own_table(self, relation: Relation) -> bool:
-        stored = f"lower(table_name) = lower({literal(relation.name)}) and table_type = 'BASE TABLE'"
-        return self.is_own_catalog(relation.catalog) and bool(self._tables_beside(relation, stored))
-
-    @cached_property
-    def _catalog(self) -> str:
-        return self.value("select lower(current_database())")
-
-    def stands_in_for_dbt(self, project: ProjectConfig) -> bool:
-        applied = all(name in APPLIED or not value for name, value in project.connection.items())
-        return applied and project.environment.get("TZ") == os.environ.get("TZ")
-
-    def take_dbts_zone(self, project: ProjectConfig) -> None:
-        self._set_zone(zone_of(project))
-
-    def _set_zone(self, zone: str | None) -> None:
-        """Without one it is this machine's, which dbt takes too."""
-        self.run(f"set TimeZone = {literal(zone)}" if zone else "reset TimeZone")
-
-    @contextmanager
-    def _keeping_zone(self) -> Iterator[None]:
-        before = self.value("select current_setting('TimeZone')")
-        try:
-            yield
-        finally:
-            with suppress(EngineError):  # a failed transaction takes no statement
-                self._set_zone(before)
-
-    @contextmanager
-    def as_dbt(self, project: ProjectConfig) -> Iterator[None]:
-        with self._keeping_zone():
-            self.take_dbts_zone(project)
-            yield
-
-    @contextmanager
-    def printing_alike(self, *, in_utc: bool) -> Iterator[None]:
-        """Stored checksums are of values as they print in the connection's first zone."""
-        with self._keeping_zone():
-            if self.zones:
-                ours, dbts = self.zones
-                self._set_zone(ours if in_utc else dbts)
-            yield
-
-    def result_settings(self, project: ProjectConfig) -> dict[str, str]:
-        with self.as_dbt(project):
-            rows = self.run(f"select name, value from duckdb_settings() where name in {literal(RESULT_SETTINGS)}")
-        return {row["name"]: row["value"] for row in rows if row["value"]}
-
-    def views(self) -> dict[Relation, str]:
-        own = "not internal and database_name = current_database()"
-        rows = self.run(f"select schema_name, view_name, database_name, sql from duckdb_views() where {own}")
-        return {Relation(row["schema_name"], row["view_name"], row["database_name"]): row["sql"] for row in rows}
-
-    def _tables_beside(self, relation: Relation, test: str) -> list[Row]:
-        catalog = literal(relation.catalog) if relation.catalog else "current_database()"
-        return self.run(
-            f"select table_name from information_schema.tables where lower(table_catalog) = lower({catalog}) "
-            f"and lower(table_schema) = lower({literal(relation.schema)}) and {test}"
-        )
+        return {name.lower() for name in self.catalog.tables_beside(relation, "true")}
 
     def only_reads(self, native_sql: str) -> bool:
-        try:
+        with engine_errors():
             return [found.type for found in duckdb.extract_statements(native_sql)] == [duckdb.StatementType.SELECT]
-        except duckdb.Error as error:
-            raise EngineError(str(error)) from error
 
     def read_frame(self, sql: str) -> "pd.DataFrame":
         import pandas as pd
@@ -218,14 +142,8 @@ class DuckDBWarehouse(Warehouse):
         try:
             compact(project)
         except EngineError as error:
-            return [self.remnants, f"the file could not be copied: {error}"]
+            return [self.can.remnants, f"the file could not be copied: {error}"]
         return []
-
-    @contextmanager
-    def sole_writer(self) -> Iterator[None]:
-        # Other processes cannot open the file, but other threads of this one can.
-        with _WRITER:
-            yield
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -249,35 +167,14 @@ class ReadOnlyDuckDB(DuckDBWarehouse):
     """Nobody can write to the file meanwhile, so its tables are listed once."""
 
     def exists(self, relation: Relation) -> bool:
-        if not self.is_own_catalog(relation.catalog):
+        if not self.catalog.is_own_catalog(relation.catalog):
             return super().exists(relation)
         return relation.name.lower() in self.names(relation)
 
     def names(self, relation: Relation) -> set[str]:
-        if not self.is_own_catalog(relation.catalog):
+        if not self.catalog.is_own_catalog(relation.catalog):
             return super().names(relation)
         return self._names.get(relation.schema.lower(), set())
-
-    def write_mark(self, relation: Relation, view_sql: str | None = None) -> str | None:
-        if not self.is_own_catalog(relation.catalog) or self._view_query(relation) != self._as_printed(view_sql):
-            return None
-        return self._file_mark
-
-    @cached_property
-    def _file_mark(self) -> str | None:
-        """Every commit goes to the log, or changes the file."""
-        path = Path(self.value("select path from duckdb_databases() where database_name = current_database()"))
-        file = path.stat()
-        if Path(f"{path}.wal").exists() or time.time() - file.st_ctime < COARSEST_FILE_TIME:
-            return None
-        return f"{file.st_dev} {file.st_ino} {file.st_size} {file.st_mtime_ns} {file.st_ctime_ns}"
-
-    def _view_query(self, relation: Relation) -> str | None:
-        views = (sql for view, sql in self.views().items() if view.label.lower() == relation.label.lower())
-        return next((sql.partition(" AS ")[2] for sql in views), None)
-
-    def _as_printed(self, query: str | None) -> str | None:
-        return query and f"{self.value(f'select json_deserialize_sql(json_serialize_sql({literal(query)}))')};"
 
     @cached_property
     def _names(self) -> dict[str, set[str]]:
@@ -331,11 +228,6 @@ def when_free(project: ProjectConfig, path: Path, open_: Callable[[], Opened], p
             time.sleep(0.05)
 
 
-def zone_of(project: ProjectConfig) -> str | None:
-    settings = project.connection.get("settings") or {}
-    return next((str(value) for name, value in settings.items() if name.lower() == "timezone"), None)
-
-
 @contextmanager
 def connect(project: ProjectConfig, read_only: bool, patience: float | None = None) -> Iterator[DuckDBWarehouse]:
     path = database_path(project)
@@ -352,7 +244,9 @@ def connect(project: ProjectConfig, read_only: bool, patience: float | None = No
         }
         kind = ReadOnlyDuckDB if read_only else DuckDBWarehouse
         warehouse = kind(connection, project.settings.ledger_schema)
-        warehouse.zones = zone_of(project) or "UTC", zone_of(project)
+        if read_only:
+            warehouse.catalog = ReadOnlyCatalog(warehouse)
+        warehouse.settings.zones = zone_of(project) or "UTC", zone_of(project)
         for name, value in settings.items():
             warehouse.run(f"set {name} = {literal(str(value))}")
         for attached in project.connection.get("attach") or ():

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import duckdb
 
-from breadcrumbs.engines.base import Row
-from breadcrumbs.engines.duckdb.engine import RESULT_SETTINGS, DuckDBWarehouse
+from breadcrumbs.engines.core import Row
+from breadcrumbs.engines.duckdb.engine import DuckDBWarehouse, engine_errors
+from breadcrumbs.engines.duckdb.settings import RESULT_SETTINGS
 from breadcrumbs.errors import EngineError
 from breadcrumbs.sql.text import Relation, literal, quote
 
@@ -44,10 +45,8 @@ class LockedDown(DuckDBWarehouse):
 
     def type_named(self, text: str) -> str:
         """Gives the engine's spelling of a type. Text that is more than a type is refused."""
-        try:
+        with engine_errors():
             return str(self.connection.sqltype(text))
-        except duckdb.Error as error:
-            raise EngineError(str(error)) from error
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from breadcrumbs.engines.base import Warehouse
-from breadcrumbs.engines.postgres.views import GRANTS, REVOKE, oid_of
+from breadcrumbs.engines.postgres.views import GRANTS, REVOKE, Views, oid_of
 from breadcrumbs.errors import BreadcrumbsError, EngineError
 from breadcrumbs.sql.text import Relation, literal
 
@@ -115,27 +115,33 @@ def _require(warehouse: Warehouse, relation: Relation, statements: Sequence[str]
             raise EngineError(said) from None
 
 
-def needs_a_table(warehouse: Warehouse, relation: Relation) -> bool:
-    secured = "c.relrowsecurity or c.relforcerowsecurity or exists (select from pg_policy where polrelid = c.oid)"
-    found = f"pg_class as c where c.oid = {oid_of(relation)} and c.relkind = 'r'"
-    return bool(warehouse.run(f"select from {found} and ({secured} or cardinality({STRUCTURE}) > 0)"))
+class PostgresDependents(Views):
+    """Knows a table's policies and keys, beside its views."""
 
+    def needs_a_table(self, relation: Relation) -> bool:
+        secured = "c.relrowsecurity or c.relforcerowsecurity or exists (select from pg_policy where polrelid = c.oid)"
+        found = f"pg_class as c where c.oid = {oid_of(relation)} and c.relkind = 'r'"
+        return bool(self.connection.run(f"select from {found} and ({secured} or cardinality({STRUCTURE}) > 0)"))
 
-def partly_hidden(warehouse: Warehouse, among: str = "true") -> list[Relation]:
-    mine = "select from pg_policy where polrelid = c.oid and exists (select from unnest(polroles) as r where "
-    mine += "case when r = 0 then true else pg_has_role(r, 'usage') end)"
-    shows_all = f"{mine} and polpermissive and polcmd = '*' and pg_get_expr(polqual, polrelid) = 'true'"
-    found = warehouse.run(
-        f"select nspname, relname from {RELATIONS} where c.relrowsecurity and row_security_active(c.oid) and {among} "
-        f"and (not exists ({shows_all}) or exists ({mine} and not polpermissive)) order by 1, 2"
-    )
-    return [Relation(row["nspname"], row["relname"]) for row in found]
+    def foreign_keys(self, relation: Relation) -> int | None:
+        own = f"conrelid = {oid_of(relation)} and contype = 'f' and convalidated"
+        return self.connection.first_column(f"select count(*) from pg_constraint where {own}")[0]
+
+    def partly_hidden(self, among: str = "true") -> list[Relation]:
+        mine = "select from pg_policy where polrelid = c.oid and exists (select from unnest(polroles) as r where "
+        mine += "case when r = 0 then true else pg_has_role(r, 'usage') end)"
+        shows_all = f"{mine} and polpermissive and polcmd = '*' and pg_get_expr(polqual, polrelid) = 'true'"
+        found = self.connection.run(
+            f"select nspname, relname from {RELATIONS} where c.relrowsecurity and row_security_active(c.oid) "
+            f"and {among} and (not exists ({shows_all}) or exists ({mine} and not polpermissive)) order by 1, 2"
+        )
+        return [Relation(row["nspname"], row["relname"]) for row in found]
 
 
 def require_whole_history(warehouse: Warehouse) -> None:
     """A load, a capture or an erasure that saw only some rows of history or the ledger would write wrong ones."""
     ours = f"(nspname = {literal(warehouse.ledger_schema)} or relname ~ '__(versions|ends|mentions|rejects|pointers)$')"
-    if hidden := partly_hidden(warehouse, f"{ours} and has_table_privilege(c.oid, 'insert')"):
+    if hidden := PostgresDependents(warehouse).partly_hidden(f"{ours} and has_table_privilege(c.oid, 'insert')"):
         raise BreadcrumbsError(
             f"A policy hides rows of {hidden[0].label} from the role that writes it. "
             "Give that role a policy with `using (true)` and no restrictive one, or `bypassrls`."

@@ -2,26 +2,28 @@
 
 import re
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from breadcrumbs.declared.config import ProjectConfig
 from breadcrumbs.engines import missing_extra
-from breadcrumbs.engines.dependents import SavedView
+from breadcrumbs.engines.core import Native
 from breadcrumbs.errors import EngineError, UsageError
 from breadcrumbs.sql.capsule import CAPSULE_TYPE
 from breadcrumbs.sql.dialects.postgres import CAPSULE, LONGEST_NAME, Postgres
 from breadcrumbs.sql.text import Column, Relation, literal, quote, quote_all
 
 try:
-    import psycopg  # noqa: F401
+    import psycopg
 except ModuleNotFoundError:
     raise missing_extra("postgres") from None
 
-from breadcrumbs.engines.postgres import access, patches, tables, translation, views
+from breadcrumbs.engines.postgres import access, translation, views
+from breadcrumbs.engines.postgres.catalog import PostgresCatalog
 from breadcrumbs.engines.postgres.connection import log_in, use_capsule_types
+from breadcrumbs.engines.postgres.patches import PostgresPatching
 from breadcrumbs.engines.postgres.session import PostgresSession
 from breadcrumbs.engines.postgres.views import oid_of
 
@@ -29,18 +31,19 @@ if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
 
-IS_SERVER = True
-DEFAULT_COLLATION = '"default"'
 WORTH_ANALYSING = 5_000  # rows
-STORED = {"r": "table", "p": "table", "v": "view", "m": "materialized view", "f": "foreign table"}
 
 
 class PostgresWarehouse(PostgresSession):
     """A connection to PostgreSQL."""
 
     dialect = Postgres.name
-    most_compared = 100_000  # comparing changed rows takes five times as long as building them
-    remnants = "dead rows until VACUUM FULL, the write-ahead log, and the server's statistics, logs and backups"
+    catalog: PostgresCatalog
+
+    def __init__(self, connection: psycopg.Connection, project: ProjectConfig, patience: float | None = None) -> None:
+        super().__init__(connection, project, patience)
+        self.catalog = PostgresCatalog(self, connection.info.dbname)
+        self.patching, self.dependents = PostgresPatching(self), access.PostgresDependents(self)
 
     def execute(self, sql: str) -> None:
         super().execute(sql)
@@ -50,31 +53,17 @@ class PostgresWarehouse(PostgresSession):
     def version(self) -> str:
         return f"PostgreSQL {self.connection.info.server_version}"
 
-    def translate(self, sql: str) -> str:
+    def _translate(self, sql: str) -> str:
         return translation.translate(sql)
 
     def only_reads(self, native_sql: str) -> bool:
         return translation.only_reads(native_sql)
 
-    def is_own_catalog(self, catalog: str | None) -> bool:
-        return catalog in (None, self.connection.info.dbname)
-
-    def _kind(self, relation: Relation) -> str | None:
-        found = self.first_column(f"select relkind from pg_class where oid = {oid_of(relation)}")
-        return STORED.get(found[0]) if found and self.is_own_catalog(relation.catalog) else None
-
     def exists(self, relation: Relation) -> bool:
-        return self._kind(relation) is not None
+        return self.catalog.kind(relation) is not None
 
     def names(self, relation: Relation) -> set[str]:
-        return {one.name.lower() for one in self._relations(f"nspname = {literal(relation.schema)}")}
-
-    def relations(self, known: Iterable[Relation]) -> list[Relation]:
-        return self._relations("nspname !~ '^pg_' and nspname <> 'information_schema'")
-
-    def _relations(self, test: str) -> list[Relation]:
-        stored = f"pg_class join pg_namespace as n on n.oid = relnamespace where relkind in {tuple(STORED)}"
-        return [Relation(*row.values()) for row in self.run(f"select nspname, relname from {stored} and {test}")]
+        return {one.name.lower() for one in self.catalog.where(f"nspname = {literal(relation.schema)}")}
 
     def columns(self, relation: Relation) -> list[Column] | None:
         rows = self.run(
@@ -90,59 +79,6 @@ class PostgresWarehouse(PostgresSession):
         types = ", ".join(f"format_type({result.ftype(n)}, {result.fmod(n)}) as c{n}" for n in places)
         named = zip(places, self.run(f"select {types}")[0].values(), strict=True)
         return [_column((result.fname(n) or b"").decode(), kind) for n, kind in named]
-
-    def collations(self, query: str) -> list[str]:
-        found = list(self._collations(query).values())
-        return found if set(found) - {DEFAULT_COLLATION, None} else []
-
-    def column_collations(self, query: str) -> dict[str, str]:
-        return {name: one for name, one in self._collations(query).items() if one not in (DEFAULT_COLLATION, None)}
-
-    def _collations(self, query: str) -> dict[str, str]:
-        native = self.translate(query)
-        texts = [column.name for column in self.query_columns(native) if "char" in column.type]
-        listed = ", ".join(f"collation for ({quote(name)})" for name in texts) or "null"
-        [found] = self.first_column(
-            f"select array[{listed}] from (select) as one left join ({native} limit 0) as q on true"
-        )
-        return dict(zip(texts, found, strict=False))
-
-    def table_mark(self, relation: Relation) -> str | None:
-        return tables.mark(self, relation) if self._kind(relation) == "table" else None
-
-    def primary_key(self, relation: Relation) -> list[str]:
-        return tables.primary_key(self, relation)
-
-    def lasting_type(self, type_: str) -> str:
-        return CAPSULE if type_ == CAPSULE_TYPE else type_ if tables.is_built_in(self, type_) else "text"
-
-    def views(self) -> dict[Relation, str]:
-        return {view: " ".join(reads) for view, reads in views.reads_of_views(self).items()}
-
-    def views_over(self, relations: Iterable[Relation]) -> list[SavedView]:
-        return views.views_over(self, relations)
-
-    def restore_view(self, view: SavedView) -> bool:
-        return views.restore(self, view)
-
-    def keeps_another_query(self, view: Relation, native_query: str) -> bool:
-        return not views.is_defined_as(self, view, native_query)
-
-    def needs_a_table(self, relation: Relation) -> bool:
-        return access.needs_a_table(self, relation)
-
-    def foreign_keys(self, relation: Relation) -> int | None:
-        own = f"conrelid = {oid_of(relation)} and contype = 'f' and convalidated"
-        return self.first_column(f"select count(*) from pg_constraint where {own}")[0]
-
-    def partly_hidden(self) -> list[Relation]:
-        return access.partly_hidden(self)
-
-    def why_not_patched(self, relation: Relation) -> str | None:
-        return patches.obstacle(self, relation)
-
-    def key_filters(self, keys: Relation, key: Sequence[str]) -> list[str]:
-        return patches.key_filters(self, keys, key)
 
     def read_frame(self, sql: str) -> "pd.DataFrame":
         import pyarrow as pa
@@ -167,43 +103,43 @@ class PostgresWarehouse(PostgresSession):
 
     def drop_column(self, relation: Relation, name: str) -> str | None:
         with self.transaction():
-            readers = self.views_over([relation])
+            readers = self.dependents.views_over([relation])
             super().drop_column(relation, name)
-            self.restore_missing(readers)
+            self.dependents.restore_missing(readers)
         return None
 
     def drop_for_replacing(self, relation: Relation, *, is_view: bool) -> None:
-        """`replace_table` and `replace_view` see to that, and keep what hangs on it."""
+        """Drops nothing: `replace_table` and `replace_view` do, and keep what hangs on it."""
 
-    def replace_table(self, relation: Relation, native_query: str) -> None:
+    def replace_table(self, relation: Relation, query: str) -> None:
         fresh = Relation(relation.schema, f"breadcrumbs_{uuid.uuid4().hex}")
         with self.transaction():
-            self.run(f"create table {fresh} as {native_query}")
+            self.run(f"create table {fresh} as {self.translate(query)}")
             self.run(f"analyze {fresh}")
             self._put_in_place(relation, f"alter table {fresh} rename to {quote(relation.name)}")
 
-    def replace_view(self, relation: Relation, native_query: str) -> None:
+    def replace_view(self, relation: Relation, query: str) -> None:
         _require_whole(relation.name)
         with self.transaction():
-            defined = f"view {relation}{views.options_of(self, relation)} as {native_query}"
+            defined = f"view {relation}{views.options_of(self, relation)} as {self.translate(query)}"
             with suppress(EngineError):  # it takes only the same columns, and more at the end
                 self.run(f"create or replace {defined}")
                 return
             self._put_in_place(relation, f"create {defined}")
 
     def _put_in_place(self, relation: Relation, creating: str) -> None:
-        """Whatever had the name goes. What hangs on it stays, or else the caller's transaction fails."""
+        """Drops whatever has the name, and creates. What hangs on it stays, or else the caller's transaction fails."""
         _require_whole(relation.name)
-        if not (kind := self._kind(relation)):
+        if not (kind := self.catalog.kind(relation)):
             self.run(creating)
             return
-        readers = self.views_over([relation])
+        readers = self.dependents.views_over([relation])
         kept = access.access_to(self, relation, [view.relation for view in readers])
         self.run(f"drop {kind} {relation} cascade")
         self.run(creating)
         access.restore_structure(self, relation, kept)
         for view in readers:
-            self.restore_view(view)
+            self.dependents.restore_view(view)
         access.restore_rights(self, relation, kept)
 
     def append(self, relation: Relation, columns: Sequence[Column], rows: Sequence[Mapping[str, object]]) -> None:
@@ -273,7 +209,7 @@ class PostgresWarehouse(PostgresSession):
         added = "".join(f", {self.translate(sql)} as {quote(name)}" for name, sql in computed.items())
         self.create_schema(relation)
         with self._copied(pa.Table.from_pandas(frame, preserve_index=False).to_reader()) as table:
-            self.replace_table(relation, f"select *{added} from {table}")
+            self.replace_table(relation, Native(f"select *{added} from {table}"))
 
 
 def _column(name: str, kind: str) -> Column:
@@ -299,5 +235,5 @@ def connect(project: ProjectConfig, read_only: bool, patience: float | None = No
             warehouse.begin("isolation level repeatable read")  # and never committed
             warehouse.reads_a_snapshot = True
         else:
-            warehouse.join_build()
+            warehouse.turns.join_build()
         yield warehouse

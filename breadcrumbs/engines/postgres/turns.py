@@ -7,50 +7,75 @@ the transaction ends, which the next holder waits for.
 
 import logging
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 
-from breadcrumbs.engines.base import Warehouse
-from breadcrumbs.engines.leases import Lease
+from breadcrumbs.declared.config import ProjectConfig
+from breadcrumbs.engines import leases
+from breadcrumbs.engines.core import Connection
+from breadcrumbs.engines.parts import Turns
 from breadcrumbs.errors import BusyError, EngineError
-from breadcrumbs.sql.text import literal
+from breadcrumbs.sql.text import Relation, literal
 
 log = logging.getLogger(__name__)
 
 
-@contextmanager
-def holding(warehouse: Warehouse, name: str, patience: float | None) -> Iterator[None]:
-    """Waits for the lock of that name. Without `patience`, in seconds, it waits for ever."""
-    started, told = time.monotonic(), False
-    while not warehouse.first_column(f"select pg_try_advisory_lock({_key(name)})")[0]:
-        if patience is not None and time.monotonic() - started > patience:
-            raise BusyError("Another writer has the warehouse.")
-        if not told:
-            log.info("Waiting for another writer.")
-            told = True
-        time.sleep(0.1)
-    try:
-        yield
-    finally:
-        with suppress(EngineError):  # the connection may be what failed
-            warehouse.run(f"select pg_advisory_unlock({_key(name)})")
+class PostgresTurns(Turns):
+    """The locks of one connection. Without `patience`, in seconds, it waits for ever."""
 
+    def __init__(self, connection: Connection, project: ProjectConfig, patience: float | None) -> None:
+        super().__init__(connection)
+        self._project, self._schema, self._patience = project, project.settings.ledger_schema, patience
+        self.build: leases.Lease | None = None
 
-@contextmanager
-def building(warehouse: Warehouse, target: str, lease: Lease, patience: float | None) -> Iterator[None]:
-    """Takes the target's turn, once the last holder's open transactions have ended."""
-    with holding(warehouse, f"{lease.view.schema} build {target}", patience):
-        with holding(warehouse, lease.view.label, patience):
-            pass
-        with holding(warehouse, lease.token, patience):
+    def sole_writer(self) -> AbstractContextManager[None]:
+        """Locks on the connection that writes, so neither outlives the other."""
+        return self._holding(f"{self._schema} history")
+
+    @contextmanager
+    def sole_builder(self, target: str) -> Iterator[None]:
+        """Takes the target's turn, once the last holder's open transactions have ended."""
+        lease = leases.Lease(Relation(self._schema, leases.build_lock(target)), uuid.uuid4().hex)
+        with self._holding(f"{self._schema} build {target}"):
+            with self._holding(lease.view.label):
+                pass
+            with self._holding(lease.token), leases.announced(self._project, lease):
+                yield
+
+    def join_build(self) -> None:
+        """Has every write from now on depend on the turn of the build that is under way in this folder, if one is."""
+        self.build = leases.build_lease(self._project, self._schema)
+
+    @property
+    def turn_query(self) -> str | None:
+        """Asks whether the build's turn is lost. If it is not, no other build begins until this transaction ends."""
+        if self.build is None:
+            return None
+        # `offset 0` has the shared lock taken first.
+        writing = f"select pg_advisory_xact_lock_shared({_key(self.build.view.label)}) offset 0"
+        return f"select pg_try_advisory_xact_lock_shared({_key(self.build.token)}) from ({writing}) as writing"
+
+    def require_turn(self, answer: Sequence[object] | None) -> None:
+        """Raises if `turn_query` found the build's lock gone, unless the build has ended and let go of it."""
+        if answer and answer[0] and self.build and leases.announced_holder(self._project) == self.build.holder:
+            raise BusyError(leases.LOST)
+
+    @contextmanager
+    def _holding(self, name: str) -> Iterator[None]:
+        started, told = time.monotonic(), False
+        while not self.connection.first_column(f"select pg_try_advisory_lock({_key(name)})")[0]:
+            if self._patience is not None and time.monotonic() - started > self._patience:
+                raise BusyError("Another writer has the warehouse.")
+            if not told:
+                log.info("Waiting for another writer.")
+                told = True
+            time.sleep(0.1)
+        try:
             yield
-
-
-def lost(lease: Lease) -> str:
-    """Gives a query for whether the turn is lost. If it is not, no other build begins until this transaction ends."""
-    # `offset 0` has the shared lock taken first.
-    writing = f"select pg_advisory_xact_lock_shared({_key(lease.view.label)}) offset 0"
-    return f"select pg_try_advisory_xact_lock_shared({_key(lease.token)}) from ({writing}) as writing"
+        finally:
+            with suppress(EngineError):  # the connection may be what failed
+                self.connection.run(f"select pg_advisory_unlock({_key(name)})")
 
 
 def _key(name: str) -> str:

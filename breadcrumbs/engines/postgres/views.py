@@ -1,10 +1,10 @@
 """Keeps the views that read a relation, which PostgreSQL drops with it."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from breadcrumbs.engines.base import Warehouse
-from breadcrumbs.engines.dependents import SavedView
+from breadcrumbs.engines.parts import Dependents, SavedView
 from breadcrumbs.errors import EngineError
 from breadcrumbs.sql.text import Relation, literal
 
@@ -37,41 +37,66 @@ STATEMENTS = f"""array[
     || format('alter %s %I.%I owner to %s', kind, n.nspname, c.relname, c.relowner::regrole)"""
 
 
-def views_over(warehouse: Warehouse, relations: Iterable[Relation]) -> list[SavedView]:
-    """Lists the views that read any of the relations, through other views too. Each comes after those that it reads."""
-    starts = ", ".join(map(oid_of, relations)) or "null"
-    rows = warehouse.run(
-        f"""with recursive reads as ({READS}), readers (oid, depth) as (
-            select reader, 1 from reads where source in ({starts})
-            union select reader, depth + 1 from reads join readers on source = readers.oid where depth < 1000)
-        select n.nspname as schema, c.relname as name, c.relkind = 'm' as stored, {STATEMENTS} as statements,
-            array(select array[sn.nspname::text, s.relname::text] from reads join pg_class as s on s.oid = source
-                join pg_namespace as sn on sn.oid = s.relnamespace where reader = c.oid) as reads
-        from (select oid, max(depth) as depth from readers group by oid) as found join pg_class as c using (oid)
-        join pg_namespace as n on n.oid = c.relnamespace,
-        lateral (select case c.relkind when 'm' then 'materialized view' else 'view' end as kind) as k
-        where c.relpersistence <> 't' order by depth, 1, 2"""
-    )
-    return [
-        SavedView(
-            Relation(row["schema"], row["name"]),
-            row["stored"],
-            tuple(Relation(*read) for read in row["reads"]),
-            tuple(row["statements"]),
+class Views(Dependents):
+    """Saves views, and makes them again."""
+
+    def views(self) -> dict[Relation, str]:
+        """Names what each reads. Unlike a view's SQL, that can be read while dbt has one of its tables locked."""
+        rows = self.connection.run(
+            f"""select n.nspname as schema, c.relname as name, current_database() as catalog,
+                array_remove(array_agg(s.relname::text), null) as reads
+            from pg_class as c join pg_namespace as n on n.oid = c.relnamespace
+            left join ({READS}) as reads on reader = c.oid left join pg_class as s on s.oid = source
+            where c.relkind = 'v' and n.nspname not in ('pg_catalog', 'information_schema') group by 1, 2"""
         )
-        for row in rows
-    ]
+        return {Relation(row["schema"], row["name"], row["catalog"]): " ".join(row["reads"]) for row in rows}
 
+    def views_over(self, relations: Iterable[Relation]) -> list[SavedView]:
+        starts = ", ".join(map(oid_of, relations)) or "null"
+        rows = self.connection.run(
+            f"""with recursive reads as ({READS}), readers (oid, depth) as (
+                select reader, 1 from reads where source in ({starts})
+                union select reader, depth + 1 from reads join readers on source = readers.oid where depth < 1000)
+            select n.nspname as schema, c.relname as name, c.relkind = 'm' as stored, {STATEMENTS} as statements,
+                array(select array[sn.nspname::text, s.relname::text] from reads join pg_class as s on s.oid = source
+                    join pg_namespace as sn on sn.oid = s.relnamespace where reader = c.oid) as reads
+            from (select oid, max(depth) as depth from readers group by oid) as found join pg_class as c using (oid)
+            join pg_namespace as n on n.oid = c.relnamespace,
+            lateral (select case c.relkind when 'm' then 'materialized view' else 'view' end as kind) as k
+            where c.relpersistence <> 't' order by depth, 1, 2"""
+        )
+        return [
+            SavedView(
+                Relation(row["schema"], row["name"]),
+                row["stored"],
+                tuple(Relation(*read) for read in row["reads"]),
+                tuple(row["statements"]),
+            )
+            for row in rows
+        ]
 
-def restore(warehouse: Warehouse, view: SavedView) -> bool:
-    """Makes it again, as it was or not at all."""
-    try:
-        warehouse.run(";\n".join(view.statements))
-    except EngineError as error:
-        said = "The view %s was dropped with what it reads, and cannot be made again: %s\nIt was: %s"
-        log.warning(said, view.relation.label, str(error).splitlines()[0], view.statements[0])
-        return False
-    return True
+    def restore_view(self, view: SavedView) -> bool:
+        """Makes it again, as it was or not at all."""
+        try:
+            self.connection.run(";\n".join(view.statements))
+        except EngineError as error:
+            said = "The view %s was dropped with what it reads, and cannot be made again: %s\nIt was: %s"
+            log.warning(said, view.relation.label, str(error).splitlines()[0], view.statements[0])
+            return False
+        return True
+
+    def keeps_another_query(self, view: Relation, native_query: str) -> bool:
+        """Compares the two as the server has parsed them, so a `*` stands for today's columns."""
+        probe = Relation("pg_temp", "breadcrumbs_probe")
+        try:
+            with self.connection.transaction():
+                self.connection.run(f"create view {probe} as (\n{native_query}\n)")
+                is_same = f"select pg_get_viewdef({oid_of(probe)}) = pg_get_viewdef({oid_of(view)})"
+                [same] = self.connection.first_column(is_same)
+                self.connection.run(f"drop view {probe}")
+        except EngineError:  # it may read what only a hook makes
+            return True
+        return not same
 
 
 def options_of(warehouse: Warehouse, view: Relation) -> str:
@@ -79,31 +104,6 @@ def options_of(warehouse: Warehouse, view: Relation) -> str:
     own = f"oid = {oid_of(view)} and relkind = 'v' and reloptions is not null"
     found = warehouse.first_column(f"select array_to_string(reloptions, ', ') from pg_class where {own}")
     return f" with ({found[0]})" if found else ""
-
-
-def is_defined_as(warehouse: Warehouse, view: Relation, query: str) -> bool:
-    """Compares the two as the server has parsed them, so a `*` stands for today's columns."""
-    probe = Relation("pg_temp", "breadcrumbs_probe")
-    try:
-        with warehouse.transaction():
-            warehouse.run(f"create view {probe} as (\n{query}\n)")
-            [same] = warehouse.first_column(f"select pg_get_viewdef({oid_of(probe)}) = pg_get_viewdef({oid_of(view)})")
-            warehouse.run(f"drop view {probe}")
-    except EngineError:  # it may read what only a hook makes
-        return False
-    return bool(same)
-
-
-def reads_of_views(warehouse: Warehouse) -> dict[Relation, Sequence[str]]:
-    """Unlike a view's SQL, this can be read while dbt has one of its tables locked."""
-    rows = warehouse.run(
-        f"""select n.nspname as schema, c.relname as name, current_database() as catalog,
-            array_remove(array_agg(s.relname::text), null) as reads
-        from pg_class as c join pg_namespace as n on n.oid = c.relnamespace
-        left join ({READS}) as reads on reader = c.oid left join pg_class as s on s.oid = source
-        where c.relkind = 'v' and n.nspname not in ('pg_catalog', 'information_schema') group by 1, 2"""
-    )
-    return {Relation(row["schema"], row["name"], row["catalog"]): row["reads"] for row in rows}
 
 
 def oid_of(relation: Relation) -> str:

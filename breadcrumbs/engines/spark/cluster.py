@@ -10,13 +10,13 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from breadcrumbs.declared.config import ProjectConfig
-from breadcrumbs.engines import leases
-from breadcrumbs.engines.base import Row, distinct_names
+from breadcrumbs.engines.core import Row, distinct_names
 from breadcrumbs.engines.spark import delta, translation
 from breadcrumbs.engines.spark.delta_tables import DeltaWarehouse
-from breadcrumbs.engines.spark.translation import backticked, is_not_found
-from breadcrumbs.errors import BusyError, EngineError
-from breadcrumbs.sql.text import Column, Relation, literal, quote, quote_all
+from breadcrumbs.engines.spark.translation import is_not_found, unless_absent
+from breadcrumbs.engines.spark.turns import Leases
+from breadcrumbs.errors import EngineError
+from breadcrumbs.sql.text import Column, Relation, literal, quote
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,14 +35,14 @@ WRITERS_SCRATCH = "writer_"
 class ClusterWarehouse(DeltaWarehouse):
     """A connection to Spark or Databricks."""
 
-    has_transactions = False
+    turns: Leases
 
     def __init__(self, project: ProjectConfig, patience: float | None) -> None:
         super().__init__(project.settings.ledger_schema)
         self.project = project
-        self._patience = LOCK_PATIENCE if patience is None else patience
+        patience = LOCK_PATIENCE if patience is None else patience
+        self.turns = Leases(self, project, patience, lambda: closing(type(self)(project, None)), self._clear_up)
         self._schemas: set[tuple[str | None, str]] = set()
-        self._writing: leases.Lease | None = None
         self._staged_scratch = ExitStack()
 
     @abstractmethod
@@ -79,8 +79,7 @@ class ClusterWarehouse(DeltaWarehouse):
             try:
                 return self._send(sql)
             except EngineError as error:
-                if (lease := self._lease()) and lease.token in sql and lease.is_lost_in(error):
-                    raise BusyError(leases.LOST) from None
+                self.turns.raise_if_lost(sql, error)
                 if next(attempts) == COMMIT_ATTEMPTS or not any(sign in str(error) for sign in delta.CONFLICTS):
                     raise
 
@@ -99,44 +98,25 @@ class ClusterWarehouse(DeltaWarehouse):
     def version(self) -> str:
         return str(self._send("select version()")[1][0][0])
 
-    def translate(self, sql: str) -> str:
+    def _translate(self, sql: str) -> str:
         return translation.translate(sql, self.dialect)
 
     def only_reads(self, native_sql: str) -> bool:
         return translation.only_reads(native_sql, self.dialect)
 
-    def name(self, relation: Relation) -> str:
-        return ".".join(backticked(part) for part in (relation.catalog, relation.schema, relation.name) if part)
-
-    def _if_found(self, native_sql: str) -> list[Row] | None:
-        try:
-            return self.run(native_sql)
-        except EngineError as error:
-            if is_not_found(error):
-                return None
-            raise
-
     def names(self, relation: Relation) -> set[str]:
-        return self._listed(relation, "tables")
+        with unless_absent():
+            rows = self.run(f"show tables in {self.name(Relation('', relation.schema, relation.catalog))}")
+            return {list(row.values())[1].lower() for row in rows}
+        return set()
 
     def exists(self, relation: Relation) -> bool:
         return relation.name.lower() in self.names(relation)
 
-    def _listed(self, relation: Relation, kind: str) -> set[str]:
-        rows = self._if_found(f"show {kind} in {self.name(Relation('', relation.schema, relation.catalog))}") or []
-        return {list(row.values())[1].lower() for row in rows}
-
     def columns(self, relation: Relation) -> list[Column] | None:
-        try:
+        with unless_absent():
             return self.query_columns(f"select * from {self.name(relation)}")
-        except EngineError as error:
-            if is_not_found(error):
-                return None
-            raise
-
-    def view_query(self, relation: Relation) -> str | None:
-        rows = self._if_found(f"describe table extended {self.name(relation)}") or []
-        return next((row["data_type"] for row in reversed(rows) if row["col_name"] == "View Text"), None)
+        return None
 
     def create_schema(self, relation: Relation) -> None:
         if (relation.catalog, relation.schema) not in self._schemas:
@@ -177,9 +157,9 @@ class ClusterWarehouse(DeltaWarehouse):
             self.run(f"alter table {self.name(relation)} add columns ({', '.join(definitions)})")
 
     def drop_column(self, relation: Relation, name: str) -> str | None:
-        table = self._delta(relation)
+        table = self.delta(relation)
         if table is None:
-            self._swap_in(relation, f"select * except ({backticked(name)}) from {self.name(relation)}")
+            self._swap_in(relation, f"select * except ({self.quote(name)}) from {self.name(relation)}")
             return "It was copied for that, without any partitions or properties."
         if not table.maps_columns:
             self.run(f"alter table {table.name} set tblproperties ({delta.COLUMN_MAPPING})")
@@ -189,10 +169,11 @@ class ClusterWarehouse(DeltaWarehouse):
         )
 
     def drop_for_replacing(self, relation: Relation, *, is_view: bool) -> None:
-        """A drop would take its grants and its versions, and could not be undone if the build then failed."""
+        """Drops nothing. That would take its grants and versions, and could not be undone if the build failed."""
 
-    def replace_view(self, relation: Relation, native_query: str) -> None:
-        """On Databricks, `create or replace` would drop the view's grants."""
+    def replace_view(self, relation: Relation, query: str) -> None:
+        """Alters the view where it can. On Databricks, `create or replace` would drop its grants."""
+        native_query = self.translate(query)
         try:
             self.run(f"alter view {self.name(relation)} as {native_query}")
         except EngineError as error:
@@ -202,7 +183,7 @@ class ClusterWarehouse(DeltaWarehouse):
 
     def _takes_rows_of(self, relation: Relation, native_query: str) -> bool:
         """Whether overwriting the table would do. That keeps its constraints, properties and comments."""
-        if not (table := self._delta(relation)):
+        if not (table := self.delta(relation)):
             return False
         # An overwrite may leave the partitions that get no new rows.
         if not table.is_partitioned and self.columns(relation) == self.query_columns(native_query):
@@ -211,11 +192,12 @@ class ClusterWarehouse(DeltaWarehouse):
             raise EngineError(f"{relation.label} was not replaced, since that would drop its constraints: {names}.")
         return False
 
-    def replace_table(self, relation: Relation, native_query: str) -> None:
+    def replace_table(self, relation: Relation, query: str) -> None:
+        native_query: str = self.translate(query)
         if self._takes_rows_of(relation, native_query):
-            self.run(f"insert overwrite table {self.name(relation)} {self.fenced(native_query)}")
+            self.run(f"insert overwrite table {self.name(relation)} {self.turns.fenced(native_query)}")
             return
-        native_query = self.fenced(native_query)
+        native_query = self.turns.fenced(native_query)
         try:
             if self.table_format == "delta":
                 self._create(f"create or replace table {self.name(relation)}", f"as {native_query}")
@@ -237,29 +219,21 @@ class ClusterWarehouse(DeltaWarehouse):
         if rows:
             # One file, which appears all at once.
             values = self.translate(f"select * from (values {self._values(columns, rows)}) as v")
-            names = self.translate(f"select {quote_all(column.name for column in columns)}").partition(" ")[2]
-            held = self.fenced(values)
+            names = ", ".join(self.quote(column.name) for column in columns)
+            held = self.turns.fenced(values)
             self.run(f"insert into {self.name(relation)} ({names}) select /*+ coalesce(1) */ * from ({held}) as v")
 
-    def _lease(self) -> leases.Lease | None:
-        return self._writing or leases.build_lease(self.project, self.ledger_schema)
-
-    def fenced(self, native_query: str) -> str:
-        if not (lease := self._lease()):
-            return native_query
-        return lease.fenced(self, translation.bare_query(native_query, self.dialect) or native_query)
-
     def delete(self, relation: Relation, test: str) -> None:
-        if self.can_change_rows(relation):
+        if self.patching.can_change_rows(relation):
             super().delete(relation, test)
         elif self.value(f"select count(*) from {relation} where {test}"):
             # The survivors are whole under this name before the table is touched, so a kill loses none.
             survivors = Relation(self.ledger_schema, f"survivors_{uuid.uuid4().hex}")
-            self.replace_table(survivors, self.translate(f"select * from {relation} where not coalesce({test}, false)"))
+            self.replace_table(survivors, f"select * from {relation} where not coalesce({test}, false)")
             owed = (
                 f"select {literal([relation.catalog or '', relation.schema, relation.name, survivors.name])} as names"
             )
-            self.replace_view(self._rewrite_note, self.translate(owed))
+            self.replace_view(self._rewrite_note, owed)
             self._finish_rewrite()
 
     @property
@@ -285,11 +259,11 @@ class ClusterWarehouse(DeltaWarehouse):
         self._create(f"create table {self.name(relation)}", f"as {native_query}")
 
     def _owned(self, name: str) -> str:
-        """What a writer makes is marked, so that the next writer can clear up after a killed one."""
-        return WRITERS_SCRATCH + name if self._writing else name
+        """Marks what a writer makes, so that the next writer can clear up after a killed one."""
+        return WRITERS_SCRATCH + name if self.turns.writing else name
 
     def scratch_from(self, batches: Callable[[], "pa.RecordBatchReader"]) -> str:
-        """The staged file is read where it is."""
+        """Has the staged file read where it is."""
         return self._staged_scratch.enter_context(self.staged(batches))()
 
     @contextmanager
@@ -324,24 +298,7 @@ class ClusterWarehouse(DeltaWarehouse):
         added = "".join(f", {sql} as {quote(name)}" for name, sql in computed.items())
         self.create_schema(relation)
         with self.staged(table.to_reader) as scan:
-            self.replace_table(relation, self.translate(f"select *{added} from {scan()}"))
-
-    @contextmanager
-    def sole_writer(self) -> Iterator[None]:
-        with self.project.lock("writer"), self._holding("writer_lock") as self._writing:
-            try:
-                self._clear_up()
-                yield
-            finally:
-                self._writing = None
-
-    @contextmanager
-    def sole_builder(self, target: str) -> Iterator[None]:
-        with self._holding(leases.build_lock(target)) as lease, leases.announced(self.project, lease):
-            yield
-
-    def _holding(self, name: str) -> AbstractContextManager[leases.Lease]:
-        return leases.holding(self.project, self, name, lambda: closing(type(self)(self.project, None)), self._patience)
+            self.replace_table(relation, f"select *{added} from {scan()}")
 
     def close(self) -> None:
         """Ends the session, where the engine has those."""

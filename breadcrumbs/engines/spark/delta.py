@@ -5,9 +5,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from breadcrumbs.engines.base import Row, Warehouse
+from breadcrumbs.engines.base import Warehouse
+from breadcrumbs.engines.core import Row
+from breadcrumbs.engines.parts import TableVersion
 from breadcrumbs.engines.spark import translation
-from breadcrumbs.engines.table_version import TableVersion
 from breadcrumbs.errors import EngineError
 from breadcrumbs.sql.text import Relation, literal, quote_all
 

@@ -3,11 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from breadcrumbs.declared.config import ProjectConfig
 from breadcrumbs.engines import missing_extra
-from breadcrumbs.engines.base import Row
+from breadcrumbs.engines.core import Row
+from breadcrumbs.engines.parts import SessionSettings
+from breadcrumbs.engines.spark import CAPABILITIES
 from breadcrumbs.engines.spark.cluster import ESCAPES, RESULT_SETTINGS, UTC, ZONE, ClusterWarehouse
 from breadcrumbs.errors import EngineError, UsageError
 from breadcrumbs.sql.text import Relation
@@ -17,7 +20,6 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
-IS_SERVER = True
 SESSION = {
     ZONE: "UTC",
     ESCAPES: "false",
@@ -28,57 +30,66 @@ SESSION = {
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
+@dataclass
+class SparkSettings(SessionSettings):
+    """The settings of a session that was opened as dbt opens its own."""
+
+    dbts: dict[str, str]
+    table_format: str
+
+    def defaults(self) -> dict[str, str]:
+        return {name: self.dbts[name] for name in RESULT_SETTINGS if name in self.dbts}
+
+    def reads_sql_as_dbt(self) -> bool:
+        others = ((name, ours) for name, ours in SESSION.items() if name != ZONE)
+        return self.dbts[ZONE] in UTC and all(self.dbts.get(n, ours).lower() == ours.lower() for n, ours in others)
+
+    def stands_in_for_dbt(self, project: ProjectConfig) -> bool:
+        """Only a Delta table can be replaced all at once, and dbt must be making those too."""
+        formats = {self.table_format, self.dbts.get("spark.sql.sources.default", "").lower()}
+        return formats == {"delta"} and self.reads_sql_as_dbt()
+
+    def default_config(self) -> dict[str, object]:
+        return {"file_format": self.table_format}
+
+
 class SparkWarehouse(ClusterWarehouse):
     """A connection to Spark's Thrift server."""
 
     dialect = "spark"
-    remnants = "the storage's own trash, versions and backups"
+    can = CAPABILITIES
 
     def __init__(self, project: ProjectConfig, patience: float | None = None) -> None:
         super().__init__(project, patience)
         self._connection: Any = None
         self._sessions_go_stale = False
-        self._settings: dict[str, str] = {}
+        self._ours: dict[str, str] = {}
         # The first session is opened as dbt opens its own.
-        self._dbts = {name: value for name, value, *_ in self._send("set")[1]}
-        if ZONE not in self._dbts:
-            self._dbts[ZONE] = self._send(f"set {ZONE}")[1][0][1]
-        self._settings = dict(SESSION)
-        if not SESSION.items() <= self._dbts.items():
+        dbts = {name: value for name, value, *_ in self._send("set")[1]}
+        if ZONE not in dbts:
+            dbts[ZONE] = self._send(f"set {ZONE}")[1][0][1]
+        self._ours = dict(SESSION)
+        if not SESSION.items() <= dbts.items():
             self.close()
-        has_delta = "DeltaSparkSessionExtension" in self._dbts.get("spark.sql.extensions", "")
+        has_delta = "DeltaSparkSessionExtension" in dbts.get("spark.sql.extensions", "")
         self.table_format = "delta" if has_delta else "parquet"
+        self.settings = SparkSettings(dbts, self.table_format)
         # Such a session keeps a Parquet table's list of files, and would miss what others write.
-        self._sessions_go_stale = self._dbts.get("spark.sql.filesourceTableRelationCacheSize") != "0"
-
-    def defaults(self) -> dict[str, str]:
-        return {name: self._dbts[name] for name in RESULT_SETTINGS if name in self._dbts}
-
-    def reads_sql_as_dbt(self) -> bool:
-        others = ((name, ours) for name, ours in SESSION.items() if name != ZONE)
-        return self._dbts[ZONE] in UTC and all(self._dbts.get(n, ours).lower() == ours.lower() for n, ours in others)
-
-    def stands_in_for_dbt(self, project: ProjectConfig) -> bool:
-        """Only a Delta table can be replaced all at once, and dbt must be making those too."""
-        formats = {self.table_format, self._dbts.get("spark.sql.sources.default", "").lower()}
-        return formats == {"delta"} and self.reads_sql_as_dbt()
-
-    def default_config(self) -> dict[str, object]:
-        return {"file_format": self.table_format}
+        self._sessions_go_stale = dbts.get("spark.sql.filesourceTableRelationCacheSize") != "0"
 
     def _store_scratch(self, relation: Relation, native_query: str) -> None:
         """Parquet is several times quicker to make, read and drop than Delta."""
         self.run(f"create table {self.name(relation)} using parquet as {native_query}")
 
     @contextmanager
-    def _without_retention(self) -> Iterator[None]:
+    def without_retention(self) -> Iterator[None]:
         self.close()
-        self._settings = {**SESSION, "spark.databricks.delta.retentionDurationCheck.enabled": "false"}
+        self._ours = {**SESSION, "spark.databricks.delta.retentionDurationCheck.enabled": "false"}
         try:
             yield
         finally:
             self.close()
-            self._settings = dict(SESSION)
+            self._ours = dict(SESSION)
 
     def run(self, native_sql: str) -> list[Row]:
         if self._sessions_go_stale:
@@ -90,7 +101,7 @@ class SparkWarehouse(ClusterWarehouse):
         from thrift.Thrift import TException
 
         try:
-            self._connection = self._connection or _open(self.project.connection, self._settings)
+            self._connection = self._connection or _open(self.project.connection, self._ours)
             with closing(self._connection.cursor(arraysize=10_000)) as cursor:
                 cursor.execute(sql)
                 return [

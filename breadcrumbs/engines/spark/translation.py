@@ -3,7 +3,8 @@
 import base64
 import datetime as dt
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any
 
@@ -13,10 +14,6 @@ from sqlglot import exp
 from breadcrumbs.errors import EngineError
 
 Type = exp.DataType.Type
-
-
-def backticked(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
 
 
 def translate(sql: str, dialect: str) -> str:
@@ -111,3 +108,13 @@ def _instant(text: str) -> dt.datetime:
 def is_not_found(error: Exception) -> bool:
     """Whether the engine said that a table, a view or its schema does not exist."""
     return any(sign in str(error) for sign in ("TABLE_OR_VIEW_NOT_FOUND", "SCHEMA_NOT_FOUND"))
+
+
+@contextmanager
+def unless_absent() -> Iterator[None]:
+    """Passes over the error for a table, a view or a schema that does not exist."""
+    try:
+        yield
+    except EngineError as error:
+        if not is_not_found(error):
+            raise

@@ -37,7 +37,7 @@ class Integrity:
 
     def fault(self, record: Record) -> str | None:
         """Says how a table differs from what was built, if it does."""
-        if record.sql and not self.warehouse.reads_sql_as_dbt():
+        if record.sql and not self.warehouse.settings.reads_sql_as_dbt():
             return OTHER_SETTINGS
         entry = self.sealed.get(record.relation.name) if record.relation.schema == self.schema else None
         if entry is None and (record.is_view or record.kind == "source" or not record.columns):
@@ -68,7 +68,7 @@ class Integrity:
 
     def _write_mark(self, record: Record) -> str | None:
         shared = find_shared(self.warehouse, record.relation) if record.shared else None
-        return self.warehouse.write_mark(record.relation, shared.whole(self.warehouse) if shared else None)
+        return self.warehouse.catalog.write_mark(record.relation, shared.whole(self.warehouse) if shared else None)
 
     def _against_build(self, record: Record, rows: int) -> str | None:
         if record.row_count not in (None, rows):

@@ -73,7 +73,7 @@ class State:
     def _is_at_its_version(self, source: Record) -> bool:
         """A versioned source may have been written to with no run to notice."""
         if source.key not in self._unmoved:
-            now = self.warehouse.table_version(self._home(source))
+            now = self.warehouse.versions.table_version(self._home(source))
             self._unmoved[source.key] = bool(now and source.version and now.rows == source.version.rows)
         return self._unmoved[source.key]
 
@@ -83,7 +83,7 @@ class State:
         return next(homes, source.relation)
 
     def _at_version(self, source: Record, version: TableVersion) -> str:
-        if why := self.warehouse.why_unreadable(self._home(source), version):
+        if why := self.warehouse.versions.why_unreadable(self._home(source), version):
             raise Unrecoverable(f"{source.name} has changed since, and {why}")
         return f"(select * from {self._home(source)} at (version => {version.number}))"
 

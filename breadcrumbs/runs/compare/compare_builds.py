@@ -23,7 +23,9 @@ def compared(session: Session, work: NodeBuild, record: Record) -> Record:
         try:
             whole = (f"select * from {work.before}", f"select {names} from {record.relation}")
             rows = whole if work.before else _between_captures(session, old, record, names)
-            if rows is None or session.warehouse.collations(rows[0]) != session.warehouse.collations(rows[1]):
+            if rows is None or session.warehouse.catalog.collations(rows[0]) != session.warehouse.catalog.collations(
+                rows[1]
+            ):
                 return record
             found = difference(session.warehouse, *rows, columns, key)
         except EngineError:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from breadcrumbs.declared.manifest import Manifest, Node
 from breadcrumbs.declared.options import may_drift
-from breadcrumbs.engines import Warehouse
+from breadcrumbs.engines import Native, Warehouse
 from breadcrumbs.errors import EngineError
 from breadcrumbs.runs.compare.diff_rows import Difference, difference
 from breadcrumbs.runs.compare.last_digits import differ_in_last_digits
@@ -74,7 +74,7 @@ def with_drift(session: Session, work: NodeBuild, record: Record) -> Record:
     if work.is_afresh:
         return record.but(drift=NO_DRIFT)
     is_altered = any(part != "Jinja" and one.kind in ("write", "unknown") for part, one in work.watched.statements)
-    if work.refresh_sql and not is_altered and session.warehouse.reads_sql_as_dbt():
+    if work.refresh_sql and not is_altered and session.warehouse.settings.reads_sql_as_dbt():
         record = record.but(drift=_drift_after_build(session, work.node, work.old, record, work.refresh_sql))
     elif work.old and work.old.has_drifted:
         record = record.but(drift=work.old.drift)
@@ -97,14 +97,14 @@ def _drift_after_build(
     try:
         with warehouse.scratch_space():
             if all(size is not None for size in sizes) and sum(filter(None, sizes)) <= MOST_CHECKED_WHOLE:
-                whole = warehouse.native_scratch(rows)
+                whole = warehouse.scratch(Native(rows))
                 if len(warehouse.describe(whole)) != len(record.columns):  # as under `on_schema_change: ignore`
                     return {**NO_DRIFT, "changed": record.row_count or 0}
                 return counts_of(yardstick.difference(warehouse, str(record.relation), str(whole)))
             if not (old and old.finished and (part := _affected(session, afresh, old, yardstick))):
                 return earlier
             test, is_all = among(warehouse, part[0], part[1]), part[2]
-            some = warehouse.native_scratch(f"{rows} where {warehouse.translate(test)}")
+            some = warehouse.scratch(Native(f"{rows} where {warehouse.translate(test)}"))
             found = yardstick.difference(warehouse, f"(select * from {record.relation} as t where {test})", str(some))
     except EngineError:
         return earlier
@@ -130,6 +130,6 @@ def _affected(
         queries.append(warehouse.translate(f"select {quote_all(part)} from ({delta.sql}) as written"))
     if not queries:
         return None
-    keys = warehouse.native_scratch(f"select * from ({' union '.join(queries)}) as parts limit {most + 1}")
+    keys = warehouse.scratch(Native(f"select * from ({' union '.join(queries)}) as parts limit {most + 1}"))
     is_few = warehouse.value(f"select count(*) from {keys}") <= most
     return (part, keys, is_unchanged or delta is not None) if is_few else None

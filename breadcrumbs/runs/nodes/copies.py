@@ -19,7 +19,7 @@ def copy_rows(session: Session, node: Node, origin: Record, *, as_view: bool = F
     if origin.history and not as_view:
         rows = CaptureStore.of(warehouse, origin).table_at(origin.captured)
     warehouse.create_schema(relation)
-    (warehouse.replace_view if as_view else warehouse.replace_table)(relation, warehouse.translate(rows))
+    (warehouse.replace_view if as_view else warehouse.replace_table)(relation, rows)
 
 
 def record_copy(session: Session, node: Node, origin: Record, builds: Builds) -> Record:

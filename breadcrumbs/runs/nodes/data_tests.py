@@ -4,17 +4,17 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from breadcrumbs.declared.manifest import Node
+from breadcrumbs.engines import Native
 from breadcrumbs.errors import EngineError
 from breadcrumbs.runs.nodes.patch import ALWAYS_CHEAP, MAX_SHARE, among
 from breadcrumbs.runs.session import Session
+from breadcrumbs.runs.verdicts import is_untested
 from breadcrumbs.sql.text import Relation
 from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.ledger.builds import Record, key_of
 
 MAY_SEE_CAPSULES = re.compile(r"(?<!count\()\*|\bnatural\b|\bcolumns\s*\(", re.IGNORECASE)
 WORTH_NARROWING = 100_000  # rows; fewer are read faster than a test is parsed
-NOT_RUN = "not run"
 ON_EVERY_ROW = "Passed on every row."
 
 
@@ -31,37 +31,13 @@ def without_capsules(sql: str, builds: Builds, macros: Collection[str]) -> str:
     return plain_sql(parse(sql, builds.dialect, builds.table))
 
 
-def verdicts(session: Session) -> list[dict[str, Any]]:
-    """Gives each test's `name`, `model`, `status` and `failures`, as dbt would for the tables as they stand."""
-    records: dict[str, list[tuple[Node, Record | None]]] = {}
-    for key, tests in session.manifest.tests_over.items():
-        for test in tests:
-            node = session.manifest.nodes[key]
-            records.setdefault(test["unique_id"], []).append((node, session.record(node)))
-    found = []
-    for test in session.manifest.tests_by_id(sorted(records)):
-        key = test["unique_id"]
-        known = [record for _, record in records[key] if record and record.finished]
-        count = next((record.test_counts[key] for record in known if key in record.test_counts), None)
-        if any(key in session.failing(record) for record in known):
-            status = "error" if count is None else "fail"
-        elif count is not None:
-            status = "warn"
-        elif all(key in session.passing(node) for node, _ in records[key]):
-            status, count = "pass", 0
-        else:
-            status = NOT_RUN
-        found.append({"name": test["name"], "model": records[key][0][0].name, "status": status, "failures": count})
-    return found
-
-
 class DataTests:
     """Make it before the run changes any model, so that it knows which rows had passed."""
 
     def __init__(self, session: Session) -> None:
         self.session = session
         self.refused: set[str] = set()  # the ids of the tests that could not be run
-        tested = (node for node in session.manifest.built if not session.untested(node))
+        tested = (node for node in session.manifest.built if not is_untested(session, node))
         self._passed = {record.key: record for record in map(session.record, tested) if record and record.finished}
 
     def passes(self, test: Mapping[str, Any], sql: str) -> str | None:
@@ -83,7 +59,7 @@ class DataTests:
         keys = tuple(key_of(session.relation(node)) for node in session.manifest.stored(test["depends_on"]["nodes"]))
         before = [self._passed[key] for key in keys if key in self._passed and not self._passed[key].is_view]
         rows = sum(record.row_count or 0 for record in before)
-        has_warned = any(test["unique_id"] in record.test_counts for record in before)
+        has_warned = any(test["unique_id"] in record.tests.counts for record in before)
         if len(before) < len(keys) or rows < WORTH_NARROWING or has_warned:
             return "true", ON_EVERY_ROW
         basis = {record.key: record.generation for record in before}
@@ -95,7 +71,7 @@ class DataTests:
             return "false", "Passed before, and nothing that it reads has changed."
         most = max(ALWAYS_CHEAP, int(MAX_SHARE * rows))
         if decision.action == "patched":
-            part = warehouse.native_scratch(f"select * from ({decision.parts_sql}) as parts limit {most + 1}")
+            part = warehouse.scratch(Native(f"select * from ({decision.parts_sql}) as parts limit {most + 1}"))
             if warehouse.value(f"select count(*) from {part}") <= most:
                 condition = warehouse.translate(among(warehouse, decision.part, part))
                 return condition, "Passed before, and now on the rows that changed."

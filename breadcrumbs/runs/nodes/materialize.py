@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from breadcrumbs.engines import Warehouse
+from breadcrumbs.engines import Native, Warehouse
 from breadcrumbs.state.catalog import shared_capsules
 from breadcrumbs.state.catalog.shared_capsules import Shared
 from breadcrumbs.state.ledger.builds import Record
@@ -17,13 +17,14 @@ def materialize(warehouse: Warehouse, record: Record, traced: "Traced") -> Share
     if not record.shared:
         warehouse.create_schema(relation)
         with shared_capsules.making_way(warehouse, relation):
-            (warehouse.replace_view if record.is_view else warehouse.replace_table)(relation, f"(\n{traced.sql}\n)")
+            store = warehouse.replace_view if record.is_view else warehouse.replace_table
+            store(relation, Native(f"(\n{traced.sql}\n)"))
         return None
     if traced.numbered is None:
         with warehouse.scratch_space():
-            return shared_capsules.share(warehouse, relation, warehouse.native_scratch(traced.sql))
+            return shared_capsules.share(warehouse, relation, warehouse.scratch(Native(traced.sql)))
     numbered = traced.numbered()
     with shared_capsules.replacing(warehouse, relation) as stored:
-        warehouse.replace_table(stored.rows, f"(\n{numbered.sql}\n)")
-        warehouse.replace_table(stored.capsules, warehouse.translate(shared_capsules.listing(numbered.capsules)))
+        warehouse.replace_table(stored.rows, Native(f"(\n{numbered.sql}\n)"))
+        warehouse.replace_table(stored.capsules, shared_capsules.listing(numbered.capsules))
     return stored

@@ -98,7 +98,7 @@ def _write(warehouse: Warehouse, record: Record, frame: "pd.DataFrame", capsule:
         return
     with shared_capsules.replacing(warehouse, record.relation) as stored:
         warehouse.write_frame(stored.rows, frame, {TRACE: "cast(1 as integer)"})
-        warehouse.replace_table(stored.capsules, warehouse.translate(shared_capsules.listing([capsule])))
+        warehouse.replace_table(stored.capsules, shared_capsules.listing([capsule]))
 
 
 def flat(frame: "pd.DataFrame") -> "pd.DataFrame":

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from breadcrumbs.engines import Warehouse
+from breadcrumbs.engines import Native, Warehouse
 from breadcrumbs.runs.compare.diff_rows import Difference, comparable, difference
 from breadcrumbs.runs.decide import Decision
 from breadcrumbs.sql.capsule import Route
@@ -49,13 +49,13 @@ class Patch:
                 f"{quote_all(column.name for column in self.old.columns)}, {quote(self.old.capsule or '')} + {taken}"
             )
         rows = f"select {columns} from {_rows(self.new)} as t where {differing}"
-        warehouse.replace_rows(_rows(self.stored), self.key, self.difference.rows, differing, rows)
+        warehouse.patching.replace_rows(_rows(self.stored), self.key, self.difference.rows, differing, rows)
 
 
 def work_out_patch(warehouse: Warehouse, old: Record, decision: Decision, traced: "Traced") -> Patch | None:
     """None where so many keys are affected that a rebuild is cheaper."""
     most = max(ALWAYS_CHEAP, int(MAX_SHARE * (old.row_count or 0)))
-    keys = warehouse.native_scratch(f"select * from ({decision.parts_sql}) as parts limit {most + 1}")
+    keys = warehouse.scratch(Native(f"select * from ({decision.parts_sql}) as parts limit {most + 1}"))
     count = warehouse.value(f"select count(*) from {keys}")
     if count > most:
         return None
@@ -97,5 +97,5 @@ def among(warehouse: Warehouse, key: Sequence[str], keys: Relation) -> str:
 
     # Only a test of one column is pushed below joins, so a composite key's columns are also tested one by one.
     singly = [[name] for name in key] if key[1:] and equal == "=" else []
-    filters = warehouse.key_filters(keys, key) if equal == "=" else []
+    filters = warehouse.patching.key_filters(keys, key) if equal == "=" else []
     return " and ".join([matching(key), *(filters or map(matching, singly))])

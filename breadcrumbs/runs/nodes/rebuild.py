@@ -279,7 +279,7 @@ class Builder:
             return False
         if patch is None:
             work.record = record.but(reason=f"{record.reason}; so many rows are affected that a rebuild is cheaper")
-            work.most_compared = self.warehouse.most_compared
+            work.most_compared = self.warehouse.can.most_compared
             return False
         found = patch.difference
         if found.is_empty:
@@ -302,7 +302,7 @@ class Builder:
         return True
 
     def _apply(self, work: NodeBuild, patch: Patch, record: Record) -> bool:
-        if self.warehouse.has_transactions:
+        if self.warehouse.can.has_transactions:
             with self.warehouse.transaction():
                 patch.apply(self.warehouse)
                 self.builds.add(record)

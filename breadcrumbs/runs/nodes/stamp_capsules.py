@@ -90,14 +90,12 @@ class Stamper:
         capsule = constant_capsule(record.verified_for, route, self.build)
         if record.capsule not in [column.name for column in warehouse.describe(relation)]:
             self.stamp_stored_rows(record, route)
-        elif warehouse.can_change_rows(relation):
+        elif warehouse.patching.can_change_rows(relation):
             written = f"({trace}).build.run_id = {literal(self.build.run_id)}" if record.keeps_history else "true"
             warehouse.execute(f"update {relation} set {trace} = {capsule} where {written}")
         elif not record.keeps_history:
             names = quote_all(column.name for column in warehouse.describe(relation) if column.name != record.capsule)
-            warehouse.replace_table(
-                relation, warehouse.translate(f"select {names}, {capsule} as {trace} from {relation}")
-            )
+            warehouse.replace_table(relation, f"select {names}, {capsule} as {trace} from {relation}")
 
     def _live_tags(self, view: Record) -> str | None:
         """A view names what its stored inputs are verified for when it is read, so skipping it leaves no lie."""

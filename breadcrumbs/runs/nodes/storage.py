@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from breadcrumbs.declared.manifest import Node
 from breadcrumbs.declared.options import model_options
 from breadcrumbs.runs.session import Session
-from breadcrumbs.sql.dialects import dialect_named
 from breadcrumbs.state.catalog import shared_capsules
 from breadcrumbs.state.catalog.plain_nodes import PlainNodes
 
@@ -15,7 +14,7 @@ def why_inline(plain: PlainNodes, node: Node) -> str | None:
     project, options = plain.project, model_options(node)
     if (options.capsule_storage or project.settings.capsule_storage) == "inline":
         return "`capsule_storage` is `inline`"
-    if not dialect_named(project.adapter).shares_capsules:
+    if not project.can.shares_capsules:
         return "this engine stores a repeated value once by itself"
     if node.kind == "seed" or node.materialized == "view" or not options.trace:
         return "it stores no capsule"
@@ -28,10 +27,14 @@ def why_inline(plain: PlainNodes, node: Node) -> str | None:
 
 def is_to_share(session: Session, node: Node) -> bool:
     """We store such a table's rows ourselves, and its name becomes a view."""
-    if session.request.schema or why_inline(session.code.plain, node) or not session.warehouse.reads_sql_as_dbt():
+    if (
+        session.request.schema
+        or why_inline(session.code.plain, node)
+        or not session.warehouse.settings.reads_sql_as_dbt()
+    ):
         return False
     record = session.record(node)
-    return bool(record and record.shared) or not session.warehouse.needs_a_table(session.relation(node))
+    return bool(record and record.shared) or not session.warehouse.dependents.needs_a_table(session.relation(node))
 
 
 def is_to_switch(session: Session, node: Node) -> bool:

@@ -134,29 +134,29 @@ def fingerprint(warehouse: Warehouse, node: Node, rows: str, columns: Sequence[C
     if options.history:
         _require_no_overlap(warehouse, node, options.history, rows, columns)
     # These print alike whichever type they hold.
-    mixed = [quote(column.name) for column in columns if re.search(r"\b(union|variant)\b", column.type, re.IGNORECASE)]
+    mixed = [column.name for column in columns if re.search(r"\b(union|variant)\b", column.type, re.IGNORECASE)]
     encoded, text = (dialect_named(warehouse.dialect).spellings[name] for name in ("encoded", "text"))
-    texts = [*as_texts(warehouse, columns), *(encoded.format(warehouse.translate(name)) for name in mixed)]
+    texts = [*as_texts(warehouse, columns), *(encoded.format(warehouse.quote(name)) for name in mixed)]
     measure = (not options.history and options.fingerprint) or checksum_sql(warehouse, texts)
     query = f"select count(*) as n, {text.format(measure)} as m from ({warehouse.translate(rows)}) as observed"
-    with warehouse.printing_alike(in_utc=False):
+    with warehouse.settings.printing_alike(in_utc=False):
         count, value = warehouse.run(query)[0].values()
     types = [(column.name, column.type) for column in columns]
-    return digest(count, value, types, *warehouse.collations(rows)), count
+    return digest(count, value, types, *warehouse.catalog.collations(rows)), count
 
 
 def version_of(warehouse: Warehouse, node: Node) -> TableVersion | None:
     """Gives the engine's own version of a source, unless its rows depend on the cut too."""
-    return None if source_options(node).history else warehouse.table_version(node.relation)
+    return None if source_options(node).history else warehouse.versions.table_version(node.relation)
 
 
 def version_known_at(warehouse: Warehouse, node: Node, known_at: dt.datetime) -> TableVersion | str:
     """Gives the version that a source had at an instant, or why that cannot be read."""
     instant = known_at.astimezone(dt.UTC).replace(tzinfo=None) if known_at.tzinfo else known_at
-    then, now = (warehouse.table_version(node.relation, at) for at in (instant, None))
+    then, now = (warehouse.versions.table_version(node.relation, at) for at in (instant, None))
     if then is None or now is None:
         return "its table's log does not go back that far"
-    return now if then.rows == now.rows else warehouse.why_unreadable(node.relation, then) or then
+    return now if then.rows == now.rows else warehouse.versions.why_unreadable(node.relation, then) or then
 
 
 def version_tag(dataset: str, version: TableVersion) -> str:
@@ -173,7 +173,7 @@ def change_in_versions(warehouse: Warehouse, source: Record, generation: str) ->
     def rows() -> ChangedRows | None:
         names = [column.name for column in source.columns]
         try:
-            feed = warehouse.change_feed(source.relation, int(after), int(until), names, NET)
+            feed = warehouse.versions.change_feed(source.relation, int(after), int(until), names, NET)
             stored = feed and warehouse.scratch(f"{feed} limit {MAX_FEED + 1}", lasting=True)
         except EngineError:  # it is not switched on, or its files are gone
             return None

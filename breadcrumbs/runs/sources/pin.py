@@ -8,7 +8,7 @@ from functools import cached_property
 from breadcrumbs.declared.manifest import Node
 from breadcrumbs.declared.options import source_options
 from breadcrumbs.deliveries import contracts
-from breadcrumbs.engines import TableVersion, Warehouse
+from breadcrumbs.engines import Native, TableVersion, Warehouse
 from breadcrumbs.errors import EngineError
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.runs.decide import describe
@@ -94,8 +94,7 @@ class Sources:
         record = self._pinned(record, old) if node.name in self.contracts else self._observed(node, record, old)
         if old and old.generation == record.generation:
             kept = old.capsules if old.verified_for == record.verified_for else None
-            same = {name: getattr(old, name) for name in ("tested", "failed_tests", "test_counts", "row_count")}
-            record = record.but(**same, capsules=kept)
+            record = record.but(tests=old.tests, row_count=old.row_count, capsules=kept)
         return self.builds.add(record)
 
     def capture(self, node: Node) -> None:
@@ -161,7 +160,7 @@ class Sources:
             return False
         try:
             version, columns = self._described(node)
-            with self.warehouse.printing_alike(in_utc=False):
+            with self.warehouse.settings.printing_alike(in_utc=False):
                 now = columns and self.tracker.capturer(node, node.relation, columns, version).fingerprint()
         except EngineError:
             return True
@@ -169,7 +168,7 @@ class Sources:
 
     def is_undisturbed(self, node: Node) -> bool:
         """Whether it was captured over this connection, which is the only one that could have written to it since."""
-        return self.has_sole_connection and node.id in self._seen and self.warehouse.is_own_table(node.relation)
+        return self.has_sole_connection and node.id in self._seen and self.warehouse.catalog.is_own_table(node.relation)
 
     def _pinned(self, record: Record, old: Record | None) -> Record:
         contract, run, warehouse = self.contracts[record.name], self.run, self.warehouse
@@ -188,7 +187,7 @@ class Sources:
             # The PIT is the main target's. A replay and any other target have only a view.
             capsule = constant_capsule(tags, source_route(record.name), run.build)
             rows = history.rows_at(warehouse, contract, run.cut, run.position)
-            self._show(record.relation, warehouse.translate(f"select *, {capsule} as {TRACE} from ({rows}) as at_cut"))
+            self._show(record.relation, f"select *, {capsule} as {TRACE} from ({rows}) as at_cut")
         return record.but(
             contract=True,
             verified_for=tags,
@@ -213,10 +212,10 @@ class Sources:
             look = self._look_of(old)
         rows = observe.rows_of(node, columns, self.run.cut, self.request.known_at)
         if self.writes and record.relation != node.relation and not (look and self.request.schema):
-            shown = f"select * from {warehouse.at_version(node.relation, version)}" if version else None
+            shown = version and Native(f"select * from {warehouse.versions.at_version(node.relation, version)}")
             # A view would go on to show later rows under the replay's date.
             is_stored = self.request.sealed or bool(self.request.schema and not (version or validity))
-            self._show(record.relation, shown or warehouse.translate(rows), stored=is_stored)
+            self._show(record.relation, shown or rows, stored=is_stored)
             rows = f"select * from {record.relation}" if is_stored and not validity else rows
         if look:
             self._seen.add(node.id)
@@ -265,7 +264,7 @@ class Sources:
         last = store.last_look() if look.pending else capture
         assert last is not None
         if self.writes and self.request.schema:
-            self._show(record.relation, self.warehouse.translate(store.table_at(last.position)))
+            self._show(record.relation, store.table_at(last.position))
         record = _with_columns(record, [Column(field.name, field.type) for field in store.contract.columns])
         changed_in = store.last_change(last.position)
         # No difference between captures shows what became of a row with an erased key.
@@ -291,7 +290,7 @@ class Sources:
         if not (version := then.version if then else observe.version_of(self.warehouse, node)):
             return None
         try:
-            at_version = self.warehouse.at_version(node.relation, version)
+            at_version = self.warehouse.versions.at_version(node.relation, version)
             return version, self.warehouse.query_columns(f"select * from {at_version}")
         except EngineError:  # some tables have a log and refuse to be read by version
             return None
@@ -303,10 +302,10 @@ class Sources:
         described = self.warehouse.run(f"describe select * from {location}")
         return [Column(row["column_name"], row["column_type"]) for row in described]
 
-    def _show(self, relation: Relation, native_query: str, *, stored: bool = False) -> None:
+    def _show(self, relation: Relation, query: str, *, stored: bool = False) -> None:
         self.warehouse.create_schema(relation)
         replace = self.warehouse.replace_table if stored else self.warehouse.replace_view
-        replace(relation, native_query)
+        replace(relation, query)
 
 
 def _with_columns(record: Record, columns: Sequence[Column], others: Sequence[str] = ()) -> Record:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from breadcrumbs.engines import Warehouse
-from breadcrumbs.sql.text import quote, quote_all
 from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.catalog.code import WRITTEN_MEANWHILE
 from breadcrumbs.state.ledger.builds import Record
@@ -33,7 +32,7 @@ class VersionedReads:
             return None
         unpinned = record.but(inputs=record.side_inputs) if self._all_pinned else record
         for source in self._sources(unpinned):
-            now = self.warehouse.table_version(source.relation)
+            now = self.warehouse.versions.table_version(source.relation)
             if now is None or source.version is None or now.rows != source.version.rows:
                 return source.name + WRITTEN_MEANWHILE
         return None
@@ -44,7 +43,7 @@ class VersionedReads:
     def _edits(self, sql: str) -> Iterator[tuple[int, int, str]]:
         from breadcrumbs.sql.steps.statements import read_statements
 
-        translate = self.warehouse.translate
+        quote = self.warehouse.quote
         for statement in read_statements(sql, self.warehouse.dialect):
             self._all_pinned &= statement.kind == "query"
             for name in statement.reads:
@@ -54,10 +53,10 @@ class VersionedReads:
                 if not name.replaceable:  # as when it names a version itself
                     self._all_pinned = False
                 elif read.version:
-                    yield name.start, name.end, self.warehouse.at_version(read.relation, read.version)
-                elif not statement.qualifiers and (query := self.warehouse.view_query(read.relation)):
-                    columns = translate(f"select {quote_all([*(c.name for c in read.columns), *read.hidden])}")
-                    alias = "" if name.aliased else f" as {translate(quote(name.relation.name))}"
-                    yield name.start, name.end, f"({columns} from (\n{self.pinned(query)}\n) as shown){alias}"
+                    yield name.start, name.end, self.warehouse.versions.at_version(read.relation, read.version)
+                elif not statement.qualifiers and (query := self.warehouse.versions.view_query(read.relation)):
+                    columns = ", ".join(map(quote, [*(column.name for column in read.columns), *read.hidden]))
+                    alias = "" if name.aliased else f" as {quote(name.relation.name)}"
+                    yield name.start, name.end, f"(select {columns} from (\n{self.pinned(query)}\n) as shown){alias}"
                 else:
                     self._all_pinned = False

@@ -77,7 +77,10 @@ class Tracker:
         """Keeps the state of a tracked model, and gives its record with the place of that."""
         if tracking(self.project, node) is None:
             return record
-        columns, version = self.warehouse.describe(record.relation), self.warehouse.table_version(record.relation)
+        columns, version = (
+            self.warehouse.describe(record.relation),
+            self.warehouse.versions.table_version(record.relation),
+        )
         look = self.look(node, record.relation, columns, version, in_full=in_full)
         return record.but(history=look.capture.dataset if look else "", captured=look.capture.position if look else 0)
 
@@ -85,7 +88,7 @@ class Tracker:
         """If something else has written to the model since its build, its readers are behind."""
         record, journal = self.with_capture(node, old, in_full=in_full), Journal.read(self.warehouse).captures
         if old.history and any(e.in_force and e.position > old.captured for e in journal.of(record.history)):
-            return record.but(generation=f"{old.generation}+", previous="", drift=None, tested="")
+            return record.but(generation=f"{old.generation}+", previous="", drift=None, tests=record.tests.voided())
         return record
 
     def capturer(
@@ -109,7 +112,7 @@ class Tracker:
                 yield [(node.config.get("snapshot_meta_column_names") or {}).get("dbt_scd_id") or "dbt_scd_id"]
             yield from declared_keys(self.project.manifest, node)
             if not external_location(node) and self.warehouse.exists(relation):
-                yield self.warehouse.primary_key(relation)
+                yield self.warehouse.catalog.primary_key(relation)
 
         return first_key(candidates(), columns)
 

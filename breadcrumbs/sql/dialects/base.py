@@ -63,20 +63,12 @@ class Dialect:
     has_semi_joins = True
     samples_subqueries = True
     has_nested_values = True  # arrays of arrays, and structs that need no declared type
-    most_columns: int | None = None  # of a contract, where the engine takes fewer than the others
-    stores_nul = True  # in text
-    opens_tables_slowly = False  # at each mention, so a small result that is used often is worth storing
-    casts_text_slowly = False  # so a load types what it can before the engine sees it
     compares_all_types = True  # so that rows can be grouped and sorted by any column
     unordered_types: frozenset[str] = frozenset()  # simple ones that have no `min`
-    shares_capsules = False  # worth doing where a value that repeats is stored on every row
     has_time_travel = False  # `version as of`, `timestamp as of` or `@v1` may follow a table's name
     runs_python_apart = False  # a Python model is a PySpark job, whose table cannot be rewritten safely
     managed_materializations: frozenset[str] = frozenset()  # whose rows the engine keeps up by itself
     tables_in_replays: frozenset[str] = frozenset()  # those among them that a replay or a close stores as tables
-    positional_strategies: frozenset[str] = frozenset()  # the incremental ones that insert without naming columns
-    default_port: int | None = None  # where the port is part of a server's name in OpenLineage
-    has_workspace = False  # statements and a volume's files go through Databricks' APIs
     has_portable_types = False  # its types are named, cast and printed as in our own SQL
 
     @property

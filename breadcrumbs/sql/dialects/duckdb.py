@@ -70,7 +70,6 @@ class DuckDB(Dialect):
     selects_columns_by_lambda = True
 
     slices_to_an_index = True
-    shares_capsules = True
     has_portable_types = True
 
     def is_aggregate(self, function: str) -> bool:

@@ -56,8 +56,6 @@ class Postgres(Dialect):
     """PostgreSQL's dialect."""
 
     name = "postgres"
-    default_port = 5432
-    most_columns = 400  # a load has four for each, and a query may have 1,664
     managed_materializations = frozenset({"materialized_view"})  # a refresh would keep its first capsule
     tables_in_replays = managed_materializations  # one is filled anew whenever what it reads is replaced
 
@@ -124,9 +122,6 @@ class Postgres(Dialect):
     has_semi_joins = False
     samples_subqueries = False
     has_nested_values = False
-    stores_nul = False
-    casts_text_slowly = True
-    shares_capsules = True
     compares_all_types = False
     unordered_types = names("boolean uuid")
 

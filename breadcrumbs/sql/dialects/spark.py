@@ -61,11 +61,8 @@ class Spark(Dialect):
     nulls_sort_first = True
     struct_names_members = True
 
-    opens_tables_slowly = True
-    casts_text_slowly = True
     has_time_travel = True
     runs_python_apart = True
-    default_port: int | None = 10001
 
     def quote(self, name: str) -> str:
         return "`" + name.replace("`", "``") + "`"
@@ -88,7 +85,4 @@ class Databricks(Spark):
     """Spark's dialect, with what Databricks adds."""
 
     name = "databricks"
-    has_workspace = True
     managed_materializations = names("materialized_view streaming_table metric_view")
-    positional_strategies = names("replace_where microbatch")
-    default_port = None

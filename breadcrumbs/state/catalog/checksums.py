@@ -19,15 +19,15 @@ def as_texts(warehouse: Warehouse, columns: Sequence[Column], *, format_1: bool 
 
     def text(name: str, type_: str) -> str:
         if type_.upper() != INSTANT:
-            return warehouse.translate(f"cast({name} as varchar)")
-        return f"cast(epoch_us({name}) as varchar)" if format_1 else _microseconds(warehouse, name)
+            return warehouse.translate(f"cast({quote(name)} as varchar)")
+        return f"cast(epoch_us({quote(name)}) as varchar)" if format_1 else _microseconds(warehouse, name)
 
-    return [text(quote(column.name), column.type) for column in columns]
+    return [text(column.name, column.type) for column in columns]
 
 
 def _microseconds(warehouse: Warehouse, name: str) -> str:
     spellings = dialect_named(warehouse.dialect).spellings
-    return spellings["text"].format(spellings["microseconds"].format(warehouse.translate(name)))
+    return spellings["text"].format(spellings["microseconds"].format(warehouse.quote(name)))
 
 
 def from_text(column: Column) -> str:
@@ -42,7 +42,7 @@ def from_text(column: Column) -> str:
 def as_common_texts(warehouse: Warehouse, columns: Sequence[Column]) -> list[str]:
     """Each value as both engines print it. Numbers count to nine decimals, since they divide and add differently."""
     return [
-        _microseconds(warehouse, quote(column.name))
+        _microseconds(warehouse, column.name)
         if re.fullmatch(r"timestamp[\w ]*", column.type.lower())
         else warehouse.translate(_common(quote(column.name), column.type.lower()))
         for column in columns
@@ -86,7 +86,7 @@ def table_checksum(warehouse: Warehouse, relation: Relation, like: Mapping[str, 
 def texts_checksum(warehouse: Warehouse, table: str, names: Sequence[str], texts: Sequence[str] = ()) -> dict[str, Any]:
     """Gives `rows` and `checksum`. Without `texts`, the named columns hold the texts themselves."""
     total = checksum_sql(warehouse, texts or [quote(name) for name in names])
-    with warehouse.printing_alike(in_utc=True):
+    with warehouse.settings.printing_alike(in_utc=True):
         [found] = warehouse.run(f"select count(*) as n, {total} as total from {table}")
     return {"rows": found["n"], "checksum": f"{int(found['total']):x} of {','.join(names)}"}
 

@@ -131,10 +131,10 @@ class DeclaredCode:
             given = target[name]
             settings |= {key.lower(): str(given[key]) for key in given} if isinstance(given, dict) else {name: given}
         settings = {name: value for name, value in settings.items() if name not in RESOURCE_SETTINGS}
-        if self.warehouse.runs_in_process:
+        if self.warehouse.can.runs_in_process:
             settings.setdefault("timezone", [time.tzname, time.timezone])
         versions: tuple[str, ...] = self.warehouse.version(), version("dbt-core"), version(f"dbt-{target['type']}")
-        versions += tuple(map(str, sorted(self.warehouse.defaults().items())))
+        versions += tuple(map(str, sorted(self.warehouse.settings.defaults().items())))
         # Any other setting might be a secret under a name that we do not know.
         return self.hashed([versions, settings], secret=not all(name.startswith(PUBLIC_SETTINGS) for name in settings))
 

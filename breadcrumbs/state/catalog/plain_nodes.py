@@ -36,13 +36,13 @@ class PlainNodes:
             return "it is not SQL"
         if config.get("materialized") not in ("table", "view", "test"):
             return f"it runs its own materialization ({config.get('materialized')})"
-        defaults = DEFAULTS | self.warehouse.default_config()
+        defaults = DEFAULTS | self.warehouse.settings.default_config()
         for name, value in _switched_on(config).items():
             if name not in IDLE_SETTINGS and value != defaults.get(name):
                 return f"it has {SAID.get(name, f'the setting {name}')}"
         if setting := next(filter(self.project.connection.get, OTHER_CONNECTIONS), None):
             return f"the target has the setting {setting}"
-        if not self.warehouse.is_own_catalog(entry["database"]):
+        if not self.warehouse.catalog.is_own_catalog(entry["database"]):
             return "it is in another database"
         return self.replaced_macro(entry)
 

@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 
 from breadcrumbs.engines import Warehouse
 from breadcrumbs.sql.capsule import CAPSULE_TYPE
-from breadcrumbs.sql.dialects import dialect_named
 from breadcrumbs.sql.text import Relation, quote
 from breadcrumbs.state.ledger.builds import key_of
 
@@ -50,7 +49,7 @@ def find_shared(warehouse: Warehouse, relation: Relation) -> Shared | None:
 def all_shared(warehouse: Warehouse) -> dict[Relation, Shared]:
     """By the view."""
     found = {}
-    for view, sql in warehouse.views().items():
+    for view, sql in warehouse.dependents.views().items():
         named = dict(NAMED.findall(sql))
         if len(named) == 2 and named["rows"] == named["capsules"]:
             found[view] = _named(warehouse, named["rows"])
@@ -85,7 +84,7 @@ def replacing(warehouse: Warehouse, relation: Relation) -> Iterator[Shared]:
         warehouse.create_schema(relation)
         yield stored
         with making_way(warehouse, relation):
-            warehouse.replace_view(relation, warehouse.translate(stored.whole(warehouse)))
+            warehouse.replace_view(relation, stored.whole(warehouse))
 
 
 def share(warehouse: Warehouse, relation: Relation, table: Relation | None = None) -> Shared:
@@ -106,7 +105,7 @@ def make_inline(warehouse: Warehouse, relation: Relation) -> bool:
     is_whole = warehouse.exists(stored.rows) and warehouse.exists(stored.capsules)
     with making_way(warehouse, relation):
         if is_whole:
-            warehouse.replace_table(relation, warehouse.translate(stored.whole(warehouse)))
+            warehouse.replace_table(relation, stored.whole(warehouse))
     return is_whole
 
 
@@ -114,7 +113,7 @@ def make_inline(warehouse: Warehouse, relation: Relation) -> bool:
 def making_way(warehouse: Warehouse, relation: Relation) -> Iterator[None]:
     """Lets the caller put a table or a view in the place of either, and then drops the rows that were behind it."""
     with warehouse.transaction():
-        views = warehouse.views()
+        views = warehouse.dependents.views()
         others = {view: sql for view, sql in views.items() if not _is_same(view, relation)}
         warehouse.drop_for_replacing(relation, is_view=len(others) < len(views))
         yield
@@ -123,16 +122,16 @@ def making_way(warehouse: Warehouse, relation: Relation) -> Iterator[None]:
 
 def drop_unused(warehouse: Warehouse) -> None:
     """Drops the rows that no view shows any more, as after dbt or a person replaced or dropped one."""
-    if not dialect_named(warehouse.dialect).shares_capsules:
+    if not warehouse.can.shares_capsules:
         return
     schema = schema_of(warehouse)
     stored = {Relation(schema, name) for name in warehouse.names(Relation(schema, "")) if NAMED.fullmatch(name)}
-    _drop(warehouse, stored and stored - _read_by(warehouse, warehouse.views()))
+    _drop(warehouse, stored and stored - _read_by(warehouse, warehouse.dependents.views()))
 
 
 def _drop(warehouse: Warehouse, tables: set[Relation]) -> None:
     """Leaves any that someone's materialized view reads, which would go with it."""
-    read = {table for view in warehouse.views_over(tables) for table in view.reads} if tables else set()
+    read = {table for view in warehouse.dependents.views_over(tables) for table in view.reads} if tables else set()
     for table in tables - read:
         warehouse.execute(f"drop table if exists {table}")
 

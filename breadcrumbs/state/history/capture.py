@@ -77,7 +77,7 @@ class Capturer:
 
         Only made-up data, as in the example, is given a `date`.
         """
-        with self.warehouse.printing_alike(in_utc=False):
+        with self.warehouse.settings.printing_alike(in_utc=False):
             fingerprint, store = self.fingerprint(), self._open(Journal.read(self.warehouse))
             last = store.last_look()
             if last and last.fingerprint == fingerprint and not in_full:
@@ -94,7 +94,7 @@ class Capturer:
         table, warehouse = self.table, self.warehouse
         if table.version:
             return f"{self._shape}|{table.version.table_id}|{table.version.changed_in}"
-        if mark := not table.fingerprint and warehouse.table_mark(table.relation):
+        if mark := not table.fingerprint and warehouse.catalog.table_mark(table.relation):
             return f"{self._shape}|{digest(mark)}"
         hashed = quick_hash(warehouse, [(quote(c.name), c) for c in self._telling(table.columns)])
         measure = table.fingerprint or warehouse.translate(f"sum(cast({hashed} as decimal(38, 0)))")
@@ -118,7 +118,7 @@ class Capturer:
 
     @cached_property
     def _collations(self) -> dict[str, str]:
-        return self.warehouse.column_collations(f"select * from {self.table.rows} as t")
+        return self.warehouse.catalog.column_collations(f"select * from {self.table.rows} as t")
 
     def _telling(self, columns: Sequence[Column]) -> list[Column]:
         """With a cursor, a row that has the same key and cursor is taken to be the same."""
@@ -136,7 +136,7 @@ class Capturer:
         relation = self.table.relation
         return (
             relation.label
-            if self.warehouse.is_own_catalog(relation.catalog)
+            if self.warehouse.catalog.is_own_catalog(relation.catalog)
             else f"{relation.catalog}.{relation.label}"
         )
 
@@ -253,7 +253,7 @@ class Capturer:
             return None
         names = [column.name for column in self.table.columns]
         with suppress(EngineError):  # it is not switched on, or its files are gone
-            if feed := self.warehouse.change_feed(
+            if feed := self.warehouse.versions.change_feed(
                 self.table.relation, int(after), int(until), names, "breadcrumbs_net"
             ):
                 hashes = f"select {store.hashed(store.contract.columns, 'r')} as probe"

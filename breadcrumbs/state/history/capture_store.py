@@ -137,7 +137,7 @@ class CaptureStore(Store):
                 "name": column.name,
                 "type": column.type,
                 "home": name,
-                "stored": self.warehouse.lasting_type(column.type),
+                "stored": self.warehouse.catalog.lasting_type(column.type),
             }
 
         return [

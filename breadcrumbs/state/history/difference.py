@@ -3,7 +3,6 @@
 import datetime as dt
 from dataclasses import dataclass
 
-from breadcrumbs.sql.dialects import dialect_named
 from breadcrumbs.sql.text import literal
 from breadcrumbs.state.history.store import OPEN, Store, balanced, count_of
 
@@ -30,7 +29,7 @@ class Changes:
 
 def difference(store: Store, before: State, after: State) -> Changes:
     is_same, rows = _signature(store, before) == _signature(store, after), touched(store, before, after)
-    if not is_same and dialect_named(store.warehouse.dialect).opens_tables_slowly:
+    if not is_same and store.warehouse.can.opens_tables_slowly:
         rows = str(store.warehouse.scratch(f"select * from {rows} as t where in_first <> in_second", lasting=True))
     return changes_in(store, rows, is_same=is_same)
 

@@ -40,20 +40,22 @@ def kept_cuts(pin: Row | None) -> list[dt.date]:
 
 def require_free_names(warehouse: Warehouse, contracts: Iterable[Contract]) -> None:
     """Raises if a contract's views would take the place of a table or a view that is not ours."""
-    views = cache(lambda: {(view.schema.lower(), view.name.lower()) for view in warehouse.views()})
+    views = cache(lambda: {(view.schema.lower(), view.name.lower()) for view in warehouse.dependents.views()})
 
     def is_table(name: Relation) -> bool:
         if (name.schema.lower(), name.name.lower()) in views() or not warehouse.exists(name):
             return False
         # The views of another catalog are not listed, and there the engine itself refuses to replace a table.
-        return warehouse.is_own_catalog(name.catalog) and warehouse.view_query(name) is None
+        return warehouse.catalog.is_own_catalog(name.catalog) and warehouse.versions.view_query(name) is None
 
     for contract in contracts:
         is_new = last_pin(warehouse, contract.dataset) is None
         if is_table(contract.relation):
             raise _taken(contract, "table")
         if is_new and _lacks_our_columns(warehouse, contract):
-            raise _taken(contract, "view" if warehouse.is_own_catalog(contract.relation.catalog) else "table or view")
+            raise _taken(
+                contract, "view" if warehouse.catalog.is_own_catalog(contract.relation.catalog) else "table or view"
+            )
         for name in filter(is_table, (contract.scd2, contract.pit, contract.quarantine) if is_new else ()):
             raise UsageError(
                 f"The contract of {contract.dataset} needs the name {name.label} for a view, and a table has it. "
@@ -95,7 +97,7 @@ def move_pin(store: Store, state: State, build: Build | None, kept: list[dt.date
     with warehouse.transaction():
         warehouse.create_schema(contract.relation)
         if not (same_rows and same_cuts):
-            if intact and intact["tag"] and same_cuts and warehouse.has_transactions:
+            if intact and intact["tag"] and same_cuts and warehouse.can.has_transactions:
                 _patch_pointers(store, (intact["cut"], intact["position"]), state, kept)
             else:
                 _fill_pointers(store, state, kept)
@@ -104,7 +106,7 @@ def move_pin(store: Store, state: State, build: Build | None, kept: list[dt.date
             capsule = constant_capsule([tag] if tag else [], source_route(contract.dataset), build)
             rows = store.named(store.rows(cut, position))
             view = f"select *, {capsule} as {quote(TRACE)} from ({rows}) as pinned"
-            warehouse.replace_view(contract.relation, warehouse.translate(view))
+            warehouse.replace_view(contract.relation, view)
         pin = {"dataset": contract.dataset, "cut": cut, "position": position, "tag": tag, "shape": shape}
         order = {"seq": old["seq"] + 1 if old else 1, "pinned_at": clock.now()}
         if not build and old:
@@ -138,7 +140,7 @@ def _pointers(store: Store, label: str, rows: str) -> str:
 def _fill_pointers(store: Store, state: State, kept: list[dt.date]) -> None:
     cuts = {CURRENT: state[0], **{str(cut): cut for cut in kept}}
     query = " union all ".join(_pointers(store, label, store.rows(cut, state[1])) for label, cut in cuts.items())
-    store.warehouse.replace_table(store.relation("pointers"), store.warehouse.translate(query))
+    store.warehouse.replace_table(store.relation("pointers"), query)
 
 
 def _patch_pointers(store: Store, old: State, new: State, kept: list[dt.date]) -> None:
@@ -158,4 +160,4 @@ def _show_pointers(store: Store, cut: dt.date, kept: list[dt.date]) -> None:
         f"select {date} as {quote(contract.own('cut_date'))}, {keys}, sk as {quote(contract.sk)} "
         f"from {store.relation('pointers')}" + (f" where cut_label <> '{cut}'" if cut in kept else "")
     )
-    store.warehouse.replace_view(contract.pit, store.warehouse.translate(view))
+    store.warehouse.replace_view(contract.pit, view)

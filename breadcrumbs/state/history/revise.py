@@ -7,7 +7,6 @@ are replayed, from the mentions of the deliveries that now count.
 import datetime as dt
 from collections.abc import Sequence
 
-from breadcrumbs.sql.dialects import dialect_named
 from breadcrumbs.sql.text import Relation, literal
 from breadcrumbs.state.history.mentions import Files, said, with_origins
 from breadcrumbs.state.history.store import OPEN, ORIGIN, Applied, Store, applied, count_of, exact_slots, listed
@@ -22,7 +21,7 @@ def revise(store: Store, files: Files, date: dt.date, tags: Sequence[Delivery], 
     steps = applied((tag for tag in tags if tag.date and tag.date >= date), store.contract.terms.mode)
     withdrawn = listed(["", *(tag.tag for tag in tags if tag.status == "withdrawn")])
     suspects = _suspects(store, date, steps, withdrawn, position)
-    if dialect_named(warehouse.dialect).opens_tables_slowly:
+    if warehouse.can.opens_tables_slowly:
         suspects = f"select sk from {warehouse.scratch(suspects)}"
     known = _versions_of(store, suspects, position)
     open_to_change = f"live and (valid_from >= {literal(date)} or valid_to >= {literal(date)})"

@@ -7,11 +7,11 @@ from breadcrumbs.state.ledger.journal import commits, deliveries_view
 
 def create_views(store: Store) -> None:
     create_scd2_view(store)
-    store.warehouse.replace_view(store.contract.quarantine, store.warehouse.translate(_quarantine(store)))
+    store.warehouse.replace_view(store.contract.quarantine, _quarantine(store))
 
 
 def create_scd2_view(store: Store) -> None:
-    store.warehouse.replace_view(store.contract.scd2, store.warehouse.translate(_scd2(store)))
+    store.warehouse.replace_view(store.contract.scd2, _scd2(store))
 
 
 def row_count(store: Store, view: Relation) -> int:

@@ -35,19 +35,8 @@ BUILDS = LedgerTable(
     rows_removed="bigint",
     seconds="double",
     recorded_at="timestamp",
-    state="varchar",  # JSON of STATE
-    definition="varchar",  # JSON of DEFINITION; NULL where the relation's previous entry has the same
-)
-STATE = (
-    *("generation", "basis", "previous", "changed_columns", "tested", "failed_tests", "fingerprint", "shared"),
-    *("version", "history", "captured", "drift", "test_counts"),
-)
-DEFINITION = (
-    *("relation", "materialized", "contract", "code_hash", "sql", "inputs", "columns", "hidden", "pii"),
-    *("capsule", "routes", "certain", "opaque", "volatile", "capsules"),
-    *("code", "macros", "variables", "environment"),
-    *("jinja_reads", "other_reads", "jinja_volatile", "pre_hooks", "post_hooks", "unmerged", "earlier_reads"),
-    *("refresh_sql", "copy_of"),
+    state="varchar",  # JSON of its `Contents`
+    definition="varchar",  # JSON of its `Definition`; NULL where the relation's previous entry has the same
 )
 SQL = ("sql", "refresh_sql")
 WORDS = ("reason", "opaque", "volatile", "jinja_volatile")
@@ -62,8 +51,84 @@ def key_of(relation: Relation) -> str:
 
 
 @dataclass(frozen=True)
-class Record:
-    """One entry. A relation's latest entry says what it holds now."""
+class Verdicts:
+    """How a relation's dbt tests came out on its rows. Tests are named by their ids."""
+
+    code: str = ""  # a hash of the tests, as they were when some passed
+    only: tuple[str, ...] = ()  # those that did, unless all have
+    failed: tuple[str, ...] = ()  # when they were last run
+    counts: Mapping[str, int] = field(default_factory=dict)  # the failures of each that warned or failed
+
+    def has_passed(self, test: str) -> bool:
+        return bool(self.code) and (not self.only or test in self.only)
+
+    def all_passed(self, code: str) -> bool:
+        return self.code == code and not self.only
+
+    def voided(self) -> "Verdicts":
+        """Takes back each pass, for rows that have changed since."""
+        return Verdicts(failed=self.failed, counts=self.counts)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Definition:
+    """What a relation is made by and of. Most builds leave it as it was, and the ledger then does not repeat it."""
+
+    columns: tuple[Column, ...] = ()  # those that `*` gives
+    hidden: tuple[str, ...] = ()
+    pii: frozenset[str] = frozenset()
+    unmerged: tuple[str, ...] = ()  # the columns that its merge left as they were in the rows that it updated
+    contract: bool = False  # a source with history, read at (cut, position)
+    copy_of: str = ""  # in a replay or close, the key of the table whose rows it took in place of building them
+
+    sql: str | None = None  # as dbt compiled it, without tracing
+    refresh_sql: str | None = None  # of an incremental model: its SQL as a full refresh compiles it
+    pre_hooks: tuple[str, ...] = ()  # in a replay or close, the statements that its hooks ran
+    post_hooks: tuple[str, ...] = ()
+    code: Mapping[str, str] = field(default_factory=dict)  # a digest of each part of its code
+    code_hash: str = ""  # the same in any schema, and at any cut
+    macros: tuple[str, ...] = ()  # those that its materialization called, by name
+    variables: tuple[str, ...] = ()  # the names of those that its materialization read
+    environment: tuple[str, ...] = ()  # and of the environment variables that any of its Jinja read
+
+    inputs: tuple[str, ...] = ()  # keys
+    jinja_reads: tuple[str, ...] = ()  # the `inputs` whose rows its Jinja read while it compiled
+    other_reads: tuple[str, ...] = ()  # those that its hooks, its Python or a custom materialization read
+    earlier_reads: tuple[str, ...] = ()  # those that it reads only at an earlier version, and takes no tags from
+    volatile: str | None = None  # why the same inputs may give other rows
+    jinja_volatile: str | None = None  # why the same inputs may compile to other SQL
+
+    capsule: str | None = None  # the column that holds it
+    routes: tuple[Route, ...] | None = None
+    certain: bool = False  # every row has one of `routes`
+    opaque: str | None = None
+    capsules: tuple[Mapping[str, Any], ...] | None = None  # as last measured, with row counts
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contents:
+    """Which rows a relation holds, and what is known of them."""
+
+    generation: str = ""  # names the rows; for a view, its SQL
+    basis: Mapping[str, str] = field(default_factory=dict)  # the generation of all it read, looking through views
+    previous: str = ""  # the generation before
+    changed_columns: tuple[str, ...] | None = None  # since `previous`; None where rows came or went
+    tests: Verdicts = Verdicts()
+    fingerprint: str = ""  # the project's, when its code was last shown to be what built it
+    shared: bool = False  # its capsules were shared when it was built, or when their storage was last switched
+    version: TableVersion | None = None  # of an observed source, unless this is a stored copy
+    history: str = ""  # of a tracked table: the dataset under which the journal has its captures
+    captured: int = 0  # the position at which that history holds these rows
+    drift: Mapping[str, int] | None = None  # rows added, changed and removed by its full refresh; None is unchecked
+
+
+DEFINITION = ("relation", "materialized", *(one.name for one in dataclasses.fields(Definition)))
+CONTENTS = tuple(one.name for one in dataclasses.fields(Contents) if one.name != "tests")
+
+
+@dataclass(frozen=True)
+class Record(Contents, Definition):
+    """What one run did with a relation. The latest says what the relation is, and what it holds now."""
 
     name: str
     kind: str  # source, seed, model, snapshot or python
@@ -81,48 +146,7 @@ class Record:
     rows_changed: int | None = None
     rows_removed: int | None = None
     seconds: float = 0.0
-
-    generation: str = ""  # names the rows; for a view, its SQL
-    basis: Mapping[str, str] = field(default_factory=dict)  # the generation of all it read, looking through views
-    previous: str = ""  # the generation before
-    changed_columns: tuple[str, ...] | None = None  # since `previous`; None where rows came or went
-    tested: str = ""  # a hash of its dbt tests, once they pass. If only some did, a line follows for each one's id
-    failed_tests: tuple[str, ...] = ()  # the ids of those that they failed when last run
-    test_counts: Mapping[str, int] = field(default_factory=dict)  # the failures of each test that warned or failed
-    fingerprint: str = ""  # the project's, when its code was last shown to be what built it
-    shared: bool = False  # its capsules were shared when it was built, or when their storage was last switched
-    version: TableVersion | None = None  # of an observed source, unless this is a stored copy
-    history: str = ""  # of a tracked table: the dataset under which the journal has its captures
-    captured: int = 0  # the position at which that history holds these rows
-    drift: Mapping[str, int] | None = None  # rows added, changed and removed by its full refresh; None is unchecked
-
-    contract: bool = False  # a source with history, read at (cut, position)
-    code_hash: str = ""  # the same in any schema, and at any cut
-    code: Mapping[str, str] = field(default_factory=dict)  # a digest of each part of its code
-    macros: tuple[str, ...] = ()  # those that its materialization called, by name
-    variables: tuple[str, ...] = ()  # the names of those that its materialization read
-    environment: tuple[str, ...] = ()  # and of the environment variables that any of its Jinja read
-    sql: str | None = None  # as dbt compiled it, without tracing
     secrets: Found = field(default_factory=dict, repr=False, compare=False)  # from the environment; never stored
-    inputs: tuple[str, ...] = ()  # keys
-    columns: tuple[Column, ...] = ()  # those that `*` gives
-    hidden: tuple[str, ...] = ()
-    pii: frozenset[str] = frozenset()
-    capsule: str | None = None  # the column that holds it
-    routes: tuple[Route, ...] | None = None
-    certain: bool = False  # every row has one of `routes`
-    opaque: str | None = None
-    volatile: str | None = None  # why the same inputs may give other rows
-    capsules: tuple[Mapping[str, Any], ...] | None = None  # as last measured, with row counts
-    jinja_reads: tuple[str, ...] = ()  # the `inputs` whose rows its Jinja read while it compiled
-    other_reads: tuple[str, ...] = ()  # those that its hooks, its Python or a custom materialization read
-    jinja_volatile: str | None = None  # why the same inputs may compile to other SQL
-    pre_hooks: tuple[str, ...] = ()  # in a replay or close, the statements that its hooks ran
-    post_hooks: tuple[str, ...] = ()
-    unmerged: tuple[str, ...] = ()  # the columns that its merge left as they were in the rows that it updated
-    earlier_reads: tuple[str, ...] = ()  # the `inputs` that it reads only at an earlier version, and takes no tags from
-    refresh_sql: str | None = None  # of an incremental model: its SQL as a full refresh compiles it
-    copy_of: str = ""  # in a replay or close, the key of the table whose rows it took in place of building them
 
     @property
     def key(self) -> str:
@@ -183,10 +207,6 @@ class Record:
         code = {part: redacted(text, self.secrets) if part == EXPORTS else text for part, text in self.code.items()}
         return self.but(**said, code=code)
 
-    def has_passed(self, test: str) -> bool:
-        hashed, *some = self.tested.split("\n")
-        return bool(hashed) and (not some or test in some)
-
     def but(self, **changes: Any) -> "Record":
         return dataclasses.replace(self, **changes)
 
@@ -217,12 +237,17 @@ def as_row(record: Record, seq: int, dialect: str, *, with_definition: bool) -> 
     texts = ((name, getattr(record, name)) for name in SQL if with_definition and record.secrets)
     record = record.but(**{name: concealed(text, record.secrets, dialect) for name, text in texts if text})
     shared = {column.name: getattr(record, column.name, None) for column in BUILDS.columns}
+    tests = {
+        "tested": "\n".join([record.tests.code, *record.tests.only]),
+        "failed_tests": record.tests.failed,
+        "test_counts": record.tests.counts,
+    }
     return shared | {
         "seq": seq,
         "model": record.name,
         "relation": record.key,
         "recorded_at": clock.now(),
-        "state": to_json({name: getattr(record, name) for name in STATE}),
+        "state": to_json({name: getattr(record, name) for name in CONTENTS} | tests),
         "definition": to_json({name: getattr(record, name) for name in DEFINITION}) if with_definition else None,
     }
 
@@ -230,8 +255,9 @@ def as_row(record: Record, seq: int, dialect: str, *, with_definition: bool) -> 
 def _record(row: Row, definition: str, secrets: Secrets) -> Record:
     values = {**row, **json.loads(row["state"]), **json.loads(definition), "name": row["model"]}
     values = {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
-    routes = values["routes"]
+    routes, (tested, *only) = values["routes"], values.get("tested", "").split("\n")
     values |= {
+        "tests": Verdicts(tested, tuple(only), values.get("failed_tests", ()), values.get("test_counts", {})),
         "relation": Relation(**values["relation"]),
         "columns": tuple(Column(**column) for column in values["columns"]),
         "version": TableVersion(**values["version"]) if values.get("version") else None,

@@ -71,7 +71,7 @@ class Progress:
 
     def forget(self) -> None:
         """Deletes every step but the reports, which hold no values."""
-        with self.warehouse.sole_writer():
+        with self.warehouse.turns.sole_writer():
             others = f"attempt = {literal(self.attempt)} and step not in ('{REPORTED}', '{FINISHED}')"
             self.warehouse.delete(STEPS.relation(self.warehouse), others)
 

@@ -150,12 +150,12 @@ def commit(warehouse: Warehouse, entries: Sequence[Delivery]) -> None:
 @contextmanager
 def writing(warehouse: Warehouse) -> Iterator[tuple[Journal, int]]:
     """The sole right to write history: the journal as it stands, and the position to write at."""
-    with warehouse.sole_writer(), warehouse.scratch_space(), warehouse.transaction():
+    with warehouse.turns.sole_writer(), warehouse.scratch_space(), warehouse.transaction():
         journal = Journal.read(warehouse)
         if not journal.entries:
             _create(warehouse)
         position = journal.position + 1
-        if not warehouse.has_transactions:
+        if not warehouse.can.has_transactions:
             claimed = CLAIMS.read(warehouse, 'order by "position" desc limit 1')
             position = max([position, *(row["position"] + 1 for row in claimed)])
             CLAIMS.append(warehouse, [{"position": position, "claimed_at": clock.now()}])
@@ -185,8 +185,8 @@ def _create(warehouse: Warehouse) -> None:
         f"from {log} where event <> '{REPEATED}' "
         f'and "position" in (select "position" from {commits(warehouse)})) as events where age = 1'
     )
-    warehouse.replace_view(commits(warehouse), warehouse.translate(counted))
-    warehouse.replace_view(deliveries_view(warehouse), warehouse.translate(latest))
+    warehouse.replace_view(commits(warehouse), counted)
+    warehouse.replace_view(deliveries_view(warehouse), latest)
 
 
 def _entry(row: Row) -> Delivery:
