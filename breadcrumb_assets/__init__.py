@@ -9,7 +9,7 @@ __all__ = ["build_defs"]
 
 
 def __getattr__(name: str) -> Any:
-    """Dagster takes seconds to import, and most commands do without it."""
+    """Imports `build_defs` when it is asked for. Dagster takes seconds to import, and most commands do without."""
     if name == "build_defs":
         from breadcrumb_assets.defs import build_defs
 

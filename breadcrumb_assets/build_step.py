@@ -1,26 +1,28 @@
 """Executes the op of the PITs, the source views, the captures and dbt's nodes, and turns its work into events."""
 
 from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing, suppress
 from typing import Any
 
 import dagster as dg
 
 from breadcrumb_assets import checks
 from breadcrumb_assets.captures import Captures
-from breadcrumb_assets.mirror import DATA_VERSION, Mirror
+from breadcrumb_assets.mirror import DATA_VERSION, Mirror, observation
 from breadcrumb_resources.io_manager import Built, Describer, Stage
 from breadcrumb_resources.keys import Keys, is_observed
 from breadcrumb_resources.tags import PLANNED_TAG
+from breadcrumb_sensors.ticks import PATIENCE
 from breadcrumbs.declared.manifest import Node
 from breadcrumbs.declared.options import has_contract
+from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.lineage.publish import publish
 from breadcrumbs.project import Project
-from breadcrumbs.runs.execute import Outcome, catch_up, execute, run_nodes
-from breadcrumbs.runs.progress import News
-from breadcrumbs.runs.release import capture_all
+from breadcrumbs.runs.events import SQL, Logged, Outcome, Pinned, Recorded
+from breadcrumbs.runs.execute import run_nodes
+from breadcrumbs.runs.release import Scope, release
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
-from breadcrumbs.runs.sources.track import tracking
 from breadcrumbs.state.catalog import measure
 from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.catalog.locations import Locations
@@ -49,88 +51,84 @@ class BuildStep:
         self._moved: list[Node] = []  # the datasets that are shown anew, though they were not selected
         self._places: dict[str, str] = {}  # each node's key in the ledger
         self._pits: dict[str, Stage] = {}
-        self._lost: list[str] = []
+        self._checked: set[dg.AssetCheckKey] = set()
         self._shown: set[str] = set()  # node ids
 
-    def events(self) -> Generator[Any, None, None]:
-        if not self.assets:
+    def events(self, done: Outcome | None) -> Generator[Any, None, None]:
+        """Runs the step's part of a release, or reports it from one that is `done`."""
+        if done:
+            with self.project.warehouse(read_only=True) as warehouse:
+                self._look(Session(self.project, warehouse, self.request, writes=False))
+            outcome = done
+        elif self.assets:
+            outcome = yield from self._follow()
+        else:
             entries = self.project.manifest.tests_by_id(self.tests.values())
             outcome = run_nodes(self.project, self.request, "test", entries) if entries else Outcome()
-        else:
-            outcome = (yield from self._follow()) if self.keys.is_followed else self._build(self.request)
+        if self._places:
             self.describer.builds.records.update((record.key, record) for record in outcome.records.values())
             yield from self._show(outcome.records)
             self._observe_sources(outcome.records)
             yield from self._show_captures(outcome.records)
             checks.fill_gaps(self.context.instance, self.project, self.keys, self._moved)
         yield from list(self._other_results(outcome))
-        for check, test in self.tests.items():
-            if test in outcome.results and outcome.results[test]["status"] != "skipped":
-                yield checks.test_result(check, outcome.results[test])
-        if self.assets:
+        yield from self._test_results(outcome)
+        if self.assets and not done:
             # A planned run also builds what its plan did not foresee. A pandas asset is another step's.
             names = [node.name for node in self.nodes if node.kind != "python"]
             publish(self.project, self.request.run_id, names)
-        if errors := [*filter(None, [outcome.error]), *self._lost]:
-            raise dg.Failure("\n".join(errors), allow_retries=False)
+        if SQL in outcome.errors:
+            raise dg.Failure(outcome.errors[SQL], allow_retries=False)
 
     def _own_keys(self, node: Node) -> list[dg.AssetKey]:
         return [*([self.keys.stage(node, "pit")] if has_contract(node) else ()), self.keys.by_id[node.id]]
 
-    def _build(self, request: Request) -> Outcome:
+    def _scope(self) -> Scope:
         chosen = [node for node in self.nodes if not self.assets.isdisjoint(self._own_keys(node))]
         observed = [read for node in chosen for read in self.keys.manifest.inputs(node) if is_observed(read)]
         observed += [node for node in self.tracked if self.keys.stage(node, "scd2") in self.assets]
-        others = [test for check, test in self.tests.items() if check.asset_key not in self.assets]
-        planned, ids = PLANNED_TAG in self.context.run.tags, {node.id for node in (*chosen, *observed)}
-        # A model that was built before it was tracked has no capture. The command line has seen to that already.
-        if planned and self.keys.is_followed and any(tracking(self.project, node) for node in self.keys.manifest.built):
-            capture_all(self.project, request)
-        outcome = execute(self.project, request, ids, others, planned=planned, on_pinned=self._look)
-        return catch_up(self.project, request, outcome, self.keys.ids) if planned else outcome
+        return Scope(
+            planned=PLANNED_TAG in self.context.run.tags,
+            among={node.id for node in self.nodes if node.kind != "python"},
+            chosen={node.id for node in (*chosen, *observed)},
+            tests=[test for check, test in self.tests.items() if check.asset_key not in self.assets],
+            is_live=True,
+        )
 
     def _look(self, session: Session) -> None:
         """Takes what the events need from the warehouse, which cannot be opened while the build has it."""
-        warehouse, builds = session.warehouse, Builds(session.builds.dialect, session.builds.records)
-        self.describer = Describer(self.project, self.keys, builds, Journal.read(warehouse))
-        self._places = {node.id: key_of(session.relation(node)) for node in self.nodes}
-        for node in (node for node in self.nodes if self._own_keys(node)[0] in self.assets):
-            if has_contract(node):
-                pit = session.sources.contracts[node.name].pit
-                self._pits[node.id] = Stage(pit, measured=Stage(pit).measure(warehouse))
-            elif not self.request.scoped and (old := session.record(node)) and old.keeps_history and old.finished:
-                counted = old.row_count is not None and warehouse.exists(old.relation)
-                rows = warehouse.value(f"select count(*) from {old.relation}") if counted else old.row_count
-                if rows != old.row_count and old.materialized != "external":
-                    self._lost.append(
-                        f"{node.name} had {rows:,} rows where its build left {old.row_count:,}. "
-                        "It keeps its own history, which building it does not mend."
-                    )
+        self.describer = Describer(self.project, self.keys, session.builds.draft(), Journal.read(session.warehouse))
+        self._places = {node.id: key_of(session.relation(node)) for node in (*self.nodes, *self.tracked)}
+        for node in (node for node in self.nodes if has_contract(node) and self._own_keys(node)[0] in self.assets):
+            pit = session.sources.contracts[node.name].pit
+            self._pits[node.id] = Stage(pit, measured=Stage(pit).measure(session.warehouse))
 
     def _follow(self) -> Generator[Any, None, Outcome]:
-        from breadcrumb_assets.following import following
+        """Runs the release, and shows each node as it ends."""
+        try:
+            with closing(release(self.project, self.request, self._scope())) as events:
+                for event in events:
+                    match event:
+                        case Pinned(session):
+                            self._look(session)
+                        case Logged(line) if line.strip():
+                            self.context.log.info(line)
+                        case Recorded(records):
+                            self.describer.builds.records.update((record.key, record) for record in records)
+                            yield from self._show(self._verified(), in_order=True)
+        except BaseException:  # cancelled, most likely: a step that is ending can yield no more
+            self._show_outside_the_run()
+            raise
+        assert isinstance(event, Outcome)
+        return event
 
-        with following(self.project, self.request, self._build) as build:
-            try:
-                for news in build.news():
-                    yield from self._show(self._take(news), in_order=True)
-                return build.outcome.result()
-            except BaseException:  # cancelled, most likely: a step that is ending can yield no more
-                for news in build.stop():
-                    self._take(news)
-                self.assets, self._in_run = set(), set()
-                for _ in self._show(self._verified()):
-                    pass
-                raise
-
-    def _take(self, news: News) -> dict[str, Record]:
-        """Returns the records that this run has verified so far, if there are new ones."""
-        if isinstance(news, str):
-            if news.strip():
-                self.context.log.info(news)
-            return {}
-        self.describer.builds.records.update((record.key, record) for record in news)
-        return self._verified()
+    def _show_outside_the_run(self) -> None:
+        if self._places:
+            with suppress(BreadcrumbsError), self.project.warehouse(read_only=True, patience=PATIENCE) as warehouse:
+                self.describer.builds.records.update(Builds.read(warehouse).records)
+            self.assets, self._in_run = set(), set()
+            for _ in self._show(self._verified()):
+                pass
 
     def _verified(self) -> dict[str, Record]:
         found = {key: self.describer.builds.records.get(place) for key, place in self._places.items()}
@@ -149,7 +147,7 @@ class BuildStep:
                 elif key in self._in_run:
                     pass  # another step of this run shows it
                 elif self.mirror.show_record(node, key, record, self.describer, scanned=True):
-                    self._observe(key, record)
+                    self.context.log_event(observation(key, record))
                     self.mirror.send()
                     self._moved += [node] if has_contract(node) and node not in self._moved else []
             self._shown.add(node.id)
@@ -165,23 +163,19 @@ class BuildStep:
         )
         self.mirror.note_version(key, record.verified_hash)
         if record.action == "skipped":
-            self._observe(key, record)
-        if own:
+            self.context.log_event(observation(key, record))
+        if own and record.capsules is not None:  # otherwise it was skipped unmeasured, and is measured at the end
+            self._checked |= {dg.AssetCheckKey(key, name) for name in measure.CHECKS}
             yield from checks.capsule_results(key, record, self.checks)
 
-    def _observe(self, key: dg.AssetKey, record: Record, tags: Mapping[str, str] | None = None) -> None:
-        said: dict[str, Any] = {"action": record.action, "reason": record.reason, "prov_hash": record.verified_hash}
-        said["src_set"] = dg.MetadataValue.json(list(record.verified_for))
-        self.context.log_event(dg.AssetObservation(key, description=record.reason or None, metadata=said, tags=tags))
-
     def _observe_sources(self, records: Mapping[str, Record]) -> None:
-        """An observed source may be a team's own asset, so it keeps the data version that it has."""
+        """Tells of each observed source. It may be a team's own asset, so it keeps the data version that it has."""
         for node in self.keys.manifest.sources:
             if node.id in records and (key := self.keys.by_id[node.id]) in self.keys.upstream:
-                self._observe(key, records[node.id], {DATA_VERSION: self.mirror.version(key)})
+                self.context.log_event(observation(key, records[node.id], {DATA_VERSION: self.mirror.version(key)}))
 
     def _show_captures(self, records: Mapping[str, Record]) -> Iterator[dg.Output]:
-        """A step has one output for an asset, so any earlier capture that Dagster lacks is shown outside the run."""
+        """Shows each tracked source's last capture as an output, and any earlier one outside the run."""
         captured = [node for node in self.tracked if node.id in records and records[node.id].history]
         if not captured:
             return
@@ -204,18 +198,25 @@ class BuildStep:
                 tags=inputs,
             )
 
+    def _test_results(self, outcome: Outcome) -> Iterator[dg.AssetCheckResult]:
+        """Gives dbt's tests as they came out, or as the ledger has them where the run had no need to run one."""
+        ran = {check: outcome.results[test] for check, test in self.tests.items() if test in outcome.results}
+        yield from (checks.test_result(check, result) for check, result in ran.items() if result["status"] != "skipped")
+        for node in (node for node in self.nodes if node.id in outcome.records):
+            for result in checks.recorded_results(self.keys, node, outcome.records[node.id]):
+                check = dg.AssetCheckKey(self.keys.by_id[node.id], str(result.check_name))
+                if check in self.tests and check not in ran:
+                    yield result
+
     def _other_results(self, outcome: Outcome) -> Iterator[dg.AssetCheckResult]:
-        """What the build did not measure. The caller takes them all before it yields any, to let the warehouse go."""
+        """Runs the checks that the build did not. Take them all before yielding any, to let the warehouse go."""
         with self.project.warehouse(read_only=True) as warehouse:
             builds, locations = Builds.read(warehouse), Locations.read(self.project, warehouse)
             for node in self.nodes:
                 key, record = self.keys.by_id[node.id], builds.get(locations.of(node))
                 failed = key in self.assets and node.id not in outcome.records
                 unsound = failed and record and record.action == "failed" and any(measure.faulty_rows(record).values())
-                left_out = [
-                    *([checks.ROLLUP] if failed else ()),
-                    *(measure.CHECKS if key in self.assets and not unsound else ()),
-                ]
-                wanted = self.checks.intersection(checks.own_checks(self.keys, node))
+                left_out = [checks.ROLLUP, *(() if unsound else measure.CHECKS)] if failed else []
+                wanted = self.checks.intersection(checks.own_checks(self.keys, node)) - self._checked
                 wanted -= {dg.AssetCheckKey(key, name) for name in left_out}
                 yield from checks.own_results(self.project, self.keys, node, record, warehouse, wanted)

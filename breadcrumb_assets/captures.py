@@ -17,7 +17,7 @@ MOST_AT_ONCE = 100  # captures shown of one source, so that a new instance does 
 
 
 def history_spec(keys: Keys, source: Node) -> dg.AssetSpec:
-    """The source's own key may be a team's asset, so its captures are shown on this one."""
+    """Defines the asset that shows a source's captures. The source's own key may be a team's asset."""
     return dg.AssetSpec(
         keys.stage(source, "scd2"),
         deps=[keys.by_id[source.id]],

@@ -10,7 +10,6 @@ import dagster as dg
 from breadcrumb_assets.loads import ERROR, check_result
 from breadcrumb_assets.shown_checks import evaluation, missing, report
 from breadcrumb_resources.keys import Keys
-from breadcrumb_sensors.glance import rows_loaded
 from breadcrumb_sensors.ticks import PATIENCE
 from breadcrumbs import deliveries
 from breadcrumbs.declared.manifest import Node
@@ -31,7 +30,7 @@ ROLLUP, ONE_ROW_PER_KEY = "rollup_counts_match", "one_row_per_key"
 
 
 def check_specs(keys: Keys, node: Node) -> list[dg.AssetCheckSpec]:
-    """Those on a node's own asset."""
+    """Defines the checks on a node's own asset."""
     key = keys.by_id[node.id]
     rollup = [dg.AssetCheckSpec(ROLLUP, asset=key)] if "rollup" in node.options else []
     return [*capsule_check_specs(key, node), *rollup, *(test_check_specs(keys, node) if keys.tests_are_checks else ())]
@@ -115,14 +114,14 @@ def fill_gaps(
 
 
 def _rows(node: Node, record: Record | None, journal: Journal) -> int | None:
-    """Gives the rows that a node's checks read, where the ledger knows."""
+    """Gives about how many rows a node's checks read, where the ledger knows."""
     if has_contract(node):
-        return rows_loaded(journal, node.name)
+        return sum((one.added or 0) + (one.changed or 0) for one in journal.tags(node.name).values())
     return record.row_count if record and not record.is_view else None
 
 
 def test_check_specs(keys: Keys, node: Node) -> list[dg.AssetCheckSpec]:
-    """dbt itself holds back what follows a failed test, so these need not block."""
+    """Defines a check for each dbt test. They need not block, since dbt holds back what follows a failed one."""
     over = keys.manifest.tests.get(node.id, ())
     tests = [test for test in over if (test.get("attached_node") or test["depends_on"]["nodes"][0]) == node.id]
     names = [re.sub(r"\W", "_", test["name"], flags=re.ASCII) for test in tests]

@@ -43,7 +43,7 @@ def consumer_specs(keys: Keys) -> list[dg.AssetSpec]:
 
 
 def _downstream(keys: Keys, specs: list[dg.AssetSpec]) -> list[dg.AssetSpec]:
-    """Those that read a selected node, directly or not."""
+    """Picks those that read a selected node, directly or not."""
     reached = {keys.by_id[key] for key in keys.ids}
     while more := {spec.key for spec in specs if any(dep.asset_key in reached for dep in spec.deps)} - reached:
         reached |= more
@@ -51,7 +51,7 @@ def _downstream(keys: Keys, specs: list[dg.AssetSpec]) -> list[dg.AssetSpec]:
 
 
 def _key(keys: Keys, graph_id: str) -> dg.AssetKey:
-    """Prefixed in the singular, since `marts` and `reports` are common names of schemas."""
+    """Gives a key whose prefix is in the singular, since `marts` and `reports` are common names of schemas."""
     kind, _, name = graph_id.partition(":")
     return keys.prefixed([kind, plain_key(name)])
 

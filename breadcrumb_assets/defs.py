@@ -16,6 +16,7 @@ from breadcrumb_resources.keys import NAME, Keys
 from breadcrumb_resources.project import ProjectResource
 from breadcrumb_resources.tags import ALERT, BUILD, LOAD
 from breadcrumbs.project import Project
+from breadcrumbs.runs.events import Outcome
 
 if TYPE_CHECKING:
     from dagster_dbt import DagsterDbtTranslator
@@ -36,7 +37,7 @@ def build_defs(
     default_sensor_status: dg.DefaultSensorStatus = dg.DefaultSensorStatus.RUNNING,
     default_schedule_status: dg.DefaultScheduleStatus = dg.DefaultScheduleStatus.RUNNING,
 ) -> dg.Definitions:
-    """Everything Dagster needs for a dbt project that `breadcrumbs init` has prepared.
+    """Defines all that Dagster needs for a dbt project that `breadcrumbs init` has prepared.
 
     Every job, sensor and resource starts with `name`, so `dg.Definitions.merge` can add it to a team's own. A second
     project or target in one code location needs its own `name`, and a `key_prefix` if its asset keys would be the same.
@@ -68,10 +69,13 @@ def build_defs(
     return dg.Definitions.merge(core, others)
 
 
-def definitions_of(keys: Keys, resources: Mapping[str, Any] | None = None) -> dg.Definitions:
-    """What it takes to load and to build."""
-    loads = [load_assets(keys, source) for source in keys.datasets]
-    builds = [*model_assets(keys), *(pandas_asset(keys, node) for node in keys.nodes if node.kind == "python")]
+def definitions_of(
+    keys: Keys, resources: Mapping[str, Any] | None = None, done: Outcome | None = None
+) -> dg.Definitions:
+    """Defines what it takes to load and to build. Given a release that is `done`, the ops only report that."""
+    loads = [load_assets(keys, source, done) for source in keys.datasets]
+    frames = (pandas_asset(keys, node, done) for node in keys.nodes if node.kind == "python")
+    builds = [*model_assets(keys, done), *frames]
     io_manager = dg.IOManagerDefinition(
         lambda context: TracedIOManager(keys, getattr(context.resources, keys.name).project()),
         required_resource_keys={keys.name},

@@ -1,4 +1,4 @@
-"""Runs an erasure with Dagster as its orchestrator, and finishes one that was killed."""
+"""Runs an erasure that also searches Dagster's files, and finishes one that was killed."""
 
 import logging
 from functools import partial
@@ -30,7 +30,7 @@ def erase(project: Project, order: "ErasureOrder", *, dry_run: bool) -> "tuple[E
 
 
 def finish_erasures(project: Project, *, wait: bool = True) -> None:
-    """Finishes any erasure that was killed. A build must not `wait` for one under way, which may have started it."""
+    """Finishes any erasure that was killed. Without `wait`, one that is under way is left to itself."""
     try:
         turn = project.lock("erasure").acquire(blocking=wait)
     except Timeout:
@@ -63,12 +63,17 @@ def _finish(project: Project, attempt: str) -> dict[str, Any]:
 
 
 def _rebuild(project: Project) -> None:
-    from breadcrumb_assets.running import run
     from breadcrumbs.erasure.tables import rebuild_past_tests
+    from breadcrumbs.lineage.publish import publish
+    from breadcrumbs.runs.release import bring_up_to_date
+    from breadcrumbs.runs.request import Request
 
     with project.warehouse(read_only=True) as warehouse:
         pinned = last_run(warehouse, project.target)
-    if pinned and (errors := run(project, pinned.cut).errors):
-        for error in errors:
-            log.warning("%s", error)
+    if pinned is None:
+        return
+    request = Request(cut=pinned.cut)
+    if error := bring_up_to_date(project, request).error:
+        log.warning("%s", error)
         rebuild_past_tests(project, pinned.cut)
+    publish(project, request.run_id, [node.name for node in project.manifest.built])

@@ -22,7 +22,7 @@ NOT_COPIED = ("__init__.py", "generate.py", "__pycache__", "target", "logs", ".*
 
 
 def write_example(directory: Path, order_lines: int = DEFAULT_SIZE, target: str | None = None) -> None:
-    """Also makes the loader's table on `target`. Any other target needs `play_loader` before its first run."""
+    """Writes the example, and makes the loader's table on `target`. Any other target needs `play_loader` first."""
     from breadcrumb_example import generate
 
     from breadcrumbs.deliveries import deliver

@@ -10,7 +10,7 @@ SETTINGS = "telemetry:\n  enabled: false\nnux:\n  enabled: false\n"
 
 
 def dagster_home(project: Project) -> Path:
-    """A team's own DAGSTER_HOME comes first."""
+    """Gives the folder of Dagster's instance: a team's own DAGSTER_HOME, or else ours for the target."""
     if chosen := os.environ.get("DAGSTER_HOME"):
         return Path(chosen)
     home = project.dir / ".breadcrumbs" / "dagster" / project.target

@@ -24,7 +24,7 @@ DESCRIPTIONS = {
 
 
 def asset_job(keys: Keys, job: str, assets: Sequence[Any]) -> Any:
-    """In one process: each step would otherwise spend seconds on imports, and then wait for the same file."""
+    """Defines a job in one process. Each step would otherwise spend seconds on imports, and wait for one file."""
     return dg.define_asset_job(
         keys.named(job.partition("_")[2]),
         selection=dg.AssetSelection.assets(*assets),

@@ -1,4 +1,4 @@
-"""Executes a project's Dagster jobs in this process, on the instance that keeps its runs."""
+"""Shows a finished release in Dagster, by executing the project's jobs in this process. Their ops only report."""
 
 import re
 import sqlite3
@@ -15,23 +15,41 @@ from breadcrumb_assets.instance import dagster_home
 from breadcrumb_assets.loads import SETTLED
 from breadcrumb_resources.internals import host_tag, resolve_job
 from breadcrumb_resources.keys import KeptKeys
+from breadcrumb_resources.tags import BUILD, CUT_TAG, FULL_TAG, LOAD, PLANNED_TAG, TRIGGER_TAG
 from breadcrumbs.errors import DISK_ADVICE, BreadcrumbsError, refusal_of_disk
 from breadcrumbs.project import Project
+from breadcrumbs.runs.events import Outcome
+from breadcrumbs.runs.request import Request
 
 SQLITE_REFUSALS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
 SQLITE_WORDS = re.compile("database or disk is full|disk I/O error")
 
 
+def show_release(project: Project, request: Request, outcome: Outcome, *, has_built: bool) -> list[str]:
+    """Returns what the checks found, and what else went wrong that the outcome does not say."""
+    planned, errors = {PLANNED_TAG: "true"}, []
+    with _instance(project) as instance:
+        launcher = Launcher(keys := KeptKeys(project), instance, outcome)
+        if outcome.load_id:
+            datasets = {*(delivery.dataset for delivery in outcome.deliveries), *outcome.errors}
+            assets = keys.to_load(datasets)
+            errors += launcher.launch(LOAD, outcome.load_id, planned, assets) if assets else []
+        if has_built:
+            tags = {CUT_TAG: str(request.cut), FULL_TAG: str(not request.scoped).lower(), **planned}
+            tags |= {TRIGGER_TAG: ", ".join(outcome.new_tags)} if outcome.new_tags else {}
+            errors += launcher.launch(BUILD, request.run_id, tags, keys.to_build(outcome.selection))
+    return [error for error in errors if error not in (outcome.error or "")]
+
+
 class Launcher:
     """Executes the project's jobs in this process."""
 
-    def __init__(self, project: Project, instance: dg.DagsterInstance) -> None:
-        self.keys = KeptKeys(project)
+    def __init__(self, keys: KeptKeys, instance: dg.DagsterInstance, outcome: Outcome) -> None:
         self.instance = instance
-        self.definitions = definitions_of(self.keys)
+        self.definitions = definitions_of(keys, done=outcome)
 
     def launch(self, job: str, run_id: str, tags: dict[str, str], assets: Sequence[dg.AssetKey]) -> list[str]:
-        """Returns what went wrong."""
+        """Executes a job, and returns what went wrong."""
         result = resolve_job(self.definitions, job).execute_in_process(
             instance=self.instance,
             run_id=run_id,
@@ -66,7 +84,7 @@ class _Quieter:
 
 
 @contextmanager
-def launcher(project: Project) -> Iterator[Launcher]:
+def _instance(project: Project) -> Iterator[dg.DagsterInstance]:
     home = dagster_home(project)
     try:
         with (
@@ -74,7 +92,7 @@ def launcher(project: Project) -> Iterator[Launcher]:
             redirect_stderr(cast(TextIO, _Quieter(sys.stderr))),
             dg.DagsterInstance.local_temp(str(home)) as instance,
         ):
-            yield Launcher(project, instance)
+            yield instance
     except Exception as error:
         if refusal := _refusal_of_sqlite(error):
             raise BreadcrumbsError(f"Dagster cannot keep its runs in {home}: {refusal}. {DISK_ADVICE}") from None
@@ -89,7 +107,7 @@ def _refusal_of_sqlite(error: BaseException | None) -> sqlite3.Error | None:
 
 
 def _told(error: Any) -> str:
-    """Our own errors are told as they are. Any other is a bug, perhaps in a pandas asset, and keeps its traceback."""
+    """Words a step's error. Our own are told as they are, and any other is a bug, and keeps its traceback."""
     while error.cause and error.cls_name.startswith("Dagster"):
         error = error.cause
     expected = {kind.__name__ for kind in (dg.Failure, BreadcrumbsError, *BreadcrumbsError.__subclasses__())}

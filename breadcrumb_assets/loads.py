@@ -16,7 +16,9 @@ from breadcrumbs import deliveries
 from breadcrumbs.declared.manifest import Node
 from breadcrumbs.deliveries import Contract, Delivery
 from breadcrumbs.engines import Warehouse
+from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.lineage.render import escaped
+from breadcrumbs.runs.events import Outcome
 from breadcrumbs.state import history
 from breadcrumbs.util.digests import digest
 
@@ -49,12 +51,12 @@ class Dataset:
         return " ".join([*told, f"Settle it with the job {self.decide_job}."]) if told else ""
 
     def version(self, stage: str) -> str:
-        """A delivery that was never loaded leaves history as it was, and so makes nothing stale."""
+        """Gives a stage's data version. A delivery that was never loaded leaves history's as it was."""
         counted = (found for found in self.known if stage == "quarantine" or found.status in ("loaded", "withdrawn"))
         return digest([(found.tag, found.status) for found in counted])
 
     def latest(self) -> list[Delivery]:
-        """Those that the dataset's last entry in the ledger is about."""
+        """Lists the deliveries that the dataset's last entry in the ledger is about."""
         position = max((found.position for found in self.known), default=0)
         return [found for found in self.known if found.position == position]
 
@@ -92,7 +94,7 @@ class Dataset:
             )
 
 
-def load_assets(keys: Keys, source: Node) -> dg.AssetsDefinition:
+def load_assets(keys: Keys, source: Node, done: Outcome | None) -> dg.AssetsDefinition:
     key = {stage: keys.stage(source, stage) for stage in LOAD_STAGES}
     checks = [
         dg.AssetCheckSpec(SETTLED, asset=key["landing"], description="No delivery is held, or refused and unanswered."),
@@ -104,7 +106,7 @@ def load_assets(keys: Keys, source: Node) -> dg.AssetsDefinition:
 
     @dg.multi_asset(
         name=f"load_{key['landing'].to_python_identifier()}",
-        specs=[_spec(keys, source, stage) for stage in LOAD_STAGES],
+        specs=[_spec(keys, source, stage, done) for stage in LOAD_STAGES],
         check_specs=checks,
         required_resource_keys={keys.name},
         can_subset=True,
@@ -117,9 +119,12 @@ def load_assets(keys: Keys, source: Node) -> dg.AssetsDefinition:
             if project.parse_error:
                 context.log.warning(f"Files are loaded, but nothing can be built. {project.parse_error}")
             contract = deliveries.find_contract(project.manifest, source.name)
+            if done and source.name in done.errors:
+                raise BreadcrumbsError(done.errors[source.name])
             with project.warehouse() as warehouse:
-                run_id = context.run.run_id
-                arrived = deliveries.load_pending(project, warehouse, source.name, run_id) if stages else []
+                arrived = [one for one in done.deliveries if one.dataset == source.name] if done else []
+                if stages and not done:
+                    arrived = deliveries.load_pending(project, warehouse, source.name, context.run.run_id)
                 dataset = Dataset(keys, source, contract, warehouse)
                 # In another job, a missing output would skip the steps after it.
                 if job == LOAD and arrived and all(found.status != "loaded" for found in arrived):
@@ -145,7 +150,7 @@ def _only_loads(context: dg.AssetExecutionContext, keys: Keys) -> bool:
     return run.tags.get(JOB_TAG) == LOAD or bool(run.asset_selection and run.asset_selection <= loads)
 
 
-def _spec(keys: Keys, source: Node, stage: str) -> dg.AssetSpec:
+def _spec(keys: Keys, source: Node, stage: str, done: Outcome | None) -> dg.AssetSpec:
     descriptions = {
         "landing": f"Files delivered to `{keys.project.settings.landing}/{source.name}/`, held against the contract.",
         "quarantine": f"Records of {source.name} that broke the contract, each with its file, line and reasons.",
@@ -158,13 +163,13 @@ def _spec(keys: Keys, source: Node, stage: str) -> dg.AssetSpec:
         kinds={"file"} if stage == "landing" else {keys.project.adapter},
         description=descriptions[stage],
         owners=keys.dbt_spec(source).owners,
-        freshness_policy=_freshness(keys, source) if stage == "scd2" and keys.is_followed else None,
+        freshness_policy=_freshness(keys, source) if stage == "scd2" and not done else None,
         skippable=True,
     ).with_io_manager_key(keys.named("io_manager"))
 
 
 def _freshness(keys: Keys, source: Node) -> dg.FreshnessPolicy | None:
-    """A delivery is `fresh_days` old until the end of that day."""
+    """Gives Dagster's policy for `fresh_days`. A delivery is that old until the end of the day."""
     goals = deliveries.find_contract(keys.manifest, source.name).terms.objectives
     if goals is None or goals.fresh_days is None:
         return None

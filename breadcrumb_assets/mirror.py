@@ -27,7 +27,7 @@ NO_VERSION = "INITIAL"  # what Dagster takes for an asset that has none
 
 
 class Mirror:
-    """Make it before reading the ledger, so that it never takes a newer event for an outdated one."""
+    """What Dagster shows, and the events that it lacks. Make it before reading the ledger, or a new event seems old."""
 
     def __init__(self, instance: dg.DagsterInstance, keys: Keys) -> None:
         self.instance = instance
@@ -52,7 +52,7 @@ class Mirror:
                 self._versions[key] = tags.get(DATA_VERSION, NO_VERSION)
 
     def note_broken_runs(self) -> None:
-        """Dagster shows such a run's assets as failed and their checks as not run, even those it never touched."""
+        """Notes the assets of failed and cancelled runs. Dagster shows them as failed, even those never touched."""
         ids = list({entry.last_run_id for entry in self._entries.values() if entry.last_run_id})
         ended = dg.RunsFilter(ids or None, statuses=[dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED])
         for record in self.instance.get_run_records(ended) if ids else ():
@@ -77,7 +77,7 @@ class Mirror:
         self._versions[key] = version
 
     def input_versions(self, node: Node, key: dg.AssetKey) -> dict[str, str]:
-        """Dagster reads these before a step begins, when the skipped parents still have their old ones."""
+        """Gives the tags for its parents' versions. Dagster's own are from before the step, and so may be old."""
         if is_observed(node):
             return {_input_tag(self.keys.by_id[node.id]): self.version(self.keys.by_id[node.id])}
         is_pit = key == self.keys.stage(node, "pit")
@@ -85,7 +85,7 @@ class Mirror:
         return {_input_tag(parent): self.version(parent) for parent in parents}
 
     def show_deliveries(self, dataset: Dataset, *, untroubled: bool = False) -> None:
-        """Every event on a delivery shows in the quarantine's version. If `untroubled`, a failure shown is cleared."""
+        """Shows a dataset's deliveries, if Dagster is behind. If `untroubled`, a failure shown is cleared."""
         moved = [
             stage
             for stage, key in dataset.key.items()
@@ -104,7 +104,7 @@ class Mirror:
         self.events += map(evaluation, dataset.results(names))
 
     def show_captures(self, captures: Captures, *, is_current: bool, scanned: bool) -> None:
-        """Shows each that Dagster lacks. `is_current`: the last is what the table was last seen to hold."""
+        """Shows each capture that Dagster lacks. `is_current`: the last is what the table was last seen to hold."""
         key, new = captures.key, captures.since(self.version(captures.key))
         seen = {tag: value for tag, value in self._tags(key).items() if tag.startswith(INPUT_VERSION)}
         inputs = self.input_versions(captures.source, key) if is_current and (new or scanned) else seen
@@ -120,7 +120,7 @@ class Mirror:
         self._materialize(captures.key, said, described, {DATA_VERSION: capture.tag, **inputs})
 
     def show_record(self, node: Node, key: dg.AssetKey, record: Record, describer: Describer, *, scanned: bool) -> bool:
-        """Returns whether Dagster was behind. Unless observed sources were `scanned`, their versions stay as seen."""
+        """Shows a build, and says whether Dagster lacked it. Observed sources keep their versions unless `scanned`."""
         own, tags, last = key == self.keys.by_id[node.id], self._tags(key), self._last.get(key)
         due = {**self.input_versions(node, key), DATA_VERSION: record.verified_hash}
         if not scanned:
@@ -148,7 +148,7 @@ class Mirror:
         return True
 
     def _other_verdicts(self, node: Node, key: dg.AssetKey, record: Record) -> Iterator[dg.AssetCheckEvaluation]:
-        """The ledger's results where Dagster has others, or none. A test can come out otherwise on the same rows."""
+        """Yields the ledger's results where Dagster has others, or none."""
         made = self._entries[key].last_materialization_record if key in self._entries else None
         for result in checks.recorded_results(self.keys, node, record):
             last = last_check(self.instance, dg.AssetCheckKey(key, str(result.check_name)))
@@ -171,6 +171,13 @@ class Mirror:
     def _tags(self, key: dg.AssetKey) -> Mapping[str, str]:
         last = self._last.get(key)
         return (last.tags if last else None) or {}
+
+
+def observation(key: dg.AssetKey, record: Record, tags: Mapping[str, str] | None = None) -> dg.AssetObservation:
+    """Says why an asset was skipped, or what a source was seen to be."""
+    said: dict[str, Any] = {"action": record.action, "reason": record.reason, "prov_hash": record.verified_hash}
+    said["src_set"] = dg.MetadataValue.json(list(record.verified_for))
+    return dg.AssetObservation(key, description=record.reason or None, metadata=said, tags=tags)
 
 
 def _agree(one: Any, other: Any) -> bool:

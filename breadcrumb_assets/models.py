@@ -16,9 +16,10 @@ from breadcrumb_resources.project import told_plainly
 from breadcrumb_resources.tags import request_of
 from breadcrumbs.declared.manifest import Node
 from breadcrumbs.errors import UsageError
+from breadcrumbs.runs.events import Outcome
 
 
-def model_assets(keys: Keys) -> list[dg.AssetsDefinition]:
+def model_assets(keys: Keys, done: Outcome | None) -> list[dg.AssetsDefinition]:
     nodes = [node for node in keys.nodes if node.kind != "python"]
     if not (nodes or keys.tracked):
         return []
@@ -41,8 +42,9 @@ def model_assets(keys: Keys) -> list[dg.AssetsDefinition]:
             resource = getattr(context.resources, keys.name)
             project = resource.project()
             request = request_of(context, keys, project)
-            finish_erasures(project, wait=False)
-            events = BuildStep(context, project, keys, request).events()
+            if not done:
+                finish_erasures(project, wait=False)
+            events = BuildStep(context, project, keys, request).events(done)
             resource.at_end(events.close)  # Dagster drops a step that is cancelled between two events
             yield from kept_in_view(context, events)
 

@@ -30,10 +30,10 @@ def daily_cut(watch: Watch, build_job: Any, default_status: dg.DefaultScheduleSt
             with project.warehouse(read_only=True, patience=PATIENCE) as warehouse:
                 # A build takes up any of dbt's nodes that it finds undone, but no pandas asset.
                 pandas = [node.id for node in keys.nodes if node.kind == "python"]
-                planned, tags = Glance(project, warehouse, clock.today()).selection(pandas)
+                reached, tags = Glance(project, warehouse, clock.today()).selection(pandas)
         except BusyError:
             return rebuild_request([], [])  # every asset: the build itself skips what is unchanged
-        selection = keys.to_build(planned)
+        selection = keys.to_build(reached)
         has_step = not set(keys.to_build(pandas)).issuperset(selection)  # the one that moves the cut
         return rebuild_request(selection if has_step else [*sources, *selection], tags)
 

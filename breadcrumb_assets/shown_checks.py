@@ -84,7 +84,7 @@ def _last_made(instance: dg.DagsterInstance, assets: set[dg.AssetKey]) -> dict[d
 
 
 def _has_later_run(instance: dg.DagsterInstance, run_id: str) -> bool:
-    """Two runs that are made at one moment plan their checks in any order, so one made just before counts too."""
+    """Whether another run may have planned its checks after this one did. One made just before counts too."""
     own = instance.get_run_record_by_id(run_id)
     if own is None:
         return False

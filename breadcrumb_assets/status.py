@@ -11,7 +11,6 @@ from breadcrumb_assets.loads import OBJECTIVES, Dataset
 from breadcrumb_assets.mirror import Mirror
 from breadcrumb_resources.io_manager import Describer
 from breadcrumb_resources.tags import ALERT, BUILD, LOAD
-from breadcrumb_sensors.glance import MOST_ROWS
 from breadcrumb_sensors.impact import doubts
 from breadcrumb_sensors.runs import is_under_way
 from breadcrumb_sensors.ticks import PATIENCE, Answer, Tick, Watch
@@ -23,6 +22,7 @@ from breadcrumbs.state.catalog.locations import Locations
 from breadcrumbs.util.digests import digest
 
 WAITING = "A run is under way."
+MOST_ROWS = 2_000_000  # that the checks of one tick may read
 MOST_AT_ONCE = 100  # nodes that one tick shows
 
 
@@ -81,7 +81,7 @@ def _to_alert(tick: Tick, troubles: Mapping[Node, str]) -> list[dg.AssetKey]:
 
 
 def _has_unrecorded_checks(node: Node) -> bool:
-    """The ledger has no result of a PIT's check, or of a roll-up's."""
+    """Whether it has a check whose result the ledger lacks: a PIT's, or a roll-up's."""
     return has_contract(node) or "rollup" in node.options
 
 

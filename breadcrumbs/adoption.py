@@ -22,7 +22,7 @@ SETTINGS = """\
 # Data Breadcrumbs traces this dbt project while this file is here. Every setting is optional.
 
 track: true              # keep the history of sources, incremental models and dbt snapshots; or a dbt selector
-capsule_storage: shared  # each different capsule once, and a model's name is a view; or `inline`: on every row
+# capsule_storage: shared  # each capsule once, and a model's name is a view; or `inline`: on every row
 # select: tag:pilot      # a dbt selector of the models to trace; by default all
 # src_set: consulted     # or `fed`: name only the snapshots whose rows went into a row
 # landing: landing       # where deliveries arrive, in a folder for each dataset
@@ -66,7 +66,7 @@ def remove(project: Project) -> list[str]:
 
 
 def _remove_capsules(project: Project) -> list[str]:
-    """dbt replaces tables and views by itself. It would trip on a capsule in one that it only adds to."""
+    """Takes the capsule out of what dbt only adds to, where it would trip on it. Other tables it replaces."""
     done, manifest = [], project.manifest
     with sole_builder(project), project.warehouse() as warehouse:
         is_main = not Locations.read(project, warehouse).own_schema

@@ -16,7 +16,7 @@ class Project(ParsedProject):
     parse_error: str | None = None
 
     def for_loading(self) -> "Project":
-        """Itself. Or, if a model keeps dbt from parsing, the project as last parsed, with a `parse_error`.
+        """Gives itself or, if a model keeps dbt from parsing, the project as last parsed, with a `parse_error`.
 
         That one has today's contracts, and must not be used to build.
         """

@@ -1,4 +1,3 @@
-capsule_storage: shared
 track: true
 
 python_assets:

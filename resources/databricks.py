@@ -11,7 +11,7 @@ from breadcrumbs.engines.databricks.login import sdk_client
 
 
 def workspace_client(target: Mapping[str, Any]) -> WorkspaceClient:
-    """Made for each connection and never part of a run's config, so no secret is stored or shown."""
+    """Makes a client for one connection. It is no part of a run's config, so no secret is stored or shown."""
     if not target.get("token"):  # the resource knows fewer logins than dbt does
         return sdk_client(target)
     return DatabricksClientResource(host=target["host"], token=target["token"]).get_client().workspace_client

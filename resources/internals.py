@@ -44,5 +44,5 @@ def runs_here(run: dg.DagsterRun) -> bool:
 
 
 def resolve_job(definitions: dg.Definitions, name: str) -> dg.JobDefinition:
-    """The public `get_job_def` warns that it will stop resolving asset jobs, and points to this."""
+    """Finds a job. The public `get_job_def` warns that it will stop resolving asset jobs, and points to this."""
     return definitions.resolve_job_def(name)

@@ -104,7 +104,7 @@ class Describer:
 
 
 class TracedIOManager(dg.IOManager):
-    """A team's own asset may use it too: `sales/forecast` returning a DataFrame is stored as `sales.forecast`."""
+    """Describes our assets' outputs, and traces a team's own: a DataFrame of `sales/forecast` is `sales.forecast`."""
 
     def __init__(self, keys: Keys, project: Project) -> None:
         self.keys = keys
@@ -129,19 +129,13 @@ class TracedIOManager(dg.IOManager):
         return describer.describe(record)
 
     def _store(self, context: dg.OutputContext, frame: Any) -> Record:
+        """Writes a DataFrame, with a capsule that names the inputs which were loaded for its op."""
         with self.project.warehouse(read_only=True) as warehouse:
             relation = self._relation(warehouse, context.asset_key)
             request = Request(context.run_id, cut_in_force(warehouse, self.project.target), keeps_snapshots=True)
-        return self.store(context.op_def.name, request, Record(relation.name, "python", relation, "table"), frame)
-
-    def store(self, op: str, request: Request, draft: Record, frame: Any) -> Record:
-        """Writes a DataFrame, with a capsule that names the inputs which were loaded for that op."""
-        import pandas as pd
-
-        if not isinstance(frame, pd.DataFrame):
-            raise BreadcrumbsError(f"{draft.name} must return a DataFrame, not {type(frame).__name__}.")
+        draft, loaded = Record(relation.name, "python", relation, "table"), self._loaded.pop(context.op_def.name, [])
         with self.project.warehouse() as warehouse:
-            return store_frame(self.project, warehouse, request, draft, frame, self._loaded.pop(op, []))
+            return store_frame(self.project, warehouse, request, draft, frame, loaded)
 
     def _measure(self, stage: Stage) -> dict[str, Any]:
         if stage.measured is not None:

@@ -28,8 +28,6 @@ LOAD_STAGES = ("landing", "quarantine", "scd2")
 class Keys:
     """The Dagster names, asset keys and specs of one project."""
 
-    is_followed = True  # someone may watch a run's page, so its events are sent as they happen
-
     def __init__(
         self,
         project: Project,
@@ -64,7 +62,7 @@ class Keys:
         return not self.is_translated or self.translator.settings.enable_asset_checks
 
     def dbt_spec(self, node: Node) -> dg.AssetSpec:
-        """As the translator has it, without our prefix."""
+        """Gives a node's spec as the translator has it, without our prefix."""
         return self.translator.get_asset_spec(self.manifest.data, node.id, self._dbt_project)
 
     @cached_property
@@ -137,7 +135,7 @@ class Keys:
         return [node for node in found if node.id in chosen]
 
     def stage(self, source: Node, stage: str) -> dg.AssetKey:
-        """`refdata/country__scd2`, and the like. It is ours, and has our prefix, even where the source is a team's."""
+        """Gives a key such as `refdata/country__scd2`. It has our prefix, even where the source is a team's."""
         *folders, name = self.by_id[source.id].path
         path = [*folders, f"{name}__{stage}"]
         return self.prefixed(path) if is_observed(source) else dg.AssetKey(path)
@@ -146,7 +144,7 @@ class Keys:
         return [self.stage(node, stage) for node in self.datasets if node.name in datasets for stage in LOAD_STAGES]
 
     def to_build(self, ids: Collection[str]) -> list[dg.AssetKey]:
-        """Of an observed source only the history is ours. A node added since the definitions loaded has no key."""
+        """Gives the nodes' assets: of an observed source only its history, and none for a node added since loading."""
         nodes = [self.manifest.nodes[key] for key in ids if key in self.ids]
         pits = [self.stage(node, "pit") for node in nodes if has_contract(node)]
         histories = [self.stage(node, "scd2") for node in self.tracked if node.id in ids]
@@ -158,7 +156,7 @@ class Keys:
         return [self.by_id[read.id] for read in self.manifest.inputs(node)] + self._added_parents(node)
 
     def _added_parents(self, node: Node) -> list[dg.AssetKey]:
-        """Those that a team's translator gives it."""
+        """Lists the parents that a team's translator gives it."""
         if not self.is_translated or node.kind == "python":
             return []
         return [dep.asset_key for dep in self.dbt_spec(node).deps if dep.asset_key not in self._dbt_keys]
@@ -181,8 +179,6 @@ def is_observed(node: Node) -> bool:
 
 class KeptKeys(Keys):
     """Has only what a run records: keys and code versions. They are kept, since dagster-dbt takes seconds to import."""
-
-    is_followed = False  # the command line prints its own progress
 
     def dbt_spec(self, node: Node) -> dg.AssetSpec:
         path, code_version = self._kept[node.id]

@@ -52,13 +52,13 @@ def of_table(label: str, columns: Sequence[Column]) -> dict[str, Any]:
 
 
 def of_deliveries(deliveries: Iterable[Delivery]) -> dict[str, Any]:
-    """Their counts, added up."""
+    """Adds up the deliveries' counts."""
     found = list(deliveries)
     return {f"{name}_count": sum(getattr(delivery, name) or 0 for delivery in found) for name in COUNTS}
 
 
 def of_capture(capture: Delivery, *, is_new: bool) -> dict[str, Any]:
-    """A capture that is shown again has changed nothing more, and must not be plotted as if it had."""
+    """Gives a capture's counts. One that is shown again has changed nothing more, and is plotted so."""
     changes = {f"rows_{name}": getattr(capture, name) if is_new else 0 for name in CHANGES}
     return {"tag": capture.tag, **of_deliveries([capture]), **changes, "run_id": capture.run_id}
 
@@ -72,7 +72,7 @@ def of_drift(record: Record) -> dict[str, Any]:
 
 
 def of_lineage(inputs: Mapping[str, Iterable[tuple[dg.AssetKey, str, str]]], complete: bool) -> dict[str, Any]:
-    """`inputs`: for each column, the asset, column and edge type of each input. Dagster stores the first form only."""
+    """Gives column lineage, from each input's asset, column and edge type. Dagster stores the first form only."""
     rows = [(column, *edge) for column, edges in inputs.items() for edge in sorted(set(edges))]
     direct: dict[str, set[dg.TableColumnDep]] = {column: set() for column in inputs}
     for column, asset, read, _ in rows:

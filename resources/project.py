@@ -22,7 +22,7 @@ class ProjectResource(dg.ConfigurableResource):
     _held: ExitStack = PrivateAttr(default_factory=ExitStack)
 
     def project(self) -> Project:
-        """Read afresh, since a sensor outlives many edits."""
+        """Opens the project afresh, since a sensor outlives many edits."""
         project = Project(self.project_dir, self.target)
         if project.can.has_workspace and importlib.util.find_spec("dagster_databricks"):  # an extra of its own
             from breadcrumb_resources.databricks import use_client_resource
@@ -32,7 +32,7 @@ class ProjectResource(dg.ConfigurableResource):
 
     @contextmanager
     def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator["ProjectResource"]:
-        """A run holds a lock while it lives, by which a sensor can tell that it was killed."""
+        """Holds a lock while a run lives, by which a sensor can tell that it was killed."""
         with self._held:
             if context.run and JOB_TAG in context.run.tags:
                 project = self.project()

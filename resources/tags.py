@@ -32,7 +32,7 @@ def is_by_hand(run: dg.DagsterRun) -> bool:
 
 
 def request_of(context: dg.AssetExecutionContext, keys: Keys, project: Project) -> Request:
-    """What a person materializes is computed again: a skip would vouch for rows that nobody looked at."""
+    """Reads what a run is to do. A person's computes every row: a skip would vouch for rows that nobody saw."""
     run = context.run
     full = run.tags.get(FULL_TAG, str(is_by_hand(run))).strip().lower()
     if full not in (*YES, *NO):

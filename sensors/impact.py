@@ -43,7 +43,7 @@ def _impact(tick: Tick) -> Answer:
         answer = (
             _while_broken(tick, warehouse, pinned) if project.parse_error else _due(tick, warehouse, position, pinned)
         )
-    # A person may have launched one while this tick was planning.
+    # A person may have launched one while this tick was reading.
     if isinstance(answer, dg.RunRequest) and is_under_way(context, keys, BUILD):
         return dg.SkipReason(BUILDING)
     return answer
@@ -68,10 +68,10 @@ def _due(tick: Tick, warehouse: Warehouse, position: int, pinned: int) -> Answer
     # A table that never stands still is the same work each time, and so is captured at growing pauses.
     if not tick.may_try(digest(position, stale, glance.moved, project.survey.fingerprint, tick.upstream)):
         return tick.rest(UNDONE, until_next_try=True)
-    planned, tags = glance.selection(stale)
+    reached, tags = glance.selection(stale)
     # An interrupted run may leave nothing to build, and models still to verify: the step of any of them does that.
     others = [node.id for node in (*keys.datasets, *keys.tracked)] or stale or keys.ids
-    if selection := keys.to_build(planned) or keys.to_build(others if stale or glance.is_due else []):
+    if selection := keys.to_build(reached) or keys.to_build(others if stale or glance.is_due else []):
         return rebuild_request(selection, tags)
     tick.keep(work=None, upstream=tick.upstream)
     return tick.rest(" ".join(["What was loaded changes no snapshot in force.", *doubts(tick, found)]))
@@ -103,7 +103,7 @@ def _ours(tick: Tick, stale: dict[str, str]) -> list[str]:
 
 
 def _while_broken(tick: Tick, warehouse: Warehouse, pinned: int) -> Answer:
-    """Nothing can be planned. If something waits to be built, a run that fails tells people why it is not."""
+    """Starts a run that fails, and so tells people why, if something waits while dbt cannot parse the project."""
     error = str(tick.project.parse_error)
     new = [found for found in deliveries.deliveries(warehouse) if found.position > pinned]
     moved = {found.dataset for found in new if found.status in ("loaded", "withdrawn")}

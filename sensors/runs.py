@@ -18,7 +18,7 @@ OTHERS_SILENCE = 600  # seconds without a sign of life after which another job's
 
 
 def is_under_way(context: dg.SensorEvaluationContext, keys: Keys, job: str) -> bool:
-    """`job` is a JOB_TAG. A person's Materialize counts, and so does a team's own job over our assets."""
+    """Whether a run is doing the work of a JOB_TAG. A person's Materialize counts, and so does a team's own job."""
     instance, tags = context.instance, {JOB_TAG: job, **project_tag(keys.project)}
     runs = instance.get_run_records(dg.RunsFilter(tags=tags, statuses=list(SILENCE)))
     dead = [record.dagster_run for record in runs if _is_dead(keys.project, record)]
@@ -65,7 +65,7 @@ def _is_due(instance: dg.DagsterInstance, assets: list[dg.AssetKey], ours: set[s
 
 
 def _is_dead(project: Project, record: dg.RunRecord) -> bool:
-    """Dagster's own monitor cannot tell this of runs on its own machine. Those elsewhere are left to it."""
+    """Whether the process of a run on this machine is gone. Dagster's own monitor can tell that only elsewhere."""
     run, ended = record.dagster_run, project.work_dir / LAST_ENDED
     limit = SILENCE[run.status]
     if limit is None or not runs_here(run) or _is_locked(project, f"run-{run.run_id}"):
@@ -77,7 +77,7 @@ def _is_dead(project: Project, record: dg.RunRecord) -> bool:
 
 
 def _never_began(record: dg.RunRecord) -> bool:
-    """The daemon may have been killed before it launched the run. Should that begin after all, it takes its turn."""
+    """Whether a run has waited too long to be launched. Should it begin after all, it takes its turn."""
     status = record.dagster_run.status
     waited = time.time() - record.update_timestamp.timestamp()
     return status in (Status.NOT_STARTED, Status.STARTING) and waited >= (SILENCE[status] or 0)

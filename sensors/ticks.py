@@ -126,7 +126,7 @@ class Tick:
         return dg.SkipReason(self.kept["said"])
 
     def rest(self, said: str, *, until_next_try: bool = False, files: str | None = None) -> dg.SkipReason:
-        """Later ticks say the same, until there is a sign of change, or the landing folder differs from `files`."""
+        """Has later ticks say the same, until there is a sign of change, or the landing folder differs from `files`."""
         self.keep(signs=self.signs, said=said, waits=until_next_try, files=files)
         return dg.SkipReason(said)
 
@@ -148,7 +148,7 @@ class Tick:
 
 
 def _read(cursor: str | None) -> dict[str, Any]:
-    """A person can type any cursor."""
+    """Reads a cursor, which a person may have set to any text."""
     try:
         kept = json.loads(cursor or "{}")
     except ValueError:

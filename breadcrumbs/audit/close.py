@@ -19,9 +19,10 @@ from breadcrumbs.engines import Warehouse, connect
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.lineage.publish import publish
 from breadcrumbs.parsed import ParsedProject
+from breadcrumbs.runs.capture import capture_all, missed_changes
 from breadcrumbs.runs.compare.drift import COUNTS
-from breadcrumbs.runs.execute import Outcome
-from breadcrumbs.runs.release import bring_up_to_date, capture_all, missed_changes
+from breadcrumbs.runs.events import Outcome
+from breadcrumbs.runs.release import bring_up_to_date
 from breadcrumbs.runs.request import Request
 from breadcrumbs.sql.text import Relation
 from breadcrumbs.state import history
@@ -107,7 +108,7 @@ def _as_reported(project: ParsedProject, request: Request) -> tuple[Past, list[s
 
 
 def _require_whole_tables(project: ParsedProject, past: Past) -> None:
-    """A model that is copied as it stands would be sealed without the rows that a policy hides."""
+    """Raises if a policy may hide rows of a model that is to be copied, and so sealed without them."""
     with connect(project, read_only=True) as warehouse:
         hidden = {relation.label for relation in warehouse.dependents.partly_hidden()}
     if names := [one.name for one in past.models.values() if not one.history and one.relation.label in hidden]:
@@ -118,7 +119,7 @@ def _require_whole_tables(project: ParsedProject, past: Past) -> None:
 
 
 def _missed_by_fingerprints(manifest: Manifest, before: Builds, outcome: Outcome) -> Iterator[str]:
-    """An untracked source has no earlier rows to compare, so its readers were built again, and theirs are."""
+    """Tells of each untracked source whose fingerprint stood still while its rebuilt readers changed."""
     for source in (node for node in manifest.sources if is_in_place(node) and source_options(node).fingerprint):
         for node in manifest.downstream([source.id]):
             new = outcome.records.get(node.id)
@@ -242,7 +243,7 @@ def _obstacles(
 
 
 def _earliest_date(contract: deliveries.Contract, cut: dt.date) -> dt.date | None:
-    """None where the dataset may be absent."""
+    """Gives the earliest date of a delivery that is recent enough, or None where the dataset may be absent."""
     expected, objectives = contract.terms.expected, contract.terms.objectives
     if expected is None:
         expected = objectives.fresh_days if objectives else None

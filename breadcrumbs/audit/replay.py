@@ -12,9 +12,8 @@ from breadcrumbs.declared.options import is_in_place
 from breadcrumbs.engines import connect, sole_builder
 from breadcrumbs.errors import BreadcrumbsError, BusyError
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.runs.execute import account
 from breadcrumbs.runs.nodes.copies import copy_rows, record_copy, rest_on_inputs
-from breadcrumbs.runs.release import build_all
+from breadcrumbs.runs.release import Scope, bring_up_to_date
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
 from breadcrumbs.sql.text import literal
@@ -55,7 +54,7 @@ def replay(
     sealed: bool = False,
     past: Past | None = None,
 ) -> Replay:
-    """With today's code, from history as it was known at `known_at`, by default now.
+    """Builds a cut with today's code, from history as it was known at `known_at`, by default now.
 
     `past` says what to take from the ledger. By default that is the cut's, and a cut without one is refused.
     """
@@ -86,7 +85,7 @@ def replay(
             if record.name not in past.as_now or record.kind == "source"
             for tag in record.verified_for
         }
-        built = (request.run_id, schema.lower(), cut, known_at, sorted(tags), account(session))
+        built = (request.run_id, schema.lower(), cut, known_at, sorted(tags), session.account())
         return Replay(*built, not warnings, warnings, inexact, list(edited), past.as_now)
 
 
@@ -95,7 +94,7 @@ def _build(project: ParsedProject, request: Request, past: Past) -> None:
     with sole_builder(project), connect(project) as warehouse:
         copied = _take_from_the_past(Session(project, warehouse, request), past)
     rest = [node.id for node in manifest.built if node not in copied]
-    if rest and (error := build_all(project, request, rest).error):
+    if rest and (error := bring_up_to_date(project, request, Scope(chosen=rest)).error):
         raise BreadcrumbsError(f"The replay failed:\n{error}")
     with connect(project) as warehouse:
         rest_on_inputs(Session(project, warehouse, request), copied)
@@ -127,7 +126,7 @@ def _take_from_the_past(session: Session, past: Past) -> list[Node]:
 
 
 def _code_changes(session: Session) -> dict[str, str]:
-    """By model. It is held against the last build of the current tables by then, or else the first there was."""
+    """Words, by model, how its code differs from that of the last build by then, or else of the first there was."""
     warehouse, request = session.warehouse, session.request
     current = f"target = {literal(session.run.target)} and replay_schema is null"
     when = f"cut <= {literal(request.cut)}" + (

@@ -12,9 +12,9 @@ from breadcrumbs.declared.options import may_drift
 from breadcrumbs.engines import connect, sole_builder
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.parsed import ParsedProject
+from breadcrumbs.runs.capture import capture_all, missed_changes
 from breadcrumbs.runs.compare.diff_rows import comparable
 from breadcrumbs.runs.compare.last_digits import differ_in_last_digits
-from breadcrumbs.runs.release import capture_all, missed_changes
 from breadcrumbs.runs.request import Request
 from breadcrumbs.sql.text import quote_all
 from breadcrumbs.state.catalog.builds import Builds
@@ -23,7 +23,7 @@ from breadcrumbs.state.ledger.runs import find_run, runs_named
 
 
 def verify_run(project: ParsedProject, run_id: str) -> Comparison:
-    """`same` only if every model was shown to be. One that could not be is `unknown`, with the reason."""
+    """Compares a run's tables with a full rebuild. A model not shown to be `same` or different is `unknown`."""
     with connect(project, read_only=True) as warehouse:
         run_id = next(iter(runs_named(warehouse, run_id)), run_id)
         run = find_run(warehouse, run_id)

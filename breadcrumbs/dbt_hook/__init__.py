@@ -1,1 +1,1 @@
-"""What runs inside dbt. Only this package knows dbt's internals."""
+"""What runs inside dbt. Only this package imports dbt, or knows its internals."""

@@ -20,7 +20,7 @@ from dbt_common.events.types import Note
 from dbt_common.exceptions import DbtRuntimeError
 
 from breadcrumbs.dbt_hook import nodes, watch
-from breadcrumbs.dbt_hook.connection import warehouse_beside
+from breadcrumbs.dbt_hook.adapters import link_to
 from breadcrumbs.dbt_hook.guard import Guard
 from breadcrumbs.dbt_hook.untraced import distrusting
 from breadcrumbs.declared.dbt_command import CHOSEN
@@ -63,7 +63,7 @@ class Command:
 
     @property
     def which(self) -> str:
-        """dbt's command. Under `dbt retry`, the one that is retried."""
+        """Names dbt's command. Under `dbt retry`, the one that is retried."""
         return str(getattr(get_flags(), "WHICH", ""))
 
     @property
@@ -99,7 +99,7 @@ class Command:
             raise DbtRuntimeError(f"{CUT_VARIABLE}: '{given}' is not a date like 2025-09-30.") from None
 
     def open_project(self, task: Any) -> bool:
-        """Returns False, and leaves dbt to itself, on an adapter that is not supported."""
+        """Opens the project as dbt has parsed it. Returns False, and leaves dbt to itself, on another adapter."""
         adapter = task.config.credentials.type
         if adapter not in ENGINES:
             if self.builds_models:
@@ -119,6 +119,7 @@ class Command:
         false and those lose their standing.
         """
         self.adapter = get_adapter(task.config)
+        self.link = link_to(self.adapter)
         with ExitStack() as held:
             with as_dbt_error():
                 warehouse = self._connect(held, writes=writes, alone=writes or bool(changes))
@@ -142,24 +143,24 @@ class Command:
             yield
 
     def _connect(self, held: ExitStack, *, writes: bool, alone: bool) -> Warehouse | None:
-        """Gives None, after a warning, where plain dbt may reach a server that we cannot."""
+        """Takes our turn and connects. Gives None, after a warning, where only dbt may reach the server."""
         try:
             if alone and not self.request.managed:
                 held.enter_context(sole_builder(self.project))
             if writes:
                 held.enter_context(self.project.lock("dbt"))
-            warehouse = held.enter_context(warehouse_beside(self.project, self.adapter))
+            warehouse = held.enter_context(self.link.warehouse_beside(self.project))
             warehouse.secrets = self.project.secrets
             return warehouse
         except (EngineError, UsageError, ModuleNotFoundError) as error:
-            if self.request.managed or self.adapter.type() == "duckdb":  # whose connection is dbt's own
+            if self.request.managed or self.link.shares_connection:
                 raise
             self.could_not_connect = True
             warn(f"dbt runs untraced, and what it builds is not verified, because we could not connect. {error}")
             return None
 
     def guard(self, watched: Watched, work: NodeBuild | None = None) -> Guard:
-        return Guard(self.session, self.adapter, self.turn, watched, work)
+        return Guard(self.session, self.link, self.turn, watched, work)
 
     @contextmanager
     def watching(self, watched: Watched, part: Part | None, work: NodeBuild | None = None) -> Iterator[None]:
@@ -177,7 +178,7 @@ class Command:
             self.session.builds.save(self.session.warehouse)
 
     def _hide_capsules_from(self, adapter: Any) -> None:
-        """A macro that lists an input's columns gets the list that it would get without the product."""
+        """Has a macro that lists an input's columns get the list that it would get without the product."""
         listed = type(adapter).get_columns_in_relation
 
         def get_columns_in_relation(adapter: Any, relation: Any) -> list[Any]:
@@ -201,7 +202,7 @@ class Command:
 
 @contextmanager
 def as_dbt_error() -> Iterator[None]:
-    """dbt prints its own errors without a traceback."""
+    """Raises our errors as dbt's, which it prints without a traceback."""
     try:
         yield
     except BreadcrumbsError as error:
@@ -209,7 +210,7 @@ def as_dbt_error() -> Iterator[None]:
 
 
 def warn(message: str) -> None:
-    """Not one of dbt's own warnings, which `--warn-error` would make an error."""
+    """Logs a warning, but not as one of dbt's own, which `--warn-error` would make an error."""
     events = copy.copy(get_event_manager())  # the same logs; other threads keep dbt's rule
     events.require_warn_or_error_handling = False  # from dbt 1.12 on, it covers every warning
     events.fire_event(Note(msg=WARNING + message), EventLevel.WARN)

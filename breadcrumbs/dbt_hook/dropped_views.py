@@ -1,18 +1,17 @@
 """Makes again the views that dbt drops with a model, on an engine where a drop cascades."""
 
 from collections.abc import Iterable
-from typing import Any
 
-from breadcrumbs.dbt_hook.relation_cache import cache_as
+from breadcrumbs.dbt_hook.adapters import AdapterLink
 from breadcrumbs.runs.session import Session
 from breadcrumbs.sql.text import Relation
 
 
 class DroppedViews:
-    """Make it before dbt builds any of the relations."""
+    """The views over some relations, saved before dbt builds any of those."""
 
-    def __init__(self, session: Session, adapter: Any, relations: Iterable[Relation]) -> None:
-        self.session, self.adapter = session, adapter
+    def __init__(self, session: Session, link: AdapterLink, relations: Iterable[Relation]) -> None:
+        self.session, self.link = session, link
         self._saved = {view.relation.label: view for view in session.warehouse.dependents.views_over(relations)}
 
     def restore(self, relations: Iterable[Relation] | None = None) -> None:
@@ -25,9 +24,9 @@ class DroppedViews:
                 self.session.list_tables_again()
 
     def forget(self, relation: Relation) -> None:
-        """For one that dbt is about to build. If it went with a table that we replaced, dbt does not know yet."""
+        """Leaves a view to dbt, which is about to build it, and tells dbt if it went with a table that we replaced."""
         if (view := self._saved.pop(relation.label, None)) and not self.session.warehouse.exists(view.relation):
             self._tell_dbt(view.relation, None)
 
     def _tell_dbt(self, relation: Relation, kind: str | None) -> None:
-        cache_as(self.adapter, Relation(relation.schema, relation.name, self.session.manifest.catalog), kind)
+        self.link.cache_as(Relation(relation.schema, relation.name, self.session.manifest.catalog), kind)

@@ -19,7 +19,7 @@ class WouldWrite(Exception):
 
 
 def is_full_refresh(model: Any) -> bool:
-    """dbt's own rule."""
+    """Whether dbt builds the model from nothing, by its own rule."""
     own = model.config.full_refresh
     return bool(getattr(get_flags(), "FULL_REFRESH", False) if own is None else own)
 
@@ -29,7 +29,7 @@ def takes_some_batches() -> bool:
 
 
 def refresh_sql(runner: Any, model: Any, manifest: Any, guard: Guard) -> str | None:
-    """Gives None where it cannot be compiled without changing anything."""
+    """Compiles a model's full refresh. Gives None where that cannot be done without changing anything."""
     whole, watched = copy.deepcopy(model), guard.watched
     whole.config.full_refresh = True
     whole.compiled, whole.extra_ctes_injected, whole.extra_ctes = False, False, []

@@ -3,14 +3,12 @@
 import dataclasses
 import threading
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from dbt_common.exceptions import DbtRuntimeError
 
 from breadcrumbs.dbt_hook import watch
-from breadcrumbs.dbt_hook.connection import warehouse_within
-from breadcrumbs.dbt_hook.open_transaction import let_go_of
-from breadcrumbs.dbt_hook.relation_cache import cache_as, cached_kind
+from breadcrumbs.dbt_hook.adapters import AdapterLink
 from breadcrumbs.runs.nodes.node_build import NodeBuild
 from breadcrumbs.runs.session import Session
 from breadcrumbs.sql.dialects import dialect_named
@@ -27,10 +25,10 @@ TEMPORARY = frozenset(["temp", "temporary"])
 
 @dataclasses.dataclass
 class Guard:
-    """For the statements of one node, or of one operation."""
+    """Passes on the statements of one node, or of one operation."""
 
     session: Session
-    adapter: Any
+    link: AdapterLink
     turn: threading.RLock  # for our one connection. Its holder may be waiting for this thread's transaction
     watched: Watched
     work: NodeBuild | None = None  # while it is being built
@@ -70,7 +68,7 @@ class Guard:
         return sql
 
     def keep_tables(self, query: str) -> None:
-        """For a query that is sent as it is."""
+        """Makes ordinary tables of the models that a query needs as such. The query itself is sent as it is."""
         from breadcrumbs.sql.steps.statements import read_statements
 
         if words_in(query) & self._only_on_tables:
@@ -81,17 +79,17 @@ class Guard:
         record = self.session.builds.get(relation)
         if record is None or not record.shared or self.session.request.schema:
             return
-        # On DuckDB the switch is part of dbt's transaction, which may have been rolled back since.
-        if self.adapter.type() != "duckdb" and cached_kind(self.adapter, record.relation) == "table":
+        # On dbt's own connection the switch is part of its transaction, which may have been rolled back since.
+        if not self.link.shares_connection and self.link.cached_kind(record.relation) == "table":
             return
-        if not let_go_of(self.adapter, [record.relation], committing_writes=False):
+        if not self.link.let_go_of([record.relation], committing_writes=False):
             raise DbtRuntimeError(
                 f"A statement needs {record.name} as a table, and dbt's transaction has already read it as a view. "
                 f"Set `capsule_storage: inline` on {record.name}."
             )
         with self.turn, watch.watching(None):
-            if make_inline(warehouse_within(self.adapter, self.session.warehouse), record.relation):
-                cache_as(self.adapter, record.relation, "table")
+            if make_inline(self.link.warehouse_within(self.session.warehouse), record.relation):
+                self.link.cache_as(record.relation, "table")
 
     def _keep_tables(self, statements: "Sequence[Statement]") -> None:
         for statement in statements:
@@ -104,7 +102,7 @@ class Guard:
                 self.make_table(self.session.relation(node) if node else relation)
 
     def _may_run(self, statement: "Statement") -> bool:
-        """A replay changes only the model that it is building."""
+        """Whether to send it. A replay changes only the model that it is building."""
         if not self.session.request.schema or statement.kind == "query":
             return True
         if statement.kind == "setting":
@@ -129,16 +127,16 @@ class Guard:
         return self._moved(relation) if node and node.kind != "source" else None
 
     def _visible(self, relation: Relation, statement: "Statement") -> Sequence[str] | None:
-        """None where the statement names a hidden column, and so wants it."""
+        """Lists the columns that a statement is to see. Gives None where it names a hidden one, and so wants it."""
         record = self._record_at(relation)
         hidden = {name.lower() for name in record.hidden} if record else set()
         if not (record and hidden) or statement.words & {*hidden, *self._only_on_tables, "_metadata"}:
             return None
         # Through dbt's own connection, whose transaction may have made the table.
-        at = record.relation
+        adapter = self.link.adapter
         with watch.watching(None):
-            listed = type(self.adapter).get_columns_in_relation  # the instance's own hides them
-            columns = listed(self.adapter, self.adapter.Relation.create(at.catalog, at.schema, at.name))
+            listed = type(adapter).get_columns_in_relation  # the instance's own hides them
+            columns = listed(adapter, self.link.relation(record.relation))
         names = [column.name for column in columns if column.name.lower() not in hidden]
         return names if len(names) < len(columns) else None
 

@@ -13,16 +13,16 @@ from breadcrumbs.dbt_hook import full_refresh, nodes, start_hooks, watch
 from breadcrumbs.dbt_hook.command import Proceed, as_dbt_error, warn
 from breadcrumbs.dbt_hook.dropped_views import DroppedViews
 from breadcrumbs.dbt_hook.hook_warnings import hooks_that_see_capsules
-from breadcrumbs.dbt_hook.open_transaction import let_go_of
 from breadcrumbs.dbt_hook.operations import Operations
-from breadcrumbs.dbt_hook.relation_cache import cache_as, cached_kind
 from breadcrumbs.dbt_hook.untraced import blanking
 from breadcrumbs.declared.manifest import Node
 from breadcrumbs.declared.survey import Compiled
 from breadcrumbs.errors import BreadcrumbsError, EngineError
 from breadcrumbs.masking.build_errors import safe_error
 from breadcrumbs.runs.nodes.data_tests import without_capsules
+from breadcrumbs.runs.nodes.entries import fail_build
 from breadcrumbs.runs.nodes.node_build import NodeBuild
+from breadcrumbs.runs.nodes.prepare import stamp
 from breadcrumbs.runs.nodes.rebuild import Builder
 from breadcrumbs.runs.nodes.storage import switch_storage
 from breadcrumbs.runs.progress import send_records
@@ -64,10 +64,12 @@ class Invocation(Operations):
         self.traced = nodes.selected(task.graph, task.manifest, self.project.settings.select)
         if isinstance(selector := self.project.settings.track, str):
             self.project.survey.tracked = sorted(nodes.selected(task.graph, task.manifest, selector) or ())
-        if self.request.schema:
-            task.get_hooks_by_type = lambda kind: []  # on-run-start and on-run-end could write anywhere
-            if _takes_some_rows():
-                raise DbtRuntimeError("A replay needs every row. Unset DBT_EMPTY and DBT_SAMPLE.")
+        if self.request.schema and _takes_some_rows():
+            raise DbtRuntimeError("A replay needs every row. Unset DBT_EMPTY and DBT_SAMPLE.")
+
+    def project_hooks(self, proceed: Proceed, task: Any, *arguments: Any, **named: Any) -> list[Any]:
+        """Leaves on-run-start and on-run-end hooks out of a replay, since they could write anywhere."""
+        return [] if self._is_traced and self.request.schema else proceed(*arguments, **named)
 
     def hold_warehouse(self, proceed: Proceed, task: Any, selected: Any) -> Any:
         if not self._is_traced:
@@ -79,7 +81,7 @@ class Invocation(Operations):
             self.session.sources.tracker.warn = warn
             built = (node for node in self.project.manifest.built if node.id in selected and self.builds_models)
             with as_dbt_error():
-                self.dropped = DroppedViews(self.session, self.adapter, map(self.session.relation, built))
+                self.dropped = DroppedViews(self.session, self.link, map(self.session.relation, built))
             parse("select 1", self.session.warehouse.dialect, lambda _: None)  # loads the parser while no node waits
             if self.builds_models and not self.request.schema:
                 with as_dbt_error():  # before dbt looks: it would refresh an incremental model that is a view
@@ -94,7 +96,7 @@ class Invocation(Operations):
             return result
 
     def operation(self, proceed: Proceed, task: Any, adapter: Any, hook: Any, *arguments: Any) -> str:
-        """An on-run-start or on-run-end hook, as it is about to be sent."""
+        """Guards an on-run-start or on-run-end hook that is about to be sent."""
         sql = proceed(adapter, hook, *arguments)
         if not self.is_open:
             return sql
@@ -146,7 +148,7 @@ class Invocation(Operations):
 
     def build(self, proceed: Proceed, runner: Any, model: Any, manifest: Any) -> Any:
         if self.could_not_connect:
-            with as_dbt_error(), blanking(model, self.project.manifest.nodes[model.unique_id], self.adapter):
+            with as_dbt_error(), blanking(model, self.project.manifest.nodes[model.unique_id], self.link):
                 return proceed(model, manifest)
         if not self.is_open:
             return proceed(model, manifest)
@@ -187,11 +189,11 @@ class Invocation(Operations):
         model.write_node(runner.config.project_root, model.build_path, work.sql)
         with self._ending(work), self.turn, as_dbt_error():
             self.builder.materialize(work)
-        cache_as(self.adapter, work.record.relation, "view")
+        self.link.cache_as(work.record.relation, "view")
         return nodes.result(model, f"OK {work.record.row_count}", work.record.row_count)
 
     def build_batches(self, proceed: Proceed, runner: Any, model: Any, manifest: Any) -> Any:
-        """A microbatch model is compiled again for each batch."""
+        """Begins and ends a microbatch model, which dbt compiles again for each batch."""
         if not self.is_open:
             return proceed(model, manifest)
         whole = runner.compiler.compile_node(copy.deepcopy(model), manifest, {}, write=False)
@@ -241,7 +243,7 @@ class Invocation(Operations):
             return proceed(test, manifest)
 
     def _note_compiled(self, test: Any) -> None:
-        """Under plain dbt there is no survey to say what a test compiles to."""
+        """Notes what a test compiled to. Under plain dbt there is no survey to say that."""
         watched = self._seen_compiling(test)
         sql = (
             None if watched.asked else hashed(self.project.key, self.session.code.as_in_main(test.compiled_code)).forms
@@ -258,7 +260,7 @@ class Invocation(Operations):
     def _begin(self, model: Any) -> NodeBuild:
         node, watched, flags = self.project.manifest.nodes[model.unique_id], self._seen_compiling(model), get_flags()
         shared = [read.relation for read in map(self.session.record, self.session.inputs(node)) if read and read.shared]
-        let_go_of(self.adapter, [self.session.relation(node), *shared], committing_writes=True)  # its Jinja read them
+        self.link.let_go_of([self.session.relation(node), *shared], committing_writes=True)  # its Jinja read them
         with self.turn, as_dbt_error():
             traced = self.traced is None or node.id in self.traced
             self._look_at_old_relation(node)
@@ -277,13 +279,13 @@ class Invocation(Operations):
         if node.materialized == "view":  # which may be skipped
             self.dropped.restore([relation])
         self.dropped.forget(relation)
-        if cached_kind(self.adapter, relation) in ("view", "materialized_view"):
+        if self.link.cached_kind(relation) in ("view", "materialized_view"):
             self.builder.found_as_views.add(key_of(relation))
 
     def _is_to_make_anew(self, work: NodeBuild) -> bool:
-        """Plain dbt drops a materialized view with a table that it rebuilds, which applies its edits. We may not."""
+        """Whether a materialized view needs a full refresh. Plain dbt drops one with its parent, and we may not."""
         record = work.record
-        if cached_kind(self.adapter, record.relation) != "materialized_view" or work.sql is None:
+        if self.link.cached_kind(record.relation) != "materialized_view" or work.sql is None:
             return False
         if record.materialized != "materialized_view":
             return record.materialized == "incremental"
@@ -291,8 +293,8 @@ class Invocation(Operations):
             return self.session.warehouse.dependents.keeps_another_query(record.relation, work.sql)
 
     def _keep_tables_for_hooks(self, work: NodeBuild) -> None:
-        """By the time of a post-hook, dbt's transaction on PostgreSQL has locked the views that its SQL read."""
-        if self.adapter.type() == "postgres":
+        """Makes ordinary tables of the inputs that a post-hook names, before dbt's transaction locks their views."""
+        if self.link.locks_what_it_reads:
             words = words_in(" ".join(hook_texts(work.node.config, "post-hook")))
             for read in self.session.builds.upstream(work.record):
                 if {read.name.lower(), read.relation.name.lower()} & words:
@@ -302,7 +304,7 @@ class Invocation(Operations):
         whole = self._batched[model.unique_id]
         batch = dataclasses.replace(whole, record=whole.record.but(sql=model.compiled_code))
         with self.turn, as_dbt_error():
-            self.builder.stamp(batch)
+            stamp(self.session, batch)
         with self._telling_safely(model), self._materializing(model, batch):
             return proceed(model, manifest)
 
@@ -326,7 +328,7 @@ class Invocation(Operations):
             yield
         except Exception as error:
             with self.turn, as_dbt_error():
-                told = self.builder.fail(work, str(error), may_quote=_may_quote(error))
+                told = fail_build(self.session, work, str(error), may_quote=_may_quote(error))
             if self.request.managed and told != str(error) and not isinstance(error, SomeBatchesFailed):
                 raise DbtRuntimeError(told) from None
             raise

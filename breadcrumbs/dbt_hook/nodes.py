@@ -37,7 +37,7 @@ STORED_AT_ONCE = ("table", "incremental", "snapshot")
 
 
 def open_project(config: Any, manifest: Any, *, managed: bool = False) -> Project:
-    """The project as dbt has parsed it. A run of ours has surveyed it already."""
+    """Opens the project as dbt has parsed it. A run of ours has surveyed it already."""
     project = Project(config.project_root, config.target_name)
     flags = {name: getattr(get_flags(), name.upper(), None) for name in ("profiles_dir", "full_refresh")}
     chosen = {"project_dir": project.dir, "profile": config.profile_name, "target": project.target}
@@ -50,7 +50,7 @@ def open_project(config: Any, manifest: Any, *, managed: bool = False) -> Projec
 
 
 def _data_of(manifest: Any) -> dict[str, Any]:
-    """The parts of manifest.json that a build reads, from dbt's objects before it compiles them."""
+    """Gives the parts of manifest.json that a build reads, from dbt's objects before it compiles them."""
     data = {
         part: {key: entry.to_dict(omit_none=False) for key, entry in getattr(manifest, part).items()}
         for part in ("nodes", "sources", "unit_tests", "functions")
@@ -61,7 +61,7 @@ def _data_of(manifest: Any) -> dict[str, Any]:
 
 
 def _survey_of(config: Any, manifest: Any) -> Survey:
-    """What is known before anything is compiled."""
+    """Gives as much of a survey as is known before anything is compiled."""
     others = sorted(config.load_dependencies().keys() - {*DBT_PACKAGES, config.project_name})
     packages = [config, *(config.load_dependencies()[name] for name in others)]
     return Survey(
@@ -90,14 +90,14 @@ def wait_for_inputs(task: Any, manifest: Manifest) -> None:
 
 
 def selected(graph: Any, manifest: Any, selector: str | None) -> set[str] | None:
-    """None is everything."""
+    """Gives the ids that a dbt selector matches. No selector gives None, which stands for all."""
     if selector is None:
         return None
     return set(NodeSelector(graph, manifest).get_selected(parse_difference([selector], None)))
 
 
 def reader(node: Any) -> Node:
-    """Any dbt node, a test or hook too, as far as what it reads."""
+    """Gives a Node that reads what a dbt node does, be that a test or a hook."""
     return Node(node.unique_id, "model", node.name, Relation("", ""), tuple(node.depends_on.nodes), {})
 
 
@@ -159,7 +159,7 @@ def edited(node: Any, *names: str) -> Iterator[None]:
 
 
 def _confine(config: Any, request: Request) -> None:
-    """A replay writes only in its own schema. Its hooks are confined statement by statement."""
+    """Has a replay's model write only in its own schema. Its hooks are confined statement by statement."""
     config.grants = {}
     if config.materialized == "external" or (request.sealed and config.materialized == "view"):
         config.materialized = "table"
@@ -201,7 +201,7 @@ def _fit_sql(model: Any, work: NodeBuild, session: Session) -> None:
 
 
 def _follow_stored_order(model: Any, work: NodeBuild, session: Session) -> None:
-    """A table that gained a column after its capsule does not have that last."""
+    """Puts the capsule where the table has it, which is not last if the table gained a column later."""
     capsule, warehouse = work.record.capsule or "", session.warehouse
     stored = [column.name for column in warehouse.columns(work.record.relation) or ()]
     if capsule not in stored:
@@ -221,7 +221,7 @@ def _follow_stored_order(model: Any, work: NodeBuild, session: Session) -> None:
 
 
 def _columns_of_query(work: NodeBuild, session: Session) -> list[str]:
-    """Of SQL that could not be followed."""
+    """Asks the engine for the columns of SQL that could not be followed."""
     names = [column.name for column in session.warehouse.query_columns(work.sql or "")]
     return [session.warehouse.quote(name) for name in names if name != work.record.capsule]
 
@@ -243,7 +243,7 @@ def _fit_python(model: Any, work: NodeBuild, session: Session) -> None:
 
 
 def result(model: Any, message: str, rows: int | None = None) -> RunResult:
-    """Of a model for which dbt's materialization did not run."""
+    """Gives dbt a result for a model whose materialization did not run."""
     return RunResult(
         node=model,
         status=RunStatus.Success,

@@ -1,5 +1,6 @@
-"""Wraps dbt's own code; no other file does. A project without breadcrumbs.yml goes straight through.
+"""Wraps the methods of dbt's and Jinja's classes. A project without breadcrumbs.yml goes straight through.
 
+Two more are wrapped on the adapter itself, by `Command` and `PostgresLink`.
 These are dbt internals. tests/dbt_hook/ pins them, and pyproject.toml caps dbt's version.
 """
 
@@ -56,6 +57,7 @@ def wrap_dbt() -> None:
     _wrap(CompileTask, "_runtime_initialize", "prepare")
     _wrap(CompileTask, "execute_with_hooks", "hold_warehouse")
     _wrap(CompileTask, "execute_nodes", "run_nodes")
+    _wrap(RunTask, "get_hooks_by_type", "project_hooks")
     _wrap(RunTask, "get_hook_sql", "operation")
     _wrap(Compiler, "_compile_code", "compile")
     _wrap(ModelRunner, "execute", "build")
@@ -70,7 +72,7 @@ def wrap_dbt() -> None:
 
 
 def _wrap(owner: type, name: str, handler: str) -> None:
-    """The Invocation's method gets dbt's own method, bound, then its object and arguments."""
+    """Sends calls to a method of the Invocation, which gets dbt's own method, bound, then its object and arguments."""
     original: Callable[..., Any] = getattr(owner, name)
 
     @functools.wraps(original)
@@ -83,7 +85,7 @@ def _wrap(owner: type, name: str, handler: str) -> None:
 
 
 def _wrap_jinja() -> None:
-    """Each of these does nothing more unless its thread is being watched."""
+    """Has Jinja report its calls and look-ups, in a thread that is being watched."""
     import jinja2.defaults
     from dbt_common.clients.jinja import CallableMacroGenerator, MacroFuzzEnvironment
     from jinja2.runtime import Context

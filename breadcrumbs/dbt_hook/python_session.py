@@ -20,7 +20,7 @@ def watched(model: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
 
 
 class WatchedSession:
-    """Has only the methods of `python_code.WATCHED_CALLS`. A model that uses any other gets the real session."""
+    """A DuckDB session with only the `WATCHED_CALLS`. A model that uses any other method gets the real one."""
 
     def __init__(self, session: Any) -> None:
         self._session = session
@@ -49,7 +49,7 @@ class WatchedSession:
 
 
 class _Result(WatchedSession):
-    """`execute` returns the connection itself, to fetch from or to send more."""
+    """What `execute` returns: the connection itself, to fetch from or to send more."""
 
     def __init__(self, session: WatchedSession, result: Any) -> None:
         super().__init__(session._session)

@@ -40,7 +40,7 @@ def main() -> None:
 
 
 def resolve(flags: Mapping[str, Any]) -> Profile:
-    """`flags` are dbt's, by their names in lower case."""
+    """Finds the profile and its target. `flags` are dbt's, by their names in lower case."""
     folder, renderer = Path(flags["profiles_dir"]).resolve(), ProfileRenderer(flags.get("vars") or {})
     declared = renderer.render_value(load_raw_project(str(flags["project_dir"])).get("profile"))
     name, profiles = DbtProfile.pick_profile_name(flags.get("profile"), declared), read_profile(str(folder))

@@ -11,7 +11,7 @@ from breadcrumbs.util.digests import SECRET_NAME, digest, without_secrets
 
 
 def in_order(config: Any, manifest: Any) -> list[Any]:
-    """The hooks as dbt runs them: those of packages first."""
+    """Lists the on-run-start hooks as dbt runs them: those of packages first."""
     hooks = (node for node in manifest.nodes.values() if node.resource_type == "operation")
     starting = (hook for hook in hooks if "on-run-start" in hook.tags)
     return sorted(starting, key=lambda hook: (hook.package_name == config.project_name, hook.package_name, hook.index))

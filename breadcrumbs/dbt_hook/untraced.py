@@ -8,6 +8,7 @@ from typing import Any
 from dbt.artifacts.resources import ColumnInfo
 from dbt_common.exceptions import DbtRuntimeError
 
+from breadcrumbs.dbt_hook.adapters import AdapterLink
 from breadcrumbs.dbt_hook.nodes import edited
 from breadcrumbs.dbt_hook.remote_models import in_stored_order
 from breadcrumbs.declared.manifest import Node
@@ -15,7 +16,6 @@ from breadcrumbs.declared.options import model_options
 from breadcrumbs.engines import WRITTEN
 from breadcrumbs.project import Project
 from breadcrumbs.sql.dialects import dialect_named
-from breadcrumbs.sql.dialects.postgres import CAPSULE
 from breadcrumbs.state.ledger.builds import BUILDS, UNTRACED, key_of
 from breadcrumbs.util import clock
 
@@ -30,19 +30,19 @@ def distrusting(project: Project, adapter: Any, run_id: str, selected: Collectio
 
 
 @contextmanager
-def blanking(model: Any, node: Node, adapter: Any) -> Iterator[None]:
+def blanking(model: Any, node: Node, link: AdapterLink) -> Iterator[None]:
     """Gives an empty capsule to the rows that dbt writes into a traced table that it keeps.
 
     Without the column its insert would fail, or its merge would leave the old capsule on new values.
     """
-    options, config = model_options(node), model.config
+    options, config, adapter = model_options(node), model.config, link.adapter
     keeps_rows = node.materialized in ("incremental", "snapshot") and options.trace and model.language == "sql"
     table = adapter.get_relation(model.database, model.schema, model.alias) if keeps_rows else None
     stored = {column.name: column.dtype for column in adapter.get_columns_in_relation(table)} if table else {}
     if (capsule := options.trace_column) not in stored:
         yield
         return
-    quote, kind = adapter.quote, CAPSULE if adapter.type() == "postgres" else stored[capsule]
+    quote, kind = adapter.quote, link.capsule_type or stored[capsule]
     rows = f"(\n{model.compiled_code}\n) as untraced"
     found = adapter.get_column_schema_from_query(f"select * from {rows} where false")
     drops = config.get("on_schema_change") == "sync_all_columns"
@@ -65,7 +65,7 @@ def blanking(model: Any, node: Node, adapter: Any) -> Iterator[None]:
 
 
 def _within_reach(project: Project, selected: Collection[str] | None) -> list[Node]:
-    """Nobody watches what a hook writes to."""
+    """Lists the nodes that dbt may change. With a hook that is any, since nobody watches what it writes to."""
     manifest = project.manifest
     chosen = [node for node in manifest.built if node.id in (selected or ())]
     has_hooks = any(node.config.get(hook) for node in chosen for hook in ("pre-hook", "post-hook"))

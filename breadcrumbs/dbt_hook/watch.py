@@ -81,7 +81,7 @@ def is_users_jinja() -> bool:
 
 
 def _part(watch: Watch) -> Part | None:
-    """Once a custom macro has had a hand in a materialization, any of its statements may be the user's."""
+    """Says whose code is running. Once a custom macro has had a hand in a materialization, it may be the user's."""
     return None if watch.in_adapter else watch.part or ("materialization" if watch.watched.custom else None)
 
 
@@ -98,7 +98,7 @@ def note_python(reason: str) -> None:
 
 
 def read_name(name: object) -> None:
-    """Jinja looked a name up in its context."""
+    """Notes that Jinja looked a name up in its context."""
     if isinstance(name, str) and (watch := current.watch):
         if name in UNSTEADY_NAMES:
             note(UNSTEADY_NAMES[name])
@@ -137,7 +137,7 @@ def call_macro(proceed: Proceed, generator: Any, arguments: Arguments, named: Na
 
 
 def call(proceed: Proceed, called: Any, arguments: Arguments, named: Named) -> Any:
-    """Every call that Jinja makes passes through here."""
+    """Notes what a call from Jinja reads, and makes it."""
     watch = current.watch
     assert watch is not None
     owner, name = getattr(called, "__self__", None), getattr(called, "__name__", None)
@@ -193,7 +193,7 @@ def _described(method: str, arguments: Arguments, named: Named) -> list[Relation
 
 
 def relation_of(relation: Any) -> Relation:
-    """Of one of dbt's relations. dbt also takes text in its place."""
+    """Converts one of dbt's relations, or the text that dbt takes in its place."""
     if not hasattr(relation, "identifier"):
         return Relation("", str(relation))
     return Relation(relation.schema or "", relation.identifier or "", relation.database)

@@ -4,12 +4,12 @@ import json
 import logging
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from breadcrumbs.declared.config import ProjectConfig
-from breadcrumbs.declared.dbt_process import call_program
+from breadcrumbs.declared.dbt_process import Program
 from breadcrumbs.errors import BreadcrumbsError
 
 log = logging.getLogger(__name__)
@@ -19,7 +19,7 @@ CHOSEN = "breadcrumbs-chosen-ids.json"  # a selector, and the file in dbt's targ
 
 
 def dbt_arguments(project: ProjectConfig, arguments: Sequence[str], artefacts: Path) -> list[str]:
-    """The flags for artifacts and logs win over a team's own `DBT_*` settings, since we read what dbt writes."""
+    """Adds the project, and flags for artifacts and logs. Those win over a team's `DBT_*`, since we read the files."""
     return [
         *arguments,
         *("--project-dir", str(project.dir), "--profiles-dir", project.profile.folder),
@@ -38,30 +38,30 @@ def selection_of(ids: Iterable[str], artefacts: Path) -> list[str]:
     return ["--select", f"fqn:{CHOSEN}", "--indirect-selection", "empty"]
 
 
-def call_dbt(
+def dbt_program(
     project: ProjectConfig,
     arguments: Sequence[str],
     artefacts: Path,
     environment: Mapping[str, str] | None = None,
-    tell: Callable[[str], None] = lambda line: None,
-    program: str = PROGRAM,
-) -> tuple[bool, str]:
-    """Runs dbt to its end, telling each line as it comes. Returns whether it succeeded, and all that it printed."""
+    code: str = PROGRAM,
+) -> Program:
+    """Prepares a dbt command on the project, which writes into the folder `artefacts`."""
     artefacts.mkdir(parents=True, exist_ok=True)
     parsed = project.work_dir / "parse" / "partial_parse.msgpack"
     if parsed.exists() and parsed.parent != artefacts:
         shutil.copy(parsed, artefacts)  # so that dbt does not parse the project again
     given = dbt_arguments(project, arguments, artefacts)
     # dbt-duckdb reads a relative `path` from the working folder.
-    return call_program(program, given, project.dir, {**project.environment, **(environment or {})}, tell)
+    return Program(code, given, project.dir, {**project.environment, **(environment or {})})
 
 
 def run_dbt(project: ProjectConfig, arguments: Sequence[str], artefacts: Path, program: str = PROGRAM) -> str:
-    succeeded, printed = call_dbt(project, arguments, artefacts, program=program)
-    if not succeeded:
-        separator = "\n" if "\n" in printed else " "
-        raise BreadcrumbsError(f"dbt {arguments[0]} failed:{separator}{printed}")
-    return printed
+    """Runs a dbt command, and gives what it printed. Raises if it fails."""
+    dbt = dbt_program(project, arguments, artefacts, code=program).run()
+    if not dbt.succeeded:
+        separator = "\n" if "\n" in dbt.printed else " "
+        raise BreadcrumbsError(f"dbt {arguments[0]} failed:{separator}{dbt.printed}")
+    return dbt.printed
 
 
 def compile_project(project: ProjectConfig, *ids: str) -> Mapping[str, Any]:

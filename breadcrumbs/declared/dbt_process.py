@@ -4,8 +4,8 @@ import re
 import signal
 import subprocess
 import sys
-import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from breadcrumbs.errors import refusal_of_disk
@@ -13,43 +13,49 @@ from breadcrumbs.errors import refusal_of_disk
 QUIET_ENVIRONMENT = {"DBT_SEND_ANONYMOUS_USAGE_STATS": "false", "DO_NOT_TRACK": "1"}
 CLOCK_TIME = re.compile(r"^\d\d:\d\d:\d\d(  ?|$)")
 
-_awaited: dict[threading.Thread, "subprocess.Popen[str]"] = {}
+
+@dataclass
+class Program:
+    """A line of Python to run in a child process. Its result is there once `lines` or `run` has ended."""
+
+    code: str
+    arguments: Sequence[str]
+    folder: Path
+    environment: Mapping[str, str]
+    succeeded: bool = False
+    printed: str = ""
+
+    def lines(self) -> Generator[str, None, None]:
+        """Runs it, and yields each line as it is printed. Closing this early interrupts the program."""
+        lines = []
+        with subprocess.Popen(
+            [sys.executable, "-c", self.code, *self.arguments],
+            cwd=self.folder,
+            env={**self.environment, **QUIET_ENVIRONMENT, "PYTHONUTF8": "1"},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+        ) as process:
+            assert process.stdout is not None
+            try:
+                for line in process.stdout:
+                    lines.append(CLOCK_TIME.sub("", line.rstrip()))
+                    yield lines[-1]
+            except BaseException:
+                process.send_signal(signal.SIGINT)
+                process.stdout.read()  # dbt cancels its statements, and must be able to say so
+                raise
+        printed = "\n".join(lines).strip()
+        refusal = process.returncode and "Traceback" in printed and refusal_of_disk(printed)
+        self.succeeded, self.printed = process.returncode == 0, refusal or printed
+
+    def run(self) -> "Program":
+        for _ in self.lines():
+            pass
+        return self
 
 
-def call_program(
-    program: str,
-    arguments: Sequence[str],
-    folder: Path,
-    environment: Mapping[str, str],
-    tell: Callable[[str], None] = lambda line: None,
-) -> tuple[bool, str]:
-    """Returns whether it succeeded, and all that it printed."""
-    lines = []
-    with subprocess.Popen(
-        [sys.executable, "-c", program, *arguments],
-        cwd=folder,
-        env={**environment, **QUIET_ENVIRONMENT, "PYTHONUTF8": "1"},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
-    ) as process:
-        try:
-            _awaited[threading.current_thread()] = process
-            for line in process.stdout or ():
-                lines.append(CLOCK_TIME.sub("", line.rstrip()))
-                tell(lines[-1])
-        except BaseException:
-            process.send_signal(signal.SIGINT)  # dbt then cancels its statements
-            raise
-        finally:
-            _awaited.pop(threading.current_thread(), None)
-    printed = "\n".join(lines).strip()
-    refusal = process.returncode and "Traceback" in printed and refusal_of_disk(printed)
-    return process.returncode == 0, refusal or printed
-
-
-def interrupt(thread: threading.Thread) -> None:
-    """Stops the program that another thread is waiting for, if there is one."""
-    if process := _awaited.get(thread):
-        process.send_signal(signal.SIGINT)
+def call_program(code: str, arguments: Sequence[str], folder: Path, environment: Mapping[str, str]) -> tuple[bool, str]:
+    ended = Program(code, arguments, folder, environment).run()
+    return ended.succeeded, ended.printed

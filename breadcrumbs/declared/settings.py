@@ -70,7 +70,7 @@ class Settings(Strict):
     select: str | None = None
     track: bool | str = False  # or a dbt selector of the sources and models whose history is kept
     src_set: Meaning = "consulted"
-    capsule_storage: Storage = "inline"
+    capsule_storage: Storage = "shared"
     vars: dict[str, Any] = {}
     python_assets: dict[str, PythonAsset] = {}
     edges: list[DeclaredEdge] = []

@@ -85,7 +85,7 @@ def fresh_survey(project: ProjectConfig) -> Survey:
 
 
 def survey_for_loading(project: ProjectConfig) -> tuple[Survey, str | None]:
-    """As `fresh_survey`. If dbt cannot parse the project, gives the last survey and dbt's error instead.
+    """Gives `fresh_survey` or, if dbt cannot parse the project, the last survey and dbt's error.
 
     That is only while nothing that a contract is read from has changed since.
     """

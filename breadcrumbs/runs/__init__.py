@@ -1,4 +1,4 @@
-"""Runs a build: pins the sources, then skips, patches or rebuilds each model, and keeps the ledger true.
+"""Runs a release: pins the sources, then skips, patches or rebuilds each model, and keeps the ledger true.
 
-`plan.py` forecasts a run, and `execute.py` carries it out. For each model `decide.py` chooses, and `nodes` acts.
+`release.py` is the way in, and `session.py` holds a run's state. For each model `decide.py` chooses, and `nodes` acts.
 """

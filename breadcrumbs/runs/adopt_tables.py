@@ -13,7 +13,7 @@ ADOPTED = "adopted|"
 
 
 def adopted(warehouse: Warehouse, node: Node, relation: Relation, run_id: str) -> Record:
-    """Its snapshots are those that its rows' capsules name, if it has any."""
+    """Gives a record for such a table. Its snapshots are those that its rows' capsules name, if it has any."""
     columns = [] if node.materialized == METRIC_VIEW else warehouse.columns(relation) or []
     capsule = next((column.name for column in columns if is_capsule(column)), None)
     reason = "was built outside this ledger" if capsule else "was built before tracing"
@@ -36,7 +36,7 @@ def adopted(warehouse: Warehouse, node: Node, relation: Relation, run_id: str) -
 
 
 def is_outdated_adoption(record: Record, run_id: str) -> bool:
-    """Nothing tells us when such a table changes, so each run looks at it again."""
+    """Whether an earlier run adopted it. Nothing tells when such a table changes, so each run looks again."""
     return record.generation.startswith(ADOPTED) and record.generation != ADOPTED + run_id
 
 

@@ -10,7 +10,8 @@ from breadcrumbs.errors import UsageError
 from breadcrumbs.masking import Mask
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.runs.decide import Decision
-from breadcrumbs.runs.nodes.rebuild import Builder, NodeBuild
+from breadcrumbs.runs.nodes.node_build import NodeBuild
+from breadcrumbs.runs.nodes.prepare import draft_record, stamp
 from breadcrumbs.runs.nodes.storage import why_inline
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
@@ -21,7 +22,7 @@ from breadcrumbs.state.ledger.builds import Record, key_of
 
 
 def coverage_of(project: ParsedProject, warehouse: Warehouse) -> list[dict[str, str]]:
-    """As each model was last built."""
+    """Says how each model was traced and stored when it was last built."""
     builds = Builds.read(warehouse)
     models = (node for node in project.manifest.built if node.kind != "seed")
     records = {node: builds.get(node.relation) for node in models}
@@ -60,7 +61,7 @@ def _coverage(node: Node, record: Record | None) -> dict[str, str]:
 
 
 def traced_sql(project: ParsedProject, name: str, *, show_pii: bool = False) -> tuple[str, str]:
-    """The model's SQL as dbt compiles it now, and as it would be run."""
+    """Gives the model's SQL as dbt compiles it now, and as it would be run."""
     node = project.manifest.find(name)
     if node not in project.manifest.built or node.entry.get("language") != "sql":
         raise UsageError(f"{node.name} is not a SQL model that is built as a table or a view.")
@@ -72,10 +73,10 @@ def traced_sql(project: ParsedProject, name: str, *, show_pii: bool = False) -> 
             read.name for read in project.manifest.inputs(node) if not getattr(session.record(read), "columns", ())
         ]:
             raise UsageError(f"{node.name} reads {', '.join(unbuilt)}, which must be built first.")
-        builder, options = Builder(session), model_options(node)
-        work = NodeBuild(node, options, Decision("rebuilt", ""), None, builder.draft(node, options, sql, ""))
+        options = model_options(node)
+        work = NodeBuild(node, options, Decision("rebuilt", ""), None, draft_record(session, node, options, sql, ""))
         work.watched.environment |= set(project.survey.environment)
-        builder.stamp(work)
+        stamp(session, work)
         mask, built = Mask(lambda: session.builds.marked(project.manifest), is_on=not show_pii), session.record(node)
         mask.require(filter(None, [built]))
         return mask.rewritten(sql, work.record), mask.rewritten(work.sql or sql, work.record)

@@ -43,7 +43,7 @@ class Decider:
         self._through_views: dict[tuple[object, ...], Change | None] = {}
 
     def decide(self, node: Node, old: Record, edit: CodeChange | None, *, compiled: bool = False) -> Decision:
-        """`compiled`: this run has compiled it against the warehouse, and `edit` takes that in."""
+        """Chooses for one model. `compiled`: this run has compiled it against the warehouse, as `edit` reflects."""
         if not old.finished:
             failed = old.action == "failed"
             return Decision("rebuilt", f"its last build {'failed' if failed else 'was interrupted'}", new_code=True)
@@ -62,7 +62,7 @@ class Decider:
         causes = "; ".join(dict.fromkeys(change.cause for change in changes.values()))
         if not same_sql and any(read.name in changes for read in self.builds.inputs(old.but(inputs=old.jinja_reads))):
             return Decision("rebuilt", f"{causes}; its Jinja reads that", new_code=True)
-        if obstacle := _more_than_its_steps(node, old):
+        if obstacle := more_than_its_steps(node, old):
             return Decision("rebuilt", f"{causes}; {obstacle}")
         columns = self._affected_columns(old, changes)
         if columns is not None and not columns:
@@ -70,12 +70,12 @@ class Decider:
         return Decision("rebuilt", causes, columns) if old.is_view else self._patch(node, old, changes, columns, causes)
 
     def input_changes(self, record: Record, basis: Mapping[str, str]) -> dict[str, Change]:
-        """By the input's name."""
+        """Finds how each input has changed since the `basis`, by its name."""
         found = {read.name: self._since(read, basis) for read in self.builds.inputs(record)}
         return {name: change for name, change in found.items() if change}
 
     def affected_part(self, record: Record, key: Sequence[str] = ()) -> Decision:
-        """For a query that is not stored, such as a test's: which of its rows may differ since its `basis`.
+        """Finds which rows of a query that is not stored, such as a test's, may differ since its `basis`.
 
         They are found by some columns of the key, or by any.
         """
@@ -105,7 +105,7 @@ class Decider:
         return Change(f"{read.name} changed")
 
     def _through(self, view: Record, basis: Mapping[str, str]) -> Change | None:
-        """A view stores nothing, so it changes as its inputs do."""
+        """Finds how a view has changed, from how its inputs have."""
         upstream = self.builds.upstream(view)
         memo = (view.key, view.generation, *((read.generation, basis.get(read.key)) for read in upstream))
         if memo not in self._through_views:
@@ -127,7 +127,7 @@ class Decider:
         return Change(self._describe(view, columns), columns, rows)
 
     def _describe(self, read: Record, columns: frozenset[str] | None) -> str:
-        """A reason is stored and shown, so it names no column that may be named after a personal value."""
+        """Words a change as a reason. It names no column that may be named after a personal value."""
         behind = builds_behind(self.builds, read) if columns and self.manifest.near_pii else ()
         is_hidden = any(self.builds.why_unmaskable(one) for one in behind)
         return describe(read.name, None if is_hidden else columns)
@@ -140,7 +140,7 @@ class Decider:
         }
 
     def _as_read(self, record: Record, read: Record, change: Change) -> Change:
-        """A release may change an unread column in every row, and one that is read in a few."""
+        """Narrows a change to the rows that differ in a column which the model reads."""
         edges = self.builds.edges(record)
         every = edges.rows.union(edges.others, *edges.columns.values())
         used = {edge.column.lower() for edge in every if edge.table == read.name}
@@ -192,8 +192,8 @@ def describe(name: str, columns: frozenset[str] | None) -> str:
     return f"{name} changed in {', '.join(sorted(columns))}" if columns else f"rows of {name} changed"
 
 
-def _more_than_its_steps(node: Node, old: Record) -> str | None:
-    """Why the steps of its SQL do not say all that it makes of its inputs."""
+def more_than_its_steps(node: Node, old: Record) -> str | None:
+    """Says why the steps of a model's SQL are not all that it makes of its inputs."""
     if old.sql is None:
         return "it is Python"
     if old.keeps_history:

@@ -1,9 +1,9 @@
 """Works out what a run would do, on a draft of the ledger. Nothing is written, and dbt is not started."""
 
+import datetime as dt
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from breadcrumbs import deliveries
 from breadcrumbs.declared.manifest import Node
@@ -12,45 +12,38 @@ from breadcrumbs.engines import Warehouse
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.runs.decide import NOT_YET_SEEN, Decision
 from breadcrumbs.runs.nodes.node_build import MAX_COMPARED
-from breadcrumbs.runs.nodes.rebuild import Builder
+from breadcrumbs.runs.nodes.prepare import draft_record
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
 from breadcrumbs.runs.sources.pin import as_change, both
 from breadcrumbs.runs.verdicts import is_untested
 from breadcrumbs.sql.analysis.changes import Change, ChangedRows
 from breadcrumbs.state.ledger.builds import Record
-
-if TYPE_CHECKING:
-    import datetime as dt
+from breadcrumbs.state.ledger.journal import Delivery
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A model that is to be rebuilt or patched may yet be skipped, if its inputs come out the same."""
+    """What a run would do. A model to be rebuilt or patched may yet be skipped, if its inputs come out the same."""
 
     decisions: dict[str, Decision]  # by node id, parents first
     selection: list[str]  # the ids of all that a run must take up: moved sources, and what to build or test
     new_tags: list[str]
-    deliveries: "list[deliveries.Delivery]"
+    deliveries: list[Delivery]
 
 
-def make_plan(project: ParsedProject, warehouse: Warehouse, request: Request) -> Plan:
-    """For what is loaded already."""
-    return plan_on(Session(project, warehouse, request, writes=False))
-
-
-def plan_on(draft: Session, stored: Mapping[str, Record] | None = None) -> Plan:
-    """Leaves in the draft the records that the run is expected to write. `stored` is the ledger before the draft."""
-    return _forecast(draft, [], _generations(draft.builds if stored is None else stored.values()))
+def make_plan(session: Session, draft: Session | None = None) -> Plan:
+    """Plans for what is loaded already. The session's `draft` is left with the records that the run should write."""
+    return _forecast(draft or session.draft(), [], _generations(session.builds))
 
 
 def plan_with_pending(
     project: ParsedProject,
     warehouse: Warehouse,
     request: Request,
-    candidates: "Mapping[str, list[tuple[Path, dt.date | None]]]",
+    candidates: Mapping[str, list[tuple[Path, dt.date | None]]],
 ) -> Plan:
-    """As if the files in the landing folder, and these candidates by dataset, were loaded first."""
+    """Plans as if the files in the landing folder, and these candidates by dataset, were loaded first."""
     session = Session(project, warehouse, request, writes=False)
     waiting = {arrival.dataset for arrival in deliveries.pending(project, warehouse)} | set(candidates)
     previews = {
@@ -65,7 +58,7 @@ def plan_with_pending(
         already = session.sources.change_since(loaded[source.name], generation) if earlier else None
         return both(already, as_change(source, previews[source.name].changes))
 
-    session.scope.source_change = change_since
+    session.decider.source_change = change_since
     known = _generations(session.builds)
     for node in (node for node in project.manifest.sources if node.name in previews):
         loaded[node.name], tag = session.sources.ensure(node), previews[node.name].tag
@@ -79,7 +72,7 @@ def _generations(records: Iterable[Record]) -> dict[str, tuple[str, tuple[str, .
 
 def _forecast(
     session: Session,
-    arriving: "list[deliveries.Delivery]",
+    arriving: list[Delivery],
     known: dict[str, tuple[str, tuple[str, ...]]],
 ) -> Plan:
     manifest, selection, new_tags = session.manifest, [], []
@@ -105,18 +98,15 @@ def _forecast(
 
 def _suppose_built(session: Session, node: Node, decision: Decision) -> None:
     old = session.record(node)
-    record = (
-        Builder(session)
-        .draft(node, model_options(node), old.sql if old else None, decision.reason)
-        .but(action="rebuilt")
-    )
+    record = draft_record(session, node, model_options(node), old.sql if old else None, decision.reason)
+    record = record.but(action="rebuilt")
     if old is None or decision.new_code:
         session.builds.add(record)
     elif old.is_view:
-        session.builds.add(session.verified(old))
+        session.builds.add(session.verified(old).but(action="rebuilt"))
     else:
         if decision.action == "patched" or (old.row_count or 0) <= MAX_COMPARED:
             names = [column.name for column in old.columns]
-            session.scope.deltas[record.generation] = ChangedRows.exactly(f"select * from {old.relation}", names)
+            session.decider.deltas[record.generation] = ChangedRows.exactly(f"select * from {old.relation}", names)
         columns = None if decision.columns is None else tuple(decision.columns)
         session.builds.add(record.but(previous=old.generation, changed_columns=columns, pii=old.pii))

@@ -34,7 +34,7 @@ class Request:
     sealed: bool = False  # a close stores even its views
     in_full: bool = False  # no cursor or declared fingerprint is trusted
     waived: Sequence[str] = ()  # the ids of dbt tests that are left out, so that they hold nothing back
-    progress: str | None = None  # the folder through which someone follows the build
+    progress: str | None = None  # the file through which the hook tells of each node
     keeps_snapshots: bool = False  # what was loaded since the last build is left to a later one
 
     @property

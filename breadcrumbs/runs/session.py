@@ -1,5 +1,6 @@
 """Holds one run's view of the project: its pin, the ledger, and the decision for each node. It writes no model."""
 
+import copy
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -19,6 +20,7 @@ from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.catalog.code import OPERATED_ON, UNPROVEN, Codebase, CodeChange
 from breadcrumbs.state.catalog.locations import Locations
 from breadcrumbs.state.catalog.shared_capsules import emptied
+from breadcrumbs.state.catalog.snapshot import Snapshot
 from breadcrumbs.state.catalog.watched import Watched
 from breadcrumbs.state.ledger.builds import BUILDS, UNTRACED, Record, key_of
 from breadcrumbs.state.ledger.runs import find_run, last_run, record_run
@@ -28,7 +30,7 @@ UNCHANGED = {"rows_added": 0, "rows_changed": 0, "rows_removed": 0}
 
 
 class Session:
-    """A run may pass through several processes. Each makes a Session of the same request, and finds the same pin."""
+    """One run's state, over one connection. Each process that the run passes through makes one, and finds its pin."""
 
     def __init__(
         self,
@@ -44,32 +46,51 @@ class Session:
         self.manifest = project.manifest
         self.warehouse = warehouse
         self.request = request
-        self.writes = writes
         begun = find_run(warehouse, request.run_id)
         if writes and not begun:
             upgrade_ledger(project, warehouse)
-        self.builds = Builds.read(warehouse)
+        self.ledger = Snapshot(warehouse, project.target)
         self.run = begun or new_run(project, warehouse, request, variables)
         self.locations = Locations.read(project, warehouse, request.schema)
         self.code = Codebase(project, warehouse, self.locations, self.run.cut)
-        self.sources = Sources(project, warehouse, self.builds, self.locations, request, self.run, writes=writes)
-        self.scope = Decider(self.manifest, self.builds, self.sources.change_since, warehouse)
+        self.written: set[Node] = set()  # by a hook, and not by their own build
+        self._has_begun = begun is not None
         self._names: dict[Relation, set[str]] = {}
         self._tried: set[str] = set()
-        self.written: set[Node] = set()  # by a hook, and not by their own build
-        if writes and not begun:
-            self._pin()
+        self._hold(Sources(project, warehouse, self.ledger, Builds.read(warehouse), self.locations, request, self.run))
+        if writes:
+            self.begin()
 
-    def _pin(self) -> None:
+    def _hold(self, sources: Sources) -> None:
+        self.sources, self.builds = sources, sources.builds
+        self.decider = Decider(self.manifest, self.builds, sources.change_since, self.warehouse)
+
+    @property
+    def writes(self) -> bool:
+        return self.sources.writes
+
+    def draft(self) -> "Session":
+        """Gives a copy to plan on. It reads nothing of the ledger again, and writes nothing."""
+        draft = copy.copy(self)
+        draft._hold(self.sources.draft(self.builds.draft()))
+        draft._names, draft._tried = {}, set()
+        return draft
+
+    def begin(self) -> None:
+        """Has the session write from now on. The run's first to do so pins the sources, and records the run."""
+        self.sources.writes = True
+        if self._has_begun:
+            return
         with self.warehouse.transaction():
             BUILDS.create(self.warehouse)  # views read it
             for node in filter(has_contract, self.manifest.sources):
                 self.sources.ensure(node)
             self.save()
             record_run(self.warehouse, self.run)
+        self._has_begun = True
 
     def require_newest(self) -> None:
-        """dbt may outlive the run that started it, and must not undo a later one."""
+        """Raises if a later run has begun. dbt may outlive the run that started it, and must not undo that one."""
         newest = last_run(self.warehouse, self.run.target, self.request.schema)
         if newest and newest.run_id != self.run.run_id:
             raise BreadcrumbsError(f"The run {newest.run_id} has moved the pin since this one began.")
@@ -90,13 +111,13 @@ class Session:
         return record is not None and record.finished and record.run_id == self.run.run_id
 
     def inputs(self, node: Node) -> list[Node]:
-        """What the project says that it reads, and what its last build was seen to."""
+        """Lists what the project says that it reads, and what its last build was seen to."""
         old = self.record(node)
         seen = filter(None, map(self.locations.node_of, old.inputs if old else ()))
         return list({read.id: read for read in (*self.manifest.inputs(node), *seen) if read.id != node.id}.values())
 
     def sources_read(self) -> list[Node]:
-        """The sources that have a contract, or a reader. Outside a replay, so have those with a dbt test or `track`."""
+        """Lists the sources with a contract or a reader and, outside a replay, those with a dbt test or `track`."""
         read = {source.id for node in self.manifest.built for source in self.inputs(node)}
         if not self.request.schema:
             read |= {
@@ -136,7 +157,7 @@ class Session:
         if node.id in self.project.survey.hook_targets:
             return Decision("rebuilt", "an on-run-start or on-run-end hook writes to it", new_code=True)
         edit = self.code.change(node, old, compiled_sql) or self._other_inputs(node, old)
-        return self.scope.decide(node, old, edit, compiled=compiled_sql is not None)
+        return self.decider.decide(node, old, edit, compiled=compiled_sql is not None)
 
     def _lacks_a_foreign_key(self, node: Node) -> bool:
         if node.materialized != "table" or not (node.config.get("contract") or {}).get("enforced"):
@@ -147,7 +168,7 @@ class Session:
         return found is not None and found < keys
 
     def _other_inputs(self, node: Node, old: Record) -> CodeChange | None:
-        """A table that it names without `ref` may have joined the project, or left it."""
+        """Finds that a table which it names without `ref` has joined the project, or left it."""
         joined = any(key_of(self.relation(read)) not in old.inputs for read in self.manifest.inputs(node))
         left = not old.volatile and not all(map(self.locations.node_of, old.inputs))
         return CodeChange("a table that it reads has joined or left the project") if joined or left else None
@@ -160,6 +181,15 @@ class Session:
         self.ready(self.inputs(node))
         if all(map(self.is_done, self.inputs(node))) and (decision := self.decide(node)).action == "skipped":
             self.skip(node, decision.reason)
+
+    def skip_as_planned(self, draft: "Session") -> None:
+        """Takes over a draft's decisions, if it skipped every model and its sources are as they now are."""
+        sources = ((self.record(node), draft.record(node)) for node in self.sources_read())
+        planned = [(node, draft.record(node)) for node in self.manifest.built if not self.is_done(node)]
+        skipped = [(node, record.reason) for node, record in planned if record and record.action == "skipped"]
+        if len(skipped) == len(planned) and all(a and b and a.generation == b.generation for a, b in sources):
+            for node, reason in skipped:
+                self.skip(node, reason)
 
     def settle_all(self) -> None:
         self._tried.clear()
@@ -177,7 +207,7 @@ class Session:
         return self.builds.add(record.but(capsules=None) if stale_measure else record)
 
     def verified(self, record: Record) -> Record:
-        """The record as made from its inputs now, by this run."""
+        """Gives the record as made from its inputs now, by this run."""
         return record.but(
             run_id=self.run.run_id,
             cut=self.run.cut,
@@ -199,6 +229,17 @@ class Session:
             if node.kind != "source" and (record := self.record(node)) and record.history and record.finished:
                 self.builds.add(self.sources.tracker.captured_again(node, record))
         self.save()
+
+    def account(self) -> list[dict[str, Any]]:
+        """Says what the run did with each model, for `run` to print."""
+        return [{"name": node.name, **self._what_became_of(node)} for node in self.manifest.built]
+
+    def _what_became_of(self, node: Node) -> dict[str, Any]:
+        record = self.record(node)
+        if record is None or record.run_id != self.run.run_id:
+            return {"action": "failed", "reason": "it was held back: something before it failed or was not built"}
+        counts = {name: getattr(record, name) for name in ("row_count", *NOT_COUNTED)}
+        return {"action": record.action if record.finished else "failed", "reason": record.reason, **counts}
 
     def list_tables_again(self) -> None:
         self._names.clear()

@@ -31,7 +31,7 @@ class Standing:
 
 
 def standing(project: ParsedProject, warehouse: Warehouse, *, scan: bool = True) -> Standing:
-    """At the pinned cut, with all that is loaded by now. Without `scan`, observed sources count as last seen."""
+    """Judges each model at the pinned cut, by all that is loaded. Only `scan` looks at observed sources again."""
     pinned = last_run(warehouse, project.target)
     request = Request(cut=pinned.cut) if pinned else Request()
     session = Session(project, warehouse, request, writes=False)

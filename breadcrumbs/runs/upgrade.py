@@ -11,9 +11,10 @@ from breadcrumbs.state.ledger.erasures import erasures
 SHOWED_A_SECRET = "an earlier release wrote a value from the environment into its capsules"
 
 
-def upgrade_ledger(project: ParsedProject, warehouse: Warehouse) -> None:
+def upgrade_ledger(project: ParsedProject, warehouse: Warehouse) -> bool:
+    """Says whether there was anything to do. There is until a run is recorded in this format."""
     if not scrub.is_due(warehouse, project.target):
-        return
+        return False
     with warehouse.turns.sole_writer(), warehouse.transaction():
         if erasures(warehouse) and main_target(project, warehouse) == project.target:
             scrub.rekey_erasures(warehouse, project.erasure_keys(create=True)[0])
@@ -26,3 +27,4 @@ def upgrade_ledger(project: ParsedProject, warehouse: Warehouse) -> None:
             if record.key in shown and not record.keeps_history:
                 builds.add(record.but(code={UNPROVEN: SHOWED_A_SECRET}))
         builds.save(warehouse)
+    return True

@@ -212,6 +212,6 @@ def test_dbts_own_tests_do_not_make_an_idle_run_start_dbt(tmp_path, monkeypatch)
     folder = Folder.new(tmp_path, files)
     folder.run()
     monkeypatch.setattr(
-        "breadcrumbs.declared.dbt_command.call_program", lambda *given: pytest.fail(f"dbt was started: {given}")
+        "breadcrumbs.declared.dbt_command.Program", lambda *given: pytest.fail(f"dbt was started: {given}")
     )
     assert folder.run() == {"one": "skipped"}

@@ -55,5 +55,5 @@ def test_each_release_and_flag_gives_the_verdicts_of_plain_dbt(tmp_path, monkeyp
             status = ours.json("status", expect=code)
             assert misjudged(status["tests"], plain) == [], (statement, flags)
             if not code:
-                patched.setattr(execute, "call_dbt", lambda *_: pytest.fail("dbt was started with nothing to do"))
+                patched.setattr(execute, "dbt_program", lambda *_: pytest.fail("dbt was started with nothing to do"))
                 assert ours.run() == {"people": "skipped"}

@@ -63,7 +63,7 @@ def test_a_run_tells_what_it_did_though_another_build_followed_at_once(shop, mon
 @pytest.mark.parametrize(
     ("arguments", "is_edited", "said"),
     [
-        (["run", "--full"], False, "Dagster cannot keep its runs"),
+        (["run", "--full"], False, "File too large"),
         (["demo", "../demo"], False, "File too large"),
         (["status"], True, "File too large"),  # dbt is the one that is refused
     ],

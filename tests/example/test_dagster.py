@@ -72,7 +72,7 @@ def test_a_release_of_the_countries_starts_no_dbt(demo, tmp_path, monkeypatch):
     copy = Folder(shutil.copytree(demo.dir, tmp_path / "copy"))
     copy.run()
     copy.cli("deliver", "refdata.country", copy.dir / SPARE, "--date", "2025-11-01")
-    monkeypatch.setattr(execute, "call_dbt", None)
+    monkeypatch.setattr(execute, "dbt_program", None)
     actions = copy.run()
     assert (actions["int_customer"], actions["int_credit_notes"]) == ("patched", "skipped")
 
@@ -155,6 +155,7 @@ def test_a_dropped_file_is_loaded_again_after_a_failure_and_rebuilds_only_what_i
             "exposure/customer_overview",
             "exposure/country_overview",
         ),
+        *("marts/customer_revenue", "marts/revenue_by_month", "marts/customer_tiers"),  # which the run skips
     }
     result = daemon.launch("build", request)
     assert result.success
@@ -244,7 +245,9 @@ def test_a_run_builds_what_its_plan_skipped_if_a_parent_changed_by_more_than_was
     demo.tamper("integration.int_order_lines", "region = 'Mars' where business_key = 'crm-1'")
     demo.deliver("refdata.country", "2025-11-02", (demo.dir / SPARE).read_text().replace("Czechia", "Česko"))
     planned = {model["name"]: model["action"] for model in demo.json("plan")["models"]}
-    assert (planned["revenue_by_month"], demo.run()["revenue_by_month"]) == ("skipped", "rebuilt")
+    reasons = {model["name"]: model["reason"] for model in demo.json("run")["models"]}
+    assert planned["revenue_by_month"] == "skipped"
+    assert "region; the rows in question were computed again" in reasons["revenue_by_month"]
 
 
 def test_a_teams_own_asset_merges_in_and_gets_a_capsule(demo, daemon):

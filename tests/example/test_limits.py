@@ -12,8 +12,8 @@ from dagster._annotations import is_public
 from breadcrumb_assets import build_defs, status
 from breadcrumb_assets.instance import dagster_home
 from breadcrumb_resources.internals import HOST_TAG
-from breadcrumb_sensors import glance
 from breadcrumbs.deliveries.files import landing
+from breadcrumbs.runs import plan
 from tests.example.daemon import Daemon, names
 from tests.support import ROOT, Folder, contract
 
@@ -99,27 +99,26 @@ def daemon(tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("limit", "rate"), [("MOST_MODELS", 1), ("MOST_ROWS", 2), ("MOST_SECONDS", 3)])
-def test_a_large_or_slow_project_is_planned_by_its_run(daemon, monkeypatch, limit, rate):
-    daemon.folder.deliver("ref.rate", f"2025-02-0{rate}", f"id,rate,note\n1,{rate},a\n")
+def test_a_build_is_planned_by_its_run_and_not_in_a_tick(daemon, monkeypatch):
+    daemon.folder.deliver("ref.rate", "2025-02-03", "id,rate,note\n1,3,a\n")
     assert daemon.launch("load", daemon.tick("arrival")).success
-    monkeypatch.setattr(glance, limit, 0)
-    monkeypatch.setattr(glance, "plan_on", None)
-    request = daemon.tick("impact")
+    with monkeypatch.context() as patched:
+        patched.setattr(plan, "_forecast", None)
+        request = daemon.tick("impact")
     assert names(request.asset_selection) == {"ref/rate__pit", "ref/rate", "rates", "notes"}
-    assert request.tags["breadcrumbs/triggered_by"] == f"ref.rate@2025-02-0{rate}#1"
-    assert daemon.launch("build", request).success and daemon.folder.value("select rate from rates") == rate
+    assert request.tags["breadcrumbs/triggered_by"] == "ref.rate@2025-02-03#1"
+    assert daemon.launch("build", request).success and daemon.folder.value("select rate from rates") == 3
     assert daemon.latest("notes").metadata["action"].value == "skipped"
     assert "Every model is verified" in daemon.tick("impact") and daemon.unsynced() == daemon.unpassed() == set()
 
 
 @pytest.mark.slow
-def test_the_schedule_of_a_large_project_moves_the_cut_with_no_plan(daemon, monkeypatch):
+def test_the_schedule_moves_the_cut_with_no_plan(daemon, monkeypatch):
     daemon.folder.run("--cut", "2025-01-31")
-    monkeypatch.setattr(glance, "MOST_MODELS", 0)
-    monkeypatch.setattr(glance, "plan_on", None)
     schedule = daemon.defs.resolve_schedule_def("breadcrumbs_daily_cut")
-    [request] = schedule.evaluate_tick(dg.build_schedule_context(daemon.instance)).run_requests
+    with monkeypatch.context() as patched:
+        patched.setattr(plan, "_forecast", None)
+        [request] = schedule.evaluate_tick(dg.build_schedule_context(daemon.instance)).run_requests
     assert daemon.launch("build", request).success and daemon.folder.value("select rate from rates") == 3
 
 

@@ -38,7 +38,7 @@ def verdicts(shop, otherwise):
     session = Session(shop.project, shop.warehouse, Request(cut=shop.cut))
     builder, tester = Builder(session), data_tests.DataTests(session)
     for node in shop.project.manifest.built:
-        builder.build_again(node, session.record(node))
+        builder.build_again(node)
     found = {name: tester.passes(shop.data["nodes"][name], sql) for name, sql in TESTS.items()}
     results = {name: {"status": "pass" if how else otherwise, "failures": int(not how)} for name, how in found.items()}
     note_tests(session, results)

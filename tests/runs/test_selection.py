@@ -2,7 +2,7 @@
 
 import pytest
 
-from breadcrumbs.runs.execute import execute
+from breadcrumbs.runs.release import Scope, bring_up_to_date
 from breadcrumbs.runs.request import Request
 from tests.support import Folder
 
@@ -22,5 +22,5 @@ def test_a_models_name_selects_no_folder_package_or_version_of_that_name(tmp_pat
     folder = Folder.new(tmp_path, files)
     folder.run()
     chosen = {"model.shop.orders", "model.shop.other", "model.shop.shop", "model.shop.price.v1"}
-    assert execute(folder.project, Request(scoped=False), chosen).results.keys() == chosen
+    assert bring_up_to_date(folder.project, Request(scoped=False), Scope(chosen=chosen)).results.keys() == chosen
     assert folder.value("select sum(fee) from fees") == 5

@@ -42,9 +42,9 @@ class Team(Folder):
         """Returns each model's action, and whether dbt built or tested anything."""
         self.day += 1
         self.deliver("erp.sales", f"2025-01-{self.day:02}", f"id,v\n1,1\n2,{v}\n")
-        started, call = [], dbt_command.call_program
+        started, call = [], dbt_command.Program
         with pytest.MonkeyPatch.context() as patched:
-            patched.setattr(dbt_command, "call_program", lambda *given: (started.append(given[1][0]), call(*given))[1])
+            patched.setattr(dbt_command, "Program", lambda *given: (started.append(given[1][0]), call(*given))[1])
             self.report = self.json("run", expect=expect)
         return {model["name"]: model["action"] for model in self.report["models"]}, "build" in started
 

@@ -22,6 +22,7 @@ class Workshop:
         self.data = {"nodes": {}, "sources": {}, "macros": {}}
         self.cut = day(999)
         project.survey = Survey(start_settings="")
+        self.store_capsules("inline")
 
     def source(self, name, columns, key, **terms):
         self.data["sources"][name] = {
@@ -73,7 +74,7 @@ class Workshop:
         return delivery
 
     def plan(self):
-        found = make_plan(self.project, self.warehouse, Request(cut=self.cut))
+        found = make_plan(Session(self.project, self.warehouse, Request(cut=self.cut), writes=False))
         return {name: decision.action for name, decision in found.decisions.items()}
 
     def run(self, schema=None, only=None, stop_in=None):

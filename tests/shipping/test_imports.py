@@ -1,3 +1,4 @@
+import ast
 import os
 import re
 import shutil
@@ -5,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import networkx
 import pytest
 
 from breadcrumbs.engines import ENGINES
@@ -34,6 +36,28 @@ def test_the_import_contract_fails_when_a_circle_is_added(tmp_path, added):
     assert "A folder imports only from the folders below it BROKEN" in said.stdout
 
 
+def circles(sources):
+    """The groups of modules that import each other, also for types or inside a function."""
+    installed = {"resources": "breadcrumb_resources", "sensors": "breadcrumb_sensors"}
+    modules = {}
+    for path, text in sources.items():
+        folder, *parts = path.removesuffix(".py").removesuffix("/__init__").split("/")
+        modules[".".join([installed.get(folder, folder), *parts])] = text
+    graph = networkx.DiGraph()
+    for name, text in modules.items():
+        for node in ast.walk(ast.parse(text)):
+            for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+                package = getattr(node, "module", None)
+                imported = (f"{package}.{alias.name}", package or alias.name)
+                graph.add_edge(name, next((one for one in imported if one in modules), ""))
+    return [group for group in networkx.strongly_connected_components(graph) if len(group) > 1]
+
+
+def test_no_two_modules_import_each_other():
+    assert circles({"a/b.py": "from a import c", "a/c.py": "def late():\n    import a.b"}) == [{"a.b", "a.c"}]
+    assert circles(SOURCE) == []
+
+
 def test_only_dagsters_public_names_are_used():
     assert [name for name, text in SOURCE.items() if "dagster._" in text] == []
 
@@ -41,7 +65,7 @@ def test_only_dagsters_public_names_are_used():
 def test_only_three_folders_compare_an_engines_name():
     compared = re.compile(rf"""(==|!=|\bin \(|\bcase) ?["']({"|".join(ENGINES)})["']""")
     assert compared.search('if dialect == "spark":')
-    allowed = ("breadcrumbs/sql/dialects/", "breadcrumbs/engines/", "breadcrumbs/dbt_hook/")
+    allowed = ("breadcrumbs/sql/dialects/", "breadcrumbs/engines/", "breadcrumbs/dbt_hook/adapters/")
     assert [name for name, text in SOURCE.items() if compared.search(text) and not name.startswith(allowed)] == []
 
 

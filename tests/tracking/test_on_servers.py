@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from breadcrumbs.runs.nodes.rebuild import Builder
+from breadcrumbs.runs.nodes import patch_table, rebuild
 from breadcrumbs.util import clock
 from tests.tracking.books import INCREMENTAL, SNAPSHOT, books
 from tests.warehouse.spark import *  # noqa: F403
@@ -75,20 +75,21 @@ def test_a_table_that_is_reloaded_under_a_build_leaves_the_model_stale(request, 
         (folder.dir / name).unlink()
     folder.run()
     folder.execute("update raw.orders set amount = amount + 1")
-    patch, close = Builder._patch, Builder._close
+    patch, close = rebuild.patch_table, rebuild.close_build
 
-    def while_it_is_empty(self, work):
+    def while_it_is_empty(session, work):
         folder.execute("create table raw.kept as select * from raw.orders", "delete from raw.orders")
-        return patch(self, work)
+        return patch(session, work)
 
-    def reloading(self, work, record):
+    def reloading(session, work, record):
         if record.name == "total":
             folder.execute("insert into raw.orders select * from raw.kept")
-        return close(self, work, record)
+        return close(session, work, record)
 
     with monkeypatch.context() as patched:
-        patched.setattr(Builder, "_patch", while_it_is_empty)
-        patched.setattr(Builder, "_close", reloading)
+        patched.setattr(rebuild, "patch_table", while_it_is_empty)
+        for module in (rebuild, patch_table):
+            patched.setattr(module, "close_build", reloading)
         folder.run()
     assert "written to during its build" in folder.json("status", expect=1)["stale"][0]["reason"]
     folder.run()

@@ -130,7 +130,7 @@ class DatabricksApi:
             chunk = self._call("GET", f"{answer['statement_id']}/result/chunks/{following}")
 
     def _follow(self, statement_id: str, link: Mapping[str, Any]) -> list[list[Any]]:
-        """A link is signed, so it is fetched without our token and never shown. An expired one is asked for again."""
+        """Fetches a signed link, without our token, and never shows it. An expired one is asked for again."""
         for _ in range(LINK_TRIES):
             with suppress(requests.RequestException):
                 response = requests.get(link["external_link"], headers=link.get("http_headers"), timeout=120)

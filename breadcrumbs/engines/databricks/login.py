@@ -12,7 +12,7 @@ SECRETS = ("token", "client_secret", "azure_client_secret")
 
 
 def sdk_client(target: Mapping[str, Any]) -> WorkspaceClient:
-    """Any login but a token is left to dbt-databricks, so that both are the same principal. It is slow to import."""
+    """Logs in. Any login but a token is left to dbt-databricks, slow as it is, so that both are one principal."""
     if target.get("token"):
         return WorkspaceClient(host=target["host"], token=target["token"], auth_type="pat")
     if not target.get("auth_type"):

@@ -39,6 +39,10 @@ def engine_errors() -> Iterator[None]:
         yield
     except duckdb.Error as error:
         raise EngineError(str(error)) from error
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":  # what DuckDB makes of any exception from a signal's handler
+            raise KeyboardInterrupt from None
+        raise
 
 
 class Threads(Turns):
@@ -192,7 +196,7 @@ def database_path(project: ProjectConfig) -> Path:
 
 
 def write_mark(project: ProjectConfig) -> object:
-    """Any program's write shows in the file or its log."""
+    """Gives the size and time of the file and its log, in which any program's write shows."""
     path, marks = database_path(project), []
     for file in (path, Path(f"{path}.wal")):
         with suppress(FileNotFoundError):

@@ -53,7 +53,7 @@ class LockedDown(DuckDBWarehouse):
 def locked_down(
     folder: Path, files: Sequence[Path], catalog: str | None, settings: Mapping[str, str], seconds: float
 ) -> Iterator[LockedDown]:
-    """It spills into `folder`. Of `settings`, only those that change a query's result are taken."""
+    """Opens one that spills into `folder`. Of `settings`, only those that change a query's result are taken."""
     config: dict = {
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,

@@ -30,7 +30,7 @@ class DuckDBSettings(SessionSettings):
         self._set_zone(zone_of(project))
 
     def _set_zone(self, zone: str | None) -> None:
-        """Without one it is this machine's, which dbt takes too."""
+        """Sets the time zone. Without one it is this machine's, which dbt takes too."""
         self.connection.run(f"set TimeZone = {literal(zone)}" if zone else "reset TimeZone")
 
     @contextmanager
@@ -50,7 +50,7 @@ class DuckDBSettings(SessionSettings):
 
     @contextmanager
     def printing_alike(self, *, in_utc: bool) -> Iterator[None]:
-        """Stored checksums are of values as they print in the connection's first zone."""
+        """Goes back to the connection's first zone, in which the values of stored checksums were printed."""
         with self._keeping_zone():
             if self.zones:
                 ours, dbts = self.zones

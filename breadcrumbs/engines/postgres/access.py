@@ -139,7 +139,7 @@ class PostgresDependents(Views):
 
 
 def require_whole_history(warehouse: Warehouse) -> None:
-    """A load, a capture or an erasure that saw only some rows of history or the ledger would write wrong ones."""
+    """Raises if a policy hides history or the ledger from its writer, who would then write wrong rows."""
     ours = f"(nspname = {literal(warehouse.ledger_schema)} or relname ~ '__(versions|ends|mentions|rejects|pointers)$')"
     if hidden := PostgresDependents(warehouse).partly_hidden(f"{ours} and has_table_privilege(c.oid, 'insert')"):
         raise BreadcrumbsError(

@@ -67,7 +67,7 @@ TIME_LOADERS = {
 
 @contextmanager
 def engine_errors() -> Iterator[None]:
-    """The server's message alone, since the client's may quote the statement. Neither holds the password."""
+    """Raises only the server's message, since the client's may quote the statement. Neither has the password."""
     try:
         yield
     except psycopg.Error as error:

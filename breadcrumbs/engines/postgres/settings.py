@@ -50,7 +50,7 @@ class PostgresSettings(SessionSettings):
         return not self._dbt_reads_escapes
 
     def stands_in_for_dbt(self, project: ProjectConfig) -> bool:
-        """dbt may get `PGTZ` or `PGOPTIONS` from a `.env` file, which our driver has not read."""
+        """Whether dbt also has our `PGTZ` and `PGOPTIONS`. It may get others from a `.env` file."""
         theirs = {name: value for name, value in project.environment.items() if name.startswith("PG")}
         return self.reads_sql_as_dbt() and theirs.items() <= os.environ.items()
 

@@ -67,7 +67,7 @@ def _group_by_all(select: exp.Select) -> None:
 
 
 def _compute_once(select: exp.Select) -> None:
-    """PostgreSQL would copy a subquery's expressions to each place that reads them, unless it has an offset."""
+    """Adds `offset 0` to a costly subquery, or PostgreSQL would copy its expressions to each use."""
     is_costly = any(item.find(exp.TryCast, exp.RegexpLike, exp.RegexpReplace) for item in select.expressions)
     if is_costly and isinstance(select.parent, exp.Subquery) and not select.args.get("offset"):
         select.set("offset", exp.Offset(expression=exp.Literal.number(0)))
@@ -172,7 +172,7 @@ def _flatten(node: exp.Flatten) -> str | None:
 
 
 def _joined(node: exp.ConcatWs) -> str | None:
-    """A function takes at most 100 arguments, and an array any number."""
+    """Joins 100 or more texts as an array, since a function takes no more arguments."""
     separator, *texts = (f"cast({_sql(part)} as text)" for part in node.expressions)
     return f"array_to_string(array[{', '.join(texts)}], {separator})" if len(texts) >= 100 else None
 

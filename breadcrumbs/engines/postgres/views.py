@@ -107,7 +107,7 @@ def options_of(warehouse: Warehouse, view: Relation) -> str:
 
 
 def oid_of(relation: Relation) -> str:
-    """Unlike `to_regclass`, this needs no right to the schema."""
+    """Gives SQL for a relation's oid. Unlike `to_regclass`, it needs no right to the schema."""
     if relation.schema == "pg_temp":
         return f"to_regclass({literal(str(relation))})"
     names = f"nspname = {literal(relation.schema)} and relname = {literal(relation.name)}"

@@ -45,7 +45,7 @@ class SparkSettings(SessionSettings):
         return self.dbts[ZONE] in UTC and all(self.dbts.get(n, ours).lower() == ours.lower() for n, ours in others)
 
     def stands_in_for_dbt(self, project: ProjectConfig) -> bool:
-        """Only a Delta table can be replaced all at once, and dbt must be making those too."""
+        """Whether dbt also makes Delta tables, the only ones that can be replaced all at once."""
         formats = {self.table_format, self.dbts.get("spark.sql.sources.default", "").lower()}
         return formats == {"delta"} and self.reads_sql_as_dbt()
 
@@ -78,7 +78,7 @@ class SparkWarehouse(ClusterWarehouse):
         self._sessions_go_stale = dbts.get("spark.sql.filesourceTableRelationCacheSize") != "0"
 
     def _store_scratch(self, relation: Relation, native_query: str) -> None:
-        """Parquet is several times quicker to make, read and drop than Delta."""
+        """Stores it as Parquet, which is several times quicker to make, read and drop than Delta."""
         self.run(f"create table {self.name(relation)} using parquet as {native_query}")
 
     @contextmanager

@@ -56,7 +56,7 @@ def with_difference(session: Session, old: Record, record: Record, found: Differ
         same = {"generation": old.generation, "previous": old.previous, "changed_columns": old.changed_columns}
         return record.but(**same, **UNCHANGED)
     delta = ChangedRows.of_difference(f"select * from {found.rows}", comparable(record)[1])
-    session.scope.deltas[record.generation] = delta
+    session.decider.deltas[record.generation] = delta
     columns = found.only_in_columns
     return record.but(
         previous=old.generation,

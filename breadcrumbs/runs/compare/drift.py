@@ -34,7 +34,7 @@ class Yardstick:
 
     @classmethod
     def of(cls, manifest: Manifest, builds: Builds, node: Node, record: Record) -> "Yardstick":
-        """A column that only says when a row was written, or that a merge is told to leave alone, rightly differs."""
+        """Leaves out the columns that rightly differ: stamps of the writing, and those that a merge leaves alone."""
         from breadcrumbs.runs.compare.unsteady_columns import stamps, sums
 
         afresh = record.afresh
@@ -63,7 +63,7 @@ def in_words(drift: Mapping[str, int]) -> str:
 
 
 def with_drift(session: Session, work: NodeBuild, record: Record) -> Record:
-    """Having run an incremental model does not show that it holds what a full refresh would."""
+    """Gives a built incremental model's record with how it differs from its full refresh, where that can be told."""
     if record.materialized != "incremental" or session.request.schema:
         return record
     # A microbatch model's names the time at which it was compiled.
@@ -116,9 +116,9 @@ def _affected(
     session: Session, afresh: Record, old: Record, yardstick: Yardstick
 ) -> tuple[Sequence[str], Relation, bool] | None:
     """Stores the keys that its inputs' changes reach, and those that the run wrote. Says whether those are all."""
-    warehouse, delta = session.warehouse, session.scope.deltas.get(afresh.generation)
+    warehouse, delta = session.warehouse, session.decider.deltas.get(afresh.generation)
     key = yardstick.key or [column.name for column in yardstick.columns]
-    decision = session.scope.affected_part(afresh.but(basis=old.basis), key)
+    decision = session.decider.affected_part(afresh.but(basis=old.basis), key)
     if decision.action == "rebuilt":
         return None
     part, most = decision.part or key, max(ALWAYS_CHEAP, int(MAX_SHARE * (afresh.row_count or 0)))

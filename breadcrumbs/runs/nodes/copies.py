@@ -23,7 +23,7 @@ def copy_rows(session: Session, node: Node, origin: Record, *, as_view: bool = F
 
 
 def record_copy(session: Session, node: Node, origin: Record, builds: Builds) -> Record:
-    """`builds` has the origin's inputs. The copy's `basis` is left to `rest_on_inputs`."""
+    """Records a copy, whose origin's inputs are in `builds`. Its `basis` is left to `rest_on_inputs`."""
     from breadcrumbs.sql.steps.replace_tables import replace_tables
 
     def moved(keys: Iterable[str]) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ ON_EVERY_ROW = "Passed on every row."
 
 
 def without_capsules(sql: str, builds: Builds, macros: Collection[str]) -> str:
-    """A test that compares whole rows must not see capsules. `macros` are the ids of those that wrote its SQL.
+    """Rewrites a test so that it sees no capsule in a whole row. `macros` are the ids of those that wrote its SQL.
 
     Only of dbt's own tests does the text tell: other SQL can take a whole row by a table's alias, or by a bare `from`.
     """
@@ -54,7 +54,7 @@ class DataTests:
         return None if found else how
 
     def _narrowed(self, test: Mapping[str, Any], sql: str) -> tuple[str, str]:
-        """It found no row before, so any that it finds now is among those that the changes reach."""
+        """Gives a condition for the rows that the changes reach, and its wording. The others passed before."""
         session, warehouse = self.session, self.session.warehouse
         keys = tuple(key_of(session.relation(node)) for node in session.manifest.stored(test["depends_on"]["nodes"]))
         before = [self._passed[key] for key in keys if key in self._passed and not self._passed[key].is_view]
@@ -66,7 +66,7 @@ class DataTests:
         query = Record(test["name"], "test", Relation("", test["name"]), "view", sql=sql, inputs=keys, basis=basis)
         if session.builds.query(query).volatile:
             return "true", ON_EVERY_ROW
-        decision = session.scope.affected_part(query)
+        decision = session.decider.affected_part(query)
         if decision.action == "skipped":
             return "false", "Passed before, and nothing that it reads has changed."
         most = max(ALWAYS_CHEAP, int(MAX_SHARE * rows))

@@ -68,7 +68,7 @@ def _is_watched(call: ast.Call, session: str | None) -> bool:
 
 
 def _is_builtin_that_reaches_out(tree: ast.Module, name: str) -> bool:
-    """`id` and `input` are common names for a variable. Only one that is never called is taken for that."""
+    """Whether the name is such a builtin, and not a variable called `id` or `input` that is never called."""
     if name == "__name__" or not BUILTINS_THAT_REACH_OUT.fullmatch(name):
         return False
     calls = (node.func for node in ast.walk(tree) if isinstance(node, ast.Call))
@@ -81,7 +81,7 @@ def _is_builtin_that_reaches_out(tree: ast.Module, name: str) -> bool:
 
 
 def _may_reach_out(text: str) -> bool:
-    """A relation's `filter` and `project` take SQL, and pandas takes "now" for a time."""
+    """Whether a text may be SQL for a relation's `filter` or `project`, or a time such as "now" for pandas."""
     from breadcrumbs.sql.steps.binding.functions import unsteady_call
 
     calls_something = re.search(r"\w\(", text) is not None

@@ -3,17 +3,17 @@
 import runpy
 import traceback
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from breadcrumbs.declared.manifest import Node
 from breadcrumbs.declared.options import ModelOptions
-from breadcrumbs.engines import Warehouse
+from breadcrumbs.engines import Warehouse, connect
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.runs.nodes.inspect_python import unwatchable
-from breadcrumbs.runs.nodes.rebuild import Builder
+from breadcrumbs.runs.nodes.prepare import draft_record
 from breadcrumbs.runs.request import Request, new_run
 from breadcrumbs.runs.session import Session
 from breadcrumbs.sql.capsule import TRACE, Route, constant_capsule, datasets_of, opaque_route
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 def load_frame(warehouse: Warehouse, relation: Relation) -> "tuple[pd.DataFrame, list[Record]]":
-    """The rows, and the records of all that they come from as of this moment, the table's own first."""
+    """Gives the rows, and the records of all that they come from as of this moment, the table's own first."""
     builds = Builds.read(warehouse)
     record = builds.get(relation)
     if record is None:
@@ -51,7 +51,11 @@ def store_frame(
     frame: "pd.DataFrame",
     loaded: Sequence[Sequence[Record]],
 ) -> Record:
-    """`loaded` is what `load_frame` gave for each input, so a build in between cannot make the capsule lie."""
+    """Writes a frame, with a capsule of what `load_frame` gave for each input: a build since cannot make that lie."""
+    import pandas as pd
+
+    if not isinstance(frame, pd.DataFrame):
+        raise BreadcrumbsError(f"{draft.name} must return a DataFrame, not {type(frame).__name__}.")
     frame = flat(frame)
     if TRACE in frame.columns:
         raise BreadcrumbsError(f"{draft.name} has a column of its own named {TRACE}. Give it another name.")
@@ -102,27 +106,26 @@ def _write(warehouse: Warehouse, record: Record, frame: "pd.DataFrame", capsule:
 
 
 def flat(frame: "pd.DataFrame") -> "pd.DataFrame":
-    """A named index is data, as after `groupby`. Any other is dropped."""
+    """Makes columns of a named index, as after `groupby`, and drops any other."""
     return frame.reset_index(drop=not any(frame.index.names))
 
 
-def draft_of(session: Session, node: Node) -> Record:
-    """The record of a pandas asset of breadcrumbs.yml before it runs, or a finished one if it can be skipped."""
+def _draft_of(session: Session, node: Node) -> Record:
+    """Gives the record of a pandas asset before it runs, or a finished one if it can be skipped."""
     decision = session.decide(node)
     if decision.action == "skipped":
         old = session.record(node)
         record = old if old and session.is_done(node) else session.skip(node, decision.reason)
         session.save()
         return record
-    draft = session.code.recorded(
-        node, Builder(session).draft(node, ModelOptions(), None, decision.reason), None, Watched()
-    )
+    draft = draft_record(session, node, ModelOptions(), None, decision.reason)
+    draft = session.code.recorded(node, draft, None, Watched())
     unwatched = unwatchable(session.code.declared.file_of(node).read_bytes())
     return draft.but(volatile=unwatched and f"its Python {unwatched}")
 
 
 def _pii(project: ParsedProject, draft: Record, names: Sequence[str], inputs: Sequence[Record]) -> frozenset[str]:
-    """A column that does not declare what it is made from may hold anything that its inputs do."""
+    """Finds its personal columns. One that does not declare what it is made from may hold what any input does."""
     marked = {(read.name, column) for read in inputs for column in read.pii}
     node = next((node for node in project.manifest.built if (node.kind, node.name) == ("python", draft.name)), None)
     if not (marked and node):
@@ -136,31 +139,37 @@ def _pii(project: ParsedProject, draft: Record, names: Sequence[str], inputs: Se
 def function_of(project: ParsedProject, node: Node) -> "Callable[..., pd.DataFrame]":
     """Gives a pandas asset's function. Where its inputs may be personal, its errors say only where they arose."""
     file, _, name = node.config["asset"]["function"].rpartition(":")
-    if not (project.dir / file).is_file():
+    if not (path := project.dir / file).is_file():
         raise UsageError(f"python_assets: {node.name} needs `function: FILE.py:NAME`, and '{file}' is not a file.")
-    function = runpy.run_path(str(project.dir / file)).get(name)
-    if not callable(function):
-        raise UsageError(f"python_assets: {file} has no function '{name}'.")
 
-    def without_values(**frames: "pd.DataFrame") -> "pd.DataFrame":
+    def call(function: Callable[..., Any], *, is_private: bool, frames: "Mapping[str, pd.DataFrame]") -> Any:
         try:
             return function(**frames)
         except Exception as error:  # the user's code
-            calls = traceback.extract_tb(error.__traceback__)
-            line = [call.lineno for call in calls if call.filename == str(project.dir / file)][-1:]
-            told = f"{type(error).__name__} in {file}{''.join(f', line {number}' for number in line)}"
+            own = [call for call in traceback.extract_tb(error.__traceback__) if call.filename == str(path)]
+            told = f"{type(error).__name__} in {file}" + (f", line {own[-1].lineno}" if own else "")
+            told += ". Its words are withheld, since they may quote personal data." if is_private else f": {error}"
         # Outside the handler, since Dagster would show the first error beside this one.
-        raise BreadcrumbsError(f"{node.name}: {told}. Its words are withheld, since they may quote personal data.")
+        raise BreadcrumbsError(f"{node.name}: {told}")
 
-    return without_values if node.id in project.manifest.near_pii else function
+    function = call(lambda: runpy.run_path(str(path)), is_private=False, frames={}).get(name)
+    if not callable(function):
+        raise UsageError(f"python_assets: {file} has no function '{name}'.")
+    return lambda **frames: call(function, is_private=node.id in project.manifest.near_pii, frames=frames)
 
 
-def build_without_dagster(session: Session, node: Node) -> Record:
-    """As a replay does."""
-    inputs = {
-        argument: load_frame(session.warehouse, session.relation(session.manifest.find(name)))
-        for argument, name in node.config["asset"]["inputs"].items()
-    }
-    frame = function_of(session.project, node)(**{argument: frame for argument, (frame, _) in inputs.items()})
-    draft, loaded = draft_of(session, node), [records for _, records in inputs.values()]
-    return store_frame(session.project, session.warehouse, session.request, draft, frame, loaded)
+def build_frame(project: ParsedProject, request: Request, node: Node) -> Record:
+    """Skips or computes a pandas asset. The warehouse is free while its function runs."""
+    with connect(project) as warehouse:
+        # On its own it reads what is built, and leaves the pin where it is.
+        session = Session(project, warehouse, request, writes=find_run(warehouse, request.run_id) is not None)
+        draft = _draft_of(session, node)
+        if draft.finished:
+            return draft
+        inputs = {
+            argument: load_frame(warehouse, session.relation(session.manifest.find(name)))
+            for argument, name in node.config["asset"]["inputs"].items()
+        }
+    frame = function_of(project, node)(**{argument: frame for argument, (frame, _) in inputs.items()})
+    with connect(project) as warehouse:
+        return store_frame(project, warehouse, request, draft, frame, [records for _, records in inputs.values()])

@@ -33,13 +33,13 @@ class Patch:
     difference: Difference
 
     def routes(self, warehouse: Warehouse, record: Record) -> tuple[Route, ...] | None:
-        """Those that the new rows have, among the record's."""
+        """Lists those of the record's routes that the new rows have."""
         if isinstance(self.new, Shared):
             return measure.counted(warehouse, record, self.new).routes
         return measure.counted(warehouse, record.but(relation=self.new, shared=False)).routes
 
     def apply(self, warehouse: Warehouse) -> None:
-        """The caller opens the transaction, so that the ledger's entry commits with the rows."""
+        """Writes the rows. The caller opens the transaction, so that the ledger's entry commits with them."""
         differing, columns = among(warehouse, self.key, self.difference.rows), "*"
         if isinstance(self.stored, Shared) and isinstance(self.new, Shared):
             taken = warehouse.value(f"select count(*) from {self.stored.capsules}")
@@ -53,7 +53,7 @@ class Patch:
 
 
 def work_out_patch(warehouse: Warehouse, old: Record, decision: Decision, traced: "Traced") -> Patch | None:
-    """None where so many keys are affected that a rebuild is cheaper."""
+    """Computes the affected keys again. Gives None where they are so many that a rebuild is cheaper."""
     most = max(ALWAYS_CHEAP, int(MAX_SHARE * (old.row_count or 0)))
     keys = warehouse.scratch(Native(f"select * from ({decision.parts_sql}) as parts limit {most + 1}"))
     count = warehouse.value(f"select count(*) from {keys}")
@@ -87,7 +87,7 @@ def _rows(stored: Relation | Shared) -> Relation:
 
 
 def among(warehouse: Warehouse, key: Sequence[str], keys: Relation) -> str:
-    """A condition on a row `t`. The engine pushes `=` down into its scans, so that is used unless a key has NULLs."""
+    """Gives a test that a row `t` has one of the keys: with `=`, which reaches the scans, unless one has NULLs."""
     has_null = " or ".join(f"{quote(name)} is null" for name in key)
     equal = "is not distinct from" if warehouse.query(f"select 1 from {keys} where {has_null} limit 1") else "="
 

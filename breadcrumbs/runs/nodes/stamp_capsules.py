@@ -98,7 +98,7 @@ class Stamper:
             warehouse.replace_table(relation, f"select {names}, {capsule} as {trace} from {relation}")
 
     def _live_tags(self, view: Record) -> str | None:
-        """A view names what its stored inputs are verified for when it is read, so skipping it leaves no lie."""
+        """Gives SQL for what a view's inputs are verified for when it is read, so that skipping it leaves no lie."""
         keys = sorted(read.key for read in self.builds.upstream(view, tagged=True) if not read.is_view)
         if not keys:
             return None

@@ -10,7 +10,7 @@ from breadcrumbs.state.catalog.plain_nodes import PlainNodes
 
 
 def why_inline(plain: PlainNodes, node: Node) -> str | None:
-    """None for a node whose current table is to share its capsules."""
+    """Says why a node's table has a capsule on every row. Gives None if it is to share them."""
     project, options = plain.project, model_options(node)
     if (options.capsule_storage or project.settings.capsule_storage) == "inline":
         return "`capsule_storage` is `inline`"
@@ -26,7 +26,7 @@ def why_inline(plain: PlainNodes, node: Node) -> str | None:
 
 
 def is_to_share(session: Session, node: Node) -> bool:
-    """We store such a table's rows ourselves, and its name becomes a view."""
+    """Whether its capsules are to be shared. We then store its rows ourselves, and its name becomes a view."""
     if (
         session.request.schema
         or why_inline(session.code.plain, node)
@@ -64,7 +64,7 @@ def switch_storage(session: Session, nodes: Iterable[Node], *, only_to_inline: b
 
 
 def _is_as_built(session: Session, node: Node) -> bool:
-    """Otherwise it is about to be built again, or someone has altered it."""
+    """Whether its table has the columns that its build left, and is not about to be built again."""
     record = session.record(node)
     assert record is not None
     names = [column.name for column in session.warehouse.columns(record.relation) or ()]

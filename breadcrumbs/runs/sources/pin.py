@@ -22,10 +22,12 @@ from breadcrumbs.state import history
 from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.catalog.code import WRITTEN_MEANWHILE
 from breadcrumbs.state.catalog.locations import Locations, external_location
+from breadcrumbs.state.catalog.snapshot import Snapshot
 from breadcrumbs.state.history.capture import Look
 from breadcrumbs.state.history.capture_store import CaptureStore
 from breadcrumbs.state.history.difference import difference
-from breadcrumbs.state.history.pins import require_free_names
+from breadcrumbs.state.history.pins import is_pinned, move_pin, require_free_names
+from breadcrumbs.state.history.store import Store
 from breadcrumbs.state.ledger.builds import LAST_DAY, Record
 from breadcrumbs.state.ledger.observations import tag_for
 from breadcrumbs.state.ledger.runs import Run
@@ -39,20 +41,20 @@ class Sources:
         self,
         project: ParsedProject,
         warehouse: Warehouse,
+        ledger: Snapshot,
         builds: Builds,
         locations: Locations,
         request: Request,
         run: Run,
-        *,
-        writes: bool,
     ) -> None:
         self.project = project
         self.warehouse = warehouse
+        self.ledger = ledger
         self.builds = builds
         self.locations = locations
         self.request = request
         self.run = run
-        self.writes = writes
+        self.writes = False  # until the run begins
         self.contracts = contracts(project.manifest)
         self.has_sole_connection = False  # no statement of the user's runs while this session lasts
         self.is_behind = False  # a tracked source has moved, and this session may not capture it
@@ -61,6 +63,12 @@ class Sources:
         self.tracker = Tracker(project, warehouse, run.run_id)
         self.then: Mapping[str, Record] = {}  # in a replay, by node id: the earlier state that a source is to show
         self._changes: dict[tuple[str, str, str], Change | None] = {}
+
+    def draft(self, builds: Builds) -> "Sources":
+        """Gives a copy that adds to other builds, and writes nothing. A difference is worked out once for both."""
+        draft = Sources(self.project, self.warehouse, self.ledger, builds, self.locations, self.request, self.run)
+        draft._changes = self._changes
+        return draft
 
     @cached_property
     def in_force(self) -> Mapping[str, str]:
@@ -72,7 +80,7 @@ class Sources:
         return bool(old and old.run_id == self.run.run_id and old.columns)
 
     def ensure(self, node: Node, *, again: bool = False) -> Record:
-        """Its record for this run."""
+        """Gives a source's record for this run, pinning or observing it first if need be."""
         relation = self.locations.of(node)
         old = self.builds.get(relation)
         if old and self.is_ready(node) and not again:
@@ -108,7 +116,8 @@ class Sources:
         """Whether pinning it would write nothing."""
         relation, contract = self.locations.of(node), self.contracts.get(node.name)
         if contract and relation == contract.relation:
-            return history.is_pinned(self.warehouse, contract, self.run.cut, self.run.position)
+            store = Store.open(self.warehouse, contract, self.run.position)
+            return is_pinned(store, self.ledger.pins.get(node.name), (self.run.cut, self.run.position))
         return self.warehouse.exists(relation) if contract else relation == node.relation
 
     def look_again(self, nodes: Iterable[Node]) -> None:
@@ -176,13 +185,14 @@ class Sources:
             require_free_names(warehouse, [contract])
         tags = (self.in_force[record.name],) if record.name in self.in_force else ()
         columns = tuple(Column(column.name, column.type) for column in contract.columns)
-        state, abandoned = history.revision(warehouse, contract, run.cut, run.position)
-        erasures = history.erasures(warehouse, record.name)
+        erasures = self.ledger.erasures[record.name]
+        state, abandoned = history.revision(warehouse, contract, (run.cut, run.position), erasures)
         shape = digest(columns, contract.key, sorted(record.pii), erasures, bool(tags), *abandoned)
         revision = digest(shape, state)
         unchanged = old is not None and old.code_hash == revision
         if self.writes and record.relation == contract.relation:
-            history.pin(warehouse, contract, run.cut, run.position, run.build)
+            store = Store.open(warehouse, contract, run.position)
+            move_pin(store, self.ledger.pins.get(record.name), (run.cut, run.position), run.build)
         elif self.writes and (self.request.schema or not (unchanged and warehouse.exists(record.relation))):
             # The PIT is the main target's. A replay and any other target have only a view.
             capsule = constant_capsule(tags, source_route(record.name), run.build)
@@ -268,7 +278,7 @@ class Sources:
         record = _with_columns(record, [Column(field.name, field.type) for field in store.contract.columns])
         changed_in = store.last_change(last.position)
         # No difference between captures shows what became of a row with an erased key.
-        unseen = [history.erasures(self.warehouse, node.name), changed_in if last.blocked else 0]
+        unseen = [self.ledger.erasures[node.name], changed_in if last.blocked else 0]
         stored = [(column["home"], column["collation"]) for column in store.layout.recorded["columns"]]
         generation = f"{digest(store.contract.dataset, stored, sorted(record.pii), *unseen)}|{changed_in}"
         record = record.but(history=store.contract.dataset, captured=last.position, row_count=last.good)
@@ -277,7 +287,7 @@ class Sources:
         return record.but(verified_for=(capture.tag,), generation=generation + "|pending" * look.pending)
 
     def _described(self, node: Node, then: Record | None = None) -> tuple[TableVersion | None, list[Column] | None]:
-        """One that cannot be read counts as absent if no model reads it, since plain dbt would not mind."""
+        """Gives a source's version and columns. One that cannot be read is absent, unless a model reads it."""
         try:
             return self._version_of(node, then) or (None, self._columns_of(node))
         except EngineError as error:
@@ -309,7 +319,7 @@ class Sources:
 
 
 def _with_columns(record: Record, columns: Sequence[Column], others: Sequence[str] = ()) -> Record:
-    """Any capsule among the columns is hidden, and so are the `others`."""
+    """Gives the record these columns, and hides any capsule among them, and the `others`."""
     hidden = (*(column.name for column in columns if is_capsule(column)), *others)
     return record.but(columns=tuple(c for c in columns if c.name.lower() not in map(str.lower, hidden)), hidden=hidden)
 

@@ -85,7 +85,7 @@ class Tracker:
         return record.but(history=look.capture.dataset if look else "", captured=look.capture.position if look else 0)
 
     def captured_again(self, node: Node, old: Record, *, in_full: bool = False) -> Record:
-        """If something else has written to the model since its build, its readers are behind."""
+        """Captures a model outside its build. If something else has written to it, its readers are then behind."""
         record, journal = self.with_capture(node, old, in_full=in_full), Journal.read(self.warehouse).captures
         if old.history and any(e.in_force and e.position > old.captured for e in journal.of(record.history)):
             return record.but(generation=f"{old.generation}+", previous="", drift=None, tests=record.tests.voided())
@@ -103,7 +103,7 @@ class Tracker:
         )
 
     def key(self, node: Node, relation: Relation, columns: Sequence[Column]) -> tuple[str, ...]:
-        """A key whose column has gone is passed over."""
+        """Chooses the key of a table's captures. One whose column has gone is passed over."""
 
         def candidates() -> Iterator[Sequence[str]]:
             own = (source_options(node) if node.kind == "source" else model_options(node)).track
@@ -117,7 +117,7 @@ class Tracker:
         return first_key(candidates(), columns)
 
     def key_of_readers(self, node: Node, columns: Sequence[Column]) -> tuple[str, ...]:
-        """Most projects test a staging model, and not its source. One that keeps every row shows the source's key."""
+        """Finds a source's key in the unique test of a staging model that keeps all its rows."""
         manifest = self.project.manifest
         readers = [one for one in manifest.built if one.id in manifest.tests and manifest.inputs(one) == [node]]
         builds = Builds.read(self.warehouse) if readers else Builds(self.warehouse.dialect)

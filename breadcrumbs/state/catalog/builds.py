@@ -31,6 +31,7 @@ class Builds:
         self._seq = seq
         self._has_table = seq > 0
         self._unsaved: list[Row] = []
+        self._news: dict[str, Record] = {}
         self._queries: dict[tuple[Any, ...], Query] = {}
         self._edges: dict[Query, ColumnEdges] = {}
         self._marks: Marks | None = None
@@ -40,7 +41,7 @@ class Builds:
 
     @classmethod
     def read(cls, warehouse: Warehouse, condition: str = "true") -> "Builds":
-        """`condition` on the table's columns gives the ledger as it stood earlier."""
+        """Reads the ledger. A `condition` on the table's columns gives it as it stood earlier."""
         return cls(warehouse.dialect, *latest_records(warehouse, condition))
 
     @classmethod
@@ -53,6 +54,12 @@ class Builds:
         builds._ask = warehouse.first_column
         builds._captures = partial(_captured, warehouse, {})
         return builds
+
+    def draft(self) -> "Builds":
+        """Gives a copy to add to, which is never saved. SQL is parsed once for both."""
+        draft = Builds(self.dialect, self.records, self._seq)
+        draft._queries, draft._edges = self._queries, self._edges
+        return draft
 
     def marked(self, manifest: Manifest) -> "Builds":
         """Gives the same records, for showing without a warehouse."""
@@ -99,7 +106,7 @@ class Builds:
     def add(self, record: Record) -> Record:
         record, before = record.without_secrets, self._entered.get(record.key)
         repeats = before is not None and all(getattr(before, name) == getattr(record, name) for name in DEFINITION)
-        self.records[record.key] = self._entered[record.key] = record
+        self.records[record.key] = self._entered[record.key] = self._news[record.key] = record
         self._seq = max(self._seq + 1, time.time_ns() // 1000)
         self._unsaved.append(as_row(record, self._seq, self.dialect, with_definition=not repeats))
         return record
@@ -109,8 +116,13 @@ class Builds:
             BUILDS.append(warehouse, self._unsaved, exists=self._has_table)
             self._unsaved, self._has_table = [], True
 
+    def news(self) -> list[Record]:
+        """Gives the records that were added since the last call."""
+        news, self._news = self._news, {}
+        return list(news.values())
+
     def get(self, relation: Relation) -> Record | None:
-        """SQL may leave out the catalog."""
+        """Finds a relation's record, also by a name that leaves out the catalog."""
         key = key_of(relation)
         if key in self.records or relation.catalog or not relation.schema:
             return self.records.get(key)
@@ -136,7 +148,7 @@ class Builds:
         return list(found.values())
 
     def basis(self, record: Record) -> dict[str, str]:
-        """What it would be built from now."""
+        """Gives the generation of all that it would be built from now."""
         return {read.key: read.generation for read in self.upstream(record)}
 
     def input_tags(self, record: Record) -> tuple[str, ...]:

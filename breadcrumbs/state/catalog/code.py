@@ -45,7 +45,7 @@ class Codebase:
     def __init__(
         self, project: ParsedProject, warehouse: Warehouse, locations: Locations, cut: dt.date | None = None
     ) -> None:
-        """Without a cut, each model is taken at the one that it was built for."""
+        """Holds the code at a cut. Without one, each model is taken at the cut that it was built for."""
         self.project = project
         self.survey = project.survey
         self.declared = DeclaredCode(project, warehouse, locations)
@@ -131,7 +131,7 @@ class Codebase:
         return record.but(fingerprint="" if unlisted else self.fingerprint(record.environment))
 
     def fingerprint(self, environment: Iterable[str]) -> str:
-        """The project's, with the variables that a node read only when it ran. Empty where it was not taken."""
+        """Gives the project's fingerprint, if it has one, with the variables that a node read only when it ran."""
         values = {name: self.project.environment.get(name) for name in environment}
         return self.survey.fingerprint and keyed_digest(self.project.key, self.survey.fingerprint, values)
 

@@ -58,7 +58,7 @@ class DeclaredCode:
         self._seeds: dict[str, str] = {}
 
     def parts(self, node: Node, record: Record) -> dict[str, Hashed]:
-        """Those of PARTS that the node has. `record` names the macros that its materialization called."""
+        """Hashes those of PARTS that the node has. `record` names the macros that its materialization called."""
         ours = self.project.settings
         options = {name: value for name, value in node.options.items() if name != "capsule_storage"}
         config = [
@@ -82,7 +82,7 @@ class DeclaredCode:
         return hashed(self.project.key, value, self._parsed_values, secret=secret)
 
     def seed_hash(self, node: Node) -> str:
-        """dbt's own checksum of a large seed is only its path."""
+        """Hashes a seed's file. dbt's own checksum of a large one is only its path."""
         if node.id not in self._seeds:
             with self.file_of(node).open("rb") as file:
                 self._seeds[node.id] = hashlib.file_digest(file, "sha256").hexdigest()[:12]
@@ -102,7 +102,7 @@ class DeclaredCode:
                 yield str(self.manifest.data.get("functions", {}).get(key, {}).get("checksum", key))
 
     def _materialization(self, node: Node, record: Record) -> Hashed | None:
-        """None unless the project or a package has a macro by the name of one that its materialization called."""
+        """Gives the code of a project's or package's macro that stands in for one that its materialization called."""
         names = {f"materialization_{node.materialized}", *record.macros}
         custom = {key: text for name in names for key, text in self._custom_macros.get(name, {}).items()}
         if not custom:
@@ -155,7 +155,7 @@ def filled(value: Any) -> Any:
 
 
 def _among(variables: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
-    """dbt_project.yml may also hold variables by package."""
+    """Picks some variables out of a layer, which may also hold them by package."""
     nested = {name: _among(value, names) for name, value in variables.items() if isinstance(value, Mapping)}
     given = {name: variables[name] for name in names if name in variables}
     return {**{name: found for name, found in nested.items() if found}, **given}

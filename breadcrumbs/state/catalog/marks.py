@@ -3,19 +3,29 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from breadcrumbs.declared.manifest import Manifest
+from breadcrumbs.sql.text import Relation
 from breadcrumbs.state.ledger.builds import Record
 
 if TYPE_CHECKING:
-    from breadcrumbs.state.catalog.builds import Builds
+    from breadcrumbs.sql.analysis.column_edges import ColumnEdges
+
+
+class Records(Protocol):
+    """The latest record of each relation, and how they read one another."""
+
+    def __iter__(self) -> Iterator[Record]: ...
+    def get(self, relation: Relation) -> Record | None: ...
+    def inputs(self, record: Record) -> list[Record]: ...
+    def edges(self, record: Record) -> "ColumnEdges": ...
 
 
 class Marks:
     """Takes today's marks and those of each build together, and carries them upstream. Names are in lower case."""
 
-    def __init__(self, builds: "Builds", manifest: Manifest) -> None:
+    def __init__(self, builds: Records, manifest: Manifest) -> None:
         """`builds` is the ledger as it was recorded, without today's marks."""
         self._builds = builds
         self._nodes = {node.name: node for node in manifest.nodes.values()}

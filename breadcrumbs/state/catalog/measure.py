@@ -64,7 +64,7 @@ def counted(warehouse: Warehouse, record: Record, shared: Shared | None = None) 
 
 
 def routes_taken(warehouse: Warehouse, record: Record, shared: Shared | None = None) -> tuple[Route, ...]:
-    """A record's `routes` may list more, depending on how its table was built."""
+    """Reads the routes that its rows have. The record's own may be more, depending on how it was built."""
     if not record.capsule or record.contract:
         return record.routes or ()
     first = f"order by ({quote(record.capsule)}).route limit {MAX_ROUTES + 1}"
@@ -96,5 +96,5 @@ def faulty_rows(record: Record) -> dict[str, int]:
 
 
 def _may_name_nothing(record: Record) -> bool:
-    """Some of its rows come from no source: a calendar's, or under `fed` those of a branch of constants."""
+    """Whether some rows come from no source: a calendar's, or under `fed` those of a branch of constants."""
     return not record.verified_for or any(not route.datasets for route in record.routes or ())

@@ -14,7 +14,7 @@ Inputs = Mapping[str, Sequence[str]]  # the columns of each table that a node re
 
 
 def edges_of(manifest: Manifest, node: Node, record: Record, builds: Builds) -> ColumnEdges:
-    """As it was last built."""
+    """Gives a node's column lineage, as it was last built."""
     inputs = {read.name: [column.name for column in read.columns] for read in builds.inputs(record)}
     return node_edges(manifest, node, builds.query(record) if record.sql else None, inputs)
 
@@ -60,7 +60,7 @@ def _declared(manifest: Manifest, node: Node, inputs: Inputs) -> ColumnEdges:
 
 
 def _with_change_detection(node: Node, edges: ColumnEdges) -> ColumnEdges:
-    """A dbt snapshot adds a row when a column that it watches changes."""
+    """Adds the columns that a dbt snapshot watches, since a change in one adds a row."""
     config = node.config
     watched = config.get("check_cols") if config.get("strategy") == "check" else [config.get("updated_at")]
     key = config.get("unique_key")

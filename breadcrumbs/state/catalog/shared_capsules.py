@@ -47,7 +47,7 @@ def find_shared(warehouse: Warehouse, relation: Relation) -> Shared | None:
 
 
 def all_shared(warehouse: Warehouse) -> dict[Relation, Shared]:
-    """By the view."""
+    """Finds the two tables behind each view with shared capsules."""
     found = {}
     for view, sql in warehouse.dependents.views().items():
         named = dict(NAMED.findall(sql))

@@ -1,6 +1,6 @@
-"""A dataset's two timelines: what was true on a date (the cut), as it was known at a position in the ledger.
+"""Keeps each dataset on two timelines: what was true on a date (the cut), as it was known at a position in the ledger.
 
-All SQL returned from here is in DuckDB's dialect; `warehouse.translate` gives the engine's.
+All SQL returned from here is in DuckDB's dialect.
 """
 
 import datetime as dt
@@ -12,19 +12,16 @@ from breadcrumbs.sql.capsule import Build
 from breadcrumbs.sql.text import Relation
 from breadcrumbs.state.history.contract import Contract
 from breadcrumbs.state.history.difference import Changes, State, difference
-from breadcrumbs.state.history.pins import kept_cuts, last_pin, move_pin, shows_same_rows
+from breadcrumbs.state.history.pins import kept_cuts, last_pin, move_pin
 from breadcrumbs.state.history.store import Store
 from breadcrumbs.state.history.views import row_count
-from breadcrumbs.state.ledger import erasures as erasure_log
 from breadcrumbs.state.ledger.journal import Journal
 
 __all__ = [
     "Changes",
     "State",
     "changes",
-    "erasures",
     "in_force",
-    "is_pinned",
     "keep_cuts",
     "pin",
     "pinned",
@@ -36,7 +33,7 @@ __all__ = [
 
 
 def position(warehouse: Warehouse, known_at: dt.datetime | None = None) -> int:
-    """How far deliveries had got at an instant, by default now. 0 is before anything was known."""
+    """Tells how far deliveries had got at an instant, by default now. 0 is before anything was known."""
     journal = Journal.read(warehouse)
     known = journal.of(None, None if known_at is None else journal.position_at(known_at))
     return known[-1].position if known else 0
@@ -45,7 +42,7 @@ def position(warehouse: Warehouse, known_at: dt.datetime | None = None) -> int:
 def in_force(
     warehouse: Warehouse, contracts: Mapping[str, Contract] | Iterable[Contract], cut: dt.date, position: int
 ) -> dict[str, str]:
-    """The tag of each dataset that has one at the cut."""
+    """Gives the tag of each dataset that has one at the cut."""
     journal = Journal.read(warehouse, position)
     wanted = contracts.values() if isinstance(contracts, Mapping) else contracts
     tags = {contract.dataset: Store(warehouse, contract, journal).tag_at(cut, position) for contract in wanted}
@@ -53,7 +50,7 @@ def in_force(
 
 
 def rows_at(warehouse: Warehouse, contract: Contract, cut: dt.date, position: int) -> str:
-    """A query for the declared columns and the surrogate key. Only an erasure can change what it returns."""
+    """Gives a query for the declared columns and the surrogate key. Only an erasure can change what it returns."""
     store = Store.open(warehouse, contract, position)
     return store.named(store.rows(cut, position))
 
@@ -63,34 +60,23 @@ def rows_in(warehouse: Warehouse, contract: Contract, view: Relation) -> int:
     return row_count(Store.open(warehouse, contract), view)
 
 
-def revision(warehouse: Warehouse, contract: Contract, cut: dt.date, position: int) -> tuple[str, list[str]]:
-    """Where two of these are equal, so are the rows, surrogate keys included.
+def revision(warehouse: Warehouse, contract: Contract, state: State, erasures: int) -> tuple[str, list[str]]:
+    """Names a dataset's rows in a state, surrogate keys included, and lists the columns that were started anew.
 
-    Where they differ, ask `changes`. It cannot see the second part: the columns that were dropped and started anew.
+    Where two names differ, ask `changes`. That sees neither the erasures nor those columns.
     """
-    store = Store.open(warehouse, contract, position)
-    state = f"{store.tag_at(cut, position)} {store.last_change(position, cut)} {erasures(warehouse, contract.dataset)}"
-    return state, store.layout.abandoned(entry.layout for entry in store.journal.of(contract.dataset, position))
-
-
-def erasures(warehouse: Warehouse, dataset: str) -> int:
-    """How many erasures the dataset has had. `changes` cannot see them, since they take a key out of every state."""
-    return len(erasure_log.erasures(warehouse, dataset))
+    (cut, position), store = state, Store.open(warehouse, contract, state[1])
+    name = f"{store.tag_at(cut, position)} {store.last_change(position, cut)} {erasures}"
+    return name, store.layout.abandoned(entry.layout for entry in store.journal.of(contract.dataset, position))
 
 
 def pin(warehouse: Warehouse, contract: Contract, cut: dt.date, position: int, build: Build) -> None:
-    """Moves the source view and the PIT. Where the rows are the same, the view keeps its capsule."""
-    move_pin(Store.open(warehouse, contract, position), (cut, position), build)
-
-
-def is_pinned(warehouse: Warehouse, contract: Contract, cut: dt.date, position: int) -> bool:
-    """Whether `pin` would leave the source view and the PIT as they are."""
-    store, last = Store.open(warehouse, contract, position), last_pin(warehouse, contract.dataset)
-    return last is not None and last["cut"] == cut and shows_same_rows(store, last, (cut, position), kept_cuts(last))
+    """Moves the source view and the PIT."""
+    move_pin(Store.open(warehouse, contract, position), last_pin(warehouse, contract.dataset), (cut, position), build)
 
 
 def pinned(warehouse: Warehouse, contract: Contract) -> State | None:
-    """Where the source view stands. Its rows are those of this state, which may be older than the last build's."""
+    """Gives the state whose rows the source view shows, which may be older than the last build's."""
     last = last_pin(warehouse, contract.dataset)
     return (last["cut"], last["position"]) if last else None
 
@@ -103,7 +89,7 @@ def keep_cuts(
     if last is None:
         raise UsageError(f"{contract.dataset} has not been built yet. Run `breadcrumbs run` first.")
     cuts = sorted({*kept_cuts(last), *add} - set(remove))
-    move_pin(Store.open(warehouse, contract), (last["cut"], last["position"]), None, cuts)
+    move_pin(Store.open(warehouse, contract), last, (last["cut"], last["position"]), None, cuts)
     return cuts
 
 

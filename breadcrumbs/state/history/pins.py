@@ -29,9 +29,14 @@ PINS = LedgerTable(
 CURRENT = "current"  # the current cut's pointers carry no date, so a new day rewrites none of them
 
 
+def last_pins(warehouse: Warehouse) -> dict[str, Row]:
+    """Reads each dataset's latest pin."""
+    newest = f"select dataset, max(seq) from {PINS.relation(warehouse)} group by dataset"
+    return {row["dataset"]: row for row in PINS.read(warehouse, f"where (dataset, seq) in ({newest})")}
+
+
 def last_pin(warehouse: Warehouse, dataset: str) -> Row | None:
-    rows = PINS.read(warehouse, f"where dataset = {literal(dataset)} order by seq desc limit 1")
-    return rows[0] if rows else None
+    return last_pins(warehouse).get(dataset)
 
 
 def kept_cuts(pin: Row | None) -> list[dt.date]:
@@ -48,8 +53,9 @@ def require_free_names(warehouse: Warehouse, contracts: Iterable[Contract]) -> N
         # The views of another catalog are not listed, and there the engine itself refuses to replace a table.
         return warehouse.catalog.is_own_catalog(name.catalog) and warehouse.versions.view_query(name) is None
 
+    pinned = cache(lambda: last_pins(warehouse))
     for contract in contracts:
-        is_new = last_pin(warehouse, contract.dataset) is None
+        is_new = contract.dataset not in pinned()
         if is_table(contract.relation):
             raise _taken(contract, "table")
         if is_new and _lacks_our_columns(warehouse, contract):
@@ -82,13 +88,17 @@ def _taken(contract: Contract, kind: str) -> UsageError:
     )
 
 
-def move_pin(store: Store, state: State, build: Build | None, kept: list[dt.date] | None = None) -> None:
-    """Without a build, the source view is left alone and the pointers are made afresh."""
+def move_pin(
+    store: Store, old: Row | None, state: State, build: Build | None, kept: list[dt.date] | None = None
+) -> None:
+    """Moves the source view and the PIT from the `old` pin. Where the rows are the same, the view keeps its capsule.
+
+    Without a build, the source view is left alone and the pointers are made afresh.
+    """
     warehouse, contract, (cut, position) = store.warehouse, store.contract, state
-    old = last_pin(warehouse, contract.dataset)
     kept = kept_cuts(old) if kept is None else sorted(set(kept))
     tag, shape = store.tag_at(cut, position), _shape(store)
-    same_rows = old is not None and shows_same_rows(store, old, state, kept)
+    same_rows = old is not None and _shows_same_rows(store, old, state, kept)
     intact = old if old and (same_rows or _is_intact(store, old)) else None
     same_cuts = bool(build) and kept == kept_cuts(old)
     if intact and same_rows and same_cuts and intact["cut"] == cut:
@@ -114,7 +124,12 @@ def move_pin(store: Store, state: State, build: Build | None, kept: list[dt.date
         PINS.append(warehouse, [{**pin, **order, "kept_cuts": " ".join(map(str, kept))}])
 
 
-def shows_same_rows(store: Store, pin: Row, state: State, kept: list[dt.date]) -> bool:
+def is_pinned(store: Store, pin: Row | None, state: State) -> bool:
+    """Whether `move_pin` would leave the source view and the PIT as they are."""
+    return pin is not None and pin["cut"] == state[0] and _shows_same_rows(store, pin, state, kept_cuts(pin))
+
+
+def _shows_same_rows(store: Store, pin: Row, state: State, kept: list[dt.date]) -> bool:
     """Whether the source view and the PIT, as that pin left them, hold the rows of this state."""
     horizon = max([state[0], *kept])
     then = (pin["tag"], store.last_change(pin["position"], horizon))
@@ -127,7 +142,7 @@ def _is_intact(store: Store, pin: Row) -> bool:
 
 
 def _shape(store: Store) -> str:
-    """Changes when the view's columns or their homes do."""
+    """Gives a hash that changes when the view's columns or their homes do."""
     text = store.named(store.rows(dt.date.min, 0)) + str(store.contract.key)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 

@@ -30,14 +30,14 @@ class LedgerTable:
             warehouse.add_columns(self.relation(warehouse), missing)
 
     def append(self, warehouse: Warehouse, rows: Sequence[Mapping[str, object]], *, exists: bool = False) -> None:
-        """All the rows or none. `exists` spares a search of the catalog."""
+        """Adds all the rows or none. `exists` spares a search of the catalog."""
         if not exists:
             self.create(warehouse)
         stamped = [{**row, "format_version": FORMAT_VERSION} for row in rows]
         warehouse.append(self.relation(warehouse), self.columns, stamped)
 
     def read(self, warehouse: Warehouse, clauses: str = "") -> list[Row]:
-        """`clauses` is what follows `from`'s table. A ledger that is not there yet has no rows."""
+        """Reads the rows that the `clauses` after `from` choose. A ledger that is not there yet has none."""
         rows = warehouse.query_table(self.relation(warehouse), clauses)
         newest = max((row.pop("format_version") for row in rows), default=FORMAT_VERSION)
         if newest > FORMAT_VERSION:
