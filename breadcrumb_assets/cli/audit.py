@@ -26,7 +26,7 @@ from breadcrumbs.state.catalog.locations import Locations
 def reconcile(project: Project, as_csv: bool) -> Result:
     """Account for every record, from landing to each model. Exits 1 on any gap."""
     with project.warehouse(read_only=True) as warehouse:
-        account = accounts.reconcile(project, warehouse, Locations.read(project, warehouse).of)
+        account = accounts.reconcile(project, warehouse)
     counts = ["tag", "status", *accounts.COUNTS, "erased"]
     if as_csv:
         write_records(counts, account.deliveries, account.gaps)

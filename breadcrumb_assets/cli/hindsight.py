@@ -106,18 +106,11 @@ def close(project: Project, name: str, verify: bool, strict: bool, show_pii: boo
         said = "\n".join(faults) or f"All {len(chain[-1].tables)} tables of {chain[-1].schema} match their seal."
         text = "\n\n".join([entries, said, *gaps, *chain[-1].remarks, *chain[-1].warnings])
         inexact = strict and (gaps or chain[-1].warnings)
-        return Result(
-            {"intact": not faults, "faults": faults, "gaps": gaps, "entries": _shown(project, chain, show_pii)},
-            text,
-            not (faults or inexact),
-        )
+        data = {"intact": not faults, "faults": faults, "gaps": gaps, "entries": _shown(project, chain, show_pii)}
+        return Result(data, text, not (faults or inexact))
     sealed = closes.close(project, closes.CloseOrder(name, strict=strict, **order))
-    parts = [
-        table(sealed.tables, ("name", "rows")),
-        table([{"snapshot": tag} for tag in sealed.tags]),
-        *sealed.remarks,
-        *sealed.warnings,
-    ]
+    parts = [table(sealed.tables, ("name", "rows")), table([{"snapshot": tag} for tag in sealed.tags])]
+    parts += [*sealed.remarks, *sealed.warnings]
     [shown] = _shown(project, [sealed], show_pii)
     return Result(shown, "\n\n".join([*parts, f"Sealed in {sealed.schema} by {sealed.who}: {sealed.seal}"]))
 

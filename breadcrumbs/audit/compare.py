@@ -129,18 +129,13 @@ def _rows(name: str, a: ComparedSide, b: ComparedSide, with_routes: bool) -> tup
     shared = [column for column in one.columns if column.name.lower() in theirs]
     if not shared:
         return None, "they have no column in common"
-    node = next((node for node in a.project.manifest.built if node.name == name), None)
-    key = (
-        row_key(a.project.manifest, node, one.but(columns=tuple(shared)), a.builds.query(one) if one.sql else None)
-        if node
-        else ()
-    )
+    node = a.project.manifest.built_named(name)
+    query = a.builds.query(one) if node and one.sql else None
+    key = row_key(a.project.manifest, node, one.but(columns=tuple(shared)), query) if node else ()
     if a.warehouse is not b.warehouse:
         alike = [theirs[column.name.lower()] for column in shared]
-        hashed = rows.HashedRows(a.warehouse, a.warehouse.name(one.relation), shared, key)
-        return rows.across_engines(
-            hashed, rows.HashedRows(b.warehouse, b.warehouse.name(other.relation), alike, key)
-        ), ""
+        hashed = rows.HashedRows(a.warehouse, one.relation, shared, key)
+        return rows.across_engines(hashed, rows.HashedRows(b.warehouse, other.relation, alike, key)), ""
     names, columns = comparable(one) if with_routes else (quote_all(column.name for column in shared), shared)
     queries = f"select {names} from {one.relation}", f"select {names} from {other.relation}"
     return rows.in_one_engine(a.warehouse, *queries, columns, key), ""

@@ -96,10 +96,8 @@ class _Check:
             base, builds = Locations.read(project, warehouse, self.schema), Builds.read(warehouse)
             stored = {n.id: one for n in nodes if (one := builds.get(base.of(n))) and warehouse.exists(one.relation)}
             yield from (Drift(node.name, None, note="it has not been built") for node in nodes if node.id not in stored)
-            nodes, last = (
-                [node for node in nodes if node.id in stored],
-                last_run(warehouse, project.target, self.schema),
-            )
+            nodes = [node for node in nodes if node.id in stored]
+            last = last_run(warehouse, project.target, self.schema)
             if not (nodes and last):
                 return
             request = Request(cut=last.cut, scoped=False, schema=scratch)
@@ -132,17 +130,8 @@ class _Check:
             return Drift(node.name, None, note="the engine cannot compare its rows with those of its full refresh")
         columns, ignored = odd or sorted((found and found.columns) or ()), list(yardstick.ignored)
         rows = self._first_rows(warehouse, record, yardstick, found) if found and self.shown else []
-        drift = Drift(
-            node.name,
-            not (found or odd),
-            counts["added"],
-            counts["changed"],
-            counts["removed"],
-            columns,
-            ignored,
-            rows,
-            note=note,
-        )
+        sizes = counts["added"], counts["changed"], counts["removed"]
+        drift = Drift(node.name, not (found or odd), *sizes, columns, ignored, rows, note=note)
         if found and self.repairs and not stale:
             _replace_rows(session, node, record, afresh, yardstick, found)
             return dataclasses.replace(drift, repaired=True)

@@ -51,9 +51,8 @@ def find_past(project: ParsedProject, request: Request, as_now: Collection[str] 
     lacking |= {node: why for node, why in models.items() if node not in unkept}
     for node, drift in zip(unkept, find_drift(project, list(unkept)), strict=True):
         if not drift.same:
-            lacking[node] = (
-                f"{unkept[node]}, and {drift.note if drift.same is None else 'it differs from its full refresh today'}"
-            )
+            found = drift.note if drift.same is None else "it differs from its full refresh today"
+            lacking[node] = f"{unkept[node]}, and {found}"
     if lacking:
         lines = "".join(f"\n  {node.name}: {why}." for node, why in lacking.items())
         known = f", as known at {request.known_at}," if request.known_at else ""

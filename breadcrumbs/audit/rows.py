@@ -8,7 +8,7 @@ from typing import Any
 from breadcrumbs.engines import Row, Warehouse
 from breadcrumbs.runs.compare.diff_rows import difference
 from breadcrumbs.sql.sameness import exact_columns, grouped_columns, sort_keys
-from breadcrumbs.sql.text import Column
+from breadcrumbs.sql.text import Column, Relation
 from breadcrumbs.state.catalog.checksums import as_common_texts, hash_sql
 
 SAMPLE = 10  # keys
@@ -46,7 +46,7 @@ class HashedRows:
     """A table's rows as hashes, so that only those of differing buckets leave the engine."""
 
     warehouse: Warehouse
-    table: str  # native
+    table: Relation
     columns: Sequence[Column]
     key: Sequence[str]
 
@@ -63,7 +63,7 @@ class HashedRows:
         whole = hash_sql(self.warehouse, list(self._texts.values()))
         rows = self.warehouse.run(
             f"select {self._identity} % {BUCKETS} as bucket, count(*) as n, "
-            f"sum(cast({whole} as decimal(38, 0))) as total from {self.table} group by 1"
+            f"sum(cast({whole} as decimal(38, 0))) as total from {self.warehouse.name(self.table)} group by 1"
         )
         return {row["bucket"]: (row["n"], int(row["total"])) for row in rows}
 
@@ -73,7 +73,8 @@ class HashedRows:
         items = [*hashes, *(self.warehouse.quote(name) for name in self.key)]
         listed = ", ".join(f"{item} as c{n}" for n, item in enumerate(items))
         among = f"{self._identity} % {BUCKETS} in ({', '.join(map(str, buckets))})"
-        return [tuple(row.values()) for row in self.warehouse.run(f"select {listed} from {self.table} where {among}")]
+        found = self.warehouse.run(f"select {listed} from {self.warehouse.name(self.table)} where {among}")
+        return [tuple(row.values()) for row in found]
 
 
 def across_engines(a: HashedRows, b: HashedRows) -> RowDifference:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from breadcrumbs.engines import Warehouse, connect
 from breadcrumbs.engines.parts import SavedView
-from breadcrumbs.errors import BreadcrumbsError, UsageError
+from breadcrumbs.errors import EngineError, UsageError
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.sql.text import Relation
 from breadcrumbs.state.catalog.builds import Builds
@@ -41,7 +41,7 @@ def empty_schema(warehouse: Warehouse, schema: str) -> None:
             kinds = ("view", "table") if is_view else ("table", "view")
             try:
                 warehouse.execute(f"drop {kinds[0]} {record.relation}")
-            except BreadcrumbsError:  # a close that failed before its seal stores what a replay only shows
+            except EngineError:  # a close that failed before its seal stores what a replay only shows
                 warehouse.execute(f"drop {kinds[1]} {record.relation}")
 
 

@@ -79,13 +79,11 @@ def _of_run(
 
     def is_stored(record: Record) -> bool:
         needed = [record, *(then.upstream(record) if record.is_view else ())]
-        return all(now.records[one.key].generation == one.generation for one in needed) and warehouse.exists(
-            record.relation
-        )
+        is_unchanged = all(now.records[one.key].generation == one.generation for one in needed)
+        return is_unchanged and warehouse.exists(record.relation)
 
-    return ComparedSide(
-        name, project, warehouse, then, models, frozenset(key for key in models if not is_stored(models[key]))
-    )
+    gone = frozenset(key for key in models if not is_stored(models[key]))
+    return ComparedSide(name, project, warehouse, then, models, gone)
 
 
 def _unrecorded(warehouse: Warehouse, relation: Relation) -> Record:
@@ -93,9 +91,7 @@ def _unrecorded(warehouse: Warehouse, relation: Relation) -> Record:
     columns = warehouse.columns(relation) or []
     capsule = next((column.name for column in columns if is_capsule(column)), None)
     visible = tuple(column for column in columns if column.name != capsule)
-    record = measure.measured(
-        warehouse, Record(relation.name, "model", relation, "table", "rebuilt", columns=visible, capsule=capsule)
-    )
-    return record.but(
-        verified_for=tuple(sorted({tag for found in record.capsules or () for tag in found["src_set"] or ()}))
-    )
+    record = Record(relation.name, "model", relation, "table", "rebuilt", columns=visible, capsule=capsule)
+    record = measure.measured(warehouse, record)
+    tags = {tag for found in record.capsules or () for tag in found["src_set"] or ()}
+    return record.but(verified_for=tuple(sorted(tags)))

@@ -13,13 +13,9 @@ from breadcrumbs.runs.verdicts import NOT_RUN
 FAILING = ("fail", "error")
 
 
-def _all_tests(manifest: Manifest) -> dict[str, Mapping[str, Any]]:
-    return {test["unique_id"]: test for tests in manifest.tests_over.values() for test in tests}
-
-
 def tests_named(manifest: Manifest, names: Collection[str]) -> list[str]:
     """Gives the ids of the tests with these names or ids."""
-    tests = _all_tests(manifest)
+    tests = manifest.all_tests
     known = {*tests, *(test["name"] for test in tests.values())}
     for name in names:
         if name not in known:
@@ -32,7 +28,7 @@ def run_tests(
 ) -> list[dict[str, Any]]:
     """`request` is that of the close's replay, and `left_out` has the ids of the sources that it lacks."""
     manifest = project.manifest
-    tests = {key: test for key, test in _all_tests(manifest).items() if test["resource_type"] == "test"}
+    tests = {key: test for key, test in manifest.all_tests.items() if test["resource_type"] == "test"}
     reads = {key: {node.id for node in manifest.stored(test["depends_on"]["nodes"])} for key, test in tests.items()}
     due = [test for key, test in tests.items() if reads[key].isdisjoint(left_out)]
     outcome = run_nodes(project, request, "test", due) if due else None

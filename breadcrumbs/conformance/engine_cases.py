@@ -40,22 +40,13 @@ def constants_come_back_as_they_went_in(box: Sandbox) -> None:
     expect("a missing table", (warehouse.exists(table), warehouse.columns(table)), (False, None))
     warehouse.create_table(table, columns)
     warehouse.append(table, columns, [{}, {c.name: value for c, value in zip(columns, values.values(), strict=True)}])
-    expect(
-        "values, with NULLs last",
-        box.tuples(f"select * from {table} order by c2"),
-        [tuple(values.values()), (None,) * 9],
-    )
+    stored = box.tuples(f"select * from {table} order by c2")
+    expect("values, with NULLs last", stored, [tuple(values.values()), (None,) * 9])
     expect("names", table.name in warehouse.names(table), True)
-    expect(
-        "two columns of one name",
-        warehouse.query(f"select 1 as a, {literal(AWKWARD[3])} as a"),
-        [{"a": 1, "a_1": AWKWARD[3]}],
-    )
-    expect(
-        "what only reads",
-        [warehouse.only_reads(s) for s in ("select 1", "drop table t", "select 1; select 2")],
-        [True, False, False],
-    )
+    twice = warehouse.query(f"select 1 as a, {literal(AWKWARD[3])} as a")
+    expect("two columns of one name", twice, [{"a": 1, "a_1": AWKWARD[3]}])
+    statements = ("select 1", "drop table t", "select 1; select 2")
+    expect("what only reads", [warehouse.only_reads(sql) for sql in statements], [True, False, False])
 
 
 def a_table_can_be_replaced_from_itself_or_from_a_frame(box: Sandbox) -> None:
@@ -66,11 +57,8 @@ def a_table_can_be_replaced_from_itself_or_from_a_frame(box: Sandbox) -> None:
     warehouse.write_frame(table, frame, {"note": literal("it's")})
     warehouse.replace_table(table, f"select n, price * 2 as price, note from {table}")
     back = warehouse.read_frame(f"select * from {table} order by price")
-    expect(
-        "the frame",
-        [back["n"][0], list(back["price"]), back["note"][1]],
-        [2**60 + 1, [Decimal("2.2"), Decimal("4.4")], "it's"],
-    )
+    found = [back["n"][0], list(back["price"]), back["note"][1]]
+    expect("the frame", found, [2**60 + 1, [Decimal("2.2"), Decimal("4.4")], "it's"])
 
 
 def rows_in_evidence_keep_their_checksum_away_from_the_engine(box: Sandbox) -> None:

@@ -93,11 +93,8 @@ def a_contract_may_gain_rename_and_widen_columns(box: Sandbox) -> None:
     expect("the preview", (seen.tag, seen.changes.changed), (box.tag(2), 1))
     [second] = box.load_pending()
     expect("the extra is reported", "undeclared" in second.notes[0], True)
-    expect(
-        "versions",
-        box.timeline(),
-        [("a", "x", 1, None, 1, None), ("b", "y", 2, None, 1, 2), ("b", "y", 2.5, "e", 2, None)],
-    )
+    timeline = [("a", "x", 1, None, 1, None), ("b", "y", 2, None, 1, 2), ("b", "y", 2.5, "e", 2, None)]
+    expect("versions", box.timeline(), timeline)
     expect("an old query", sorted(row[:3] for row in box.tuples(first)), [("a", "x", 1), ("b", "y", 2)])
 
 

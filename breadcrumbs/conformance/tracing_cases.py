@@ -30,10 +30,8 @@ EXPECTED = {
 def each_row_gets_the_capsule_of_its_own_route(box: Sandbox) -> None:
     warehouse, tables, routes = box.warehouse, {}, {}
     for name, rows in ROWS.items():
-        relation, routes[name] = (
-            Relation(box.schema, f"{box.table}_{name}"),
-            capsule.Route((f"loaded:{name}",), (name,)),
-        )
+        relation = Relation(box.schema, f"{box.table}_{name}")
+        routes[name] = capsule.Route((f"loaded:{name}",), (name,))
         stamp = capsule.constant_capsule([f"{name}@1"], routes[name], BUILD)
         warehouse.create_schema(relation)
         warehouse.replace_table(relation, f"select k, {stamp} as trace from (values {rows}) as t(k)")
@@ -41,10 +39,8 @@ def each_row_gets_the_capsule_of_its_own_route(box: Sandbox) -> None:
     query = parse(QUERY, warehouse.dialect, lambda relation: tables.get(relation.name))
     wanted = []
     for key, (count, earlier, datasets) in EXPECTED.items():
-        route, tags = (
-            capsule.Route((*earlier, "aggregate:by=k fn=count(*)"), tuple(datasets)),
-            [f"{d}@1" for d in datasets],
-        )
+        route = capsule.Route((*earlier, "aggregate:by=k fn=count(*)"), tuple(datasets))
+        tags = [f"{dataset}@1" for dataset in datasets]
         members = {"src_set": tags, "ops": list(route.ops), "prov_hash": capsule.prov_hash(tags)}
         wanted.append({"k": key, "n": count, "trace": members | {"build": vars(BUILD), "route": route.id}})
     for listed in (True, False):

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from graphlib import CycleError, TopologicalSorter
+from graphlib import TopologicalSorter
 from typing import Any
 
 from breadcrumbs.declared.settings import PythonAsset
@@ -83,11 +83,10 @@ def _link_sources_to_their_makers(nodes: dict[str, Node]) -> None:
     made = {str(node.relation).lower(): node for node in nodes.values() if node.kind != "source"}
     for source in [node for node in nodes.values() if node.kind == "source"]:
         if maker := made.get(str(source.relation).lower()):
-            nodes[source.id] = replace(source, parents=(maker.id,))
-            try:
-                TopologicalSorter({key: node.parents for key, node in nodes.items()}).prepare()
-            except CycleError:
+            if source.id in _ancestors(nodes, maker.id):
                 del nodes[source.id]  # a model that reads an earlier build of its own descendant
+            else:
+                nodes[source.id] = replace(source, parents=(maker.id,))
 
 
 def _link_named_tables(nodes: dict[str, Node], named: Mapping[str, Sequence[str]]) -> None:
@@ -135,28 +134,31 @@ class Manifest:
         return next((node.relation.catalog for node in self.nodes.values() if node.kind != "source"), None)
 
     @cached_property
+    def all_tests(self) -> dict[str, Mapping[str, Any]]:
+        """dbt's data and unit tests, by their ids."""
+        entries = (*self.data["nodes"].values(), *self.data.get("unit_tests", {}).values())
+        return {entry["unique_id"]: entry for entry in entries if entry["resource_type"] in ("test", "unit_test")}
+
+    @cached_property
     def tests(self) -> dict[str, list[Mapping[str, Any]]]:
-        """dbt's data and unit tests, by the id of each node that they read."""
+        """The tests, by the id of each node that they read."""
         found: dict[str, list[Mapping[str, Any]]] = {}
-        for entry in (*self.data["nodes"].values(), *self.data.get("unit_tests", {}).values()):
-            if entry["resource_type"] in ("test", "unit_test"):
-                for parent in entry["depends_on"]["nodes"]:
-                    found.setdefault(parent, []).append(entry)
+        for entry in self.all_tests.values():
+            for parent in entry["depends_on"]["nodes"]:
+                found.setdefault(parent, []).append(entry)
         return found
 
     @cached_property
     def tests_over(self) -> dict[str, list[Mapping[str, Any]]]:
-        """The same by each stored node, looking through ephemeral ones. A test that reads none goes with the last."""
+        """The tests by each stored node, looking through ephemeral ones. A test that reads none goes with the last."""
         found: dict[str, list[Mapping[str, Any]]] = {}
-        for entry in (*self.data["nodes"].values(), *self.data.get("unit_tests", {}).values()):
-            if entry["resource_type"] in ("test", "unit_test"):
-                for node in self.stored(entry["depends_on"]["nodes"]) or self.built[-1:]:
-                    found.setdefault(node.id, []).append(entry)
+        for entry in self.all_tests.values():
+            for node in self.stored(entry["depends_on"]["nodes"]) or self.built[-1:]:
+                found.setdefault(node.id, []).append(entry)
         return found
 
     def tests_by_id(self, ids: Iterable[str]) -> list[Mapping[str, Any]]:
-        known = {test["unique_id"]: test for tests in self.tests_over.values() for test in tests}
-        return [known[key] for key in ids if key in known]
+        return [self.all_tests[key] for key in ids if key in self.all_tests]
 
     def with_python_assets(self, assets: Mapping[str, PythonAsset]) -> "Manifest":
         """Adds the pandas assets of breadcrumbs.yml. One may read another that is listed above it."""
@@ -177,9 +179,8 @@ class Manifest:
                 "description": asset.description,
                 "original_file_path": asset.function.rpartition(":")[0],
             }
-            manifest = Manifest(
-                {**self.data, "nodes": {**manifest.data["nodes"], entry["unique_id"]: entry}}, self.named
-            )
+            nodes = {**manifest.data["nodes"], entry["unique_id"]: entry}
+            manifest = Manifest({**self.data, "nodes": nodes}, self.named)
         return manifest
 
     @property
@@ -190,6 +191,10 @@ class Manifest:
     def built(self) -> list[Node]:
         """What becomes a table or a view, parents first."""
         return [node for node in self.nodes.values() if node.materialized not in ("source", "ephemeral")]
+
+    def built_named(self, name: str) -> Node | None:
+        """Finds the node that a ledger record of this name was built from, if the project still has it."""
+        return next((node for node in self.built if node.name == name), None)
 
     def inputs(self, node: Node) -> list[Node]:
         """The relations that a node's SQL reads: its parents, looking through ephemeral ones."""

@@ -3,16 +3,7 @@
 from breadcrumbs.deliveries.checks import Check, check_counts, check_history, check_objectives, check_pit
 from breadcrumbs.deliveries.decisions import accept, reject, reload, withdraw
 from breadcrumbs.deliveries.files.landing import Arrival
-from breadcrumbs.deliveries.intake import (
-    LoadPreview,
-    deliver,
-    deliveries,
-    load_pending,
-    open_refusals,
-    pending,
-    preview,
-)
-from breadcrumbs.deliveries.removal.retention import expire
+from breadcrumbs.deliveries.intake import deliver, deliveries, load_pending, open_refusals, pending, preview
 from breadcrumbs.state.history.contract import Contract, contracts, find_contract
 from breadcrumbs.state.ledger.journal import Delivery
 
@@ -21,7 +12,6 @@ __all__ = [
     "Check",
     "Contract",
     "Delivery",
-    "LoadPreview",
     "accept",
     "check_counts",
     "check_history",
@@ -30,7 +20,6 @@ __all__ = [
     "contracts",
     "deliver",
     "deliveries",
-    "expire",
     "find_contract",
     "load_pending",
     "open_refusals",

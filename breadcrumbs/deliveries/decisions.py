@@ -30,14 +30,14 @@ def accept(project: ParsedProject, warehouse: Warehouse, tag: str, who: str, why
             )
         found = compare(writing.store, as_recorded(writing.store, held, writing.files), held.date)
         writing.enter(held.after("accepted", status="loaded", who=who, why=why), found)
-        return writing.commit()[0]
+        return writing.commit()[tag]
 
 
 def reject(project: ParsedProject, warehouse: Warehouse, tag: str, who: str, why: str) -> Delivery:
     """Settles a held delivery without loading it, or dismisses a refused one."""
     with _deciding(project, warehouse, tag, "rejected", ("held", "refused")) as (writing, held):
         writing.note(held.after("rejected", status="rejected", who=who, why=why))
-        return writing.commit()[0]
+        return writing.commit()[tag]
 
 
 def withdraw(project: ParsedProject, warehouse: Warehouse, tag: str, who: str, why: str) -> Delivery:
@@ -51,7 +51,7 @@ def withdraw(project: ParsedProject, warehouse: Warehouse, tag: str, who: str, w
             elif other.status == "loaded":
                 writing.note(other.after("withdrawn", status="withdrawn", who=who, why=why))
         writing.revise_for(loaded.after("withdrawn", status="withdrawn", who=who, why=why))
-        return next(entry for entry in writing.commit() if entry.tag == tag)
+        return writing.commit()[tag]
 
 
 def reload(project: ParsedProject, warehouse: Warehouse, tag: str, who: str, why: str) -> Delivery:

@@ -7,7 +7,6 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from breadcrumbs.deliveries import tables
 from breadcrumbs.deliveries.files import landing, remote_landing
@@ -22,7 +21,7 @@ from breadcrumbs.engines import Warehouse
 from breadcrumbs.errors import UsageError
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.state.history.contract import Contract, contracts, find_contract
-from breadcrumbs.state.history.difference import Changes, State, difference
+from breadcrumbs.state.history.difference import Changes, difference
 from breadcrumbs.state.history.mentions import Files
 from breadcrumbs.state.history.pins import require_free_names
 from breadcrumbs.state.history.store import Rehearsal
@@ -32,7 +31,7 @@ from breadcrumbs.util import clock
 
 log = logging.getLogger(__name__)
 
-Candidate = tuple[str | Path, dt.date | None]  # a file, and its reporting date if its name has none
+Candidate = tuple[Path, dt.date | None]  # a file, and its reporting date if its name has none
 
 
 @dataclass(frozen=True)
@@ -140,18 +139,15 @@ def preview(
     project: ParsedProject,
     warehouse: Warehouse,
     dataset: str,
-    extra: Candidate | Sequence[Candidate] | None = None,
+    extra: Sequence[Candidate] | None = None,
     cut: dt.date | None = None,
-    since: State | None = None,
 ) -> LoadPreview:
-    """Loads what is pending, then `extra`, into scratch tables. Changes are from `since`, by default the cut as now."""
+    """Loads what is pending, then `extra`, into scratch tables. Changes are from the cut as it is now."""
     contract, cut = find_contract(project.manifest, dataset), cut or clock.today()
     store = Rehearsal(warehouse, contract, Journal.read(warehouse))
-    before = since or (cut, store.journal.position)
-    candidates: Any = [extra] if extra and isinstance(extra[0], str | Path) else extra or []
-    waiting = pending(project, warehouse, dataset) + [
-        _candidate(contract, file, date, cut) for file, date in candidates
-    ]
+    before = (cut, store.journal.position)
+    waiting = pending(project, warehouse, dataset)
+    waiting += [_candidate(contract, path, date, cut) for path, date in extra or ()]
     done, known = [], _known(store.journal, contract)
     for listed in waiting:
         from breadcrumbs.deliveries.load import load_arrival
@@ -160,18 +156,14 @@ def preview(
             if arrival and not (listed.listing and arrival.fingerprint in known.get(arrival.name, ())):
                 done.append(load_arrival(project, Writer(store, Files(), store.journal.position + 1), arrival, "plan"))
     after = (cut, store.journal.position)
-    return LoadPreview(
-        [delivery for delivery in done if delivery], store.tag_at(*after), difference(store, before, after)
-    )
+    return LoadPreview(list(filter(None, done)), store.tag_at(*after), difference(store, before, after))
 
 
-def _candidate(contract: Contract, file: str | Path, date: dt.date | None, cut: dt.date) -> Arrival:
-    path = Path(file)
+def _candidate(contract: Contract, path: Path, date: dt.date | None, cut: dt.date) -> Arrival:
     if not path.exists():
         raise UsageError(f"There is no file {path}.")
-    hashes = [landing.file_hash(part) for part in landing.files_of(path, contract.terms.marker).values()]
     date = date or landing.date_in(path.name) or cut
-    return Arrival(contract.dataset, date, path.name, landing.fingerprint(hashes), path)
+    return Arrival(contract.dataset, date, path.name, landing.fingerprint_of(path, contract.terms.marker), path)
 
 
 def _known(journal: Journal, contract: Contract) -> dict[str, set[str]]:

@@ -10,7 +10,7 @@ from breadcrumbs.deliveries.values.reasons import misfits
 from breadcrumbs.deliveries.values.rules import condition
 from breadcrumbs.deliveries.values.spellings import Styles
 from breadcrumbs.engines import Warehouse
-from breadcrumbs.sql.text import literal
+from breadcrumbs.sql.text import Relation, literal
 from breadcrumbs.state.history.contract import Contract, DeclaredColumn
 from breadcrumbs.state.history.keys import Forgotten
 from breadcrumbs.state.history.record import slim_scratch
@@ -36,7 +36,6 @@ class Judge:
     def __init__(self, warehouse: Warehouse, contract: Contract, raw: Raw, forgotten: Forgotten | None = None) -> None:
         self.warehouse, self.contract, self.raw = warehouse, contract, raw
         self.forgotten = forgotten or Forgotten()
-        self.erased = self.forgotten.erased
         self.slots = ", ".join(field.slot for field in contract.columns)
         self.key_slots = [field.slot for field in contract.key_fields]
 
@@ -84,9 +83,8 @@ class Judge:
             if field in keys and not terms.allow_empty_key:
                 faults.append((_empty(text), literal(f"{field.name} is part of the key and is empty")))
         for field in map(self.contract.column, terms.required):
-            faults.append(
-                (f"{_empty(f'x_{field.slot}')} and {upsert}", literal(f"{field.name} is required and is empty"))
-            )
+            missing = _empty(f"x_{field.slot}")
+            faults.append((f"{missing} and {upsert}", literal(f"{field.name} is required and is empty")))
         for name, sql in terms.rules.items():
             broken = f"not {condition(self.contract, f'rule {name}', sql)}"
             faults.append((f"{broken} and {upsert}", literal(f"breaks the rule {name}")))
@@ -117,9 +115,9 @@ class Judge:
         if terms.filter and FLAG in self.raw.roles:
             unwanted += f" and {self._verb()} = 'upsert'"
         verdict = (
-            f"case when shape = 'guess' then case when {self.erased} then 'erased guess' else 'guess' end "
+            f"case when shape = 'guess' then case when {self.forgotten.erased} then 'erased guess' else 'guess' end "
             f"when shape is null and {balanced('and', [_empty(column) for column in self.raw.headers])} then 'blank' "
-            f"when {self.erased} and {keyed} then 'blocked' when shape = 'broken' then 'bad' "
+            f"when {self.forgotten.erased} and {keyed} then 'blocked' when shape = 'broken' then 'bad' "
             f"when {unwanted} then 'dropped' "
             f"when {balanced('or', [f'({test})' for test, _ in self.faults(styles)])} then 'bad' else 'good' end"
         )
@@ -169,7 +167,7 @@ class Judge:
             troubled.update((row["unread"] or "").split())
         return counts, troubled
 
-    def _overruled(self, rows: str, counts: dict[str, int]) -> str | None:
+    def _overruled(self, rows: str, counts: dict[str, int]) -> Relation | None:
         """Verdicts that depend on other rows: repeated keys, and a broken record that may be of an erased key."""
         keys = ", ".join(self.key_slots)
         claims = f"(select * from {rows} as j where verdict in ('good', 'bad') and whole and keyed)"
@@ -181,18 +179,16 @@ class Judge:
             return None
         repeated = f"(select {keys} from {claims} as c group by {keys} having count(*) > 1)"
         alike = f"partition by verdict, verb, {exact_slots(self.contract.columns)}"
-        return str(
-            self.warehouse.scratch(
-                "select seq, 'bad' as verdict, case when copies < claims then 'another record has the same key and "
-                "other values' else 'repeats an earlier record' end as clash "
-                f"from (select seq, count(*) over (partition by {keys}) as claims, count(*) over ({alike}) as copies, "
-                f"row_number() over ({alike} order by seq) as nth "
-                f"from {claims} as c semi join {repeated} as r on {same(self.key_slots, 'c', 'r')}) as ranked "
-                "where copies < claims or nth > 1 "
-                f"union all select seq, 'blocked', null from {rows} as b semi join {rows} as g "
-                "on g.verdict = 'erased guess' and g.file is not distinct from b.file "
-                "and g.line = b.line where b.verdict = 'bad'"
-            )
+        return self.warehouse.scratch(
+            "select seq, 'bad' as verdict, case when copies < claims then 'another record has the same key and "
+            "other values' else 'repeats an earlier record' end as clash "
+            f"from (select seq, count(*) over (partition by {keys}) as claims, count(*) over ({alike}) as copies, "
+            f"row_number() over ({alike} order by seq) as nth "
+            f"from {claims} as c semi join {repeated} as r on {same(self.key_slots, 'c', 'r')}) as ranked "
+            "where copies < claims or nth > 1 "
+            f"union all select seq, 'blocked', null from {rows} as b semi join {rows} as g "
+            "on g.verdict = 'erased guess' and g.file is not distinct from b.file "
+            "and g.line = b.line where b.verdict = 'bad'"
         )
 
     def incoming(self, judged: Judged) -> tuple[str, dict[str, str]]:
@@ -216,7 +212,7 @@ class Judge:
         constants = {name: sql for name, sql in self._constants().items() if name != "verb"}
         return f"({good} union all select * from {carried})", constants
 
-    def quarantined(self, judged: Judged, key_text: str) -> str:
+    def quarantined(self, judged: Judged, key_text: str) -> Relation:
         """The bad records with every reason. They are read again, so that the good ones need not carry their text."""
         bad = self.warehouse.scratch(
             f"select seq, file, line, upstream, clash, verdict, {key_text} as key_text, "
@@ -229,18 +225,16 @@ class Judge:
         )
         record = ", ".join(f"{literal(header)}: {column}" for column, header in declared)
         wanted = f"seq in (select seq from {bad} where verdict = 'bad')"
-        return str(
-            self.warehouse.scratch(
-                "select cast(t.file as varchar) as file, b.line, b.upstream, k.key_texts, "
-                f"case when shape is null then list_filter([{reasons}, clash], lambda r: r is not null) "
-                "else [fault] end as reasons, "
-                "case when k.is_redacted then null "
-                f"when shape is null then cast(to_json({{{record}}}) as varchar) else text end as record "
-                f"from {self.typed(judged.styles, wanted)} as t join {bad} as b on b.seq = t.seq "
-                "join (select file, line, array_agg(key_text) as key_texts, bool_or(is_redacted) as is_redacted "
-                f"from {bad} group by file, line) as k "
-                "on k.file is not distinct from b.file and k.line = b.line"
-            )
+        return self.warehouse.scratch(
+            "select cast(t.file as varchar) as file, b.line, b.upstream, k.key_texts, "
+            f"case when shape is null then list_filter([{reasons}, clash], lambda r: r is not null) "
+            "else [fault] end as reasons, "
+            "case when k.is_redacted then null "
+            f"when shape is null then cast(to_json({{{record}}}) as varchar) else text end as record "
+            f"from {self.typed(judged.styles, wanted)} as t join {bad} as b on b.seq = t.seq "
+            "join (select file, line, array_agg(key_text) as key_texts, bool_or(is_redacted) as is_redacted "
+            f"from {bad} group by file, line) as k "
+            "on k.file is not distinct from b.file and k.line = b.line"
         )
 
 

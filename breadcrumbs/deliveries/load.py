@@ -19,7 +19,7 @@ from breadcrumbs.deliveries.removal.scrub import scrub_delivery
 from breadcrumbs.deliveries.staging.raw import Parts, Raw, raw_files, raw_table
 from breadcrumbs.deliveries.tables import TableArrival
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.sql.text import literal
+from breadcrumbs.sql.text import Relation, literal
 from breadcrumbs.state.history.contract import Contract
 from breadcrumbs.state.history.keys import forgotten, key_text
 from breadcrumbs.state.history.mentions import said
@@ -100,7 +100,7 @@ def _load_from_table(project: ParsedProject, writer: Writer, arrival: TableArriv
         f"`purged_after_days`; {tables.TRACK}"
     )
     writer.note(delivery.but(status="refused", reason=reason))
-    return next(entry for entry in writer.commit() if entry.tag == delivery.tag)
+    return writer.commit()[delivery.tag]
 
 
 def _says_the_same(store: Store, tag: Delivery, arrival: TableArrival) -> bool:
@@ -136,9 +136,8 @@ def begin(writer: Writer, date: dt.date | None, run_id: str) -> Delivery:
 
 def load(project: ParsedProject, writer: Writer, delivery: Delivery, paths: Mapping[str, Path]) -> Delivery:
     started, disk = time.perf_counter(), ThreadPoolExecutor(1)
-    flushed = disk.submit(
-        kept.flush, {} if writer.rehearsing or not any("kept" in file for file in delivery.files) else paths
-    )
+    is_kept = not writer.rehearsing and any("kept" in file for file in delivery.files)
+    flushed = disk.submit(kept.flush, paths if is_kept else {})
     disk.shutdown(wait=False)
     try:
         delivery, found, rejects = _examine(writer, delivery, paths)
@@ -147,7 +146,7 @@ def load(project: ParsedProject, writer: Writer, delivery: Delivery, paths: Mapp
     read = time.perf_counter()
     if rejects:
         copied = {name: name for name in (*ORIGIN, "reasons", "record", "key_texts")}
-        writer.store.append("rejects", writer.position, {"snapshot": literal(delivery.tag), **copied}, rejects)
+        writer.store.append("rejects", writer.position, {"snapshot": literal(delivery.tag), **copied}, str(rejects))
     if found:
         writer.enter(delivery, found)
     else:
@@ -159,12 +158,12 @@ def load(project: ParsedProject, writer: Writer, delivery: Delivery, paths: Mapp
         files, missed = scrub_delivery(project, writer.store, delivery)
         writer.amend(delivery.tag, files=files, notes=[*delivery.notes, *missed])
     writer.amend(delivery.tag, read_seconds=read - started, write_seconds=time.perf_counter() - read)
-    return next(entry for entry in writer.commit() if entry.tag == delivery.tag)
+    return writer.commit()[delivery.tag]
 
 
 def _examine(
     writer: Writer, delivery: Delivery, paths: Mapping[str, Path]
-) -> tuple[Delivery, DeliveryComparison, str | None]:
+) -> tuple[Delivery, DeliveryComparison, Relation | None]:
     """Reads the delivery and writes nothing to history, so that a refusal leaves no trace there."""
     store, contract, warehouse = writer.store, writer.store.contract, writer.store.warehouse
     if delivery.date is None:
@@ -188,10 +187,9 @@ def _examine(
     found = compare(store, incoming, date, constants)
     doubts += _reasons_to_hold(contract, delivery, found) + _rows_lost(writer, delivery)
     if doubts and rejects:
-        reason = "reasons[1]"
         [top] = warehouse.query(
-            f"select {reason} as reason, min(file) as file, arg_min(line, {{'f': file, 'l': line}}) as line "
-            f"from {rejects} group by {reason} order by count(*) desc, reason limit 1"
+            "select reasons[1] as reason, min(file) as file, arg_min(line, {'f': file, 'l': line}) as line "
+            f"from {rejects} group by reasons[1] order by count(*) desc, reason limit 1"
         )
         doubts.append(f"the commonest fault, first on line {top['line']} of {top['file']}: {top['reason']}")
     return delivery.but(status="held" if doubts else "loaded", reason="; ".join(doubts)), found, rejects

@@ -1,10 +1,8 @@
 """Accounts for every record from landing to each model, with every count taken again from what is stored."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from breadcrumbs.declared.manifest import Node
 from breadcrumbs.deliveries.checks import gaps
 from breadcrumbs.deliveries.files.kept import hash_now, hash_of_copy, kept_name
 from breadcrumbs.deliveries.intake import pending
@@ -12,6 +10,7 @@ from breadcrumbs.engines import Row, Warehouse
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.sql.text import Relation
 from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.catalog.locations import Locations
 from breadcrumbs.state.history.contract import contracts
 from breadcrumbs.state.history.pins import last_pin
 from breadcrumbs.state.history.store import Store
@@ -33,12 +32,10 @@ class Account:
     gaps: list[str]
 
 
-def reconcile(
-    project: ParsedProject, warehouse: Warehouse, relation_of: Callable[[Node], Relation] = lambda node: node.relation
-) -> Account:
-    """`relation_of` gives the view through which the target reads a source."""
+def reconcile(project: ParsedProject, warehouse: Warehouse) -> Account:
     account, builds = Account([], [], [], []), Builds.read(warehouse)
-    views = {node.name: relation_of(node) for node in project.manifest.sources}
+    locations = Locations.read(project, warehouse)
+    views = {node.name: locations.of(node) for node in project.manifest.sources}
     account.gaps.extend(f"{one.dataset}/{one.name} is in landing and not loaded" for one in pending(project, warehouse))
     if unfinished(warehouse):
         account.gaps.append("an erasure is not finished, so copies may seem altered. `breadcrumbs run` finishes it")
@@ -75,11 +72,8 @@ def _unsettled(store: Store, tag: Delivery) -> list[str]:
         store.contract.terms.mode == "snapshot" or tag.name == other.name or tag.tag == other.replaces
         for other in later
     )
-    return (
-        [f"refused, and neither sent again nor rejected ({tag.reason})"]
-        if tag.status == "refused" and not resent
-        else []
-    )
+    is_open = tag.status == "refused" and not resent
+    return [f"refused, and neither sent again nor rejected ({tag.reason})"] if is_open else []
 
 
 def _pin(store: Store, view: Relation, builds: Builds) -> Row | None:
@@ -106,12 +100,10 @@ def _add_dataset(account: Account, store: Store, view: Relation, builds: Builds)
     steps = [step for step in store.effective(pin["position"]) if step.date and step.date <= pin["cut"]]
     if steps and contract.terms.mode == "snapshot":
         last = store.journal.tags(contract.dataset)[steps[-1].tag]
-        [seen] = warehouse.query(
-            f"select count(*) as n from {store.table('mentions')} where pos = {last.recorded_in} and verb = 'carry'"
-        )
+        carries = f"select count(*) from {store.table('mentions')} where pos = {last.recorded_in} and verb = 'carry'"
         good = last.good - last.erased_good
         account.datasets[-1] |= {"good": good, "carried": rows - good}
-        if not good <= rows <= good + seen["n"]:
+        if not good <= rows <= good + warehouse.value(carries):
             account.gaps.append(f"{contract.dataset} shows {rows:,} rows, but {last.tag} had {good:,} good records")
 
 

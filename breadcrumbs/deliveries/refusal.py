@@ -14,5 +14,10 @@ class Refusal(BreadcrumbsError):
     """The message goes into the ledger, which erasure does not rewrite. It must not quote a record's values."""
 
 
+def damaged(error: Exception) -> Refusal:
+    """Makes a refusal of a format library's error, without its words, which may quote the file."""
+    return Refusal(f"it is damaged, cut short or not what its name says ({type(error).__name__})")
+
+
 def too_long() -> Refusal:
     return Refusal(f"a record is longer than the limit of {MAX_RECORD_BYTES // 2**20} MiB")

@@ -33,32 +33,33 @@ def rows_without_subject(
 
 
 def cleared_copy(warehouse: Warehouse, record: Record, removal: Removal) -> tuple[Relation | None, str]:
-    """As `rows_without_subject`, for the copy of a model that keeps rows of earlier runs."""
+    """Does what `rows_without_subject` does, for the copy of a model that keeps rows of earlier runs."""
     try:
-        rows = _stored(warehouse, f"select * from {warehouse.name(record.relation)}")
-        removal.apply(warehouse, rows, {column.name.lower(): column for column in warehouse.describe(rows)})
+        rows = _stored(warehouse, f"select * from {record.relation}")
+        removal.apply(warehouse, rows)
     except EngineError:
         return None, "its rows cannot be changed"
     return rows, removal.doubt and f"it {removal.doubt}"
 
 
-def _stored(warehouse: Warehouse, native_query: str) -> Relation:
+def _stored(warehouse: Warehouse, query: str) -> Relation:
     result = Relation(scratch_schema(warehouse), "breadcrumbs_result")
     warehouse.create_schema(result)
-    warehouse.replace_table(result, Native(native_query))
+    warehouse.replace_table(result, query)
     return result
 
 
 def _with_kept_columns(warehouse: Warehouse, record: Record, plan: TablePlan, computed: Relation) -> str:
     if not plan.kept:
-        return f"select * from {warehouse.name(computed)}"
+        return f"select * from {computed}"
     names = (column.name for column in warehouse.describe(record.relation))
     items = ", ".join(f"{'stored' if name in plan.kept else 'computed'}.{quote(name)}" for name in names)
     stored = f"(select * from {record.relation} limit 1) as stored"
-    return warehouse.translate(f"select {items} from {computed} as computed left join {stored} on true")
+    return f"select {items} from {computed} as computed left join {stored} on true"
 
 
 def _subtracted(warehouse: Warehouse, record: Record, plan: TablePlan, after: Relation) -> tuple[str, str]:
+    """Gives a query for the stored rows less those that only the subject brought, and any doubt about it."""
     before, stored = earlier_rows(warehouse, record), warehouse.name(record.relation)
 
     def row_hash(relation: Relation, names: Sequence[str]) -> str:
@@ -71,13 +72,14 @@ def _subtracted(warehouse: Warehouse, record: Record, plan: TablePlan, after: Re
         return f"select {row_hash(relation, names)} as h from {warehouse.name(relation)}"
 
     def count(query: str) -> int:
-        return warehouse.run(f"select count(*) as n from ({query}) as counted")[0]["n"]
+        return warehouse.value(Native(f"select count(*) from ({query}) as counted"))
 
     if count(f"{hashes(after, plan.steady)} except all {hashes(before, plan.steady)}"):
-        return f"select * from {stored}", "it cannot be reproduced, and the subject's absence would change other rows"
+        doubt = "it cannot be reproduced, and the subject's absence would change other rows"
+        return f"select * from {record.relation}", doubt
     old, new = hashes(before, plan.matching), hashes(after, plan.matching)
     gone, lost = f"{old} except {new}", count(f"{old} except all {new}")
-    query = f"select * from {stored} where {row_hash(record.relation, plan.matching)} not in ({gone})"
+    query = Native(f"select * from {stored} where {row_hash(record.relation, plan.matching)} not in ({gone})")
     if count(f"select 1 as one from {stored}") - count(query) != lost:
         return query, "it cannot be reproduced, and not every row of the subject's could be told from the others"
     if plan.reason:

@@ -33,33 +33,31 @@ class Copies(CaptureStore):
 
     def versions(self, position: int) -> str:
         """Every value is text, since a column's type may have changed. A row's `sk` is the hash of its key."""
-        rows = " union all ".join(self._as_slots(*table) for table in self._tables())
+        rows = " union all ".join(self._tables())
         sk = self.hashed([DeclaredColumn(f.name, "varchar", f.slot) for f in self.contract.key_fields], "r")
         return f"(select {sk} as sk, * from ({rows}) as r)"
 
     def own_rows(self) -> str | None:
         """Gives the slots of the source's own table, if it is there."""
         rows = external_location(self.node) or str(self.node.relation)
-        is_there = external_location(self.node) or self.warehouse.exists(self.node.relation)
-        return self._as_slots(rows, self._names(f"select * from {rows}")) if is_there else None
+        if not (external_location(self.node) or self.warehouse.exists(self.node.relation)):
+            return None
+        return self._as_slots(rows, self.warehouse.query_columns(self.warehouse.translate(f"select * from {rows}")))
 
-    def _tables(self) -> Iterator[tuple[str, Sequence[str]]]:
+    def _tables(self) -> Iterator[str]:
+        """Yields a query for the slots of each table that holds the source's rows."""
         if rows := self.own_rows():
-            named = ", ".join(f"{field.slot} as {quote(field.name)}" for field in self.contract.columns)
-            yield f"(select {named} from ({rows}) as own)", [field.name for field in self.contract.columns]
-        for store in (
-            one.as_stored for history in histories(self.warehouse, self.node.name) for one in history.each_layout
-        ):
-            yield f"({store.named(store.versions(store.journal.position))})", [f.name for f in store.contract.columns]
+            yield rows
+        for history in histories(self.warehouse, self.node.name):
+            for store in (one.as_stored for one in history.each_layout):
+                yield self._as_slots(f"({store.named(store.versions(store.journal.position))})", store.contract.columns)
         for record in Builds.read(self.warehouse):
             is_copy = (record.kind, record.name) == ("source", self.node.name) and not record.history
             if is_copy and record.relation != self.node.relation and self.warehouse.exists(record.relation):
-                yield str(record.relation), [column.name for column in record.columns]
+                yield self._as_slots(str(record.relation), record.columns)
 
-    def _names(self, query: str) -> list[str]:
-        return [column.name for column in self.warehouse.query_columns(self.warehouse.translate(query))]
-
-    def _as_slots(self, rows: str, names: Sequence[str]) -> str:
+    def _as_slots(self, rows: str, columns: Sequence[Column]) -> str:
+        names = {column.name for column in columns}
         texts = (
             f"cast({quote(f.name) if f.name in names else 'null'} as varchar) as {f.slot}"
             for f in self.contract.columns

@@ -46,7 +46,7 @@ class Removal:
         def is_to_go(origin: SourceColumn) -> bool:
             return origin.dataset in datasets and (not redacted or origin.column in redacted)
 
-        node = next((node for node in manifest.built if node.name == record.name), None)
+        node = manifest.built_named(record.name)
         own_key = {name.lower() for name in row_key(manifest, node, record, None)} if node else set()
         left = {name: {one.role for one in made_of if is_to_go(one)} for name, made_of in found.items()}
         holders = []
@@ -69,8 +69,12 @@ class Removal:
         keyless = "keeps history of its own, and none of its columns is the subject's key"
         return told if self.unsure else "" if self.holders or self.keeps_rows else keyless
 
-    def apply(self, warehouse: Warehouse, table: Relation, columns: Mapping[str, Column], among: str = "true") -> None:
-        """`columns` gives the table's column for each of the model's. `among` chooses the rows that may change."""
+    def apply(self, warehouse: Warehouse, table: Relation) -> None:
+        """Takes the subject out of the model's table, or a copy of it."""
+        self.apply_among(warehouse, table, {c.name.lower(): c for c in warehouse.describe(table)}, "true")
+
+    def apply_among(self, warehouse: Warehouse, table: Relation, columns: Mapping[str, Column], among: str) -> None:
+        """Takes the subject out of the rows that meet `among`. `columns` has the table's for each of the model's."""
         holders = [holder for holder in self.holders if columns.keys() >= holder.key.keys()]
         tests = [(one, " and ".join(_is_part(columns[n], part) for n, part in one.key.items())) for one in holders]
         for test in (test for holder, test in tests if holder.deletes):
@@ -89,17 +93,12 @@ def _keys_by_roles(found: Origins, datasets: Set[str], key: Mapping[str, Any]) -
     holding: dict[frozenset[str], dict[str, str]] = {}
     for part in key:
         for name, made_of in found.items():
-            if {(one.dataset in datasets and one.is_unchanged, one.column) for one in made_of} == {
-                (True, part.lower())
-            }:
+            if made_of and all(o.dataset in datasets and o.is_unchanged and o.column == part.lower() for o in made_of):
                 holding.setdefault(frozenset(one.role for one in made_of), {}).setdefault(part, name)
     whole = ((roles, names) for roles, names in holding.items() if len(names) == len(key))
     return {roles: {name: key[part] for part, name in names.items()} for roles, names in whole}
 
 
 def _is_part(column: Column, value: object) -> str:
-    return (
-        f"{quote(column.name)} is null"
-        if value is None
-        else f"cast({quote(column.name)} as varchar) = {literal(value)}"
-    )
+    name = quote(column.name)
+    return f"{name} is null" if value is None else f"cast({name} as varchar) = {literal(value)}"

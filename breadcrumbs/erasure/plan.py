@@ -31,9 +31,7 @@ class TablePlan:
     kept: list[str] = field(default_factory=list)  # columns with one stored value, which no input has a part in
     matching: list[str] = field(default_factory=list)  # columns by which stored rows are found
     steady: list[str] = field(default_factory=list)  # columns that came out the same twice
-    doubtful: list[str] = field(
-        default_factory=list
-    )  # columns that were not reproduced, and that inputs have a part in
+    doubtful: list[str] = field(default_factory=list)  # columns made from inputs that were not reproduced
     reason: str = ""
 
 
@@ -74,11 +72,8 @@ def _compare(recomputer: Recomputer, record: Record, checksum: str | None) -> Ta
     aligned = bool(matching) and same_rows(warehouse, record.relation, result, matching)
     doubtful = [name for name in differing if name != record.capsule and _has_inputs(recomputer, record, name)]
     # A copy's capsules are those of the runs that patched it, which computing it whole cannot give again.
-    kept = [
-        column
-        for column in columns
-        if column.name in differing and not (record.copy_of and column.name == record.capsule)
-    ]
+    copied_capsule = record.capsule if record.copy_of else None
+    kept = [column for column in columns if column.name in differing and column.name != copied_capsule]
     if aligned and not doubtful and all(_is_constant(warehouse, record, column) for column in kept):
         return TablePlan("recompute", checksum, options, kept=[column.name for column in kept])
 

@@ -1,13 +1,13 @@
 """Works out, in a scratch schema, what an erasure would do to each close. History still has the subject."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from breadcrumbs.engines import Native, Warehouse
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.erasure.kept_rows import Removal
 from breadcrumbs.erasure.plan import failure
-from breadcrumbs.erasure.recompute import Recomputer, scratch_schema
+from breadcrumbs.erasure.recompute import Recomputer, is_computable, scratch_schema
 from breadcrumbs.erasure.replays import made_from
 from breadcrumbs.erasure.roles import SourceColumn, origins
 from breadcrumbs.erasure.target import Target
@@ -19,8 +19,7 @@ from breadcrumbs.runs.compare.last_digits import differ_in_last_digits
 from breadcrumbs.runs.compare.row_keys import row_key
 from breadcrumbs.runs.compare.unsteady_columns import stamps
 from breadcrumbs.sql.analysis.changes import NET
-from breadcrumbs.sql.steps import Aggregate, plain_sql, walk
-from breadcrumbs.sql.steps.replace_tables import replace_tables
+from breadcrumbs.sql.steps import Aggregate, walk
 from breadcrumbs.sql.text import Column, Relation, quote, quote_all
 from breadcrumbs.state.catalog.builds import Builds, builds_behind
 from breadcrumbs.state.catalog.checksums import NUMBER
@@ -61,22 +60,19 @@ def moves(project: ParsedProject, warehouse: Warehouse, contract: Contract, targ
         records = [one for one in derived if one.relation.schema == schema and warehouse.exists(one.relation)]
         try:
             with warehouse.settings.as_dbt(project):
-                found += _Rehearsal(Recomputer(project, warehouse, builds), mask, target, name).moves(records)
+                found += _ClosePreview(Recomputer(project, warehouse, builds), mask, target, name).moves(records)
         finally:
             warehouse.drop_schema(scratch_schema(warehouse))
     return mask.without_names(found)
 
 
-class _Rehearsal:
+class _ClosePreview:
     """Computes one close's tables again on inputs that lack the subject."""
 
     def __init__(self, recomputer: Recomputer, mask: Mask, target: Target, close: str) -> None:
         self.recomputer, self.mask, self.target, self.close = recomputer, mask, target, close
-        self.warehouse, self.builds, self.manifest = (
-            recomputer.warehouse,
-            recomputer.builds,
-            recomputer.project.manifest,
-        )
+        self.warehouse, self.builds = recomputer.warehouse, recomputer.builds
+        self.manifest = recomputer.project.manifest
         self.after: dict[str, Relation] = {}  # by key, of the tables that change
 
     def moves(self, records: Sequence[Record]) -> Iterator[Move]:
@@ -90,33 +86,15 @@ class _Rehearsal:
                         self.warehouse.replace_table(after, self.target.rows_left(self.warehouse, record.relation))
                         self.after[record.key] = after
                 elif record.copy_of and record.keeps_history:
-                    self._clear(record, after)
+                    self.warehouse.replace_table(after, f"select * from {record.relation}")
+                    Removal.of(self.manifest, self.builds, record, self.target).apply(self.warehouse, after)
                     yield from self._compared(record, record.relation, after)
-                elif self._is_computed(record, before, {}) and self._is_computed(record, after, self.after):
+                elif is_computable(record) and self.after.keys() & set(record.inputs):  # an erasure leaves any other
+                    self.recomputer.compute_plain(record, before, {})
+                    self.recomputer.compute_plain(record, after, self.after)
                     yield from self._compared(record, before, after)
             except BreadcrumbsError as error:
                 yield Move(self.close, record.name, note=f"it may change: {failure(error)}")
-
-    def _clear(self, record: Record, result: Relation) -> None:
-        self.warehouse.replace_table(result, f"select * from {record.relation}")
-        columns = {column.name.lower(): column for column in self.warehouse.describe(result)}
-        Removal.of(self.manifest, self.builds, record, self.target).apply(self.warehouse, result, columns)
-
-    def _is_computed(self, record: Record, result: Relation, inputs: Mapping[str, Relation]) -> bool:
-        """Says false for a table that the erasure cannot compute either, and so leaves as it is."""
-
-        def moved(name: Relation) -> Relation | None:
-            read = self.builds.get(name)
-            return inputs.get(read.key) if read else None
-
-        if not self.after.keys() & set(record.inputs):
-            return False
-        if record.kind == "python":
-            self.warehouse.write_frame(result, self.recomputer.frame(record, inputs), {})
-        elif record.sql:
-            sql = replace_tables(plain_sql(self.builds.query(record)), self.warehouse.dialect, moved)
-            self.warehouse.replace_table(result, Native(sql))
-        return record.kind == "python" or bool(record.sql)
 
     def _compared(self, record: Record, before: Relation, after: Relation) -> Iterator[Move]:
         self.after[record.key] = after
@@ -127,7 +105,8 @@ class _Rehearsal:
         if not columns:
             return
         old, new = (f"select {quote_all(column.name for column in columns)} from {rows}" for rows in (before, after))
-        key = self._key(record)
+        node, query = self.manifest.built_named(record.name), self.builds.query(record) if record.sql else None
+        key = row_key(self.manifest, node, record, query) if node else ()
         found = difference(self.warehouse, old, new, columns, key if set(key) <= {c.name for c in columns} else ())
         if found.is_empty or differ_in_last_digits(self.warehouse, old, new, columns):
             return
@@ -163,10 +142,6 @@ class _Rehearsal:
         records = (one for one in self.builds if one.name == source.dataset and one.name not in self.target.datasets)
         return any(c.name.lower() == source.column and NUMBER.match(c.type) for one in records for c in one.columns)
 
-    def _key(self, record: Record) -> tuple[str, ...]:
-        node = next((node for node in self.manifest.built if node.name == record.name), None)
-        return row_key(self.manifest, node, record, self.builds.query(record) if record.sql else None) if node else ()
-
     def _is_own(self, record: Record, found: Difference, figures: Sequence[Figure]) -> bool:
         """Whether the table only loses the subject's one row, or rows that are made from the subject's alone."""
         if found.added or found.changed:
@@ -180,9 +155,8 @@ class _Rehearsal:
             lost = ({one.dataset for one in made_of[figure.column.lower()]} for figure in figures)
             return is_of_one_dataset or all(some and some <= self.target.datasets for some in lost)
         if found.removed == 1 and is_of_one_dataset and {c.name for c in record.columns} >= self.target.key.keys():
-            return bool(
-                self.warehouse.query(f"select 1 as one from {found.rows} where {self.target.test(record.columns)}")
-            )
+            is_theirs = self.target.test(record.columns)
+            return bool(self.warehouse.query(f"select 1 as one from {found.rows} where {is_theirs}"))
         outputs = [self.builds.query(one).output if one.sql else None for one in behind if one.kind != "source"]
         is_row_by_row = all(one and not any(isinstance(s, Aggregate) for s in walk(one.step)) for one in outputs)
         return is_row_by_row and datasets <= self.target.datasets

@@ -13,6 +13,8 @@ from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.runs.nodes.pandas_frames import flat, function_of, load_frame
 from breadcrumbs.runs.nodes.stamp_capsules import Stamper
 from breadcrumbs.sql.capsule import TRACE, constant_capsule
+from breadcrumbs.sql.steps import plain_sql
+from breadcrumbs.sql.steps.replace_tables import replace_tables
 from breadcrumbs.sql.text import Relation, quote_all
 from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.ledger.builds import Record
@@ -21,6 +23,10 @@ from breadcrumbs.state.ledger.runs import find_run
 
 def scratch_schema(warehouse: Warehouse) -> str:
     return f"{warehouse.ledger_schema}__erasure_scratch"
+
+
+def is_computable(record: Record) -> bool:
+    return bool(record.sql) or record.kind == "python"
 
 
 def name_pattern(relation: Relation) -> re.Pattern[str]:
@@ -56,13 +62,13 @@ class Recomputer:
         """Runs a table's SQL and hooks, or its function. The result has the table's name, which hooks may use."""
         warehouse, run = self.warehouse, find_run(self.warehouse, record.built_by)
         result = Relation(scratch_schema(warehouse), record.relation.name)
-        if run is None or not (record.sql or record.kind == "python"):
+        if run is None or not is_computable(record):
             raise BreadcrumbsError("the ledger holds nothing to compute it from")
         warehouse.create_schema(result)
         warehouse.execute(f"drop table if exists {result}")
         if record.kind == "python":
             capsule = constant_capsule(record.verified_for, (record.routes or ())[0], run.build)
-            warehouse.write_frame(result, self.frame(record), {record.capsule or TRACE: capsule})
+            warehouse.write_frame(result, self._frame(record, {}), {record.capsule or TRACE: capsule})
             return result
         stamper = Stamper(warehouse, self.builds, run.build, self.project.settings.src_set)
         sql = stamper.stamp(record, ModelOptions(**options))[0].sql
@@ -76,6 +82,19 @@ class Recomputer:
             stamper.stamp_stored_rows(record.but(relation=result), route)
         return result
 
+    def compute_plain(self, record: Record, result: Relation, moved: Mapping[str, Relation]) -> None:
+        """Computes a table without hooks or capsule. `moved` gives other tables for some inputs, by their keys."""
+
+        def locate(name: Relation) -> Relation | None:
+            read = self.builds.get(name)
+            return moved.get(read.key) if read else None
+
+        if record.kind == "python":
+            self.warehouse.write_frame(result, self._frame(record, moved), {})
+        else:
+            sql = replace_tables(plain_sql(self.builds.query(record)), self.warehouse.dialect, locate)
+            self.warehouse.replace_table(result, Native(sql))
+
     def _run_hooks(self, record: Record, hooks: tuple[str, ...], result: Relation) -> None:
         for hook in hooks:
             redirected, count = name_pattern(record.relation).subn(lambda _: self.warehouse.name(result), hook)
@@ -83,15 +102,17 @@ class Recomputer:
                 raise BreadcrumbsError("one of its hooks does not name it in full")
             self.warehouse.run(redirected)
 
-    def frame(self, record: Record, moved: Mapping[str, Relation] = {}) -> Any:
-        """Calls a pandas asset's function. `moved` gives other tables for some of its inputs, by their keys."""
+    def _frame(self, record: Record, moved: Mapping[str, Relation]) -> Any:
+        """Calls a pandas asset's function."""
         node = self._node(record)
         if node is None:
             raise BreadcrumbsError("its function is no longer declared")
         # Its inputs are recorded in the order in which they are declared.
         frames = [self._input(read, moved.get(read.key)) for read in self.builds.inputs(record)]
+        if len(frames) != len(names := node.config["asset"]["inputs"]):
+            raise BreadcrumbsError("its function is now declared with other inputs")
+        arguments = dict(zip(names, frames, strict=True))
         try:
-            arguments = dict(zip(node.config["asset"]["inputs"], frames, strict=True))
             return flat(function_of(self.project, node)(**arguments))
         except Exception as error:  # the user's code, as it is today
             raise BreadcrumbsError(f"its function raises {type(error).__name__}") from error

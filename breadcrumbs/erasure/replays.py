@@ -20,7 +20,7 @@ from breadcrumbs.state.catalog import measure
 from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.catalog.checksums import table_checksum, table_fault
 from breadcrumbs.state.history.contract import Contract
-from breadcrumbs.state.history.store import TABLES
+from breadcrumbs.state.history.store import stored_tables
 from breadcrumbs.state.ledger.builds import Record
 from breadcrumbs.state.ledger.closes import entries, record_close
 from breadcrumbs.state.ledger.erasures import Progress
@@ -51,8 +51,7 @@ def _parents_first(order: TopologicalSorter[str], builds: Builds) -> list[str]:
 
 
 def _relations(contract: Contract) -> list[Relation]:
-    stored = (contract.relation.suffixed(f"__{kind}") for kind in (*TABLES, "pointers"))
-    return [contract.relation, contract.scd2, contract.pit, contract.quarantine, *stored]
+    return [*contract.views, *stored_tables(contract)]
 
 
 def names_of(project: ParsedProject, contract: Contract) -> set[str]:
@@ -69,15 +68,10 @@ class Replays:
     """Plans and applies one erasure in every replay and close."""
 
     def __init__(
-        self,
-        project: ParsedProject,
-        warehouse: Warehouse,
-        contract: Contract,
-        progress: Progress,
-        target: Target,
+        self, project: ParsedProject, warehouse: Warehouse, contract: Contract, progress: Progress, target: Target
     ) -> None:
-        self.target = target
-        self.project, self.warehouse, self.contract, self.progress = project, warehouse, contract, progress
+        self.project, self.warehouse, self.contract = project, warehouse, contract
+        self.progress, self.target = progress, target
         self.builds = Builds.read(warehouse)
         self.recomputer = Recomputer(project, warehouse, self.builds)
         self.closes = {close.schema: close for close in entries(warehouse)}
@@ -194,9 +188,8 @@ class Replays:
                 table["unreached"] = doubts[record.key]
         if list(tables.values()) != close.tables:
             signed = dataclasses.replace(close, event="erased", who=who, why=why, recorded_at=clock.now())
-            record_close(
-                self.warehouse, dataclasses.replace(signed, tables=[*tables.values()]).sealed_after(close.seal)
-            )
+            changed = dataclasses.replace(signed, tables=[*tables.values()])
+            record_close(self.warehouse, changed.sealed_after(close.seal))
 
     def _renewed(self, record: Record, table: Mapping[str, Any]) -> Mapping[str, Any] | None:
         """Gives a table's new checksum, if it was as sealed when it was looked at."""

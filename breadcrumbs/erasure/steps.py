@@ -104,11 +104,8 @@ def _to_redact(store: Store, pii: Collection[str]) -> list[str]:
         raise UsageError(f"The key {keys[0]} of {dataset} is personal itself, so its rows cannot stay. Drop --redact.")
     if not (columns := sorted({field.name.lower() for field in store.contract.columns}.intersection(pii))):
         raise UsageError(f"No column of {dataset} is marked `pii`, so --redact would blank nothing. Mark them first.")
-    if (
-        store.exists
-        and not isinstance(store, Copies)
-        and not store.warehouse.patching.can_change_rows(store.relation("versions"))
-    ):
+    has_history = store.exists and not isinstance(store, Copies)
+    if has_history and not store.warehouse.patching.can_change_rows(store.relation("versions")):
         raise UsageError("--redact needs tables whose rows can be updated, as Delta's can.")
     return columns
 

@@ -18,7 +18,7 @@ from breadcrumbs.state.catalog.checksums import NUMBER
 from breadcrumbs.state.catalog.shared_capsules import all_shared
 from breadcrumbs.state.history.capture_store import KINDS, histories, stem_of
 from breadcrumbs.state.history.contract import Contract, contracts
-from breadcrumbs.state.history.store import TABLES
+from breadcrumbs.state.history.store import STORED, stored_tables
 from breadcrumbs.state.ledger.builds import BUILDS, EXPORTS, Record, key_of
 from breadcrumbs.state.ledger.erasures import STEPS
 from breadcrumbs.state.ledger.journal import commits, deliveries_view
@@ -113,11 +113,7 @@ def ever_held(
     edited = _edited(warehouse)
 
     def may_have_held(record: Record) -> bool:
-        if (
-            telling is None
-            or record.kind == "source"
-            or any(one.key in edited for one in builds_behind(builds, record))
-        ):
+        if telling is None or record.kind == "source" or edited & {one.key for one in builds_behind(builds, record)}:
             return True
         made_of = (one for found in origins(builds, record, known).values() for one in found)
         return any(one.dataset in datasets and one.column in telling for one in made_of)
@@ -126,7 +122,7 @@ def ever_held(
     built = (builds.records[key] for key in sorted(keys - theirs))
     names = {contract.dataset, *(builds.records[key].name for key in keys)}
     found = [
-        *(contract.relation.suffixed(f"__{kind}") for kind in (*TABLES, "pointers")),
+        *stored_tables(contract),
         *(store.relation(kind) for name in sorted(names) for store in histories(warehouse, name) for kind in KINDS),
         *(table.relation(warehouse) for table in (STEPS, BUILDS)),
         *(record.relation for record in built if not record.is_view),
@@ -180,7 +176,7 @@ def search_tables(
 def _is_our_number(relation: Relation, column: Column, in_ledger: bool) -> bool:
     """A position, a line, a count or a surrogate key equals a subject's number only by chance."""
     kind = relation.name.rpartition("__")[2]
-    is_history = kind in (*TABLES, "pointers") and "__" in relation.name
+    is_history = kind in STORED and "__" in relation.name
     is_own = column.name in ("pos", "position", "sk", "line") or column.name.endswith("_sk")
     return bool(NUMBER.match(column.type)) and ((is_history and is_own) or (in_ledger and "__" not in relation.name))
 
@@ -190,12 +186,10 @@ def _stored_relations(project: ParsedProject, warehouse: Warehouse) -> list[Rela
     builds = Builds.read(warehouse)
     skipped = [STEPS.relation(warehouse), commits(warehouse), deliveries_view(warehouse)]
     skipped += [record.relation for record in builds if record.is_view or record.contract]
-    skipped += [
-        shared.rows for view, shared in all_shared(warehouse).items() if view not in skipped
-    ]  # read as the view
+    # A table with shared capsules is read through its view.
+    skipped += [shared.rows for view, shared in all_shared(warehouse).items() if view not in skipped]
     skipped += [stem_of(warehouse, record.history).suffixed("__scd2") for record in builds if record.history]
-    for contract in contracts(project.manifest).values():
-        skipped += [contract.relation, contract.scd2, contract.pit, contract.quarantine]
+    skipped += [view for contract in contracts(project.manifest).values() for view in contract.views]
     labels = {relation.label.lower() for relation in skipped}
     found = {
         (one.schema.lower(), one.name, one.catalog or project.manifest.catalog): one

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from breadcrumbs.engines import Warehouse
-from breadcrumbs.sql.text import Column, literal, quote, quote_all
+from breadcrumbs.sql.text import Column, Relation, literal, quote, quote_all
 
 
 @dataclass(frozen=True)
@@ -23,16 +23,16 @@ class Target:
         parts = (f"{quote(n)} is not distinct from cast({literal(v)} as {types[n]})" for n, v in self.key.items())
         return f"({' and '.join(parts)})"
 
-    def rows_left(self, warehouse: Warehouse, rows: object) -> str:
-        """Gives a native query for what the erasure leaves of a table that has the dataset's columns."""
-        columns = warehouse.query_columns(warehouse.translate(f"select * from {rows}"))
+    def rows_left(self, warehouse: Warehouse, rows: Relation) -> str:
+        """Gives a query for what the erasure leaves of a table that has the dataset's columns."""
+        columns = warehouse.query_columns(f"select * from {warehouse.name(rows)}")
         names, is_theirs = [column.name for column in columns], self.test(columns)
         if not self.redacted:
-            return warehouse.translate(f"select {quote_all(names)} from {rows} where not {is_theirs}")
+            return f"select {quote_all(names)} from {rows} where not {is_theirs}"
         items = (
             f"case when not {is_theirs} then {quote(name)} end as {quote(name)}"
             if name.lower() in self.redacted
             else quote(name)
             for name in names
         )
-        return warehouse.translate(f"select {', '.join(items)} from {rows}")
+        return f"select {', '.join(items)} from {rows}"

@@ -42,7 +42,7 @@ def clear_tracked_models(
 def _clear_table(warehouse: Warehouse, builds: Builds, record: Record, removal: Removal) -> bool:
     try:
         with warehouse.transaction():
-            removal.apply(warehouse, record.relation, {c.name.lower(): c for c in warehouse.describe(record.relation)})
+            removal.apply(warehouse, record.relation)
     except EngineError:  # the table cannot be updated, or a constraint forbids NULL
         return False
     rows = warehouse.value(f"select count(*) from {record.relation}")
@@ -86,7 +86,7 @@ def _clear_captures(
             for removal, after, until in zip(removals, ends, ends[1:], strict=False):
                 for one in store.each_layout:
                     homes = {name.lower(): homes[0] for name, homes in one.layout.homes.items()}
-                    removal.apply(warehouse, versions, homes, f"pos > {after} and pos <= {until}")
+                    removal.apply_among(warehouse, versions, homes, f"pos > {after} and pos <= {until}")
             recount([store], journal, position)
     except EngineError:
         yield f"{versions.label} could not be cleared"

@@ -82,6 +82,9 @@ def _is_text(text: str) -> bool:
 def _cells(record: str | None) -> list[str]:
     """Splits a quarantined record: an object of its cells, or the line itself where that was broken."""
     try:
-        return [str(cell) for cell in json.loads(record or "{}").values() if cell is not None]
-    except (ValueError, AttributeError):
-        return re.split(r"[,;|\t\"]", record or "")
+        cells = json.loads(record or "{}")
+    except ValueError:
+        cells = None
+    if isinstance(cells, dict):
+        return [str(cell) for cell in cells.values() if cell is not None]
+    return re.split(r"[,;|\t\"]", record or "")

@@ -73,7 +73,7 @@ def test_a_preview_says_what_a_load_then_does_and_writes_nothing(box, tmp_path):
     (candidate := tmp_path / "next.csv").write_text("k,v,w\na,2,x\nc,1,x\nc,2,x")
     box.declare(dict.fromkeys("kvw"), **LENIENT)
     position = box.position
-    seen = deliveries.preview(box.project, box.warehouse, box.dataset, (candidate, day(3)), day(9))
+    seen = deliveries.preview(box.project, box.warehouse, box.dataset, [(candidate, day(3))], day(9))
     assert (seen.tag, seen.changes.changed, seen.changes.removed) == (box.tag(3, 2), 1, 1)
     assert box.tuples(f"select k, v from ({seen.changes.new_rows})") == [("a", "2")]
     assert box.position == position and box.tuples("select count(*) from src.item__versions") == [(2,)]

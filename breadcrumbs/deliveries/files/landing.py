@@ -88,6 +88,10 @@ def fingerprint(hashes: Collection[str]) -> str:
     return hashlib.sha256(" ".join(hashes).encode()).hexdigest()
 
 
+def fingerprint_of(path: Path, marker: str | None) -> str:
+    return fingerprint([file_hash(file) for file in files_of(path, marker).values()])
+
+
 def require_deliverable(file: Path, date: dt.date) -> None:
     if not file.exists():
         raise UsageError(f"There is no file {file}.")
@@ -118,10 +122,6 @@ def put(folder: Path, number: int, file: Path, date: dt.date, said: Mapping[str,
     if said:
         write_whole(target.with_name(target.name + SUFFIXES[0]), json.dumps(said))
     return partial.rename(target)
-
-
-def set_modified(path: Path, seconds: float) -> None:
-    os.utime(path, (seconds, seconds))
 
 
 def arrivals(
@@ -194,7 +194,7 @@ def _fingerprint_if_whole(path: Path, marker: str | None, stamp: list[list]) -> 
             return None
     files = files_of(path, marker).values()
     try:
-        found = None if any(map(_open_for_writing, files)) else fingerprint([file_hash(file) for file in files])
+        found = None if any(map(_open_for_writing, files)) else fingerprint_of(path, marker)
     except FileNotFoundError:
         return None
     return found if _stamp(path, marker) == stamp else None

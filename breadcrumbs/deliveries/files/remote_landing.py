@@ -1,6 +1,7 @@
 """Uses a remote folder for landing. What is new is told from its listing, so only that is ever downloaded."""
 
 import itertools
+import os
 import re
 import tempfile
 import time
@@ -72,13 +73,12 @@ def fetched(project: ParsedProject, remote: Remote, contract: Contract, arrival:
                 with Path(folder, name).open("wb") as hollow:
                     hollow.truncate(file.size)
             elif remote.download(f"{contract.dataset}/{name}", Path(folder, name)):
-                landing.set_modified(Path(folder, name), file.modified)
+                os.utime(Path(folder, name), (file.modified, file.modified))
         if not _stamp(files) == _stamp(_deliveries(remote, contract).get(arrival.name, {})) == arrival.listing:
             yield None
             return
         path = Path(folder, arrival.name)
-        hashes = [landing.file_hash(part) for part in landing.files_of(path, contract.terms.marker).values()]
-        yield replace(arrival, path=path, fingerprint=landing.fingerprint(hashes))
+        yield replace(arrival, path=path, fingerprint=landing.fingerprint_of(path, contract.terms.marker))
 
 
 def next_number(remote: Remote, dataset: str) -> int:

@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
 
+from breadcrumbs.deliveries.refusal import damaged
 from breadcrumbs.state.history.contract import plain_name
 from breadcrumbs.state.history.terms import Terms
 
@@ -31,6 +33,15 @@ class Broken:
     fields: Sequence[str] = ()
 
 
+@contextmanager
+def arrow_reading() -> Iterator[None]:
+    """Refuses a file that Arrow cannot read. Wrap only Arrow's own call: a bug of ours gives it the same errors."""
+    try:
+        yield
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise damaged(error) from None
+
+
 class Reader(ABC):
     """Reads one file of some format as text."""
 
@@ -41,6 +52,11 @@ class Reader(ABC):
     def __init__(self, path: Path, terms: Terms, wanted: Collection[str]) -> None:
         """`wanted` holds the plain names by which the header is found."""
         self.path, self.terms, self.wanted = path, terms, wanted
+        self._find_headers()
+
+    @abstractmethod
+    def _find_headers(self) -> None:
+        """Sets `headers`, or refuses the file."""
 
     @abstractmethod
     def count(self) -> int:

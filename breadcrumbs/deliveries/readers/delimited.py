@@ -16,9 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from breadcrumbs.deliveries.readers.base import Broken, Reader, TextBatch
+from breadcrumbs.deliveries.readers.base import Broken, Reader, TextBatch, arrow_reading
 from breadcrumbs.deliveries.refusal import HEADER_SEARCH_ROWS, MAX_BROKEN_RECORDS, MAX_RECORD_BYTES, Refusal, too_long
-from breadcrumbs.state.history.terms import Terms
 
 DELIMITERS = ",;\t|"
 CHUNK = 2**20
@@ -50,15 +49,14 @@ class RecordScan:
 class Delimited(Reader):
     """The reader of CSV and TSV files."""
 
-    def __init__(self, path: Path, terms: Terms, wanted: Collection[str]) -> None:
-        super().__init__(path, terms, wanted)
+    def _find_headers(self) -> None:
         csv.field_size_limit(MAX_RECORD_BYTES)
         with self._open() as text:
             top = list(itertools.islice(bounded_lines(text), HEADER_SEARCH_ROWS))
         if not any(line.strip() for line in top):
             raise Refusal("the file is empty: it has not even a header")
         choices = []
-        for delimiter in terms.delimiter or DELIMITERS:
+        for delimiter in self.terms.delimiter or DELIMITERS:
             rows = csv.reader(top, delimiter=delimiter)
             choices += [(row, rows.line_num, delimiter) for row in rows]
         self.headers, self.header_end, self.delimiter = max(choices, key=lambda choice: self.likeness(choice[0]))
@@ -67,8 +65,8 @@ class Delimited(Reader):
         self.padded = len(self.headers) > 1 and all(name.startswith(" ") for name in self.headers[1:])
         self._header_line = top[self.header_end - 1].rstrip("\n") + "\n"
 
-    def _open(self, newline: str | None = None) -> IO[str]:
-        return open_text(self.path, self.terms.encoding, newline)
+    def _open(self) -> IO[str]:
+        return open_text(self.path, self.terms.encoding, None)
 
     def _below_header(self) -> IO[str]:
         text = self._open()
@@ -125,37 +123,28 @@ class Delimited(Reader):
     def read(self) -> Iterator[TextBatch | Broken]:
         if not self.count():
             return
-        skipped: list[int] = []  # record numbers
-        texts: list[str] = []
+        skipped: dict[int, str] = {}  # by record number
+        done = 0
+        for batch in self._batches(skipped):
+            records = np.arange(done, done + batch.num_rows)
+            done += batch.num_rows
+            if skipped:
+                records += np.searchsorted(np.array(list(skipped)) - np.arange(len(skipped)), records, side="right")
+            lines = self._lines_of(records)
+            if self.survey.misquoted:
+                sound = ~np.isin(lines, self.survey.misquoted)
+                batch, lines = batch.filter(pa.array(sound)), lines[sound]
+            yield TextBatch(pa.array(lines), list(map(_unpadded, batch.columns)) if self.padded else batch.columns)
+        starts = self._lines_of(np.array(list(skipped), np.int64)).tolist()
+        yield from self._broken(dict(zip(starts, skipped.values(), strict=True)))
+
+    def _batches(self, skipped: dict[int, str]) -> Iterator[pa.RecordBatch]:
+        """Yields the records that have the header's number of fields, and puts the text of the others in `skipped`."""
 
         def set_aside(row: pyarrow.csv.InvalidRow) -> str:
-            skipped.append(row.number - self.header_end - 1)
-            texts.append(row.text)
+            skipped[row.number - self.header_end - 1] = row.text
             return "skip" if len(skipped) <= MAX_BROKEN_RECORDS else "error"
 
-        done = 0
-        try:
-            for batch in self._batches(set_aside):
-                records = np.arange(done, done + batch.num_rows)
-                done += batch.num_rows
-                if skipped:
-                    records += np.searchsorted(np.array(skipped) - np.arange(len(skipped)), records, side="right")
-                lines = self._lines_of(records)
-                if self.survey.misquoted:
-                    sound = ~np.isin(lines, self.survey.misquoted)
-                    batch, lines = batch.filter(pa.array(sound)), lines[sound]
-                yield TextBatch(pa.array(lines), list(map(_unpadded, batch.columns)) if self.padded else batch.columns)
-        except pa.ArrowInvalid as error:
-            if len(skipped) > MAX_BROKEN_RECORDS:
-                raise Refusal(
-                    f"over {MAX_BROKEN_RECORDS:,} records do not have the header's number of fields"
-                ) from None
-            if "straddl" in str(error):
-                raise too_long() from None
-            raise
-        yield from self._broken(dict(zip(self._lines_of(np.array(skipped, np.int64)).tolist(), texts, strict=True)))
-
-    def _batches(self, set_aside: object) -> Iterator[pa.RecordBatch]:
         names = [f"f{index}" for index in range(len(self.headers))]
         # In a file that quotes every field, "" is the only way to leave one empty.
         convert = pyarrow.csv.ConvertOptions(
@@ -178,8 +167,17 @@ class Delimited(Reader):
             column_names=names,
             encoding=self.terms.encoding.removesuffix("-sig"),
         )
-        with pa.input_stream(self.path, compression="gzip" if self.path.suffix.lower() == ".gz" else None) as stream:
-            yield from pyarrow.csv.open_csv(stream, options, layout, convert)
+        compression = "gzip" if self.path.suffix.lower() == ".gz" else None
+        with arrow_reading(), pa.input_stream(self.path, compression=compression) as stream:
+            try:
+                yield from pyarrow.csv.open_csv(stream, options, layout, convert)
+            except pa.ArrowInvalid as error:
+                if len(skipped) > MAX_BROKEN_RECORDS:
+                    reason = f"over {MAX_BROKEN_RECORDS:,} records do not have the header's number of fields"
+                    raise Refusal(reason) from None
+                if "straddl" in str(error):
+                    raise too_long() from None
+                raise
 
     def _broken(self, texts: dict[int, str]) -> Iterator[TextBatch | Broken]:
         misquoted = set(self.survey.misquoted)

@@ -15,7 +15,6 @@ from breadcrumbs.deliveries.readers.base import BATCH_ROWS, Broken, Reader, Text
 from breadcrumbs.deliveries.readers.delimited import CHUNK, bounded_lines, copy_blanking, open_text
 from breadcrumbs.deliveries.refusal import MAX_FILE_COLUMNS, Refusal
 from breadcrumbs.sql.text import literal
-from breadcrumbs.state.history.terms import Terms
 
 IS_OBJECT = "case when json_valid(text) then json_type(text) = 'OBJECT' else false end"
 # A JSON parser passes numbers through a double. In quotes, they keep every digit.
@@ -30,8 +29,7 @@ class JsonLines(Reader):
 
     no_objects = "no line holds a JSON object; send one whole object on each line, or one array in a .json file"
 
-    def __init__(self, path: Path, terms: Terms, wanted: Collection[str]) -> None:
-        super().__init__(path, terms, wanted)
+    def _find_headers(self) -> None:
         names: dict[str, None] = {}
         with duckdb.connect() as engine:
             for lines in self._tables():

@@ -17,29 +17,28 @@ from breadcrumbs.deliveries.readers.base import BATCH_ROWS, Broken, Reader, Text
 from breadcrumbs.deliveries.readers.workbook_text import load_workbook, unescape
 from breadcrumbs.deliveries.refusal import HEADER_SEARCH_ROWS, MAX_WORKBOOK_BYTES, Refusal
 from breadcrumbs.state.history.contract import plain_name
-from breadcrumbs.state.history.terms import Terms
 
 
 class Workbook(Reader):
     """The reader of Excel workbooks."""
 
-    def __init__(self, path: Path, terms: Terms, wanted: Collection[str]) -> None:
-        super().__init__(path, terms, wanted)
-        with zipfile.ZipFile(path) as archive:
+    def _find_headers(self) -> None:
+        with zipfile.ZipFile(self.path) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
                 raise Refusal(f"unpacked, it is over the limit of {MAX_WORKBOOK_BYTES // 2**30} GiB for a workbook")
             if not any(name.endswith("workbook.xml") for name in archive.namelist()):
                 raise Refusal("it is not an Excel workbook")
         try:
-            with closing(load_workbook(path, read_only=True, data_only=False)) as book:
-                names = [sheet.title for sheet in book.worksheets]
+            book = load_workbook(self.path, read_only=True, data_only=False)
         except (KeyError, TypeError, ValueError):  # how openpyxl reports a missing or malformed part
             raise Refusal("it is a damaged workbook; open it in Excel and save it again") from None
+        with closing(book):
+            names, stated = [sheet.title for sheet in book.worksheets], self.terms.sheet
         if not names:
             raise Refusal("it has no sheet of cells")
-        if terms.sheet and terms.sheet not in names:
-            raise Refusal(f"it has no sheet '{terms.sheet}', only {', '.join(names)}")
-        tops = {name: self._header_of(name) for name in ([terms.sheet] if terms.sheet else names)}
+        if stated and stated not in names:
+            raise Refusal(f"it has no sheet '{stated}', only {', '.join(names)}")
+        tops = {name: self._header_of(name) for name in ([stated] if stated else names)}
         best = max(self.likeness(row) for _, row in tops.values())
         alike = [name for name, (_, row) in tops.items() if self.likeness(row) == best]
         if len(alike) > 1 and any(best):

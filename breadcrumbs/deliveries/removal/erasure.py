@@ -28,7 +28,7 @@ from breadcrumbs.state.history.capture_store import CaptureStore
 from breadcrumbs.state.history.contract import Contract, find_contract
 from breadcrumbs.state.history.keys import is_among, key_text
 from breadcrumbs.state.history.mentions import said
-from breadcrumbs.state.history.store import GOOD, TABLES, Store, listed
+from breadcrumbs.state.history.store import GOOD, Store, listed
 from breadcrumbs.state.history.writer import Writer, writer
 from breadcrumbs.state.ledger.erasures import ERASURES, Progress, erasures, keyed, redacted_columns
 from breadcrumbs.util import clock
@@ -203,7 +203,7 @@ def _blank(store: Store, subject: Subject, columns: Sequence[str]) -> None:
     """A quarantined record goes whole, since a personal value may be in any of its fields."""
     warehouse, abandoned = store.warehouse, f"not ({store.counted(store.journal.position)})"
     homes = [home for name, some in store.layout.homes.items() if name.lower() in columns for home in some]
-    declared = {home.name for some in store.layout.homes.values() for home in some} | {"pos", *TABLES["versions"]}
+    declared = {column.name for column in store.columns("versions")}
     dropped = [column for column in warehouse.describe(store.relation("versions")) if column.name not in declared]
     for kind, names, test in (
         ("versions", [home.name for home in (*homes, *dropped)], f"sk in ({listed([0, *subject.sks])})"),

@@ -14,14 +14,14 @@ from breadcrumbs.state.ledger.journal import Delivery, Journal
 from breadcrumbs.util import clock
 
 
-def expire(project: ParsedProject, warehouse: Warehouse, contract: Contract) -> list[Delivery]:
+def expire(project: ParsedProject, warehouse: Warehouse, contract: Contract) -> None:
     """Counts and hashes stay in the ledger. A held delivery keeps everything until it is settled."""
     if contract.terms.keep_files_days is None and contract.terms.keep_quarantine_days is None:
-        return []
+        return
     if not any(_expired(contract, tag) for tag in Journal.read(warehouse).tags(contract.dataset).values()):
-        return []
+        return
     if main_target(project, warehouse) != project.target:  # its contract may be a draft
-        return []
+        return
     with writer(warehouse, contract, KeptLines(project)) as writing:
         before = dict(writing.tags)
         due = [entry for tag in before.values() if (entry := _expired(contract, tag))]
@@ -33,7 +33,7 @@ def expire(project: ParsedProject, warehouse: Warehouse, contract: Contract) -> 
         for file in (file for entry in due for file in before[entry.tag].files if "kept" in file):
             if kept_name(project, file) not in needed:
                 remove(project, file)
-        return list(writing.commit())
+        writing.commit()
 
 
 def _expired(contract: Contract, tag: Delivery) -> Delivery | None:

@@ -21,7 +21,7 @@ import pyarrow as pa
 from breadcrumbs.deliveries import tables
 from breadcrumbs.deliveries.readers import open_reader
 from breadcrumbs.deliveries.readers.base import BATCH_ROWS, Broken, Reader, TextBatch
-from breadcrumbs.deliveries.refusal import Refusal
+from breadcrumbs.deliveries.refusal import Refusal, damaged
 from breadcrumbs.deliveries.staging.headers import find_roles, wanted_names
 from breadcrumbs.deliveries.staging.nul import without_nul
 from breadcrumbs.deliveries.values.plain_values import PlainValues
@@ -31,7 +31,8 @@ from breadcrumbs.sql.text import literal, quote
 from breadcrumbs.state.history.contract import Contract, plain_name
 from breadcrumbs.state.history.terms import FromTable
 
-DAMAGED = (csv.Error, EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, ParseError, pa.ArrowInvalid)
+# Only a decoder or a parser raises these. The readers catch Arrow's errors, around its own calls.
+DAMAGED = (csv.Error, EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, ParseError)
 OWN_COLUMNS = {"seq": pa.int64(), "file": pa.dictionary(pa.int32(), pa.string()), "line": pa.int64()}
 
 
@@ -63,8 +64,8 @@ def reading(name: str) -> Iterator[None]:
         encoding = getattr(error, "encoding", "in the stated encoding")
         advice = "save it as UTF-8, or set `encoding` in the contract (for example cp1252 or utf-16)"
         raise Refusal(f"{name}: it is not {encoding} text; {advice}") from None
-    except (*DAMAGED, pa.ArrowNotImplementedError) as error:
-        raise Refusal(f"{name}: it is damaged, cut short or not what its name says ({type(error).__name__})") from None
+    except DAMAGED as error:
+        raise Refusal(f"{name}: {damaged(error)}") from None
     except OSError as error:
         if error.errno:  # the machine's fault and not the file's, so the load is tried again
             raise
@@ -81,7 +82,7 @@ class Parts:
         self.roles: dict[str, str] = {}
         self.headers: dict[str, str] = {}
         self.rows = 0
-        self.failure: Refusal | None = None
+        self.failure: Exception | None = None  # what ended the stream early
         self._keys = [field.slot for field in contract.key_fields]
         columns: dict[str, str] = {}
         for name, path in paths.items():
@@ -119,8 +120,8 @@ class Parts:
                         nulls = pa.nulls(size, pa.string())
                         yield pa.record_batch([columns.get(n, nulls) for n in self.schema.names], schema=self.schema)
                         done += size
-        except Refusal as refusal:
-            self.failure = refusal  # the engine would pass it on as an error of its own
+        except Exception as error:  # `raw_files` raises it as it is. The engine would pass it on as an error of its own
+            self.failure = error
 
     def _columns_of(self, name: str) -> Iterator[tuple[int, dict[str, pa.Array]]]:
         reader, broken = self.readers[name], []

@@ -134,11 +134,8 @@ class Capturer:
     @property
     def _place(self) -> str:
         relation = self.table.relation
-        return (
-            relation.label
-            if self.warehouse.catalog.is_own_catalog(relation.catalog)
-            else f"{relation.catalog}.{relation.label}"
-        )
+        is_own = self.warehouse.catalog.is_own_catalog(relation.catalog)
+        return relation.label if is_own else f"{relation.catalog}.{relation.label}"
 
     def _next(self, store: CaptureStore, date: dt.date | None = None) -> Delivery:
         dataset, last, name = store.contract.dataset, store.last_look(), self.table.name
@@ -176,9 +173,8 @@ class Capturer:
             entry = self._later(store.as_stored, entry, last, position, fingerprint, in_full)
         entry = entry.but(blocked=entry.blocked + self._withheld(store.as_stored))
         is_steady = self.table.version or self.fingerprint() == fingerprint
-        entry = entry.but(
-            fingerprint=fingerprint if is_steady else "", notes=[*entry.notes, *[UNSTEADY] * (not is_steady)]
-        )
+        entry = entry.but(fingerprint=fingerprint if is_steady else "")
+        entry = entry if is_steady else entry.but(notes=[*entry.notes, UNSTEADY])
         # What a blocked row holds is not recorded, so it may have changed whenever the fingerprint has.
         if last and same_columns and not (entry.added or entry.changed or entry.removed):
             if last.fingerprint == entry.fingerprint and not layout:
@@ -228,9 +224,8 @@ class Capturer:
             store.append("ends", position, {"sk": "sk", "valid_to": literal(entry.date)}, f"{rows} as r where in_first")
         if found.any and last.fingerprint == fingerprint and (self.table.fingerprint or self.table.cursor):
             entry = entry.but(notes=[MISSED.format("fingerprint" if self.table.fingerprint else "cursor")])
-        return _counted(
-            entry, last.good + found.added - found.removed, found.added, found.changed, found.removed, blocked
-        )
+        size = last.good + found.added - found.removed
+        return _counted(entry, size, found.added, found.changed, found.removed, blocked)
 
     def _differing(self, store: CaptureStore, last: Delivery, fingerprint: str, *, in_full: bool) -> tuple[str, int]:
         """Stores the rows that only history has, `in_first`, or only the table, `in_second`. Counts the blocked."""
@@ -238,9 +233,8 @@ class Capturer:
         fed = self._fed(store, last, fingerprint) if trusting else None
         told = self._telling(self.table.columns) if trusting and not fed else self.table.columns
         fields = [store.contract.column(column.name) for column in told]
-        found = self.warehouse.scratch(
-            unmatched_rows(store, self._incoming(store, self.table.rows), fields, last.good, fed)
-        )
+        incoming = self._incoming(store, self.table.rows)
+        found = self.warehouse.scratch(unmatched_rows(store, incoming, fields, last.good, fed))
         if (erased := self._forgotten(store).erased) == "false":
             return str(found), 0
         blocked = self.warehouse.value(f"select {count_of(f'in_second and {erased}')} from {found}")

@@ -15,7 +15,7 @@ from breadcrumbs.sql.dialects import dialect_named
 from breadcrumbs.sql.text import Column, Relation, quote, quote_all
 from breadcrumbs.state.history.contract import Contract, DeclaredColumn
 from breadcrumbs.state.history.layout import Layout
-from breadcrumbs.state.history.store import TABLES, Store
+from breadcrumbs.state.history.store import Store, own_columns
 from breadcrumbs.state.history.terms import Terms
 from breadcrumbs.state.ledger.builds import LAST_DAY, Record
 from breadcrumbs.state.ledger.journal import CAPTURED, REPEATED, Delivery, Journal
@@ -133,12 +133,8 @@ class CaptureStore(Store):
 
         def home(n: int, column: Column) -> dict[str, Any]:
             name = f"c{position}_{n}_{re.sub('[^a-z0-9]+', '_', column.name.lower())[:30]}"
-            return {
-                "name": column.name,
-                "type": column.type,
-                "home": name,
-                "stored": self.warehouse.catalog.lasting_type(column.type),
-            }
+            stored = self.warehouse.catalog.lasting_type(column.type)
+            return {"name": column.name, "type": column.type, "home": name, "stored": stored}
 
         return [
             (had.get((c.name, c.type)) or home(n, c)) | {"collation": collations.get(c.name)}
@@ -147,7 +143,7 @@ class CaptureStore(Store):
 
     def prepare(self) -> bool:
         for kind in KINDS:
-            own = self.columns(kind)[: 1 + len(TABLES[kind])]
+            own = own_columns(kind)
             native = [replace(column, type=self.warehouse.native_type(column.type)) for column in own]
             self.warehouse.fit_table(self.relation(kind), [*native, *self.columns(kind)[len(own) :]])
         return True
@@ -155,10 +151,7 @@ class CaptureStore(Store):
     def append(self, kind: str, position: int, values: Mapping[str, str], source: str) -> None:
         """The table's own values are not cast, since our SQL cannot name every type."""
         given = {"pos": str(position), **values}
-        own = {
-            c.name: f"cast({given.get(c.name, 'null')} as {c.type})"
-            for c in self.columns(kind)[: 1 + len(TABLES[kind])]
-        }
+        own = {c.name: f"cast({given.get(c.name, 'null')} as {c.type})" for c in own_columns(kind)}
         items = own | {self.layout.home(f).name: values[f.slot] for f in self.contract.columns if f.slot in values}
         # Spark fills no column that is left out, and the homes of dropped columns are still there.
         items = {column.name: items.get(column.name, "null") for column in self.warehouse.describe(self.relation(kind))}
@@ -169,15 +162,10 @@ def quick_hash(warehouse: Warehouse, values: Sequence[tuple[str, Column]]) -> st
     """A capsule is known by its run, its route and its snapshots, which spares printing it on every row."""
     text = warehouse.native_type("varchar").lower()
     capsule = {"build.run_id": text, "route": "bigint", "prov_hash": text}
-    parts = [
-        part
-        for sql, column in values
-        for part in (
-            [(f"({sql}).{name}", kind) for name, kind in capsule.items()]
-            if is_capsule(column)
-            else [(sql, column.type)]
-        )
-    ]
+    parts = []
+    for sql, column in values:
+        members = [(f"({sql}).{name}", kind) for name, kind in capsule.items()]
+        parts += members if is_capsule(column) else [(sql, column.type)]
     return dialect_named(warehouse.dialect).quick_hash(parts)
 
 
@@ -197,9 +185,8 @@ def stem_of(warehouse: Warehouse, dataset: str) -> Relation:
     """Gives the name that the dataset's tables start with: `raw__orders` for `raw.orders`."""
     flat = re.sub(r"[^a-z0-9_]", "_", dataset.lower().replace(".", "__"))
     is_plain = flat.replace("__", ".") == dataset and len(flat) <= LONGEST_STEM
-    return Relation(
-        captures_schema(warehouse), flat if is_plain else f"{flat[: LONGEST_STEM - 9]}_{digest(dataset)[:8]}"
-    )
+    name = flat if is_plain else f"{flat[: LONGEST_STEM - 9]}_{digest(dataset)[:8]}"
+    return Relation(captures_schema(warehouse), name)
 
 
 def _column(recorded: Mapping[str, Any]) -> Column:

@@ -68,6 +68,10 @@ class Contract:
         return self.relation.suffixed("__quarantine")
 
     @property
+    def views(self) -> list[Relation]:
+        return [self.relation, self.scd2, self.pit, self.quarantine]
+
+    @property
     def lineage_columns(self) -> dict[str, str]:
         """The lineage fields that are on, and the name of each."""
         if not self.terms.lineage:

@@ -68,8 +68,8 @@ def forgotten(store: Store, dataset: str | None = None) -> Forgotten:
     return Forgotten(is_among(store, erased), is_among(store, redactions), blanked)
 
 
-def is_among(store: Store, found: Sequence[Row], text: str | None = None) -> str:
-    """Gives SQL that is true where a key is that of one of these erasures. `text` is SQL for its `key_text`."""
+def is_among(store: Store, found: Sequence[Row]) -> str:
+    """Gives SQL that is true where a key is that of one of these erasures."""
     digests: dict[str, list[str]] = {}
     for row in (row for row in found if row["digest"]):
         name, _, digest = row["digest"].rpartition(":")
@@ -82,6 +82,6 @@ def is_among(store: Store, found: Sequence[Row], text: str | None = None) -> str
                 f"Subjects were erased from {found[0]['dataset']}, and the key that recognises them is missing. "
                 "Restore erasure.key in the folder of kept files, or set BREADCRUMBS_KEY as it was."
             )
-        salted = f"sha256({literal(found[0]['salt'])} || {text or key_text(store)})"
+        salted = f"sha256({literal(found[0]['salt'])} || {key_text(store)})"
         tests.append(f"{f'sha256({literal(pepper(keys[name]))} || {salted})' if name else salted} in ({listed(some)})")
     return f"({' or '.join(tests)})" if tests else "false"

@@ -28,6 +28,16 @@ TABLES = {
     "mentions": {"sk": "bigint", "verb": "varchar", **ORIGIN},
     "rejects": {"snapshot": "varchar", **ORIGIN, "reasons": "varchar[]", "record": "varchar", "key_texts": "varchar[]"},
 }
+STORED = (*TABLES, "pointers")  # with the table behind the PIT
+
+
+def stored_tables(contract: Contract) -> list[Relation]:
+    return [contract.relation.suffixed(f"__{kind}") for kind in STORED]
+
+
+def own_columns(kind: str) -> list[Column]:
+    """Lists the columns that a kind of table has in every dataset."""
+    return [Column(*column) for column in {"pos": "bigint", **TABLES[kind]}.items()]
 
 
 class Store:
@@ -35,9 +45,8 @@ class Store:
 
     def __init__(self, warehouse: Warehouse, contract: Contract, journal: Journal) -> None:
         self.warehouse, self.contract, self.journal = warehouse, contract, journal
-        self.layout = Layout(
-            contract, self.layout_at(journal.position), self.layout_at(self.last_change(journal.position))
-        )
+        binding = self.layout_at(self.last_change(journal.position))
+        self.layout = Layout(contract, self.layout_at(journal.position), binding)
         self.slots = [field.slot for field in contract.columns]
         self.key_slots = [field.slot for field in contract.key_fields]
 
@@ -46,9 +55,8 @@ class Store:
         return cls(warehouse, contract, Journal.read(warehouse, position))
 
     def layout_at(self, position: int) -> dict[str, Any]:
-        return next(
-            (entry.layout for entry in reversed(self.journal.of(self.contract.dataset, position)) if entry.layout), {}
-        )
+        entries = self.journal.of(self.contract.dataset, position)
+        return next((entry.layout for entry in reversed(entries) if entry.layout), {})
 
     @property
     def exists(self) -> bool:
@@ -59,7 +67,7 @@ class Store:
 
     def columns(self, kind: str) -> list[Column]:
         homes = [home for homes in self.layout.homes.values() for home in homes] if kind == "versions" else []
-        return [*(Column(*column) for column in {"pos": "bigint", **TABLES[kind]}.items()), *homes]
+        return [*own_columns(kind), *homes]
 
     def table(self, kind: str) -> str:
         return str(self.relation(kind)) if self.exists else self.empty(kind)

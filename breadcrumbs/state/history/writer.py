@@ -1,6 +1,6 @@
 """Writes to a dataset's history: its rows first, then the journal entries that make them count."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from breadcrumbs.engines import Warehouse
@@ -69,7 +69,8 @@ class Writer:
     def amend(self, tag: str, **changes: object) -> None:
         self.note(self._entries[tag].but(**changes))
 
-    def commit(self) -> Sequence[Delivery]:
+    def commit(self) -> dict[str, Delivery]:
+        """Makes the change count, and returns its entries by tag."""
         layout = self.store.layout.recorded if self._new_layout else {}
         entries = [entry.but(last_sk=self._last_sk, layout=layout) for entry in self._entries.values()]
         if entries and self.files.unread:
@@ -79,7 +80,7 @@ class Writer:
         if not self.rehearsing:
             ledger.commit(self.store.warehouse, entries)
         self.store.journal.entries.extend(entries)
-        return entries
+        return {entry.tag: entry for entry in entries}
 
 
 @contextmanager
