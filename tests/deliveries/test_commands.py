@@ -1,4 +1,4 @@
-"""The commands over the library. dbt's parse is spared by giving every Project the sandbox's manifest."""
+"""The commands over the library. dbt is never started: every Project has the sandbox's manifest and profile."""
 
 import json
 
@@ -19,6 +19,7 @@ def project(tmp_path, monkeypatch):
     made = make_project(tmp_path / "project")
     Sandbox(made, None).declare({"k": "string", "v": "int"})
     monkeypatch.setattr(Project, "manifest", made.manifest)
+    monkeypatch.setattr(Project, "profile", made.profile)
     return made
 
 

@@ -7,7 +7,7 @@ import resource
 import signal
 
 from breadcrumbs.deliveries.sandbox import LENIENT, Sandbox
-from breadcrumbs.project import Project
+from tests.history.support import open_project
 
 
 def declared(project, warehouse):
@@ -28,7 +28,7 @@ def die_after_write(warehouse, count, how=signal.SIGKILL):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("project", type=Project)
+    parser.add_argument("project", type=open_project)
     parser.add_argument("--die-after-write", type=int)
     parser.add_argument("--only-pause", dest="how", action="store_const", const=signal.SIGSTOP, default=signal.SIGKILL)
     parser.add_argument("--largest-file", type=int, help="writes past this size fail, as on a full disk")

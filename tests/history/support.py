@@ -13,8 +13,14 @@ def make_project(directory, connection=None, **settings):
     (directory / "dbt_project.yml").write_text("name: box\nprofile: box\n")
     (directory / "profiles.yml").write_text(yaml.safe_dump({"box": {"target": "dev", "outputs": outputs}}))
     (directory / "breadcrumbs.yml").write_text(yaml.safe_dump({"settle_seconds": 0, **settings}))
+    return open_project(directory)
+
+
+def open_project(directory):
+    """Opens a folder that `make_project` wrote, without starting dbt to resolve its profile."""
     project = Project(directory)
-    project.profile = Profile("box", str(directory), "dev", ["dev"], outputs["dev"])  # which spares asking dbt
+    outputs = yaml.safe_load((project.dir / "profiles.yml").read_text())["box"]["outputs"]
+    project.profile = Profile("box", str(directory), "dev", ["dev"], outputs["dev"])
     return project
 
 
