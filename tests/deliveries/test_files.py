@@ -4,6 +4,7 @@ import datetime as dt
 import gzip
 import io
 import json
+import re
 from decimal import Decimal
 
 import openpyxl
@@ -11,7 +12,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from breadcrumbs import deliveries
+from breadcrumbs.deliveries.readers import delimited
+from breadcrumbs.deliveries.readers import parquet as parquet_reader
+from breadcrumbs.deliveries.readers import workbook as workbook_reader
 from breadcrumbs.deliveries.sandbox import LENIENT
+from breadcrumbs.deliveries.staging.raw import Parts
 
 COLUMNS = {"code": "string", "full_name": "string", "amount": "decimal(10,2)", "since": "date"}
 ROWS = [("007", "Åse, Jr", Decimal("1234.50"), dt.date(2025, 1, 31)), ("NA", None, Decimal(2), dt.date(2025, 2, 1))]
@@ -72,6 +78,15 @@ def test_the_contract_can_state_how_a_file_is_written(box):
     assert box.rows() == ROWS
 
 
+def with_column(values):
+    return parquet(**{name: ["1"] for name in COLUMNS}, other=values)
+
+
+def with_unknown_compression(archive):
+    """Gives each entry in a zip's directory the method 99."""
+    return re.sub(rb"(?s)(PK\x01\x02.{6})..", rb"\1c\0", archive)
+
+
 UNREADABLE = {
     "empty.csv": (b"", "is empty"),
     "latin.csv": (CLEAN.encode("cp1252"), "set `encoding`"),
@@ -84,6 +99,11 @@ UNREADABLE = {
     "cut.csv.gz": (SAME["packed.csv.gz"][:-12], "cut short"),
     "cut.parquet": (SAME["typed.parquet"][:-20], "cut short"),
     "cut.xlsx": (SAME["book.xlsx"][:900], "cut short"),
+    "packed.xlsx": (with_unknown_compression(SAME["book.xlsx"]), "damaged workbook"),
+    "bytes.parquet": (with_column(pa.array([b"\xff"])), "damaged"),
+    "latin.parquet": (with_column(pa.array([b"\xc5se"]).view(pa.string())), "damaged"),
+    "latin_list.parquet": (with_column(pa.array([[b"\xc5se"]]).view(pa.list_(pa.string()))), "damaged"),
+    "nested.parquet": (with_column(pa.array([[Decimal(1)]], pa.list_(pa.decimal256(50, 0)))), "nested columns"),
     "two.xlsx": (workbook(A=[list(COLUMNS)], B=[list(COLUMNS)]), "set `sheet`"),
     "numbers.json": ("[\n1\n]", "holds no JSON object"),
     "none.json": ("[ ]", "holds no JSON object"),
@@ -105,6 +125,29 @@ def test_an_unreadable_file_is_refused_with_its_cause_and_blocks_nothing(box):
         assert done.status == "refused" and cause in done.reason and name in done.reason
         assert "Jr" not in done.reason, "the ledger must not hold values"
     assert (loaded.status, box.rows(1), box.rows(2), box.failed_checks()) == ("loaded", [], ROWS, [])
+
+
+@pytest.mark.parametrize("bug", [pa.ArrowInvalid, KeyError])
+@pytest.mark.parametrize(
+    ("name", "owner", "function"),
+    [
+        ("clean.csv", delimited, "_matches"),
+        ("spaced.csv", delimited, "_unpadded"),
+        ("typed.parquet", parquet_reader, "_as_text"),
+        ("book.xlsx", workbook_reader, "_text"),
+        ("titled.csv", Parts, "_as_columns"),
+    ],
+)
+def test_a_bug_of_ours_is_not_recorded_as_a_bad_file(box, monkeypatch, name, owner, function, bug):
+    def broken(*_):
+        raise bug("ours")
+
+    box.declare(COLUMNS).deliver(1, SAME[name], name)
+    with monkeypatch.context() as patch, pytest.raises(bug, match="ours"):
+        patch.setattr(owner, function, broken)
+        box.load_pending()
+    assert deliveries.deliveries(box.warehouse) == []
+    assert [done.status for done in box.load_pending()] == ["loaded"] and box.rows() == ROWS
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from breadcrumbs.deliveries.readers.base import BATCH_ROWS, Reader, TextBatch, arrow_reading
+from breadcrumbs.deliveries.refusal import Refusal
 
 
 class Parquet(Reader):
@@ -45,13 +46,19 @@ class Parquet(Reader):
 
 def _as_text(column: pa.Array) -> pa.Array:
     if pa.types.is_nested(column.type):
+        with arrow_reading():  # DuckDB would give no text at all for bytes that are not UTF-8
+            column.validate(full=True)
         with duckdb.connect() as engine:
-            rows = engine.from_arrow(pa.table({"v": column})).select("cast(to_json(v) as varchar)")
+            try:
+                rows = engine.from_arrow(pa.table({"v": column})).select("cast(to_json(v) as varchar)")
+            except duckdb.NotImplementedException:
+                raise Refusal("one of its nested columns has a type that cannot be read; send it as text") from None
             return rows.to_arrow_table().column(0).combine_chunks()
     if pa.types.is_timestamp(column.type):
         column = column.cast(pa.timestamp(column.type.unit))  # the same instant, in UTC
     with arrow_reading():  # bytes that are not UTF-8, or a type that has no text
         texts = column.cast(pa.string())
+        texts.validate(full=True)
     if pa.types.is_floating(column.type):
         # Arrow writes large whole numbers with an exponent, which an exact column would not take.
         numbers = column.to_numpy(zero_copy_only=False)

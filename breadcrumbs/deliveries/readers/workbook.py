@@ -30,7 +30,7 @@ class Workbook(Reader):
                 raise Refusal("it is not an Excel workbook")
         try:
             book = load_workbook(self.path, read_only=True, data_only=False)
-        except (KeyError, TypeError, ValueError):  # how openpyxl reports a missing or malformed part
+        except (KeyError, TypeError, ValueError, RuntimeError):  # a part is missing, malformed or cannot be unpacked
             raise Refusal("it is a damaged workbook; open it in Excel and save it again") from None
         with closing(book):
             names, stated = [sheet.title for sheet in book.worksheets], self.terms.sheet
