@@ -1,4 +1,4 @@
-"""`reconcile`, `erase` and `pin`: looking after what is stored."""
+"""Defines `reconcile`, `erase` and `pin`, the commands that look after what is stored."""
 
 import datetime as dt
 from collections.abc import Iterator

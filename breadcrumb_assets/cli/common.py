@@ -1,4 +1,4 @@
-"""What every command shares: --project, --target and --json, exit codes, and readable output."""
+"""Holds what every command shares: --project, --target and --json, exit codes, and readable output."""
 
 import dataclasses
 import datetime as dt
@@ -98,7 +98,7 @@ def command(
 
 
 def _result_of(function: Callable[..., Result], opened: object, options: Mapping[str, Any]) -> Result:
-    """A question starts over if a run replaced what it was reading. CSV cannot, as some may be printed by then."""
+    """Calls a command, and again if a run replaced what a question was reading. Not for CSV, which may be half out."""
     for _ in range(RESTARTS if function.__name__ in ASKING and not options.get("as_csv") else 0):
         with suppress(ReplacedError):
             return function(opened, **options)
@@ -110,7 +110,7 @@ def _writes(name: str, options: Mapping[str, Any]) -> bool:
 
 
 def _show_progress() -> None:
-    """The library tells of long work through `logging`."""
+    """Prints the library's log, in which it tells of long work, to standard error."""
     logger = logging.getLogger("breadcrumbs")
     logger.handlers = [logging.StreamHandler(sys.stderr)]
     logger.setLevel(logging.INFO)
@@ -118,7 +118,7 @@ def _show_progress() -> None:
 
 
 def table(rows: Sequence[Mapping[str, object]], columns: Sequence[str] | None = None) -> str:
-    """Rows as aligned text, wrapped to the terminal and never cut short."""
+    """Lays rows out as aligned text, wrapped to the terminal and never cut short."""
     if not rows:
         return "(none)"
     from rich import box

@@ -1,4 +1,4 @@
-"""`accept`, `reject`, `withdraw` and `reload`: decisions about one delivery."""
+"""Defines `accept`, `reject`, `withdraw` and `reload`, the commands that decide about one delivery."""
 
 import getpass
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""`deliver` and `contract`: getting a file in."""
+"""Defines `deliver` and `contract`, the commands that get a file in."""
 
 import datetime as dt
 import logging

@@ -1,4 +1,4 @@
-"""`drift`."""
+"""Defines `drift`, the command that compares incremental models with their full refresh."""
 
 import click
 

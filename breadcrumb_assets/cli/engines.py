@@ -1,4 +1,4 @@
-"""`spark` and `conformance`: a local engine, and proof that an engine behaves."""
+"""Defines `spark`, which runs a local server, and `conformance`, which tests an engine."""
 
 import contextlib
 import logging

@@ -1,4 +1,4 @@
-"""`impact`, `replay`, `close` and `compare`."""
+"""Defines `impact`, `replay`, `close` and `compare`, the commands that look back."""
 
 import dataclasses
 import datetime as dt

@@ -1,4 +1,4 @@
-"""`sql`: a read-only query."""
+"""Defines `sql`, the command that runs a read-only query."""
 
 import click
 

@@ -1,1 +1,1 @@
-"""Looking back: replays, closes, comparisons, and what a snapshot did."""
+"""Holds what looks back: replays, closes, drift, comparisons of two builds, and the impact of a snapshot."""

@@ -20,7 +20,7 @@ LAST_DIGITS = "same but for last digits"  # of floating-point numbers; only `run
 
 @dataclass(frozen=True)
 class ModelComparison:
-    """None is not known."""
+    """How one model differs between two sides. A field of None is not known."""
 
     name: str
     verdict: str  # one of AGREE; or different, unknown, or `only in A` or `only in B`
@@ -57,7 +57,7 @@ def compare(project: ParsedProject, a: str, b: str, *, show_pii: bool = False) -
 
 
 def _behind(side: ComparedSide) -> list[str]:
-    """Tables that were built before an edit prove nothing about it."""
+    """Warns of a side's edited or stale models, since tables built before an edit prove nothing about it."""
     if side.name not in ("current", side.project.target):
         return []
     found = standing(side.project, side.warehouse, scan=False)
@@ -110,7 +110,7 @@ def _either(a: set[str], b: set[str]) -> dict[str, list[str]]:
 
 
 def _paths(side: ComparedSide, record: Record) -> set[tuple[str, ...]] | None:
-    """The ways through its steps."""
+    """Gives the routes that a model's rows took through its steps, or None if they are not known."""
     listed = None if record.routes is None else {route.ops for route in record.routes}
     # A patch adds its rows' routes to the table's list, and takes none away.
     if record.capsule and record.name not in side.gone and (listed is None or (len(listed) > 1 and not record.is_view)):
@@ -142,7 +142,7 @@ def _rows(name: str, a: ComparedSide, b: ComparedSide, with_routes: bool) -> tup
 
 
 def _from_the_ledger(a: ComparedSide, one: Record, b: ComparedSide, other: Record) -> tuple[RowDifference | None, str]:
-    """A run's rows are replaced by later runs, but what each run changed is on record."""
+    """Compares two builds by the counts that the ledger has, where a later run has replaced the rows."""
     note = "the earlier rows are no longer stored"
     if a.warehouse is b.warehouse and one.key == other.key:
         if one.generation == other.generation and (not one.is_view or a.builds.basis(one) == b.builds.basis(other)):

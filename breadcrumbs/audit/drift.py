@@ -1,4 +1,4 @@
-"""Holds incremental models against a full refresh that dbt builds in a scratch schema, and mends what differs."""
+"""Compares incremental models with a full refresh that dbt builds in a scratch schema, and repairs what differs."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -59,7 +59,7 @@ def find_drift(
     project: ParsedProject, nodes: Sequence[Node], schema: str | None = None, *, shown: int = 0, show_pii: bool = False
 ) -> list[Drift]:
     """Compares the current tables, or a replay's. The ledger learns of what is found in those that are up to date."""
-    return _Check(project, schema, shown, show_pii).of(nodes)
+    return _DriftCheck(project, schema, shown, show_pii).of(nodes)
 
 
 def repair(project: ParsedProject, node: Node, *, shown: int = 0, show_pii: bool = False) -> tuple[Drift, str | None]:
@@ -69,12 +69,12 @@ def repair(project: ParsedProject, node: Node, *, shown: int = 0, show_pii: bool
     request = Request(cut=last.cut) if last else Request()
     if is_stale:  # a test may be failing on the very rows that are to be mended, so its error does not stop us
         bring_up_to_date(project, request)
-    [found] = _Check(project, None, shown, show_pii, repairs=True).of([node])
+    [found] = _DriftCheck(project, None, shown, show_pii, repairs=True).of([node])
     return found, bring_up_to_date(project, Request(cut=request.cut)).error if found.repaired else None
 
 
 @dataclass
-class _Check:
+class _DriftCheck:
     """Compares incremental models with their full refresh, and may repair them."""
 
     project: ParsedProject
@@ -155,7 +155,7 @@ class _Check:
 
 
 def _layers(manifest: Manifest, nodes: Sequence[Node]) -> Iterator[list[Node]]:
-    """Splits them so that none is built beside one that it reads: its own full refresh reads that as it is stored."""
+    """Groups models so that none is built beside one that it reads, which its full refresh must read as stored."""
     waiting = list(nodes)
     while waiting:
         layer = [node for node in waiting if not any(read in waiting for read in manifest.inputs(node))]
@@ -178,7 +178,7 @@ def _show_inputs(session: Session, nodes: Sequence[Node], base: Locations, build
 def _replace_rows(
     session: Session, node: Node, record: Record, afresh: Record, yardstick: Yardstick, found: Difference
 ) -> None:
-    """The new rows name the scratch run, which is recorded as having written them with the full refresh's SQL."""
+    """Replaces the rows that have drifted. They name the scratch run, recorded with the full refresh's SQL."""
     warehouse, table = session.warehouse, record.relation
     if why := warehouse.patching.why_not_patched(table):
         raise BreadcrumbsError(f"{node.name} cannot be repaired: {why}. Use dbt's --full-refresh.")
@@ -218,7 +218,7 @@ def _replace_rows(
 
 
 def _can_hold(warehouse: Warehouse, table: Relation, rows: Relation, yardstick: Yardstick) -> bool:
-    """An engine rounds a value to its column's type without a word."""
+    """Whether the table's types hold the new rows exactly. An engine rounds to a column's type without a word."""
     stored = warehouse.scratch(f"select * from {table} where false")
     try:
         warehouse.execute(f"insert into {stored} select * from {rows}")

@@ -19,7 +19,10 @@ FINISHED = "action not in ('started', 'failed')"
 
 @dataclass(frozen=True)
 class ModelImpact:
-    """A count of None was not taken: the model is a view, was too large to compare, or is not built with the tag."""
+    """What one snapshot did to one model.
+
+    A count of None was not taken: the model is a view, was too large to compare, or is not built with the tag.
+    """
 
     name: str
     action: str | None  # of the run that first verified it for the tag

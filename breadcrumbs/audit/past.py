@@ -42,7 +42,7 @@ class Past:
 
 
 def find_past(project: ParsedProject, request: Request, as_now: Collection[str] = ()) -> Past:
-    """Raises, before anything is written, if a source or a model has no past that reaches the request's cut."""
+    """Finds each source's and model's state at the request's cut. Raises, writing nothing, if one has none."""
     with connect(project, read_only=True) as warehouse:
         finder = _Finder(Session(project, warehouse, request, writes=False), as_now)
         lacking = dict(finder.sources_without_a_past())
@@ -98,7 +98,7 @@ class _Finder:
                 self.tags |= {dataset_of(tag): tag for tag in sources.ensure(node).verified_for}
 
     def _find_source(self, node: Node) -> str | None:
-        """Notes its state, or says why that is not known."""
+        """Notes a source's state at the cut, or says why that is not known."""
         then = self._last_read(node) or self._last_captured(node)
         if then and then.history:
             self.past.sources[node.id] = then
@@ -167,7 +167,7 @@ class _Finder:
                 yield node, f"it was not tracked when the run {then.run_id} built it, and has been written since"
 
     def _wanted_since(self, node: Node, then: Record, current: Record) -> list[str]:
-        """Names the columns that it has gained, and that a later model or a test names."""
+        """Names the columns that a model has gained since the cut, and that a later model or a test names."""
         gained = {c.name.lower() for c in current.columns} - {c.name.lower() for c in then.columns}
         later = self.manifest.downstream([node.id]) if gained else []
         records = (self.draft.builds.get(self.draft.locations.current(one)) for one in later if one.id != node.id)
@@ -205,7 +205,10 @@ class _Finder:
         return record if record.history or not kept else record.but(history=kept["history"], captured=kept["captured"])
 
     def _read_the_same(self, node: Node, tags: Collection[str], is_later: bool) -> bool:
-        """A seed is code, and so is the choice of sources. A build after the cut must have had today's of both."""
+        """Whether a build with these tags read the snapshots of the cut.
+
+        A seed is code, and so is the choice of sources. A build after the cut must have had today's of both.
+        """
         sources = [one for one in self.manifest.sources if self.manifest.is_before(one, node)]
         read = {dataset_of(tag): tag for tag in tags}
         for source in sources:

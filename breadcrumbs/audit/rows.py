@@ -68,7 +68,7 @@ class HashedRows:
         return {row["bucket"]: (row["n"], int(row["total"])) for row in rows}
 
     def rows(self, buckets: Sequence[int]) -> list[tuple[Any, ...]]:
-        """For each row: its identity, a hash of each column, then its key."""
+        """Fetches each row of these buckets as its identity, a hash of each column, and then its key."""
         hashes = [self._identity, *(hash_sql(self.warehouse, [text]) for text in self._texts.values())]
         items = [*hashes, *(self.warehouse.quote(name) for name in self.key)]
         listed = ", ".join(f"{item} as c{n}" for n, item in enumerate(items))

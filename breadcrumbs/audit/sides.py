@@ -87,7 +87,7 @@ def _of_run(
 
 
 def _unrecorded(warehouse: Warehouse, relation: Relation) -> Record:
-    """A copy that someone made by hand says what it can through its capsules."""
+    """Makes a record for a table that the ledger does not know, such as a copy by hand, from its capsules."""
     columns = warehouse.columns(relation) or []
     capsule = next((column.name for column in columns if is_capsule(column)), None)
     visible = tuple(column for column in columns if column.name != capsule)

@@ -26,7 +26,7 @@ def tests_named(manifest: Manifest, names: Collection[str]) -> list[str]:
 def run_tests(
     project: ParsedProject, request: Request, waived: Collection[str], left_out: Collection[str]
 ) -> list[dict[str, Any]]:
-    """`request` is that of the close's replay, and `left_out` has the ids of the sources that it lacks."""
+    """Runs the data tests in a close's replay, and lists the results. `left_out` has the sources that it lacks."""
     manifest = project.manifest
     tests = {key: test for key, test in manifest.all_tests.items() if test["resource_type"] == "test"}
     reads = {key: {node.id for node in manifest.stored(test["depends_on"]["nodes"])} for key, test in tests.items()}

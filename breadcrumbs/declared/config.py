@@ -18,7 +18,7 @@ ERASURE_KEY = "erasure.key"  # in the folder of kept files
 
 
 class ProjectConfig:
-    """Everything is read once, so a long-lived process makes a new one for each piece of work."""
+    """A project's folder, settings and target. Each is read once, so make a new one for each piece of work."""
 
     def __init__(self, directory: str | Path = ".", target: str | None = None) -> None:
         self.dir = Path(directory).resolve()
@@ -77,7 +77,7 @@ class ProjectConfig:
 
     @cached_property
     def shared_work_dir(self) -> Path:
-        """Scratch files of all targets. Making it also keeps git out of `.breadcrumbs`."""
+        """The folder for the scratch files of all targets. Making it also keeps git out of `.breadcrumbs`."""
         path, ignored = self.dir / ".breadcrumbs" / "work", self.dir / ".breadcrumbs" / ".gitignore"
         path.mkdir(parents=True, exist_ok=True)
         if not ignored.exists():
@@ -86,18 +86,18 @@ class ProjectConfig:
 
     @cached_property
     def work_dir(self) -> Path:
-        """Locks, dbt's artefacts and scratch files for this target. Nothing in it is a record."""
+        """The folder for this target's locks, dbt's artefacts and scratch files. Nothing in it is a record."""
         path = self.shared_work_dir / self.target
         path.mkdir(parents=True, exist_ok=True)
         return path
 
     def lock(self, name: str) -> FileLock:
-        """A lock among this machine's processes, which the system frees when its holder dies."""
+        """Gives a lock among this machine's processes, which the system frees when its holder dies."""
         return FileLock(self.work_dir / f"{name}.lock")
 
     @cached_property
     def key(self) -> bytes:
-        """Keys the digests of what may hold a secret. It stays in the work folder; without it, more is rebuilt."""
+        """The key for digests of what may hold a secret. It stays in the work folder; without it, more is rebuilt."""
         if given := os.environ.get("BREADCRUMBS_KEY"):  # where each run has a new disk
             return given.encode()
         path = self.shared_work_dir / "digests.key"

@@ -15,7 +15,7 @@ BUILT_KINDS = ("model", "seed", "snapshot", "python")
 
 
 def meta_of(entry: Mapping[str, Any]) -> dict[str, Any]:
-    """dbt takes `meta` in two places."""
+    """Gives an entry's `meta`, merged from the two places where dbt takes it."""
     return {**(entry.get("meta") or {}), **((entry.get("config") or {}).get("meta") or {})}
 
 
@@ -50,7 +50,7 @@ class Node:
 
     @property
     def materialized(self) -> str:
-        """A source that names a table of the project's own is looked through, as an ephemeral model is."""
+        """dbt's materialization, or `source`. A source that names one of the project's tables is `ephemeral`."""
         return self.config.get("materialized", "ephemeral" if self.parents else "source")
 
     @property
@@ -79,7 +79,7 @@ def _is_pii(column: Mapping[str, Any]) -> bool:
 
 
 def _link_sources_to_their_makers(nodes: dict[str, Node]) -> None:
-    """dbt knows no edge from a seed, or a pandas asset, to the source that names its table."""
+    """Adds the edge, which dbt lacks, from a seed or a pandas asset to the source that names its table."""
     made = {str(node.relation).lower(): node for node in nodes.values() if node.kind != "source"}
     for source in [node for node in nodes.values() if node.kind == "source"]:
         if maker := made.get(str(source.relation).lower()):
@@ -90,7 +90,7 @@ def _link_sources_to_their_makers(nodes: dict[str, Node]) -> None:
 
 
 def _link_named_tables(nodes: dict[str, Node], named: Mapping[str, Sequence[str]]) -> None:
-    """A model that names one of its own descendants gets no edge, and is volatile instead."""
+    """Adds an edge for each table that a model names without `ref`. Its own descendant gets none: it is volatile."""
     for key, others in named.items():
         for other in others:
             if key in nodes and other in nodes and key not in _ancestors(nodes, other):
@@ -116,7 +116,7 @@ class Manifest:
 
     @cached_property
     def nodes(self) -> dict[str, Node]:
-        """By id, parents first."""
+        """Every node by its id, parents first."""
         built = (entry for entry in self.data["nodes"].values() if entry["resource_type"] in BUILT_KINDS)
         adapter = self.data.get("metadata", {}).get("adapter_type")
         nodes = {entry["unique_id"]: Node.of(entry, adapter) for entry in (*self.data["sources"].values(), *built)}
@@ -130,7 +130,7 @@ class Manifest:
 
     @cached_property
     def catalog(self) -> str | None:
-        """Where the project's own models go. Spark has none."""
+        """The catalog of the project's own models. Spark has none."""
         return next((node.relation.catalog for node in self.nodes.values() if node.kind != "source"), None)
 
     @cached_property
@@ -189,7 +189,7 @@ class Manifest:
 
     @property
     def built(self) -> list[Node]:
-        """What becomes a table or a view, parents first."""
+        """The nodes that become a table or a view, parents first."""
         return [node for node in self.nodes.values() if node.materialized not in ("source", "ephemeral")]
 
     def built_named(self, name: str) -> Node | None:
@@ -197,7 +197,7 @@ class Manifest:
         return next((node for node in self.built if node.name == name), None)
 
     def inputs(self, node: Node) -> list[Node]:
-        """The relations that a node's SQL reads: its parents, looking through ephemeral ones."""
+        """Lists the nodes that a node's SQL reads: its parents, looking through ephemeral ones."""
         return self.stored(node.parents)
 
     def stored(self, ids: Iterable[str]) -> list[Node]:
@@ -218,7 +218,7 @@ class Manifest:
         return first.id in _ancestors(self.nodes, second.id)
 
     def downstream(self, ids: Iterable[str]) -> list[Node]:
-        """The given nodes and all that is built from them, parents first."""
+        """Lists the given nodes and all that is built from them, parents first."""
         reached = set(ids)
         for node in self.nodes.values():
             if reached.intersection(node.parents):
@@ -226,7 +226,7 @@ class Manifest:
         return [node for node in self.nodes.values() if node.id in reached]
 
     def find(self, name: str) -> Node:
-        """A node by its name, `schema.table` or dbt id, in any letter case."""
+        """Finds a node by its name, `schema.table` or dbt id, in any letter case."""
         for spelling in (lambda node: node.name, lambda node: node.relation.label, lambda node: node.id):
             matches = [node for node in self.nodes.values() if spelling(node).lower() == name.lower()]
             if len(matches) == 1:

@@ -57,18 +57,18 @@ def model_options(node: Node) -> ModelOptions:
 
 
 def is_managed(node: Node) -> bool:
-    """Whether the engine may change its rows when no run does."""
+    """Whether the engine may change a model's rows when no run does."""
     return node.adapter in DIALECTS and node.materialized in DIALECTS[node.adapter].managed_materializations
 
 
 def holds_history(node: Node) -> bool:
-    """Whether its rows rest on its earlier runs, as those of an incremental model or a dbt snapshot do."""
+    """Whether a model's rows rest on its earlier runs, as those of an incremental model or a dbt snapshot do."""
     made_anew = ("source", "seed", "ephemeral", "view", "table", "external", "table_function")
     return node.materialized not in made_anew and not is_managed(node)
 
 
 def may_drift(node: Node) -> bool:
-    """With dbt's `full_refresh: false`, an incremental model keeps history on purpose."""
+    """Whether a model is incremental and should equal its full refresh, as one with `full_refresh: false` need not."""
     return node.materialized == "incremental" and node.config.get("full_refresh") is not False
 
 
@@ -81,7 +81,7 @@ def as_replayed(node: Node) -> Node:
 
 
 def why_left_alone(node: Node) -> str | None:
-    """Why no capsule that we gave its rows could be relied on."""
+    """Says why a model gets no capsule, where none that we gave its rows could be relied on."""
     if is_managed(node):
         return f"it is a {node.materialized.replace('_', ' ')}, whose rows the engine keeps up by itself"
     if node.entry.get("language") == "python" and node.adapter in DIALECTS and DIALECTS[node.adapter].runs_python_apart:
@@ -90,7 +90,7 @@ def why_left_alone(node: Node) -> str | None:
 
 
 def _can_hold_capsule(node: Node) -> bool:
-    """dbt-duckdb can also make a model a function, or a text file."""
+    """Whether a model's output can store a capsule. dbt-duckdb can also make it a function, or a text file."""
     if node.materialized != "external":
         return node.materialized != "table_function"
     written_as = node.config.get("format") or str(node.config.get("location") or "").rpartition(".")[2]

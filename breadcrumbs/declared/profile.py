@@ -97,7 +97,7 @@ class ProfileCache:
         return Profile(**json.loads(printed.rpartition("\n")[2]))
 
     def _state(self, profile: Profile) -> str:
-        """Changes whenever dbt's answer may."""
+        """Gives a digest of the files and variables that dbt's answer rests on."""
         folders = (self.project_dir, Path.cwd(), Path(profile.folder))
         files = {self.project_dir / "dbt_project.yml", *(folder / "profiles.yml" for folder in folders)}
         stats = sorted(
@@ -141,7 +141,7 @@ def _filled(profile: Profile, values: list[tuple[Place, Any]]) -> Profile:
 
 
 def _part(written: Any, name: str | int) -> Any:
-    """One piece of Jinja may stand for a whole list or mapping."""
+    """Steps into a setting as it is written. One piece of Jinja may stand for a whole list or mapping."""
     return written if isinstance(written, str) else written[name]
 
 

@@ -1,4 +1,4 @@
-"""From a landing file to history: contracts, reading, quarantine, decisions, checks and erasure."""
+"""Holds the way from a delivered file to history: landing, reading, quarantine, decisions, checks and removal."""
 
 from breadcrumbs.deliveries.checks import Check, check_counts, check_history, check_objectives, check_pit
 from breadcrumbs.deliveries.decisions import accept, reject, reload, withdraw

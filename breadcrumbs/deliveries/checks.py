@@ -24,7 +24,7 @@ class Check:
 
 
 def gaps(warehouse: Warehouse, contract: Contract, latest: int | None = None) -> dict[str, list[str]]:
-    """For each delivery, where its counts and its stored rows disagree. With `latest`, only so many are recounted."""
+    """Lists where each delivery's counts and stored rows disagree. With `latest`, only so many are recounted."""
     store = Store.open(warehouse, contract)
     position, tags, found = store.journal.position, store.journal.tags(contract.dataset), {}
     since = min(sorted(tag.recorded_in for tag in tags.values())[-latest:], default=0) if latest else 0
@@ -45,7 +45,7 @@ def gaps(warehouse: Warehouse, contract: Contract, latest: int | None = None) ->
 
 
 def check_counts(warehouse: Warehouse, contract: Contract) -> Check:
-    """It runs after every load, so its cost must not grow with history. `reconcile` recounts every delivery."""
+    """Checks that the records add up. It follows every load, so it recounts only the latest; `reconcile` does all."""
     faults = [f"{tag}: {gap}" for tag, found in gaps(warehouse, contract, RECOUNTED).items() for gap in found]
     tags = Store.open(warehouse, contract).journal.tags(contract.dataset).values()
     given = [tag for tag in tags if tag.kind == "delivery"]
@@ -121,7 +121,7 @@ def check_pit(warehouse: Warehouse, contract: Contract) -> Check:
 
 
 def check_objectives(warehouse: Warehouse, contract: Contract, today: dt.date | None = None) -> Check:
-    """The score is the share of the objectives that the delivery now in force meets."""
+    """Checks the delivery in force against the contract's objectives. The score is the share that it meets."""
     goals, today, store = contract.terms.objectives, today or clock.today(), Store.open(warehouse, contract)
     if goals is None:
         return Check(True, "The contract states no objectives.", {"score": 1.0})

@@ -41,7 +41,7 @@ def reject(project: ParsedProject, warehouse: Warehouse, tag: str, who: str, why
 
 
 def withdraw(project: ParsedProject, warehouse: Warehouse, tag: str, who: str, why: str) -> Delivery:
-    """From now on history is as if the delivery had never come. What was known earlier stays as it was."""
+    """Takes a loaded delivery back, as if it had never come. What was known earlier stays as it was."""
     with _deciding(project, warehouse, tag, "withdrawn", ("loaded",)) as (writing, loaded):
         namesakes = [other for other in writing.tags.values() if other.name == loaded.name]
         # What it corrected has left the table with it, and must not come back into force.

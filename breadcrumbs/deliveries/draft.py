@@ -27,7 +27,7 @@ TYPES = ("bigint", "date", "timestamp", "decimal(38,12)", "double", "boolean")
 
 
 def draft(path: Path, dataset: str, options: dict[str, str]) -> tuple[dict[str, Any], list[str]]:
-    """A dbt sources file as data, and what its reader should look at."""
+    """Drafts a dbt sources file from a sample. Returns it as data, with advice for whoever reviews it."""
     files = landing.parts_of(path) if path.exists() else {}
     if not files:
         raise UsageError(f"There is no file {path}.")

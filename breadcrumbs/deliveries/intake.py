@@ -80,12 +80,12 @@ def _at_hand(project: ParsedProject, contract: Contract, arrival: Arrival) -> Ab
 
 
 def deliveries(warehouse: Warehouse, dataset: str | None = None) -> list[Delivery]:
-    """Every tag as it now stands, in order of arrival. Restatements are among them, with their own `kind`."""
+    """Lists every tag as it now stands, in order of arrival. Restatements are among them, with their own `kind`."""
     return list(Journal.read(warehouse).tags(dataset).values())
 
 
 def open_refusals(known: Sequence[Delivery], declared: Mapping[str, Contract]) -> list[Delivery]:
-    """Of deliveries in order of arrival, the refused ones whose records nothing has brought since."""
+    """Lists the refused deliveries whose records nothing has brought since. `known` is in order of arrival."""
 
     def makes_good(later: Delivery, refused: Delivery) -> bool:
         if (later.dataset, later.status, later.kind) != (refused.dataset, "loaded", "delivery"):
@@ -105,7 +105,7 @@ def open_refusals(known: Sequence[Delivery], declared: Mapping[str, Contract]) -
 def pending(
     project: ParsedProject, warehouse: Warehouse, dataset: str | None = None, wait: bool = True
 ) -> list[Arrival]:
-    """With `wait`, a file that was written a moment ago is given time to prove whole; without, it is left out."""
+    """Lists the deliveries to load. With `wait`, a file just written is given time to prove whole, not left out."""
     journal, found = Journal.read(warehouse), []
     for stray in landing.strays(project, contracts(project.manifest)) if wait and not dataset else ():
         log.warning("Warning: %s", stray)
@@ -118,7 +118,7 @@ def pending(
 
 
 def load_pending(project: ParsedProject, warehouse: Warehouse, dataset: str, run_id: str) -> list[Delivery]:
-    """Each delivery commits on its own. A held or refused one is returned like the others, and blocks none."""
+    """Loads a dataset's waiting deliveries, each in its own commit. A held or refused one blocks no other."""
     contract, done = find_contract(project.manifest, dataset), []
     for listed in pending(project, warehouse, dataset):
         from breadcrumbs.deliveries.load import load_arrival  # brings Arrow, which a quiet run does not need
@@ -167,7 +167,7 @@ def _candidate(contract: Contract, path: Path, date: dt.date | None, cut: dt.dat
 
 
 def _known(journal: Journal, contract: Contract) -> dict[str, set[str]]:
-    """For each name, the bytes last delivered under it: as sent, as an erasure has left them, and as listed."""
+    """Gives the fingerprints last delivered under each name: as sent, as an erasure left them, and as listed."""
     entries, tags = journal.of(contract.dataset), journal.tags(contract.dataset)
     last = {entry.name: entry for entry in entries if entry.event in ("delivered", "repeated")}
     return {

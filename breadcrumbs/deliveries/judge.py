@@ -57,7 +57,7 @@ class Judge:
         return Judged(rows, self._count(rows)[0], styles)
 
     def typed(self, styles: Styles, test: str | None = None) -> str:
-        """The raw columns, with each declared column's text as `x_<slot>` and its value as `<slot>`."""
+        """Gives SQL for the raw columns, with each declared column's text as `x_<slot>` and its value as `<slot>`."""
         fields, roles = self.contract.columns, self.raw.roles
         texts = ", ".join(f"{spellings.present(roles[f.slot], f, self.contract)} as x_{f.slot}" for f in fields)
         values = ", ".join(f"{self._value(f, styles)} as {f.slot}" for f in fields)
@@ -71,7 +71,7 @@ class Judge:
         return f"coalesce(v_{field.slot}, {read})" if is_typed else read
 
     def faults(self, styles: Styles) -> list[tuple[str, str]]:
-        """Each test that quarantines a whole record, and SQL for its reason."""
+        """Lists each test that quarantines a whole record, with SQL for its reason."""
         terms, keys, faults = self.contract.terms, self.contract.key_fields, []
         upsert = f"{self._verb()} = 'upsert'"
         for field in self.contract.columns:
@@ -159,7 +159,7 @@ class Judge:
         }
 
     def _count(self, rows: str) -> tuple[dict[str, int], set[str]]:
-        """The records by verdict, and the slots in which some text could not be read."""
+        """Counts the records by verdict, and names the slots in which some text could not be read."""
         counts = dict.fromkeys(VERDICTS, 0)
         troubled: set[str] = set()
         for row in self.warehouse.query(f"select verdict, unread, count(*) as n from {rows} as j group by 1, 2"):
@@ -168,7 +168,7 @@ class Judge:
         return counts, troubled
 
     def _overruled(self, rows: str, counts: dict[str, int]) -> Relation | None:
-        """Verdicts that depend on other rows: repeated keys, and a broken record that may be of an erased key."""
+        """Stores the verdicts that depend on other rows: repeated keys, and broken records that may be erased."""
         keys = ", ".join(self.key_slots)
         claims = f"(select * from {rows} as j where verdict in ('good', 'bad') and whole and keyed)"
         different = f"(select count(*) from (select distinct {keys} from {claims} as c) as k)"
@@ -192,7 +192,7 @@ class Judge:
         )
 
     def incoming(self, judged: Judged) -> tuple[str, dict[str, str]]:
-        """The good records, and a `carry` for each key that only a quarantined record has; and its constants.
+        """Gives SQL for the good records and a `carry` for each key that is only in quarantine, and its constants.
 
         A change that the filter drops is a `drop`: its key leaves, as it would from a filtered snapshot.
         """
@@ -213,7 +213,7 @@ class Judge:
         return f"({good} union all select * from {carried})", constants
 
     def quarantined(self, judged: Judged, key_text: str) -> Relation:
-        """The bad records with every reason. They are read again, so that the good ones need not carry their text."""
+        """Stores the bad records with every reason. They are read again, so the good ones need not carry their text."""
         bad = self.warehouse.scratch(
             f"select seq, file, line, upstream, clash, verdict, {key_text} as key_text, "
             f"{self.forgotten.redacted} as is_redacted "

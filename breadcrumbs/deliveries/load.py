@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 def load_arrival(
     project: ParsedProject, writer: Writer, arrival: Arrival, run_id: str, *, is_known: bool = False
 ) -> Delivery | None:
-    """None if there was nothing new in it. `is_known`: these bytes are the last that came under its name."""
+    """Loads one arrival, or gives None if it has nothing new. If `is_known`, its bytes last came under its name."""
     if isinstance(arrival, TableArrival):
         return _load_from_table(project, writer, arrival, run_id)
     contract, listing = writer.store.contract, {"listing": arrival.listing} if arrival.listing else {}

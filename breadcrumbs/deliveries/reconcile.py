@@ -66,7 +66,7 @@ def _altered_copies(project: ParsedProject, tag: Delivery) -> list[str]:
 
 
 def _unsettled(store: Store, tag: Delivery) -> list[str]:
-    """A refused file's records were never counted. It is a gap until it is sent again or dismissed."""
+    """Reports a refused file as a gap until it is sent again or dismissed, since its records were never counted."""
     later = (other for other in store.effective() if other.date == tag.date and other.n > tag.n)
     resent = any(
         store.contract.terms.mode == "snapshot" or tag.name == other.name or tag.tag == other.replaces

@@ -11,7 +11,7 @@ HEADER_SEARCH_ROWS = 100
 
 
 class Refusal(BreadcrumbsError):
-    """The message goes into the ledger, which erasure does not rewrite. It must not quote a record's values."""
+    """Why a whole delivery cannot be loaded. It goes into the ledger for good, so it must not quote a record."""
 
 
 def damaged(error: Exception) -> Refusal:

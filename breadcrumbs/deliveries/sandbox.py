@@ -28,7 +28,7 @@ class Sandbox:
         self.dataset = f"src.{table}"
 
     def declare(self, columns: Mapping[str, Any] | None = None, **terms: Any) -> "Sandbox":
-        """A column is its type, or its entry in dbt's YAML. The key is the first column unless the terms name one."""
+        """Sets the contract. A column is its type or its entry in dbt's YAML, and the first is the default key."""
         entries = {
             n: c if isinstance(c, dict) else {"data_type": c} for n, c in (columns or dict.fromkeys("kv")).items()
         }
@@ -78,12 +78,12 @@ class Sandbox:
 
     @property
     def _key_order(self) -> str:
-        """By bytes, whatever the engine's collation."""
+        """SQL that orders by the key's bytes, whatever the engine's collation."""
         keys = self.contract.key_fields
         return ", ".join(f"encode({quote(key.name)})" if key.type == "varchar" else quote(key.name) for key in keys)
 
     def rows(self, number: int = 999, position: int | None = None) -> list[tuple]:
-        """The declared columns on a day, in key order."""
+        """Reads the declared columns on a day, in key order."""
         sql = history.rows_at(
             self.warehouse, self.contract, day(number), self.position if position is None else position
         )
@@ -95,7 +95,7 @@ class Sandbox:
         return history.in_force(self.warehouse, [self.contract], day(number), position).get(self.dataset)
 
     def timeline(self) -> list[tuple]:
-        """The versions as now known: declared columns, then the first day and the day after the last."""
+        """Reads the versions as now known: declared columns, then the first day and the day after the last."""
         names = quote_all(field.name for field in self.contract.columns)
         start, end, known = (quote(self.contract.own(name)) for name in ("valid_from", "valid_to", "known_to"))
         order = f"{self._key_order}, {start}"

@@ -88,7 +88,7 @@ def _present(warehouse: Warehouse, contract: Contract, source: FromTable) -> lis
 
 
 def _is_old(source: FromTable, tag: Delivery) -> bool:
-    """Whether the contract lets the sender purge it."""
+    """Whether a delivery is so old that the contract lets the sender purge it."""
     assert tag.date
     return source.purged_after_days is not None and (clock.today() - tag.date).days >= source.purged_after_days
 
@@ -120,7 +120,7 @@ def name_of(source: FromTable, date: dt.date | None, label: str) -> str:
 
 
 def rows_of(source: FromTable, name: str) -> str:
-    """The table and `where` clause for one delivery."""
+    """Gives the table and `where` clause for one delivery."""
     _, date, label = name.split("/", 2)
     date_sql, label_sql = _date_and_label(source)
     return f"{relation_of(source)} where {date_sql} = date {literal(date)} and {label_sql} = {literal(label)}"

@@ -1,1 +1,1 @@
-"""Carrying an erasure beyond history: into replays and closes, and in search of every other copy."""
+"""Holds what carries an erasure beyond history: into captures, replays and closes, and in search of other copies."""

@@ -32,7 +32,7 @@ class Copies(CaptureStore):
         self.node = node
 
     def versions(self, position: int) -> str:
-        """Every value is text, since a column's type may have changed. A row's `sk` is the hash of its key."""
+        """Gives SQL for all the rows as text, since a type may have changed. A row's `sk` is the hash of its key."""
         rows = " union all ".join(self._tables())
         sk = self.hashed([DeclaredColumn(f.name, "varchar", f.slot) for f in self.contract.key_fields], "r")
         return f"(select {sk} as sk, * from ({rows}) as r)"

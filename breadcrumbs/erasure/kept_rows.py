@@ -89,7 +89,7 @@ class Removal:
 
 
 def _keys_by_roles(found: Origins, datasets: Set[str], key: Mapping[str, Any]) -> dict[frozenset[str], dict[str, Any]]:
-    """A column has several roles where a union puts them below one another."""
+    """Finds the columns that hold the whole key, for each set of roles. A union gives one column several roles."""
     holding: dict[frozenset[str], dict[str, str]] = {}
     for part in key:
         for name, made_of in found.items():

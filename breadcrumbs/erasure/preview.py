@@ -76,7 +76,7 @@ class _ClosePreview:
         self.after: dict[str, Relation] = {}  # by key, of the tables that change
 
     def moves(self, records: Sequence[Record]) -> Iterator[Move]:
-        """`records` are the close's that the dataset went into, parents first."""
+        """Yields each table that would move. `records` are the close's that the dataset went into, parents first."""
         for number, record in enumerate(records):
             before, after = (Relation(scratch_schema(self.warehouse), f"{side}_{number}") for side in ("old", "new"))
             self.warehouse.create_schema(after)

@@ -55,7 +55,7 @@ def _relations(contract: Contract) -> list[Relation]:
 
 
 def names_of(project: ParsedProject, contract: Contract) -> set[str]:
-    """Gives the dataset's, and those of the sources that a user declared on its relations, such as its `__scd2`."""
+    """Gives the dataset's name, and those of any sources declared on its relations, such as its `__scd2`."""
     labels = {relation.label.lower() for relation in _relations(contract)}
     return {contract.dataset, *(one.name for one in project.manifest.sources if one.relation.label.lower() in labels)}
 

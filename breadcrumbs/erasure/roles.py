@@ -65,7 +65,7 @@ def _origins(builds: Builds, record: Record, known: dict[str, Origins]) -> Origi
 
 
 class _RoleFinder(EdgeFinder):
-    """Puts before each edge's table the steps that tell one use of it from another. A window reads other rows."""
+    """Finds column edges, each marked with the steps that tell one use of its table from another, or a window's."""
 
     def __init__(self, root: Step) -> None:
         super().__init__(root)
@@ -90,5 +90,5 @@ class _RoleFinder(EdgeFinder):
 
 
 def _below(step: Step) -> list[Step]:
-    """Stops at a CTE, which has other uses."""
+    """Lists a step and those under it. It stops at a CTE, which has other uses."""
     return [step, *(one for inner in step.inputs for one in _below(inner))]

@@ -1,4 +1,4 @@
-"""One erasure from end to end. Each step is recorded when it is done, so any process can finish a killed one."""
+"""Runs one erasure from end to end. Each step is recorded when it is done, so any process can finish a killed one."""
 
 import dataclasses
 import logging
@@ -188,7 +188,7 @@ def _search(project: ParsedProject, warehouse: Warehouse, progress: Progress, or
     also_in = {name for name, texts in shared.items() if texts}.union(*(first["also_in"] for first in earlier))
 
     def masked(texts: Sequence[str]) -> list[str]:
-        """The report is stored, and a path or a reason may quote a value."""
+        """Hides the subject's values in paths and reasons, since the report is stored."""
         sought = pattern(values) or "(?!)"
         return list(dict.fromkeys(re.sub(sought, " [erased] ", text, flags=re.IGNORECASE) for text in texts))
 

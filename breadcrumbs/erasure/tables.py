@@ -174,7 +174,7 @@ def search_tables(
 
 
 def _is_our_number(relation: Relation, column: Column, in_ledger: bool) -> bool:
-    """A position, a line, a count or a surrogate key equals a subject's number only by chance."""
+    """Whether a column is a position, line, count or surrogate key, which equals a subject's number only by chance."""
     kind = relation.name.rpartition("__")[2]
     is_history = kind in STORED and "__" in relation.name
     is_own = column.name in ("pos", "position", "sk", "line") or column.name.endswith("_sk")

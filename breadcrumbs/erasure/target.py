@@ -10,7 +10,7 @@ from breadcrumbs.sql.text import Column, Relation, literal, quote, quote_all
 
 @dataclass(frozen=True)
 class Target:
-    """Never log it."""
+    """The subject of an erasure, and which of its columns are to go. Never log it."""
 
     datasets: Set[str]  # the names under which the subject's dataset is read
     key: Mapping[str, Any] = field(repr=False)

@@ -1,1 +1,1 @@
-"""Small parts that know nothing of dbt, SQL or the ledger: time, hashes, files, JSON, CSV and secrets."""
+"""Holds small parts that know nothing of dbt or the ledger: time, hashes, files, JSON, CSV and secrets."""

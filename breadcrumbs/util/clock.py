@@ -6,7 +6,7 @@ from breadcrumbs.errors import UsageError
 
 
 def now() -> dt.datetime:
-    """Without a zone, as the warehouse stores instants."""
+    """Gives the time in UTC, without a zone, as the warehouse stores instants."""
     return dt.datetime.now(dt.UTC).replace(tzinfo=None)
 
 

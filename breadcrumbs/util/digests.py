@@ -19,7 +19,7 @@ def digest(*parts: object) -> str:
 
 
 def keyed_digest(key: bytes, *parts: object) -> str:
-    """A digest that cannot be used to check a guess at its parts without the key."""
+    """Gives a digest that cannot be used to check a guess at its parts without the key."""
     return hmac.new(key, json.dumps(parts, sort_keys=True, default=str).encode(), "sha256").hexdigest()[:16]
 
 
@@ -37,14 +37,14 @@ class Hashed:
 
 
 def hashed(key: bytes, value: object, environment: Iterable[str] = (), *, secret: bool = False) -> Hashed:
-    """A value counts as secret where it holds one of the values that came from the environment."""
+    """Hashes a value in both forms. It counts as secret where it holds a value that came from the environment."""
     text = json.dumps(value, default=str)
     held = (json.dumps(found)[1:-1] for found in environment if found)
     return Hashed((digest(value), keyed_digest(key, value)), secret or any(found in text for found in held))
 
 
 def without_secrets(value: Any) -> Any:
-    """Settings without what is named or written like a secret, or comes from one of dbt's secret variables.
+    """Drops from settings what is named or written like a secret, or comes from one of dbt's secret variables.
 
     >>> without_secrets({"path": "a.duckdb", "settings": {"s3_secret_access_key": "x", "TimeZone": "UTC"}})
     {'path': 'a.duckdb', 'settings': {'TimeZone': 'UTC'}}

@@ -14,7 +14,7 @@ def to_json(value: object, indent: int | None = None) -> str:
 
 
 def plain(value: Any) -> Any:
-    """A decimal is a number where a JSON reader gets the same digits back, and text where it would not."""
+    """Converts a value to JSON's types. A decimal is a number only where a reader gets the same digits back."""
     if value is None or isinstance(value, bool | int | str):
         return value
     if isinstance(value, float):

@@ -1,1 +1,1 @@
-"""Where delivered files are: the landing folder, local or remote, control files, and the kept copies."""
+"""Holds what handles delivered files: the landing folder, local or remote, control files, and the kept copies."""

@@ -41,7 +41,7 @@ def read_control(path: Path | None) -> Control:
 
 
 def wrong_totals(warehouse: Warehouse, contract: Contract, control: Control, judged: str) -> list[str]:
-    """Totals are over every record, whatever its verdict, as the sender's were."""
+    """Lists the control totals that do not match. Like the sender's, they take in every record, good or not."""
     wrong = []
     for name, stated in control.totals.items():
         field = next((field for field in contract.columns if field.name.lower() == name.lower()), None)

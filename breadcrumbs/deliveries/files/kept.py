@@ -17,7 +17,7 @@ from breadcrumbs.state.ledger.journal import Delivery
 
 
 def kept_root(project: ParsedProject) -> Path:
-    """Where this machine has the target's copies. Those of a remote folder it has only until the process ends."""
+    """Gives the local folder of the target's copies. Those of a remote folder last only until the process ends."""
     is_remote = remote_at(project, project.settings.kept)
     return (_downloads(project.work_dir) if is_remote else project.dir / project.settings.kept) / project.target
 
@@ -30,12 +30,12 @@ def _downloads(work_dir: Path) -> Path:
 
 
 def kept_name(project: ParsedProject, file: Mapping[str, Any]) -> str:
-    """Targets may share history, and each keeps what it loaded. Format 1 did not say which that was."""
+    """Gives a copy's name in the kept folder, under the target that loaded it. Format 1 did not record that one."""
     return f"{file.get('kept_by', project.target)}/{file['kept']}"
 
 
 def kept_path(project: ParsedProject, file: Mapping[str, Any]) -> Path:
-    """Gives the copy as it is now, which may be gone."""
+    """Gives the local path of a copy, downloaded anew if it is remote. The file may be gone."""
     path = kept_root(project).parent / kept_name(project, file)
     if remote := remote_at(project, project.settings.kept):
         path.unlink(missing_ok=True)
@@ -44,7 +44,7 @@ def kept_path(project: ParsedProject, file: Mapping[str, Any]) -> Path:
 
 
 def save(project: ParsedProject, file: Mapping[str, Any]) -> None:
-    """Makes what was written at `kept_path` last."""
+    """Uploads what was written at `kept_path`, if the kept folder is remote."""
     if remote := remote_at(project, project.settings.kept):
         remote.upload(kept_name(project, file), kept_root(project).parent / kept_name(project, file))
 
@@ -92,19 +92,19 @@ def kept_files(project: ParsedProject, delivery: Delivery) -> dict[str, Path]:
 
 
 def flush(paths: Mapping[str, Path]) -> None:
-    """The ledger must not name a copy that a power cut could still take."""
+    """Forces the copies to disk, since the ledger must not name one that a power cut could still take."""
     for path in paths.values():
         with path.open("rb") as file:
             os.fsync(file.fileno())
 
 
 def hash_now(file: Mapping[str, Any]) -> str:
-    """What the kept copy should hash to: an erasure changes it."""
+    """Gives the hash that a kept copy should have now. An erasure changes it."""
     return file.get("kept_sha256") or file["sha256"]
 
 
 def hash_of_copy(project: ParsedProject, file: Mapping[str, Any]) -> str | None:
-    """None if it is gone."""
+    """Hashes a kept copy, or gives None if it is gone."""
     path = kept_path(project, file)
     found = file_hash(path) if path.exists() else None
     if remote_at(project, project.settings.kept):

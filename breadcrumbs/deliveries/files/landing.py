@@ -45,7 +45,8 @@ class Arrival:
 
 
 def date_in(name: str) -> dt.date | None:
-    """
+    """Finds the reporting date in a file's name.
+
     >>> date_in("orders_20250930T1200.csv"), date_in("v2.csv")
     (datetime.date(2025, 9, 30), None)
     """
@@ -59,7 +60,7 @@ def date_in(name: str) -> dt.date | None:
 
 
 def parts_of(path: Path, marker: str | None = None) -> dict[str, Path]:
-    """A delivery's data files, by their names below the dataset's folder."""
+    """Lists a delivery's data files, by their names below the dataset's folder."""
     if not path.is_dir():
         return {path.name: path}
     found = {part.relative_to(path): part for part in sorted(path.rglob("*")) if part.is_file()}
@@ -71,7 +72,7 @@ def parts_of(path: Path, marker: str | None = None) -> dict[str, Path]:
 
 
 def files_of(path: Path, marker: str | None = None) -> dict[str, Path]:
-    """With its control file."""
+    """Lists a delivery's data files and its control file."""
     control = control_beside(path)
     return parts_of(path, marker) | ({control.name: control} if control else {})
 
@@ -84,7 +85,7 @@ def file_hash(path: Path) -> str:
 
 
 def fingerprint(hashes: Collection[str]) -> str:
-    """Of the bytes alone, so that the same delivery under another name is known."""
+    """Joins the hashes of a delivery's files. Names have no part, so the same one under another name is known."""
     return hashlib.sha256(" ".join(hashes).encode()).hexdigest()
 
 
@@ -102,7 +103,7 @@ def require_deliverable(file: Path, date: dt.date) -> None:
 
 
 def next_number(folder: Path) -> int:
-    """The count outlives the files, so that no name comes round again after the folder is cleared."""
+    """Takes the next number for `deliver`. The count outlives the files, so that no name comes round again."""
     folder.mkdir(parents=True, exist_ok=True)
     counter = folder / ".delivered"
     taken = [int(match[1]) for name in os.listdir(folder) if (match := DELIVERED.match(name))]
@@ -112,7 +113,7 @@ def next_number(folder: Path) -> int:
 
 
 def put(folder: Path, number: int, file: Path, date: dt.date, said: Mapping[str, object]) -> Path:
-    """`said` goes into its control file."""
+    """Copies a delivery into the folder, where it appears all at once. `said` goes into its control file."""
     target = folder / f"{date}__{number:04}__{file.name}"
     partial = folder / f".{target.name}"
     if file.is_dir():
@@ -127,7 +128,7 @@ def put(folder: Path, number: int, file: Path, date: dt.date, said: Mapping[str,
 def arrivals(
     project: ParsedProject, contract: Contract, known: Mapping[str, Collection[str]], wait: bool
 ) -> list[Arrival]:
-    """Whole deliveries whose fingerprint is not among those `known` for their name, in the order to load them."""
+    """Lists the whole deliveries whose fingerprint is not `known` for their name, in the order to load them."""
     folder, marker = project.landing / contract.dataset, contract.terms.marker
     settle = project.settings.settle_seconds
     if not folder.is_dir():
@@ -166,7 +167,7 @@ def strays(project: ParsedProject, datasets: Collection[str]) -> list[str]:
 
 
 def in_order(modified: Mapping[str, float]) -> Iterator[str]:
-    """Files from `deliver` keep their order. Others go by date, and fall in among them by their time of writing."""
+    """Orders files for loading: those from `deliver` by number, and others by date, merged by time of writing."""
     numbered = {name: int(match[1]) for name in modified if (match := DELIVERED.match(name))}
     others = sorted(
         set(modified) - set(numbered), key=lambda name: (date_in(name) or dt.date.min, modified[name], name)
@@ -175,7 +176,7 @@ def in_order(modified: Mapping[str, float]) -> Iterator[str]:
 
 
 def _stamp(path: Path, marker: str | None) -> list[list]:
-    """What changes when a delivery does. Only the change time shows a correction of the same size and age."""
+    """Gives each file's name, size and times. Only the change time shows a correction of the same size and age."""
     try:
         stats = {name: file.stat() for name, file in files_of(path, marker).items()}
     except FileNotFoundError:
@@ -201,7 +202,7 @@ def _fingerprint_if_whole(path: Path, marker: str | None, stamp: list[list]) -> 
 
 
 def _open_for_writing(path: Path) -> bool:
-    """Linux grants a read lease only on a file that nobody is writing. Elsewhere, stillness is the only sign."""
+    """Whether a program is writing the file, for which Linux refuses a read lease. Elsewhere we cannot tell."""
     if sys.platform != "linux":
         return False
     import fcntl

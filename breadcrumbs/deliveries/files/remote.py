@@ -27,7 +27,7 @@ class RemoteFile:
 
 
 class Remote(ABC):
-    """Names are relative to `root`, with slashes."""
+    """A folder that is not on this machine. Names are relative to `root`, with slashes."""
 
     def __init__(self, root: str) -> None:
         self.root = root.rstrip("/")
@@ -38,11 +38,11 @@ class Remote(ABC):
 
     @abstractmethod
     def download(self, name: str, path: Path) -> bool:
-        """Says whether there was such a file."""
+        """Copies a file to this machine, and says whether there was one."""
 
     @abstractmethod
     def upload(self, name: str, path: Path) -> None:
-        """The file appears all at once."""
+        """Copies a file to the folder, where it appears all at once."""
 
     @abstractmethod
     def claim(self, name: str) -> bool:
@@ -53,7 +53,7 @@ class Remote(ABC):
 
 
 def remote_at(project: ParsedProject, place: str) -> Remote | None:
-    """None for a folder on this machine."""
+    """Opens a bucket or a volume, or gives None for a folder on this machine."""
     if is_url(place):
         return Bucket(place)
     on_volume = (
@@ -71,7 +71,7 @@ class Bucket(Remote):
 
     @contextmanager
     def _told(self) -> Iterator[None]:
-        """Each cloud's client has errors of its own, and none of them may pass for an empty folder."""
+        """Reports any failure of a cloud's client. Each has its own errors, and none may pass for an empty folder."""
         try:
             yield
         except Exception as error:
@@ -87,7 +87,7 @@ class Bucket(Remote):
         return {name: _listed(info) for name, info in named.items() if info["type"] == "file" and name[-1:] not in "/"}
 
     def _require_bucket(self, bucket: str) -> None:
-        """Some clients list a missing bucket as empty. A login may be good for our prefix, and not for asking this."""
+        """Raises if the bucket is missing, which some clients list as empty. A login may lack the right to ask."""
         try:
             try:
                 self.system.info(bucket)
@@ -121,7 +121,7 @@ class Bucket(Remote):
 
 
 def _is_forbidden(error: Exception) -> bool:
-    """As s3fs, adlfs and gcsfs each say it."""
+    """Whether an error of s3fs, adlfs or gcsfs says that access is denied."""
     is_azures = getattr(error, "status_code", None) == 403
     return isinstance(error, PermissionError) or is_azures or str(error).startswith("Forbidden")
 

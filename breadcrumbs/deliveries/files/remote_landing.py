@@ -26,7 +26,7 @@ UPLOADING = ".upload.partial"
 def arrivals(
     remote: Remote, contract: Contract, known: Mapping[str, Collection[str]], settle: float, wait: bool
 ) -> list[Arrival]:
-    """As `landing.arrivals`. Each has only a `listing`, and no fingerprint of its bytes, until it is `fetched`."""
+    """Lists the new, whole deliveries. Each has a `listing`, and no fingerprint of its bytes until it is `fetched`."""
     found = _deliveries(remote, contract)
     new = {name: files for name, files in found.items() if _stamp(files) not in known.get(name, ())}
     modified = {name: max(file.modified for file in files.values()) for name, files in new.items()}

@@ -1,4 +1,4 @@
-"""One module per file format. To add one: subclass Reader, and name its suffixes here."""
+"""Holds a reader for each file format. To add one, subclass `Reader` and name its suffixes here."""
 
 import importlib
 from collections.abc import Collection

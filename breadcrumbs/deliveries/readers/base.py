@@ -25,7 +25,7 @@ class TextBatch:
 
 @dataclass(frozen=True)
 class Broken:
-    """A record that does not. `fields` is the best split of it, for a guess at its key."""
+    """A record that lacks the file's shape. `fields` is the best split of it, for a guess at its key."""
 
     line: int
     text: str
@@ -60,18 +60,18 @@ class Reader(ABC):
 
     @abstractmethod
     def count(self) -> int:
-        """The rows below the header, blank ones too, counted without the code that `read` uses."""
+        """Counts the rows below the header, blank ones too, without the code that `read` uses."""
 
     @abstractmethod
     def read(self) -> Iterator[TextBatch | Broken]:
-        """The same items in the same order every time."""
+        """Yields the records, as the same items in the same order every time."""
 
     @abstractmethod
     def copy_without(self, lines: Collection[int], target: Path) -> None:
         """Writes the file again with the records that start on these lines left blank."""
 
     def likeness(self, row: Sequence[str]) -> tuple[int, int]:
-        """How much a row looks like the header. With no names to look for, the widest row does."""
+        """Scores how much a row looks like the header. With no names to look for, the widest row does."""
         names = {plain_name(cell) for cell in row if cell.strip()}
         found = len(names.intersection(self.wanted))
         return (found, 0) if self.wanted else (0, len(names))

@@ -113,7 +113,7 @@ class Delimited(Reader):
         return RecordScan(len(ends), always_quoted, np.frombuffer(ends, np.int64) + self.header_end, misquoted)
 
     def _lines_of(self, records: np.ndarray) -> np.ndarray:
-        """The line on which each record starts. Records are numbered from 0."""
+        """Gives the line on which each record starts. Records are numbered from 0."""
         if self.survey.ends is None:
             return records + (self.header_end + 1)
         if len(records) and records[-1] >= self.survey.records:
@@ -217,5 +217,5 @@ def _unpadded(column: pa.Array) -> pa.Array:
 
 
 def _matches(text: str, pattern: str) -> bool:
-    """By Arrow's regular expressions, which take linear time."""
+    """Tests a pattern with Arrow's regular expressions, which take linear time."""
     return pc.match_substring_regex(pa.array([text.encode()], pa.binary()), pattern)[0].as_py()

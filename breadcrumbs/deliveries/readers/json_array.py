@@ -33,7 +33,7 @@ class JsonArray(JsonLines):
     no_objects = "its array holds no JSON object, so it has no columns"
 
     def _runs(self) -> Iterator[tuple[bytes, np.ndarray]]:
-        """Runs of whole elements, with the offset of the comma or closing bracket after each."""
+        """Yields runs of whole elements, with the offset of the comma or closing bracket after each."""
         with self._open() as text:
             rest = text.read(CHUNK).lstrip(SPACE)[1:].encode()
             while True:

@@ -1,25 +1,23 @@
 """Decodes a workbook's text, in which `_x000D_` stands for a character that XML cannot hold."""
 
-import re
 from pathlib import Path
 from typing import Any
 
 from openpyxl.cell.text import Text
 from openpyxl.reader.excel import ExcelReader
+from openpyxl.utils import escape
 from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from openpyxl.xml.functions import iterparse
-
-ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
 
 
 def load_workbook(path: Path, *, read_only: bool, data_only: bool) -> Any:
     """Opens a workbook with the escapes in its text as they were written."""
-    reader = _Reader(path, read_only=read_only, data_only=data_only)
+    reader = _EscapeKeepingReader(path, read_only=read_only, data_only=data_only)
     reader.read()
     return reader.wb
 
 
-class _Reader(ExcelReader):
+class _EscapeKeepingReader(ExcelReader):
     """openpyxl's reader, with our decoding of shared strings."""
 
     def read_strings(self) -> None:
@@ -42,6 +40,6 @@ def unescape(text: str) -> str:
     if "_x" not in text:
         return text
     try:
-        return ESCAPE.sub(lambda code: chr(int(code[1], 16)), text).encode("utf-16", "surrogatepass").decode("utf-16")
+        return escape.unescape(text).encode("utf-16", "surrogatepass").decode("utf-16")
     except UnicodeDecodeError:
         return text

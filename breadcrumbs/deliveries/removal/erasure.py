@@ -105,9 +105,10 @@ def erase(
     redacted: Sequence[str] = (),
     progress: Progress | None = None,
 ) -> Erasure:
-    """`key` has one text for each part of the key. With `absent`, a key that history lacks is blocked all the same.
+    """Blocks a key, and takes it out of history, quarantine and kept files. `key` has one text for each part.
 
-    With `redacted` columns the subject's rows stay, and lose only those.
+    With `absent`, a key that history lacks is blocked all the same. With `redacted` columns the subject's rows stay,
+    and lose only those.
     """
     contract = find_contract(project.manifest, dataset)
     with writer(warehouse, contract, KeptLines(project)) as writing:
@@ -200,7 +201,7 @@ def _delete(store: Store, sks: Sequence[int], in_quarantine: str) -> None:
 
 
 def _blank(store: Store, subject: Subject, columns: Sequence[str]) -> None:
-    """A quarantined record goes whole, since a personal value may be in any of its fields."""
+    """Blanks a subject's columns in history. A quarantined record goes whole, since any field may be personal."""
     warehouse, abandoned = store.warehouse, f"not ({store.counted(store.journal.position)})"
     homes = [home for name, some in store.layout.homes.items() if name.lower() in columns for home in some]
     declared = {column.name for column in store.columns("versions")}

@@ -15,7 +15,7 @@ from breadcrumbs.util import clock
 
 
 def expire(project: ParsedProject, warehouse: Warehouse, contract: Contract) -> None:
-    """Counts and hashes stay in the ledger. A held delivery keeps everything until it is settled."""
+    """Removes what is past retention, except of a held delivery. Counts and hashes stay in the ledger."""
     if contract.terms.keep_files_days is None and contract.terms.keep_quarantine_days is None:
         return
     if not any(_expired(contract, tag) for tag in Journal.read(warehouse).tags(contract.dataset).values()):

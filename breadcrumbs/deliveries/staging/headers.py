@@ -19,7 +19,7 @@ def wanted_names(contract: Contract) -> set[str]:
 
 
 def find_roles(contract: Contract, headers: Sequence[str], date: dt.date) -> dict[str, int]:
-    """Where each declared column is (by its slot), and the delete flag and upstream lineage if they are there."""
+    """Finds the place of each declared column, by its slot, and of any delete flag and upstream lineage."""
     if len(headers) > MAX_FILE_COLUMNS:
         raise Refusal(f"it has more than the limit of {MAX_FILE_COLUMNS:,} columns")
     places: dict[str, list[int]] = {}

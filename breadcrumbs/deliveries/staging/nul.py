@@ -10,7 +10,7 @@ FAULT = "it holds a NUL byte, which this engine cannot store"
 
 
 def without_nul(records: pa.RecordBatchReader) -> pa.RecordBatchReader:
-    """Takes and gives the columns of `raw.py`. The kept file has the record as it came."""
+    """Marks each staged record that holds a NUL as broken. The kept file has the record as it came."""
     return pa.RecordBatchReader.from_batches(records.schema, map(_marked, records))
 
 

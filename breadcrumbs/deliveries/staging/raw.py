@@ -142,7 +142,7 @@ class Parts:
         return len(rows), {n: pa.array([row.get(n) for row in rows], self.schema.field(n).type) for n in names}
 
     def _readings(self, name: str, record: Broken) -> list[dict[str, object]]:
-        """A broken record, then its key as it reads if the missing or extra fields come before each part of it."""
+        """Gives a broken record, and its key as it reads if the missing or extra fields come before each part."""
         reader = self.readers[name]
         if not record.text.strip(" \t\r\x1a" + getattr(reader, "delimiter", "")):
             return [{"line": record.line}]
@@ -160,7 +160,7 @@ class Parts:
 
 @contextmanager
 def raw_files(warehouse: Warehouse, parts: Parts) -> Iterator[Raw]:
-    """A file that fails halfway gives too few rows, so its reader's reason replaces whatever that led to."""
+    """Stages the files' records. If a reader fails halfway, its error replaces whatever too few rows led to."""
     stream = parts.stream if warehouse.can.stores_nul else lambda: without_nul(parts.stream())
     try:
         typed = warehouse.can.casts_text_slowly
@@ -187,7 +187,7 @@ def _with_values(warehouse: Warehouse, parts: Parts, stream: Callable[[], pa.Rec
 
 
 def raw_table(warehouse: Warehouse, contract: Contract, source: FromTable, name: str, date: dt.date) -> Raw:
-    """A table has no lines, so a record's line is its place in key order."""
+    """Stages one delivery's rows of a table. A table has no lines, so a record's line is its place in key order."""
     headers = [column.name for column in warehouse.columns(tables.relation_of(source)) or ()]
     with reading(source.table):
         roles = find_roles(contract, headers, date)

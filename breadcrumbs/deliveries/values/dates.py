@@ -116,7 +116,7 @@ def plain_date(text: str, type_: str) -> str:
 
 
 def any_date(text: str, type_: str, spellings: tuple[Spelling | Count, ...]) -> str:
-    """The first of the spellings that fits. A date takes a time only if it is midnight."""
+    """Gives SQL that reads a text by the first spelling that fits. A date takes a time only if it is midnight."""
     text = trimmed(text)
     cases = "".join(f" when {matches(text, one.pattern)} then {_read(text, type_, one)}" for one in spellings)
     return f"case{cases} end"

@@ -31,7 +31,7 @@ def trimmed(text: str) -> str:
 
 
 def shape(mark: str) -> str:
-    """Numbers as they are written where `mark` is the decimal mark."""
+    """Gives the pattern of numbers as they are written where `mark` is the decimal mark."""
     group = "," if mark == "." else "."
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{group}{GAPS}]\d{{3}})+|[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}})"
     body = rf"(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)"
@@ -39,7 +39,7 @@ def shape(mark: str) -> str:
 
 
 def plain_number(text: str, type_: str) -> str:
-    """Only digits, a sign and a point: what a program writes. Kept short, because every value goes through it."""
+    """Gives SQL that reads only digits, a sign and a point. It is kept short, since every value goes through it."""
     size = digits(type_)
     if size is None:
         number = f"try_cast({text} as double)"
@@ -54,7 +54,7 @@ def plain_number(text: str, type_: str) -> str:
 
 
 def any_number(text: str, type_: str, mark: str | None) -> str:
-    """With no `mark` known, a point is the decimal mark except where it could as well group thousands."""
+    """Gives SQL that reads a number as people write it. With no `mark`, a point is decimal unless it could group."""
     text, size = trimmed(text), digits(type_)
     sound = matches(text, shape(mark or "."))
     if mark is None:

@@ -39,7 +39,7 @@ class PlainValues:
         self._printed = {roles[f.slot]: f.slot for f in self.fields if f.type not in PRINTED_OTHERWISE}
 
     def added_to(self, records: pa.RecordBatchReader) -> pa.RecordBatchReader:
-        """Takes the columns of `raw.py`."""
+        """Puts `plain` and the typed columns before those that `raw.py` stages."""
         added = [pa.field(f"v_{field.slot}", _kind(field.type)) for field in self.fields]
         schema = pa.schema([pa.field("plain", pa.bool_()), *added, *records.schema])  # the first are quickest to read
         return pa.RecordBatchReader.from_batches(schema, (self._typed(batch, schema) for batch in records))

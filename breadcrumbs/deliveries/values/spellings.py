@@ -54,7 +54,7 @@ def null_words(field: DeclaredColumn, contract: Contract) -> list[str]:
 
 
 def present(text: str, field: DeclaredColumn, contract: Contract) -> str:
-    """The text, or NULL where it stands for no value."""
+    """Gives SQL for the text, or NULL where it stands for no value."""
     words, nothing = contract.terms.null_values, listed(null_words(field, contract))
     if field.type == "varchar":
         return f"case when {text} not in ({nothing}) then {text} end" if words else text
@@ -64,7 +64,7 @@ def present(text: str, field: DeclaredColumn, contract: Contract) -> str:
 
 
 def value(text: str, field: DeclaredColumn, style: Style | None) -> str:
-    """NULL where the text is not exactly a value of the column's type."""
+    """Gives SQL for a text's value, which is NULL unless the text is exactly one of the column's type."""
     if field.type == "varchar":
         return text
     if field.type == "boolean":
@@ -81,7 +81,7 @@ def value(text: str, field: DeclaredColumn, style: Style | None) -> str:
 def shown_styles(
     warehouse: Warehouse, contract: Contract, texts: str, troubled: Collection[str] | None = None
 ) -> dict[str, Style]:
-    """The styles that the file itself proves. `texts` has `x_<slot>`, the text of each column, and its plain value.
+    """Finds the styles that the file itself proves. `texts` has each column's `x_<slot>` and its plain value.
 
     `troubled` holds the slots with a text that is not plain, if they are known. The others need less looking at.
     """
@@ -108,7 +108,7 @@ def shown_styles(
 
 
 def _evidence(field: DeclaredColumn) -> dict[str, str]:
-    """Tests for texts that fit only convention `a` (a decimal point; day first), only `b`, or another spelling."""
+    """Gives tests for texts that fit only convention `a` (a decimal point; day first), only `b`, or another one."""
     text, unread = trimmed(f"x_{field.slot}"), f"{field.slot} is null and x_{field.slot} is not null"
     if is_number(field):
         point, comma = (matches(text, numbers.shape(mark)) for mark in ".,")
@@ -128,5 +128,5 @@ def _evidence(field: DeclaredColumn) -> dict[str, str]:
 
 
 def _proven_side(seen: Row, fields: list[DeclaredColumn]) -> str:
-    """`a` or `b` where values fit only that convention, `ab` where they conflict, and empty where all fit both."""
+    """Gives `a` or `b` where values fit only that convention, `ab` where they conflict, and '' where all fit both."""
     return "".join(side for side in "ab" if any(seen.get(f"{field.slot}_{side}") for field in fields))

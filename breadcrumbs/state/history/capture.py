@@ -121,12 +121,12 @@ class Capturer:
         return self.warehouse.catalog.column_collations(f"select * from {self.table.rows} as t")
 
     def _telling(self, columns: Sequence[Column]) -> list[Column]:
-        """With a cursor, a row that has the same key and cursor is taken to be the same."""
+        """Gives the columns by which rows are compared. With a cursor, the same key and cursor mean the same row."""
         table = self.table
         return [c for c in columns if not (table.cursor and table.key) or c.name in (*table.key, table.cursor)]
 
     def _open(self, journal: Journal) -> CaptureStore:
-        """Another target may give the same name to another table, which then has a history of its own."""
+        """Opens the table's history. Another target may give its name to another table, which has one of its own."""
         first = next(iter(journal.captures.of(self.table.name)), None)
         is_own = first is None or first.name.lower() == self._place.lower()
         return CaptureStore.at(self.warehouse, self.table.name + ("" if is_own else f" in {self._place}"), journal)

@@ -35,12 +35,12 @@ class CapturedColumns(Contract):
         return self.own(SK)
 
     def column(self, name: str) -> DeclaredColumn:
-        """PostgreSQL lets two names differ in case alone."""
+        """Finds a column, first by its exact name, since PostgreSQL lets two differ in case alone."""
         return next((field for field in self.columns if field.name == name), None) or super().column(name)
 
 
 class CapturedLayout(Layout):
-    """`recorded` has `table`, `key`, and for each of its `columns` a name, type, collation, home and home's type."""
+    """Where a tracked table's columns are stored. `recorded` has `key`, and each column's type and home."""
 
     def __init__(self, contract: Contract, recorded: dict[str, Any]) -> None:
         self.contract, self.recorded, self.binding = contract, recorded, {}
@@ -77,7 +77,7 @@ class CaptureStore(Store):
 
     @property
     def as_stored(self) -> "CaptureStore":
-        """The same, without a cast to any type that the table's owner could have dropped or changed."""
+        """This store without a cast to any type that the table's owner could have dropped or changed."""
         columns = self.layout.recorded["columns"]
         return self.with_layout(columns=[c if is_capsule(_column(c)) else c | {"type": c["stored"]} for c in columns])
 
@@ -90,7 +90,7 @@ class CaptureStore(Store):
         ]
 
     def last_look(self, position: int | None = None) -> Delivery | None:
-        """The last capture, with the fingerprint that the table was last seen to have."""
+        """Gives the last capture, with the fingerprint that the table was last seen to have."""
         entries = reversed(self.journal.of(self.contract.dataset, position))
         return next((entry for entry in entries if entry.event in (CAPTURED, REPEATED)), None)
 
@@ -103,7 +103,7 @@ class CaptureStore(Store):
         return super().table(kind) if kind in KINDS else self.empty(kind)
 
     def ends(self, position: int, among: str | None = None) -> str:
-        """A captured version ends once."""
+        """Gives SQL for each version's `valid_to`. A captured version ends only once."""
         return f"(select sk, valid_to from {self.read('ends', position)} as e{f' where sk in ({among})' * bool(among)})"
 
     def named(self, rows: str) -> str:
@@ -118,11 +118,11 @@ class CaptureStore(Store):
         return quick_hash(self.warehouse, [(f"{row}.{field.slot}", field) for field in fields])
 
     def same_value(self, field: DeclaredColumn, left: str, right: str) -> str:
-        """By hash, since an engine cannot compare every type."""
+        """Gives a test that two rows have the same value. It is by hash, since an engine cannot compare every type."""
         return f"({self.hashed([field], left)} = {self.hashed([field], right)})"
 
     def paired(self, rows: str) -> tuple[str, str]:
-        """A key may repeat, so its rows are numbered. Without one, no row is another's successor."""
+        """Pairs old and new rows by key, numbered where it repeats. Without a key, no row is another's successor."""
         key = self.hashed(self.contract.key_fields, "r") if self.key_slots else "r.sk"
         numbered = f"select *, row_number() over (partition by pair order by sk) as nth from (select r.*, {key} as pair"
         return f"({numbered} from {rows} as r) as keyed)", "o.pair = n.pair and o.nth = n.nth"
@@ -149,7 +149,7 @@ class CaptureStore(Store):
         return True
 
     def append(self, kind: str, position: int, values: Mapping[str, str], source: str) -> None:
-        """The table's own values are not cast, since our SQL cannot name every type."""
+        """Adds rows as `Store.append` does, without casting the table's own values: our SQL cannot name every type."""
         given = {"pos": str(position), **values}
         own = {c.name: f"cast({given.get(c.name, 'null')} as {c.type})" for c in own_columns(kind)}
         items = own | {self.layout.home(f).name: values[f.slot] for f in self.contract.columns if f.slot in values}
@@ -159,7 +159,7 @@ class CaptureStore(Store):
 
 
 def quick_hash(warehouse: Warehouse, values: Sequence[tuple[str, Column]]) -> str:
-    """A capsule is known by its run, its route and its snapshots, which spares printing it on every row."""
+    """Gives SQL for a hash of values. A capsule counts by its run, route and snapshots, which spares printing it."""
     text = warehouse.native_type("varchar").lower()
     capsule = {"build.run_id": text, "route": "bigint", "prov_hash": text}
     parts = []
@@ -177,7 +177,7 @@ def histories(warehouse: Warehouse, name: str) -> list[CaptureStore]:
 
 
 def captures_schema(warehouse: Warehouse) -> str:
-    """Not the source's own schema, which we may not write to, and which its loader may drop."""
+    """Names the schema of all captures. We may not write to a source's own, and its loader may drop that."""
     return f"{warehouse.ledger_schema}_captures"
 
 

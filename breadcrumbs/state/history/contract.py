@@ -16,7 +16,7 @@ MAX_COLUMNS = 2000
 
 
 def plain_name(header: str) -> str:
-    """What headers are matched by: `Order ID`, `order_id` and `OrderId` are one name."""
+    """Gives the form by which headers are matched: `Order ID`, `order_id` and `OrderId` are one name."""
     return "".join(char for char in header.casefold() if char.isalnum()) or header.strip()
 
 
@@ -93,7 +93,7 @@ class Contract:
         raise unknown(f"column of {self.dataset} named", name, [field.name for field in self.columns])
 
     def own(self, name: str) -> str:
-        """The name of a column that we add. It gives way to a declared column."""
+        """Names a column that we add, so that it gives way to a declared column."""
         taken = {field.name.lower() for field in self.columns}
         while name.lower() in taken:
             name = f"_{name}"

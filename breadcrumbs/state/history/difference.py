@@ -61,7 +61,7 @@ def changes_in(store: Store, rows: str, *, is_same: bool = False) -> Changes:
 
 
 def only_in(store: Store, state: State, other: State) -> str:
-    """`sk` and the slots of the versions that one state has and the other has not."""
+    """Gives SQL for `sk` and the slots of the versions that one state has and the other has not."""
     return _rows_where(store, touched(store, state, other), ONLY_FIRST)
 
 

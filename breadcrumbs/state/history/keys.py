@@ -12,7 +12,7 @@ from breadcrumbs.state.ledger.erasures import erasures, key_id, pepper, redacted
 
 
 def key_text(store: Store) -> str:
-    """SQL for a key as one text. Parts carry their lengths, and go in the order of their homes, which never changes."""
+    """Gives SQL for a key as one text. Parts carry their lengths, and go in the lasting order of their homes."""
     parts = [f"cast({field.slot} as varchar)" for field in _in_order(store)]
     return " || ".join(f"coalesce(cast(length({part}) as varchar) || ':' || {part}, '-')" for part in parts)
 
@@ -35,7 +35,7 @@ def _in_order(store: Store) -> list[DeclaredColumn]:
 
 
 class KeyMissing(BreadcrumbsError):
-    """This machine cannot tell which keys were erased, and so must store no record of the dataset."""
+    """Raised where this machine cannot tell which keys were erased, and so must store no record of the dataset."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Forgotten:
 
 
 def forgotten(store: Store, dataset: str | None = None) -> Forgotten:
-    """For the erasures from a dataset, by default the store's."""
+    """Gives the tests for the erased and redacted subjects of a dataset, by default the store's."""
     found = erasures(store.warehouse, dataset or store.contract.dataset)
     redactions = [row for row in found if redacted_columns(row)]
     names = {name for row in redactions for name in redacted_columns(row)}

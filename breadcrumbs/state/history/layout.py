@@ -38,7 +38,7 @@ class Layout:
         return self.homes[field.name][0].name
 
     def abandoned(self, earlier: Iterable[dict[str, Any]]) -> list[str]:
-        """The homes that declared columns had before they were dropped, and that are read no more."""
+        """Lists the homes that declared columns had before they were dropped, and that are read no more."""
         then = {
             home
             for layout in earlier
@@ -48,7 +48,7 @@ class Layout:
         return sorted(then - {home.name for homes in self.homes.values() for home in homes})
 
     def grown(self) -> "Layout":
-        """With a home for every declared column."""
+        """Gives this layout with a home for every declared column."""
         count, columns = self.recorded.get("count", 0), {}
         for field in self.contract.columns:
             homes = self.homes[field.name]

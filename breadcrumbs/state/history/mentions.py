@@ -15,7 +15,7 @@ LAST_POSITION = 2**62
 
 
 class Files:
-    """Reads deliveries again. This one reads none, which will do for a rehearsal."""
+    """A way to read deliveries' files again for their lines. This base reads none, which will do for a rehearsal."""
 
     def __init__(self) -> None:
         self.unread: list[str] = []  # the tags of those that it tried to read, and could not

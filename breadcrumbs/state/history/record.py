@@ -37,7 +37,7 @@ class DeliveryComparison:
 
 
 def slim_scratch(warehouse: Warehouse, columns: Mapping[str, str], constants: Mapping[str, str], source: str) -> str:
-    """A scratch table that does not store its constant columns, which can be most of a narrow row."""
+    """Stores a query in a scratch table, less its constant columns, which can be most of a narrow row."""
     stored = ", ".join(f"{sql} as {name}" for name, sql in columns.items() if name not in constants)
     added = "".join(f", {sql} as {name}" for name, sql in constants.items())
     return f"(select *{added} from {warehouse.scratch(f'select {stored} from {source}')})"
@@ -46,7 +46,7 @@ def slim_scratch(warehouse: Warehouse, columns: Mapping[str, str], constants: Ma
 def compare(
     store: Store, incoming: str, date: dt.date, constants: Mapping[str, str] | None = None
 ) -> DeliveryComparison:
-    """`constants` has SQL for those columns of `incoming` that are the same in every row."""
+    """Compares a delivery with the state at its date. `constants` has SQL for the columns that never vary in it."""
     warehouse, position = store.warehouse, store.journal.position
     state = store.rows(date, position)
     upsert = "verb = 'upsert'"
@@ -127,7 +127,7 @@ def applied_counts(store: Store, date: dt.date, position: int) -> dict[str, int]
 
 
 def as_recorded(store: Store, delivery: Delivery, files: Files) -> str:
-    """What a delivery said, in the shape of `incoming`. A line is left out only where the state has that record."""
+    """Gives what a delivery said, as `incoming`. A line is left out only where the state has that record."""
     assert delivery.date
     warehouse, position = store.warehouse, store.journal.position
     rows = warehouse.scratch(

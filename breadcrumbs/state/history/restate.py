@@ -13,7 +13,7 @@ def tag_of(contract: Contract, date: dt.date | None, n: int) -> str:
 
 
 def retag(store: Store, cause: Delivery, tags: Sequence[Delivery], position: int) -> list[Delivery]:
-    """The entries that put the right tag in force on the cause's date and each later one."""
+    """Makes the entries that put the right tag in force on the cause's date and each later one."""
     assert cause.date
     journal, dataset = store.journal, store.contract.dataset
     steps = sorted(effective(tags, store.contract.terms.mode), key=lambda step: (step.date, step.n))
@@ -52,7 +52,7 @@ def _in_force(entry: Delivery, basis: Delivery, cause: Delivery) -> Delivery:
 
 
 def dates_that_differ(store: Store, dates: Sequence[dt.date], then: int, now: int) -> list[dt.date]:
-    """The dates whose values, as known at two positions, are not the same."""
+    """Lists the dates whose values, as known at two positions, are not the same."""
     if not dates:
         return []
     slots = ", ".join(store.slots)

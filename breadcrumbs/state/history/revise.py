@@ -50,7 +50,7 @@ def revise(store: Store, files: Files, date: dt.date, tags: Sequence[Delivery], 
 def _open_versions(
     store: Store, files: Files, wanted: Relation, known: Relation, steps: Sequence[Delivery], position: int
 ) -> None:
-    """A record that only repeated a version may now open one, and then its file is read again for its line."""
+    """Stores the new versions. Where a record had only repeated one, its file is read again for its line."""
     own = ["sk", "valid_from", "snapshot"]
     items = [*(f"w.{name}" for name in (*own, *ORIGIN)), *(f"k.{slot}" for slot in store.slots)]
     rows = f"select {', '.join(items)} from {wanted} as w join {known} as k on k.sk = w.value_id where w.old_sk is null"
@@ -66,7 +66,7 @@ def _open_versions(
 
 
 def _suspects(store: Store, date: dt.date, steps: Sequence[Applied], withdrawn: str, position: int) -> str:
-    """Surrogate keys that cover every key whose state on the date may differ."""
+    """Gives SQL for surrogate keys that cover every key whose state on the date may differ."""
     before = store.journal.position
     now = {one.recorded_in: one for one, _, corrections in steps if one.date == date and not corrections}
     if store.contract.terms.mode == "changes":
@@ -88,7 +88,7 @@ def _suspects(store: Store, date: dt.date, steps: Sequence[Applied], withdrawn: 
 
 
 def _versions_of(store: Store, suspects: str, position: int) -> Relation:
-    """Every stored row of the suspects' keys, with one number for its key and one for its key and values."""
+    """Stores every row of the suspects' keys, with one number for its key and one for its key and values."""
     versions, keys = store.versions(position), ", ".join(store.key_slots)
     return store.warehouse.scratch(
         f"select v.*, coalesce(e.valid_to, {OPEN}) as valid_to, min(v.sk) over (partition by {keys}) as key_id, "
@@ -100,7 +100,7 @@ def _versions_of(store: Store, suspects: str, position: int) -> Relation:
 
 
 def _timeline(store: Store, known: Relation, date: dt.date, steps: Sequence[Applied]) -> str:
-    """The versions that the known keys should have, from the one that was true the day before."""
+    """Gives SQL for the versions that the known keys should have, from the one that was true the day before."""
     origin = ", ".join(ORIGIN)
     events = (
         f"select key_id, valid_from, value_id, snapshot, {origin} from {known} "
@@ -118,7 +118,7 @@ def _timeline(store: Store, known: Relation, date: dt.date, steps: Sequence[Appl
 
 
 def _events(store: Store, known: Relation, steps: Sequence[Applied]) -> str:
-    """What each date finally says of each key. Carrying a key says nothing, so it stays as it was."""
+    """Gives SQL for what each date finally says of each key. Carrying a key says nothing, so it stays as it was."""
     rows = ", ".join(
         f"({listed([one.recorded_in, one.date, n, one.tag, one.name, place, corrections])})"
         for n, (one, place, corrections) in enumerate(steps)

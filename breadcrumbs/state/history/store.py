@@ -76,7 +76,7 @@ class Store:
         return f"(select {', '.join(f'cast(null as {c.type}) as {c.name}' for c in self.columns(kind))} where false)"
 
     def counted(self, position: int) -> str:
-        """A test for the rows that count at a position. It is made of constants, so it never changes its mind."""
+        """Gives a test for the rows that count at a position. It is made of constants, so its answer never changes."""
         abandoned = self.journal.abandoned(position)
         return f"pos <= {position}" + (f" and pos not in ({listed(abandoned)})" if abandoned else "")
 
@@ -91,14 +91,14 @@ class Store:
         return f"(select pos, {own}, {self.values()} from {self.table('versions')} as t where {self.counted(position)})"
 
     def ends(self, position: int, among: str | None = None) -> str:
-        """Each version's latest `valid_to`. `among` is a query for the surrogate keys wanted."""
+        """Gives SQL for each version's latest `valid_to`. `among` is a query for the surrogate keys wanted."""
         only = f" where sk in ({among})" if among else ""
         return (
             f"(select sk, arg_max(valid_to, pos) as valid_to from {self.read('ends', position)} as e{only} group by sk)"
         )
 
     def rows(self, cut: dt.date, position: int) -> str:
-        """`sk` and the slots of the versions that were true on a date."""
+        """Gives SQL for `sk` and the slots of the versions that were true on a date."""
         ended = f"select sk from {self.ends(position)} as e where valid_to <= {literal(cut)}"
         return (
             f"(select v.sk, {', '.join(self.slots)} from {self.versions(position)} as v "
@@ -106,7 +106,7 @@ class Store:
         )
 
     def named(self, rows: str) -> str:
-        """Rows of slots and `sk`, under the names that the user knows."""
+        """Gives a query for rows of slots and `sk`, under the names that the user knows."""
         columns = ", ".join(f"r.{field.slot} as {quote(field.name)}" for field in self.contract.columns)
         return f"select {columns}, r.sk as {quote(self.contract.sk)} from {rows} as r"
 
@@ -132,7 +132,7 @@ class Store:
         return next(e.tag for e in entries if e.in_force and e.date == dates[-1]) if dates else None
 
     def last_change(self, position: int, cut: dt.date = dt.date.max) -> int:
-        """The last position, up to this one, at which the rows on or before a date could have changed."""
+        """Finds the last position, up to this one, at which the rows on or before a date could have changed."""
         entries = self.journal.of(self.contract.dataset, position)
         moves = (
             e for e in entries if e.in_force or e.event == "withdrawn" or (e.event in APPLIED and e.status == "loaded")
@@ -198,7 +198,7 @@ class Applied(NamedTuple):
 
 
 def applied(tags: Iterable[Delivery], mode: str) -> list[Applied]:
-    """The deliveries that make the timeline, in the order in which they apply."""
+    """Lists the deliveries that make the timeline, in the order in which they apply."""
     given = sorted((d for d in tags if d.kind != "restatement" and d.date), key=lambda d: (d.date, d.n))
     place: dict[str | None, int] = {}
     groups: dict[tuple[dt.date | None, int], list[Delivery]] = {}
@@ -224,7 +224,7 @@ def applied(tags: Iterable[Delivery], mode: str) -> list[Applied]:
 
 
 def effective(tags: Iterable[Delivery], mode: str) -> list[Delivery]:
-    """Those of the applied deliveries that no other has replaced."""
+    """Lists the applied deliveries that no other has replaced."""
     return [one.delivery for one in applied(tags, mode) if not one.corrections]
 
 
@@ -243,7 +243,7 @@ def exact_slots(fields: Iterable[DeclaredColumn]) -> str:
 
 
 def balanced(operator: str, tests: Sequence[str]) -> str:
-    """Tests joined as a shallow tree, since engines limit how deep an expression may be."""
+    """Joins tests as a shallow tree, since engines limit how deep an expression may be."""
     if len(tests) <= 8:
         return f"({f' {operator} '.join(tests)})"
     half = len(tests) // 2

@@ -19,7 +19,8 @@ MAX_PRECISION = 38
 
 
 def canonical(declared: str) -> str:
-    """
+    """Gives our name for a declared type, or refuses it.
+
     >>> canonical("NUMERIC(10, 2)"), canonical("varchar(20)")
     ('decimal(10,2)', 'varchar')
     """
@@ -36,7 +37,7 @@ def canonical(declared: str) -> str:
 
 
 def digits(type_: str) -> tuple[int, int] | None:
-    """How many digits an exact number has before and after the point. None for other types."""
+    """Gives how many digits an exact number has before and after the point, or None for another type."""
     if type_ in INTEGER_DIGITS:
         return INTEGER_DIGITS[type_], 0
     if type_.startswith("decimal"):

@@ -54,7 +54,7 @@ def unmatched_rows(
 
 
 def _bucket(store: CaptureStore, probe: str, size: int) -> str:
-    """Neighbouring keys lie together, so their sums stay in the processor's cache."""
+    """Gives SQL for a row's bucket. Neighbouring keys share one, so their sums stay in the processor's cache."""
     key = store.contract.key_fields
     if 0 < len(key) < BUCKET_ROWS and all(INTEGER.fullmatch(field.type) for field in key):
         return f"({' + '.join(f'cast(coalesce(r.{field.slot}, 0) as bigint) // {BUCKET_ROWS}' for field in key)})"

@@ -27,7 +27,7 @@ def row_count(store: Store, view: Relation) -> int:
 
 
 def _spans(versions: str, ends: str) -> str:
-    """A version is open until its first end, which may have come with it. Each end holds until the next."""
+    """Gives SQL for when each version was true and known. It is open until its first end, and each until the next."""
     in_order = "over (partition by sk order by pos)"
     stages = (
         f"select * from (select *, lead(known_at) {in_order} as known_to, row_number() {in_order} as nth "

@@ -33,7 +33,7 @@ class Writer:
             store.warehouse.commit_so_far()
 
     def note(self, entry: Delivery) -> None:
-        """An entry that leaves the timeline alone."""
+        """Adds a journal entry, without touching the timeline."""
         self._entries[entry.tag] = entry
         if entry.event != ledger.REPEATED:
             self.tags[entry.tag] = entry
@@ -85,6 +85,6 @@ class Writer:
 
 @contextmanager
 def writer(warehouse: Warehouse, contract: Contract, files: Files) -> Iterator[Writer]:
-    """Nothing that the writer stores counts unless its `commit` is called."""
+    """Takes the sole right to change a dataset's history. Nothing counts unless the writer's `commit` is called."""
     with ledger.writing(warehouse) as (journal, position):
         yield Writer(Store(warehouse, contract, journal), files, position)

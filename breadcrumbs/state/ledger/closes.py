@@ -131,7 +131,7 @@ def record_close(warehouse: Warehouse, close: Close) -> None:
 
 
 def entries(warehouse: Warehouse) -> list[Close]:
-    """Oldest first."""
+    """Reads the entries of every close, oldest first."""
     # An entry is there twice while it is being scrubbed.
     rows = list({row["seal"]: row for row in CLOSES.read(warehouse, "order by recorded_at, format_version")}.values())
     for row in rows:
@@ -141,10 +141,10 @@ def entries(warehouse: Warehouse) -> list[Close]:
 
 
 def sealed_in(warehouse: Warehouse, schema: str) -> Close | None:
-    """As it now stands."""
+    """Gives the latest entry of the close that a schema holds, if it holds one."""
     return next((close for close in reversed(entries(warehouse)) if close.schema == schema), None)
 
 
 def schema_named(warehouse: Warehouse, name: str) -> str:
-    """A close's name stands for its schema."""
+    """Gives the schema of the close with this name, or else the name itself as a schema."""
     return next((close.schema for close in entries(warehouse) if close.name == name), name.lower())

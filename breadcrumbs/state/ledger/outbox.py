@@ -51,7 +51,7 @@ def models_of(warehouse: Warehouse, run_id: str) -> set[str]:
 
 
 def due(warehouse: Warehouse, target: str) -> list[Batch]:
-    """Lists those still to be sent, oldest first."""
+    """Lists the batches still to be sent, oldest first."""
     key = "batch_id || transport"
     settled = f"select {key} from {OUTBOX.relation(warehouse)} where status <> {literal(DUE)}"
     rows = OUTBOX.read(warehouse, f"where target = {literal(target)} and {key} not in ({settled}) order by seq")

@@ -98,7 +98,7 @@ def _without(value: Any, literals: Collection[str]) -> Any:
 
 
 def _scrub_closes(warehouse: Warehouse, secrets: Mapping[str, Mapping[str, str]]) -> None:
-    """Each entry keeps its seal. `secrets` are those of each SQL text."""
+    """Takes secrets out of the SQL of closes, each of which keeps its seal. `secrets` are by SQL text."""
     chains: dict[str, list[Close]] = {}
     for entry in entries(warehouse):
         chains.setdefault(entry.schema, []).append(entry)
@@ -120,7 +120,7 @@ def _scrub_closes(warehouse: Warehouse, secrets: Mapping[str, Mapping[str, str]]
 
 
 def _replace(warehouse: Warehouse, table: LedgerTable, identity: str, rows: list[Row]) -> None:
-    """The new rows go in first, so that a kill loses nothing on an engine without transactions."""
+    """Replaces rows of an earlier format. The new go in first, so a kill loses nothing without transactions."""
     for start in range(0, len(rows), 100):
         some = rows[start : start + 100]
         among = f"{identity} in ({', '.join(literal(row[identity]) for row in some)})"
