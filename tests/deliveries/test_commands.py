@@ -20,6 +20,7 @@ def project(tmp_path, monkeypatch):
     Sandbox(made, None).declare({"k": "string", "v": "int"})
     monkeypatch.setattr(Project, "manifest", made.manifest)
     monkeypatch.setattr(Project, "profile", made.profile)
+    monkeypatch.setattr(Project, "for_loading", lambda self: self)
     return made
 
 
