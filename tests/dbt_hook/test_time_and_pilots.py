@@ -45,7 +45,7 @@ def test_only_the_selected_models_are_traced(team):
 
 def test_roll_up_keys_are_kept_and_checked(team):
     assert team.rows("select source_keys, source_count from totals order by shop") == [([1], 1), ([2, 3], 2)]
-    team.execute("update totals set source_count = 9")
+    team.tamper("main.totals", "source_count = 9")
     check = dg.AssetCheckKey(dg.AssetKey("totals"), "rollup_counts_match")
     job = (
         build_defs(team.dir)

@@ -6,6 +6,7 @@ import pytest
 
 from breadcrumbs.dbt_hook import nodes, remote_models
 from breadcrumbs.declared.options import ModelOptions
+from breadcrumbs.engines import capabilities_of
 from breadcrumbs.runs.coverage import coverage_of
 from breadcrumbs.runs.staleness import stale_models
 from breadcrumbs.sql.dialects import DIALECTS
@@ -139,6 +140,7 @@ def test_an_insert_by_position_has_the_capsule_where_the_table_does(strategy, st
         return lambda _: [Column(name, "int") for name in names.split()]
 
     warehouse = SimpleNamespace(dialect="databricks", columns=columns(stored), query_columns=columns("a b trace"))
+    warehouse.can = capabilities_of("databricks")
     record = Record("t", "model", TABLE.relation, "incremental", capsule="trace")
     config = {"incremental_strategy": strategy, "on_schema_change": on_schema_change}
     model = SimpleNamespace(config=config, contract=SimpleNamespace(enforced=False))
