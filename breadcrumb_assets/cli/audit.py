@@ -13,6 +13,7 @@ from breadcrumb_assets.cli.decide import signed
 from breadcrumb_assets.cli.spreadsheet import csv_option, write_records
 from breadcrumbs.deliveries import find_contract
 from breadcrumbs.deliveries import reconcile as accounts
+from breadcrumbs.engines import sole_builder
 from breadcrumbs.erasure.preview import Move
 from breadcrumbs.erasure.steps import ErasureOrder
 from breadcrumbs.errors import UsageError
@@ -91,7 +92,7 @@ def _moved(move: Move) -> Iterator[dict[str, object]]:
 def pin(project: Project, dataset: str, add: tuple[dt.date, ...], remove: tuple[dt.date, ...]) -> Result:
     """Choose the cuts that a dataset's PIT holds beside the current one, and fill it again."""
     contract = find_contract(project.manifest, dataset)
-    with project.warehouse() as warehouse:
+    with sole_builder(project), project.warehouse() as warehouse:
         if Locations.read(project, warehouse).own_schema:
             raise UsageError(f"The PIT belongs to this database's main target, which {project.target} is not.")
         cuts = history.keep_cuts(warehouse, contract, add, remove)

@@ -54,8 +54,3 @@ class Program:
         for _ in self.lines():
             pass
         return self
-
-
-def call_program(code: str, arguments: Sequence[str], folder: Path, environment: Mapping[str, str]) -> tuple[bool, str]:
-    ended = Program(code, arguments, folder, environment).run()
-    return ended.succeeded, ended.printed

@@ -12,7 +12,7 @@ from operator import getitem
 from pathlib import Path
 from typing import Any
 
-from breadcrumbs.declared.dbt_process import call_program
+from breadcrumbs.declared.dbt_process import Program
 from breadcrumbs.declared.settings import read_yaml
 from breadcrumbs.errors import UsageError
 from breadcrumbs.util.digests import SECRET_NAME, SECRET_PREFIX, digest, keyed_digest, without_secrets
@@ -91,7 +91,8 @@ class ProfileCache:
     def _ask_dbt(self) -> Profile:
         arguments = ["--project-dir", str(self.project_dir), "--vars", json.dumps(self.variables, default=str)]
         arguments += ["--target", self.target] if self.target else []
-        succeeded, printed = call_program(PROGRAM, arguments, Path.cwd(), self.environment)
+        resolving = Program(PROGRAM, arguments, Path.cwd(), self.environment).run()
+        succeeded, printed = resolving.succeeded, resolving.printed
         if not succeeded:
             raise UsageError(printed)
         return Profile(**json.loads(printed.rpartition("\n")[2]))

@@ -20,6 +20,7 @@ from breadcrumbs.runs.compare.row_keys import row_key
 from breadcrumbs.runs.compare.unsteady_columns import stamps
 from breadcrumbs.sql.analysis.changes import NET
 from breadcrumbs.sql.steps import Aggregate, walk
+from breadcrumbs.sql.steps.statements import read_statements
 from breadcrumbs.sql.text import Column, Relation, quote, quote_all
 from breadcrumbs.state.catalog.builds import Builds, builds_behind
 from breadcrumbs.state.catalog.checksums import NUMBER
@@ -92,9 +93,16 @@ class _ClosePreview:
                 elif is_computable(record) and self.after.keys() & set(record.inputs):  # an erasure leaves any other
                     self.recomputer.compute_plain(record, before, {})
                     self.recomputer.compute_plain(record, after, self.after)
-                    yield from self._compared(record, before, after)
+                    yield from list(self._compared(record, before, after)) or self._by_hooks(record)
             except BreadcrumbsError as error:
                 yield Move(self.close, record.name, note=f"it may change: {failure(error)}")
+
+    def _by_hooks(self, record: Record) -> list[Move]:
+        """Tells of a hook that writes rows. It is not run here, and may compute anyone's from the subject's."""
+        hooks = (*record.pre_hooks, *record.post_hooks)
+        statements = (one for hook in hooks for one in read_statements(hook, self.warehouse.dialect))
+        is_written = any(one.kind in ("write", "unknown") for one in statements)
+        return [Move(self.close, record.name, note="it may change: a hook writes to it")] if is_written else []
 
     def _compared(self, record: Record, before: Relation, after: Relation) -> Iterator[Move]:
         self.after[record.key] = after

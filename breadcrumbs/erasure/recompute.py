@@ -113,9 +113,9 @@ class Recomputer:
             raise BreadcrumbsError("its function is now declared with other inputs")
         arguments = dict(zip(names, frames, strict=True))
         try:
-            return flat(function_of(self.project, node)(**arguments))
-        except Exception as error:  # the user's code, as it is today
-            raise BreadcrumbsError(f"its function raises {type(error).__name__}") from error
+            return flat(function_of(self.project, node)(**arguments), record.name)
+        except BreadcrumbsError:  # its words may quote the subject
+            raise BreadcrumbsError("its function fails") from None
 
     def _input(self, read: Record, rows: Relation | None) -> Any:
         if rows is None:

@@ -24,11 +24,11 @@ SEALED = "select revenue from close_january.by_segment where segment = 'retail'"
 ERASE = ("erase", "crm.customers", "--key", "1")
 
 
-def closed(directory, is_tracked, connection=None):
+def closed(directory, is_tracked, connection=None, models=MODELS, cut=()):
     customers = contract("customers", COLUMNS, ["id"], required=["email"])
     if is_tracked:
         customers["config"]["meta"] = {"breadcrumbs": {"track": {"key": ["id"]}}}
-    files = {f"models/{name}.sql": sql for name, sql in MODELS.items()} | {
+    files = {f"models/{name}.sql": sql for name, sql in models.items()} | {
         "breadcrumbs.yml": {"settle_seconds": 0, "track": True},
         "models/all.yml": {
             "sources": [{"name": "crm", "tables": [customers]}, {"name": "raw", "tables": [{"name": "orders"}]}]
@@ -46,7 +46,9 @@ def closed(directory, is_tracked, connection=None):
         )
     else:
         folder.deliver("crm.customers", "2025-01-31", CUSTOMERS + "1,zqone@x,retail,one field too many\n")
-    folder.cli("close", "january")
+    if cut:
+        folder.run()
+    folder.cli("close", "january", *cut)
     return folder
 
 
@@ -110,6 +112,17 @@ def test_figures_move_when_asked_and_the_key_cannot_be_found_from_the_warehouse(
     key.rename(shop.dir / ".breadcrumbs/kept/erasure.key")
     shop.run()
     assert shop.rows("select id from people order by id") == [(2,), (3,)]
+
+
+def test_a_hook_that_computes_across_rows_may_move_a_figure(tmp_path):
+    share = "update {{ this }} set share = 100 / (select count(*) from {{ this }})"
+    models = {
+        name: f"{{{{ config(post_hook={hook!r}) }}}} select id, 0 as share from {{{{ source('crm', 'customers') }}}}"
+        for name, hook in {"shares": share, "analysed": "analyze {{ this }}"}.items()
+    }
+    shop = closed(tmp_path, is_tracked=False, models=models, cut=("--cut", "2025-01-31"))
+    [move] = shop.json(*ERASE, expect=1)["closes"]
+    assert (move["table"], move["note"]) == ("shares", "it may change: a hook writes to it")
 
 
 @pytest.mark.postgres

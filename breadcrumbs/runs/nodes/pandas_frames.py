@@ -52,11 +52,7 @@ def store_frame(
     loaded: Sequence[Sequence[Record]],
 ) -> Record:
     """Writes a frame, with a capsule of what `load_frame` gave for each input: a build since cannot make that lie."""
-    import pandas as pd
-
-    if not isinstance(frame, pd.DataFrame):
-        raise BreadcrumbsError(f"{draft.name} must return a DataFrame, not {type(frame).__name__}.")
-    frame = flat(frame)
+    frame = flat(frame, draft.name)
     if TRACE in frame.columns:
         raise BreadcrumbsError(f"{draft.name} has a column of its own named {TRACE}. Give it another name.")
     run = find_run(warehouse, request.run_id) or new_run(project, warehouse, request, project.settings.vars)
@@ -105,8 +101,12 @@ def _write(warehouse: Warehouse, record: Record, frame: "pd.DataFrame", capsule:
         warehouse.replace_table(stored.capsules, shared_capsules.listing([capsule]))
 
 
-def flat(frame: "pd.DataFrame") -> "pd.DataFrame":
-    """Makes columns of a named index, as after `groupby`, and drops any other."""
+def flat(frame: object, name: str) -> "pd.DataFrame":
+    """Takes what an asset returned. A named index, as after `groupby`, becomes columns, and any other is dropped."""
+    import pandas as pd
+
+    if not isinstance(frame, pd.DataFrame):
+        raise BreadcrumbsError(f"{name} must return a DataFrame, not {type(frame).__name__}.")
     return frame.reset_index(drop=not any(frame.index.names))
 
 
