@@ -4,6 +4,7 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 from breadcrumbs.errors import refusal_of_disk
 
 QUIET_ENVIRONMENT = {"DBT_SEND_ANONYMOUS_USAGE_STATS": "false", "DO_NOT_TRACK": "1"}
+GRACE = 10  # seconds for an interrupted program to end
 CLOCK_TIME = re.compile(r"^\d\d:\d\d:\d\d(  ?|$)")
 
 
@@ -44,7 +46,12 @@ class Program:
                     yield lines[-1]
             except BaseException:
                 process.send_signal(signal.SIGINT)
-                process.stdout.read()  # dbt cancels its statements, and must be able to say so
+                # dbt cancels its statements, and then waits for any Python model, which it cannot stop.
+                (ending := threading.Timer(GRACE, process.send_signal, [signal.SIGKILL])).start()
+                try:
+                    process.stdout.read()
+                finally:
+                    ending.cancel()
                 raise
         printed = "\n".join(lines).strip()
         refusal = process.returncode and "Traceback" in printed and refusal_of_disk(printed)
