@@ -29,7 +29,8 @@ from breadcrumbs.sql.steps import (
     Subquery,
     Window,
 )
-from breadcrumbs.sql.steps.expression import Part, call, part_label
+from breadcrumbs.sql.steps.expression import call
+from breadcrumbs.sql.steps.tree import Part, part_label
 
 
 @dataclass(eq=False, kw_only=True)

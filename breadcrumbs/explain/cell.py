@@ -9,10 +9,9 @@ from breadcrumbs.errors import BreadcrumbsError, EngineError, UsageError
 from breadcrumbs.masking import PredicateFailed
 from breadcrumbs.rows.search import Found, Search
 from breadcrumbs.rows.values import INTEGER, Value
-from breadcrumbs.sql.steps import Expr, Field, Filter, Scan, Table, sql
-from breadcrumbs.sql.steps import spelling as dialects
-from breadcrumbs.sql.steps.expression import Part, joined
+from breadcrumbs.sql.steps import Expr, Field, Filter, Scan, Table, spelling, sql
 from breadcrumbs.sql.steps.render import Renderer
+from breadcrumbs.sql.steps.tree import Part, joined
 from breadcrumbs.sql.text import Column
 
 DIGEST, KEYED_DIGEST = "#", "#keyed"
@@ -45,13 +44,13 @@ def row_token_sql(columns: Sequence[Column], pii: Collection[str], dialect: str,
 
     Without a secret `key`, a short personal value can be found from the token by trying each.
     """
-    named = {column.name: dialects.quote(dialect, column.name) for column in columns}
+    named = {column.name: spelling.quote(dialect, column.name) for column in columns}
     hints = [column.name for column in _hints(columns) if column.name.lower() not in pii][:MOST_HINTS]
-    members: dict[str, Part] = {name: dialects.spell(dialect, "text", named[name]) for name in hints}
+    members: dict[str, Part] = {name: spelling.spell(dialect, "text", named[name]) for name in hints}
     key = key if pii else ""  # other tokens hold on any machine
     members[KEYED_DIGEST if key else DIGEST] = _digest(dialect, list(named.values()), key)
-    token = sql("to_json({})", dialects.struct(dialect, members))
-    return Renderer(dialect).text(dialects.spell(dialect, "text", token))
+    token = sql("to_json({})", spelling.struct(dialect, members))
+    return Renderer(dialect).text(spelling.spell(dialect, "text", token))
 
 
 def _hints(columns: Sequence[Column]) -> list[Column]:
@@ -60,9 +59,9 @@ def _hints(columns: Sequence[Column]) -> list[Column]:
 
 
 def _digest(dialect: str, values: Sequence[Part], key: str) -> Expr:
-    values = [dialects.text(dialect, key), *values] if key else values
-    texts = dialects.spell(dialect, "array", joined(", ", (dialects.spell(dialect, "text", value) for value in values)))
-    return sql("md5({})", dialects.spell(dialect, "text", sql("to_json({})", texts)))
+    values = [spelling.text(dialect, key), *values] if key else values
+    texts = spelling.spell(dialect, "array", joined(", ", (spelling.spell(dialect, "text", value) for value in values)))
+    return sql("md5({})", spelling.spell(dialect, "text", sql("to_json({})", texts)))
 
 
 def find_row(search: Search, table: Table, cell: Cell) -> tuple[Scan, Found]:
@@ -79,9 +78,9 @@ def find_row(search: Search, table: Table, cell: Cell) -> tuple[Scan, Found]:
             raise Rebuilt(f"{table.name} has no such row any more. Choose the cell again.")
         return scan, found[cell.copy]
 
-    relation = dialects.relation_name(search.dialect, table.relation)
+    relation = spelling.relation_name(search.dialect, table.relation)
     if table.rows:
-        relation = f"{table.rows} as {dialects.quote(search.dialect, table.relation.name)}"
+        relation = f"{table.rows} as {spelling.quote(search.dialect, table.relation.name)}"
     # The line break ends any comment in the predicate. Spark would take `where (paid)` for an alias with its columns.
     matching = f"(select * from {relation} where true and (\n{cell.where or 'true'}\n))"
     probe = f"select * from {matching} as matching limit 0"
@@ -110,6 +109,6 @@ def _token_tests(dialect: str, scan: Scan, token: str, key: str) -> tuple[Expr, 
         digest, key = (given.pop(KEYED_DIGEST), key) if KEYED_DIGEST in given else (given.pop(DIGEST), "")
         tests = [Value(text and str(text), hints[name]).test(dialect, fields[name]) for name, text in given.items()]
         own = _digest(dialect, list(fields.values()), key)
-        return (*tests, sql("{} = {}", own, dialects.text(dialect, str(digest))))
+        return (*tests, sql("{} = {}", own, spelling.text(dialect, str(digest))))
     except (ValueError, KeyError, TypeError, AttributeError):
         raise UsageError(f"That is not a row of {scan.table.name}.") from None

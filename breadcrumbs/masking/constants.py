@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from breadcrumbs.sql.capsule import FOLDED
 from breadcrumbs.sql.steps import Expr, Field, Output, Subquery, Values, walk
-from breadcrumbs.sql.steps.expression import NUMBER, Constant, Part
+from breadcrumbs.sql.steps.tree import NUMBER, Constant, Part
 from breadcrumbs.sql.steps.walk import made_of
 from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.ledger.builds import Record

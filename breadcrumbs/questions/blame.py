@@ -12,8 +12,7 @@ from breadcrumbs.rows.search import Found
 from breadcrumbs.runs.compare.row_keys import row_key
 from breadcrumbs.sql.analysis.column_edges import DIRECT
 from breadcrumbs.sql.steps import Aggregate, Expr, Field, Filter, Scan, Step, sql
-from breadcrumbs.sql.steps.expression import Constant
-from breadcrumbs.sql.steps.step import fields_of
+from breadcrumbs.sql.steps.tree import Constant, fields_of
 from breadcrumbs.state.ledger.builds import Record
 
 TEXT = re.compile("varchar|string|text|char", re.IGNORECASE)

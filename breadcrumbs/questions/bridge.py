@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from breadcrumbs.rows.values import FLOAT
-from breadcrumbs.sql.steps import Aggregate, Field, Output, Scan, Step, Window, walk
-from breadcrumbs.sql.steps.walk import made_of
+from breadcrumbs.sql.steps import Aggregate, Field, Output, Scan, Step, Window
+from breadcrumbs.sql.steps.walk import defining_steps, made_of
 
 EXACT = decimal.Context(prec=800)  # holds any double, and any decimal that an engine has
 NOISE = 1e-12  # the share by which floating-point sums may differ with the order of adding
@@ -36,7 +36,7 @@ def is_amount(steps: Mapping[str, Output], model: str, column: str) -> bool:
         if output
         else []
     )
-    origins: dict[Field, Step] = {f: step for step in walk(output.step) for f in step.defined} if output else {}
+    origins: dict[Field, Step] = defining_steps(output.step) if output else {}
 
     def holds(field: Field) -> bool:
         step = origins[field]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import accumulate
 
 from breadcrumbs.sql.steps import Expr, Field, Filter, Join, Output, Scan, Step, Subquery, sql
-from breadcrumbs.sql.steps.expression import NUMBER, Constant, Part
+from breadcrumbs.sql.steps.tree import NUMBER, Constant, Part
 
 Conditions = Sequence[Expr]  # all must hold
 CONSTANT = r"(-|date|timestamp|cast)?C(as[\w,]+)?"

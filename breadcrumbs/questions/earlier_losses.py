@@ -29,7 +29,7 @@ from breadcrumbs.sql.steps import (
     Window,
     parsed,
 )
-from breadcrumbs.sql.steps.expression import Part
+from breadcrumbs.sql.steps.tree import Part
 
 
 class EarlierLosses:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from breadcrumbs.engines import Warehouse
 from breadcrumbs.questions.changed_rows import Input
-from breadcrumbs.questions.row_sets import RowSet, bare
+from breadcrumbs.questions.row_sets import RowSet
 from breadcrumbs.rows.block import Marked, Subtotals, prepare
 from breadcrumbs.rows.look_up_inputs import counted
 from breadcrumbs.sql.steps import (
@@ -35,10 +35,10 @@ from breadcrumbs.sql.steps import (
     sql,
     walk,
 )
-from breadcrumbs.sql.steps.expression import call, joined
+from breadcrumbs.sql.steps.expression import call
 from breadcrumbs.sql.steps.render import ReplaceScan
 from breadcrumbs.sql.steps.spelling import spell
-from breadcrumbs.sql.steps.step import fields_of
+from breadcrumbs.sql.steps.tree import bare, fields_of, joined
 
 MOST_SETS = 1000  # paths multiply through diamonds
 SKIP_NULLS = ("sum", "count", "avg", "mean", "min", "max")

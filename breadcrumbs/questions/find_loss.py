@@ -49,8 +49,7 @@ from breadcrumbs.sql.steps import (
     sql,
     walk,
 )
-from breadcrumbs.sql.steps.expression import Part
-from breadcrumbs.sql.steps.step import fields_of
+from breadcrumbs.sql.steps.tree import Part, fields_of
 from breadcrumbs.state.ledger.builds import Record
 
 MOST_QUERIES = 2000  # paths multiply through unions and joins

@@ -13,7 +13,7 @@ from breadcrumbs.masking import PredicateFailed
 from breadcrumbs.questions.pipeline import Code
 from breadcrumbs.questions.predicate import read_predicate
 from breadcrumbs.questions.reach_rows import Reach, ends_in_a_limit
-from breadcrumbs.questions.row_sets import RowSet, bare
+from breadcrumbs.questions.row_sets import RowSet
 from breadcrumbs.questions.sides import Side
 from breadcrumbs.rows.block import prepare, relaxed
 from breadcrumbs.rows.model_shape import ModelShape
@@ -41,6 +41,7 @@ from breadcrumbs.sql.steps import (
     to_sql,
 )
 from breadcrumbs.sql.steps.expression import call
+from breadcrumbs.sql.steps.tree import bare
 from breadcrumbs.sql.text import Relation, quote
 from breadcrumbs.state.catalog.builds import builds_behind
 from breadcrumbs.state.ledger.builds import Record

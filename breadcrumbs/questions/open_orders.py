@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from breadcrumbs.questions.row_sets import bare
 from breadcrumbs.rows.block import sees_ties
 from breadcrumbs.rows.model_shape import ANY_ORDER, ANY_ROW
 from breadcrumbs.rows.plan_reads import tie_keys
@@ -27,7 +26,7 @@ from breadcrumbs.sql.steps import (
 )
 from breadcrumbs.sql.steps.expression import call
 from breadcrumbs.sql.steps.render import ReplaceScan
-from breadcrumbs.sql.steps.step import fields_of
+from breadcrumbs.sql.steps.tree import bare, fields_of
 from breadcrumbs.sql.steps.walk import made_of
 
 BY_SECOND = ("arg_max", "arg_min", "argmax", "argmin", "max_by", "min_by", "arg_max_null", "arg_min_null")

@@ -9,7 +9,7 @@ from functools import cache
 from typing import assert_never
 
 from breadcrumbs.engines import Warehouse
-from breadcrumbs.questions.row_sets import RowSet, bare
+from breadcrumbs.questions.row_sets import RowSet
 from breadcrumbs.rows.block import Subtotals, prepare
 from breadcrumbs.sql.steps import (
     Aggregate,
@@ -35,7 +35,7 @@ from breadcrumbs.sql.steps import (
     sql,
     walk,
 )
-from breadcrumbs.sql.steps.expression import joined
+from breadcrumbs.sql.steps.tree import bare, joined
 
 # The kind of join that gives the rows of one side's reached rows, where that is not `inner`.
 FROM_LEFT = {"left": "left", "full": "left", "semi": "semi", "anti": "anti"}

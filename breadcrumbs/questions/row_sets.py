@@ -8,8 +8,8 @@ from breadcrumbs.engines import Native, Warehouse
 from breadcrumbs.rows.origin import Origin
 from breadcrumbs.rows.search import FEW, Search
 from breadcrumbs.rows.selection import Extent, TempTable
-from breadcrumbs.sql.steps import Aggregate, Expr, Field, Filter, Join, Output, Projection, Step, sql, to_sql
-from breadcrumbs.sql.steps.expression import Call, call
+from breadcrumbs.sql.steps import Aggregate, Call, Expr, Field, Filter, Join, Output, Projection, Step, sql, to_sql
+from breadcrumbs.sql.steps.expression import call
 from breadcrumbs.sql.steps.render import ReplaceScan
 
 
@@ -64,8 +64,3 @@ class RowSet:
             tests.append(sql("({}) is not distinct from {}" if extent.has_null else "({}) = {}", expr, field))
             hints += extent.hints(self.warehouse.dialect, expr)
         return Join(Filter(step, tuple(hints)), self.step(fields), "semi", tuple(tests))
-
-
-def bare(fields: Iterable[Field]) -> list[Expr]:
-    """Gives each field as an expression."""
-    return [Expr((f,)) for f in fields]

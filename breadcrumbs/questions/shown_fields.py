@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 
 from breadcrumbs.questions.conditions import Conditions
 from breadcrumbs.sql.steps import Expr, Field, Filter, Join, Reference, Scan, Step, walk
-from breadcrumbs.sql.steps.walk import made_of
+from breadcrumbs.sql.steps.walk import defining_steps, made_of
 
 
 def names_of(fields: Sequence[Field], rows: Step | None) -> dict[Field, str]:
     """Fields that share a name get their table's before it. Those of one table, as in a self-join, are counted."""
     shared = Counter(f.name for f in dict.fromkeys(fields))
-    origins = {f: step for step in walk(rows) for f in step.defined} if rows else {}
+    origins = defining_steps(rows) if rows else {}
     names, seen = {}, Counter[str]()
     for f in dict.fromkeys(fields):
         table = _table_of(f, origins) if shared[f.name] > 1 else None
@@ -34,7 +34,7 @@ def tied_to_pii(rows: Step, tests: Conditions = ()) -> set[Field]:
     steps = list(walk(rows))
     conditions = [*tests, *(test for step in steps if isinstance(step, Join | Filter) for test in step.conditions)]
     comparisons = [one for test in conditions for one in _comparisons(test)]
-    links = [{*one.fields, *(f for asked in one.subqueries for f in asked.output.fields)} for one in comparisons]
+    links = [{*one.fields, *one.results} for one in comparisons]
     found = {f for link in links if any(f.pii for f in link) for f in link}
     made = [
         (f, expr) for step in steps if not isinstance(step, Scan) for f in step.defined for expr in made_of(step, f)

@@ -16,7 +16,7 @@ from breadcrumbs.rows.recorded.state import Unrecoverable
 from breadcrumbs.rows.search import Gap, Search
 from breadcrumbs.rows.values import Value
 from breadcrumbs.sql.steps import Filter, Scan
-from breadcrumbs.sql.steps.step import fields_of
+from breadcrumbs.sql.steps.tree import fields_of
 from breadcrumbs.state.ledger.closes import sealed_in
 
 MOST_ROWS = 1000  # that the predicate may match in a mixture of two sides

@@ -26,7 +26,7 @@ from breadcrumbs.sql.steps import (
 )
 from breadcrumbs.sql.steps.binding.functions import unsteady_call
 from breadcrumbs.sql.steps.expression import call
-from breadcrumbs.sql.steps.walk import made_of
+from breadcrumbs.sql.steps.walk import defining_steps, made_of
 
 BARRIERS = (Scan, Reference, Aggregate, SetOperation)
 PICKS = ("lag", "lead", "first_value", "last_value", "nth_value", "first", "last")
@@ -111,7 +111,7 @@ class Block:
 
     @cached_property
     def all_origins(self) -> dict[Field, Step]:
-        return {f: step for step in walk(self.root) for f in step.defined}
+        return defining_steps(self.root)
 
     def definitions(self, fields: Iterable[Field]) -> Iterator[Expr]:
         """Every expression that goes into the fields' values, beyond this block too, as far as stored tables."""
@@ -121,7 +121,7 @@ class Block:
                 seen.add(field)
                 for expr in made_of(self.all_origins[field], field):
                     yield expr
-                    waiting += (*expr.fields, *(f for subquery in expr.subqueries for f in subquery.output.fields))
+                    waiting += (*expr.fields, *expr.results)
 
     def closure(self, fields: Iterable[Field]) -> set[Field]:
         """The fields, and all in the block that they are computed from."""

@@ -21,7 +21,7 @@ from breadcrumbs.sql.steps import (
     Step,
     sql,
 )
-from breadcrumbs.sql.steps.expression import joined
+from breadcrumbs.sql.steps.tree import joined
 
 KEEP_NULLS = ("list", "array_agg", "first", "last", "first_value", "last_value", "arbitrary")
 BY_LARGEST, BY_SMALLEST = ("arg_max", "argmax", "max_by"), ("arg_min", "argmin", "min_by")

@@ -4,17 +4,7 @@ from collections.abc import Collection
 
 from breadcrumbs.rows.block import Block, prepare, sees_ties, unsteady
 from breadcrumbs.rows.values import FLOAT
-from breadcrumbs.sql.steps import (
-    Aggregate,
-    Field,
-    Filter,
-    Projection,
-    Query,
-    Sort,
-    Step,
-    Table,
-    Window,
-)
+from breadcrumbs.sql.steps import Aggregate, Field, Filter, Projection, Query, Sort, Step, Table, Window
 from breadcrumbs.sql.steps.walk import made_of
 
 EXACT = ("count", "min", "max", "grouping", "rank", "dense_rank")
@@ -64,7 +54,7 @@ class ModelShape:
             if left_open or (is_float and found.name not in EXACT):
                 return True
         for expr in made_of(step, field):
-            read = (*expr.fields, *(f for subquery in expr.subqueries for f in subquery.output.fields))
+            read = (*expr.fields, *expr.results)
             if (not expr.field and unsteady(self.dialect, expr)) or any(self._is_shaky(f, is_float) for f in read):
                 return True
         return False

@@ -27,11 +27,11 @@ from breadcrumbs.sql.steps import (
     Subquery,
     Values,
     Window,
+    spelling,
     sql,
     walk,
 )
-from breadcrumbs.sql.steps import spelling as dialects
-from breadcrumbs.sql.steps.expression import Part, joined
+from breadcrumbs.sql.steps.tree import Part, joined
 
 Conditions = tuple[Expr, ...]
 
@@ -161,7 +161,7 @@ class ReadPlan:
         if not want.values:
             return self._rows(want.conditions)
         if want.values[1:]:
-            texts = joined(", ", (dialects.spell(self.dialect, "text", value) for value in want.values))
+            texts = joined(", ", (spelling.spell(self.dialect, "text", value) for value in want.values))
             together = self.field_for(sql("concat_ws(', ', {})", texts))
             return self._calculation(together, sql("({})", joined(", ", want.values)), want.conditions)
         (value,) = want.values

@@ -29,11 +29,11 @@ from breadcrumbs.sql.steps import (
     SortKey,
     Step,
     Window,
+    spelling,
     sql,
     to_sql,
     walk,
 )
-from breadcrumbs.sql.steps import spelling as dialects
 from breadcrumbs.sql.steps.expression import call
 from breadcrumbs.sql.steps.render import ReplaceScan
 
@@ -101,11 +101,11 @@ class Search:
         if limit is not None:
             clause = f"limit {limit}" + (f" offset {offset}" if offset else "")
             step = Sort(step, self._sort_keys(step, order, replace_scan), sql(clause))
-        texts = {Field("text"): dialects.spell(self.dialect, "text", f) for f in fields}
+        texts = {Field("text"): spelling.spell(self.dialect, "text", f) for f in fields}
         untyped = [
             f for f in fields if not (dialect_named(self.dialect).has_portable_types and SIMPLE.fullmatch(f.type))
         ]
-        kinds = {Field("type"): dialects.spell(self.dialect, "type", f) for f in untyped}
+        kinds = {Field("type"): spelling.spell(self.dialect, "type", f) for f in untyped}
         found = []
         for row in self.run(Output(Projection(step, texts | kinds), (*texts, *kinds)), replace_scan):
             named = (dialect_named(self.dialect).usual_type(str(kind)) for kind in row[len(fields) :])
@@ -124,7 +124,7 @@ class Search:
             by_text = {f for f, column in zip(unsure, described, strict=True) if NO_EQUALITY.fullmatch(column.type)}
 
         def by(field: Field) -> SortKey:
-            value = dialects.spell(self.dialect, "text", field) if field in by_text else Expr((field,))
+            value = spelling.spell(self.dialect, "text", field) if field in by_text else Expr((field,))
             return SortKey(value, " nulls last")
 
         return tuple(key if isinstance(key, SortKey) else by(key) for key in order)
@@ -259,7 +259,7 @@ class Search:
         if step in self._limits_seen and not step.outer:
             return False
         self._limits_seen.add(step)
-        keys = {f.renamed(f.name): f for key in step.keys if (f := key.expr.field)}
+        keys = {f.renamed(): f for key in step.keys if (f := key.expr.field)}
         tests = tuple(sql("{} is not distinct from {}", theirs, own) for own, theirs in keys.items())
         candidates = Sort(step.input, step.keys, None, step.distinct_on) if step.distinct_on else step.input
         as_good = Join(candidates, Aggregate(step, keys, {}), "semi", tests)

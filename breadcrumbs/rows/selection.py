@@ -1,6 +1,6 @@
 """Holds selected rows, as one row of values or as a set in the engine, and narrows the step below to them."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -8,10 +8,10 @@ from breadcrumbs.rows.plan_reads import ReadPlan, Term
 from breadcrumbs.rows.values import SIMPLE, Value
 from breadcrumbs.sql import sameness
 from breadcrumbs.sql.dialects import dialect_named
-from breadcrumbs.sql.steps import Aggregate, Expr, Field, Filter, Join, Projection, Step, Unnest, Values, sql
-from breadcrumbs.sql.steps.expression import Call, Part, call, joined
-from breadcrumbs.sql.steps.render import Fragment, Renderer
+from breadcrumbs.sql.steps import Aggregate, Call, Expr, Field, Filter, Join, Projection, Step, Unnest, Values, sql
+from breadcrumbs.sql.steps.expression import call
 from breadcrumbs.sql.steps.spelling import spell
+from breadcrumbs.sql.steps.tree import Part, joined
 
 if TYPE_CHECKING:
     from breadcrumbs.rows.search import Search
@@ -29,10 +29,6 @@ class TempTable(Step):
     @property
     def defined(self) -> tuple[Field, ...]:
         return tuple(self.columns)
-
-    def render(self, renderer: Renderer, needed: Set[Field]) -> Fragment:
-        items = [f"{name} as {renderer.name(f)}" for f, name in self.columns.items() if f in needed]
-        return renderer.nest(Fragment(f"{self.relation} as {renderer.alias()}").select(items))
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,14 +100,14 @@ class Rows:
 
     def apart(self) -> tuple[Step, dict[Field, Field]]:
         """The same rows under fields of their own, to stand beside the steps that they came from."""
-        fresh = {f: f.renamed(f.name) for f in self.kept.columns}
+        fresh = {f: f.renamed() for f in self.kept.columns}
         kept = TempTable(self.kept.relation, {fresh[f]: name for f, name in self.kept.columns.items()})
         return Filter(kept, tuple(value.test(self.plan.dialect, fresh[f]) for f, value in self.tests)), fresh
 
     def narrow(self, step: Step, pairs: Pairs, *, exact: bool = False) -> Step:
         rows, fresh = self.apart()
         outer = Filter(step, tuple(theirs for theirs, _ in pairs)).outer
-        keys = {own: own if own in outer else own.renamed(own.name) for own in (*outer, *(own for _, own in pairs))}
+        keys = {own: own if own in outer else own.renamed() for own in (*outer, *(own for _, own in pairs))}
         if not keys:
             return Join(step, rows, "semi")
         grouped, hints, tests = {key: fresh[own] for own, key in keys.items()}, [], []

@@ -24,7 +24,7 @@ from breadcrumbs.sql.steps import (
     sql,
     to_sql,
 )
-from breadcrumbs.sql.steps.expression import joined
+from breadcrumbs.sql.steps.tree import joined
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from breadcrumbs.sql.dialects import dialect_named
-from breadcrumbs.sql.steps import Expr, sql
-from breadcrumbs.sql.steps import spelling as dialects
-from breadcrumbs.sql.steps.expression import Part
+from breadcrumbs.sql.steps import Expr, spelling, sql
+from breadcrumbs.sql.steps.tree import Part
 
 INTEGER = re.compile(r"u?(tiny|small|big|huge)?int(eger)?", re.IGNORECASE)
 FLOAT = re.compile(r"double( precision)?|float|real", re.IGNORECASE)
@@ -44,7 +43,7 @@ class Value:
     def constant(self, dialect: str) -> Expr:
         if self.text is None:
             return sql("null")
-        return sql("cast({} as {})", dialects.text(dialect, self.text), self.type)
+        return sql("cast({} as {})", spelling.text(dialect, self.text), self.type)
 
     def test(self, dialect: str, subject: Part) -> Expr:
         """True where the subject has this value. A plain `=` is what an engine pushes down to its scans."""
@@ -54,7 +53,7 @@ class Value:
             return sql("({}) = {}", subject, self.constant(dialect))
         if dialect_named(dialect).has_portable_types and not re.match("JSON|UNION|VARIANT", self.type):
             return sql("({}) is not distinct from {}", subject, self.constant(dialect))
-        return sql("{} = {}", dialects.spell(dialect, "text", subject), dialects.text(dialect, self.text))
+        return sql("{} = {}", spelling.spell(dialect, "text", subject), spelling.text(dialect, self.text))
 
     def agrees(self, other: "Value") -> bool:
         """Floating-point sums differ in their last digits with the order of adding."""

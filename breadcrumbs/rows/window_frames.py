@@ -24,7 +24,8 @@ from breadcrumbs.sql.steps import (
     Window,
     sql,
 )
-from breadcrumbs.sql.steps.expression import call, joined
+from breadcrumbs.sql.steps.expression import call
+from breadcrumbs.sql.steps.tree import joined
 
 
 def into_frames(selected: Selection, step: Window, result: Field, as_context: bool = False) -> Iterator[Lookup]:
@@ -63,8 +64,8 @@ def into_frames(selected: Selection, step: Window, result: Field, as_context: bo
 
     groups = {Field("partition"): expr for expr in over.partition}
     shown = (*groups, first, last, *([value] if is_extreme else []), *([place, peers] if _excludes(over) else []))
-    distinct = Aggregate(Projection(meant, groups), {f.renamed(f.name): f for f in shown}, {})
-    theirs = {f: f.renamed(f.name) for f in shown}
+    distinct = Aggregate(Projection(meant, groups), {f.renamed(): f for f in shown}, {})
+    theirs = {f: f.renamed() for f in shown}
     frames = Reference(Cte("frames", Output(distinct, tuple(distinct.keys))), tuple(theirs.values()))
     tests = [sql("({}) is not distinct from {}", expr, theirs[f]) for f, expr in groups.items()]
     tests.append(sql("{} between {} and {}", place, theirs[first], theirs[last]))

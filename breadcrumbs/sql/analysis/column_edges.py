@@ -33,10 +33,9 @@ from breadcrumbs.sql.steps import (
     Values,
     Window,
     parsed,
-    walk,
 )
-from breadcrumbs.sql.steps.expression import Part
-from breadcrumbs.sql.steps.walk import made_of
+from breadcrumbs.sql.steps.tree import Part
+from breadcrumbs.sql.steps.walk import defining_steps, made_of
 
 DIRECT, INDIRECT = "DIRECT", "INDIRECT"
 STRENGTH = ("IDENTITY", "TRANSFORMATION", "AGGREGATION")  # along a chain of direct edges, the later one wins
@@ -94,7 +93,7 @@ class EdgeFinder:
     """Follows a query's fields down to the columns of its inputs."""
 
     def __init__(self, root: Step) -> None:
-        self._origin = {f: step for step in walk(root) for f in step.defined}
+        self._origin = defining_steps(root)
         self._fields: dict[tuple[Field, tuple[str, ...]], Edges] = {}
         self._rows: dict[Step, Edges] = {}
         self._orders: dict[Step, Edges] = {}

@@ -27,7 +27,8 @@ from breadcrumbs.sql.steps import (
     parsed,
     walk,
 )
-from breadcrumbs.sql.steps.expression import Constant, Part
+from breadcrumbs.sql.steps.tree import Constant, Part
+from breadcrumbs.sql.steps.walk import defining_steps
 
 Hashes = tuple[dict[str, str], str]  # of the columns, and of which rows there are
 
@@ -57,7 +58,7 @@ class _Hasher:
 
     def __init__(self, root: Step, with_details: bool) -> None:
         self._root, self._with_details = root, with_details
-        self._origin = {f: step for step in walk(root) for f in step.defined}
+        self._origin = defining_steps(root)
         self._parent = {below: step for step in walk(root) for below in _nested(step)}
         self._values: dict[tuple[Step, Field], str] = {}
         self._rows: dict[Step, str] = {}

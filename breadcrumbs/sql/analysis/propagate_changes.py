@@ -34,11 +34,10 @@ from breadcrumbs.sql.steps import (
     parsed,
     sql,
     to_sql,
-    walk,
 )
-from breadcrumbs.sql.steps.render import Fragment, Renderer
-from breadcrumbs.sql.steps.spelling import spell
-from breadcrumbs.sql.steps.step import fields_of
+from breadcrumbs.sql.steps.spelling import quote, spell
+from breadcrumbs.sql.steps.tree import bare, fields_of
+from breadcrumbs.sql.steps.walk import scans
 
 NULL = Expr(("null",))
 
@@ -59,7 +58,7 @@ def affected_keys(
     """The columns of the key that can be told, and a query for their affected values."""
     if query.output is None:
         return None
-    by_name = dict(zip(map(str.lower, query.columns), query.output.fields, strict=True))
+    by_name = query.output.by_name
     wanted = {name: by_name[name.lower()] for name in key if name.lower() in by_name}
     rows = _Reach(query.dialect, changes).of(query.output.step, set(wanted.values())) or ANY
     known = {name: f for name, f in wanted.items() if f in rows.known}
@@ -73,16 +72,12 @@ def affected_keys(
 class Given(Step):
     """The affected rows of an input."""
 
-    query: str
-    columns: Mapping[Field, str]
+    relation: str  # a parenthesised query
+    columns: Mapping[Field, str]  # quoted
 
     @property
     def defined(self) -> tuple[Field, ...]:
         return tuple(self.columns)
-
-    def render(self, renderer: Renderer, needed: Set[Field]) -> Fragment:
-        items = [f"{renderer.quote(name)} as {renderer.name(f)}" for f, name in self.columns.items() if f in needed]
-        return renderer.nest(renderer.nest(self.query).select(items))
 
 
 @dataclass(frozen=True)
@@ -153,7 +148,7 @@ class _Reach:
 
     def is_changed(self, step: Step) -> bool:
         if step not in self._changed:
-            self._changed[step] = any(isinstance(at, Scan) and at.table.name in self.changes for at in walk(step))
+            self._changed[step] = any(scan.table.name in self.changes for scan in scans(step))
         return self._changed[step]
 
     def _of(self, step: Step, wanted: Set[Field]) -> list[AffectedRows]:
@@ -166,7 +161,8 @@ class _Reach:
             case Scan():
                 given = self.changes[step.table.name].rows()
                 known = {f: name for f, name in step.columns.items() if given and name.lower() in given.columns}
-                return [AffectedRows(Given(given.sql, known), tuple(known)) if given else ANY]
+                quoted = {f: quote(self.dialect, name) for f, name in known.items()}
+                return [AffectedRows(Given(f"({given.sql})", quoted), tuple(known)) if given else ANY]
             case Reference():
                 return [self._output(step.cte.output, step.columns, wanted) or ANY]
             case SetOperation():
@@ -183,7 +179,7 @@ class _Reach:
             case Sort(limit=None, distinct_on=()) | Unnest():
                 return [self.of(step.input, wanted) or ANY]
             case Sort(limit=None):
-                return self._partitions(step, step.input, [tuple(Expr((f,)) for f in step.distinct_on)], wanted)
+                return self._partitions(step, step.input, [tuple(bare(step.distinct_on))], wanted)
             case Sort() | Values() | TableFunction() | Filter() | Projection():
                 return [ANY]
             case _:

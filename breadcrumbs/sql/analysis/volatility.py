@@ -8,7 +8,7 @@ if TYPE_CHECKING:
 
 
 def why_volatile(query: "Query") -> str | None:
-    """Returns the reason, or None."""
+    """Says why the query may give another result from the same rows, if it may."""
     if query.outside:
         return f"it reads {query.outside}, which dbt does not know of"
     if earlier := next((mention.table for mention in query.mentions if mention.version), None):

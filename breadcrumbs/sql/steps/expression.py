@@ -1,99 +1,16 @@
-"""Defines expressions: SQL text in the query's own dialect, with every column reference resolved to a Field."""
+"""Defines the kinds of expression whose structure lineage follows, and the calls of aggregates and windows."""
 
-import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Union
 
-if TYPE_CHECKING:
-    from breadcrumbs.sql.steps.step import Output
-
-NUMBER = re.compile(r"(?<![\w.])\d[\d.]*(e[+-]?\d+)?")
-
-
-@dataclass(frozen=True)
-class StructLayout:
-    """A struct's members, and how many lists deep it lies."""
-
-    members: tuple[str, ...]
-    depth: int = 0
-
-    def nested(self, levels: int) -> "StructLayout | None":
-        """The layout inside so many more lists, or fewer."""
-        return StructLayout(self.members, self.depth + levels) if self.depth + levels >= 0 else None
-
-
-@dataclass(frozen=True, eq=False)
-class Field:
-    """One value in a step's rows. A single step defines it, and the steps above pass it on."""
-
-    name: str
-    pii: bool = False
-    type: str = ""  # known only for a table's own columns
-    is_capsule: bool = False
-    layout: StructLayout | None = None  # of a computed struct
-
-    def renamed(self, name: str) -> "Field":
-        return Field(name, self.pii, self.type, self.is_capsule, self.layout)
-
-
-@dataclass(frozen=True)
-class Constant:
-    """A literal, exactly as it was written."""
-
-    text: str
-    private: bool = field(default=False, compare=False)  # it prints as `?` wherever it stands
-
-
-Part = Union[str, Field, Constant, "Expr", "Subquery"]
-
-
-@dataclass(frozen=True)
-class Expr:
-    """A piece of SQL, as text and the fields and subqueries within it."""
-
-    parts: tuple[Part, ...]
-    # Its nested expressions are not compared with one another, as in `a and b`, so each is masked on its own.
-    separate: bool = field(default=False, compare=False, kw_only=True)
-
-    @property
-    def field(self) -> Field | None:
-        """The field, if the expression is nothing more."""
-        only = self.parts[0] if len(self.parts) == 1 else None
-        return only.field if isinstance(only, Expr) else only if isinstance(only, Field) else None
-
-    def leaves(self) -> Iterator[Part]:
-        for part in self.parts:
-            if isinstance(part, Expr):
-                yield from part.leaves()
-            else:
-                yield part
-                if isinstance(part, Subquery):
-                    yield from (leaf for operand in part.operands for leaf in operand.leaves())
-
-    @cached_property
-    def subqueries(self) -> tuple["Subquery", ...]:
-        return tuple(dict.fromkeys(leaf for leaf in self.leaves() if isinstance(leaf, Subquery)))
-
-    @cached_property
-    def fields(self) -> tuple[Field, ...]:
-        """What it reads from the row, through correlated subqueries too."""
-        found = [leaf for leaf in self.leaves() if isinstance(leaf, Field)]
-        return tuple(dict.fromkeys(found + [f for subquery in self.subqueries for f in subquery.output.step.outer]))
-
-    @cached_property
-    def pii(self) -> bool:
-        return any(
-            leaf.pii if isinstance(leaf, Field) else any(f.pii for f in leaf.output.fields)
-            for leaf in self.leaves()
-            if isinstance(leaf, Field | Subquery)
-        )
-
-    def label(self, masked: bool = False) -> str:
-        """For people, and the same however the SQL was laid out. Literals beside personal data print as `?`."""
-        masked = masked or (not self.separate and self.pii)
-        return "".join(part_label(part, masked) for part in self.parts)
+from breadcrumbs.sql.steps.tree import (
+    Constant,  # noqa: F401
+    Expr,
+    Part,
+    joined,
+    sql,
+)
 
 
 @dataclass(frozen=True)
@@ -131,24 +48,6 @@ class Member(Expr):
 
     base: Expr
     path: tuple[str, ...]  # lower-case
-
-
-@dataclass(frozen=True, eq=False)
-class Subquery:
-    """A query inside an expression, with the whole test that it is part of."""
-
-    output: "Output"
-    kind: str  # scalar, array, exists, in, any or all
-    operands: tuple[Expr, ...] = ()  # what its columns are compared with
-    operator: str = "="
-
-    @property
-    def lead(self) -> Expr:
-        """The text in front of the parenthesised query."""
-        if not self.operands:
-            return Expr(() if self.kind == "scalar" else (f"{self.kind} ",))
-        left = self.operands[0] if len(self.operands) == 1 else sql("({})", joined(", ", self.operands))
-        return Expr((left, " in " if self.kind == "in" else f" {self.operator} {self.kind} "))
 
 
 @dataclass(frozen=True)
@@ -197,17 +96,6 @@ class Call:
         return joined(" ", [*parts, *([self.over.text] if self.over else [])])
 
 
-def sql(template: str, *parts: Part) -> Expr:
-    """An expression from text in which each `{}` stands for one of the parts."""
-    texts = template.split("{}")
-    woven = [piece for text, part in zip(texts, (*parts, ""), strict=True) for piece in (text, part)]
-    return Expr(tuple(piece for piece in woven if piece != ""))
-
-
-def joined(separator: str, parts: Iterable[Part]) -> Expr:
-    return Expr(tuple(piece for part in parts for piece in (separator, part))[1:], separate=True)
-
-
 def order_by(keys: Iterable[SortKey]) -> Expr:
     return sql("order by {}", joined(", ", (key.text for key in keys)))
 
@@ -217,14 +105,6 @@ def call(name: str, *arguments: Part, filter: Expr | None = None, over: Over | N
     return Call(name, sql(name + "({})", joined(", ", exprs)), exprs, filter=filter, over=over)
 
 
-def part_label(part: Part, masked: bool) -> str:
-    match part:
-        case Field():
-            return part.name
-        case Constant():
-            return "?" if masked or part.private else part.text
-        case Expr():
-            return part.label(masked)
-        case Subquery():
-            return f"{part.lead.label(masked)}({'select ?' if masked else part.output.summary})"
-    return NUMBER.sub("?", part.lower()) if masked else part.lower()
+def all_same(pairs: Iterable[tuple[Part, Part]]) -> tuple[Expr, ...]:
+    """Writes, for each pair, a test that its values are equal or both NULL."""
+    return tuple(sql("{} is not distinct from {}", *pair) for pair in pairs)

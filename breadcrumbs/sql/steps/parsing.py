@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 from breadcrumbs.sql.steps.query import Ask, Query, Tables
 from breadcrumbs.sql.steps.render import to_sql
-from breadcrumbs.sql.steps.scan import Scan
-from breadcrumbs.sql.steps.walk import walk
+from breadcrumbs.sql.steps.walk import scans
 from breadcrumbs.util.secrets import variables_in
 
 if TYPE_CHECKING:
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+UNREAD = "SQL that could not be read"
 RECURSION_LIMIT = 6000  # a chain of CTEs is followed by recursion, a dozen frames for each
 
 
@@ -40,17 +40,15 @@ def parse(sql: str, dialect: str, tables: Tables, ask: Ask | None = None, privat
         return Query(sql, dialect, None, reason, (), volatile=False)
     try:
         source = StatementText(sql, dialect, private)
-    except (TokenError, ValueError):
-        return Query(
-            sql, dialect, None, "SQL that could not be read", (), volatile=True, outside="SQL that could not be read"
-        )
+    except TokenError:
+        return Query(sql, dialect, None, UNREAD, (), volatile=True, outside=UNREAD)
     plain, by_place = None, False
     try:
         named = find_mentions(source, tables)[0] if may_name_version(source.sql, dialect) else ()
         if earlier := next((mention.table for mention in named if mention.version), None):
             raise Opaque(f"an earlier version of {earlier.name}, whose snapshots are not known")
         output, context = bind_statement(source, tables, ask)
-        inputs = {step.table.name: step.table for step in walk(output.step) if isinstance(step, Scan)}
+        inputs = {scan.table.name: scan.table for scan in scans(output.step)}
     except RowidRead as error:
         reason, plain, by_place = str(error), _with_rowid(source, tables, ask), True
     except Opaque as error:

@@ -1,11 +1,34 @@
-"""Defines what parsing a model's SQL gives, and what it needs to ask."""
+"""Defines the tables that parsing a model's SQL is told of, and the query that it gives."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 
-from breadcrumbs.sql.steps.scan import Table
-from breadcrumbs.sql.steps.step import Output
-from breadcrumbs.sql.text import Relation
+from breadcrumbs.sql.capsule import TRACE
+from breadcrumbs.sql.steps.tree import Output
+from breadcrumbs.sql.text import Column, Relation
+
+
+@dataclass(frozen=True)
+class Table:
+    """A relation that a query may read."""
+
+    name: str  # of the dataset or model
+    relation: Relation
+    columns: Sequence[Column]  # those that `*` gives
+    hidden: Sequence[str] = ()  # reached only by name
+    pii: Set[str] = frozenset()  # lower-case
+    capsule: str = TRACE  # which of the hidden columns holds the capsule
+    rows: str | None = None  # a parenthesised query to read in place of the relation, as for an earlier state of it
+    version: str = ""  # tells such states apart
+
+    def __post_init__(self) -> None:
+        for name, frozen in (("columns", tuple), ("hidden", tuple), ("pii", frozenset)):
+            object.__setattr__(self, name, frozen(getattr(self, name)))
+
+    @property
+    def short_name(self) -> str:
+        return self.name.rpartition(".")[2]
+
 
 Tables = Callable[[Relation], Table | None]
 Ask = Callable[[str], Sequence[str | None]]

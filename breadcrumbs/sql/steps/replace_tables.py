@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from breadcrumbs.sql.steps.edits import Edit, edited
 from breadcrumbs.sql.steps.spelling import quote, relation_name
 from breadcrumbs.sql.steps.statements import Statement, read_statements
 from breadcrumbs.sql.text import Relation
 
 Locate = Callable[[Relation], Relation | None]  # None where it stays as it is
 Visible = Callable[[Relation, Statement], Sequence[str] | None]  # None where no column is hidden
-Edit = tuple[int, int, str]
 
 NOTHING = "select 1 where false"
 
@@ -33,9 +33,7 @@ def replace_tables(
             if keep(statement)
             else [(statement.start, statement.end, NOTHING)]
         )
-    for start, end, text in sorted(edits, reverse=True):
-        sql = sql[:start] + text + sql[end:]
-    return sql
+    return edited(sql, edits)
 
 
 def _edits(

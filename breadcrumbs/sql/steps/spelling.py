@@ -1,7 +1,7 @@
 """Spells names, text and the few functions that steps are rewritten with, as expressions in a dialect."""
 
 from breadcrumbs.sql.dialects import dialect_named
-from breadcrumbs.sql.steps.expression import Constant, Expr, Part, joined, sql
+from breadcrumbs.sql.steps.tree import Constant, Expr, Part, joined, sql
 from breadcrumbs.sql.text import Relation
 
 

@@ -2,13 +2,8 @@
 
 from collections.abc import Iterator
 
-from breadcrumbs.sql.steps.aggregate import Aggregate
-from breadcrumbs.sql.steps.expression import Expr, Field
-from breadcrumbs.sql.steps.rowwise import Projection, Unnest
-from breadcrumbs.sql.steps.scan import Reference
-from breadcrumbs.sql.steps.set_operation import SetOperation
-from breadcrumbs.sql.steps.step import Step
-from breadcrumbs.sql.steps.window import Window
+from breadcrumbs.sql.steps.kinds import Aggregate, Projection, Reference, Scan, SetOperation, Unnest, Window
+from breadcrumbs.sql.steps.tree import Expr, Field, Step
 
 
 def walk(root: Step) -> Iterator[Step]:
@@ -41,3 +36,13 @@ def made_of(step: Step, field: Field) -> tuple[Expr, ...]:
         case Unnest():
             return tuple(expr for fields, expr in step.generators if field in fields)
     return step.expressions
+
+
+def scans(root: Step) -> Iterator[Scan]:
+    """Yields each read of a table, in the order of `walk`."""
+    return (step for step in walk(root) if isinstance(step, Scan))
+
+
+def defining_steps(root: Step) -> dict[Field, Step]:
+    """Gives the step that defines each field."""
+    return {f: step for step in walk(root) for f in step.defined}

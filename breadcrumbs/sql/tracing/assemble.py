@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from breadcrumbs.sql import capsule
 from breadcrumbs.sql.capsule import Build, Route
-from breadcrumbs.sql.steps import spelling as dialects
-from breadcrumbs.sql.steps.expression import Constant, Expr, Part, joined, sql
+from breadcrumbs.sql.steps import Expr, spelling, sql
+from breadcrumbs.sql.steps.tree import Constant, Part, joined
 from breadcrumbs.sql.tracing.feeds import Feed
 from breadcrumbs.sql.tracing.lookup import MAX_LISTED, array, bigint, by_value, texts
 from breadcrumbs.sql.tracing.paths import UNKNOWN, Listed, PathAlgebra, Paths
@@ -39,7 +39,7 @@ class Assembler:
         )
         members: dict[str, Part] = {"src_set": src_set, "ops": algebra.array(paths), "prov_hash": prov_hash}
         members |= {"build": self._build(), "route": self._spell("xor", ops_id, datasets_id)}
-        return dialects.struct(self.dialect, members)
+        return spelling.struct(self.dialect, members)
 
     def routes(self, paths: Paths, feed: Feed) -> tuple[Route, ...] | None:
         if not isinstance(paths, Listed) or feed.options is None:
@@ -66,10 +66,10 @@ class Assembler:
         )
 
     def _spell(self, name: str, *parts: Part) -> Expr:
-        return dialects.spell(self.dialect, name, *parts)
+        return spelling.spell(self.dialect, name, *parts)
 
     def _text(self, value: str) -> Constant:
-        return dialects.text(self.dialect, value)
+        return spelling.text(self.dialect, value)
 
     def _datasets(self, mask: int) -> tuple[str, ...]:
         return capsule.datasets_of(self._tags(mask))
@@ -130,4 +130,4 @@ class Assembler:
         build = self.build
         names = {"run_id": build.run_id, "code_ref": build.code_ref, "version": build.version}
         stamp = f"timestamp '{build.ts.isoformat(sep=' ')}'"
-        return dialects.struct(self.dialect, {**{name: self._text(text) for name, text in names.items()}, "ts": stamp})
+        return spelling.struct(self.dialect, {**{name: self._text(text) for name, text in names.items()}, "ts": stamp})

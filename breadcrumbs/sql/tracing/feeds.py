@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from breadcrumbs.sql.steps.expression import Expr, Part, sql
+from breadcrumbs.sql.steps import Expr, sql
+from breadcrumbs.sql.steps.tree import Part
 from breadcrumbs.sql.tracing.lookup import MAX_LISTED, bigint
 
 MAX_DATASETS = 62

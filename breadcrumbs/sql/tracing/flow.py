@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.sql import capsule
-from breadcrumbs.sql.steps import Expr, Field, Projection, Scan, Step, sql
-from breadcrumbs.sql.steps import spelling as dialects
-from breadcrumbs.sql.steps.expression import joined
+from breadcrumbs.sql.steps import Expr, Field, Projection, Scan, Step, spelling, sql
+from breadcrumbs.sql.steps.tree import joined
 from breadcrumbs.sql.tracing import feeds
 from breadcrumbs.sql.tracing.feeds import Feed
 from breadcrumbs.sql.tracing.lookup import MAX_LISTED, bigint, keyed, texts
@@ -72,9 +71,9 @@ def _read(stored: Field, bits: Mapping[str, int], dialect: str) -> Feed:
     """From the datasets that the stored tags name. The tags themselves may be older than the input is verified for."""
     if not bits:
         return feeds.constant(0)
-    datasets = dialects.spell(
-        dialect, "transform", sql("({}).src_set", stored), dialects.spell(dialect, "dataset", "e")
+    datasets = spelling.spell(
+        dialect, "transform", sql("({}).src_set", stored), spelling.spell(dialect, "dataset", "e")
     )
-    named = ((dialects.spell(dialect, "contains", datasets, dialects.text(dialect, name)), name) for name in bits)
+    named = ((spelling.spell(dialect, "contains", datasets, spelling.text(dialect, name)), name) for name in bits)
     mask = joined(" + ", (sql("case when not {} then 0 else {} end", test, bigint(bits[name])) for test, name in named))
     return feeds.merged(Feed(frozenset({0, *bits.values()})), sql("({})", mask))

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from breadcrumbs.sql.dialects import dialect_named
-from breadcrumbs.sql.steps import spelling as dialects
-from breadcrumbs.sql.steps.expression import Call, Expr, Field, Part, call, joined, sql
+from breadcrumbs.sql.steps import Call, Expr, Field, spelling, sql
+from breadcrumbs.sql.steps.expression import call
+from breadcrumbs.sql.steps.tree import Part, joined
 
 MAX_LISTED = 64  # beyond this many possibilities, a value is computed for each row and not looked up
 LONGEST_CASE = 4
@@ -50,20 +51,20 @@ def by_place(dialect: str, place: Part, results: Sequence[Part]) -> Expr:
     """`results[place]`, counted from 0. The place must not be NULL."""
     if len(results) <= LONGEST_CASE or not dialect_named(dialect).has_nested_values:
         return by_value(place, dict(enumerate(results[:-1])), results[-1])
-    return dialects.spell(dialect, "element", array(dialect, results), sql("{} + 1", place))
+    return spelling.spell(dialect, "element", array(dialect, results), sql("{} + 1", place))
 
 
 def array(dialect: str, items: Iterable[Part]) -> Expr:
-    return dialects.spell(dialect, "array", joined(", ", items))
+    return spelling.spell(dialect, "array", joined(", ", items))
 
 
 def concatenated(dialect: str, arrays: Iterable[Part]) -> Expr:
-    return dialects.spell(dialect, "concat", joined(dialect_named(dialect).concat_separator, arrays))
+    return spelling.spell(dialect, "concat", joined(dialect_named(dialect).concat_separator, arrays))
 
 
 def texts(dialect: str, values: Iterable[str]) -> Expr:
-    items = [dialects.text(dialect, value) for value in values]
-    return array(dialect, items) if items else dialects.spell(dialect, "texts", array(dialect, ()))
+    items = [spelling.text(dialect, value) for value in values]
+    return array(dialect, items) if items else spelling.spell(dialect, "texts", array(dialect, ()))
 
 
 def bigint(value: int) -> str:

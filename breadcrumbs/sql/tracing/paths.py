@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from breadcrumbs.sql import capsule
 from breadcrumbs.sql.dialects import dialect_named
-from breadcrumbs.sql.steps import spelling as dialects
-from breadcrumbs.sql.steps.expression import Call, Expr, Field, Part, sql
+from breadcrumbs.sql.steps import Call, Expr, Field, spelling, sql
+from breadcrumbs.sql.steps.tree import Part
 from breadcrumbs.sql.tracing.lookup import MAX_LISTED, Keyed, bit_union, by_place, concatenated, keyed, texts
 
 Path = tuple[str, ...]
@@ -44,7 +44,7 @@ class PathAlgebra:
         self.dialect = dialect
 
     def _spell(self, name: str, *parts: Part) -> Expr:
-        return dialects.spell(self.dialect, name, *parts)
+        return spelling.spell(self.dialect, name, *parts)
 
     def array(self, paths: Paths) -> Expr:
         if isinstance(paths, Computed):
@@ -135,7 +135,7 @@ class PathAlgebra:
 
     def fold(self, ops: Field) -> Expr:
         """`capsule.fold`, in SQL."""
-        size, keep, prefix = self._spell("size", ops), str(capsule.MAX_OPS), dialects.text(self.dialect, capsule.FOLDED)
+        size, keep, prefix = self._spell("size", ops), str(capsule.MAX_OPS), spelling.text(self.dialect, capsule.FOLDED)
         older = self._spell("slice", ops, "1", sql("{} - {}", size, keep))
         last = size if dialect_named(self.dialect).slices_to_an_index else keep
         newer = self._spell("slice", ops, sql("{} - {} + 1", size, keep), last)

@@ -19,9 +19,9 @@ from breadcrumbs.sql.steps import (
     Scan,
     SetOperation,
     Step,
+    spelling,
     sql,
 )
-from breadcrumbs.sql.steps import spelling as dialects
 from breadcrumbs.sql.steps.expression import call
 from breadcrumbs.sql.tracing.flow import with_capsule
 from breadcrumbs.sql.tracing.lookup import array, concatenated, texts
@@ -82,7 +82,7 @@ class _Keeper:
         if isinstance(step, Reference):
             body, added = self.at_last_grouping(step.cte.output.step)
             cte = replace(step.cte, output=Output(body, (*step.cte.output.fields, *added)))
-            fresh = tuple(f.renamed(f.name) for f in added)
+            fresh = tuple(f.renamed() for f in added)
             return replace(step, cte=cte, columns=(*step.columns, *fresh)), fresh
         if not step.inputs or isinstance(step, SetOperation):
             raise UsageError("`rollup` is for a model that ends in a grouping, or in joins to one that comes first.")
@@ -92,7 +92,7 @@ class _Keeper:
     def _keep(self, step: Aggregate) -> tuple[Step, tuple[Field, ...]]:
         fields = {name: _field_named(step.input, name) for name in self.rollup.key}
         members = {name.rpartition(".")[2]: f for name, f in fields.items()}
-        key = dialects.struct(self.dialect, dict(members)) if len(members) > 1 else Expr(tuple(members.values()))
+        key = spelling.struct(self.dialect, dict(members)) if len(members) > 1 else Expr(tuple(members.values()))
         below, runs = self._runs(step.input)
         found_keys, found_runs, cap = Field("keys"), Field("runs"), str(self.rollup.max_keys)
         keys, cut, count, run_ids = (Field(name) for name in self.rollup.columns)
@@ -150,7 +150,7 @@ class _Keeper:
         return Output(Projection(step, {held: runs}), (*output.fields, held))
 
     def _spell(self, name: str, *parts: Any) -> Expr:
-        return dialects.spell(self.dialect, name, *parts)
+        return spelling.spell(self.dialect, name, *parts)
 
     def _collect(self, value: Expr) -> Call:
         return Call("collect", self._spell("collect", value), (value,))

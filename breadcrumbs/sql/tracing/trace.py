@@ -9,8 +9,7 @@ from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.sql import capsule
 from breadcrumbs.sql.capsule import TRACE, Build
 from breadcrumbs.sql.dialects import dialect_named
-from breadcrumbs.sql.steps import Expr, Field, Output, Query, plain_sql, sql
-from breadcrumbs.sql.steps import spelling as dialects
+from breadcrumbs.sql.steps import Expr, Field, Output, Query, plain_sql, spelling, sql
 from breadcrumbs.sql.steps.plain import named_hidden
 from breadcrumbs.sql.steps.render import Renderer
 from breadcrumbs.sql.tracing import feeds
@@ -89,8 +88,7 @@ def _traced(
 
 
 def _stamped(query: Query, columns: str, constant: Expr, column: str) -> str:
-    renderer = Renderer(query.dialect)
-    stamp = f"{renderer.text(constant)} as {renderer.quote(column)}"
+    stamp = f"{Renderer(query.dialect).text(constant)} as {spelling.quote(query.dialect, column)}"
     return f"select {columns}, {stamp}\nfrom (\n{plain_sql(query)}\n) as model"
 
 
@@ -105,9 +103,9 @@ def _without_input_capsules(query: Query) -> str:
     """The select list over opaque SQL. DuckDB can leave out a column that may not be there; Spark must be sure."""
     named = sorted({m.table.capsule for m in query.mentions if m.table.capsule in named_hidden(query, m)})
     if named and dialect_named(query.dialect).selects_columns_by_lambda:
-        names = ", ".join(dialects.text(query.dialect, name.lower()).text for name in named)
+        names = ", ".join(spelling.text(query.dialect, name.lower()).text for name in named)
         return f"columns(lambda name: lower(name) not in ({names}))"
-    selected = [dialects.quote(query.dialect, name) for name in named if _selects(query, name)]
+    selected = [spelling.quote(query.dialect, name) for name in named if _selects(query, name)]
     return f"* except ({', '.join(selected)})" if selected else "*"
 
 

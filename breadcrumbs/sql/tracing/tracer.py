@@ -6,6 +6,7 @@ from typing import assert_never
 
 from breadcrumbs.sql.steps import (
     Aggregate,
+    Call,
     Cte,
     Expr,
     Field,
@@ -25,10 +26,10 @@ from breadcrumbs.sql.steps import (
     Values,
     Window,
     parsed,
+    spelling,
     sql,
 )
-from breadcrumbs.sql.steps import spelling as dialects
-from breadcrumbs.sql.steps.expression import Call, call
+from breadcrumbs.sql.steps.expression import call
 from breadcrumbs.sql.tracing import feeds
 from breadcrumbs.sql.tracing.feeds import Feed
 from breadcrumbs.sql.tracing.flow import Flow, scan_flow
@@ -172,7 +173,7 @@ class Tracer:
         sides, side = (Field("side"), Field("side")), Field("side")
         flows = [flow.computing({sides[at]: sql(str(at))}) for at, flow in enumerate((left, right))]
         branches = tuple(replace(b, fields=(*b.fields, f)) for b, f in zip(step.branches, sides, strict=True))
-        values = [f.renamed(f.name) for f in step.columns]
+        values = [f.renamed() for f in step.columns]
         rows = self._union(SetOperation("union", branches, (*values, side)), flows)
         lefts, rights = Field("lefts"), Field("rights")
         counts = {f: call("count", "*", filter=sql("{} = {}", side, str(at))) for at, f in enumerate((lefts, rights))}
@@ -182,7 +183,7 @@ class Tracer:
         kept = sql("{} = 0", rights) if step.kind == "except" and step.distinct else sql("{} > 0", copies)
         result: Step = Filter(flow.step, (kept,))
         if not step.distinct:
-            repeat = dialects.spell(self.dialect, "unnest", dialects.spell(self.dialect, "count_to", copies))
+            repeat = spelling.spell(self.dialect, "unnest", spelling.spell(self.dialect, "count_to", copies))
             result = Unnest(result, (((Field("copy"),), repeat),))
         return replace(flow, step=result)
 

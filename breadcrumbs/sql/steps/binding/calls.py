@@ -1,34 +1,33 @@
 """Binds calls that look beyond their own row: aggregates, windows and unnests."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 from sqlglot import exp
 
 from breadcrumbs.sql.dialects import dialect_named
 from breadcrumbs.sql.steps.binding import functions
-from breadcrumbs.sql.steps.binding.context import Opaque
+from breadcrumbs.sql.steps.binding.context import Opaque, Scope
 from breadcrumbs.sql.steps.binding.structs import layout_of
-from breadcrumbs.sql.steps.expression import (
-    Call,
-    ElementsOf,
-    Expr,
-    Field,
-    Over,
-    Part,
-    SortKey,
-    Struct,
-    joined,
-    order_by,
-    sql,
-)
-
-if TYPE_CHECKING:
-    from breadcrumbs.sql.steps.binding.expressions import Binder
+from breadcrumbs.sql.steps.expression import Call, ElementsOf, Over, SortKey, Struct, order_by
+from breadcrumbs.sql.steps.tree import Expr, Field, Part, joined, sql
 
 WRAPPERS = (exp.Window, exp.Filter, exp.WithinGroup, exp.IgnoreNulls, exp.RespectNulls)
 COUNTS = {"count", "count_if", "countif", "count_star", "row_number", "rank", "dense_rank"}
+
+
+class Resolver(Protocol):
+    """What binds a call's arguments, in the select that the call stands in."""
+
+    @property
+    def scope(self) -> Scope: ...
+
+    @property
+    def named_windows(self) -> Mapping[str, exp.Window]: ...
+
+    def bind(self, node: exp.Expr) -> Expr: ...
+
+    def is_capsule(self, node: exp.Expr) -> bool: ...
 
 
 def function_of(node: exp.Expr) -> exp.Expr:
@@ -37,31 +36,17 @@ def function_of(node: exp.Expr) -> exp.Expr:
     return node
 
 
-def set_aside(binder: "Binder", node: exp.Expr) -> Field:
-    """The field that will hold the call's result."""
-    if isinstance(node, exp.Window):
-        if binder.windows is None:
-            raise Opaque("a window function where none may be")
-        return _field_for(binder.windows, bind_call(replace(binder, windows=None, unnests=None), node))
-    if binder.grouping is None:
-        raise Opaque("an aggregate where none may be")
-    call = bind_call(binder.grouping.rows, node)
-    if call.name == "grouping_id" and not call.arguments:
-        raise Opaque("grouping_id() without arguments")
-    return _field_for(binder.grouping.calls, call)
-
-
-def _field_for(found: dict[Call, Field], call: Call) -> Field:
+def field_for(found: dict[Call, Field], call: Call) -> Field:
+    """Gives the field for a call's result, which equal calls share."""
     if call not in found:
         pii = call.name not in COUNTS and any(argument.pii for argument in call.arguments)
         found[call] = Field(call.expr.label(), pii)
     return found[call]
 
 
-def set_aside_generator(binder: "Binder", name: str, arguments: Sequence[exp.Expr]) -> Field:
-    if binder.unnests is None or name in functions.WIDE_GENERATORS:
-        raise Opaque(f"{name}() in this place")
-    values = [replace(binder, unnests=None).bind(argument) for argument in arguments]
+def bind_generator(binder: Resolver, name: str, arguments: Sequence[exp.Expr]) -> tuple[Expr, Field]:
+    """Binds a call in a select list that makes rows, and makes a field for its elements."""
+    values = [binder.bind(argument) for argument in arguments]
     kind = values[0].field.type.upper() if values[0].field else ""
     layout = layout_of(values[0], binder.scope.context.dialect)
     gives_columns = isinstance(values[0], Struct) or (kind.startswith(("STRUCT", "MAP")) and not kind.endswith("]"))
@@ -70,7 +55,7 @@ def set_aside_generator(binder: "Binder", name: str, arguments: Sequence[exp.Exp
         raise Opaque(f"{name}() that gives several columns")
     expr = generator(name, values)
     element = layout.nested(-1) if layout and isinstance(expr, ElementsOf) else None
-    return binder.unnests.setdefault(expr, Field(expr.label(), expr.pii, layout=element))
+    return expr, Field(expr.label(), expr.pii, layout=element)
 
 
 def generator(name: str, arguments: Sequence[Expr]) -> Expr:
@@ -79,7 +64,7 @@ def generator(name: str, arguments: Sequence[Expr]) -> Expr:
     return ElementsOf(expr.parts, arguments[0]) if name in ("unnest", "unlist") and len(arguments) == 1 else expr
 
 
-def bind_call(binder: "Binder", node: exp.Expr) -> Call:
+def bind_call(binder: Resolver, node: exp.Expr) -> Call:
     wrappers = {}
     while isinstance(node, WRAPPERS):
         wrappers[type(node)], node = node, node.this
@@ -108,11 +93,11 @@ def bind_call(binder: "Binder", node: exp.Expr) -> Call:
     if within and (name.startswith("percentile_") or name == "mode"):
         arguments, order = (*(key.expr for key in order), *arguments), ()  # these sort the values that they read
     condition = binder.bind(wrappers[exp.Filter].expression.this) if exp.Filter in wrappers else None
-    over = _over(binder, wrappers[exp.Window]) if exp.Window in wrappers else None
+    over = _over(binder, wrappers[exp.Window], binder.named_windows) if exp.Window in wrappers else None
     return Call(name, Expr(tuple(parts)), arguments, distinct, order, condition, over, ignore_nulls)
 
 
-def sort_keys(binder: "Binder", order: exp.Expr | None) -> tuple[SortKey, ...]:
+def sort_keys(binder: Resolver, order: exp.Expr | None) -> tuple[SortKey, ...]:
     keys = order.expressions if order else []
     return tuple(SortKey(binder.bind(key.this), direction(binder.scope.context.dialect, key)) for key in keys)
 
@@ -125,18 +110,17 @@ def direction(dialect: str, key: exp.Expr) -> str:
     return (" desc" if descending else "") + nulls
 
 
-def _over(binder: "Binder", window: exp.Expr) -> Over:
+def _over(binder: Resolver, window: exp.Expr, named_windows: Mapping[str, exp.Window]) -> Over:
     base = Over()
     if name := window.args.get("alias"):
-        others = dict(binder.named_windows)
+        others = dict(named_windows)
         if name.name.lower() not in others:
             raise Opaque(f"the unknown window {name.name}")
-        named = others.pop(name.name.lower())
-        base = _over(replace(binder, named_windows=others), named)
+        base = _over(binder, others.pop(name.name.lower()), others)
     partition = tuple(binder.bind(key) for key in window.args.get("partition_by") or () if not _skip(binder, key))
     frame = binder.bind(window.args["spec"]) if window.args.get("spec") else base.frame
     return Over(partition or base.partition, sort_keys(binder, window.args.get("order")) or base.order, frame)
 
 
-def _skip(binder: "Binder", key: exp.Expr) -> bool:
+def _skip(binder: Resolver, key: exp.Expr) -> bool:
     return binder.is_capsule(key) and not binder.scope.context.keeps_capsules

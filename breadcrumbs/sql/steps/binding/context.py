@@ -7,9 +7,8 @@ from sqlglot import exp
 
 from breadcrumbs.sql.dialects import Dialect
 from breadcrumbs.sql.steps.binding.verbatim import StatementText
-from breadcrumbs.sql.steps.expression import Field
 from breadcrumbs.sql.steps.query import Ask, Mention, Tables
-from breadcrumbs.sql.steps.step import Output, Step
+from breadcrumbs.sql.steps.tree import Field, Output, Step
 
 
 class Opaque(Exception):

@@ -1,28 +1,18 @@
 """Binds one expression. Aggregates, windows and unnests in it are set aside for the steps that compute them."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sqlglot import exp
 
-from breadcrumbs.sql.steps import spelling as dialects
+from breadcrumbs.sql.steps import spelling
 from breadcrumbs.sql.steps.binding import calls, functions
 from breadcrumbs.sql.steps.binding.context import CapsuleRead, Named, Opaque, RowidRead, Scope
-from breadcrumbs.sql.steps.binding.verbatim import StatementText, placeholder
-from breadcrumbs.sql.steps.expression import (
-    Call,
-    Choice,
-    Expr,
-    Field,
-    ListOf,
-    Member,
-    Part,
-    Struct,
-    Subquery,
-    joined,
-    sql,
-)
+from breadcrumbs.sql.steps.binding.nodes import and_operands, dotted, named_members, path
+from breadcrumbs.sql.steps.binding.verbatim import placeholder
+from breadcrumbs.sql.steps.expression import Call, Choice, ListOf, Member, Struct
+from breadcrumbs.sql.steps.tree import Expr, Field, Part, Subquery, joined, sql
 
 COMPARISONS = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 QUERIES = (exp.Select, exp.SetOperation, exp.Subquery)
@@ -92,7 +82,7 @@ class Binder:
         )
 
     def conjuncts(self, node: exp.Expr) -> tuple[Expr, ...]:
-        return tuple(self.bind(operand) for operand in _operands(node.unnest() if _is_and(node) else node))
+        return tuple(map(self.bind, and_operands(node)))
 
     def is_capsule(self, node: exp.Expr) -> bool:
         """Whether the node is an input's whole capsule, which must not split groups."""
@@ -186,7 +176,7 @@ class Binder:
         if not members:
             return base
         dialect = self.scope.context.dialect
-        suffix = "".join(f".{name if name.isidentifier() else dialects.quote(dialect, name)}" for name in members)
+        suffix = "".join(f".{name if name.isidentifier() else spelling.quote(dialect, name)}" for name in members)
         parts = (base, suffix) if self.scope.context.rules.has_nested_values else ("(", base, f"){suffix}")
         return Member(parts, Expr((base,)), tuple(name.lower() for name in members))
 
@@ -194,14 +184,14 @@ class Binder:
         if not scope.context.rules.has_nested_values:
             raise Opaque("a whole row as a value")
         members = {c.name: self._through_grouping(scope, c) for c in columns if c.field and not c.hidden}
-        text = dialects.struct(scope.context.dialect, dict(members))
+        text = spelling.struct(scope.context.dialect, dict(members))
         return Struct(text.parts, tuple((name.lower(), Expr((f,))) for name, f in members.items()), tuple(members))
 
     def _identifier(self, node: exp.Expr) -> Part | None:
         """In front of `.function()` sqlglot leaves columns as bare names."""
         if (type(node.parent), node.arg_key) in NAMES_NO_COLUMN:
             return None
-        names = _dotted(node)
+        names = dotted(node)
         if not names or names[0].lower() in self.parameters:
             return None
         if part := self._resolve(names):
@@ -210,7 +200,7 @@ class Binder:
 
     def _dot(self, node: exp.Dot) -> Part | None:
         """`(x).member`, `value.function()` or `schema.function()`."""
-        if _dotted(node):
+        if dotted(node):
             return self._identifier(node)
         if isinstance(node.expression, exp.Identifier):
             base = self.bind(node.this)
@@ -219,7 +209,7 @@ class Binder:
                 if base.field
                 else sql("{}.{}", base, self.bind(node.expression))
             )
-        context, names = self.scope.context, _dotted(node.this)
+        context, names = self.scope.context, dotted(node.this)
         name = functions.function_name(context.source, node.expression)
         if name in functions.GENERATORS or functions.is_aggregate(context.dialect, name):
             raise Opaque(f"{name}() called with a dot")
@@ -265,7 +255,7 @@ class Binder:
         members = {name: self.bind(value) for name, value in named_members(source, node).items()}
         if not members:
             return None
-        text = dialects.struct(source.dialect, dict(members))
+        text = spelling.struct(source.dialect, dict(members))
         return Struct(text.parts, tuple((name.lower(), value) for name, value in members.items()), tuple(members))
 
     def _map(self, node: exp.ToMap) -> Part:
@@ -280,9 +270,9 @@ class Binder:
             if context.rules.functions_may_give_rows and name not in functions.VOLATILE:
                 raise Opaque(f"{name}(), which is not known to give one value for each row")
         if not isinstance(node, exp.Anonymous) or functions.is_aggregate(context.dialect, name):
-            return calls.set_aside(self, node)
+            return self._set_aside(node)
         if name in functions.GENERATORS | functions.WIDE_GENERATORS | context.rules.generators:
-            return calls.set_aside_generator(self, name, node.expressions)
+            return self._set_aside_generator(name, node.expressions)
         if name in ("coalesce", "ifnull", "nvl"):
             *firsts, last = values = [self.bind(argument) for argument in node.expressions]
             branches = (*((sql("({}) is not null", value), value) for value in firsts), (None, last))
@@ -301,18 +291,36 @@ class Binder:
             return self._spark_struct(node.expressions)
         return self._struct(node) if name == "struct_pack" else None
 
+    def _set_aside(self, node: exp.Expr) -> Field:
+        """Leaves an aggregate or a window to the step that computes it, and gives the field for its result."""
+        if isinstance(node, exp.Window):
+            if self.windows is None:
+                raise Opaque("a window function where none may be")
+            return calls.field_for(self.windows, calls.bind_call(replace(self, windows=None, unnests=None), node))
+        if self.grouping is None:
+            raise Opaque("an aggregate where none may be")
+        call = calls.bind_call(self.grouping.rows, node)
+        if call.name == "grouping_id" and not call.arguments:
+            raise Opaque("grouping_id() without arguments")
+        return calls.field_for(self.grouping.calls, call)
+
+    def _set_aside_generator(self, name: str, arguments: Sequence[exp.Expr]) -> Field:
+        if self.unnests is None or name in functions.WIDE_GENERATORS:
+            raise Opaque(f"{name}() in this place")
+        return self.unnests.setdefault(*calls.bind_generator(replace(self, unnests=None), name, arguments))
+
     def _spark_struct(self, arguments: Sequence[exp.Expr]) -> Part:
         """Its members are named after columns, and rendering renames those."""
         members = {}
         for place, argument in enumerate(arguments, 1):
             name = argument.alias_or_name if isinstance(argument, exp.Alias | exp.Column) else f"col{place}"
             members[name] = self.bind(argument.unalias())
-        text = dialects.struct(self.scope.context.dialect, dict(members))
+        text = spelling.struct(self.scope.context.dialect, dict(members))
         return Struct(text.parts, tuple((name.lower(), value) for name, value in members.items()))
 
     def _explode(self, node: exp.Expr) -> Part:
         name = self.scope.context.rules.unnest_function
-        return calls.set_aside_generator(self, name, [node.this, *node.expressions] if node.this else node.expressions)
+        return self._set_aside_generator(name, [node.this, *node.expressions] if node.this else node.expressions)
 
     def _subquery(self, node: exp.Expr, kind: str, left: exp.Expr | None = None, operator: str = "=") -> Subquery:
         output = self.scope.context.bind_query(node, self.scope.nested()).output
@@ -354,40 +362,3 @@ HANDLERS: dict[type, Callable[[Binder, Any], Part | None]] = {
     **dict.fromkeys((*QUERIES, exp.Union, exp.Intersect, exp.Except), lambda b, node: b._subquery(node, "scalar")),
     **dict.fromkeys((exp.Anonymous, *calls.WRAPPERS), Binder._function),
 }
-
-
-def named_members(source: StatementText, node: exp.Expr) -> dict[str, exp.Expr]:
-    """The members of `{'a': x}` or `struct_pack(a := x)`. Empty for anything else."""
-    is_struct = isinstance(node, exp.Struct) or functions.function_name(source, node) == "struct_pack"
-    if not is_struct or not all(isinstance(member, exp.PropertyEQ) for member in node.expressions):
-        return {}
-    return {source.value(member.this): member.expression for member in node.expressions}
-
-
-def path(node: exp.Column) -> list[str]:
-    return [part.name for part in node.parts]
-
-
-def _dotted(node: exp.Expr) -> list[str]:
-    """The names of `a.b.c`; none if it is anything more."""
-    links = list(node.flatten(unnest=False)) if isinstance(node, exp.Dot) else [node]
-    return [link.name for link in links] if all(isinstance(link, exp.Identifier) for link in links) else []
-
-
-def column_node(field: Field) -> exp.Expr:
-    """A column that is already resolved, as those of `*` are."""
-    node = exp.Column(this=exp.Identifier(this=""))
-    node.meta["field"] = field
-    return node
-
-
-def _is_and(node: exp.Expr) -> bool:
-    return isinstance(node.unnest() if isinstance(node, exp.Paren) else node, exp.And)
-
-
-def _operands(node: exp.Expr) -> Iterator[exp.Expr]:
-    if isinstance(node, exp.And):
-        for operand in node.flatten(unnest=False):
-            yield from _operands(operand.unnest()) if _is_and(operand) else [operand]
-    else:
-        yield node

@@ -90,7 +90,7 @@ def cte_names(source: StatementText) -> set[str]:
 def cte_references(source: StatementText) -> set[int]:
     """Finds where each name begins that has a CTE of that name in sight. Elsewhere the name is a table's.
 
-    >>> cte_references(Source("with t as (from t) from t", "duckdb"))
+    >>> cte_references(StatementText("with t as (from t) from t", "duckdb"))
     {24}
     """
     tokens, found, depths = source.tokens, set[int](), [0]  # of the brackets that are open before each token

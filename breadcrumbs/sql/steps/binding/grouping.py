@@ -6,15 +6,14 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from breadcrumbs.sql.steps.aggregate import Aggregate
 from breadcrumbs.sql.steps.binding import calls, functions
 from breadcrumbs.sql.steps.binding.context import Opaque, only
 from breadcrumbs.sql.steps.binding.expressions import QUERIES, Binder, Grouping
 from breadcrumbs.sql.steps.binding.select_list import Item
 from breadcrumbs.sql.steps.binding.verbatim import StatementText
-from breadcrumbs.sql.steps.expression import Call, Expr, Field, joined, sql
-from breadcrumbs.sql.steps.rowwise import Projection
-from breadcrumbs.sql.steps.step import Step
+from breadcrumbs.sql.steps.expression import Call
+from breadcrumbs.sql.steps.kinds import Aggregate, Projection
+from breadcrumbs.sql.steps.tree import Expr, Field, Step, joined, sql
 
 KeySets = list[tuple[Field, ...]]
 
@@ -127,7 +126,7 @@ class Groups:
         grouping = self.grouping
         if id(node) not in grouping.key_nodes:
             expr = grouping.rows.bind(node)
-            fresh = expr.field.renamed(expr.field.name) if expr.field else Field(expr.label(), expr.pii)
+            fresh = expr.field.renamed() if expr.field else Field(expr.label(), expr.pii)
             grouping.key_nodes[id(node)] = grouping.keys.setdefault(Expr((expr.field,)) if expr.field else expr, fresh)
             if not expr.field and not isinstance(node, exp.Literal):
                 grouping.computed_kinds |= {type(node), exp.Column}
@@ -136,7 +135,7 @@ class Groups:
 
 def distinct(step: Step, fields: Sequence[Field], entry: str = "") -> tuple[Aggregate, dict[Field, Field]]:
     """The step's different rows, and the key that stands for each of the fields."""
-    keys = {f: f.renamed(f.name) for f in fields}
+    keys = {f: f.renamed() for f in fields}
     entries = (entry or f"aggregate:by={_names(keys)}",)
     return Aggregate(step, {key: f for f, key in keys.items()}, {}, entries=entries), keys
 

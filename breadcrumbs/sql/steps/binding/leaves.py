@@ -9,13 +9,14 @@ from breadcrumbs.sql.steps.binding.context import Bound, Named, Opaque, Scope
 from breadcrumbs.sql.steps.binding.expressions import Binder
 from breadcrumbs.sql.steps.binding.functions import function_name
 from breadcrumbs.sql.steps.binding.structs import layout_of
-from breadcrumbs.sql.steps.expression import ElementsOf, Expr, Field, sql
-from breadcrumbs.sql.steps.rowwise import Unnest
-from breadcrumbs.sql.steps.scan import Scan, Table, TableFunction, Values
+from breadcrumbs.sql.steps.expression import ElementsOf
+from breadcrumbs.sql.steps.kinds import Scan, TableFunction, Unnest, Values
+from breadcrumbs.sql.steps.query import Table
+from breadcrumbs.sql.steps.tree import Expr, Field, sql
 
 
 def scan(table: Table) -> Bound:
-    columns = [Named(c.name, Field(c.name, c.name.lower() in table.pii, c.type)) for c in table.columns]
+    columns = [Named(f.name, f) for f in Scan.of(table).fields]
     columns += [Named(name, Field(name, is_capsule=name == table.capsule), hidden=True) for name in table.hidden]
     step = Scan(table, {column.field: column.name for column in columns if column.field})
     return Bound(step, tuple(columns), table.short_name)

@@ -9,8 +9,7 @@ from sqlglot.tokens import TokenType as T
 from breadcrumbs.sql.steps.binding.functions import cte_references
 from breadcrumbs.sql.steps.binding.verbatim import StatementText
 from breadcrumbs.sql.steps.binding.versions import version_after
-from breadcrumbs.sql.steps.query import Mention, Tables
-from breadcrumbs.sql.steps.scan import Table
+from breadcrumbs.sql.steps.query import Mention, Table, Tables
 from breadcrumbs.sql.text import Relation
 
 PIVOTS = {T.PIVOT, T.UNPIVOT}
@@ -91,7 +90,7 @@ def spelling(sql: str, dialect: str) -> list[str]:
     """Lists the tokens as they were written, without the layout and comments between them."""
     try:
         return [sql[token.start : token.end + 1] for token in StatementText(sql, dialect).tokens]
-    except (TokenError, ValueError):
+    except TokenError:
         return [sql]
 
 

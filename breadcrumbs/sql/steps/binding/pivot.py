@@ -6,16 +6,14 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from breadcrumbs.sql.steps import spelling as dialects
-from breadcrumbs.sql.steps.aggregate import Aggregate
+from breadcrumbs.sql.steps import spelling
 from breadcrumbs.sql.steps.binding.context import Bound, Named, Opaque, Scope, unique_names
 from breadcrumbs.sql.steps.binding.expressions import Binder, Grouping
 from breadcrumbs.sql.steps.binding.select_list import automatic_item, expand
-from breadcrumbs.sql.steps.expression import Call, Choice, Expr, Field, Part, SortKey, joined, sql
+from breadcrumbs.sql.steps.expression import Call, Choice, SortKey
+from breadcrumbs.sql.steps.kinds import Aggregate, Filter, Projection, Sort, Unnest
 from breadcrumbs.sql.steps.render import to_sql
-from breadcrumbs.sql.steps.rowwise import Filter, Projection, Unnest
-from breadcrumbs.sql.steps.sort import Sort
-from breadcrumbs.sql.steps.step import Output
+from breadcrumbs.sql.steps.tree import Expr, Field, Output, Part, joined, sql
 
 Heading = tuple[str, Expr]  # a column's name, and the condition for a row to count in it
 
@@ -94,7 +92,7 @@ def _headings(rows: Binder, on: exp.Expr, subjects: Sequence[Expr], source: Boun
             raise Opaque("a pivot on a computed value that is not named")
         texts = [p.sql().lower() if isinstance(p, exp.Boolean) else context.source.value(p) for p in parts]
         constants = [
-            dialects.text(context.dialect, part.name) if isinstance(part, exp.Column) else rows.bind(part)
+            spelling.text(context.dialect, part.name) if isinstance(part, exp.Column) else rows.bind(part)
             for part in parts
         ]
         tests = (sql("({}) is not distinct from {}", *pair) for pair in zip(subjects, constants, strict=True))
@@ -109,12 +107,12 @@ def _headings_from_data(scope: Scope, subject: Expr, source: Bound) -> list[Head
         raise Opaque("a pivot whose columns depend on the data; list them with `in`")
     context.volatile = True
     context.named_after_pii |= subject.pii
-    value, key, text = Field("value"), Field("value"), dialects.spell(context.dialect, "text", subject)
+    value, key, text = Field("value"), Field("value"), spelling.spell(context.dialect, "text", subject)
     values = Aggregate(
         Projection(Filter(source.step, (sql("({}) is not null", subject),)), {value: text}), {key: value}, {}
     )
     found = context.ask(to_sql(Output(Sort(values, (SortKey(Expr((key,))),)), (key,)), context.dialect))
-    return [(name, sql("{} = {}", text, dialects.text(context.dialect, name))) for name in found if name is not None]
+    return [(name, sql("{} = {}", text, spelling.text(context.dialect, name))) for name in found if name is not None]
 
 
 def _unpivot(node: exp.Expr, source: Bound, scope: Scope) -> Bound:
@@ -139,14 +137,14 @@ def _unpivot(node: exp.Expr, source: Bound, scope: Scope) -> Bound:
             cases.append((label, [expr for _, expr in group]))
 
     place, label_field = Field("place"), Field(label_name)
-    places = dialects.spell(dialect, "array", ", ".join(map(str, range(len(cases)))))
+    places = spelling.spell(dialect, "array", ", ".join(map(str, range(len(cases)))))
     entry_text = f"unpivot:{','.join(expr.label() for _, exprs in cases for expr in exprs)}"
-    step = Unnest(source.step, (((place,), dialects.spell(dialect, "unnest", places)),), entries=(entry_text,))
+    step = Unnest(source.step, (((place,), spelling.spell(dialect, "unnest", places)),), entries=(entry_text,))
     values = {
         Field(name, any(exprs[n].pii for _, exprs in cases)): _pick(place, [exprs[n] for _, exprs in cases])
         for n, name in enumerate(value_names)
     }
-    labels = _pick(place, [Expr((dialects.text(dialect, label),)) for label, _ in cases])
+    labels = _pick(place, [Expr((spelling.text(dialect, label),)) for label, _ in cases])
     projected = Projection(step, {label_field: labels, **values})
     present = joined(
         " and " if scope.context.rules.unpivot_needs_all_values else " or ", (sql("{} is not null", f) for f in values)

@@ -12,11 +12,9 @@ from breadcrumbs.sql.steps.binding.grouping import Groups, by_ordinal, distinct,
 from breadcrumbs.sql.steps.binding.select_list import Item, expand
 from breadcrumbs.sql.steps.binding.sources import bind_from
 from breadcrumbs.sql.steps.binding.structs import layout_of
-from breadcrumbs.sql.steps.expression import Call, Expr, Field, SortKey, joined, sql
-from breadcrumbs.sql.steps.rowwise import Filter, Projection, Unnest
-from breadcrumbs.sql.steps.sort import Sort
-from breadcrumbs.sql.steps.step import Step
-from breadcrumbs.sql.steps.window import Window
+from breadcrumbs.sql.steps.expression import Call, SortKey
+from breadcrumbs.sql.steps.kinds import Filter, Projection, Sort, Unnest, Window
+from breadcrumbs.sql.steps.tree import Expr, Field, Step, joined, sql
 
 CLAUSES = ("with_", "expressions", "from_", "joins", "laterals", "where", "group", "having", "windows", "qualify")
 

@@ -9,8 +9,8 @@ from sqlglot.tokens import TokenType as T
 
 from breadcrumbs.sql.capsule import TRACE
 from breadcrumbs.sql.steps.binding.context import Named, Opaque, Scope, only
-from breadcrumbs.sql.steps.binding.expressions import column_node, named_members, path
 from breadcrumbs.sql.steps.binding.functions import function_name
+from breadcrumbs.sql.steps.binding.nodes import column_node, named_members, path
 from breadcrumbs.sql.steps.binding.structs import layout_of
 from breadcrumbs.sql.steps.binding.verbatim import StatementText
 

@@ -9,11 +9,10 @@ from breadcrumbs.sql.steps.binding.context import Bound, Named, Opaque, Scope, o
 from breadcrumbs.sql.steps.binding.expressions import Binder
 from breadcrumbs.sql.steps.binding.leaves import bind_function, bind_lateral_view, bind_values, scan
 from breadcrumbs.sql.steps.binding.pivot import bind_pivot
-from breadcrumbs.sql.steps.expression import Choice, Expr, Field, sql
-from breadcrumbs.sql.steps.join import Join
+from breadcrumbs.sql.steps.expression import Choice
+from breadcrumbs.sql.steps.kinds import Join, Projection, TableFunction, Values
 from breadcrumbs.sql.steps.query import Mention
-from breadcrumbs.sql.steps.rowwise import Projection
-from breadcrumbs.sql.steps.scan import TableFunction, Values
+from breadcrumbs.sql.steps.tree import Expr, Field, sql
 from breadcrumbs.sql.text import Relation
 
 Side = tuple[Bound, Scope]

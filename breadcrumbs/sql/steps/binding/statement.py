@@ -13,13 +13,10 @@ from breadcrumbs.sql.steps.binding.pivot import bind_pivot
 from breadcrumbs.sql.steps.binding.select import bind_clauses, bind_select
 from breadcrumbs.sql.steps.binding.sources import bind_source, rename_columns
 from breadcrumbs.sql.steps.binding.verbatim import StatementText
-from breadcrumbs.sql.steps.expression import Field, sql
+from breadcrumbs.sql.steps.kinds import Cte, Projection, Reference, SetOperation
 from breadcrumbs.sql.steps.query import Ask, Tables
-from breadcrumbs.sql.steps.rowwise import Projection
-from breadcrumbs.sql.steps.scan import Cte, Reference, Scan
-from breadcrumbs.sql.steps.set_operation import SetOperation
-from breadcrumbs.sql.steps.step import Output, Step
-from breadcrumbs.sql.steps.walk import walk
+from breadcrumbs.sql.steps.tree import Field, Output, Step, sql
+from breadcrumbs.sql.steps.walk import scans
 
 MODIFIERS = ("with_", "order", "limit", "offset")
 
@@ -142,7 +139,7 @@ def _branch_names(branches: Sequence[Bound]) -> list[str]:
     labels = [branch.label for branch in branches]
     for place, branch in enumerate(branches):
         if sum(other.label == branch.label for other in branches) > 1:
-            names = (step.table.name for step in walk(branch.step) if isinstance(step, Scan))
+            names = (scan.table.name for scan in scans(branch.step))
             labels[place] = next(names, "").rpartition(".")[0] or branch.label
     return labels
 
@@ -159,7 +156,7 @@ def _merged(name: str, fields: Sequence[Field]) -> Field:
 
 
 def _by_name(output: Output, names: Sequence[str]) -> Output:
-    present = {name.lower(): f for name, f in zip(output.names, output.fields, strict=True)}
+    present = output.by_name
     missing = {name.lower(): Field(name) for name in names if name.lower() not in present}
     step = Projection(output.step, dict.fromkeys(missing.values(), sql("null"))) if missing else output.step
     return Output(step, tuple({**present, **missing}[name.lower()] for name in names))

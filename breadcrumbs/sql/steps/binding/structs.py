@@ -3,7 +3,8 @@
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from breadcrumbs.sql.steps.expression import Expr, Field, ListOf, Struct, StructLayout
+from breadcrumbs.sql.steps.expression import ListOf, Struct
+from breadcrumbs.sql.steps.tree import Expr, Field, StructLayout
 
 
 def layout_of(value: Expr | Field, dialect: str) -> StructLayout | None:

@@ -13,7 +13,7 @@ from sqlglot.tokens import Token
 from sqlglot.tokens import TokenType as T
 
 from breadcrumbs.sql.dialects import dialect_named
-from breadcrumbs.sql.steps.expression import Constant, Part
+from breadcrumbs.sql.steps.tree import Constant, Part
 
 FIRST_OPERATOR, FIRST_CONSTANT, FIRST_PART = 0xE100, 0xF0000, 0x100000
 NOTHING = "\ue000"
