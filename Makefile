@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+BIOME ?= $(firstword $(wildcard build/biome/bin/biome) biome)
 
 .PHONY: demo ui test test-all test-dbt-1.12 lint bench soak
 
@@ -38,6 +39,8 @@ lint: $(INSTALLED)
 	@ln -sfn ../../dbt_project build/names/breadcrumb_example
 	PYTHONPATH=build/names $(BIN)/lint-imports --no-cache --no-logo
 	MYPYPATH=build/names $(BIN)/mypy -p breadcrumbs -p breadcrumb_resources -p breadcrumb_sensors -p breadcrumb_assets -p breadcrumb_example -p benchmarks -m dbt_breadcrumbs
+	@command -v $(BIOME) >/dev/null || { echo "The explorer's JavaScript was not linted: Biome is missing. Put it on PATH, or run: micromamba create --prefix ./build/biome --channel conda-forge biome=2.4" >&2; exit 1; }
+	$(BIOME) lint --error-on-warnings breadcrumbs/explorer/static
 
 BENCHMARKS ?= load tracing dbt_overhead lineage scoped tracking explain questions explorer spark postgres
 bench: $(INSTALLED)

@@ -36,7 +36,8 @@ async function route({ afresh = false } = {}) {
 
 async function show(place, id) {
   leaving.abort();
-  const { signal } = (leaving = new AbortController());
+  leaving = new AbortController();
+  const { signal } = leaving;
   const before = open.id;
   open = {};
   outdated.hidden = true;

@@ -89,7 +89,9 @@ function waterfall({ since, until, before, after, bridge }) {
   const total = (label, value) => ({ label, text: figure(value ?? 0, "", true), kind: "total", from: null, to: Number(value ?? 0) });
   const steps = bridge.map((line) => {
     const amount = Number(line.amount);
-    return { label: lineLabel(line), text: `${amount > 0 ? "+" : ""}${figure(line.amount, "", true)}`, kind: amount < 0 ? "down" : "up", from: level, to: (level += amount) };
+    const from = level;
+    level += amount;
+    return { label: lineLabel(line), text: `${amount > 0 ? "+" : ""}${figure(line.amount, "", true)}`, kind: amount < 0 ? "down" : "up", from, to: level };
   });
   const bars = [total(since, before), ...steps, total(until, after)];
   const [least, most] = [Math.min, Math.max].map((pick) => pick(...bars.map((bar) => bar.to)));

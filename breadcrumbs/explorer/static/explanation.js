@@ -156,10 +156,10 @@ function calculationLines({ model, label, expression, equation, value, is_row, k
 function withoutCasts(sql) {
   const open = []; // for each bracket, where it starts in the result and whether it is a cast's
   let result = "";
-  for (const { 0: token, index } of sql.matchAll(/'(?:[^']|'')*'|\bcast\(|[^]/gi)) {
+  for (const { 0: token, index } of sql.matchAll(/'(?:[^']|'')*'|\bcast\(|./gis)) {
     const closed = token === ")" ? open.pop() : null;
     if (token === "(" || /^cast\($/i.test(token)) open.push({ start: result.length, isCast: token !== "(" });
-    const inner = closed?.isCast && result.slice(closed.start + "cast(".length).match(/^([^]*) as [\w (),]+$/i)?.[1];
+    const inner = closed?.isCast && result.slice(closed.start + "cast(".length).match(/^(.*) as [\w (),]+$/is)?.[1];
     const needsBrackets = inner && / /.test(inner) && !/^( =|$)/.test(closed.start ? "x" : sql.slice(index + 1)) && !/^\w+\([^()]*\)$/.test(inner);
     result = inner ? result.slice(0, closed.start) + (needsBrackets ? `(${inner})` : inner) : result + token;
   }

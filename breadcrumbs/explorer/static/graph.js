@@ -21,7 +21,8 @@ export class Graph {
 
   // `cards` maps an id to its element. The card `anchor` stays where it is on the screen.
   async draw(cards, edges, anchor) {
-    const turn = (this.turn = Symbol());
+    const turn = Symbol();
+    this.turn = turn;
     const ids = [...cards.keys()];
     const numbers = new Map(ids.map((id, place) => [id, place]));
     const sizes = this.measure([...cards.values()]);
@@ -35,8 +36,9 @@ export class Graph {
     for (const [id, card] of cards) {
       const { x, y, width, height } = this.places.get(id);
       card.style.translate = `${x - width / 2}px ${y - height / 2}px`;
-      card.onpointerenter = card.onpointerleave = ({ type }) =>
-        edges.forEach((edge, place) => curves.children[place].classList.toggle("lit", type === "pointerenter" && [edge.from, edge.to].includes(id)));
+      card.onpointerenter = card.onpointerleave = ({ type }) => {
+        for (const [place, edge] of edges.entries()) curves.children[place].classList.toggle("lit", type === "pointerenter" && [edge.from, edge.to].includes(id));
+      };
     }
     fill(curves, edges.map((edge) => this.curve(edge)));
     const after = this.places.get(anchor);

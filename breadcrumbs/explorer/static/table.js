@@ -23,7 +23,8 @@ export async function tablePage(main, { name: table, options: { version }, signa
 
   async function load(choice) {
     loading?.abort();
-    const mine = AbortSignal.any([signal, (loading = new AbortController()).signal]);
+    loading = new AbortController();
+    const mine = AbortSignal.any([signal, loading.signal]);
     asked = null;
     // A filter that cannot be read leaves the headings, so that it can be mended.
     const found = await ask("rows", choice, mine).catch(async (error) => ({ ...(await ask("table", { table, version }, mine)), error }));
