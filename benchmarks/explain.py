@@ -17,7 +17,7 @@ from breadcrumbs.explain import Cell, open_explanation, row_token_sql
 from breadcrumbs.explain.explanation import Explanation
 from breadcrumbs.masking import Mask
 from breadcrumbs.project import Project
-from breadcrumbs.rows.origin import Origin, Source
+from breadcrumbs.rows import Origin, Source
 from breadcrumbs.sql.steps import Table
 from breadcrumbs.sql.tracing import Provenance, trace
 from breadcrumbs.state.catalog.builds import Builds

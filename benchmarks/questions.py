@@ -24,8 +24,8 @@ from breadcrumbs.questions.follow import follow
 from breadcrumbs.questions.sides import find_side
 from breadcrumbs.questions.why_changed import why_changed
 from breadcrumbs.questions.why_missing import why_missing
-from breadcrumbs.rows.recorded.workspace import Workspace
-from breadcrumbs.rows.search import Gap
+from breadcrumbs.rows import Gap
+from breadcrumbs.rows.recorded import Workspace
 from breadcrumbs.sql.text import literal
 
 ORDER_LINES = 10_000_000

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from breadcrumb_assets.cli.common import pii_option, strict_option
-from breadcrumbs.rows.search import Gap
+from breadcrumbs.rows import Gap
 
 
 def answer_options(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -5,14 +5,13 @@ from typing import Any
 
 import click
 
-from breadcrumb_assets.cli.answers import gap_lines, is_ok
+from breadcrumb_assets.cli.answers import counted, gap_lines, is_ok, page_options, printable
 from breadcrumb_assets.cli.common import Result, command, pii_option, table
 from breadcrumb_assets.cli.spreadsheet import csv_option, write_records
 from breadcrumbs.explain import Cell, asking
 from breadcrumbs.explain.explain_cell import explain_cell
 from breadcrumbs.project import Project
-from breadcrumbs.rows.search import Gap
-from breadcrumbs.rows.stream_cells import CELL_COLUMNS
+from breadcrumbs.rows import CELL_COLUMNS, Gap
 
 Json = Mapping[str, Any]
 
@@ -22,8 +21,7 @@ Json = Mapping[str, Any]
 @click.argument("column")
 @click.option("--where", metavar="PRED", help="A predicate that matches one row. Not needed if there is only one.")
 @click.option("--schema", metavar="S", help="Explain a replay or a close, with the SQL that built it.")
-@click.option("--offset", type=click.IntRange(min=0), default=0, help="Source cells to skip.")
-@click.option("--limit", type=click.IntRange(min=1), default=5, show_default=True, help="Source cells to list.")
+@page_options("Source cells", 5)
 @click.option("--budget", type=click.IntRange(min=0), default=40, show_default=True, help="Queries for the graph.")
 @pii_option
 @click.option("--strict", is_flag=True, help="Exit 1 unless the answer is complete.")
@@ -49,21 +47,20 @@ def explain(
         gaps = [Gap(**gap) for gap in answer["gaps"]]
         if as_csv:
             write_records(CELL_COLUMNS, explanation.all_cells(), gap_lines(gaps))
-    text = None if as_csv else "\n".join(_lines(answer))
+    text = None if as_csv else "\n".join(_lines(answer, gaps))
     return Result(answer, text, is_ok(gaps, stale=bool(answer["build"]["stale"]), strict=strict))
 
 
-def _lines(answer: Json) -> Iterator[str]:
+def _lines(answer: Json, gaps: list[Gap]) -> Iterator[str]:
     build, graph = answer["build"], answer["graph"]
-    yield f"{answer['model']}.{answer['column']} = {_text(answer['value'])}    (run {build['run_id']})"
-    for gap in answer["gaps"]:
-        yield _text(f"INCOMPLETE at {gap['model']}, {gap['step']}: {gap['reason']}.")
+    yield f"{answer['model']}.{answer['column']} = {printable(_value(answer['value']))}    (run {build['run_id']})"
+    yield from gap_lines(gaps)
     if build["stale"]:
         yield f"\nRun `breadcrumbs run` to explain it. It was built by:\n{(build['sql'] or '').strip()}"
         return
     yield ""
     nodes = {node["id"]: node for node in graph["nodes"]}
-    yield from map(_text, _tree(nodes, graph["edges"], graph["root"], set()))
+    yield from map(printable, _tree(nodes, graph["edges"], graph["root"], set()))
     for name, noun in (("source_cells", "source cell"), ("source_rows", "counted source row")):
         if answer[name]["count"] or (name == "source_cells" and not answer["source_rows"]["count"]):
             yield from _listing(answer[name], noun, answer["complete"])
@@ -111,7 +108,7 @@ def _headline(node: Json) -> str:
 
 def _listing(cells: Json, noun: str, complete: bool) -> Iterator[str]:
     count, page = cells["count"], cells["page"]
-    heading = f"\n{count:,} {noun}{'' if count == 1 else 's'}{'' if complete else ' found, which may not be all'}"
+    heading = f"\n{counted(count, noun)}{'' if complete else ' found, which may not be all'}"
     if len(page) < count:
         last = cells["offset"] + len(page)
         heading += f"; {cells['offset'] + 1:,} to {last:,} shown" if page else "; none at this offset"
@@ -123,8 +120,3 @@ def _listing(cells: Json, noun: str, complete: bool) -> Iterator[str]:
 
 def _value(value: object) -> str:
     return "null" if value is None else str(value)
-
-
-def _text(value: object) -> str:
-    """Data must not be able to steer the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in _value(value))

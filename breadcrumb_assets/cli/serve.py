@@ -42,7 +42,7 @@ def ui(project: Project, port: int, host: str) -> Result:
 
 
 def _require_free(host: str, port: int) -> None:
-    """Dagster's daemon would go on running without a web server."""
+    """Refuses a port that is taken, since Dagster's daemon would go on running without a web server."""
     try:
         socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
     except OSError as error:

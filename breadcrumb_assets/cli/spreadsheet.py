@@ -25,5 +25,5 @@ def write_csv(names: Sequence[str], rows: Iterable[Sequence[object]], warnings: 
 
 
 def write_records(names: Sequence[str], records: Iterable[object], warnings: Iterable[str] = ()) -> None:
-    """As `write_csv`, for mappings or dataclasses."""
+    """Prints mappings or dataclasses as CSV, as `write_csv` does rows."""
     write_csv(names, as_rows(names, records), warnings)

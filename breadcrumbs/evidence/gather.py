@@ -58,6 +58,8 @@ class Gatherer:
         unnamed = {one.relation.name for one in self.records.values() if self._rests_on(one, withheld)}
         if not self.with_data:
             withheld += [name for name, one in self.records.items() if name not in withheld and self._quotes_pii(one)]
+        delivered = (found for dataset in sorted(datasets) for found in self._deliveries(dataset, before))
+        captures = (one for source in sources for one in known.captures.of(source.history, source.captured))
         return Contents(
             written_at=clock.now(),
             with_data=self.with_data,
@@ -68,13 +70,7 @@ class Gatherer:
             entries=[_redacted(entry, withheld, unnamed) for entry in self.chain],
             withheld=withheld,
             tables=[self._table(record, name in withheld) for name, record in self.records.items()],
-            deliveries=[found for dataset in sorted(datasets) for found in self._deliveries(dataset, before)]
-            + [
-                self._capture(one)
-                for source in sources
-                for one in known.captures.of(source.history, source.captured)
-                if one.in_force
-            ],
+            deliveries=[*delivered, *(self._capture(one) for one in captures if one.in_force)],
             decisions=[_decision(event) for event in before.entries if event.who],
             later=[_decision(event) for event in events if event.position > run.position]
             + list(self._changes_since(sources, known)),
@@ -94,7 +90,7 @@ class Gatherer:
         )
 
     def _changes_since(self, sources: list[Record], known: journal.Journal) -> Iterator[DecisionEntry]:
-        """Any later change to a table may concern a date up to the cut, since its rows have no reporting date."""
+        """Lists every change to a table since the close. Its rows have no reporting date, so any may concern it."""
         draft = Session(self.project, self.warehouse, Request(cut=self.close.cut), writes=False)
         nodes = {node.name: node for node in self.project.manifest.sources if not has_contract(node)}
         for source in (source for source in sources if not source.contract):
@@ -123,7 +119,7 @@ class Gatherer:
         return record
 
     def _is_private(self, record: Record) -> bool:
-        """Whether its SQL or its columns' names may hold a personal value."""
+        """Says whether a model's SQL or its columns' names may hold a personal value."""
         if self.builds.pivots_on_pii(record):
             return True
         reads = self.builds.inputs(record.but(inputs=record.jinja_reads))
@@ -162,11 +158,8 @@ class Gatherer:
             yield f"its materialization ({record.materialized}) does more than store its SQL's rows"
         if record.copy_of and (unproven := record.code.get(UNPROVEN)):
             yield f"it was sealed as it stood, and {unproven}"
-        if (
-            record.pre_hooks
-            or record.post_hooks
-            or (record.copy_of and record.code.keys() & {"hooks", "materialization"})
-        ):
+        copied_with_hooks = record.copy_of and record.code.keys() & {"hooks", "materialization"}
+        if record.pre_hooks or record.post_hooks or copied_with_hooks:
             yield "it has hooks, which are not sealed and were not run"
         for read in self.builds.inputs(record):
             if read.relation.schema != record.relation.schema:

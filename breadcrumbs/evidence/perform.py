@@ -1,6 +1,5 @@
 """Performs a close again: holds each table's rows against its sealed checksum, then runs its SQL on its inputs."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,7 @@ from breadcrumbs.evidence.contents import Contents, SealedTable, TableEntry
 from breadcrumbs.runs.compare.diff_rows import difference
 from breadcrumbs.runs.compare.last_digits import differ_in_last_digits
 from breadcrumbs.sql.capsule import is_capsule
-from breadcrumbs.sql.text import Column, Relation, literal, quote
+from breadcrumbs.sql.text import Column, Relation, literal, quote, words_in
 from breadcrumbs.state.catalog.checksums import from_text, texts_checksum
 from breadcrumbs.util.secrets import variables_in
 
@@ -54,7 +53,7 @@ class Stored:
 
 
 class Performer:
-    """Each model reads its inputs as they were sealed, so one that cannot be run again does not hold up the rest."""
+    """Runs each model's SQL on its sealed inputs, so that one which cannot be run does not hold up the rest."""
 
     def __init__(self, engine: LockedDown, contents: Contents, paths: Sequence[Path]) -> None:
         self.engine, self.contents = engine, contents
@@ -101,7 +100,7 @@ class Performer:
         engine.drop_schema(schema)
         engine.create_schema(Relation(schema, ""))
         for one in (one for one in self.stored if one is not reader and one.table.table in reader.table.inputs):
-            words = set(re.findall(r"\w+", (reader.sealed.sql or "").lower()))
+            words = words_in(reader.sealed.sql or "")
             named = [name for name in one.table.hidden if name.lower() in words]
             columns = [c for c in self._columns(one) if c.name not in one.table.hidden or c.name in named]
             engine.create_from(Relation(schema, one.sealed.table), _typed(one, columns))

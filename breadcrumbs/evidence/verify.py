@@ -9,6 +9,9 @@ import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import BinaryIO
+
+from jinja2 import UndefinedError
 
 from breadcrumbs.engines.duckdb.locked_down import locked_down
 from breadcrumbs.errors import BreadcrumbsError
@@ -35,14 +38,11 @@ class Verification:
 
 
 def verify_evidence(path: Path, seal: str | None = None, seconds: float = 600) -> Verification:
-    """`seal` is the one that the close should have. No statement may take more than `seconds`."""
+    """Checks a zip, and that its close has the `seal` if one is given. No statement may take more than `seconds`."""
     with path.open("rb") as file:
         verdict = Verification(hashlib.file_digest(file, "sha256").hexdigest())
         try:
-            with zipfile.ZipFile(file) as archive:
-                _check(verdict, archive, members.bounded_names(archive, path.stat().st_size), seal, seconds)
-        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError, UnicodeDecodeError) as error:
-            verdict.faults.append(f"{path.name} cannot be read as a zip: {error}.")
+            _check(verdict, *_read_whole(file, path), seal, seconds)
         except BreadcrumbsError as error:
             verdict.faults.append(str(error))
     verdict.intact = not verdict.faults
@@ -50,10 +50,22 @@ def verify_evidence(path: Path, seal: str | None = None, seconds: float = 600) -
     return verdict
 
 
-def _check(verdict: Verification, archive: zipfile.ZipFile, names: list[str], seal: str | None, seconds: float) -> None:
-    if missing := [name for name in (MANIFEST, CONTENTS, PAGE) if name not in names]:
-        raise BreadcrumbsError(f"The zip lacks {' and '.join(missing)}.")
-    hashes = {name: members.member_hash(archive, name) for name in names if name != MANIFEST}
+def _read_whole(file: BinaryIO, path: Path) -> tuple[zipfile.ZipFile, dict[str, str]]:
+    """Opens the zip and hashes every member. So an error after this is not the zip's."""
+    try:
+        archive = zipfile.ZipFile(file)
+        names = members.bounded_names(archive, path.stat().st_size)
+        if missing := [name for name in (MANIFEST, CONTENTS, PAGE) if name not in names]:
+            raise BreadcrumbsError(f"The zip lacks {' and '.join(missing)}.")
+        return archive, {name: members.member_hash(archive, name) for name in names}
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError, UnicodeDecodeError) as error:
+        raise BreadcrumbsError(f"{path.name} cannot be read as a zip: {error}.") from None
+
+
+def _check(
+    verdict: Verification, archive: zipfile.ZipFile, hashes: dict[str, str], seal: str | None, seconds: float
+) -> None:
+    hashes = {name: found for name, found in hashes.items() if name != MANIFEST}
     verdict.faults += _manifest_faults(archive.read(MANIFEST), hashes)
     if verdict.faults:
         return
@@ -90,11 +102,11 @@ def _manifest_faults(manifest: bytes, hashes: Mapping[str, str]) -> list[str]:
 
 
 def _contents(text: bytes) -> tuple[Contents, bytes]:
-    """Also gives the page that they make."""
+    """Reads `close.json`, and makes the page that goes with it."""
     try:
         contents = Contents.model_validate_json(text)
         return contents, page_of(contents)
-    except Exception as error:  # the page reads every part, and any may be malformed
+    except (ValueError, LookupError, TypeError, OverflowError, UndefinedError) as error:  # an entry's lists are untyped
         raise BreadcrumbsError(f"{CONTENTS} is not as we write it ({type(error).__name__}).") from None
 
 

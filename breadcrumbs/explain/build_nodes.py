@@ -7,29 +7,21 @@ from typing import Any
 
 from breadcrumbs.explain.nodes import PAGE, ChoosingStep, Page, SourceNode, ValueNode
 from breadcrumbs.explain.set_nodes import set_node
-from breadcrumbs.rows.block import Block, relaxed
-from breadcrumbs.rows.look_up_inputs import Lookup, into_groups, into_model
-from breadcrumbs.rows.model_shape import ModelShape
-from breadcrumbs.rows.plan_reads import Term
-from breadcrumbs.rows.search import DIFFERS, NOT_FOUND, Search, with_computed
-from breadcrumbs.rows.selection import Row, Rows
-from breadcrumbs.rows.source_cells import Cells, SourceRow, copies_of
-from breadcrumbs.rows.trace_rows import NOT_TOLD_APART, dead_end, lookups
-from breadcrumbs.rows.values import Value
-from breadcrumbs.sql.steps import (
-    Aggregate,
-    Expr,
-    Field,
-    Projection,
-    Reference,
-    Scan,
-    SetOperation,
-    Sort,
-    Step,
-    Subquery,
-    Window,
+from breadcrumbs.rows import (
+    DIFFERS,
+    NOT_FOUND,
+    NOT_TOLD_APART,
+    WHOLE,
+    Block,
+    Cells,
+    Row,
+    RowFinder,
+    Search,
+    Term,
+    Value,
+    dead_end,
 )
-from breadcrumbs.sql.steps.expression import call
+from breadcrumbs.sql.steps import Expr, Field, Reference, Scan, SetOperation, Subquery
 from breadcrumbs.sql.steps.tree import Part, part_label
 
 
@@ -38,20 +30,12 @@ class Calculation(ValueNode):
     """A node for a value that is computed from other values of its row."""
 
     find: Callable[[], list[ValueNode]]
-    free: bool
+    has_inputs: bool = True
 
     @cached_property
     def _operands(self) -> list[ValueNode]:
-        self.free = True
+        self.is_free = True
         return list({node.id: node for node in self.find()}.values())
-
-    @property
-    def has_inputs(self) -> bool:
-        return True
-
-    @property
-    def is_free(self) -> bool:
-        return self.free
 
     def inputs(self, offset: int = 0) -> Page:
         return Page(len(self._operands), [(node, "value") for node in self._operands[offset:]], offset)
@@ -66,12 +50,11 @@ class NodeBuilder:
 
     def __init__(self, search: Search) -> None:
         self.search = search
-        self._groups: dict[tuple[object, ...], list[tuple[Lookup, Rows]]] = {}
-        self._found: dict[tuple[object, ...], list[Row]] = {}
+        self._finder = RowFinder(search, PAGE)
         self._passed: dict[tuple[object, ...], ValueNode] = {}
 
     def entry(self, row: Row, term: Term) -> ValueNode:
-        """The node for a row that has just been found, with what chose that row."""
+        """Makes the node for a row that has just been found, with the steps that chose that row."""
         node = self.node(row, term)
         node.context[:0] = [found for found in _context(row) if found not in node.context]
         return node
@@ -84,8 +67,8 @@ class NodeBuilder:
         if term.borrowed and term.field and row.lender:
             return self.node(row.lender[0], row.lender[1].outer[term.field])
         if end := dead_end(self.search, term):
-            return self._gap(facts | {"model": end[0]}, "the whole model", end[1])
-        if isinstance(term.step, Scan) and self.search.origins(term.step.table).source:
+            return self._gap(facts | {"model": end[0]}, WHOLE, end[1])
+        if isinstance(term.step, Scan) and self.search.is_source(term.step):
             return self._source(row, term, term.step)
         if _passes_on(term):
             key = (term.step or term.subquery, term.field, *facts["key"][2:])
@@ -93,7 +76,7 @@ class NodeBuilder:
                 self._passed[key] = self._pass_through(row, term, facts)
             return self._passed[key]
         if term.step or term.subquery:
-            return set_node(row, term, facts, lambda: self._members(row, term), self.entry)
+            return set_node(self._finder, row, term, facts, self.entry)
         return self._calculation(row, term, facts)
 
     def _gap(self, facts: dict[str, Any], step: str, reason: str) -> ValueNode:
@@ -117,44 +100,28 @@ class NodeBuilder:
             facts |= {"expression": term.expr.label(), "equation": equation, "context": context}
         if not used:
             return ValueNode("calculation" if facts.get("context") else "constant" if term.field else "row", **facts)
-        free = not any(_passes_on(inner) for root in used for inner in root.below() if not self._is_source(inner))
+        terms = (inner for root in used for inner in root.below() if not self.search.is_source(inner.step))
+        is_free = not any(map(_passes_on, terms))
         kind = "calculation" if term.field else "row"
-        return Calculation(kind, **facts, find=lambda: [self.node(row, inner) for inner in used], free=free)
-
-    def _is_source(self, term: Term) -> bool:
-        return isinstance(term.step, Scan) and self.search.origins(term.step.table).source is not None
+        return Calculation(kind, **facts, find=lambda: [self.node(row, inner) for inner in used], is_free=is_free)
 
     def _source(self, row: Row, term: Term, scan: Scan) -> ValueNode:
         origin, column = self.search.origins(scan.table), scan.columns[term.field] if term.field else None
         assert origin.source is not None
-        found = SourceRow(origin, tuple(row.values[f] for f in term.identity))
-        if row.copy and not origin.source.sk:
-            found = replace(found, copy=row.copy % copies_of(self.search, found))
+        found = self._finder.source_row(row, term, origin)
         dataset = origin.source.dataset
         key = (dataset, column, [value.text for value in found.identity], found.copy)
         value, pii = (row.values[term.field], term.field.pii) if term.field else (None, False)
         return SourceNode("source", dataset, column or "row", value, key, pii, row=found, column=column)
 
-    def _members(self, row: Row, term: Term) -> list[tuple[Lookup, Rows]]:
-        key = (term.step, term.field, *(row.values[f] for f in term.identity))
-        if term.step and key in self._groups:
-            return self._groups[key]
-        found = lookups(self.search, row, [term])
-        return [(each, self._keep(each, row, term)) for each in found]
-
-    def _keep(self, lookup: Lookup, row: Row, term: Term, also: Sequence[Field] = ()) -> Rows:
-        plan = self.search.plan(lookup, shows_context=True)
-        plan.need(also)
-        return replace(self.search.keep(lookup, plan), lender=(row, term))
-
     def _pass_through(self, row: Row, term: Term, facts: dict[str, Any]) -> ValueNode:
-        found = self._candidates(row, term)
+        found = self._finder.candidates(row, term)
         if isinstance(term.step, Scan):
             facts["model"] = term.step.table.name
         if not found:
-            return ValueNode("no_match", **facts) if term.subquery else self._gap(facts, "the whole model", NOT_FOUND)
+            return ValueNode("no_match", **facts) if term.subquery else self._gap(facts, WHOLE, NOT_FOUND)
         if found[1:] and not term.certain:
-            self.search.gap(facts["model"], "the whole model", NOT_TOLD_APART)
+            self.search.gap(facts["model"], WHOLE, NOT_TOLD_APART)
         below = replace(found[row.copy % len(found)], lender=(row, term))
         self.search.check_ties(below)
         (inner,) = below.plan.terms.values()
@@ -168,82 +135,12 @@ class NodeBuilder:
                 self.search.gap(facts["model"], facts["label"], DIFFERS)
         return node
 
-    def _candidates(self, row: Row, term: Term) -> list[Row]:
-        """The rows of a page are often equal, and one search then serves them all."""
-        key = (term.step or term.subquery, term.field, *(row.values[f] for f in term.identity))
-        if row.copy >= len(self._found.get(key, ())):
-            found = self._stored_row(row, term, term.step) if isinstance(term.step, Scan) else None
-            self._found[key] = self._find(row, list(lookups(self.search, row, [term]))) if found is None else found
-        return self._found[key]
-
-    def _find(self, row: Row, candidates: Sequence[Lookup]) -> list[Row]:
-        """The rows that could be this one, as far as the one that is meant and a page more."""
-        found: list[Row] = []
-        for lookup in candidates:
-            if len(found) <= row.copy:
-                plan = self.search.plan(lookup, shows_context=True)
-                found += self.search.rows(with_computed(lookup.rows, plan), plan, row.copy + PAGE + 1 - len(found))
-        return found
-
-    def _stored_row(self, row: Row, term: Term, scan: Scan) -> list[Row] | None:
-        """The quick ways, which rest on knowing that the row is in the stored table. None if they do not apply."""
-        shape = self.search.shape(self.search.origins(scan.table))
-        if shape.key is not None and shape.grouping and not any(isinstance(s, Window) for s in shape.block.steps):
-            return self._stored_group(row, term, scan, shape, shape.grouping)
-        deciding = shape.block.deciding
-        if not any(isinstance(step, Sort) or any(test.subqueries for test in step.expressions) for step in deciding):
-            return None
-        found = self._find(
-            row, [into_model(row, scan, shape, [term], Block(relaxed(shape.block.root), scan.table.name))]
-        )
-        limits = tuple(entry for step in deciding if isinstance(step, Sort) for entry in step.entries)
-        return [replace(found[0], passed=limits)] if len(found) == 1 else None
-
-    def _stored_group(self, row: Row, term: Term, scan: Scan, shape: ModelShape, step: Aggregate) -> list[Row]:
-        """Reads the group's rows once, for its inputs and to compute its values again."""
-        block = Block(_only_projections(shape.block.root), scan.table.name)
-        lookup = into_model(row, scan, shape, [term], block)
-        plan = self.search.plan(lookup)
-        keys = {key: row.values[f] for f, name in scan.columns.items() if (key := (shape.key or {}).get(name))}
-        results = [f for f in plan.needed if f in step.calls]
-        terms = [inner for root in plan.terms.values() for inner in root.below() if inner.step is step]
-        wanted = list(dict.fromkeys(inner.field for inner in terms))
-        # `min` and `max` list their ties by the result, which is not known yet.
-        shared = [f for f in wanted if not (f and f in step.calls and step.calls[f].name in ("min", "max"))]
-        group = Row(plan, keys)
-        members = next(into_groups(group, step, shared), None) if shared else None
-        if members is None:
-            return self._find(row, [lookup])
-        read = [*step.keys.values(), *(f for result in results for f in step.calls[result].expr.fields)]
-        members = replace(members, also_read=(*members.also_read, *(Expr((f,)) for f in read)))
-        kept = self._keep(members, group, terms[0], read)
-        parts = {Field("size"): kept.when(part.when) for part in kept.plan.terms.values()}
-        counts = {f: call("count", "*", filter=next(iter(part.conditions), None)) for f, part in parts.items()}
-        again = _only_projections(shape.block.root, replace(step, input=kept.kept, calls={**step.calls, **counts}))
-        plan.need(counts)
-        found = self.search.rows(with_computed(again, plan), plan, 2)
-        for size, part in parts.items() if found else ():
-            self.search.sizes[part.kept, part.tests] = int(found[0].values[size].text or 0)
-        for result in shared if found else ():
-            self._groups[step, result, *(found[0].values[key] for key in step.keys)] = [(members, kept)]
-        passed = tuple(entry for skipped in shape.block.deciding for entry in skipped.entries)
-        return [replace(each, passed=passed) for each in found]
-
-
-def _only_projections(step: Step, grouping: Step | None = None) -> Step:
-    if isinstance(step, Aggregate):
-        return grouping or step
-    below = _only_projections(step.inputs[0], grouping)
-    return step.with_inputs([below]) if isinstance(step, Projection) else below
-
 
 def _passes_on(term: Term) -> bool:
-    """Whether it is the value of just one row beyond the block."""
+    """Says whether a term is the value of just one row beyond its block."""
     if term.subquery:
         return term.subquery.kind == "scalar"
-    return isinstance(term.step, Scan | Reference) or (
-        isinstance(term.step, SetOperation) and term.step.kind == "union"
-    )
+    return term.step.kind == "union" if isinstance(term.step, SetOperation) else isinstance(term.step, Scan | Reference)
 
 
 def _facts(row: Row, term: Term) -> dict[str, Any]:
@@ -301,6 +198,6 @@ def _with_values(part: Part, row: Row) -> str:
     if isinstance(part, Field):
         shown = row.values[part].shown
         return f"({shown})" if shown.startswith("-") else shown
-    return (
-        "".join(_with_values(inner, row) for inner in part.parts) if isinstance(part, Expr) else part_label(part, False)
-    )
+    if isinstance(part, Expr):
+        return "".join(_with_values(inner, row) for inner in part.parts)
+    return part_label(part, False)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from breadcrumbs.errors import BreadcrumbsError, EngineError, UsageError
 from breadcrumbs.masking import PredicateFailed
-from breadcrumbs.rows.search import Found, Search
-from breadcrumbs.rows.values import INTEGER, Value
+from breadcrumbs.rows import Fetcher, Found, Value
+from breadcrumbs.sql.sameness import INTEGER
 from breadcrumbs.sql.steps import Expr, Field, Filter, Scan, Table, spelling, sql
 from breadcrumbs.sql.steps.render import Renderer
 from breadcrumbs.sql.steps.tree import Part, joined
@@ -40,7 +40,7 @@ class Cell:
 
 
 def row_token_sql(columns: Sequence[Column], pii: Collection[str], dialect: str, key: str = "") -> str:
-    """An expression that names a row by its values, whatever the order of rows. It shows no personal data.
+    """Writes an expression that names a row by its values, whatever the rows' order. It shows no personal data.
 
     Without a secret `key`, a short personal value can be found from the token by trying each.
     """
@@ -54,7 +54,7 @@ def row_token_sql(columns: Sequence[Column], pii: Collection[str], dialect: str,
 
 
 def _hints(columns: Sequence[Column]) -> list[Column]:
-    """Columns that the engine can skip rows by, before it hashes any."""
+    """Picks the columns that the engine can skip rows by, before it hashes any."""
     return [c for c in columns if INTEGER.fullmatch(c.type) or HINT.fullmatch(c.type)]
 
 
@@ -64,38 +64,39 @@ def _digest(dialect: str, values: Sequence[Part], key: str) -> Expr:
     return sql("md5({})", spelling.spell(dialect, "text", sql("to_json({})", texts)))
 
 
-def find_row(search: Search, table: Table, cell: Cell) -> tuple[Scan, Found]:
-    scan = Scan(table, {Field(c.name, c.name.lower() in table.pii, c.type): c.name for c in table.columns})
-    scan = Scan(table, {**scan.columns, **{Field(name): name for name in table.hidden if name != table.capsule}})
+def find_row(fetcher: Fetcher, table: Table, cell: Cell) -> tuple[Scan, Found]:
+    """Finds the one stored row that a cell names, by its token or by its predicate."""
+    hidden = {Field(name): name for name in table.hidden if name != table.capsule}
+    scan = Scan(table, {**Scan.of(table).columns, **hidden})
     if cell.row is not None:
-        tests = _token_tests(search.dialect, scan, cell.row, cell.row_key)
-        found = search.fetch(Filter(scan, tests), scan.fields, limit=cell.copy + 1)
+        tests = _token_tests(fetcher.dialect, scan, cell.row, cell.row_key)
+        found = fetcher.fetch(Filter(scan, tests), scan.fields, limit=cell.copy + 1)
         if not found and cell.known_by is not None and set(cell.known_by) <= json.loads(cell.row).keys():
             same_key = tuple(test for test in tests[:-1] if test.fields[0].name in cell.known_by)
-            found = search.fetch(Filter(scan, same_key), scan.fields, limit=2)
+            found = fetcher.fetch(Filter(scan, same_key), scan.fields, limit=2)
             found = found if len(found) == 1 else []
         if not 0 <= cell.copy < len(found):
             raise Rebuilt(f"{table.name} has no such row any more. Choose the cell again.")
         return scan, found[cell.copy]
 
-    relation = spelling.relation_name(search.dialect, table.relation)
+    relation = fetcher.warehouse.name(table.relation)
     if table.rows:
-        relation = f"{table.rows} as {spelling.quote(search.dialect, table.relation.name)}"
+        relation = f"{table.rows} as {fetcher.warehouse.quote(table.relation.name)}"
     # The line break ends any comment in the predicate. Spark would take `where (paid)` for an alias with its columns.
     matching = f"(select * from {relation} where true and (\n{cell.where or 'true'}\n))"
     probe = f"select * from {matching} as matching limit 0"
     try:
-        if not search.warehouse.only_reads(probe):
+        if not fetcher.warehouse.only_reads(probe):
             raise UsageError('--where takes one predicate, such as "id = 7".')
-        found = search.fetch(scan, scan.fields, limit=2, replace_scan=lambda _: matching)
+        found = fetcher.fetch(scan, scan.fields, limit=2, replace_scan=lambda _: matching)
     except EngineError as error:
         try:
-            search.warehouse.run(probe)
+            fetcher.warehouse.run(probe)
         except EngineError:  # it fails without reading a row
             raise UsageError(f"--where cannot be run on {table.name}: {str(error).splitlines()[0]}") from None
         raise PredicateFailed(table.name, error) from None
     if len(found) != 1:
-        count = search.warehouse.run(f"select count(*) as n from {matching} as matching")[0]["n"] if found else 0
+        count = fetcher.warehouse.run(f"select count(*) as n from {matching} as matching")[0]["n"] if found else 0
         problem = f"{count:,} rows of {table.name}. Narrow it to one" if found else f"no row of {table.name}"
         raise UsageError(f"--where matches {problem}.")
     return scan, found[0]
@@ -106,9 +107,12 @@ def _token_tests(dialect: str, scan: Scan, token: str, key: str) -> tuple[Expr, 
     hints = {column.name: column.type for column in _hints(scan.table.columns)}
     try:
         given = json.loads(token)
-        digest, key = (given.pop(KEYED_DIGEST), key) if KEYED_DIGEST in given else (given.pop(DIGEST), "")
-        tests = [Value(text and str(text), hints[name]).test(dialect, fields[name]) for name, text in given.items()]
-        own = _digest(dialect, list(fields.values()), key)
-        return (*tests, sql("{} = {}", own, spelling.text(dialect, str(digest))))
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise UsageError(f"That is not a row of {scan.table.name}.") from None
+    except ValueError:
+        given = None
+    member = KEYED_DIGEST if isinstance(given, dict) and KEYED_DIGEST in given else DIGEST
+    if not (isinstance(given, dict) and member in given and given.keys() <= {member, *hints}):
+        raise UsageError(f"That is not a row of {scan.table.name}.")
+    digest = spelling.text(dialect, str(given.pop(member)))
+    values = {name: Value(None if text is None else str(text), hints[name]) for name, text in given.items()}
+    own = _digest(dialect, list(fields.values()), key if member == KEYED_DIGEST else "")
+    return (*(value.test(dialect, fields[name]) for name, value in values.items()), sql("{} = {}", own, digest))

@@ -12,7 +12,7 @@ from breadcrumbs.explain.explain_cell import explain_cell
 from breadcrumbs.explain.explanation import Explanation
 from breadcrumbs.masking import Mask
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.rows.recorded.workspace import Workspace
+from breadcrumbs.rows.recorded import Workspace
 from breadcrumbs.runs.staleness import stale_models, standing
 from breadcrumbs.state.catalog.locations import Locations
 

@@ -7,13 +7,17 @@ from dataclasses import replace
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.explain.cell import Cell, Rebuilt, find_row
 from breadcrumbs.explain.explanation import Explanation
-from breadcrumbs.rows.origin import Origin
-from breadcrumbs.rows.recorded.integrity import Integrity
-from breadcrumbs.rows.recorded.model_gaps import path_gaps
-from breadcrumbs.rows.recorded.origins import RecordedOrigins
-from breadcrumbs.rows.recorded.state import State, Unrecoverable, run_of
-from breadcrumbs.rows.recorded.workspace import Workspace
-from breadcrumbs.rows.search import Gap, Search
+from breadcrumbs.rows import Fetcher, Gap, Origin
+from breadcrumbs.rows.recorded import (
+    Integrity,
+    RecordedOrigins,
+    State,
+    Unrecoverable,
+    Workspace,
+    native_rows,
+    path_gaps,
+    run_of,
+)
 from breadcrumbs.sql.steps import Table
 from breadcrumbs.state.catalog.builds import Builds, builds_behind
 from breadcrumbs.state.history.store import listed
@@ -23,13 +27,14 @@ from breadcrumbs.state.ledger.closes import sealed_in
 RUN = "breadcrumbs_run"
 
 
-def generation(builds: Builds, record: Record) -> str:
+def _generation(builds: Builds, record: Record) -> str:
     """Changes whenever the relation's rows may have. A view's rows change with its inputs'."""
     inputs = sorted(builds.basis(record).items()) if record.is_view else []
     return hashlib.sha256(repr((record.generation, record.finished, inputs)).encode()).hexdigest()[:16]
 
 
 def explain_cell(workspace: Workspace, cell: Cell) -> Explanation:
+    """Opens the explanation of a cell. Its errors pass the mask."""
     with workspace.mask.errors():
         return _open(workspace, cell)
 
@@ -39,11 +44,11 @@ def _open(workspace: Workspace, cell: Cell) -> Explanation:
     builds = workspace.builds()
     record = workspace.find(builds, cell.model, cell.schema)
     mask.require([record])
-    if cell.generation not in (None, generation(builds, record)):
+    if cell.generation not in (None, _generation(builds, record)):
         raise Rebuilt(f"{record.name} has been rebuilt since the cell was chosen. Choose it again.")
     stale = builds.behind(record)
     if not stale and not cell.schema and record.kind != "source":
-        stale = workspace.stale(reads_observed(builds, record)).get(record.name)
+        stale = workspace.stale_now(builds, [record]).get(record.name)
     # After a failed build the table still holds what the last good one wrote.
     shown = builds if record.finished else workspace.builds(f"action not in ({listed(UNFINISHED)})")
     built, table = shown.get(record.relation), shown.table(record.relation)
@@ -60,7 +65,7 @@ def _open(workspace: Workspace, cell: Cell) -> Explanation:
         shown, built, table = then.builds, then.builds.records[built.key], then.table(built.relation) or table
     build = {
         "run_id": built.built_by,
-        "generation": generation(builds, record),
+        "generation": _generation(builds, record),
         "verified_for": list(shown.tags(built)),
         "sql": mask.sql(built, shown),
         "stale": stale,
@@ -92,12 +97,8 @@ def _state_when_built(recorded: RecordedOrigins, record: Record) -> State | None
     return then if then.is_stored(built) and not any(map(then.erased_since, behind)) else None
 
 
-def reads_observed(builds: Builds, record: Record) -> bool:
-    return any(one.kind == "source" and not one.contract for one in builds_behind(builds, record))
-
-
 def _writing_run(workspace: Workspace, record: Record, table: Table, cell: Cell) -> str | None:
     """Finds the run that the chosen row's capsule names."""
-    rows = workspace.warehouse.translate(f"select *, {run_of(record)} as {RUN} from {record.relation}")
-    scan, values = find_row(Search(workspace.warehouse, Origin), replace(table, hidden=[RUN], rows=f"({rows})"), cell)
+    rows = native_rows(workspace.warehouse, f"select *, {run_of(record)} as {RUN} from {record.relation}")
+    scan, values = find_row(Fetcher(workspace.warehouse), replace(table, hidden=[RUN], rows=rows), cell)
     return values[scan.fields[-1]].text

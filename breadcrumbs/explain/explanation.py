@@ -4,8 +4,9 @@ import dataclasses
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 from breadcrumbs.declared.manifest import unknown
 from breadcrumbs.engines import Warehouse
@@ -14,25 +15,16 @@ from breadcrumbs.explain.build_nodes import NodeBuilder
 from breadcrumbs.explain.cell import Cell, find_row
 from breadcrumbs.explain.nodes import PAGE, ChoosingStep, Page, SourceNode, ValueNode
 from breadcrumbs.masking import Mask
-from breadcrumbs.rows.block import Block, relaxed
-from breadcrumbs.rows.look_up_inputs import Lookup, into_model
-from breadcrumbs.rows.origin import Origins
-from breadcrumbs.rows.plan_reads import Term, Want
-from breadcrumbs.rows.search import Gap, Search
-from breadcrumbs.rows.selection import Row
-from breadcrumbs.rows.source_cells import Cells, SourceRow, describe
-from breadcrumbs.rows.stream_cells import stream_cells
-from breadcrumbs.rows.trace_rows import dead_end, trace_rows
-from breadcrumbs.rows.values import Value
-from breadcrumbs.sql.steps import Expr, Table
+from breadcrumbs.rows import Cells, Gap, Origins, Search, Value, context_of, describe_cells, stored_value, stream_cells
+from breadcrumbs.sql.steps import Table
 
 Json = dict[str, Any]
 MOST_NODES = 400
 ROLES = ("value", "rows", "context")
 
 
-class Explanation:
-    """Close it, or use it in a `with`: it keeps temporary tables."""
+class Explanation(AbstractContextManager["Explanation"]):
+    """How one cell was calculated, read on demand. Close it, or use it in a `with`: it keeps temporary tables."""
 
     def __init__(
         self,
@@ -56,9 +48,6 @@ class Explanation:
         self._field = next(f for f, name in self._scan.columns.items() if name == self._column)
         self._known_gaps = list(known_gaps())
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
@@ -67,11 +56,12 @@ class Explanation:
         self._context_search.close()
 
     def answer(self, budget: int = 40, offset: int = 0, limit: int = PAGE) -> Json:
-        """`budget` is how many queries the graph may take. The source cells are always counted in full."""
+        """Gives the graph, within a `budget` of queries, and a page of the source cells with their exact count."""
         counted = {role: self._cells.page(role == "rows", offset, limit) for role in ("value", "rows")}
         graph, sources = self._graph(self._root, "", 0, budget)
         pages = [cell for _, page in counted.values() for cell in page]
-        described = iter(describe(self._search, [*pages, *((node.row, node.column) for node in sources)], self._mask))
+        cited = [(node.row, node.column) for node in sources]
+        described = iter(describe_cells(self._search, [*pages, *cited], self._mask))
         listed = {
             role: _page(self._cells, count, offset, [next(described) for _ in page])
             for role, (count, page) in counted.items()
@@ -90,7 +80,7 @@ class Explanation:
         }
 
     def expand(self, path: str, offset: int = 0, budget: int = 20) -> Json:
-        """The graph from the node at `path` on, with its inputs from `offset`."""
+        """Gives the graph from the node at `path` on, with its inputs from `offset`."""
         node = self._root
         for step in path.split(".") if path else ():
             entries = node.inputs(int(step)).entries if step.isdecimal() else ()
@@ -98,39 +88,38 @@ class Explanation:
                 raise UsageError(f"This explanation has no node at '{path}'.")
             node = entries[0][0]
         graph, sources = self._graph(node, path, max(offset, 0), budget)
-        _attach(graph, sources, describe(self._search, ((node.row, node.column) for node in sources), self._mask))
+        cited = [(node.row, node.column) for node in sources]
+        _attach(graph, sources, describe_cells(self._search, cited, self._mask))
         return graph | {"gaps": self._gaps}
 
     def cells(self, role: str = "value", offset: int = 0, limit: int = PAGE) -> Json:
-        """`value`: the cells that made it. `rows`: those that were counted. `context`: all rows that it rests on."""
+        """Gives one page of the cell's sources in a role.
+
+        `value`: the cells that made it. `rows`: those that were counted. `context`: all rows that it rests on.
+        """
         if role not in ROLES or offset < 0 or limit < 1:
             raise UsageError(f"A page is of {', '.join(ROLES)}, from offset 0 or more, with a limit of 1 or more.")
         cells = self._context if role == "context" else self._cells
         count, page = cells.page(role != "value", offset, limit)
-        found = _page(cells, count, offset, describe(self._search, page, self._mask))
+        found = _page(cells, count, offset, describe_cells(self._search, page, self._mask))
         return found | {"complete": not (self._gaps or cells.search.gaps)}
 
     def all_cells(self) -> Iterator[Json]:
         """Streams the source cells, and then the rows that were counted. Send no other statement until it ends."""
-        for listing in (*self._cells.listings(False), *self._cells.listings(True)):
-            yield from stream_cells(self._search, listing, self._mask)
+        return stream_cells(self._cells, self._mask)
 
     def row_queries(self, role: str = "value") -> dict[str, str]:
-        """For each dataset, a query for all those rows: surrogate keys, or whole rows. They last while this is open."""
+        """Gives each dataset's query for all rows in a role, as surrogate keys or whole. They end with `close`."""
         return (self._context if role == "context" else self._cells).row_queries(role != "value")
 
     @property
     def _gaps(self) -> list[Json]:
         return [dataclasses.asdict(gap) for gap in dict.fromkeys([*self._search.gaps, *self._known_gaps])]
 
-    def _start(self, search: Search, want: Want) -> tuple[Row, Term]:
-        everything = tuple(Expr((f,)) for f in self._scan.fields if f.type)
-        plan = search.plan(Lookup(Block(self._scan, self._table.name), self._scan, (want,), also_read=everything))
-        return Row(plan, self._values, self._copy), plan.terms[want]
-
     @cached_property
     def _root(self) -> ValueNode:
-        return NodeBuilder(self._search).node(*self._start(self._search, Want((Expr((self._field,)),))))
+        row, term = stored_value(self._search, self._scan, self._values, self._copy, self._field)
+        return NodeBuilder(self._search).node(row, term)
 
     @cached_property
     def _cells(self) -> Cells:
@@ -140,24 +129,10 @@ class Explanation:
 
     @cached_property
     def _context(self) -> Cells:
-        search, cells = self._context_search, Cells(self._context_search)
-        row, whole = self._start(search, Want())
-        (term,), origin = whole.inputs, search.origins(self._table)
-        if end := dead_end(search, term):
-            search.gap(end[0], "the whole model", end[1])
-        elif origin.source:
-            cells.add_row(SourceRow(origin, tuple(row.values[f] for f in term.identity), row.copy), None)
-        else:
-            shape = search.shape(origin)
-            inside = into_model(
-                row, self._scan, shape, [term], Block(relaxed(shape.block.root, keep_filters=True), self._table.name)
-            )
-            rows = search.keep(inside, search.plan(inside))
-            trace_rows(search, rows, rows.plan.terms.values(), cells)
-        return cells
+        return context_of(self._context_search, self._scan, self._values, self._copy)
 
     def _graph(self, root: ValueNode, path: str, offset: int, budget: int) -> tuple[Json, list[SourceNode]]:
-        """Breadth first, so that what the budget leaves out is what lies furthest from the cell."""
+        """Lists nodes and edges breadth first, so that what the budget leaves out lies furthest from the cell."""
         last_query = self._search.queries + budget
         nodes: dict[str, Json] = {}
         edges, sources, waiting = [], [], deque([(root, path, offset)])

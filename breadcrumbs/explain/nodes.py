@@ -4,8 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from breadcrumbs.rows.source_cells import Cells, SourceRow
-from breadcrumbs.rows.values import Value
+from breadcrumbs.rows import Cells, SourceRow, Value
 from breadcrumbs.sql.steps import Field
 
 PAGE = 5
@@ -44,19 +43,12 @@ class ValueNode:
     equation: str | None = None
     context: list[ChoosingStep] = field(default_factory=list)
     gap: str | None = None
+    has_inputs: bool = False
+    is_free: bool = True  # its inputs can be listed without asking the warehouse
 
     @property
     def id(self) -> str:
         return hashlib.sha256(repr((self.kind, *self.key)).encode()).hexdigest()[:16]
-
-    @property
-    def has_inputs(self) -> bool:
-        return False
-
-    @property
-    def is_free(self) -> bool:
-        """Whether its inputs can be listed without asking the warehouse."""
-        return True
 
     def inputs(self, offset: int = 0) -> Page:
         return Page(0, ())

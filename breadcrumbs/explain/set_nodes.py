@@ -6,19 +6,15 @@ from functools import cached_property
 from typing import Any
 
 from breadcrumbs.explain.nodes import PAGE, ChoosingStep, Page, ValueNode
-from breadcrumbs.rows.block import PICKS, RANKS
-from breadcrumbs.rows.look_up_inputs import Lookup
-from breadcrumbs.rows.plan_reads import Term, tie_keys
-from breadcrumbs.rows.selection import Row, Rows
-from breadcrumbs.rows.source_cells import Cells
-from breadcrumbs.rows.trace_rows import trace_rows
+from breadcrumbs.rows import Cells, Row, RowFinder, Rows, Search, Term, trace_rows
+from breadcrumbs.sql.analysis.calls import PICKS, RANKS, tie_keys
 from breadcrumbs.sql.steps import Aggregate, Call, Field, SetOperation, Step, Window
 
 Entry = Callable[[Row, Term], ValueNode]
 
 
 @dataclass(frozen=True)
-class Part:
+class InputRows:
     """One set of rows among a node's inputs, with the term that is read from them."""
 
     rows: Rows
@@ -30,26 +26,21 @@ class Part:
 class SetNode(ValueNode):
     """A node for a value that is computed from a set of rows."""
 
-    find: Callable[[], list[Part]]
+    search: Search
+    find: Callable[[], list[InputRows]]
     entry: Entry
     call: Call | None = None
+    has_inputs: bool = True
+    is_free: bool = False
 
     @cached_property
-    def _parts(self) -> list[Part]:
+    def _parts(self) -> list[InputRows]:
         return self.find()
-
-    @property
-    def has_inputs(self) -> bool:
-        return True
-
-    @property
-    def is_free(self) -> bool:
-        return False
 
     def collect(self, cells: Cells, seen: set[str]) -> None:
         for part in self._parts:
             if part.role == "value":
-                trace_rows(part.rows.search, part.rows, [part.term], cells)
+                trace_rows(self.search, part.rows, [part.term], cells)
 
     def inputs(self, offset: int = 0) -> Page:
         by_value = self.call is not None and self.call.distinct and self.call.name not in ("min", "max")
@@ -64,29 +55,25 @@ class SetNode(ValueNode):
             if start == 0 and len(nodes) < room:
                 total += len(nodes)
             else:
-                total += rows.search.count(listed) if by_value else rows.search.size(rows)
+                total += self.search.count(listed) if by_value else rows.size()
             entries += [(node, part.role) for node in nodes]
         page = Page(total, entries, offset, "different values" if by_value else "rows")
         if offset == 0 and total == len(entries):
             self.equation = self._equation([node for node, _ in entries])
         return page
 
-    def _rows(self, part: Part, rows: Rows, offset: int, limit: int) -> list[ValueNode]:
-        if (few := rows.search.few(rows)) is not None:
-            found = few[offset : offset + limit]
-        else:
-            found = rows.search.rows(rows.step, rows.plan, limit, offset) if limit else []
+    def _rows(self, part: InputRows, rows: Rows, offset: int, limit: int) -> list[ValueNode]:
         lender = (rows.lender[0], rows.lender[1]) if rows.lender and isinstance(rows.lender[0], Row) else None
-        return [self.entry(replace(row, lender=lender), part.term) for row in found]
+        return [self.entry(replace(row, lender=lender), part.term) for row in rows.page(offset, limit)]
 
-    def _groups(self, part: Part, values: Step, offset: int, limit: int) -> list[ValueNode]:
+    def _groups(self, part: InputRows, values: Step, offset: int, limit: int) -> list[ValueNode]:
         groups: list[ValueNode] = []
-        for found in part.rows.search.fetch(values, values.fields, values.fields, limit, offset):
+        for found in self.search.fetch(values, values.fields, values.fields, limit, offset):
             (value,), field = found.values(), part.term.field
             assert field is not None
             same = [replace(part, rows=part.rows.having(field, value))]
             facts = (self.model, field.name, value, (*self.key, value.text), field.pii)
-            groups.append(SetNode("group", *facts, find=same.copy, entry=self.entry))
+            groups.append(SetNode("group", *facts, search=self.search, find=same.copy, entry=self.entry))
         return groups
 
     def _equation(self, inputs: Sequence[ValueNode]) -> str | None:
@@ -101,9 +88,8 @@ class SetNode(ValueNode):
         return f"{name}({', '.join(values) or f'{len(inputs)} rows'}) = {self.value.shown}"
 
 
-def set_node(
-    row: Row, term: Term, facts: dict[str, Any], members: Callable[[], list[tuple[Lookup, Rows]]], entry: Entry
-) -> ValueNode:
+def set_node(finder: RowFinder, row: Row, term: Term, facts: dict[str, Any], entry: Entry) -> ValueNode:
+    """Makes the node for a term that is computed from a set of rows. Those are fetched only when it is asked."""
     step, model = term.step, facts["model"]
     call = step.calls.get(term.field) if isinstance(step, Aggregate | Window) and term.field else None
     if isinstance(step, Aggregate):
@@ -116,15 +102,15 @@ def set_node(
     else:
         context = [ChoosingStep(model, "subquery", tuple((f, row.values[f]) for f in term.identity))]
 
-    def find() -> list[Part]:
+    def find() -> list[InputRows]:
         return [
-            Part(rows, rows.plan.terms[want], want.role)
-            for lookup, rows in members()
+            InputRows(rows, rows.plan.terms[want], want.role)
+            for lookup, rows in finder.members(row, term)
             for want in lookup.wants
             if want.of is term.field
         ]
 
     kind = "window" if isinstance(step, Window) else "aggregate" if call else "group"
-    expression = call.expr.label() if call else None
-    facts["pii"] = facts["pii"] or bool(call and call.name not in ("count",) and call.expr.pii)
-    return SetNode(kind, **facts, expression=expression, context=context, find=find, entry=entry, call=call)
+    facts |= {"expression": call.expr.label() if call else None, "context": context}
+    facts["pii"] = facts["pii"] or bool(call and call.name != "count" and call.expr.pii)
+    return SetNode(kind, **facts, search=finder.search, find=find, entry=entry, call=call)

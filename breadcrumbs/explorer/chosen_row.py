@@ -8,11 +8,8 @@ from breadcrumbs.explain import Cell
 from breadcrumbs.explain.cell import find_row
 from breadcrumbs.explorer.tables import column_named
 from breadcrumbs.explorer.visit import Visit
-from breadcrumbs.rows.model_shape import ModelShape
-from breadcrumbs.rows.origin import Origin
-from breadcrumbs.rows.search import Search
-from breadcrumbs.rows.values import FLOAT, Value
-from breadcrumbs.sql.steps import spelling
+from breadcrumbs.rows import Fetcher, ModelShape, Value
+from breadcrumbs.sql.sameness import FLOAT
 from breadcrumbs.sql.steps.render import Renderer
 from breadcrumbs.sql.text import literal
 from breadcrumbs.state.history.keys import key_parts
@@ -31,7 +28,7 @@ class ChosenRow:
         table = visit.state.builds.table(record.relation)
         assert table is not None  # `find` has seen its columns
         cell = cell_at(visit, record, token)
-        scan, found = find_row(Search(visit.warehouse, Origin), table, cell)
+        scan, found = find_row(Fetcher(visit.warehouse), table, cell)
         return cls(visit, record, {name: found[f] for f, name in scan.columns.items()})
 
     @classmethod
@@ -54,7 +51,7 @@ class ChosenRow:
     def predicate(self, names: Sequence[str]) -> str:
         dialect = self.visit.warehouse.dialect
         columns = (column_named(self.record, name).name for name in names)
-        tests = (self.values[name].test(dialect, spelling.quote(dialect, name)) for name in columns)
+        tests = (self.values[name].test(dialect, self.visit.warehouse.quote(name)) for name in columns)
         return " and ".join(map(Renderer(dialect).text, tests)) or "true"
 
     def shown(self, names: Sequence[str]) -> dict[str, object]:
@@ -84,12 +81,7 @@ def known_keys(visit: Visit, record: Record) -> Iterator[list[str]]:
     state, names = visit.state, {column.name.lower(): column.name for column in record.columns}
     if (store := state.store(record)) and store.contract.key and set(names.values()) >= set(store.contract.key):
         yield list(store.contract.key)
-    manifest = state.workspace.manifest
-    nodes = [node for node in manifest.nodes.values() if node.name == record.name]
-    for test in (test.get("test_metadata") or {} for node in nodes for test in manifest.tests.get(node.id, ())):
-        name = names.get(str(test.get("kwargs", {}).get("column_name")).lower())
-        if name and test.get("name") == "unique":
-            yield [name]
+    yield from ([name] for name in state.workspace.unique_columns(record))
     table = state.builds.table(record.relation)
     if table and record.sql and (query := state.query(record)).output:
         key = ModelShape(table, query).key

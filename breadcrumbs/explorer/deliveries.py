@@ -16,7 +16,7 @@ SHOWN = (
 
 
 def listed(visit: Visit) -> list[dict[str, Any]]:
-    """A delivery is `in_use` where the chosen version was built from it."""
+    """Lists every delivery. One is `in_use` where the chosen version was built from it."""
     pinned = {tag for record in visit.side().records() if record.kind == "source" for tag in record.verified_for}
     return [
         {name: getattr(one, name) for name in SHOWN} | {"in_use": one.tag in pinned}

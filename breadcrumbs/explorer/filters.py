@@ -5,7 +5,7 @@ import re
 from decimal import Decimal
 
 from breadcrumbs.errors import UsageError
-from breadcrumbs.rows.values import FLOAT, INTEGER
+from breadcrumbs.sql.sameness import FLOAT, INTEGER
 from breadcrumbs.sql.text import Column, literal, quote
 
 CONTAINS = ""
@@ -84,7 +84,7 @@ def _of_number(column: Column, operator: str, value: str) -> str:
 
 
 def _of_instant(column: Column, operator: str, value: str) -> str:
-    """A comparison is as fine as what was typed, so `<= 2025-09` takes in all of September."""
+    """Writes a condition on a date or a time, as fine as what was typed: `<= 2025-09` takes in all of September."""
     text, is_date = re.sub(r"(?<=\d)T(?=\d)", " ", value), column.type.lower() == "date"
     if not operator and re.fullmatch(r"[\d :.+-]+", text) and not NEVER_PRINTED.search(text):
         return _of_text(column, CONTAINS, text)

@@ -24,11 +24,13 @@ def lay_out(cards: Cards) -> dict[str, Any]:
     graph = graphlay.Graph()
     for width, height in cards.sizes:
         graph.node(width=max(width, 1), height=max(height, 1))
+    for start, end in cards.edges:
+        if unknown := [card for card in (start, end) if not 0 <= card < len(cards.sizes)]:
+            raise UsageError(f"The graph cannot be drawn: no node {unknown[0]}")
+        graph.edge(start, end)
     try:
-        for start, end in cards.edges:
-            graph.edge(start, end)
         drawing = graphlay.layout(graph, options=OPTIONS)
-    except (ValueError, graphlay.GraphlayError) as error:
+    except graphlay.GraphlayError as error:
         raise UsageError(f"The graph cannot be drawn: {error}") from None
     low, high = drawing.bounds["min"], drawing.bounds["max"]
     centres = [(x - low["x"], y - low["y"]) for x, y in drawing.positions().values()]

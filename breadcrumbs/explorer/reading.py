@@ -39,7 +39,10 @@ def reading(project: Project) -> Iterator[Warehouse]:
 def _give_way(
     project: Project, warehouse: DuckDBWarehouse, done: threading.Event, interrupted: threading.Event
 ) -> None:
-    """Whoever waits for DuckDB's file holds its turn lock, and only a writer ever waits for a reader."""
+    """Interrupts the request's query once a run has waited for a while.
+
+    Whoever waits for DuckDB's file holds its turn lock, and only a writer ever waits for a reader.
+    """
     turn, waited = turn_lock(project, database_path(project)), 0.0
     while not done.wait(0.1):
         try:

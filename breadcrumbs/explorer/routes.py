@@ -2,7 +2,8 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,7 +26,7 @@ from breadcrumbs.lineage.graph import Graph
 from breadcrumbs.masking import PredicateFailed
 from breadcrumbs.questions.causes import Cause
 from breadcrumbs.questions.why_changed import CellChange
-from breadcrumbs.rows.stream_cells import CELL_COLUMNS
+from breadcrumbs.rows import CELL_COLUMNS
 from breadcrumbs.util.csvtext import as_rows, write_rows
 from breadcrumbs.util.jsontext import plain
 
@@ -69,14 +70,19 @@ class Download:
 
 
 class Api:
-    """Each public method is a route."""
+    """The answers to one request. Each public method is a route."""
 
-    def __init__(self, project: Opened, asked: Asked, folder: Path, *, show_pii: bool) -> None:
-        """`folder` is for a download, and lasts until that has been sent."""
-        self._project, self._asked, self._folder, self._show_pii = project, asked, folder, show_pii
+    def __init__(self, project: Opened, asked: Asked, folder: Path, held: ExitStack, *, show_pii: bool) -> None:
+        """`folder` is for a download, and lasts until that has been sent. `held` closes what the route opens."""
+        self._project, self._asked, self._folder, self._held, self._show_pii = project, asked, folder, held, show_pii
+
+    @cached_property
+    def _visit(self) -> Visit:
+        """Opens the warehouse. A route that needs the lineage graph must get it first, as that opens it too."""
+        return self._held.enter_context(self._visiting())
 
     @contextmanager
-    def _visit(self) -> Iterator[Visit]:
+    def _visiting(self) -> Iterator[Visit]:
         with reading(self._project) as warehouse:
             visit = Visit(self._project, warehouse, self._asked.version, show_pii=self._show_pii)
             # DuckDB lets no run in while it is read. Other engines do, and an answer may then be of two builds.
@@ -90,115 +96,100 @@ class Api:
                 raise BusyError("A run is writing to the warehouse.")
 
     def stamp(self) -> object:
-        with self._visit() as visit:
-            return visit.stamp
+        return self._visit.stamp
 
     def overview(self) -> object:
-        with self._visit() as visit:
-            return versions.overview(visit)
+        return versions.overview(self._visit)
 
     def table(self) -> object:
-        with self._visit() as visit:
-            return tables.sheet(visit, self._asked.table).about
+        return tables.sheet(self._visit, self._asked.table).about
 
     def generation(self) -> object:
-        with self._visit() as visit:
-            return visit.generation(visit.find(self._asked.table))
+        return self._visit.generation(self._visit.find(self._asked.table))
 
     def rows(self) -> object:
-        with self._visit() as visit:
-            return self._rows(visit).page()
+        return self._rows().page()
 
     def rows_csv(self) -> Download:
-        with self._visit() as visit:
-            self._require_generation(visit)
-            rows = self._rows(visit)
-            name = f"{rows.record.name}{'-stale' if visit.stale(rows.record) else ''}"
-            return self._csv(name, [column.name for column in rows.record.columns], rows.stream())
+        self._require_generation()
+        rows = self._rows()
+        name = f"{rows.record.name}{'-stale' if self._visit.stale(rows.record) else ''}"
+        return self._csv(name, [column.name for column in rows.record.columns], rows.stream())
 
-    def _rows(self, visit: Visit) -> tables.FilteredRows:
+    def _rows(self) -> tables.FilteredRows:
         asked = self._asked
         choice = tables.PageChoice(asked.sort, asked.descending, asked.filters, asked.offset)
-        return tables.FilteredRows(visit.warehouse, tables.sheet(visit, asked.table), choice)
+        return tables.FilteredRows(self._visit.warehouse, tables.sheet(self._visit, asked.table), choice)
 
     def _csv(
         self, name: str, names: Sequence[str], rows: Iterable[Sequence[object]], *, whole: bool = True
     ) -> Download:
-        """A file leaves the page that says what it lacks, so its name says so too."""
+        """Writes rows as a download. Its name says if it is incomplete, since it leaves the page that says so."""
         path = self._folder / "rows.csv"
         with path.open("wb") as out:
             write_rows(out, names, rows)
         parts = (name, self._asked.version, "" if whole else "INCOMPLETE")
         return Download(path, f"{'-'.join(filter(None, parts))}.csv", {})
 
-    def _require_generation(self, visit: Visit) -> None:
-        record = visit.find(self._asked.table)
-        if self._asked.generation not in ("", visit.generation(record)):
+    def _require_generation(self) -> None:
+        record = self._visit.find(self._asked.table)
+        if self._asked.generation not in ("", self._visit.generation(record)):
             raise explain.Rebuilt(f"{record.name}, or what it is made from, has changed since it was read.")
 
-    @contextmanager
-    def _explained(self, *, is_first: bool = False) -> Iterator[Explanation]:
-        asked = self._asked
-        with self._visit() as visit:
-            chosen = {"copy": asked.duplicate, "schema": asked.version or None, "as_built": True}
-            cell = cell_at(visit, visit.find(asked.table), asked.row, asked.column, **chosen)
-            self._require_generation(visit)
-            with explain_cell(visit.state.workspace, cell) as opened:
-                # A source without a contract may change with no entry in the ledger.
-                if opened.build and opened.build["stale"] and not is_first:
-                    raise explain.Rebuilt(f"{asked.table} has become stale: {opened.build['stale']}.")
-                yield opened
+    def _explained(self, *, is_first: bool = False) -> Explanation:
+        asked, visit = self._asked, self._visit
+        chosen = {"copy": asked.duplicate, "schema": asked.version or None, "as_built": True}
+        cell = cell_at(visit, visit.find(asked.table), asked.row, asked.column, **chosen)
+        self._require_generation()
+        opened = self._held.enter_context(explain_cell(visit.state.workspace, cell))
+        # A source without a contract may change with no entry in the ledger.
+        if opened.build and opened.build["stale"] and not is_first:
+            raise explain.Rebuilt(f"{asked.table} has become stale: {opened.build['stale']}.")
+        return opened
 
     def explanation(self) -> object:
-        with self._explained(is_first=True) as explanation:
-            return explanation.answer(BUDGET)
+        return self._explained(is_first=True).answer(BUDGET)
 
     def inputs(self) -> object:
-        with self._explained() as explanation:
-            return explanation.expand(self._asked.path, self._asked.offset, BUDGET)
+        return self._explained().expand(self._asked.path, self._asked.offset, BUDGET)
 
     def cells(self) -> object:
-        with self._explained() as explanation:
-            return explanation.cells("rows" if self._asked.counted else "value", self._asked.offset)
+        return self._explained().cells("rows" if self._asked.counted else "value", self._asked.offset)
 
     def cells_csv(self) -> Download:
-        with self._explained() as explanation:
-            name, whole = f"{self._asked.table}.{self._asked.column}-sources", explanation.cells()["complete"]
-            return self._csv(name, CELL_COLUMNS, as_rows(CELL_COLUMNS, explanation.all_cells()), whole=whole)
+        explanation = self._explained()
+        name, whole = f"{self._asked.table}.{self._asked.column}-sources", explanation.cells()["complete"]
+        return self._csv(name, CELL_COLUMNS, as_rows(CELL_COLUMNS, explanation.all_cells()), whole=whole)
 
-    def _chosen(self, visit: Visit) -> ChosenRow:
-        return ChosenRow.of_token(visit, visit.find(self._asked.table), self._asked.row)
+    def _chosen(self) -> ChosenRow:
+        return ChosenRow.of_token(self._visit, self._visit.find(self._asked.table), self._asked.row)
 
-    def _change(self, visit: Visit) -> tuple[CellChange, dict[str, Any]]:
-        return questions.change(visit, self._chosen(visit), self._asked.column, self._asked.other, self._asked.key)
+    def _change(self) -> tuple[CellChange, dict[str, Any]]:
+        return questions.change(self._visit, self._chosen(), self._asked.column, self._asked.other, self._asked.key)
 
     def changed(self) -> object:
-        with self._visit() as visit:
-            return questions.change_page(*self._change(visit), self._asked.offset) | {"stamp": visit.stamp}
+        return questions.change_page(*self._change(), self._asked.offset) | {"stamp": self._visit.stamp}
 
     def causes_csv(self) -> Download:
-        with self._visit() as visit:
-            if self._asked.stamp not in ("", visit.stamp):
-                raise explain.Rebuilt("The tables have changed since this page was shown. Refresh it, then export.")
-            found, names = self._change(visit)[0], [field.name for field in dataclasses.fields(Cause)]
-            name = f"{found.model}.{found.column}-causes"
-            return self._csv(name, names, as_rows(names, found.causes), whole=found.complete)
+        if self._asked.stamp not in ("", self._visit.stamp):
+            raise explain.Rebuilt("The tables have changed since this page was shown. Refresh it, then export.")
+        found, names = self._change()[0], [field.name for field in dataclasses.fields(Cause)]
+        name = f"{found.model}.{found.column}-causes"
+        return self._csv(name, names, as_rows(names, found.causes), whole=found.complete)
 
     def missing(self) -> object:
-        with self._visit() as visit:
-            return questions.missing(visit, tables.sheet(visit, self._asked.table), self._asked.filters)
+        return questions.missing(self._visit, tables.sheet(self._visit, self._asked.table), self._asked.filters)
 
     def follow(self) -> object:
         asked, graph = self._asked, self._graph_if_any()
-        with self._visit() as visit:
-            if asked.tag:
-                row, answer = questions.quarantined(visit, asked.tag, asked.file, asked.line)
-            else:
-                row, answer = self._chosen(visit), {}
-            return answer | {"trail": row and questions.trail(visit, row, graph, asked.name, asked.offset)}
+        if asked.tag:
+            row, answer = questions.quarantined(self._visit, asked.tag, asked.file, asked.line)
+        else:
+            row, answer = self._chosen(), {}
+        return answer | {"trail": row and questions.trail(self._visit, row, graph, asked.name, asked.offset)}
 
     def _graph_if_any(self) -> Graph | None:
-        """Making the graph may take dbt, and so fail while the working copy is broken."""
+        """Gives the lineage graph, or None if dbt cannot make it, as while the working copy is broken."""
         try:
             return current_graph(self._project)
         except BusyError:
@@ -207,12 +198,10 @@ class Api:
             return None
 
     def close(self) -> object:
-        with self._visit() as visit:
-            return versions.close(visit)
+        return versions.close(self._visit)
 
     def evidence(self) -> Download:
-        with self._visit() as visit:
-            found = versions.evidence(visit, self._folder / "evidence.zip", with_data=self._asked.with_data)
+        found = versions.evidence(self._visit, self._folder / "evidence.zip", with_data=self._asked.with_data)
         notes = {"sha256": found.sha256, "seal": found.seal, "gaps": found.gaps}
         return Download(Path(found.file), f"{self._asked.version}.zip", notes)
 
@@ -227,21 +216,17 @@ class Api:
             raise UsageError(self._of_lineage(str(error))) from None
 
     def _of_lineage(self, found: object) -> Any:
-        with self._visit() as visit:
-            return visit.mask.without_names(plain(found))
+        return self._visit.mask.without_names(plain(found))
 
     def deliveries(self) -> object:
-        with self._visit() as visit:
-            return deliveries.listed(visit)
+        return deliveries.listed(self._visit)
 
     def quarantine(self) -> object:
-        with self._visit() as visit:
-            return deliveries.quarantine(visit, self._asked.tag, self._asked.offset)
+        return deliveries.quarantine(self._visit, self._asked.tag, self._asked.offset)
 
     def impact(self) -> object:
         graph = current_graph(self._project)
-        with self._visit() as visit:
-            return visit.mask.without_names(plain(impact(self._project, visit.warehouse, graph, self._asked.tag)))
+        return self._of_lineage(impact(self._project, self._visit.warehouse, graph, self._asked.tag))
 
 
 ROUTES = [name for name in vars(Api) if not name.startswith("_")]

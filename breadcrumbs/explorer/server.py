@@ -4,11 +4,13 @@ import dataclasses
 import json
 import tempfile
 from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
 
+from pydantic import ValidationError
 from starlette.applications import Starlette
 from starlette.background import BackgroundTask
 from starlette.concurrency import run_in_threadpool
@@ -42,22 +44,25 @@ LARGEST_EXACT = 2**53  # JavaScript's
 
 
 def make_app(project: Project, *, show_pii: bool = False) -> Starlette:
+    """Makes the explorer's web application for one project."""
     working_copy = WorkingCopy(project)
 
     def answer(request: Request) -> Response:
-        if request.path_params["name"] not in ROUTES:
+        if (name := request.path_params["name"]) not in ROUTES:
             return JSONResponse({"error": "There is no such page."}, 404)
         given = {**request.query_params, **dict(parse_qsl(request.headers.get(TYPED, "")))}
         asked, opened = validated(Asked, given, "The request"), working_copy.open()
-        folder, found = tempfile.TemporaryDirectory(prefix="explorer-", dir=opened.work_dir), None
+        folder = tempfile.TemporaryDirectory(prefix="explorer-", dir=opened.work_dir)
         try:
-            found = getattr(Api(opened, asked, Path(folder.name), show_pii=show_pii), request.path_params["name"])()
-        finally:
-            if not isinstance(found, Download):
-                folder.cleanup()
+            with ExitStack() as held:
+                found = getattr(Api(opened, asked, Path(folder.name), held, show_pii=show_pii), name)()
+        except BaseException:
+            folder.cleanup()
+            raise
         if isinstance(found, Download):
             notes = {NOTES: json.dumps({"name": found.name, **found.notes})}
             return FileResponse(found.path, 200, notes, filename=found.name, background=BackgroundTask(folder.cleanup))
+        folder.cleanup()
         return JSONResponse(plain(_exact(found)))
 
     def refuse(_: Request, error: Exception) -> Response:
@@ -82,13 +87,13 @@ def make_app(project: Project, *, show_pii: bool = False) -> Starlette:
 async def _layout(request: Request) -> Response:
     try:
         cards = Cards.model_validate_json(await request.body())
-    except ValueError:
+    except ValidationError:
         raise UsageError("The graph is too large to draw, or is not a graph.") from None
     return JSONResponse(await run_in_threadpool(lay_out, cards))
 
 
 async def _guard(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
-    """Another site may link to the page, but may not have the browser call its routes."""
+    """Adds the security headers, and refuses calls of the routes that another site has the browser make."""
     is_foreign = request.headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
     if request.url.path.startswith("/api/") and is_foreign:
         return JSONResponse({"error": "Only the explorer's own pages may ask this."}, 403)

@@ -14,8 +14,7 @@ from breadcrumbs.explain import row_token_sql
 from breadcrumbs.explorer.filters import CONTAINS, condition, is_number
 from breadcrumbs.explorer.visit import Visit
 from breadcrumbs.masking.constants import Constants
-from breadcrumbs.rows.values import FLOAT, SIMPLE
-from breadcrumbs.sql.sameness import sort_keys
+from breadcrumbs.sql.sameness import FLOAT, SIMPLE, sort_keys
 from breadcrumbs.sql.text import Column, literal, quote
 from breadcrumbs.state.ledger.builds import Record
 from breadcrumbs.util.secrets import MASK
@@ -52,7 +51,7 @@ class Sheet:
     about: Mapping[str, Any]
 
     def searchable(self, name: str) -> Column:
-        """Sorting or searching by a masked column would give its values away."""
+        """Finds a column to sort or search by. Refuses a masked one, since that would give its values away."""
         if name.lower() in self.masked:
             raise UsageError(f"{name} is masked, so {self.record.name} cannot be sorted or searched by it.")
         return column_named(self.record, name)
@@ -160,6 +159,6 @@ def _order_by(keys: Sequence[str]) -> str:
 
 
 def _as_text(column: Column) -> str:
-    """In the engine, so that no digit is lost on the way through JavaScript."""
+    """Writes SQL for a cell's text, cut to length, so that no digit is lost on the way through JavaScript."""
     text = f"cast({quote(column.name)} as varchar)"
     return f"case when length({text}) > {LONGEST_CELL} then substr({text}, 1, {LONGEST_CELL}) || '…' else {text} end"

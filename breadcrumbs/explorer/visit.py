@@ -10,7 +10,7 @@ from breadcrumbs.errors import UsageError
 from breadcrumbs.explorer.working_copy import Opened
 from breadcrumbs.masking import Mask
 from breadcrumbs.questions.sides import CURRENT, Side
-from breadcrumbs.rows.recorded.state import State
+from breadcrumbs.rows.recorded import State
 from breadcrumbs.sql.text import Relation
 from breadcrumbs.state.catalog.builds import builds_behind
 from breadcrumbs.state.ledger.builds import BUILDS, Record
@@ -28,7 +28,7 @@ class Visit:
     """The project, connection and version that one request reads."""
 
     def __init__(self, project: Opened, warehouse: Warehouse, version: str, *, show_pii: bool) -> None:
-        """`version` is the schema of a close or a replay, and is empty for the current tables."""
+        """Starts a visit to `version`: the schema of a close or a replay, or empty for the current tables."""
         self.project, self.warehouse, self.version, self.show_pii = project, warehouse, version, show_pii
 
     @cached_property

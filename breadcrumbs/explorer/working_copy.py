@@ -16,7 +16,7 @@ from breadcrumbs.project import Project
 
 
 class Opened(Project):
-    """Requests share it for as long as its files stay as they are."""
+    """The project as requests share it, for as long as its files stay as they are."""
 
     fault: BreadcrumbsError | None = None  # why its files, as they are now, cannot be parsed
 
@@ -34,7 +34,7 @@ class WorkingCopy:
         self._last: Opened | None = None
 
     def open(self) -> Opened:
-        """Reads it again after any edit."""
+        """Gives the project, read again if a file or the environment has changed."""
         project, last = Opened(self._dir, self._target), self._last
         is_unedited = last and files_state(project, last.survey) == last.survey.files_state
         if last and is_unedited and last.environment == project.environment:

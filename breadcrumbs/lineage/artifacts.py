@@ -25,7 +25,7 @@ Artifact = dict[str, Any]
 
 
 def artifact_graph(project: ParsedProject) -> Graph:
-    """dbt parses and compiles it with no connection. Its last manifest.json stands in where that is not enough."""
+    """Makes the graph by having dbt compile with no connection. Where that fails, its last manifest stands in."""
     last = _artifact(project, "manifest.json")
     if not adapter_version(project.adapter):
         return graph_of(project, _without_edited(project, last))
@@ -44,7 +44,7 @@ def artifact_graph(project: ParsedProject) -> Graph:
 
 
 def graph_of(project: ParsedProject, data: Mapping[str, Any], first_sql: Mapping[str, str] | None = None) -> Graph:
-    """`data` is a compiled manifest. Columns come from catalog.json, where `dbt docs generate` has written one."""
+    """Makes the graph of a compiled manifest. Columns come from catalog.json, if `dbt docs generate` wrote one."""
     catalog = _artifact(project, "catalog.json")
     stored = {
         key: [Column(column["name"], column["type"]) for column in entry["columns"].values()]

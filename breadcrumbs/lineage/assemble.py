@@ -33,7 +33,7 @@ def assemble(tables: TableGraph, declared: Sequence[DeclaredEdge] = ()) -> Graph
 
 
 def working_graph(project: ParsedProject) -> Graph:
-    """dbt compiles the project only if the ledger's SQL will not do."""
+    """Makes the graph of the project as it stands. dbt compiles it only if the ledger's SQL will not do."""
     _ = project.manifest  # parsed before the warehouse is held
     with connect(project, read_only=True) as warehouse:
         sql = built_sql(project, warehouse)
@@ -47,13 +47,20 @@ def working_graph(project: ParsedProject) -> Graph:
 
 
 def read_compiled_manifest(path: Path) -> Manifest:
-    """Reads that of another version of the project."""
+    """Reads the manifest of another version of the project. Refuses one that lacks a model's compiled SQL."""
+    refusal = UsageError(f"{path} is not a dbt manifest.")
     try:
-        manifest = Manifest(json.loads(path.read_bytes()))
-        sql = compiled_sql(manifest.data)
+        data = json.loads(path.read_bytes())
+    except ValueError:
+        raise refusal from None
+    if not (isinstance(data, dict) and all(isinstance(data.get(part), dict) for part in ("nodes", "sources"))):
+        raise refusal
+    try:
+        manifest = Manifest(data)
+        sql = compiled_sql(data)
         missing = [node.name for node in manifest.built if node.entry.get("language") == "sql" and node.id not in sql]
-    except (ValueError, KeyError, TypeError):
-        raise UsageError(f"{path} is not a dbt manifest.") from None
+    except KeyError:  # an entry lacks a field that dbt writes
+        raise refusal from None
     if missing:
         raise UsageError(f"{path} has no compiled SQL for {missing[0]}. Make it with `dbt compile`, not `dbt parse`.")
     return manifest
@@ -67,7 +74,7 @@ def graph_of(project: ParsedProject, manifest: Manifest) -> Graph:
 
 
 def built_sql(project: ParsedProject, warehouse: Warehouse) -> dict[str, str] | None:
-    """None unless every model was last built from the code as it is now."""
+    """Gives each model's SQL from the ledger, or None unless all were last built from the code as it is now."""
     builds, code, found = Builds.read(warehouse), Codebase(project, warehouse, Locations.read(project, warehouse)), {}
     for node in (node for node in project.manifest.built if node.entry.get("language") == "sql"):
         record = builds.get(node.relation)
@@ -78,7 +85,7 @@ def built_sql(project: ParsedProject, warehouse: Warehouse) -> dict[str, str] | 
 
 
 def compiled_sql(data: Mapping[str, Any]) -> dict[str, str]:
-    """dbt writes an ephemeral model into its readers. It is taken out again, so that it has nodes of its own."""
+    """Gives each node's compiled SQL, without the ephemeral models that dbt wrote into it, which get their own."""
     found = {}
     for key, entry in data["nodes"].items():
         if entry.get("language") == "sql" and (sql := entry.get("compiled_code")):

@@ -54,8 +54,9 @@ class Blast:
 
 @collector_paused()
 def blast(graph: Graph, names: Iterable[str], *, upstream: bool = False, avoiding: Collection[str] = ()) -> Blast:
-    """A table's name stands for its rows and all its columns. Each start is itself in the result, at depth 0.
+    """Walks from some names to all that they reach or, `upstream`, are made from.
 
+    A table's name stands for its rows and all its columns. Each start is itself in the result, at depth 0.
     The walk does not go into the tables that it is `avoiding`.
     """
     asked = {name: _table_in_place_of(graph, name) for name in names}
@@ -77,21 +78,21 @@ def blast(graph: Graph, names: Iterable[str], *, upstream: bool = False, avoidin
 
 
 def _table_in_place_of(graph: Graph, name: str) -> str | None:
-    """The table of a column that is not in the graph, if not all of that table's columns are known."""
+    """Finds the table of a column that is not in the graph, if not all of that table's columns are known."""
     table = name.rpartition(".")[0]
     found = graph.find(table) if not graph.has(name) and graph.has(table) else None
     return found.id if found and found.type in TABLES and found.note and not graph.has_columns(found.id) else None
 
 
 def pii_blast(graph: Graph) -> Blast:
-    """From each column that is marked for itself, not for what it is made from."""
+    """Walks from each column that is marked `pii` for itself, not for what it is made from."""
     marked = {key for key, vertex in graph.vertices.items() if vertex.pii}
     inheriting = {link[1] for key in marked for link in graph.onward.get(key, ()) if link[2].startswith("direct")}
     return blast(graph, sorted(key for key in marked if not {key, graph.vertices[key].table} & inheriting))
 
 
 class _Walk:
-    """Breadth first, by columns wherever that gets there.
+    """A breadth-first walk of the graph, which goes by columns wherever that gets there.
 
     A table's own node is passed through unseen between a filter, say, and the table's columns. It is a step of a
     path only where nothing but its rows leads on, as to another model's `count(*)`.

@@ -20,7 +20,7 @@ class Consumer(Strict):
 
 
 class Uses(Strict):
-    """`meta.breadcrumbs` of an exposure, a saved query or a metric."""
+    """What `meta.breadcrumbs` of an exposure, a saved query or a metric declares."""
 
     columns: list[str] = []  # as `model.column`; a model none of whose columns is named is used whole
     marts: list[str] = []  # dbt lets an exposure depend on a metric, but not on a saved query

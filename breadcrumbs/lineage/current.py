@@ -12,7 +12,7 @@ from breadcrumbs.util.files import write_whole
 
 
 def current_graph(project: ParsedProject) -> Graph:
-    """It opens the warehouse itself, and may start dbt."""
+    """Gives the project's graph, from the cache if it can. It opens the warehouse itself, and may start dbt."""
     if not project.is_supported:
         from breadcrumbs.lineage.artifacts import artifact_graph
 

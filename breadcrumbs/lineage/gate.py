@@ -41,6 +41,7 @@ class GateResult:
 
 
 def check_change(before: Graph, after: Graph, approvals: Sequence[Approval] = ()) -> GateResult:
+    """Compares two graphs. It passes unless a breaking change reaches a consumer who has not approved it."""
     changes = []
     for vertex, kind, what in _differences(before, after):
         # Those who are hurt by a break are the ones who depended on it before.
@@ -48,15 +49,12 @@ def check_change(before: Graph, after: Graph, approvals: Sequence[Approval] = ()
         reach = None if kind == "additive" else blast(graph, [vertex.id])
         consumers = _consumers(graph, reach) if reach else []
         given = [one for one in approvals if one.change.lower() in (vertex.id.lower(), vertex.table.lower())]
-        unapproved = [name for name in consumers if not any(one.consumer in (None, name) for one in given)]
-        breaks = kind == "breaking"
-        approved_by = sorted({one.by for one in given}) if breaks else []
+        unapproved, approved_by = [], []
+        if kind == "breaking":
+            unapproved = [name for name in consumers if not any(one.consumer in (None, name) for one in given)]
+            approved_by = sorted({one.by for one in given})
         complete = (reach.complete if reach else True) and not after.vertices.get(vertex.id, vertex).note
-        changes.append(
-            GraphChange(
-                vertex.id, vertex.type, kind, what, consumers, unapproved if breaks else [], approved_by, complete
-            )
-        )
+        changes.append(GraphChange(vertex.id, vertex.type, kind, what, consumers, unapproved, approved_by, complete))
     changes.sort(key=lambda change: (KINDS.index(change.kind), change.id))
     gaps = [] if all(one.complete for one in changes) else [NOT_FOLLOWED]
     gaps += _older_format(before, after)
@@ -95,14 +93,14 @@ def _is_reordered(model: str, before: Graph, after: Graph) -> bool:
 
 
 def _consumers(graph: Graph, reach: Blast) -> list[str]:
-    """A report that registers nobody, as most dbt exposures do not, stands for its readers."""
+    """Names the consumers reached. A report that registers nobody, as most exposures do not, stands for its own."""
     named = [notice.name for notice in reach.notify if notice.role == "consumer"]
     reports = (at.id for at in reach.impacted if at.type == "report")
     return named + [report for report in reports if not graph.onward.get(report)]
 
 
 def _differences(before: Graph, after: Graph) -> Iterator[tuple[Vertex, str, str]]:
-    """The columns of a table that came or went are not listed apart from it."""
+    """Yields each vertex that differs, with the kind of change. A table that came or went stands for its columns."""
     renamed = {vertex.formerly: vertex for vertex in after.vertices.values() if vertex.formerly in before.vertices}
     for key, old in before.vertices.items():
         new = after.vertices.get(key) or renamed.get(key)
@@ -120,11 +118,8 @@ def _differences(before: Graph, after: Graph) -> Iterator[tuple[Vertex, str, str
         elif new.note and not old.note:
             yield old, "changed", f"it can no longer be followed: {new.note}"
         elif _is_redefined(old, new, before, after):
-            yield (
-                old,
-                "changed",
-                "its rows are chosen differently" if old.type == "model" else "it is computed differently",
-            )
+            what = "its rows are chosen differently" if old.type == "model" else "it is computed differently"
+            yield old, "changed", what
         elif old.settings and new.settings not in ("", old.settings):
             yield old, "changed", "its config may give it other rows"
         elif old.type == "model" and _is_reordered(key, before, after):
@@ -138,7 +133,7 @@ def _differences(before: Graph, after: Graph) -> Iterator[tuple[Vertex, str, str
 
 
 def _is_read_by_name(graph: Graph, model: str) -> bool:
-    """Whether a report or a person reads it directly. What reads it through `ref` follows it wherever it goes."""
+    """Says whether a report or a person reads a model directly. What reads it through `ref` follows it anywhere."""
     links = (link for key in (model, *graph.columns(model)) for link in graph.onward.get(key, ()))
     return any(graph.vertices[link.target].type in ("report", "consumer") for link in links)
 
@@ -148,7 +143,7 @@ def _inputs(graph: Graph, key: str) -> set[str]:
 
 
 def report(verdict: GateResult) -> str:
-    """Markdown, for a pull request."""
+    """Writes the gate's result as Markdown, for a pull request."""
     blocked = sorted({name for change in verdict.changes for name in change.unapproved})
     headline = (
         f"**Blocked.** A breaking change reaches {escaped(', '.join(blocked))} without approval."
@@ -177,8 +172,6 @@ def report(verdict: GateResult) -> str:
 
 
 def _approval(change: GraphChange) -> str:
-    return (
-        f"needed from {', '.join(change.unapproved)}"
-        if change.unapproved
-        else ", ".join(change.approved_by) or "not needed"
-    )
+    if change.unapproved:
+        return f"needed from {', '.join(change.unapproved)}"
+    return ", ".join(change.approved_by) or "not needed"

@@ -37,7 +37,7 @@ ROWS = "rows"  # the type of an edge that leaves a table's own node
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """A large graph is many small objects that all stay alive, and Python would search them again and again."""
+    """Pauses garbage collection, which would search a large graph's many small, live objects again and again."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -105,7 +105,7 @@ class Graph:
         return bool(self._matches(name))
 
     def find(self, name: str) -> Vertex:
-        """By its id, in any letter case, or by an ending that only one id has, or with a schema in front."""
+        """Finds a vertex by its id in any letter case, by an ending that only it has, or with a schema in front."""
         matches = self._matches(name)
         if len(matches) > 1:
             raise UsageError(f"'{name}' could be any of {', '.join(sorted(matches))}.")
@@ -126,7 +126,7 @@ class Graph:
         return next(filter(None, found), [])
 
     def to_text(self) -> str:
-        """The same for the same graph, however it was put together."""
+        """Writes the stored form, which is the same for the same graph, however it was put together."""
         return json.dumps(
             {"vertices": sorted(self.vertices.values()), "links": sorted(set(self.links))}, separators=(",", ":")
         )

@@ -42,7 +42,7 @@ NEVER_TAKEN = (400, 413, 422)  # the server's answers to an event that it would 
 
 
 def send(project: ParsedProject, batches: Sequence[outbox.Batch]) -> list[tuple[outbox.Batch, str]]:
-    """Gives those that are settled, with their status. A transport that fails is not tried for the later ones."""
+    """Sends batches, and gives the status of those that are settled. A transport that fails gets no later ones."""
     settings, settled = project.settings.openlineage or OpenLineage(), []
     set_producer(f"pkg:pypi/data-breadcrumbs@{version('data-breadcrumbs')}")
     for name, transport in transports(project).items():
@@ -60,7 +60,7 @@ def send(project: ParsedProject, batches: Sequence[outbox.Batch]) -> list[tuple[
 
 
 def _emit(client: OpenLineageClient, event: RunEvent) -> bool:
-    """Says whether the event was taken."""
+    """Sends one event, and says whether it was taken."""
     try:
         client.emit(event)
     except OSError as error:
@@ -73,7 +73,7 @@ def _emit(client: OpenLineageClient, event: RunEvent) -> bool:
 
 
 def transports(project: ParsedProject) -> dict[str, dict[str, object]]:
-    """Gives the settings of each, by its type."""
+    """Gives the settings of each transport that is configured, by its type."""
     settings, found = project.settings.openlineage or OpenLineage(), dict[str, dict[str, object]]()
     if settings.file:
         found["file"] = {"type": "file", "log_file_path": str(project.dir / settings.file), "append": True}
@@ -121,7 +121,7 @@ class Events:
         self._tables = {node.name: node.relation for node in self.manifest.sources if not has_contract(node)}
 
     def all(self) -> list[RunEvent]:
-        """The parent's come first and last. It fails if a model or one of its tests did."""
+        """Lists the events, with the parent's first and last. The parent fails if a model or one of its tests did."""
         nodes, batch = {node.name: node for node in self.manifest.built}, self.batch
         built = [record for record in self.builds if record.run_id == batch.run_id and record.name in batch.models]
         events = [event for record in built for event in self._of_build(nodes.get(record.name), record)]
@@ -135,7 +135,7 @@ class Events:
         return [parent(RunState.START, times[0]), *events, parent(ended, times[-1])] if events else []
 
     def _of_build(self, node: Node | None, record: Record) -> Iterator[RunEvent]:
-        """`node` is None if the model has left the project since."""
+        """Yields the events of one build. `node` is None if the model has left the project since."""
         sql = self.mask.sql(record)
         job = Job(self.namespace, record.name, {"sql": sql_job.SQLJobFacet(sql)} if sql else {})
         parent = parent_run.ParentRunFacet(
@@ -171,7 +171,7 @@ class Events:
         )
 
     def _name(self, read: Record) -> str:
-        """A source is known to others by its own table, and not by our view of it."""
+        """Names a dataset as others know it: a source by its own table, and not by our view of it."""
         return _named(self._tables.get(read.name, read.relation) if read.kind == "source" else read.relation)
 
     def _facets(self, record: Record) -> dict:

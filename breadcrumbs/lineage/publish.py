@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def store_built_graph(project: ParsedProject) -> None:
-    """Only once the tables are all of the code as it stands. A fault in declared lineage fails no build."""
+    """Stores the graph once all tables are of the code as it stands. A fault in declared lineage fails no build."""
     with connect(project, read_only=True) as warehouse:
         if built_sql(project, warehouse) is None:
             return
@@ -33,7 +33,7 @@ def store_built_graph(project: ParsedProject) -> None:
 
 
 def publish(project: ParsedProject, run_id: str, names: Collection[str]) -> None:
-    """`names` are the models that this step of the run may have built."""
+    """Stores the graph and sends the events for one step of a run, which may have built the models in `names`."""
     store_built_graph(project)
     if _is_wanted(project):
         _queue(project, run_id, names)
@@ -61,7 +61,7 @@ def _is_wanted(project: ParsedProject) -> bool:
 
 
 def _queue(project: ParsedProject, run_id: str, names: Collection[str]) -> None:
-    """The first step of a run that builds anything has the run's id. A later step is a parent run of its own."""
+    """Puts a step's builds in the outbox: the first such step under the run's id, a later one as a run of its own."""
     from breadcrumbs.lineage.openlineage import transports
 
     with connect(project) as warehouse:

@@ -9,7 +9,7 @@ from breadcrumbs.lineage.blast import Blast, ReachedVertex
 
 
 def escaped(text: object) -> str:
-    """For Markdown, where it then stays text."""
+    """Escapes text so that Markdown shows it as it is."""
     return re.sub(r"([\\`*_\[\]<>|#!&~])", r"\\\1", " ".join(str(text).split()))
 
 

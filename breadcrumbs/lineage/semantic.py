@@ -35,11 +35,8 @@ class SemanticGraph:
             parameters = [reader.entry.get(name) for name in ("type", "type_params", "filter", "query_params")]
             owned = reader.entry if owner_of(reader.entry) else meta_of(reader.entry)
             definition = "" if reader.type == "report" else digest(parameters)
-            self.graph.add(
-                Vertex(
-                    reader.id, reader.type, owner=owner_of(owned), definition=definition, owner_name=owner_name(owned)
-                )
-            )
+            owner, name = owner_of(owned), owner_name(owned)
+            self.graph.add(Vertex(reader.id, reader.type, owner=owner, definition=definition, owner_name=name))
         for reader in found:
             self._link(reader)
             self._add_consumers([reader.id], reader.uses.consumers)
@@ -100,10 +97,7 @@ class SemanticGraph:
 
     def _whole(self, node: Node) -> list[str]:
         names = [node.name] if node.name in self.graph.vertices else [read.name for read in self.manifest.inputs(node)]
-        columns = (
-            f"{n}.{column.name}" for n in names if n in self.graph.tables for column in self.graph.tables[n].columns
-        )
-        return [*columns, *names]
+        return [*(f"{name}.{column}" for name in names for column in self.graph.column_names(name)), *names]
 
     def _link_named(self, source: str | None, name: str, reader: ModelReader) -> None:
         if source:

@@ -15,7 +15,7 @@ NEWEST_FIRST = "order by effective_from desc, stored_at desc"
 
 
 def store_graph(warehouse: Warehouse, target: str, graph: Graph, effective: dt.date) -> bool:
-    """False if it is the graph that holds on that date already."""
+    """Stores a graph from a date on. Gives False if it is the one that holds on that date already."""
     if [version["graph_id"] for version in versions(warehouse, target, effective)[:1]] == [graph.id]:
         return False
     row = {"graph_id": graph.id, "target": target, "effective_from": effective, "stored_at": clock.now()}
@@ -24,7 +24,7 @@ def store_graph(warehouse: Warehouse, target: str, graph: Graph, effective: dt.d
 
 
 def versions(warehouse: Warehouse, target: str, until: dt.date = dt.date.max) -> list[Row]:
-    """Newest first."""
+    """Lists a target's stored graphs up to a date, newest first."""
     if not warehouse.exists(GRAPHS.relation(warehouse)):
         return []
     listed = f"select graph_id, effective_from, stored_at from {GRAPHS.relation(warehouse)}"

@@ -4,6 +4,7 @@ import csv
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from breadcrumbs.declared.manifest import Manifest, Node, meta_of
 from breadcrumbs.declared.options import has_contract
@@ -43,10 +44,6 @@ def owner_of(meta: Mapping[str, object]) -> str:
     return ", ".join(owner) if isinstance(owner, list) else str(owner or "")
 
 
-def edge_type(edge: Edge) -> str:
-    return f"{edge.type} {edge.subtype}".lower()
-
-
 @dataclass
 class TableGraph:
     """Collects the vertices and links of a project's sources and models."""
@@ -75,18 +72,20 @@ class TableGraph:
         return self
 
     def _link_side_inputs(self, node: Node) -> None:
-        """Any of their columns may reach any of the model's, so a walk through it is widened."""
+        """Links a model to all that its Jinja or hooks read. Any column may reach any, so a walk is widened there."""
         names = [name for name in self.side_inputs.get(node.id, ()) if name in self.vertices]
         if not names or node.name not in self.vertices:
             return
         note = self.vertices[node.name].note or f"its Jinja or a hook reads {', '.join(names)}"
         self.vertices[node.name] = self.vertices[node.name]._replace(note=note)
         self.links += [Link(name, node.name, ROWS) for name in names]
-        columns = {name: [c.name for c in self.tables[name].columns] for name in names if name in self.tables}
-        self.link_edges(all_of(columns), node.name)
+        self.link_edges(all_of({name: self.column_names(name) for name in names if name in self.tables}), node.name)
 
     def table_at(self, relation: Relation) -> Table | None:
         return self._by_relation.get(key_of(relation))
+
+    def column_names(self, table: str) -> list[str]:
+        return [column.name for column in self.tables[table].columns] if table in self.tables else []
 
     def column_id(self, table: str, column: str) -> str | None:
         return self._spelt.get(f"{table}.{column}".lower())
@@ -103,7 +102,7 @@ class TableGraph:
             # A surrogate key or a capsule has no node of its own: it stands for its row.
             source = self.column_id(edge.table, edge.column) or edge.table
             if source in self.vertices and source != target:
-                self.links.append(Link(source, target, edge_type(edge)))
+                self.links.append(Link(source, target, f"{edge.type} {edge.subtype}".lower()))
 
     def _register(self, node: Node, names: Sequence[str], hidden: Sequence[str]) -> None:
         if not names:
@@ -118,15 +117,14 @@ class TableGraph:
             self._by_relation.setdefault(known.label.lower(), table)
 
     def _known_columns(self, node: Node) -> list[str]:
-        if (
-            node.kind == "seed"
-            and (path := Path(node.entry.get("root_path") or "", node.entry["original_file_path"])).exists()
-        ):
+        path = (
+            Path(node.entry.get("root_path") or "", node.entry["original_file_path"]) if node.kind == "seed" else None
+        )
+        if path and path.exists():
             with path.open(encoding="utf-8-sig", newline="") as file:
                 return next(csv.reader(file, delimiter=node.config.get("delimiter") or ","), [])
-        return [column.name for column in self.stored.get(node.id, ())] or [
-            name for name in node.columns if name != TRACE
-        ]
+        stored = [column.name for column in self.stored.get(node.id, ())]
+        return stored or [name for name in node.columns if name != TRACE]
 
     def _add_source(self, node: Node) -> None:
         owner = owner_of(meta := {**(node.entry.get("source_meta") or {}), **node.meta})
@@ -154,11 +152,7 @@ class TableGraph:
             first = parse(self.first_sql[node.id], self.dialect, self.table_at) if node.id in self.first_sql else None
             self._register(node, (first and first.columns) or self._known_columns(node), (TRACE,))
         query = parse(self.sql[node.id], self.dialect, self.table_at) if node.id in self.sql else None
-        reads = self.manifest.inputs(node)
-        inputs = {
-            read.name: [c.name for c in self.tables[read.name].columns] if read.name in self.tables else []
-            for read in reads
-        }
+        inputs = {read.name: self.column_names(read.name) for read in self.manifest.inputs(node)}
         edges = node_edges(self.manifest, node, query, inputs)
         computed, rows = definitions(query) if query else ({}, str(node.entry.get("checksum", {}).get("checksum", "")))
         meant, rows_meant = meanings(query) if query else ({}, rows)
@@ -187,7 +181,7 @@ class TableGraph:
                 self.vertices[column] = self.vertices[column]._replace(pii=True)
 
     def _column(self, node: Node, name: str, kind: str, owner: str) -> Vertex:
-        declared = next((entry for key, entry in node.columns.items() if key.lower() == name.lower()), {})
+        declared = _declared(node, name)
         data_type = (declared.get("data_type") or "").lower().replace(" ", "")
         own = owner_of(_column_meta(node, name)) if declared else ""
         return Vertex(
@@ -202,11 +196,15 @@ def _stored_as(node: Node) -> str:
 
 
 def _settings(node: Node) -> str:
-    """A view and a table hold the same rows."""
+    """Hashes the parts of a model's config that decide its rows. A view and a table hold the same ones."""
     kind = None if node.materialized in ("view", "table", "ephemeral") else node.materialized
     return digest(kind, {name: node.config[name] for name in DECIDE_ROWS if node.config.get(name)})
 
 
+def _declared(node: Node, column: str) -> Mapping[str, Any]:
+    return next((entry for key, entry in node.columns.items() if key.lower() == column.lower()), {})
+
+
 def _column_meta(node: Node, name: str) -> dict[str, object]:
-    meta = meta_of(next((entry for key, entry in node.columns.items() if key.lower() == name.lower()), {}))
+    meta = meta_of(_declared(node, name))
     return {**meta, **(meta.get("breadcrumbs") or {})}

@@ -14,7 +14,7 @@ KIND = re.compile(r"^\s*((?:[A-Z]\w+ )+Error):", re.MULTILINE)
 def safe_error(
     warehouse: Warehouse, manifest: Manifest, ids: Iterable[str], sql: str | None, error: str, secrets: Iterable[str]
 ) -> str:
-    """`ids` are those of the nodes whose rows the SQL reads or makes, and `error` is the engine's message."""
+    """Gives an engine's `error` as it may be kept. `ids` are those of the nodes whose rows the SQL reads or makes."""
     if not manifest.near_pii.isdisjoint(ids):
         error = _fails_without_rows(warehouse, sql) or withheld(kind[1] if (kind := KIND.search(error)) else "An error")
     return redacted(error, secrets)
@@ -25,7 +25,7 @@ def withheld(kind: str) -> str:
 
 
 def _fails_without_rows(warehouse: Warehouse, sql: str | None) -> str | None:
-    """An error that comes before any row is read quotes none."""
+    """Gives the error that the SQL raises before it reads any row, which can quote none."""
     try:
         if sql:
             warehouse.query_columns(sql.rstrip().rstrip(";"))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from breadcrumbs.sql.capsule import FOLDED
 from breadcrumbs.sql.steps import Expr, Field, Output, Subquery, Values, walk
 from breadcrumbs.sql.steps.tree import NUMBER, Constant, Part
-from breadcrumbs.sql.steps.walk import made_of
+from breadcrumbs.sql.steps.walk import defining_steps, made_of
 from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.ledger.builds import Record
 from breadcrumbs.util.secrets import concealed
@@ -60,10 +60,8 @@ def masked_sql(builds: Builds, record: Record) -> str | None:
 
     Where the model reads or makes a personal column, its comments go too.
     """
-    sql, constants = (
-        record.sql and concealed(record.sql, record.secrets, builds.dialect),
-        constants_of(builds, [record]),
-    )
+    sql = record.sql and concealed(record.sql, record.secrets, builds.dialect)
+    constants = constants_of(builds, [record])
     return without_constants(sql, builds.dialect, constants.shows) if sql and constants.is_guarded else sql
 
 
@@ -91,9 +89,8 @@ def without_constants(sql: str, dialect: str, shows: Callable[[str], bool]) -> s
 
 def _constants(output: Output, marked: frozenset[str]) -> Iterator[tuple[str, bool]]:
     """Yields each constant, and whether it may be personal. It is followed from wherever it meets such a value."""
-    steps = list(walk(output.step))
-    origins = {f: step for step in steps for f in step.defined}
-    waiting: list[tuple[Part, bool]] = [(expr, False) for step in steps for expr in step.expressions]
+    origins = defining_steps(output.step)
+    waiting: list[tuple[Part, bool]] = [(expr, False) for step in walk(output.step) for expr in step.expressions]
     waiting += [(f, True) for name, f in zip(output.names, output.fields, strict=True) if name.lower() in marked]
     waiting += [(f, True) for f in origins if f.pii]
     followed: set[Field] = set()

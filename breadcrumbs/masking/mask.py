@@ -33,7 +33,7 @@ class Mask:
     """Hides personal values unless it is off, and secrets always."""
 
     def __init__(self, builds: Callable[[], Builds], *, is_on: bool = True) -> None:
-        """`builds` gives the ledger for showing, when that is first needed."""
+        """Makes a mask. `builds` gives the ledger for showing, when that is first needed."""
         self._read_builds, self.is_on = builds, is_on
 
     @classmethod
@@ -55,7 +55,7 @@ class Mask:
         return self.text(value, model) if isinstance(value, str) else value
 
     def row(self, values: Mapping[str, object], pii: Collection[str]) -> dict[str, object]:
-        """`pii` names the personal columns, in lower case."""
+        """Masks a row's personal columns, which `pii` names in lower case."""
         return {name: self.value(value, name.lower() in pii) for name, value in values.items()}
 
     def columns(self, record: Record, builds: Builds | None = None) -> frozenset[str]:
@@ -63,7 +63,7 @@ class Mask:
         return (builds or self.builds).pii(record) if self.is_on else frozenset()
 
     def hides_records(self, dataset: str) -> bool:
-        """A record that broke a rule may have any value in any place, so one personal column hides all of it."""
+        """Says whether to hide a dataset's broken records whole, since a personal value may be anywhere in one."""
         return self.hides(self.builds.pii_of_dataset(dataset))
 
     def text(self, text: str, model: str | None = None) -> str:

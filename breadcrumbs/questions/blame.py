@@ -7,20 +7,16 @@ from dataclasses import replace
 from breadcrumbs.questions.conditions import Conditions, constant_side, fixes_a_field, labelled
 from breadcrumbs.questions.lost_in_delivery import DeliveryLoss
 from breadcrumbs.questions.reasons import Inquiry, Reason, worded
-from breadcrumbs.rows.block import Block, prepare
-from breadcrumbs.rows.search import Found
+from breadcrumbs.rows import Block, Found
 from breadcrumbs.runs.compare.row_keys import row_key
 from breadcrumbs.sql.analysis.column_edges import DIRECT
+from breadcrumbs.sql.analysis.prepare import prepare
 from breadcrumbs.sql.steps import Aggregate, Expr, Field, Filter, Scan, Step, sql
 from breadcrumbs.sql.steps.tree import Constant, fields_of
 from breadcrumbs.state.ledger.builds import Record
 
 TEXT = re.compile("varchar|string|text|char", re.IGNORECASE)
 ASKED = "the wanted values"
-
-
-def step_name(step: Step) -> str:
-    return next(iter(step.entries), type(step).__name__.lower())
 
 
 def failing(rows: Step, tests: Conditions) -> Iterator[tuple[Expr, Step]]:
@@ -40,7 +36,7 @@ class Blame:
     ) -> list[tuple[Reason, Found]]:
         """Gives a reason like the given one for each of the first lost rows, with the values of what was `read`."""
         inquiry = self.inquiry
-        if not (count := inquiry.search.count(lost)):
+        if not (count := inquiry.fetcher.count(lost)):
             return []
         scan, key = self._identity(lost, read, wanted)
         found = []
@@ -48,9 +44,9 @@ class Blame:
             of_key, values = (inquiry.values(row, fields, lost, on) for fields in (key, read))
             reason = replace(like, key=of_key or None, values=values, rows=count)
             is_padding = all(row[f].text is None for f in key)  # the NULLs of an outer join are no row of that table
-            found.append(
-                (self._located(reason, scan, {f: row[f] for f in key}) if scan and not is_padding else reason, row)
-            )
+            if scan and not is_padding:
+                reason = self._located(reason, scan, {f: row[f] for f in key})
+            found.append((reason, row))
         return found
 
     def filtered(self, lost: Step, test: Expr, step: str, wanted: Conditions) -> list[Reason]:
@@ -99,11 +95,8 @@ class Blame:
                 return None, list(step.keys)
             fields = {name.lower(): f for f, name in step.columns.items()}
             record = self.inquiry.builds.get(step.table.relation)
-            if (
-                record
-                and (key := self._key(record) or [*self._source_key(record)[1]])
-                and all(name.lower() in fields for name in key)
-            ):
+            key = record and (self._key(record) or [*self._source_key(record)[1]])
+            if key and all(name.lower() in fields for name in key):
                 return step, [fields[name.lower()] for name in key]
         return None, [f for f in fields_of(wanted) if f in lost.fields]
 
@@ -111,8 +104,7 @@ class Blame:
         state = self.inquiry.state
         if store := state.store(record):
             return store.contract.key
-        manifest = state.workspace.manifest
-        node = next((node for node in manifest.nodes.values() if node.name == record.name), None)
+        manifest, node = state.workspace.manifest, next(iter(state.workspace.nodes_named(record.name)), None)
         return row_key(manifest, node, record, state.query(record) if record.sql else None) if node else ()
 
     def _source_key(self, record: Record) -> tuple[Record | None, dict[str, str]]:
@@ -144,7 +136,7 @@ class Blame:
             values = {names.get(scan.columns[f].lower()): value for f, value in key.items()}
             if not table or not values.keys() >= set(names.values()):
                 return reason
-            scan = Scan(table, {Field(c.name, c.name.lower() in table.pii, c.type): c.name for c in table.columns})
+            scan = Scan.of(table)
             key = {f: values[name.lower()] for f, name in scan.columns.items() if name.lower() in names.values()}
         if record is None:
             return reason

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from breadcrumbs.rows.values import FLOAT
-from breadcrumbs.sql.steps import Aggregate, Field, Output, Scan, Step, Window
+from breadcrumbs.sql.sameness import FLOAT
+from breadcrumbs.sql.steps import Aggregate, Field, Output, Scan, Window
 from breadcrumbs.sql.steps.walk import defining_steps, made_of
 
 EXACT = decimal.Context(prec=800)  # holds any double, and any decimal that an engine has
@@ -30,13 +30,9 @@ class BridgeLine:
 
 def is_amount(steps: Mapping[str, Output], model: str, column: str) -> bool:
     """Says whether a model's column is a sum or a count, perhaps passed on, rounded or added to another."""
-    output = steps.get(model)
-    fields = (
-        [f for name, f in zip(output.names, output.fields, strict=True) if name.lower() == column.lower()]
-        if output
-        else []
-    )
-    origins: dict[Field, Step] = defining_steps(output.step) if output else {}
+    if (output := steps.get(model)) is None or column.lower() not in output.by_name:
+        return False
+    origins = defining_steps(output.step)
 
     def holds(field: Field) -> bool:
         step = origins[field]
@@ -47,10 +43,10 @@ def is_amount(steps: Mapping[str, Output], model: str, column: str) -> bool:
         made = made_of(step, field)
         text = "".join(leaf for expr in made for leaf in expr.leaves() if isinstance(leaf, str))
         read = [f for expr in made for f in expr.leaves() if isinstance(f, Field)]
-        read += [f for expr in made for asked in expr.subqueries for f in asked.output.fields]
+        read += [f for expr in made for f in expr.results]
         return bool(read and AROUND.fullmatch(text)) and all(map(holds, read))
 
-    return bool(fields) and holds(fields[0])
+    return holds(output.by_name[column.lower()])
 
 
 def bridge(

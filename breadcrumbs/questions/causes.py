@@ -7,7 +7,7 @@ from typing import Any
 
 from breadcrumbs.masking import Mask
 from breadcrumbs.questions.changed_rows import Input
-from breadcrumbs.rows.values import Value
+from breadcrumbs.rows import Value
 from breadcrumbs.sql.text import Column, Relation
 
 

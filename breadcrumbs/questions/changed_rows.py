@@ -216,7 +216,7 @@ class Input:
         )
 
     def _stored(self, query: str) -> Relation:
-        """One statement holds the memory of all its joins at once, so each large one is run by itself."""
+        """Stores a large join by itself, since one statement holds the memory of all its joins at once."""
         return self.warehouse.scratch(query, lasting=True)
 
     def _lines(self, earlier: str, later: str) -> tuple[str, list[str]]:

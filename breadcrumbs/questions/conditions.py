@@ -38,9 +38,9 @@ def pushed(tests: Conditions, meanings: Mapping[Field, Part], below: Step) -> di
     return {test: form for test, form in forms if form is not None and set(form.fields) <= set(below.fields)}
 
 
-def computed_as(scan: Scan, names: Sequence[str], output: Output) -> dict[Field, Part]:
+def computed_as(scan: Scan, output: Output) -> dict[Field, Field]:
     """Gives each of a stored model's fields the one that its SQL computes under the same name."""
-    computed = {name.lower(): f for name, f in zip(names, output.fields, strict=True)}
+    computed = output.by_name
     return {f: computed[name.lower()] for f, name in scan.columns.items() if name.lower() in computed}
 
 

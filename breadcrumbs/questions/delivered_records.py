@@ -10,7 +10,8 @@ from typing import Any
 from breadcrumbs.deliveries.refusal import Refusal
 from breadcrumbs.questions.conditions import Conditions, constants_in
 from breadcrumbs.questions.reasons import Inquiry
-from breadcrumbs.rows.search import Found
+from breadcrumbs.rows import Found
+from breadcrumbs.rows.recorded import native_rows
 from breadcrumbs.sql.steps import Expr, Field, Filter, Scan, SortKey
 from breadcrumbs.sql.text import literal, quote
 from breadcrumbs.state.history.keys import forgotten, key_parts
@@ -62,15 +63,19 @@ class DeliveredRecords:
         if self.only_absent and self.record.cut and not all_keys:
             same = " and ".join(f"said.{slot} is not distinct from held.{slot}" for slot in self.store.key_slots)
             source += f" anti join {self.store.rows(*self.record.read_at)} as held on {same}"
-        native = self.store.warehouse.translate(f"select {', '.join(items)} from {source}")
+        native = native_rows(self.store.warehouse, f"select {', '.join(items)} from {source}")
         columns = {**self.scan.columns, **{f: f"breadcrumbs_{name}" for name, f in self.own.items()}}
-        return Scan(replace(self.scan.table, rows=f"({native})"), columns)
+        return Scan(replace(self.scan.table, rows=native), columns)
+
+    def is_key(self, key: Found) -> tuple[Expr, ...]:
+        """Gives the conditions for a row to have this key."""
+        return tuple(value.test(self.store.warehouse.dialect, f) for f, value in key.items())
 
     def _mentions(self, rows: Scan, tests: Conditions) -> list[KeyMention]:
         """Gives those of the latest deliveries first."""
-        order = [SortKey(Expr((self.own["rank"],)), " desc"), self.own["line"]]
+        order: list[Field | SortKey] = [SortKey(Expr((self.own["rank"],)), " desc"), self.own["line"]]
         step, fields = Filter(rows, tuple(tests)), [*self.key, *self.own.values()]
-        found = self.inquiry.search.fetch(step, fields, order, MOST_RECORDS)  # type: ignore[arg-type]
+        found = self.inquiry.fetcher.fetch(step, fields, order, MOST_RECORDS)
         if len(found) == MOST_RECORDS and len({tuple(row[f] for f in self.key) for row in found}) > 1:
             self.inquiry.gap(self.record.name, f"only {MOST_RECORDS} of the records that match were looked into")
         mentions = []
@@ -123,8 +128,7 @@ class DeliveredRecords:
                 self._origins[delivery.tag] = None
         if origins := self._origins[delivery.tag]:
             rows = f"select {self.deliveries.index(delivery)} as rank, 'upsert' as verb, * from {origins}"
-            tests = [value.test(store.warehouse.dialect, f) for f, value in mention.key.items()]
-            if found := self._mentions(self.over(rows, keys_only=True, all_keys=True), tests):
+            if found := self._mentions(self.over(rows, keys_only=True, all_keys=True), self.is_key(mention.key)):
                 return found[0]
         self.inquiry.gap(self.record.name, f"the line in {delivery.tag} is not known, since its file cannot be read")
         return mention
@@ -136,8 +140,7 @@ class DeliveredRecords:
             f"select 0 as rank, snapshot as verb, v.* from {store.versions(self.position)} as v "
             f"semi join {store.rows(*self.record.read_at)} as r on r.sk = v.sk"
         )
-        tests = tuple(value.test(store.warehouse.dialect, f) for f, value in key.items())
-        for row in self.inquiry.search.fetch(Filter(self.over(rows), tests), own, limit=1):
+        for row in self.inquiry.fetcher.fetch(Filter(self.over(rows), self.is_key(key)), own, limit=1):
             snapshot, file, line = (row[f].text for f in own)
             return snapshot, file, int(line) if line else None
         return None, None, None

@@ -10,8 +10,8 @@ from breadcrumbs.questions.conditions import Conditions, carried_over, computed_
 from breadcrumbs.questions.find_loss import MOST_QUERIES, LossFinder
 from breadcrumbs.questions.lost_in_source import loss_in
 from breadcrumbs.questions.reasons import Inquiry, Reason
-from breadcrumbs.rows.block import prepare
-from breadcrumbs.rows.recorded.drop_watermark import without_own_rows
+from breadcrumbs.sql.analysis.drop_watermark import without_own_rows
+from breadcrumbs.sql.analysis.prepare import prepare
 from breadcrumbs.sql.steps import (
     Aggregate,
     Field,
@@ -33,13 +33,13 @@ from breadcrumbs.sql.steps.tree import Part
 
 
 class EarlierLosses:
-    """Follows the steps of one model."""
+    """Finds the wanted rows that each of one model's steps lost, also where others got further."""
 
     def __init__(self, inquiry: Inquiry, model: str) -> None:
         self.inquiry, self.model, self.finder = inquiry, model, LossFinder(inquiry, model)
 
     def of(self, any_step: Step, tests: Conditions) -> list[Reason]:
-        if self.inquiry.search.queries > MOST_QUERIES:
+        if self.inquiry.fetcher.queries > MOST_QUERIES:
             self.inquiry.gap(self.model, "there are too many paths to look for other rows that were lost")
             return []
         if any_step.outer or not any(test.fields for test in tests):
@@ -97,7 +97,7 @@ class EarlierLosses:
         return is_optional and all(self.finder.holds_for_nulls(test, side.fields) for test in own)
 
     def _note_doubts(self, step: Join, tests: Conditions) -> None:
-        """A row that one side lost meets only that side's conditions, so nothing shows that it was wanted."""
+        """Notes the rows that one side of a join lost. They meet only its conditions, so may not be wanted."""
         for side, other in ((step.left, step.right), (step.right, step.left)):
             theirs = carried_over(within(tests, other), step, side) if step.kind == "inner" else []
             own = [*within(tests, side), *theirs]
@@ -112,12 +112,11 @@ class EarlierLosses:
             store = inquiry.state.store(record)
             return loss_in(inquiry, record, store, scan, tests).of_absent_keys() if store and record.cut else []
         query = inquiry.state.query(record.afresh) if record.sql else None
-        output = query and query.output and without_own_rows(query.output, record)
+        output = query and query.output and without_own_rows(query.output, record.relation)
         if not (query and output):
             inquiry.gap(record.name, "it cannot be followed, so other rows that were lost in it are not listed")
             return []
-        meanings = computed_as(scan, query.columns, output)
-        return EarlierLosses(inquiry, record.name)._below(prepare(output.step), meanings, tests)
+        return EarlierLosses(inquiry, record.name)._below(prepare(output.step), computed_as(scan, output), tests)
 
 
 def _paired(columns: Sequence[Field], fields: Sequence[Field]) -> dict[Field, Part]:

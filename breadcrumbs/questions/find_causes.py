@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 
 from breadcrumbs.engines import Warehouse
 from breadcrumbs.questions.changed_rows import Input
-from breadcrumbs.questions.row_sets import RowSet
-from breadcrumbs.rows.block import Marked, Subtotals, prepare
-from breadcrumbs.rows.look_up_inputs import counted
+from breadcrumbs.questions.conditions import computed_as
+from breadcrumbs.rows import RowSet
+from breadcrumbs.sql.analysis.calls import counted
+from breadcrumbs.sql.analysis.prepare import Marked, prepare, subtotal_flags
 from breadcrumbs.sql.steps import (
     Aggregate,
     Call,
@@ -33,19 +34,19 @@ from breadcrumbs.sql.steps import (
     Unnest,
     Window,
     sql,
-    walk,
 )
 from breadcrumbs.sql.steps.expression import call
 from breadcrumbs.sql.steps.render import ReplaceScan
 from breadcrumbs.sql.steps.spelling import spell
 from breadcrumbs.sql.steps.tree import bare, fields_of, joined
+from breadcrumbs.sql.steps.walk import scans
 
 MOST_SETS = 1000  # paths multiply through diamonds
 SKIP_NULLS = ("sum", "count", "avg", "mean", "min", "max")
 LOOK_AHEAD = ("lead", "ntile", "percent_rank", "cume_dist")
 
 Narrow = Callable[[Step], Step]
-Part = tuple[Step, Sequence[Expr]]
+Held = tuple[Step, Sequence[Expr]]  # rows, and which values to keep of them
 
 
 class TooManyPaths(Exception):
@@ -68,7 +69,7 @@ class Wanted:
 
 @dataclass(frozen=True)
 class Models:
-    """What lies behind the tables that queries read."""
+    """The inputs and the models' steps behind the tables that queries read."""
 
     inputs: Mapping[str, Input]  # by name
     changed: Set[str]  # the inputs that changed, and the models made from them
@@ -79,7 +80,7 @@ class CauseFinder:
     """Finds the changed input rows that can reach a cell."""
 
     def __init__(self, warehouse: Warehouse, models: Models, worlds: Sequence[ReplaceScan], *, strict: bool) -> None:
-        """With `strict`, it leaves out rows that seldom matter, such as those that add nothing to a sum."""
+        """Starts a walk. With `strict`, it leaves out rows that seldom matter, as those that add 0 to a sum."""
         self.warehouse, self.models, self.worlds, self.strict = warehouse, models, worlds, strict
         self._changed: dict[Step, bool] = {}
         self._sets = 0
@@ -90,11 +91,10 @@ class CauseFinder:
 
     def _is_changed(self, step: Step) -> bool:
         if step not in self._changed:
-            scans = (at for at in walk(step) if isinstance(at, Scan))
-            self._changed[step] = any(scan.table.name in self.models.changed for scan in scans)
+            self._changed[step] = any(scan.table.name in self.models.changed for scan in scans(step))
         return self._changed[step]
 
-    def _store(self, parts: Iterable[Part], worlds: Sequence[ReplaceScan] = ()) -> RowSet:
+    def _store(self, parts: Iterable[Held], worlds: Sequence[ReplaceScan] = ()) -> RowSet:
         self._sets += 1
         if self._sets > MOST_SETS:
             raise TooManyPaths
@@ -205,16 +205,13 @@ class CauseFinder:
         found = self.models.inputs.get(scan.table.name)
         if found is None:
             output = self.models.steps(scan.table)
-            computed = {name.lower(): f for name, f in zip(output.names, output.fields, strict=True)}
-            own = [f for f, name in scan.columns.items() if name.lower() in computed]
-            branch = Output(prepare(output.step), tuple(computed[scan.columns[f].lower()] for f in own))
-            return self._branches(scan, own, [branch], want)
+            computed = computed_as(scan, output)
+            return self._branches(scan, list(computed), [Output(prepare(output.step), tuple(computed.values()))], want)
         fields = {name: f for f, name in scan.columns.items()}
         changes = self.warehouse.name(found.changes) if found.changes else None
         worlds = [_reading(scan, changes, world) for world in self.worlds]
-        found.reached.append(
-            self._store([(want.narrow(scan), bare(fields[n] for n in found.identity))], worlds).relation
-        )
+        identity = bare(fields[name] for name in found.identity)
+        found.reached.append(self._store([(want.narrow(scan), identity)], worlds).relation)
         found.read |= {name for name, f in fields.items() if f in want.needed}
         return None
 
@@ -244,7 +241,7 @@ class CauseFinder:
                 continue
             by = bare(f for f in side.fields if f in read)
             searched = side is step.right and step.only_filters
-            parts: list[Part] = []
+            parts: list[Held] = []
             if not searched:
                 matched = Filter(rows, (sql("{} is not null", side.defined[0]),)) if isinstance(side, Marked) else rows
                 parts.append((matched, by))
@@ -272,12 +269,9 @@ class CauseFinder:
         calls = [found for f, found in step.calls.items() if f in want.needed and found.name != "grouping"]
         tests = tuple(filter(None, [_counts(self.warehouse.dialect, calls)] if self.strict else []))
         for keys in dict.fromkeys(step.sets or [tuple(step.keys)]):
-            flags = (step.flags or {}) if isinstance(step, Subtotals) else {}
-            in_set = tuple(sql(f"{{}} = {int(key not in keys)}", flag) for key, flag in flags.items())
-            groups, by = (
-                self._store([(Filter(want.narrow(step), in_set), bare(keys))]),
-                bare(map(step.keys.__getitem__, keys)),
-            )
+            in_set = tuple(sql(f"{{}} = {int(key not in keys)}", flag) for key, flag in subtotal_flags(step).items())
+            groups = self._store([(Filter(want.narrow(step), in_set), bare(keys))])
+            by = bare(step.keys[key] for key in keys)
             if groups.is_empty:
                 continue
 
@@ -299,7 +293,7 @@ class CauseFinder:
             return self._visit(step.input, want)
         rows, own = want.narrow(step), bare(f for f in step.input.fields if f in want.read)
         by = [*own, *dict.fromkeys(expr for found in calls for expr in _frame_keys(found))]
-        parts: list[Part] = [(rows, by)]
+        parts: list[Held] = [(rows, by)]
         for found in calls:
             keys = _frame_keys(found)
             held, partition = [Field("held") for _ in keys], len((found.over or Over()).partition)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import assert_never
 
 from breadcrumbs.errors import EngineError
-from breadcrumbs.questions.blame import Blame, failing, step_name
+from breadcrumbs.questions.blame import Blame, failing
 from breadcrumbs.questions.conditions import (
     Conditions,
     carried_over,
@@ -23,10 +23,10 @@ from breadcrumbs.questions.conditions import (
 )
 from breadcrumbs.questions.lost_in_source import loss_in, unrecorded_loss
 from breadcrumbs.questions.reasons import Inquiry, Reason, worded
-from breadcrumbs.rows.block import Marked, prepare
-from breadcrumbs.rows.recorded.drop_watermark import without_own_rows
-from breadcrumbs.rows.recorded.model_gaps import WHOLE, beyond_sql
-from breadcrumbs.rows.search import Found
+from breadcrumbs.rows import WHOLE, Found, step_name
+from breadcrumbs.rows.recorded import beyond_sql
+from breadcrumbs.sql.analysis.drop_watermark import without_own_rows
+from breadcrumbs.sql.analysis.prepare import Marked, prepare
 from breadcrumbs.sql.steps import (
     Aggregate,
     Expr,
@@ -47,9 +47,9 @@ from breadcrumbs.sql.steps import (
     Window,
     parsed,
     sql,
-    walk,
 )
 from breadcrumbs.sql.steps.tree import Part, fields_of
+from breadcrumbs.sql.steps.walk import scans
 from breadcrumbs.state.ledger.builds import Record
 
 MOST_QUERIES = 2000  # paths multiply through unions and joins
@@ -60,13 +60,13 @@ KEPT_SIDES = {(True, True): "full", (True, False): "left", (False, True): "right
 
 
 class LossFinder:
-    """Follows the steps of one model."""
+    """Finds the step of one model at which a wanted row was lost."""
 
     def __init__(self, inquiry: Inquiry, model: str) -> None:
         self.inquiry, self.model, self.blame = inquiry, model, Blame(inquiry, model)
 
     def why(self, step: Step, tests: Conditions) -> list[Reason]:
-        if self.inquiry.search.queries > MOST_QUERIES:
+        if self.inquiry.fetcher.queries > MOST_QUERIES:
             return self._gap(step, "there are too many paths to follow")
         try:
             constant = [test for test in tests if not test.fields]
@@ -240,7 +240,7 @@ class LossFinder:
         )
 
     def _either_side(self, step: Join, tests: Conditions) -> list[Reason]:
-        """A row of a full join could have come from either side alone."""
+        """Answers for a full join, whose row could have come from either side alone."""
         pairs = ((step.left, step.right), (step.right, step.left))
         forms = {one: list(pushed(tests, dict.fromkeys(two.fields, NULL), one).values()) for one, two in pairs}
         if any(self.inquiry.has_rows(side, own) for side, own in forms.items()):
@@ -322,7 +322,7 @@ class LossFinder:
         inquiry = self.inquiry
         inquiry.gaps += beyond_sql(inquiry.builds, record)
         query = inquiry.state.query(record.afresh) if record.sql else None
-        output = query and query.output and without_own_rows(query.output, record)
+        output = query and query.output and without_own_rows(query.output, record.relation)
         if not (query and output):
             why = "it is computed in Python" if not query else f"its SQL has {query.opaque}" if query.opaque else None
             inquiry.gap(record.name, why or "its rows rest on those of its earlier runs")
@@ -330,7 +330,7 @@ class LossFinder:
         if query.volatile:
             inquiry.gap(record.name, f"it may differ from run to run: {query.volatile}")
         step = prepare(output.step)
-        forms = pushed(tests, computed_as(scan, query.columns, output), step)
+        forms = pushed(tests, computed_as(scan, output), step)
         if not inquiry.has_rows(step, list(forms.values())):
             return self.why(step, list(forms.values()))
         if len(forms) < len(tests) and inquiry.has_rows(scan, list(forms)):
@@ -353,7 +353,7 @@ class LossFinder:
 
 
 def _adds_something(reason: Reason) -> bool:
-    """Whether it says more of a missing partner than that there is none."""
+    """Says whether a reason tells more of a missing partner than that there is none."""
     return reason.kind not in NO_TRACE and bool(reason.key or reason.values or reason.kind == "stale")
 
 
@@ -365,4 +365,4 @@ def _lacking(reasons: list[Reason]) -> str | None:
 
 
 def _tables(step: Step) -> str:
-    return ", ".join(dict.fromkeys(at.table.name for at in walk(step) if isinstance(at, Scan))) or "constant rows"
+    return ", ".join(dict.fromkeys(scan.table.name for scan in scans(step))) or "constant rows"

@@ -6,24 +6,18 @@ from graphlib import TopologicalSorter
 
 from breadcrumbs.engines import Native, Row, Warehouse
 from breadcrumbs.errors import EngineError, UsageError
-from breadcrumbs.explain.explain_cell import reads_observed
 from breadcrumbs.lineage.blast import Notice, blast
 from breadcrumbs.lineage.graph import Graph
 from breadcrumbs.masking import PredicateFailed
 from breadcrumbs.questions.pipeline import Code
 from breadcrumbs.questions.predicate import read_predicate
-from breadcrumbs.questions.reach_rows import Reach, ends_in_a_limit
-from breadcrumbs.questions.row_sets import RowSet
+from breadcrumbs.questions.reach_rows import Reach
 from breadcrumbs.questions.sides import Side
-from breadcrumbs.rows.block import prepare, relaxed
-from breadcrumbs.rows.model_shape import ModelShape
-from breadcrumbs.rows.origin import Origin
-from breadcrumbs.rows.recorded.drop_watermark import without_own_rows
-from breadcrumbs.rows.recorded.integrity import UNDECIDED, Integrity
-from breadcrumbs.rows.recorded.model_gaps import WHOLE, beyond_sql
-from breadcrumbs.rows.search import NOT_FOUND, Gap, Search
-from breadcrumbs.rows.trace_rows import NOT_TOLD_APART
+from breadcrumbs.rows import NOT_FOUND, NOT_TOLD_APART, WHOLE, Fetcher, Gap, ModelShape, RowSet
+from breadcrumbs.rows.recorded import Integrity, beyond_sql
 from breadcrumbs.sql.analysis.column_edges import DIRECT
+from breadcrumbs.sql.analysis.drop_watermark import without_own_rows
+from breadcrumbs.sql.analysis.prepare import ends_in_a_limit, prepare, relaxed
 from breadcrumbs.sql.sameness import NO_EQUALITY, sort_keys
 from breadcrumbs.sql.steps import (
     Aggregate,
@@ -40,7 +34,7 @@ from breadcrumbs.sql.steps import (
     sql,
     to_sql,
 )
-from breadcrumbs.sql.steps.expression import call
+from breadcrumbs.sql.steps.expression import all_same, call
 from breadcrumbs.sql.steps.tree import bare
 from breadcrumbs.sql.text import Relation, quote
 from breadcrumbs.state.catalog.builds import builds_behind
@@ -87,6 +81,7 @@ class Trail:
 
 
 def follow(side: Side, dataset: str, where: str) -> Trail:
+    """Finds the rows of every model that rest on the dataset's rows that meet a predicate."""
     with side.state.workspace.mask.errors():
         return _Follower(side, side.find(dataset)).follow(where)
 
@@ -104,7 +99,7 @@ def use_of(trail: Trail, graph: Graph) -> Use:
     """Finds the reports and people that use what was reached, by today's lineage."""
     reached = [one for one in (trail.chosen, *trail.models) if graph.has(one.record.name)]
     for name in (one.record.name for one in (trail.chosen, *trail.models) if one not in reached):
-        trail.gaps.append(Gap(name, WHOLE, "it is no longer in the project, so its users are not known", differs=False))
+        trail.gaps.append(Gap(name, WHOLE, "it is no longer in the project, so its users are not known"))
     passed_by = {graph.find(name).id for name in trail.passed_by if graph.has(name)}
     widest = blast(graph, (one.record.name for one in reached), avoiding=passed_by)
 
@@ -124,7 +119,7 @@ class _Follower:
     def __init__(self, side: Side, start: Record) -> None:
         self.side, self.state, self.start, self.mask = side, side.state, start, side.state.workspace.mask
         self.warehouse, self.builds = side.state.warehouse, side.state.builds
-        self.search, self.gaps = Search(self.warehouse, Origin), list[Gap]()
+        self.fetcher, self.gaps = Fetcher(self.warehouse), list[Gap]()
         self.reached: dict[str, ReachedRows] = {}
 
     def follow(self, where: str) -> Trail:
@@ -161,8 +156,7 @@ class _Follower:
         return [made[key] for key in order.static_order() if key in made]
 
     def _stale(self, records: Sequence[Record]) -> dict[str, str]:
-        observed = any(reads_observed(self.builds, record) for record in records)
-        now = {} if self.side.schema else self.state.workspace.stale(observed)
+        now = {} if self.side.schema else self.state.workspace.stale_now(self.builds, records)
         return {one.name: why for one in records if (why := self.builds.behind(one) or now.get(one.name))}
 
     def _gap(self, record: Record, reason: str, *, differs: bool = False) -> None:
@@ -181,7 +175,7 @@ class _Follower:
         if not inputs:
             return unknown if self.builds.behind(record) else none
         if why := self.state.why_unrepeatable(record):
-            self.gaps += [] if is_stale else [Gap(record.name, WHOLE, why, differs=False)]
+            self.gaps += [] if is_stale else [Gap(record.name, WHOLE, why)]
             return unknown
         if any(one.count is None or one.record.key in record.side_inputs for one in inputs):
             return unknown
@@ -193,7 +187,7 @@ class _Follower:
 
     def _computed(self, record: Record, inputs: Sequence[ReachedRows]) -> ReachedRows | None:
         query, table = self.state.query(record), self.builds.table(record.relation)
-        output = without_own_rows(self.state.repeatable(record), record)
+        output = without_own_rows(self.state.repeatable(record), record.relation)
         assert table is not None and output is not None
         chosen = {one.record.name: self.warehouse.name(one.rows) for one in inputs if one.rows}
         if query.volatile:
@@ -207,7 +201,7 @@ class _Follower:
         if rows is None:
             return None
         shape = ModelShape(table, query)
-        computed = dict(zip(map(str.lower, query.columns), output.fields, strict=True))
+        computed = output.by_name
         left_out = {*shape.shaky, *(column.name for column in table.columns if NO_EQUALITY.fullmatch(column.type))}
         steady = {name: computed[name.lower()] for name in shape.fields if name not in left_out}
         return self._stored(record, table, rows, steady, told_apart=not left_out, is_cut=is_cut)
@@ -221,18 +215,18 @@ class _Follower:
             self.warehouse, [(Aggregate(rows, keys, {times: call("count", "*")}), bare([*keys, times]))]
         )
         total = Aggregate(counted.step([*keys, times]), {}, {Field("total"): call("sum", times)})
-        if not (due := int(str(self.search.run(Output(total, total.fields))[0][0] or 0))):
+        if not (due := int(str(self.fetcher.run(Output(total, total.fields))[0][0] or 0))):
             return None
         scan = read_predicate(self.warehouse, table, None)[0]
         own = bare(f for name in by for f, column in scan.columns.items() if column == name)
         alike, copy = counted.narrow(scan, own), Field("copy")
-        tests = tuple(sql("{} is not distinct from {}", *pair) for pair in zip(own, keys, strict=True))
+        tests = all_same(zip(own, keys, strict=True))
         numbered = Window(alike, {copy: call("row_number", over=Over(tuple(own), (SortKey(sql("1")),)))})
         taken = Join(numbered, counted.step([*keys, times]), "semi", (*tests, sql("{} <= {}", copy, times)))
         found = self._keep(record, scan, taken, self._columns(record))
         if found.count != due and not is_cut:
             self._gap(record, NOT_FOUND, differs=not record.volatile)
-        elif not told_apart and self.search.count(alike) > (found.count or 0):
+        elif not told_apart and self.fetcher.count(alike) > (found.count or 0):
             self._gap(record, NOT_TOLD_APART)
         return found
 
@@ -255,9 +249,8 @@ class _Follower:
         return [name for name in names if any((edge.table, edge.column.lower()) in made for edge in read[name])]
 
     def _check_tables(self, computed: Sequence[Record]) -> None:
-        """The rows were found by running SQL on stored tables, so each of those must still be what was built."""
+        """Notes a gap for each table that SQL was run on, if it no longer holds what was built."""
         close = sealed_in(self.warehouse, self.start.relation.schema) if self.side.schema else None
         integrity = Integrity(self.state.workspace, self.builds, close)
-        for record in {one.key: one for model in computed for one in builds_behind(self.builds, model)}.values():
-            if fault := integrity.fault(record):
-                self._gap(record, fault, differs=fault not in UNDECIDED)
+        behind = {one.key: one for model in computed for one in builds_behind(self.builds, model)}
+        self.gaps += integrity.gaps(behind.values())

@@ -6,8 +6,8 @@ from dataclasses import replace
 from breadcrumbs.questions.conditions import Conditions, constants_in, fixes_a_field, labelled
 from breadcrumbs.questions.delivered_records import DeliveredRecords, KeyMention
 from breadcrumbs.questions.reasons import EXAMPLES, Inquiry, Reason
-from breadcrumbs.rows.search import Found
-from breadcrumbs.sql.steps import Expr, Scan
+from breadcrumbs.rows import Found
+from breadcrumbs.sql.steps import Scan
 from breadcrumbs.state.history.store import Store
 from breadcrumbs.state.ledger.builds import Record
 from breadcrumbs.state.ledger.erasures import erasures
@@ -43,7 +43,7 @@ class DeliveryLoss:
         return reasons or self._in_broken_records() or [self._never_delivered()]
 
     def _in_broken_records(self) -> list[Reason]:
-        """Only the key of such a record is guessed at, so other values are sought in its text."""
+        """Seeks the wanted values in the text of quarantined records that could not be split into fields."""
         among = [tag for tag in self.current if tag.quarantined]
         if self._is_one_key() or not (among and self.tests):
             return []
@@ -66,7 +66,7 @@ class DeliveryLoss:
         """Answers for a row that the build read in an older version, since the newest record of it broke a rule."""
         if not any(tag.quarantined for tag in self.applied):
             return []
-        tests = self._is_key(key)
+        tests = self.records.is_key(key)
         said = [*self.records.in_history(tests, ("upsert",)), *self.records.in_quarantine(tests)]
         read = (one for one in said if one.delivery in self.applied)
         last = max(read, key=lambda one: (one.delivery.date, one.delivery.n), default=None)
@@ -86,7 +86,8 @@ class DeliveryLoss:
         if not (self.key_tests and erasures(self.store.warehouse, self.record.name)):
             return []
         said = f"This key was erased from {self.record.name}, and its later records are blocked."
-        return [self._plain("erased", said, key) for key in self.records.erased(self.key_tests)]
+        keys = (self.inquiry.values(key, list(key)) for key in self.records.erased(self.key_tests))
+        return [Reason("erased", None, STEP, said, self.record.name, key) for key in keys]
 
     def _last_mentions(self) -> list[KeyMention]:
         """Gives each key's last mention among the deliveries that the build had, and its last among the others."""
@@ -107,7 +108,7 @@ class DeliveryLoss:
         return list(last.values())
 
     def _hides_records(self, tag: Delivery) -> bool:
-        """Whether only its file can show if it has such a record. Quarantine can be searched by key alone."""
+        """Says whether only a delivery's file can show such a record. Quarantine is searched by key alone."""
         return tag.dropped > tag.blocked or (tag.quarantined > tag.erased_quarantined and not self.key_tests)
 
     def _reason(self, mention: KeyMention) -> Reason | None:
@@ -137,18 +138,15 @@ class DeliveryLoss:
             return self._at(mention, "deleted", f"It was in {tag.tag}, and another delivery has taken its place.")
         return self._at(mention, "stale", f"It is in {tag.tag}, which no build has read yet. Run `breadcrumbs run`.")
 
-    def _is_key(self, key: Found) -> list[Expr]:
-        return [value.test(self.store.warehouse.dialect, f) for f, value in key.items()]
-
     def _holds(self, key: Found, position: int, *, as_wanted: bool = True) -> bool:
         own = "0 as rank, '' as verb, '' as file, 0 as line"
         rows = self.records.over(f"select *, {own} from {self.store.rows(self.cut, position)} as r")
-        return self.inquiry.has_rows(rows, [*self._is_key(key), *(self.tests if as_wanted else ())])
+        return self.inquiry.has_rows(rows, [*self.records.is_key(key), *(self.tests if as_wanted else ())])
 
     def _gone(self, mention: KeyMention) -> Reason | None:
         """Says what took away a row that the build's deliveries once had."""
         was = f"It was in {mention.delivery.tag}"
-        said = self.records.in_history(self._is_key(mention.key), ("upsert", "delete", "drop"))
+        said = self.records.in_history(self.records.is_key(mention.key), ("upsert", "delete", "drop"))
         order = {tag.tag: place for place, tag in enumerate(self.applied)}
         last = max(
             (one for one in said if one.delivery.tag in order), key=lambda m: order[m.delivery.tag], default=None
@@ -169,10 +167,7 @@ class DeliveryLoss:
 
     def _never_delivered(self) -> Reason:
         name, current = self.record.name, self.current
-        if erasures(self.store.warehouse, name):
-            if not self._is_one_key():
-                self._gap("a subject has been erased from it, and only a whole key can be compared with that")
-        elif any(tag.erased_quarantined for tag in self.records.deliveries):
+        if not self._note_erasures() and any(tag.erased_quarantined for tag in self.records.deliveries):
             self._gap("some of its quarantined records have expired")
         if any(tag.quarantined for tag in current) and (unread := self.records.without_a_key(current)):
             self._gap(f"it could be among {unread:,} quarantined records whose key cannot be read")
@@ -182,16 +177,21 @@ class DeliveryLoss:
                 self._gap(f"{tag.tag} was refused, so its records were never read")
         if waiting := self.inquiry.state.workspace.pending(name):
             self._gap(f"it could be in {', '.join(waiting)}, not loaded yet")
-        wanted = labelled(self.tests)
-        said = f"No delivery of {name} was found to have a record{f' with {wanted}' if wanted else ''}."
-        key = self.inquiry.fixed_values(self.key_tests) or None
-        return Reason("never_delivered", None, STEP, said, name, key, predicate=wanted or None)
+        return self._no_trace(f"No delivery of {name} was found to have a record")
+
+    def _note_erasures(self) -> bool:
+        """Says whether a subject has been erased, and notes a gap if the wanted row could be theirs."""
+        if (erased := erasures(self.store.warehouse, self.record.name)) and not self._is_one_key():
+            self._gap("a subject has been erased from it, and only a whole key can be compared with that")
+        return bool(erased)
+
+    def _no_trace(self, lead: str) -> Reason:
+        wanted, key = labelled(self.tests), self.inquiry.fixed_values(self.key_tests)
+        said = f"{lead} with {wanted}." if wanted else f"{lead}."
+        return Reason("never_delivered", None, STEP, said, self.record.name, key or None, predicate=wanted or None)
 
     def _gap(self, reason: str) -> None:
         self.inquiry.gap(self.record.name, reason, step=STEP)
-
-    def _plain(self, kind: str, detail: str, key: Found) -> Reason:
-        return Reason(kind, None, STEP, detail, self.record.name, self.inquiry.values(key, list(key)))
 
     def _at(self, mention: KeyMention, kind: str, detail: str) -> Reason:
         mention = self.records.located(mention)

@@ -4,12 +4,10 @@ from breadcrumbs.questions.conditions import Conditions, labelled
 from breadcrumbs.questions.delivered_records import KeyMention
 from breadcrumbs.questions.lost_in_delivery import STEP, DeliveryLoss
 from breadcrumbs.questions.reasons import Inquiry, Reason
-from breadcrumbs.rows.search import Found
 from breadcrumbs.sql.steps import Scan
 from breadcrumbs.state.history.capture_store import CaptureStore
 from breadcrumbs.state.history.store import Store
 from breadcrumbs.state.ledger.builds import Record
-from breadcrumbs.state.ledger.erasures import erasures
 
 
 def loss_in(inquiry: Inquiry, record: Record, store: Store, scan: Scan, tests: Conditions) -> DeliveryLoss:
@@ -17,7 +15,7 @@ def loss_in(inquiry: Inquiry, record: Record, store: Store, scan: Scan, tests: C
 
 
 class CaptureLoss(DeliveryLoss):
-    """For a tracked source. Its captures say when a row came and went, and quarantine nothing."""
+    """Finds what became of a tracked source's rows. Captures say when one came and went, and quarantine nothing."""
 
     def _last_mentions(self) -> list[KeyMention]:
         last: dict[tuple[object, ...], KeyMention] = {}
@@ -31,36 +29,31 @@ class CaptureLoss(DeliveryLoss):
             if self.inquiry.side.schema:
                 return self._of(mention, "after_cut", f"It first came in {tag}, captured on {when}.")
             return self._of(mention, "stale", f"It is in {tag}, which no build has read yet. Run `breadcrumbs run`.")
-        if mention.key and self._has_key(mention.key):
+        if mention.key and self.inquiry.has_rows(self.records.scan, self.records.is_key(mention.key)):
             return self._of(
                 mention, "filtered", f"It had those values until {tag}, captured on {when}, gave it others."
             )
-        last = next(iter(self.records.in_captures(self._is_key(mention.key))), mention) if mention.key else mention
+        last = (
+            next(iter(self.records.in_captures(self.records.is_key(mention.key))), mention) if mention.key else mention
+        )
         if last.verb == "ended" and last.delivery != mention.delivery:  # it had other values before it went
             return self._reason(last)
         how = "deleted" if mention.key else "deleted or changed"
         return self._of(mention, "deleted", f"It was {how}: {tag}, captured on {when}, is the first to lack it.")
-
-    def _has_key(self, key: Found) -> bool:
-        return self.inquiry.has_rows(self.records.scan, self._is_key(key))
 
     def _of(self, mention: KeyMention, kind: str, detail: str) -> Reason:
         key = self.inquiry.values(mention.key, list(mention.key)) or self.inquiry.fixed_values(self.tests)
         return Reason(kind, None, STEP, detail, self.record.name, key or None, mention.delivery.tag)
 
     def _never_delivered(self) -> Reason:
-        name, wanted = self.record.name, labelled(self.tests)
         assert isinstance(self.store, CaptureStore)
-        if erasures(self.store.warehouse, name) and not self._is_one_key():
-            self._gap("a subject has been erased from it, and only a whole key can be compared with that")
+        self._note_erasures()
         asked = {self.records.scan.columns.get(f) for test in self.tests for f in test.fields}
         for column in sorted(filter(None, asked)):
             if len({str(one.layout.homes.get(column)) for one in self.store.each_layout}) > 1:
                 self._gap(f"its column {column} has not always been as it is, so earlier rows could not be searched")
         first = f"{self.records.deliveries[0].known_at:%Y-%m-%d %H:%M:%S} UTC"
-        said = f"No capture of {name} since its first, on {first}, has had a row{f' with {wanted}' if wanted else ''}."
-        key = self.inquiry.fixed_values(self.key_tests) or None
-        return Reason("never_delivered", None, STEP, said, name, key, predicate=wanted or None)
+        return self._no_trace(f"No capture of {self.record.name} since its first, on {first}, has had a row")
 
 
 def unrecorded_loss(inquiry: Inquiry, record: Record, tests: Conditions) -> Reason:

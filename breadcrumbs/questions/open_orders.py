@@ -2,10 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from breadcrumbs.rows.block import sees_ties
-from breadcrumbs.rows.model_shape import ANY_ORDER, ANY_ROW
-from breadcrumbs.rows.plan_reads import tie_keys
-from breadcrumbs.rows.search import Search
+from breadcrumbs.rows import Fetcher
+from breadcrumbs.sql.analysis.calls import ANY_ORDER, ANY_ROW, sees_ties, tie_keys
 from breadcrumbs.sql.steps import (
     Aggregate,
     Call,
@@ -27,14 +25,14 @@ from breadcrumbs.sql.steps import (
 from breadcrumbs.sql.steps.expression import call
 from breadcrumbs.sql.steps.render import ReplaceScan
 from breadcrumbs.sql.steps.tree import bare, fields_of
-from breadcrumbs.sql.steps.walk import made_of
+from breadcrumbs.sql.steps.walk import defining_steps, made_of
 
 BY_SECOND = ("arg_max", "arg_min", "argmax", "argmin", "max_by", "min_by", "arg_max_null", "arg_min_null")
 
 Choice = tuple[Step, Sequence[Expr], Sequence[Expr]]  # rows, what orders them, and what is taken from them
 
 
-def leaves_ties(search: Search, output: Output, reading: ReplaceScan) -> bool:
+def leaves_ties(fetcher: Fetcher, output: Output, reading: ReplaceScan) -> bool:
     """Says whether any choice behind the output's fields has rows that are tied and differ in what is taken."""
     needed = _needed(output)
     for step in walk(output.step):
@@ -45,7 +43,7 @@ def leaves_ties(search: Search, output: Output, reading: ReplaceScan) -> bool:
             groups = {Field("key"): f for f in ordered}
             different = Aggregate(Projection(rows, ordered | held), groups | {Field("held"): f for f in held}, {})
             counted = Aggregate(different, {Field("key"): f for f in groups}, {size: call("count", "*")})
-            if held and search.fetch(Filter(counted, (sql("{} > 1", size),)), [size], limit=1, replace_scan=reading):
+            if held and fetcher.fetch(Filter(counted, (sql("{} > 1", size),)), [size], limit=1, replace_scan=reading):
                 return True
     return False
 
@@ -83,9 +81,8 @@ def _order_of(found: Call) -> list[Expr] | None:
 
 def _needed(output: Output) -> set[Field]:
     """Finds the fields that give the output's, or choose its rows."""
-    steps = list(walk(output.step))
-    origins = {f: step for step in steps for f in step.defined}
-    waiting = [*output.fields, *(f for step in steps for f in _choosing(step))]
+    origins = defining_steps(output.step)
+    waiting = [*output.fields, *(f for step in walk(output.step) for f in _choosing(step))]
     needed: set[Field] = set()
     while waiting:
         if (field := waiting.pop()) not in needed:

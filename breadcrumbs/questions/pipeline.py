@@ -10,17 +10,15 @@ from breadcrumbs.errors import EngineError
 from breadcrumbs.questions.changed_rows import Input, Versions
 from breadcrumbs.questions.find_causes import Models
 from breadcrumbs.questions.sides import Side
-from breadcrumbs.rows.block import prepare
-from breadcrumbs.rows.recorded.drop_watermark import without_own_rows
-from breadcrumbs.rows.recorded.model_gaps import WHOLE, beyond_sql
-from breadcrumbs.rows.recorded.origins import source_of
-from breadcrumbs.rows.recorded.state import State, Unrecoverable, computed_rows
-from breadcrumbs.rows.search import Gap
+from breadcrumbs.rows import WHOLE, Gap
+from breadcrumbs.rows.recorded import State, Unrecoverable, beyond_sql, source_of
 from breadcrumbs.runs.compare.diff_rows import same_key
-from breadcrumbs.sql.steps import Output, Scan, to_sql, walk
+from breadcrumbs.sql.analysis.drop_watermark import without_own_rows
+from breadcrumbs.sql.analysis.prepare import prepare
+from breadcrumbs.sql.steps import Output, Scan, to_sql
 from breadcrumbs.sql.steps.binding.functions import unsteady_call
 from breadcrumbs.sql.steps.render import ReplaceScan
-from breadcrumbs.sql.steps.spelling import quote as native_quote
+from breadcrumbs.sql.steps.walk import scans
 from breadcrumbs.sql.text import quote, quote_all
 from breadcrumbs.state.catalog.builds import builds_behind
 from breadcrumbs.state.history.capture_store import CaptureStore
@@ -33,7 +31,7 @@ class Code:
     """The steps of the models behind one column of one side."""
 
     def __init__(self, state: State, record: Record, columns: set[str], *, through_drift: bool = False) -> None:
-        """With `through_drift`, an incremental model is taken for its full refresh even where it differs from that."""
+        """Follows the columns down. With `through_drift`, a drifted incremental model counts as its full refresh."""
         self.state, self.builds, self._through_drift = state, state.builds, through_drift
         self.drifted: list[str] = []  # the names of such models
         self.steps: dict[str, Output] = {}  # by name, for the models that are followed
@@ -52,8 +50,8 @@ class Code:
         if record.name in self.steps:
             edges = self.builds.edges(record.afresh)
             found = edges.rows.union(*map(edges.of, columns))
-            for scan in walk(self.steps[record.name].step):
-                if isinstance(scan, Scan) and (read := self.builds.get(scan.table.relation)):
+            for scan in scans(self.steps[record.name].step):
+                if read := self.builds.get(scan.table.relation):
                     self._visit(read, {edge.column.lower() for edge in found if edge.table == read.name})
 
     def _follow(self, record: Record) -> None:
@@ -70,7 +68,7 @@ class Code:
             self.ends[record.name] = f"it keeps rows of earlier runs ({record.materialized})"
 
     def _may_drift(self, record: Record) -> bool:
-        """Only where its steps are known to be those of its full refresh."""
+        """Says whether a drifted model may be followed, which needs the steps of its full refresh to be known."""
         nodes = (node for node in self.state.workspace.manifest.built if node.name == record.name)
         return self._through_drift and bool(record.refresh_sql) and any(map(may_drift, nodes))
 
@@ -79,13 +77,13 @@ class Code:
         built = self.state.query(record.afresh).output
         if built is None:
             return None
-        output = without_own_rows(built, record)
+        output = without_own_rows(built, record.relation)
         return replace(built, step=prepare(built.step)) if output is built else output
 
     def _as_afresh(self, record: Record, output: Output) -> bool:
         """Says whether an incremental model holds just what a full refresh would give it."""
         warehouse, state = self.state.warehouse, self.state
-        names = ", ".join(native_quote(warehouse.dialect, column.name) for column in record.columns)
+        names = ", ".join(warehouse.quote(column.name) for column in record.columns)
 
         def reading(scan: Scan) -> str:
             return state.rows(self.builds.get(scan.table.relation) or record)
@@ -100,24 +98,18 @@ class Code:
     def needed(self, name: str, columns: Set[str] | None = None) -> Output:
         """Gives a model's steps with only the columns that matter, or with only these."""
         output, wanted = self.steps[name], self.read[name] if columns is None else columns
-        pairs = zip(output.names, output.fields, strict=True)
-        fields = {column.lower(): f for column, f in pairs if column.lower() in wanted}
-        return Output(output.step, tuple(fields[column] for column in sorted(fields)))
+        fields = output.by_name
+        return Output(output.step, tuple(fields[column] for column in sorted(fields) if column in wanted))
 
     def text(self, name: str, columns: Set[str] | None = None) -> str:
         """Writes what a model does for the columns that matter, in the same words wherever it was built."""
-        dialect = self.builds.dialect
-        return to_sql(self.needed(name, columns), dialect, lambda scan: native_quote(dialect, scan.table.name))
+        warehouse = self.state.warehouse
+        return to_sql(self.needed(name, columns), warehouse.dialect, lambda scan: warehouse.quote(scan.table.name))
 
     def rows(self, record: Record, mixture: Mixture, stored: Mapping[str, str] | None = None) -> str:
         """Writes a native table expression for a model's rows. `stored` spares the computing of some models."""
         given = {**(stored or {}), **mixture}
-        translate = self.state.warehouse.translate
-
-        def rows_of(one: Record) -> str | None:
-            return f"({translate(f'select * from {given[one.name]} as t')})" if one.name in given else None
-
-        return computed_rows(self.builds, record, rows_of, lambda one: self.steps[one.name])
+        return self.state.computed_rows(record, lambda one: given.get(one.name), lambda one: self.steps[one.name])
 
     @property
     def inputs(self) -> list[Record]:
@@ -128,7 +120,7 @@ class Code:
         found = [gap for record in self.records.values() for gap in beyond_sql(self.builds, record)]
         for name, record in self.records.items():
             if name in self.steps and record.volatile and (call := unsteady_call(self.builds.dialect, self.text(name))):
-                found.append(Gap(name, WHOLE, f"{call}() is not known to give the same answer each time", False))
+                found.append(Gap(name, WHOLE, f"{call}() is not known to give the same answer each time"))
         return found
 
 
@@ -152,7 +144,7 @@ class Pipeline:
         for name in sorted(models.keys() & old.records.keys() & new.records.keys()):
             before, after = old.records[name], new.records[name]
             if name in new.steps and name in old.ends:
-                self.gaps.append(Gap(name, WHOLE, f"in {self.since.name}, {old.ends[name]}", differs=False))
+                self.gaps.append(Gap(name, WHOLE, f"in {self.since.name}, {old.ends[name]}"))
             if name in old.steps and name in new.steps and old.builds.dialect == new.builds.dialect:
                 # A column that only one side reads is the doing of the model that reads it.
                 both = old.read[name] & new.read[name]
@@ -189,20 +181,17 @@ class Pipeline:
         if after and self.is_local and self._is_one_history(earlier, record):
             before = Versions(after.store, *earlier.read_at)
             return self._keyed(replace(found, old=before.rows, new=after.rows, history=(before, after)))
-        if (
-            self.is_local
-            and (earlier.key, earlier.generation) == (record.key, record.generation)
-            and not record.is_view
-        ):
+        is_same_build = (earlier.key, earlier.generation) == (record.key, record.generation)
+        if self.is_local and is_same_build and not record.is_view:
             return found
         try:
             found = replace(found, old=self._old_rows(earlier, record, found.key), new_lines=after)
         except Unrecoverable as error:
-            self.gaps.append(Gap(record.name, WHOLE, f"its earlier rows cannot be recovered: {error}", False))
+            self.gaps.append(Gap(record.name, WHOLE, f"its earlier rows cannot be recovered: {error}"))
         return self._keyed(found) if found.key else replace(found, key=self._declared_key(found))
 
     def _is_one_history(self, earlier: Record, record: Record) -> bool:
-        """Whether both are states of one history, and store the columns that matter alike."""
+        """Says whether both records are states of one history, and store the columns that matter alike."""
         if not (record.history and earlier.history == record.history):
             return earlier.contract and record.contract
         before, after = (CaptureStore.of(self.warehouse, one) for one in (earlier, record))
@@ -213,19 +202,26 @@ class Pipeline:
         return {*self.new.read[record.name], *map(str.lower, key)}
 
     def _keyed(self, found: Input) -> Input:
-        """A tracked table's key may repeat. Where a changed row's does, rows are known by all their values."""
+        """Drops a tracked table's key if it repeats among the changed rows, which are then known by all values."""
         if not (found.record.history and found.key and found.changes):
             return found
         among = f"semi join {found.changes} as c on {same_key(found.key, 't', 'c')}"
-        groups = f"group by {quote_all(found.key, 't')} having count(*) > 1 limit 1"
-        sides = (f"select 1 as one from {rows} as t {among} {groups}" for rows in (found.old, found.new))
-        return replace(found, key=()) if any(map(self.warehouse.query, sides)) else found
+        return replace(found, key=()) if self._repeats(found, found.key, among) else found
+
+    def _declared_key(self, found: Input) -> tuple[str, ...]:
+        """Gives a column that a dbt test declares unique, if it is so on both sides."""
+        keys = ((name,) for name in self.until.state.workspace.unique_columns(found.record))
+        return next((key for key in keys if not self._repeats(found, key)), ())
+
+    def _repeats(self, found: Input, key: Sequence[str], among: str = "") -> bool:
+        groups = f"{among} group by {quote_all(key, 't')} having count(*) > 1 limit 1"
+        return any(self.warehouse.query(f"select 1 as one from {one} as t {groups}") for one in (found.old, found.new))
 
     def _rows(self, state: State, record: Record) -> str:
         return state.given(record) or str(self.warehouse.scratch(Native(f"select * from {state.rows(record)} as t")))
 
     def _old_rows(self, earlier: Record, record: Record, key: Sequence[str]) -> str:
-        """A column that came later, and that the cell does not depend on, is NULL."""
+        """Gives an input's earlier rows. A column that came later, and that the cell does not need, is NULL."""
         state, had = self.since.state, {column.name.lower() for column in earlier.columns}
         added = [column for column in record.columns if column.name.lower() not in had]
         if missing := [c.name for c in added if c.name.lower() in self._needed(record, key) or not self.is_local]:
@@ -242,21 +238,6 @@ class Pipeline:
         query = f"select {texts} from {state.rows(earlier)} as t"
         with self.warehouse.staged(lambda: state.warehouse.batches(query)) as scan:
             return str(self.warehouse.scratch(f"select {typed} from {scan()} as t", lasting=True))
-
-    def _declared_key(self, found: Input) -> tuple[str, ...]:
-        """Gives a column that a dbt test declares unique, if it is so on both sides."""
-        manifest, columns = self.until.state.workspace.manifest, {c.name.lower(): c.name for c in found.record.columns}
-        for node in (node for node in manifest.nodes.values() if node.name == found.record.name):
-            for test in manifest.tests.get(node.id, ()):
-                generic = test.get("test_metadata") or {}
-                name = columns.get(str(generic.get("kwargs", {}).get("column_name")).lower())
-                if name and generic.get("name") == "unique" and not self._repeats(found, name):
-                    return (name,)
-        return ()
-
-    def _repeats(self, found: Input, column: str) -> bool:
-        groups = f"group by {quote(column)} having count(*) > 1 limit 1"
-        return any(self.warehouse.query(f"select 1 as one from {one} as t {groups}") for one in (found.old, found.new))
 
     @cached_property
     def changed(self) -> list[Input]:

@@ -9,8 +9,8 @@ from functools import cache
 from typing import assert_never
 
 from breadcrumbs.engines import Warehouse
-from breadcrumbs.questions.row_sets import RowSet
-from breadcrumbs.rows.block import Subtotals, prepare
+from breadcrumbs.rows import RowSet
+from breadcrumbs.sql.analysis.prepare import Subtotals, prepare, subtotal_flags
 from breadcrumbs.sql.steps import (
     Aggregate,
     Cte,
@@ -33,32 +33,27 @@ from breadcrumbs.sql.steps import (
     Window,
     parsed,
     sql,
-    walk,
 )
 from breadcrumbs.sql.steps.tree import bare, joined
+from breadcrumbs.sql.steps.walk import scans
 
 # The kind of join that gives the rows of one side's reached rows, where that is not `inner`.
 FROM_LEFT = {"left": "left", "full": "left", "semi": "semi", "anti": "anti"}
 FROM_RIGHT = {"right": "right", "full": "right", "semi": "semi"}
 
 
-def ends_in_a_limit(step: Step) -> bool:
-    """Whether the query's last step keeps only the first rows. A row's own explanation starts below that."""
-    return ends_in_a_limit(step.input) if isinstance(step, Projection) else isinstance(step, Sort) and step.drops_rows
-
-
 class Reach:
     """Rewrites a query to give only the rows that rest on chosen input rows."""
 
     def __init__(self, warehouse: Warehouse, chosen: Mapping[str, str]) -> None:
-        """`chosen` gives, by a table's name, a native relation with some of its rows. None of them is empty."""
+        """Starts from `chosen`: by a table's name, a native relation with some of its rows, and never none."""
         self.warehouse, self.chosen = warehouse, chosen
         self.touches = cache(self._touches)
         self.rows = cache(self._rows)
         self._of_cte = cache(self._cte)
 
     def _touches(self, step: Step) -> bool:
-        return any(isinstance(at, Scan) and at.table.name in self.chosen for at in walk(step))
+        return any(scan.table.name in self.chosen for scan in scans(step))
 
     def _rows(self, step: Step) -> Step | None:
         """Gives a step with the same fields and only the reached rows, or None if it is known to have none."""
@@ -106,10 +101,8 @@ class Reach:
             if not self.touches(asked.output.step):
                 continue
             finds_rows = deciding and expr.parts == (asked,) and asked.kind != "all"
-            if not (finds_rows or asked.kind in ("scalar", "array")) or not set(expr.fields) <= {
-                *step.fields,
-                *step.outer,
-            }:
+            is_askable = set(expr.fields) <= {*step.fields, *step.outer}
+            if not (is_askable and (finds_rows or asked.kind in ("scalar", "array"))):
                 return step  # it may hold because nothing matched, so all that was searched counts
             if inner := self.rows(prepare(asked.output.step)):
                 found = replace(
@@ -145,7 +138,7 @@ class Reach:
         if step.keys and not isinstance(step, Subtotals):
             members = self._narrow(step.input, bare(step.keys.values()), below)
             return step.with_inputs([members]) if members else None
-        flags = (step.flags or {}) if isinstance(step, Subtotals) else {}
+        flags = subtotal_flags(step)
         seen = {key: Field("seen") for key in step.keys}
         tests = (sql("({} = 1 or {} is not distinct from {})", flags[key], key, seen[key]) for key in step.keys)
         return Filter(step, (_exists(below, {seen[key]: Expr((f,)) for key, f in step.keys.items()}, tuple(tests)),))
@@ -176,7 +169,7 @@ class Reach:
 
 
 def _exists(rows: Step, shown: Mapping[Field, Expr], tests: tuple[Expr, ...]) -> Expr:
-    """The grouping hides the fields of `rows`, which are also those of the enclosing row."""
+    """Writes a correlated `exists` over `rows`. A grouping hides their fields, which the enclosing row has too."""
     held = {Field("held"): expr for expr in shown.values() or [sql("1")]}
     apart = Aggregate(Projection(rows, held), dict(zip(shown or [Field("one")], held, strict=True)), {})
     return Expr((Subquery(Output(Filter(apart, tests), ()), "exists"),))

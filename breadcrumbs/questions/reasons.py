@@ -7,10 +7,7 @@ from dataclasses import dataclass, field
 from breadcrumbs.questions.conditions import Conditions, constant_side, fixes_a_field
 from breadcrumbs.questions.shown_fields import names_of, tied_to_pii
 from breadcrumbs.questions.sides import Side
-from breadcrumbs.rows.origin import Origin
-from breadcrumbs.rows.recorded.model_gaps import WHOLE
-from breadcrumbs.rows.search import Found, Gap, Search
-from breadcrumbs.rows.values import Value
+from breadcrumbs.rows import WHOLE, Fetcher, Found, Gap, Value
 from breadcrumbs.sql.steps import Field, Filter, Projection, Step, Values, sql
 
 EXAMPLES = 3  # rows that are named for each cause
@@ -45,7 +42,7 @@ class Inquiry:
     def __init__(self, side: Side) -> None:
         self.side, self.state, self.mask = side, side.state, side.state.workspace.mask
         self.warehouse, self.builds = side.state.warehouse, side.state.builds
-        self.search = Search(self.warehouse, Origin)
+        self.fetcher = Fetcher(self.warehouse)
         self.gaps: list[Gap] = []
         self.corrections: list[Reason] = []  # later records of the blamed source rows, which are in quarantine
         self.doubts: list[tuple[str, Reason]] = []  # lost before a model's join, and meeting part of the predicate
@@ -63,12 +60,12 @@ class Inquiry:
 
     def has_rows(self, step: Step, tests: Conditions = ()) -> bool:
         one = Field("one", type="integer")
-        return bool(self.search.fetch(Projection(Filter(step, tuple(tests)), {one: sql("1")}), [one], limit=1))
+        return bool(self.fetcher.fetch(Projection(Filter(step, tuple(tests)), {one: sql("1")}), [one], limit=1))
 
     def examples(self, step: Step, fields: Iterable[Field]) -> list[Found]:
         """Gives the first few rows, in an order that stays the same."""
         wanted = list(dict.fromkeys(fields))
-        return self.search.fetch(step, wanted, wanted, EXAMPLES) if wanted else [{}]
+        return self.fetcher.fetch(step, wanted, wanted, EXAMPLES) if wanted else [{}]
 
     def hidden(self, rows: Step, tests: Conditions = ()) -> set[Field]:
         """Gives the fields to mask although they are not marked."""
@@ -88,7 +85,7 @@ class Inquiry:
         if not constants:
             return {}
         asked = {Field(f.name, f.pii): constant for f, constant in constants.items()}
-        [row] = self.search.fetch(Projection(Values(), asked), list(asked))
+        [row] = self.fetcher.fetch(Projection(Values(), asked), list(asked))
         return self.values(row, list(asked))
 
 

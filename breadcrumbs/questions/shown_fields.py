@@ -9,7 +9,7 @@ from breadcrumbs.sql.steps.walk import defining_steps, made_of
 
 
 def names_of(fields: Sequence[Field], rows: Step | None) -> dict[Field, str]:
-    """Fields that share a name get their table's before it. Those of one table, as in a self-join, are counted."""
+    """Names each field. Those that share a name get their table's before it, and in a self-join a number too."""
     shared = Counter(f.name for f in dict.fromkeys(fields))
     origins = defining_steps(rows) if rows else {}
     names, seen = {}, Counter[str]()

@@ -3,18 +3,13 @@
 from dataclasses import replace
 
 from breadcrumbs.errors import EngineError, UsageError
-from breadcrumbs.explain.explain_cell import reads_observed
 from breadcrumbs.masking import PredicateFailed
 from breadcrumbs.questions.open_orders import leaves_ties
 from breadcrumbs.questions.pipeline import Code, Mixture
 from breadcrumbs.questions.predicate import read_predicate
 from breadcrumbs.questions.sides import Side
-from breadcrumbs.rows.origin import Origin
-from breadcrumbs.rows.recorded.integrity import UNDECIDED, Integrity
-from breadcrumbs.rows.recorded.model_gaps import WHOLE
-from breadcrumbs.rows.recorded.state import Unrecoverable
-from breadcrumbs.rows.search import Gap, Search
-from breadcrumbs.rows.values import Value
+from breadcrumbs.rows import WHOLE, Fetcher, Gap, Value
+from breadcrumbs.rows.recorded import Integrity, Unrecoverable
 from breadcrumbs.sql.steps import Filter, Scan
 from breadcrumbs.sql.steps.tree import fields_of
 from breadcrumbs.state.ledger.closes import sealed_in
@@ -47,13 +42,11 @@ class SideCell:
             raise UsageError(f"--where matches several rows of {table.name} in {side.name}. Narrow it to one.")
         read = [*fields_of(self.tests), *filter(None, [self.field])]
         self.code = Code(state, self.record, {self.scan.columns[f] for f in read}, through_drift=True)
-        self.afresh: list[Value] | None = (
-            None  # the cell as a full refresh gives it, where a drifted model gives another
-        )
+        self.afresh: list[Value] | None = None  # as a full refresh gives it, where a drifted model gives another
         self.stale = state.builds.behind(self.record)
         # The earlier side counts as it is stored: another target may rightly lag behind this folder.
         if is_later and side.is_current(self.record) and not self.stale:
-            self.stale = state.workspace.stale(reads_observed(state.builds, self.record)).get(self.record.name)
+            self.stale = state.workspace.stale_now(state.builds, [self.record]).get(self.record.name)
         if self.stale:
             self.gap(f"it is stale in {side.name}: {self.stale}")
 
@@ -62,8 +55,8 @@ class SideCell:
 
     def read(self, rows: str) -> list[Value]:
         """Gives the cell in each of these rows that the predicate matches."""
-        search, fields = Search(self.side.state.warehouse, Origin), [self.field or self.scan.fields[0]]
-        found = search.fetch(Filter(self.scan, self.tests), fields, fields, MOST_ROWS, replace_scan=lambda _: rows)
+        fetcher, fields = Fetcher(self.side.state.warehouse), [self.field or self.scan.fields[0]]
+        found = fetcher.fetch(Filter(self.scan, self.tests), fields, fields, MOST_ROWS, replace_scan=lambda _: rows)
         return [row[self.field] if self.field else Value(None, "") for row in found]
 
     def compute(self, mixture: Mixture) -> list[Value]:
@@ -83,9 +76,8 @@ class SideCell:
         is_current, close = side.is_current(self.record), side.schema and sealed_in(state.warehouse, side.schema)
         if close or (is_current and self.is_later and not self.stale):
             integrity = Integrity(state.workspace, state.builds, close or None)
-            for record in (*self.code.inputs, *([self.record] if close else ())):
-                if fault := integrity.fault(record):
-                    self.gap(f"in {side.name}, {fault}", differs=fault not in UNDECIDED, model=record.name)
+            gaps = integrity.gaps([*self.code.inputs, *([self.record] if close else ())])
+            self.gaps += (replace(gap, reason=f"in {side.name}, {gap.reason}") for gap in gaps)
         if is_current:
             return
         for record in self.code.inputs:
@@ -97,7 +89,7 @@ class SideCell:
             self._check_ties()
 
     def _check_observed(self) -> None:
-        """An observed source is read where it lies, and may have changed with no run to notice."""
+        """Notes a gap for each observed source that has changed since, which no run need have noticed."""
         observed = [one for one in self.code.inputs if one.kind == "source" and not (one.contract or one.history)]
         if self.side.state.seq:  # an earlier state reads a versioned one at its version
             observed = [one for one in observed if not one.version]
@@ -114,7 +106,7 @@ class SideCell:
             return state.rows(read) if read else None
 
         for model in self.code.steps:
-            if leaves_ties(Search(state.warehouse, Origin), self.code.needed(model), reading):
+            if leaves_ties(Fetcher(state.warehouse), self.code.needed(model), reading):
                 self.gap(f"an order leaves rows tied, and the run {name} may have chosen otherwise", model=model)
 
 

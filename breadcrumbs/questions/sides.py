@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from breadcrumbs.declared.manifest import unknown
 from breadcrumbs.errors import UsageError
-from breadcrumbs.rows.recorded.state import State
-from breadcrumbs.rows.recorded.workspace import Workspace
+from breadcrumbs.rows.recorded import State, Workspace
 from breadcrumbs.sql.text import literal
 from breadcrumbs.state.ledger.builds import BUILDS, Record
 from breadcrumbs.state.ledger.closes import entries, schema_named
@@ -24,7 +23,7 @@ class Side:
     run_id: str | None = None
 
     def no_rows(self, record: Record) -> UsageError:
-        """The reason of a failed build is the engine's, and may quote a value."""
+        """Makes the error for a table without rows. A failed build's own reason is left out: it may quote a value."""
         why = self.state.builds.behind(record) or record.reason
         return UsageError(f"{record.name} has no rows in {self.name}: {why}.")
 
@@ -62,7 +61,7 @@ class Side:
 
     def _current(self, name: str) -> Record | None:
         workspace = self.state.workspace
-        nodes = (node for node in workspace.manifest.nodes.values() if node.name == name)
+        nodes = workspace.nodes_named(name)
         return next(filter(None, (self.state.builds.get(workspace.locate(node)) for node in nodes)), None)
 
 

@@ -15,10 +15,8 @@ from breadcrumbs.questions.find_causes import CauseFinder, TooManyPaths
 from breadcrumbs.questions.pipeline import Mixture, Pipeline
 from breadcrumbs.questions.side_cell import SideCell, agree
 from breadcrumbs.questions.sides import Side
-from breadcrumbs.rows.recorded.model_gaps import WHOLE
-from breadcrumbs.rows.recorded.state import Unrecoverable
-from breadcrumbs.rows.search import Gap
-from breadcrumbs.rows.values import Value
+from breadcrumbs.rows import WHOLE, Gap, Value
+from breadcrumbs.rows.recorded import Unrecoverable
 from breadcrumbs.sql.text import Relation, quote
 
 DRIFTED = "it differs from its full refresh, so a listed change may not have reached the cell. See `breadcrumbs drift`"
@@ -85,7 +83,7 @@ def why_changed(since: Side, until: Side, model: str, column: str, where: str | 
         new.gap(f"it cannot be computed again: {said}")
     gaps = list(dict.fromkeys([*old.gaps, *new.gaps, *old.code.gaps, *new.code.gaps, *change.gaps]))
     if not gaps and (doubt := _unexplained(change)):
-        gaps.append(Gap(change.model, WHOLE, doubt, differs=False))
+        gaps.append(Gap(change.model, WHOLE, doubt))
     lines = [] if mask.hides(is_personal) else change.bridge
     return replace(change, gaps=gaps, bridge=lines, stale=bool(old.stale or new.stale))
 
@@ -121,7 +119,7 @@ def _explained(change: CellChange, old: SideCell, new: SideCell) -> CellChange:
     found = search.find()
     for one in found:
         if one.gap:
-            new.gaps.append(Gap(one.record.name, WHOLE, f"its rows changed, and {one.gap}", differs=False))
+            new.gaps.append(Gap(one.record.name, WHOLE, f"its rows changed, and {one.gap}"))
     told = {one: rows for one, rows in found.items() if not one.gap}
     change = replace(change, causes=Causes(told, new.side.state.workspace.mask))
     change = replace(change, withdrawn=[tag for one in found for tag in one.withdrawn()])
@@ -147,7 +145,7 @@ def _explained(change: CellChange, old: SideCell, new: SideCell) -> CellChange:
 
 
 def _with_drift(change: CellChange, drifted: list[str]) -> CellChange:
-    return replace(change, gaps=[*change.gaps, *(Gap(name, WHOLE, DRIFTED, differs=False) for name in drifted)])
+    return replace(change, gaps=[*change.gaps, *(Gap(name, WHOLE, DRIFTED) for name in drifted)])
 
 
 class _CauseSearch:
@@ -203,12 +201,12 @@ class _CauseSearch:
             one.reached = [warehouse.name(warehouse.scratch(f"select {items} from {one.changes}"))]
             one.read = {c.name for c in one.columns if c.name.lower() in self.cell.code.read[one.record.name]}
         found = self._causes()
-        self.cell.gaps += [Gap(one.record.name, WHOLE, WIDE, differs=False) for one in found]
+        self.cell.gaps += [Gap(one.record.name, WHOLE, WIDE) for one in found]
         return found
 
 
 def _same(first: list[Value], second: list[Value]) -> bool:
-    """As `agree`, but floating-point numbers may differ only by what the order of adding does."""
+    """Says whether values agree, and floating-point numbers differ only by what the order of adding does."""
     pairs = ((one.python, other.python) for one, other in zip(first, second, strict=False))
     floats = ((a, b) for a, b in pairs if isinstance(a, float) and isinstance(b, float) and not math.isnan(a))
     return agree(first, second) and all(math.isclose(a, b, rel_tol=NOISE, abs_tol=NOISE) for a, b in floats)

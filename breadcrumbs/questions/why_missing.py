@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 from breadcrumbs.errors import EngineError
-from breadcrumbs.explain.explain_cell import reads_observed
 from breadcrumbs.masking import PredicateFailed
 from breadcrumbs.questions.blame import Blame
 from breadcrumbs.questions.conditions import Conditions
@@ -12,7 +11,7 @@ from breadcrumbs.questions.find_loss import NO_TRACE, LossFinder
 from breadcrumbs.questions.predicate import alternatives, read_predicate
 from breadcrumbs.questions.reasons import Inquiry, Reason
 from breadcrumbs.questions.sides import Side
-from breadcrumbs.rows.search import Gap
+from breadcrumbs.rows import Gap
 from breadcrumbs.sql.steps import Filter, Scan
 
 
@@ -36,6 +35,7 @@ class Missing:
 
 
 def why_missing(side: Side, model: str, where: str) -> Missing:
+    """Finds where each row that meets the predicate was lost, unless the model has such a row."""
     inquiry, record = Inquiry(side), side.find(model)
     table = inquiry.builds.table(record.relation)
     if table is None:
@@ -44,7 +44,7 @@ def why_missing(side: Side, model: str, where: str) -> Missing:
     scan, tests = read_predicate(inquiry.warehouse, table, where)
     with inquiry.mask.errors():
         try:
-            rows = inquiry.search.count(Filter(scan, tests))
+            rows = inquiry.fetcher.count(Filter(scan, tests))
         except EngineError as error:
             raise PredicateFailed(table.name, error) from None
     if rows:
@@ -56,7 +56,7 @@ def why_missing(side: Side, model: str, where: str) -> Missing:
     reasons = list({repr(reason): reason for reason in [*found, *inquiry.corrections]}.values())
     stale = inquiry.builds.behind(record)
     if side.is_current(record) and not stale:
-        stale = side.state.workspace.stale(reads_observed(inquiry.builds, record)).get(record.name)
+        stale = side.state.workspace.stale_now(inquiry.builds, [record]).get(record.name)
     if stale and not any(reason.kind == "stale" for reason in reasons):
         inquiry.gap(record.name, f"it is stale, so a run may yet bring the row: {stale}")
     if not (reasons or inquiry.gaps):
@@ -65,7 +65,7 @@ def why_missing(side: Side, model: str, where: str) -> Missing:
 
 
 def _losses(inquiry: Inquiry, model: str, scan: Scan, tests: Conditions) -> list[Reason]:
-    inquiry.search.queries, inquiry.doubts = 0, []
+    inquiry.fetcher.queries, inquiry.doubts = 0, []
     furthest = LossFinder(inquiry, model).why(scan, tests)
     if all(reason.kind in NO_TRACE for reason in furthest) and (near := Blame(inquiry, model).near_match(scan, tests)):
         return near

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from breadcrumbs.rows.block import Block, Subtotals, prepare
-from breadcrumbs.rows.model_shape import ANY_ORDER, ANY_ROW, ModelShape
+from breadcrumbs.rows.block import Block
+from breadcrumbs.rows.model_shape import ModelShape
 from breadcrumbs.rows.plan_reads import Term, Want
 from breadcrumbs.rows.selection import Pairs, Row, Selection
+from breadcrumbs.sql.analysis.calls import ANY_ORDER, ANY_ROW, counted
+from breadcrumbs.sql.analysis.prepare import prepare, subtotal_flags
 from breadcrumbs.sql.steps import (
     Aggregate,
     Call,
@@ -21,15 +23,14 @@ from breadcrumbs.sql.steps import (
     Step,
     sql,
 )
-from breadcrumbs.sql.steps.tree import joined
+from breadcrumbs.sql.steps.tree import bare, joined
 
-KEEP_NULLS = ("list", "array_agg", "first", "last", "first_value", "last_value", "arbitrary")
 BY_LARGEST, BY_SMALLEST = ("arg_max", "argmax", "max_by"), ("arg_min", "argmin", "min_by")
 
 
 @dataclass(frozen=True)
 class Lookup:
-    """Which rows of a block to fetch, and which of their values."""
+    """A request for some rows of a block, and for some of their values."""
 
     block: Block
     rows: Step  # the block's rows that are meant
@@ -83,27 +84,23 @@ def into_branches(
         pairs = [(as_type_of(theirs[f], f, selected), f) for f in terms[0].identity if f in theirs]
         role = "context" if step.kind == "except" and place and not with_context else "value"
         wants = passed_on([term.field for term in terms], theirs.__getitem__, role)
-        yield lookup(
-            selected, selected.plan.block.within(step, branch.step, place), pairs, wants, exact=step.kind == "union"
-        )
+        block = selected.plan.block.within(step, branch.step, place)
+        yield lookup(selected, block, pairs, wants, exact=step.kind == "union")
 
 
 def as_type_of(branch_field: Field, column: Field, selected: Selection) -> Expr:
-    """A union widens its branches' types, and text must be compared as text."""
+    """Casts a branch's field to its union's type, since a union widens types and text must be compared as text."""
     if branch_field.type and branch_field.type == column.type:
         return Expr((branch_field,))
-    kind = selected.values[column].type if isinstance(selected, Row) else selected.search.type_of(selected.kept, column)
-    return (
-        sql("cast({} as {})", branch_field, kind)
-        if "null" not in kind.lower() and kind != "void"
-        else Expr((branch_field,))
-    )
+    kind = selected.type_of(column)
+    is_untyped = "null" in kind.lower() or kind == "void"
+    return Expr((branch_field,)) if is_untyped else sql("cast({} as {})", branch_field, kind)
 
 
 def into_subquery(selected: Selection, term: Term) -> Lookup:
     subquery, plan = term.subquery, selected.plan
     assert subquery is not None
-    shown = [Expr((f,)) for f in subquery.output.fields]
+    shown = bare(subquery.output.fields)
     compared = list(zip(shown, map(plan.field_for, subquery.operands), strict=False))
     if subquery.operator == "=":
         pairs, tests = compared, tuple(sql("{} is not null", theirs) for theirs, _ in compared)
@@ -119,7 +116,7 @@ def into_groups(selected: Selection, step: Aggregate, results: Sequence[Field | 
     block = selected.plan.block.within(step, step.input)
     for keys in dict.fromkeys(step.sets or [tuple(step.keys)]):
         groups: Selection | None = selected
-        for key, flag in (step.flags or {}).items() if isinstance(step, Subtotals) else ():
+        for key, flag in subtotal_flags(step).items():
             groups = groups.where(flag, int(key not in keys)) if groups else None
         if groups is None:
             continue
@@ -136,20 +133,12 @@ def into_groups(selected: Selection, step: Aggregate, results: Sequence[Field | 
             yield replace(lookup(groups, block, pairs, wants), also_read=read or step.expressions)
 
 
-def counted(found: Call) -> tuple[tuple[Expr, ...], tuple[Expr, ...]]:
-    """The values that an aggregate reads, and the conditions for a row to count."""
-    values = tuple(argument for argument in found.arguments if argument.fields or argument.subqueries)
-    keeps_nulls = found.name in KEEP_NULLS and not found.ignore_nulls
-    present = () if keeps_nulls else tuple(sql("({}) is not null", value) for value in values)
-    return values, (*([found.filter] if found.filter else []), *present)
-
-
 def inputs_of(found: Call, result: Field, partition: tuple[Field, ...], row: Row | None) -> list[Want]:
     if found.name.startswith("grouping"):
         return []
     values, conditions = counted(found)
     eligible = sql("coalesce({}, false)", joined(" and ", [*(sql("({})", test) for test in conditions), "true"]))
-    groups = (*(Expr((f,)) for f in partition), eligible) if conditions else tuple(Expr((f,)) for f in partition)
+    groups = (*bare(partition), eligible) if conditions else tuple(bare(partition))
     order, one_per = _deciding_order(found), None
     if found.name in ("min", "max") and len(found.arguments) == len(values) == 1:
         if row and result in row.values:
@@ -166,7 +155,7 @@ def inputs_of(found: Call, result: Field, partition: tuple[Field, ...], row: Row
 
 
 def _deciding_order(found: Call) -> tuple[SortKey, ...]:
-    """For an aggregate that takes its value from one row."""
+    """Gives the order by which an aggregate such as `arg_max` picks its one row, or none if it has no such order."""
     if found.name in (*BY_LARGEST, *BY_SMALLEST) and len(found.arguments) == 2:
         return (SortKey(found.arguments[1], " desc" if found.name in BY_LARGEST else ""),)
     return found.order if found.name in ANY_ROW and found.name not in ANY_ORDER else ()

@@ -2,14 +2,14 @@
 
 from collections.abc import Collection
 
-from breadcrumbs.rows.block import Block, prepare, sees_ties, unsteady
-from breadcrumbs.rows.values import FLOAT
+from breadcrumbs.rows.block import Block
+from breadcrumbs.sql.analysis.calls import ANY_ORDER, ANY_ROW, sees_ties, unsteady
+from breadcrumbs.sql.analysis.prepare import prepare
+from breadcrumbs.sql.sameness import FLOAT
 from breadcrumbs.sql.steps import Aggregate, Field, Filter, Projection, Query, Sort, Step, Table, Window
 from breadcrumbs.sql.steps.walk import made_of
 
 EXACT = ("count", "min", "max", "grouping", "rank", "dense_rank")
-ANY_ORDER = ("list", "array_agg", "collect_list", "collect_set", "string_agg", "group_concat", "listagg")
-ANY_ROW = ("any_value", "arbitrary", "first", "last", "first_value", "last_value")
 
 
 class ModelShape:
@@ -19,7 +19,7 @@ class ModelShape:
         assert query.output is not None
         self.dialect = query.dialect
         self.block = Block(prepare(query.output.step), table.name)
-        computed = {name.lower(): f for name, f in zip(query.columns, query.output.fields, strict=True)}
+        computed = query.output.by_name
         self.fields = {c.name: computed[c.name.lower()] for c in table.columns if c.name.lower() in computed}
         self._known: dict[tuple[Field, bool], bool] = {}
         floats = {column.name for column in table.columns if FLOAT.search(column.type)}
@@ -29,14 +29,14 @@ class ModelShape:
         self.key = self._natural_key()
 
     def _natural_key(self) -> dict[str, Field] | None:
-        """The columns that hold the last grouping's keys, if all of them are there."""
+        """Finds the columns that hold the last grouping's keys, if all of them are there."""
         if self.grouping is None or self.grouping.sets:
             return None
         shown = {self.block.source_of(f): name for name, f in self.fields.items() if name not in self.shaky}
         return {shown[key]: key for key in self.grouping.keys} if shown.keys() >= self.grouping.keys.keys() else None
 
     def identity(self, read: Collection[str]) -> tuple[list[str], bool]:
-        """Columns that tell apart all rows that the `read` ones do, and whether that is certain."""
+        """Chooses columns that tell apart all rows that the `read` ones do, and says whether that is certain."""
         if self.key is not None:
             return list(self.key), True
         steady = [name for name in self.fields if name not in self.shaky]

@@ -4,9 +4,11 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from breadcrumbs.rows.block import BARRIERS, Block, Subtotals, sees_ties, unsteady
+from breadcrumbs.rows.block import BARRIERS, Block
 from breadcrumbs.rows.model_shape import ModelShape
 from breadcrumbs.rows.origin import Origin, Origins
+from breadcrumbs.sql.analysis.calls import sees_ties, tie_keys, unsteady
+from breadcrumbs.sql.analysis.prepare import subtotal_flags
 from breadcrumbs.sql.steps import (
     Aggregate,
     Choice,
@@ -18,6 +20,7 @@ from breadcrumbs.sql.steps import (
     ListOf,
     Member,
     Output,
+    Projection,
     Scan,
     SetOperation,
     Sort,
@@ -59,7 +62,7 @@ class Term:
         return not any(term.step or term.subquery or term.borrowed or term.gap for term in self.below())
 
     def below(self) -> list["Term"]:
-        """Itself and all that it is calculated from, once each."""
+        """Lists this term and all that it is calculated from, once each."""
         found, waiting = dict[Term, None](), [self]
         while waiting:
             if (term := waiting.pop()) not in found:
@@ -90,10 +93,9 @@ class ReadPlan:
         dialect: str,
         origins: Origins,
         shapes: Callable[[Origin], ModelShape],
-        *,
-        with_context: bool = False,
+        with_context: bool,
     ) -> None:
-        """`matched` is what the rows were chosen by. With context, a row stands for all that let it through."""
+        """Plans for rows that were chosen by `matched`. With context, a row stands for all that let it through."""
         self.block, self.dialect, self._origins, self._shapes = block, dialect, origins, shapes
         self.computed: dict[Expr, Field] = {}
         self.needed: dict[Field, None] = {}
@@ -120,7 +122,7 @@ class ReadPlan:
 
     @property
     def gaps(self) -> Iterator[tuple[Step, str]]:
-        """Steps that may choose other rows now than they did in the build, also where no value leads to them."""
+        """The steps that may choose other rows now than in the build, and why, also where no value leads to them."""
         for step in self.block.deciding:
             computed = self.block.definitions(f for expr in step.expressions for f in expr.fields)
             yield from self._unsteady(step, (*step.expressions, *computed))
@@ -134,6 +136,10 @@ class ReadPlan:
             if not expr.field and (name := unsteady(self.dialect, expr)):
                 yield step, f"{name}() chooses rows, and may answer differently each time"
 
+    def over(self, step: Step) -> Step:
+        """Adds to the block's rows the fields that the plan computes."""
+        return Projection(step, {f: expr for expr, f in self.computed.items()})
+
     def need(self, fields: Iterable[Field]) -> None:
         self.needed.update(dict.fromkeys(fields))
 
@@ -145,7 +151,7 @@ class ReadPlan:
         return found
 
     def _when(self, conditions: Conditions) -> Field | None:
-        """Each is tried only where those before it hold, since it may fail elsewhere."""
+        """Makes a field that is true where all conditions hold. Each guards the next, which may fail elsewhere."""
         test = None
         for condition in reversed(conditions):
             test = sql("case when {} then {} else false end", condition, test or "true")
@@ -254,21 +260,21 @@ class ReadPlan:
         return Term(result, self._when(conditions), subquery=subquery, identity=identity, outer=lent)
 
     def _beyond(self, step: Step, result: Field | None, conditions: Conditions) -> Term:
-        identity, certain = self._identity(step, result)
-        self.need((*identity, *step.outer))
+        own, certain = self._identity(step, result)
+        self.need(identity := (*own, *step.outer))
         lent = {f: self._field(f, conditions) for f in step.outer if result}
-        return Term(
-            result, self._when(conditions), step=step, identity=(*identity, *step.outer), certain=certain, outer=lent
-        )
+        return Term(result, self._when(conditions), step=step, identity=identity, certain=certain, outer=lent)
 
     def _identity(self, step: Step, result: Field | None) -> tuple[Sequence[Field], bool]:
-        """Rows that agree in all that was read from them were all chosen or all passed over."""
+        """Chooses the fields by which a step's rows are found again, and says whether they are sure to be enough.
+
+        Rows that agree in all that was read from them were all chosen or all passed over.
+        """
         if isinstance(step, Aggregate):
-            return (*step.keys, *((step.flags or {}).values() if isinstance(step, Subtotals) else ())), True
+            return (*step.keys, *subtotal_flags(step).values()), True
         if isinstance(step, Window):
-            return [
-                self.field_for(expr) for f in ([result] if result else step.calls) for expr in tie_keys(step, f)
-            ], True
+            results = [result] if result else step.calls
+            return [self.field_for(expr) for f in results for expr in tie_keys(step, f)], True
         if isinstance(step, SetOperation) and step.kind != "union":
             return step.columns, True
         if not isinstance(step, Scan):
@@ -297,7 +303,7 @@ class ReadPlan:
         return guarded or self._beyond(step, None, conditions)
 
     def _context(self, conditions: Conditions) -> Iterator[Term]:
-        """A row that is there because nothing matched rests on all that was searched."""
+        """Yields what let a row through. One that is there because nothing matched rests on all that was searched."""
         yield from self._searched(self._exprs, conditions)
         for step, marker in self.block.steps.items():
             if isinstance(step, BARRIERS):
@@ -321,12 +327,3 @@ class ReadPlan:
                     yield self._subquery(subquery, conditions, as_rows=True)
                 else:
                     yield Term(None, self._when(conditions), step=subquery.output.step, whole=True)
-
-
-def tie_keys(step: Step, result: Field | None) -> list[Expr]:
-    """A window's partition and order, or a sort's groups and order."""
-    if isinstance(step, Window) and result and (over := step.calls[result].over):
-        return [*over.partition, *(key.expr for key in over.order)]
-    if isinstance(step, Sort) and step.distinct_on:
-        return [*(Expr((f,)) for f in step.distinct_on), *(key.expr for key in step.keys)]
-    return []

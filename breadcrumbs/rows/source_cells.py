@@ -1,6 +1,6 @@
 """Collects the source cells that an explanation reached, counts them exactly and reads them a page at a time."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -24,6 +24,7 @@ from breadcrumbs.sql.steps import (
     sql,
     to_sql,
 )
+from breadcrumbs.sql.steps.expression import all_same
 from breadcrumbs.sql.steps.tree import joined
 
 
@@ -83,7 +84,7 @@ class Cells:
 
     def add_rows(self, rows: Rows, scan: Scan, terms: Sequence[Term]) -> None:
         origin = self._shared(self.search.origins(scan.table))
-        few = self.search.few(rows) if _source(origin).sk else None
+        few = rows.few() if _source(origin).sk else None
         for term in terms:
             column = scan.columns[term.field] if term.field else None
             for row in few or ():
@@ -93,7 +94,7 @@ class Cells:
                 reached.sets[rows.kept, rows.tests, scan] = rows, term.identity
 
     def page(self, whole_rows: bool, offset: int, limit: int) -> tuple[int, list[tuple[SourceRow, str | None]]]:
-        """The exact count, and some of the cells: by dataset, then by row."""
+        """Gives the exact count of cells, and one page of them: by dataset, then by row."""
         total, found = 0, list[tuple[SourceRow, str | None]]()
         for listing in self.listings(whole_rows):
             width, start = len(listing.columns), max(offset - total, 0)
@@ -142,11 +143,11 @@ class Cells:
             branches += [Output(Values((key := Field("sk"),), keys), (key,))] if keys else []
             chosen: Step = SetOperation("union", tuple(branches), fields)
             if not branches[1:] and not rows.may_repeat:
-                return Listing(origin, columns, [], branches[0], self.search.size(rows))
+                return Listing(origin, columns, [], branches[0], rows.size())
             chosen = Aggregate(chosen, {Field("sk"): fields[0]}, {})
             return Listing(origin, columns, [], Output(chosen, chosen.fields), self.search.count(chosen))
         scan = _scan(origin)
-        tests = tuple(sql("{} is not distinct from {}", *pair) for pair in zip(scan.columns, fields, strict=True))
+        tests = all_same(zip(scan.columns, fields, strict=True))
         chosen = Join(scan, SetOperation("union", tuple(branches), fields), "semi", tests)
         single = [row for row in single if not self.search.count(Filter(chosen, _same(dialect, scan.fields, row)))]
         return Listing(origin, columns, single, Output(chosen, scan.fields), len(single) + self.search.count(chosen))
@@ -160,9 +161,8 @@ class Cells:
         return rows
 
 
-def describe(search: Search, cells: Iterable[tuple[SourceRow, str | None]], mask: Mask) -> list[dict[str, Any]]:
-    """Each cell as users see it. A source is asked once about all of its rows."""
-    cells = list(cells)
+def describe_cells(search: Search, cells: Sequence[tuple[SourceRow, str | None]], mask: Mask) -> list[dict[str, Any]]:
+    """Describes each cell as users see it, masked. A source is asked once about all of its rows."""
     details: dict[SourceRow, tuple[Mapping[str, object], Mapping[str, Any]]] = {}
     for origin in dict.fromkeys(row.origin for row, _ in cells):
         own = [(row, column) for row, column in cells if row.origin is origin]
@@ -196,10 +196,8 @@ def _details(
         line_of = source.line_finder() if source.line_finder else lambda values, copy: None
         values = ({n: value.python for n, value in zip(names, row.identity, strict=True)} for row in rows)
         return {row: (own, {"line": line_of(row.identity, row.copy)}) for row, own in zip(rows, values, strict=True)}
-    scan = Scan(
-        origin.table, {Field(name): name for name in dict.fromkeys((source.sk, *(source.key or names), *columns))}
-    )
-    scan = replace(scan, table=replace(scan.table, rows=source.versions or scan.table.rows))
+    read = dict.fromkeys((source.sk, *(source.key or names), *columns))
+    scan = Scan(replace(origin.table, rows=source.versions or origin.table.rows), {Field(name): name for name in read})
     keys = dict.fromkeys(row.identity[0] for row in rows)
     among = sql("{} in ({})", scan.fields[0], joined(", ", (key.constant(search.dialect) for key in keys)))
     found = {values[scan.fields[0]].text: values for values in search.fetch(Filter(scan, (among,)), scan.fields)}

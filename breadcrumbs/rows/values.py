@@ -6,14 +6,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from breadcrumbs.sql.dialects import dialect_named
+from breadcrumbs.sql.sameness import FLOAT, INTEGER, SIMPLE
 from breadcrumbs.sql.steps import Expr, spelling, sql
 from breadcrumbs.sql.steps.tree import Part
-
-INTEGER = re.compile(r"u?(tiny|small|big|huge)?int(eger)?", re.IGNORECASE)
-FLOAT = re.compile(r"double( precision)?|float|real", re.IGNORECASE)
-SIMPLE = re.compile(
-    rf"{INTEGER.pattern}|decimal\([\d, ]+\)|numeric|varchar|string|date|boolean|uuid|timestamp\w*", re.IGNORECASE
-)
 
 
 @dataclass(frozen=True)
@@ -37,7 +32,7 @@ class Value:
 
     @property
     def shown(self) -> str:
-        """As in an equation."""
+        """The value as it is written in an equation."""
         return "null" if self.text is None else repr(self.text) if isinstance(self.python, str) else self.text
 
     def constant(self, dialect: str) -> Expr:
@@ -46,7 +41,7 @@ class Value:
         return sql("cast({} as {})", spelling.text(dialect, self.text), self.type)
 
     def test(self, dialect: str, subject: Part) -> Expr:
-        """True where the subject has this value. A plain `=` is what an engine pushes down to its scans."""
+        """Writes a test that the subject has this value: with a plain `=` if it can, which engines push down."""
         if self.text is None:
             return sql("({}) is null", subject)
         if SIMPLE.fullmatch(self.type) or FLOAT.fullmatch(self.type):
@@ -56,7 +51,7 @@ class Value:
         return sql("{} = {}", spelling.spell(dialect, "text", subject), spelling.text(dialect, self.text))
 
     def agrees(self, other: "Value") -> bool:
-        """Floating-point sums differ in their last digits with the order of adding."""
+        """Says whether two values are equal, but for the last digits in which floating-point sums differ."""
         ours, theirs = self.python, other.python
         if isinstance(ours, float | int | Decimal) and isinstance(theirs, float | int | Decimal):
             inexact = isinstance(ours, float) or isinstance(theirs, float)

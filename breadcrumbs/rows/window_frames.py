@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from breadcrumbs.rows.block import PICKS, RANKS, counts_rows
-from breadcrumbs.rows.look_up_inputs import Lookup, counted, inputs_of, lookup
-from breadcrumbs.rows.plan_reads import Want, tie_keys
+from breadcrumbs.rows.look_up_inputs import Lookup, inputs_of, lookup
+from breadcrumbs.rows.plan_reads import Want
 from breadcrumbs.rows.selection import Row, Selection
+from breadcrumbs.sql.analysis.calls import PICKS, RANKS, counted, counts_rows, tie_keys
 from breadcrumbs.sql.dialects import dialect_named
 from breadcrumbs.sql.steps import (
     Aggregate,
@@ -25,7 +25,7 @@ from breadcrumbs.sql.steps import (
     sql,
 )
 from breadcrumbs.sql.steps.expression import call
-from breadcrumbs.sql.steps.tree import joined
+from breadcrumbs.sql.steps.tree import bare, joined
 
 
 def into_frames(selected: Selection, step: Window, result: Field, as_context: bool = False) -> Iterator[Lookup]:
@@ -50,7 +50,7 @@ def into_frames(selected: Selection, step: Window, result: Field, as_context: bo
         return
 
     place, peers, first, last, value = (Field(name) for name in ("place", "peers", "first", "last", "value"))
-    over = replace(over, partition=(*over.partition, *(Expr((f,)) for f in step.outer)))
+    over = replace(over, partition=(*over.partition, *bare(step.outer)))
     ordered = Over(over.partition, over.order or (SortKey(sql("1")),))
     numbered = Window(partitions.rows, {place: call("row_number", over=ordered), peers: call("rank", over=ordered)})
     by_place = counts_rows(found) and over.frame and over.frame.label().startswith("rows")
@@ -82,14 +82,12 @@ def into_frames(selected: Selection, step: Window, result: Field, as_context: bo
 
 
 def _same_pick(found: Call, place: Field, over: Over, dialect: str) -> Call:
-    """The same function, made to give the place of the row that it takes."""
-    subject = (
-        sql("case when ({}) is not null then {} end", found.arguments[0], place)
-        if found.ignore_nulls
-        else Expr((place,))
-    )
+    """Rewrites a function such as `lag` to give the place of the row that it takes, in place of its value."""
+    subject, closing = Expr((place,)), ")"
+    if found.ignore_nulls:
+        subject = sql("case when ({}) is not null then {} end", found.arguments[0], place)
+        closing = dialect_named(dialect).ignore_nulls_ending
     arguments = joined(", ", (subject, *found.arguments[1:2]))
-    closing = ")" if not found.ignore_nulls else dialect_named(dialect).ignore_nulls_ending
     order = sql(" order by {}", joined(", ", (key.text for key in found.order))) if found.order else Expr(())
     return replace(found, function=Expr((f"{found.name}(", arguments, order, closing)), over=over)
 

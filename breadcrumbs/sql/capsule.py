@@ -68,7 +68,7 @@ def datasets_of(tags: Iterable[str]) -> tuple[str, ...]:
 
 
 def shorten(entry: str) -> str:
-    """An entry on one line and within `MAX_ENTRY`. A cut one ends in a hash, so different steps stay different."""
+    """Puts an entry on one line and within `MAX_ENTRY`. A cut one ends in a hash, so different steps stay different."""
     entry = re.sub(r"[\x00-\x1f]", " ", entry)
     if len(entry) <= MAX_ENTRY:
         return entry
@@ -76,7 +76,7 @@ def shorten(entry: str) -> str:
 
 
 def fold(ops: tuple[str, ...]) -> tuple[str, ...]:
-    """The last `MAX_OPS` entries, after a count of the others. Folding parts first gives the same result.
+    """Keeps the last `MAX_OPS` entries, after a count of the others. Folding parts first gives the same result.
 
     >>> fold(("filter:x",) * 70)[:2]
     ('earlier:6', 'filter:x')
@@ -88,7 +88,7 @@ def fold(ops: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def merge_paths(paths: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
-    """The earlier entries of a group: each different path once, in sorted order."""
+    """Merges the paths of a group's rows: each different path once, in sorted order."""
     return fold(tuple(op for path in sorted(set(paths)) for op in path))
 
 
@@ -98,14 +98,14 @@ def source_route(dataset: str) -> Route:
 
 
 def opaque_route(inputs: Iterable[Route], entry: str) -> Route:
-    """The route of a step that cannot be followed: all that its inputs went through, then `entry` as given."""
+    """Gives the route of a step that cannot be followed: all that its inputs went through, then `entry`."""
     routes = list(inputs)
     ops = fold((*merge_paths(route.ops for route in routes), shorten(entry)))
     return Route(ops, tuple(sorted({dataset for route in routes for dataset in route.datasets})))
 
 
 def constant_capsule(tags: Iterable[str], route: Route, build: Build) -> str:
-    """One capsule as a SQL expression of `CAPSULE_TYPE`, in DuckDB's dialect."""
+    """Writes one capsule as a SQL expression of `CAPSULE_TYPE`, in DuckDB's dialect."""
     src_set = sorted(set(tags))
     stamp = {"run_id": build.run_id, "code_ref": build.code_ref, "version": build.version, "ts": build.ts}
     return (
@@ -115,7 +115,7 @@ def constant_capsule(tags: Iterable[str], route: Route, build: Build) -> str:
 
 
 def stored_routes_sql(relation: Relation | str, column: str = TRACE) -> str:
-    """A query for the routes that a table's rows really have. `stored_route` reads each of its rows."""
+    """Writes a query for the routes that a table's rows really have. `stored_route` reads each of its rows."""
     capsule = quote(column)
     return (
         f"select any_value(({capsule}).ops) as ops, any_value(({capsule}).src_set) as src_set "

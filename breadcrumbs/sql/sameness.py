@@ -14,7 +14,12 @@ PLAIN = re.compile(
     r"u?(tiny|small|big|huge)?int(eger)?|decimal\([\d, ]+\)|boolean|date|timestamp[\w ]*|uuid|blob|binary",
     re.IGNORECASE,
 )
+INTEGER = re.compile(r"u?(tiny|small|big|huge)?int(eger)?", re.IGNORECASE)
 FLOAT = re.compile("double( precision)?|float|real", re.IGNORECASE)
+# Types whose values can be written as constants, compared and sorted on every engine.
+SIMPLE = re.compile(
+    rf"{INTEGER.pattern}|decimal\([\d, ]+\)|numeric|varchar|string|date|boolean|uuid|timestamp\w*", re.IGNORECASE
+)
 # PostgreSQL's, in lower case. They can be neither grouped nor sorted, so their text stands for them.
 NO_EQUALITY = re.compile(r"(json|jsonpath|xml|point|line|lseg|box|path|polygon|circle)(\[\])?")
 

@@ -8,7 +8,7 @@ from decimal import Decimal
 
 
 def quote(name: str) -> str:
-    """A name as an identifier."""
+    """Writes a name as an identifier."""
 
     return '"' + name.replace('"', '""') + '"'
 
@@ -19,7 +19,7 @@ def quote_all(names: Iterable[str], table: str = "") -> str:
 
 
 def literal(value: object) -> str:
-    """A Python value as a constant. Instants are written as UTC without a zone, which is how they are stored."""
+    """Writes a Python value as a constant. Instants are written as UTC without a zone, as they are stored."""
     match value:
         case None:
             return "null"

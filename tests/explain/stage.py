@@ -7,7 +7,7 @@ from breadcrumbs.engines.duckdb.engine import DuckDBWarehouse
 from breadcrumbs.explain.cell import Cell, row_token_sql
 from breadcrumbs.explain.explanation import Explanation
 from breadcrumbs.masking import Mask
-from breadcrumbs.rows.origin import Origin, Source
+from breadcrumbs.rows import Origin, Source
 from breadcrumbs.state.catalog.builds import Builds
 from tests.tracing.bench import Bench, tag
 

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from breadcrumbs.rows import search
+from breadcrumbs.rows import search, selection
 from breadcrumbs.sql.text import quote
 from tests.explain.stage import Stage, cell_set, whole_graph
 from tests.sampling import sample
@@ -44,7 +44,7 @@ def check(stage, model, columns=None):
 def every_other_test_has_no_small_sets(request, monkeypatch):
     """The fixture tables are tiny, and the ways for large sets need the same proof."""
     if zlib.crc32(request.node.name.encode()) % 2:
-        monkeypatch.setattr(search, "FEW", -1)
+        monkeypatch.setattr(selection, "FEW", -1)
         monkeypatch.setattr(search, "MOST_COPIED", 1)
 
 

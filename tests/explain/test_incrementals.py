@@ -5,7 +5,7 @@ import random
 import pytest
 
 from breadcrumbs.explain import Cell, open_explanation
-from breadcrumbs.rows.stream_cells import CELL_COLUMNS
+from breadcrumbs.rows import CELL_COLUMNS
 from breadcrumbs.util.secrets import MASK
 from tests.questions.conftest import studio  # noqa: F401
 

@@ -4,7 +4,7 @@ import pytest
 
 from breadcrumbs.engines.duckdb import catalog
 from breadcrumbs.explain import Cell, open_explanation, open_workspace
-from breadcrumbs.rows.recorded.integrity import Integrity
+from breadcrumbs.rows.recorded import Integrity
 from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.catalog.shared_capsules import find_shared
 from tests.history.support import make_project

@@ -4,7 +4,7 @@ import pytest
 
 from breadcrumbs.errors import EngineError, UsageError
 from breadcrumbs.explain import Cell, open_explanation
-from breadcrumbs.rows.recorded.integrity import Integrity
+from breadcrumbs.rows.recorded import Integrity
 from breadcrumbs.state.catalog.builds import Builds
 
 QUESTIONS = {

@@ -7,7 +7,7 @@ import pytest
 
 from breadcrumbs.questions.find_loss import LossFinder
 from breadcrumbs.questions.reasons import Inquiry, Reason
-from breadcrumbs.rows.block import prepare
+from breadcrumbs.sql.analysis.prepare import prepare
 from breadcrumbs.sql.text import literal, quote
 from tests.explain.stage import Stage
 from tests.questions.generated import Generated, equal
@@ -71,7 +71,7 @@ def test_rows_that_a_deletion_takes_from_each_fixture(stage, name):
 
     def firsts():
         inquiry = Inquiry(SimpleNamespace(state=state))
-        return {row[first] for row in inquiry.search.fetch(step, [first])}
+        return {row[first] for row in inquiry.fetcher.fetch(step, [first])}
 
     before = firsts()
     for table in query.inputs:

@@ -7,7 +7,7 @@ import pytest
 from breadcrumbs.explain import Cell, open_explanation
 from breadcrumbs.explain.cell import row_token_sql
 from breadcrumbs.questions.reach_rows import Reach
-from breadcrumbs.rows.block import prepare, relaxed
+from breadcrumbs.sql.analysis.prepare import prepare, relaxed
 from breadcrumbs.sql.steps import Output, to_sql
 from breadcrumbs.sql.text import quote
 from tests.explain.stage import Stage

@@ -8,13 +8,14 @@ from collections.abc import Set
 from dataclasses import replace
 
 from breadcrumbs.errors import EngineError
+from breadcrumbs.rows.fetcher import Fetcher
 from breadcrumbs.rows.model_shape import ModelShape
 from breadcrumbs.rows.origin import Origin
-from breadcrumbs.rows.recorded.drop_watermark import without_own_rows
 from breadcrumbs.rows.recorded.model_gaps import beyond_sql
 from breadcrumbs.rows.recorded.state import State, Unrecoverable, run_of
-from breadcrumbs.rows.search import Search
+from breadcrumbs.rows.recorded.workspace import native_rows
 from breadcrumbs.runs.compare.row_keys import unmerged_columns
+from breadcrumbs.sql.analysis.drop_watermark import without_own_rows
 from breadcrumbs.sql.steps import (
     Aggregate,
     Expr,
@@ -31,7 +32,7 @@ from breadcrumbs.sql.steps import (
     sql,
     to_sql,
 )
-from breadcrumbs.sql.steps.expression import call
+from breadcrumbs.sql.steps.expression import all_same, call
 from breadcrumbs.sql.text import literal
 from breadcrumbs.state.catalog.builds import builds_behind
 from breadcrumbs.state.ledger.builds import BUILDS, Record
@@ -65,7 +66,7 @@ class Writes:
         branches = []
         for run_id in sorted(runs or {None}, key=str):
             rows = f"select * from {stored} as t where {written} is not distinct from {literal(run_id)}"
-            part = replace(table, rows=f"({self.warehouse.translate(rows)})", version=f"run {run_id}")
+            part = replace(table, rows=native_rows(self.warehouse, rows), version=f"run {run_id}")
             try:
                 branches += self._branches(record, part, run_id)
             except (Unrecoverable, EngineError) as error:
@@ -73,7 +74,7 @@ class Writes:
                 reason = "the engine refused its SQL" if isinstance(error, EngineError) else str(error)
                 which = f"the inputs of the run {run_id} cannot be recovered: " if run_id else ""
                 branches.append(self._gap(part, which + reason))
-        fields = tuple(Field(c.name, c.name.lower() in table.pii, c.type) for c in table.columns)
+        fields = Scan.of(table).fields
         whole = Output(SetOperation("union", tuple(branches), fields), fields) if branches[1:] else branches[0]
         output = replace(whole, names=tuple(column.name for column in table.columns))
         return Origin(table, query=Query(record.sql or "", self.warehouse.dialect, output, None, (), volatile=False))
@@ -81,7 +82,7 @@ class Writes:
     def _gap(self, table: Table, reason: str) -> Output:
         table = replace(table, version=f"{table.version}, not followed")
         self.origins[table] = Origin(table, gap=reason)
-        return Output(scan := scan_of(table), scan.fields)
+        return Output(scan := Scan.of(table), scan.fields)
 
     def _branches(self, record: Record, part: Table, run_id: str | None) -> list[Output]:
         then = self.state_after(record, run_id) if run_id else None
@@ -98,18 +99,15 @@ class Writes:
         names = [column.name for column in steady]
         odd = _odd_rows(query.output.step, computed, part, names, once=bool(others))
         branches = []
-        if Search(self.warehouse, Origin).count(odd):
+        if Fetcher(self.warehouse).count(odd):
             unexplained = self._kept(part, odd, names, "semi")
             branches.append(self._gap(unexplained, f"the SQL of the run {run_id}, run again, does not give this row"))
             part = self._kept(part, odd, names, "anti")
         gap = "dbt's materialization sets this column or keeps its earlier value, or the SQL of that run lacked it"
         self.origins[part] = Origin(part, gap=gap, uncited=True)
-        stored = scan_of(part)
+        stored = Scan.of(part)
         own = {f.name: f for f in stored.fields}
-        tests = tuple(
-            sql("{} is not distinct from {}", *pair)
-            for pair in zip(computed, [own[name] for name in names], strict=True)
-        )
+        tests = all_same(zip(computed, [own[name] for name in names], strict=True))
         step = Join(query.output.step, stored, "inner" if others else "semi", tests)
         step = replace(step, entries=(f"written:by the run {run_id}",))
         return [Output(step, tuple(written.get(name, own[name]) for name in own)), *branches]
@@ -122,11 +120,9 @@ class Writes:
         return next((unmerged_columns(node, built) for node in nodes), ())
 
     def _kept(self, part: Table, odd: Step, names: list[str], kind: str) -> Table:
-        scan = scan_of(part)
+        scan = Scan.of(part)
         own = {f.name: f for f in scan.fields}
-        tests = tuple(
-            sql("{} is not distinct from {}", own[name], f) for name, f in zip(names, odd.fields, strict=False)
-        )
+        tests = all_same(zip([own[name] for name in names], odd.fields, strict=False))
         rows = Output(Join(scan, odd, kind, tests), scan.fields, tuple(own))
         return replace(part, rows=f"({to_sql(rows, self.warehouse.dialect)})")
 
@@ -145,7 +141,9 @@ class Writes:
         earlier = self._before(then, record, own, plain) if own else None
         tables[record.relation] = earlier or own
         query = then.parse_over(plain, tables)
-        output = query.output if earlier or not own else query.output and without_own_rows(query.output, record)
+        output = (
+            query.output if earlier or not own else query.output and without_own_rows(query.output, record.relation)
+        )
         if output is None:
             raise Unrecoverable("it read its own table, whose rows of that time have been replaced")
         return replace(query, output=output)
@@ -161,19 +159,14 @@ class Writes:
             table = replace(own, rows=before.rows(before.builds.records[record.key]), version=f"before {then.seq}")
         except Unrecoverable:
             return None
-        only_chooses = query.output is not None and without_own_rows(query.output, record) is not None
+        only_chooses = query.output is not None and without_own_rows(query.output, record.relation) is not None
         self.origins[table] = Origin(table, gap="a run read what earlier runs had written", uncited=only_chooses)
         return table
 
 
-def scan_of(table: Table) -> Scan:
-    """Reads a table's visible columns."""
-    return Scan(table, {Field(c.name, c.name.lower() in table.pii, c.type): c.name for c in table.columns})
-
-
 def _odd_rows(step: Step, computed: list[Expr], part: Table, names: list[str], *, once: bool) -> Step:
     """Gives the values that are stored more or less often than computed or, with `once`, more than once."""
-    scan, cast = scan_of(part), {Field("value"): expr for expr in computed}
+    scan, cast = Scan.of(part), {Field("value"): expr for expr in computed}
     own = {f.name: f for f in scan.fields}
     was, was_not, stored = Field("stored"), Field("stored"), Field("stored")
     values = tuple(Field("value") for _ in names)

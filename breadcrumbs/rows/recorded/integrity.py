@@ -6,14 +6,15 @@ that, unless the engine shows that nothing was written. A close is compared with
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from breadcrumbs.engines import Row
 from breadcrumbs.errors import EngineError
+from breadcrumbs.rows.gaps import NOT_FOUND, WHOLE, Gap
 from breadcrumbs.rows.model_shape import ModelShape
 from breadcrumbs.rows.recorded.seed_file import SeedFile, typed
-from breadcrumbs.rows.recorded.workspace import Workspace
-from breadcrumbs.rows.search import NOT_FOUND
+from breadcrumbs.rows.recorded.workspace import Workspace, native_rows
+from breadcrumbs.sql.steps import plain_sql
 from breadcrumbs.sql.text import Column, quote
 from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.catalog.checksums import table_fault
@@ -24,7 +25,6 @@ from breadcrumbs.state.ledger.closes import Close
 FLOATS = ("double", "double precision", "float", "real")
 VOLATILE = "its SQL is volatile, and does not give the stored rows when it is run again"
 OTHER_SETTINGS = "dbt's sessions have another time zone or other settings than ours, so its SQL may differ here"
-UNDECIDED = (VOLATILE, OTHER_SETTINGS)  # faults that do not show that a table was changed
 
 
 class Integrity:
@@ -35,6 +35,12 @@ class Integrity:
         self.sealed = {table["table"]: table for table in close.tables} if close else {}
         self.schema = close.schema if close else None
 
+    def gaps(self, records: Iterable[Record]) -> Iterator[Gap]:
+        """Yields a gap for each table that is not shown to hold what was built."""
+        for record in records:
+            if fault := self.fault(record):
+                yield Gap(record.name, WHOLE, fault, differs=fault not in (VOLATILE, OTHER_SETTINGS))
+
     def fault(self, record: Record) -> str | None:
         """Says how a table differs from what was built, if it does."""
         if record.sql and not self.warehouse.settings.reads_sql_as_dbt():
@@ -42,10 +48,8 @@ class Integrity:
         entry = self.sealed.get(record.relation.name) if record.relation.schema == self.schema else None
         if entry is None and (record.is_view or record.kind == "source" or not record.columns):
             return None
-        built, memo = (
-            (record.generation, record.built_by, entry),
-            self.workspace.work_dir / "verified" / _digest(record.key),
-        )
+        built = (record.generation, record.built_by, entry)
+        memo = self.workspace.work_dir / "verified" / _digest(record.key)
         sound = memo.read_text().split() if memo.exists() else []
         try:
             mark = self._write_mark(record)
@@ -80,17 +84,14 @@ class Integrity:
         return self._against_sql(record) if followed and self.builds.query(record).output else None
 
     def _against_sql(self, record: Record) -> str | None:
-        from breadcrumbs.sql.tracing import plain_sql
-
         unsteady = self._unsteady(record)
         exact = [column for column in record.columns if column.name.lower() not in unsteady]
         views = (read for read in self.builds.upstream(record) if read.is_view)
         volatile = any(self.builds.query(one).volatile for one in (record, *views))
         floats = [c for c in record.columns if c not in exact and c.type.lower() in FLOATS and not volatile]
         again = f"(\n{plain_sql(self.builds.query(record))}\n)"
-        stored, computed = (
-            self._summary(rows, exact, floats) for rows in (self.warehouse.name(record.relation), again)
-        )
+        stored = self._summary(self.warehouse.name(record.relation), exact, floats)
+        computed = self._summary(again, exact, floats)
         same = (stored["n"], stored["total"]) == (computed["n"], computed["total"]) and all(
             math.isclose(stored[f"sum{n}"], computed[f"sum{n}"], abs_tol=1e-9 + 1e-12 * stored[f"size{n}"], rel_tol=0)
             for n in range(len(floats))
@@ -98,7 +99,7 @@ class Integrity:
         return None if same else VOLATILE if volatile else NOT_FOUND
 
     def _unsteady(self, record: Record) -> set[str]:
-        """The columns that may come out otherwise when computed again, through the views that it reads too."""
+        """Names the columns that may come out otherwise when computed again, through the views that it reads too."""
         query, table = self.builds.query(record), self.builds.table(record.relation)
         if not (query.output and table):
             return {column.name.lower() for column in record.columns if query.volatile}
@@ -111,7 +112,7 @@ class Integrity:
         }
 
     def _against_file(self, record: Record) -> str | None:
-        """Only for the current table, whose file is known to be the one that was loaded unless it is stale."""
+        """Compares a seed's current table with its file, which is the one that was loaded unless it is stale."""
         nodes = self.workspace.manifest.built
         node = next((node for node in nodes if node.kind == "seed" and node.relation == record.relation), None)
         if node is None:
@@ -122,12 +123,12 @@ class Integrity:
         with file.staged() as (scan, columns):
             values = ", ".join(f"{typed(column)} as {quote(column.name)}" for column in record.columns)
             stored, filed = (
-                self._summary(f"({self.warehouse.translate(f'select {values} from {rows} as f')})", columns)
+                self._summary(native_rows(self.warehouse, f"select {values} from {rows} as f"), columns)
                 for rows in (record.relation, scan())
             )
         return None if stored == filed else "its rows are not those of its file"
 
-    def _summary(self, native_rows: str, exact: Sequence[Column], floats: Sequence[Column] = ()) -> Row:
+    def _summary(self, native_table: str, exact: Sequence[Column], floats: Sequence[Column] = ()) -> Row:
         """Counts and hashes rows with the engine's own quick hash. Floats are summed, weighted by their row's hash."""
         hashed = f"hash({', '.join(map(_hashable, exact)) or 0})"
         items = {"n": "count(*)", "total": f"sum(cast({hashed} as decimal(38, 0)))"}
@@ -136,11 +137,11 @@ class Integrity:
             weighted = f"(case when abs({value}) < 1e290 then {value} else 1 end) * (1 + abs({hashed} % 1000) / 1000)"
             items |= {f"sum{n}": f"coalesce(sum({weighted}), 0)", f"size{n}": f"coalesce(sum(abs({weighted})), 0)"}
         listed = ", ".join(f"{self.warehouse.translate(sql)} as {name}" for name, sql in items.items())
-        return self.warehouse.run(f"select {listed} from {native_rows} as checked")[0]
+        return self.warehouse.run(f"select {listed} from {native_table} as checked")[0]
 
 
 def _hashable(column: Column) -> str:
-    """An engine's hash depends on the type, and a table may store a wider one than its query gives."""
+    """Casts a column for hashing: the hash depends on the type, and a table may store a wider one than its query."""
     name, type_ = quote(column.name), column.type.lower()
     quick = type_ in ("integer", "int", "bigint", "double", "date", "boolean") or type_.startswith("decimal")
     return f"cast({name} as {type_ if quick and not type_.endswith(']') else 'varchar'})"

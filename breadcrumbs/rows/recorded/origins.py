@@ -8,6 +8,7 @@ from breadcrumbs.rows.origin import Origin, Source
 from breadcrumbs.rows.recorded.incremental import Writes
 from breadcrumbs.rows.recorded.seed_file import SeedFile
 from breadcrumbs.rows.recorded.state import State, Unrecoverable, has_columns
+from breadcrumbs.rows.recorded.workspace import native_rows
 from breadcrumbs.sql.capsule import dataset_of
 from breadcrumbs.sql.steps import Table
 from breadcrumbs.sql.text import Column
@@ -19,7 +20,7 @@ class RecordedOrigins:
     """Gives each table's origin, as the ledger records it."""
 
     def __init__(self, present: State, *, several_runs: bool) -> None:
-        """With `several_runs`, one dataset may be reached in several states."""
+        """Starts from the present state. With `several_runs`, one dataset may be reached in several states."""
         self.writes, self.several_runs = Writes(present), several_runs
         self.only: dict[Table, Set[str | None]] = {}  # the runs that matter, of a table that several wrote
 
@@ -56,8 +57,8 @@ def source_of(state: State, record: Record, *, any_time: bool = False) -> Source
     tag = next(iter(record.verified_for), None)
     dataset = dataset_of(tag) if tag else record.name
     if record.kind == "seed":
-        nodes = state.workspace.manifest.nodes.values()
-        if (node := next((node for node in nodes if (node.kind, node.name) == ("seed", record.name)), None)) is None:
+        node = next((node for node in state.workspace.nodes_named(record.name) if node.kind == "seed"), None)
+        if node is None:
             return Source(dataset, tag)
         finder = cache(SeedFile(state.workspace, node, record).line_finder)
         return Source(dataset, tag, file=node.entry["original_file_path"], line_finder=finder)
@@ -70,24 +71,16 @@ def source_of(state: State, record: Record, *, any_time: bool = False) -> Source
     key = store.contract.key if names >= set(store.contract.key) else ()
     versions = None
     if any_time and has_columns(store, record):
-        versions = f"({state.warehouse.translate(store.named(store.versions(store.journal.position)))})"
-    lines = f"select sk, snapshot, file, line from {store.read('versions', store.journal.position)} as v"
-    native = f"({state.warehouse.translate(lines)})"
+        versions = native_rows(state.warehouse, store.named(store.versions(store.journal.position)))
+    sk = record.hidden[0] if record.contract else store.contract.sk
     columns = tuple(Column(column.name, column.type) for column in store.contract.columns)
-    return Source(
-        dataset,
-        tag,
-        key,
-        record.hidden[0] if record.contract else store.contract.sk,
-        None,
-        versions,
-        columns,
-        native,
-        partial(_deliveries, store),
-    )
+    lines, deliveries = native_rows(state.warehouse, _lines(store)), partial(_deliveries, store)
+    return Source(dataset, tag, key, sk, None, versions, columns, lines, deliveries)
+
+
+def _lines(store: Store) -> str:
+    return f"select sk, snapshot, file, line from {store.read('versions', store.journal.position)} as v"
 
 
 def _deliveries(store: Store, keys: Sequence[Any]) -> Mapping[Any, Mapping[str, Any]]:
-    versions = store.read("versions", store.journal.position)
-    rows = store.warehouse.query(f"select sk, snapshot, file, line from {versions} as v where sk in ({listed(keys)})")
-    return {row["sk"]: row for row in rows}
+    return {row["sk"]: row for row in store.warehouse.query(f"{_lines(store)} where sk in ({listed(keys)})")}

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from breadcrumbs.engines import TableVersion
 from breadcrumbs.errors import BreadcrumbsError
-from breadcrumbs.rows.recorded.workspace import Workspace
+from breadcrumbs.rows.recorded.workspace import Workspace, native_rows
 from breadcrumbs.sql.steps import Output, Query, Scan, Table, parse, to_sql
 from breadcrumbs.sql.text import Column, Relation, literal, quote
 from breadcrumbs.state.catalog.builds import Builds, builds_behind
@@ -71,7 +71,7 @@ class State:
         return set(self.workspace.in_force().values())
 
     def _is_at_its_version(self, source: Record) -> bool:
-        """A versioned source may have been written to with no run to notice."""
+        """Says whether a versioned source is unchanged. It may have been written to with no run to notice."""
         if source.key not in self._unmoved:
             now = self.warehouse.versions.table_version(self._home(source))
             self._unmoved[source.key] = bool(now and source.version and now.rows == source.version.rows)
@@ -107,11 +107,31 @@ class State:
 
     def rows(self, record: Record) -> str:
         """Gives a native table expression for the rows as they were."""
-        return computed_rows(self.builds, record, self._native, self.repeatable)
+        return self.computed_rows(record, self.given, self.repeatable)
 
-    def _native(self, record: Record) -> str | None:
-        given = self.given(record)
-        return f"({self.warehouse.translate(f'select * from {given} as t')})" if given else None
+    def computed_rows(
+        self, record: Record, given: Callable[[Record], str | None], steps: Callable[[Record], Output]
+    ) -> str:
+        """Writes a native table expression for a model's rows, from the nearest relations that are `given`."""
+        names: dict[str, str] = {}
+        definitions: list[str] = []
+
+        def name_of(one: Record) -> str:
+            if one.key not in names:
+                if rows := given(one):
+                    names[one.key] = native_rows(self.warehouse, f"select * from {rows} as t")
+                else:
+                    text = to_sql(steps(one), self.builds.dialect, replace_scan)
+                    names[one.key] = f"breadcrumbs_model_{len(definitions)}"
+                    definitions.append(f"{names[one.key]} as ({text})")
+            return names[one.key]
+
+        def replace_scan(scan: Scan) -> str | None:
+            read = self.builds.get(scan.table.relation)
+            return name_of(read) if read else None
+
+        last = name_of(record)
+        return f"(with {', '.join(definitions)} select * from {last})" if definitions else last
 
     def given(self, record: Record) -> str | None:
         """Gives a table expression in DuckDB's dialect for rows that need not be computed again, or None."""
@@ -186,28 +206,3 @@ def has_columns(store: Store, record: Record) -> bool:
 def run_of(record: Record) -> str:
     """Gives SQL for the run that wrote a stored row."""
     return f"({quote(record.capsule)}).build.run_id" if record.capsule else "cast(null as varchar)"
-
-
-def computed_rows(
-    builds: Builds, record: Record, given: Callable[[Record], str | None], steps: Callable[[Record], Output]
-) -> str:
-    """Writes a native table expression for a model's rows, computed from the nearest relations that are `given`."""
-    names: dict[str, str] = {}
-    definitions: list[str] = []
-
-    def name_of(one: Record) -> str:
-        if one.key not in names:
-            if rows := given(one):
-                names[one.key] = rows
-            else:
-                text = to_sql(steps(one), builds.dialect, replace_scan)
-                names[one.key] = f"breadcrumbs_model_{len(definitions)}"
-                definitions.append(f"{names[one.key]} as ({text})")
-        return names[one.key]
-
-    def replace_scan(scan: Scan) -> str | None:
-        read = builds.get(scan.table.relation)
-        return name_of(read) if read else None
-
-    last = name_of(record)
-    return f"(with {', '.join(definitions)} select * from {last})" if definitions else last

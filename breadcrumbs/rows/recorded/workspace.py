@@ -1,6 +1,6 @@
 """Holds what explanations and questions need of a project, and finds a model's record in it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from breadcrumbs.engines import Warehouse
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.masking import Mask
 from breadcrumbs.sql.text import Relation
-from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.catalog.builds import Builds, builds_behind
 from breadcrumbs.state.ledger.builds import Record
 from breadcrumbs.state.ledger.closes import schema_named
 from breadcrumbs.state.ledger.journal import Delivery
@@ -34,6 +34,23 @@ class Workspace:
         """Gives the ledger for showing, as it was when first asked. A `condition` gives it as it stood earlier."""
         return self.mask.builds if condition is None else Builds.for_showing(self.warehouse, self.manifest, condition)
 
+    def stale_now(self, builds: Builds, records: Iterable[Record]) -> Mapping[str, str]:
+        """Says why each stale model is, after a new look at the observed sources if these records rest on any."""
+        behind = (one for record in records for one in builds_behind(builds, record))
+        return self.stale(any(one.kind == "source" and not one.contract for one in behind))
+
+    def nodes_named(self, name: str) -> list[Node]:
+        return [node for node in self.manifest.nodes.values() if node.name == name]
+
+    def unique_columns(self, record: Record) -> Iterator[str]:
+        """Yields each of a table's columns that has dbt's `unique` test."""
+        names = {column.name.lower(): column.name for column in record.columns}
+        for test in (test for node in self.nodes_named(record.name) for test in self.manifest.tests.get(node.id, ())):
+            generic = test.get("test_metadata") or {}
+            name = names.get(str(generic.get("kwargs", {}).get("column_name")).lower())
+            if name and generic.get("name") == "unique":
+                yield name
+
     def find(self, builds: Builds, name: str, schema: str | None = None) -> Record:
         """Finds a model or dataset among the current tables, or in a replay or close."""
         if schema:
@@ -55,3 +72,8 @@ class Workspace:
         if held := [record for record in builds if record.relation.schema.lower() == name]:
             return held
         raise unknown("replay or close schema", schema, {record.relation.schema for record in builds})
+
+
+def native_rows(warehouse: Warehouse, query: str) -> str:
+    """Turns a query in our dialect into a table expression in the engine's."""
+    return f"({warehouse.translate(query)})"

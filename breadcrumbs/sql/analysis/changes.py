@@ -28,7 +28,7 @@ class ChangedRows:
         return replace(cls.exactly(query, (column.name for column in compared)), compared=tuple(compared))
 
     def differing_in(self, read: Set[str]) -> "ChangedRows":
-        """Without the old and new rows that a reader of only these columns cannot tell apart."""
+        """Leaves out the old and new rows that a reader of only these columns cannot tell apart."""
         alike = exact_columns(column for column in self.compared if column.name.lower() in {*read, ROUTE})
         if not alike:
             return self

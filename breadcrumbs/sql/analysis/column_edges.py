@@ -72,7 +72,7 @@ class ColumnEdges:
         return next(named, self.others) | self.rows
 
     def reads(self, table: str) -> frozenset[str]:
-        """The table's columns that matter, in lower case."""
+        """Names the table's columns that matter, in lower case."""
         edges = self.rows.union(self.others, *self.columns.values())
         return frozenset(edge.column.lower() for edge in edges if edge.table == table)
 
@@ -99,7 +99,7 @@ class EdgeFinder:
         self._orders: dict[Step, Edges] = {}
 
     def field(self, field: Field, path: tuple[str, ...] = ()) -> Edges:
-        """`path` narrows a struct to one member, and a list to its ELEMENTS or its LENGTH."""
+        """Gives a field's edges. `path` narrows a struct to one member, and a list to its ELEMENTS or its LENGTH."""
         if (field, path) not in self._fields:
             self._fields[field, path] = self._defined(field, self._origin[field], path)
         return self._fields[field, path]
@@ -179,7 +179,7 @@ class EdgeFinder:
         return _indirect(subtype, _union(map(self.value, parts)))
 
     def rows(self, step: Step) -> Edges:
-        """What decides which rows the step gives."""
+        """Gives the edges that decide which rows the step has."""
         if step not in self._rows:
             self._rows[step] = self._own_rows(step).union(*map(self.rows, _below(step)))
         return self._rows[step]
@@ -205,11 +205,11 @@ class EdgeFinder:
                 assert_never(step)
 
     def _count(self, generator: Expr) -> Edges:
-        """What decides how many rows a call gives."""
+        """Gives the edges that decide how many rows a call makes."""
         return self.value(generator.items, (LENGTH,)) if isinstance(generator, ElementsOf) else self.value(generator)
 
     def _order(self, step: Step) -> Edges:
-        """What sorted the step's rows: `list`, `first` and a bare `limit` see that order."""
+        """Gives the edges that sorted the step's rows: `list`, `first` and a bare `limit` see that order."""
         if step not in self._orders:
             own = self._reading("SORT", step.expressions) if isinstance(step, Sort) else NONE
             self._orders[step] = own.union(*map(self._order, _below(step)))

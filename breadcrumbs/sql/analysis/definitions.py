@@ -54,7 +54,7 @@ def _hash(*texts: object) -> str:
 
 
 class _Hasher:
-    """A field is hashed as one step sees it, since the way that it took to get there is part of its meaning."""
+    """Hashes fields and rows. A field is hashed as one step sees it, since its way there is part of its meaning."""
 
     def __init__(self, root: Step, with_details: bool) -> None:
         self._root, self._with_details = root, with_details
@@ -90,7 +90,7 @@ class _Hasher:
         return _hash(found, "outer", depth) if depth else found
 
     def _enclosing(self, step: Step | None) -> dict[Step, int]:
-        """The step and those above it, each with the number of subqueries and joins' right sides between them."""
+        """Lists the step and those above it, each with the count of subqueries and joins' right sides between."""
         found, depth = {}, 0
         while step:
             found[step], above = depth, self._parent.get(step)
@@ -117,7 +117,7 @@ class _Hasher:
         return EdgeFinder(self._root)
 
     def _size(self, step: Step) -> Counter[object]:
-        """How often each table and each kind of step occurs from this step down."""
+        """Counts each table and each kind of step, from this step down."""
         if step not in self._sizes:
             below = [step.cte.output.step] if isinstance(step, Reference) else _nested(step)
             own = Counter[object]([step.table.name if isinstance(step, Scan) else type(step)])

@@ -55,7 +55,7 @@ def affected_rows(query: Query, changes: Mapping[str, Change]) -> ChangedRows | 
 def affected_keys(
     query: Query, changes: Mapping[str, Change], key: Sequence[str]
 ) -> tuple[tuple[str, ...], str] | None:
-    """The columns of the key that can be told, and a query for their affected values."""
+    """Gives the columns of the key that can be told, and a query for their affected values."""
     if query.output is None:
         return None
     by_name = query.output.by_name
@@ -107,7 +107,7 @@ def _distinct(dialect: str, rows: AffectedRows) -> AffectedRows:
 
 
 def _renamed(rows: AffectedRows, names: Iterable[tuple[Field, Field]]) -> AffectedRows:
-    """`names` pairs each new field with the one that it takes its value from."""
+    """Gives the rows under other fields. `names` pairs each new field with the one that it takes its value from."""
     known = {new: old for new, old in names if old in rows.known}
     branch = Output(rows.step, tuple(known.values()))
     return ANY if rows is ANY else AffectedRows(SetOperation("union", (branch,), tuple(known)), tuple(known))
@@ -138,7 +138,7 @@ class _Reach:
         self._found: dict[tuple[Step, frozenset[Field]], AffectedRows] = {}
 
     def of(self, step: Step, wanted: Set[Field]) -> AffectedRows | None:
-        """None if the step reads nothing that changed."""
+        """Gives a step's affected rows, or None if it reads nothing that changed."""
         if not self.is_changed(step):
             return None
         memo = step, frozenset(wanted).intersection(step.fields)
@@ -191,7 +191,7 @@ class _Reach:
         return rows and _renamed(rows, pairs)
 
     def _rowwise(self, step: Filter | Projection, wanted: Set[Field]) -> list[AffectedRows]:
-        """A row is affected if it was below, or if a subquery may now tell it something else."""
+        """Finds the rows that were affected below, and those to which a subquery may now tell something else."""
         computed = {f: expr for f, expr in step.computed.items() if f in wanted} if isinstance(step, Projection) else {}
         conditions = step.conditions if isinstance(step, Filter) else ()
         below = self.of(step.input, {*wanted, *fields_of([*conditions, *computed.values()])})
@@ -245,7 +245,7 @@ class _Reach:
         kept: tuple[bool, bool],
         wanted: Set[Field],
     ) -> list[AffectedRows]:
-        """What the affected rows of one side do. `kept`: whether that side's, and the other's, stay when unmatched."""
+        """Carries one side's affected rows through a join. `kept`: whether its unmatched rows stay, and the other's."""
         if rows is None:
             return []
         own, others = [f for f in side.fields if f in wanted], [f for f in other.fields if f in wanted]
@@ -275,7 +275,7 @@ class _Reach:
     def _partitions(
         self, step: Step, input: Step, partitions: list[tuple[Expr, ...]], wanted: Set[Field]
     ) -> list[AffectedRows]:
-        """An affected row may change every row that shares a partition with it."""
+        """Widens the affected rows to all that share a partition with one."""
         rows = self.of(input, {*wanted, *fields_of(expr for partition in partitions for expr in partition)}) or ANY
         pieces = [rows]
         for partition in partitions:
@@ -291,5 +291,5 @@ class _Reach:
         return [asked for expr in expressions for asked in expr.subqueries if self.is_changed(asked.output.step)]
 
     def _can_tell(self, expr: Expr, known: Iterable[Field], step: Step) -> bool:
-        """Whether it gives, on an affected row, what it gave or gives on the real one."""
+        """Says whether an expression gives, on an affected row, what it gave or gives on the real one."""
         return set(expr.fields) <= {*known, *step.outer} and not self._changed_subqueries([expr])

@@ -33,9 +33,7 @@ class Dialect:
     other_system_columns: frozenset[str] = frozenset()  # those among them that are not a row's id
 
     # What its SQL means.
-    table_functions: Mapping[
-        str, tuple[str, ...]
-    ] = {}  # those whose rows come from their arguments, with their columns
+    table_functions: Mapping[str, tuple[str, ...]] = {}  # the columns of those whose rows come from their arguments
     aggregates: frozenset[str] = frozenset()
     unit_arguments: Mapping[str, int] = {}  # the functions that take a bare unit, such as `day`, and in which place
     generators: frozenset[str] = frozenset()  # beyond the usual, those that give several rows in a select list

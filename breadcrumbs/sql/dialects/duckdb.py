@@ -92,7 +92,10 @@ class DuckDB(Dialect):
 
 
 def _hashed_parts(value: str, type_: str) -> Iterator[str]:
-    """DuckDB gives one hash to 0.0 and -0.0, to texts that a collation calls equal, and to a 128-bit 0 and -1."""
+    """Yields what to hash so that different values of a type hash differently.
+
+    DuckDB gives one hash to 0.0 and -0.0, to texts that a collation calls equal, and to a 128-bit 0 and -1.
+    """
     if HASHED_WHOLE.fullmatch(type_.upper()):
         yield value
     elif re.fullmatch(r"DOUBLE|FLOAT|U?HUGEINT|DECIMAL\([\d,]+\)", type_):

@@ -4,13 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from breadcrumbs.sql.steps.tree import (
-    Constant,  # noqa: F401
-    Expr,
-    Part,
-    joined,
-    sql,
-)
+from breadcrumbs.sql.steps.tree import Constant, Expr, Part, joined, sql  # noqa: F401
 
 
 @dataclass(frozen=True)
@@ -30,21 +24,21 @@ class Struct(Expr):
 
 @dataclass(frozen=True)
 class ListOf(Expr):
-    """`[a, b]`, where each element is a struct or a field."""
+    """A list such as `[a, b]`, where each element is a struct or a field."""
 
     elements: tuple[Expr, ...]
 
 
 @dataclass(frozen=True)
 class ElementsOf(Expr):
-    """`unnest(items)`"""
+    """A call of `unnest(items)`, which gives a row for each element."""
 
     items: Expr
 
 
 @dataclass(frozen=True)
 class Member(Expr):
-    """`base.a.b`"""
+    """A member of a struct, such as `base.a.b`."""
 
     base: Expr
     path: tuple[str, ...]  # lower-case

@@ -74,7 +74,7 @@ class Values(Step):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TableFunction(Step):
-    """Such as `range(5)` or `unnest(tags)`: its rows depend on its arguments alone."""
+    """A function in `from`, such as `range(5)` or `unnest(tags)`, whose rows depend on its arguments alone."""
 
     function: Expr
     columns: tuple[Field, ...]

@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from breadcrumbs.sql.steps.query import Ask, Query, Tables
@@ -62,32 +63,12 @@ def parse(sql: str, dialect: str, tables: Tables, ask: Ask | None = None, privat
     else:
         volatile = context.volatile or is_volatile(source)
         mentions = tuple(dict.fromkeys(context.mentions))
-        return Query(
-            source.sql,
-            dialect,
-            output,
-            None,
-            tuple(inputs.values()),
-            volatile,
-            mentions,
-            None,
-            context.must_render,
-            named_after_pii=context.named_after_pii,
-            private=private,
-        )
+        query = Query(source.sql, dialect, output, None, tuple(inputs.values()), volatile, mentions, private=private)
+        return replace(query, must_render=context.must_render, named_after_pii=context.named_after_pii)
     mentions, outside = find_mentions(source, tables)
     inputs = {mention.table.name: mention.table for mention in mentions}
-    return Query(
-        source.sql,
-        dialect,
-        None,
-        reason,
-        tuple(inputs.values()),
-        by_place or is_volatile(source) or calls_unknown(source) or reads_rowid(source, inputs.values()),
-        mentions,
-        outside,
-        plain=plain,
-    )
+    volatile = by_place or is_volatile(source) or calls_unknown(source) or reads_rowid(source, inputs.values())
+    return Query(source.sql, dialect, None, reason, tuple(inputs.values()), volatile, mentions, outside, plain=plain)
 
 
 def _with_rowid(source: "StatementText", tables: Tables, ask: Ask | None) -> str | None:

@@ -11,7 +11,7 @@ from breadcrumbs.sql.steps.spelling import quote, relation_name
 
 
 def plain_sql(query: Query) -> str:
-    """The model's own text wherever that is enough, with each table narrowed to the columns that `*` should give."""
+    """Gives the model's own text wherever that is enough, with each table narrowed to the columns that `*` gives."""
     if query.output and query.must_render:
         return to_sql(query.output, query.dialect)
     if query.plain:
@@ -29,7 +29,7 @@ def plain_sql(query: Query) -> str:
 
 
 def named_hidden(query: Query, mention: Mention) -> list[str]:
-    """The table's hidden columns that opaque SQL seems to name."""
+    """Lists the table's hidden columns that opaque SQL seems to name."""
     if query.output:
         return []
     from breadcrumbs.sql.steps.binding.mentions import words
@@ -87,7 +87,7 @@ def _narrowed(query: Query, mention: Mention) -> list[Edit]:
 
 
 def _star_exclusions(query: Query) -> Iterator[Edit]:
-    """Where opaque SQL needs a hidden column by name, `*` over that table must still leave it out."""
+    """Yields edits that keep a hidden column out of `*`, where opaque SQL needs that column by name."""
     kept = {mention: names for mention in query.mentions if (names := named_hidden(query, mention))}
     if not kept:
         return

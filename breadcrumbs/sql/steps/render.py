@@ -30,7 +30,7 @@ ReplaceScan = Callable[[Scan], str | None]
 
 
 def to_sql(output: Output, dialect: str, replace_scan: ReplaceScan | None = None) -> str:
-    """The query as SQL. `replace_scan` may give a scan another relation or a parenthesised query to read."""
+    """Writes a query as SQL. `replace_scan` may give a scan another relation or a parenthesised query to read."""
     return Renderer(dialect, replace_scan).statement(output)
 
 
@@ -61,7 +61,7 @@ class Renderer:
     def __init__(
         self, dialect: str, replace_scan: ReplaceScan | None = None, ctes: Mapping[Cte, Cte] | None = None
     ) -> None:
-        """`ctes` maps a CTE to a wider one, which starts with the same columns, to be written in its place."""
+        """Starts a statement. `ctes` maps a CTE to a wider one with the same first columns, to write in its place."""
         self._rules = dialect_named(dialect)
         self._wider = ctes or {}
         self._replace_scan = replace_scan

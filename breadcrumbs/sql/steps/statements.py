@@ -59,7 +59,7 @@ class Statement:
 
 @lru_cache(maxsize=256)
 def read_statements(sql: str, dialect: str) -> tuple[Statement, ...]:
-    """Each statement of the text. One that cannot be parsed is of the kind `unknown`."""
+    """Reads each statement of the text. One that cannot be parsed is of the kind `unknown`."""
     try:
         tokens = Dialect.get_or_raise(dialect).tokenize(sql)
     except SqlglotError:

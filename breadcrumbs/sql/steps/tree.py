@@ -23,7 +23,7 @@ class StructLayout:
     depth: int = 0
 
     def nested(self, levels: int) -> "StructLayout | None":
-        """The layout inside so many more lists, or fewer."""
+        """Gives the layout inside so many more lists, or fewer."""
         return StructLayout(self.members, self.depth + levels) if self.depth + levels >= 0 else None
 
 
@@ -96,7 +96,7 @@ class Expr:
         return any(leaf.pii for leaf in (*self.leaves(), *self.results) if isinstance(leaf, Field))
 
     def label(self, masked: bool = False) -> str:
-        """For people, and the same however the SQL was laid out. Literals beside personal data print as `?`."""
+        """Writes it for people, the same however the SQL was laid out. Literals beside personal data print as `?`."""
         masked = masked or (not self.separate and self.pii)
         return "".join(part_label(part, masked) for part in self.parts)
 
@@ -192,7 +192,7 @@ class Output:
 
 
 def sql(template: str, *parts: Part) -> Expr:
-    """An expression from text in which each `{}` stands for one of the parts."""
+    """Makes an expression from text in which each `{}` stands for one of the parts."""
     texts = template.split("{}")
     woven = [piece for text, part in zip(texts, (*parts, ""), strict=True) for piece in (text, part)]
     return Expr(tuple(piece for piece in woven if piece != ""))

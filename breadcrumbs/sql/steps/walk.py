@@ -7,7 +7,7 @@ from breadcrumbs.sql.steps.tree import Expr, Field, Step
 
 
 def walk(root: Step) -> Iterator[Step]:
-    """Each step once, from the top down and left to right, with those of CTEs and subqueries."""
+    """Yields each step once, from the top down and left to right, with those of CTEs and subqueries."""
     seen, waiting = set(), [root]
     while waiting:
         step = waiting.pop()
@@ -21,7 +21,7 @@ def walk(root: Step) -> Iterator[Step]:
 
 
 def made_of(step: Step, field: Field) -> tuple[Expr, ...]:
-    """The expressions whose values the step puts in one of its own fields."""
+    """Gives the expressions whose values the step puts in one of its own fields."""
     match step:
         case Projection():
             return (step.computed[field],)

@@ -24,7 +24,7 @@ class Assembler:
     narrow_live: bool = False  # it may hold datasets that the query does not read
 
     def capsule(self, paths: Paths, feed: Feed) -> Expr:
-        """Computed paths must be folded, and any value that varies should be a bare field."""
+        """Writes the capsule. Computed paths must be folded, and any value that varies should be a bare field."""
         algebra = PathAlgebra(self.dialect)
         if isinstance(paths, Listed):
             ids = [bigint(capsule.content_id("ops", path)) for path in (*paths.options, UNKNOWN)]
@@ -50,7 +50,7 @@ class Assembler:
         return tuple(Route(ops, self._datasets(mask)) for ops in options for mask in sorted(feed.options))
 
     def number(self, paths: Paths, feed: Feed) -> Expr:
-        """The place of a row's capsule among `constants`, from 1. Its `routes` must be listed."""
+        """Writes the place of a row's capsule among `constants`, from 1. Its `routes` must be listed."""
         assert isinstance(paths, Listed) and feed.options is not None
         masks = sorted(feed.options)
         first = PathAlgebra(self.dialect).look_up(paths, [str(n * len(masks)) for n in range(len(paths.options) + 1)])
@@ -84,7 +84,7 @@ class Assembler:
         return by_value(feed.mask, {mask: listed(mask) for mask in masks}, listed(last))
 
     def _chosen(self, feed: Feed, datasets: Mapping[str, str]) -> Expr:
-        """Those of the texts whose dataset fed the row, in order."""
+        """Writes an array of those texts whose dataset fed the row, in order."""
         test = "case when ({} & {}) <> 0 then {} end"
         items = (sql(test, feed.mask, bigint(self.bits[datasets[text]]), self._text(text)) for text in sorted(datasets))
         return self._spell("keep", array(self.dialect, items), "e is not null")

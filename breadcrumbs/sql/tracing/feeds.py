@@ -49,7 +49,7 @@ def or_nothing(source: Feed, nullable: Part) -> Feed:
 
 
 def merged(source: Feed, value: Part) -> Feed:
-    """The feed of one or more of the source's rows, whose masks `value` joins."""
+    """Gives the feed of one or more of the source's rows, whose masks `value` joins."""
     reached: set[int] = set()
     for mask in source.options or ():
         reached |= {mask, *(mask | other for other in reached)}

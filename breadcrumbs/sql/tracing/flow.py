@@ -37,7 +37,7 @@ def with_capsule(scan: Scan, provenance: Provenance) -> tuple[Scan, Field]:
 
 
 def scan_flow(scan: Scan, provenance: Provenance, bits: Mapping[str, int], dialect: str, trusting: bool) -> Flow:
-    """`bits` is empty unless `src_set` means `fed`."""
+    """Gives the paths and feed of an input's rows. `bits` is empty unless `src_set` means `fed`."""
     own = {dataset: bits[dataset] for dataset in capsule.datasets_of(provenance.tags) if dataset in bits}
     everything = sum(own.values())
     routes = sorted(set(provenance.routes or ()), key=lambda route: (route.ops, route.datasets))
@@ -68,7 +68,7 @@ def scan_flow(scan: Scan, provenance: Provenance, bits: Mapping[str, int], diale
 
 
 def _read(stored: Field, bits: Mapping[str, int], dialect: str) -> Feed:
-    """From the datasets that the stored tags name. The tags themselves may be older than the input is verified for."""
+    """Reads a row's feed from the datasets that its stored tags name. The tags themselves may be out of date."""
     if not bits:
         return feeds.constant(0)
     datasets = spelling.spell(

@@ -1,4 +1,4 @@
-"""Writes SQL that chooses among constants in SQL."""
+"""Writes SQL that chooses among constants."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ def keyed(route: Expr, numbers: Mapping[int, int], otherwise: int | None, two_ro
 
 
 def bit_union(bits: Expr, only: Expr | None) -> tuple[Expr, dict[Field, Call]]:
-    """All bits of a group's rows, and the aggregates that this needs. NULL if there is no row."""
+    """Writes the union of the bits of a group's rows, and the aggregates that it needs. It is NULL for no row."""
     if isinstance(bits, Keyed) and bits.two_routes:
         # The least and the greatest are all there can be, and cost a fraction of a `case` on every row.
         calls = {Field("route"): call(name, bits.route, filter=only) for name in ("min", "max")}
@@ -48,7 +48,7 @@ def by_value(subject: Part, results: Mapping[int, Part], otherwise: Part = "null
 
 
 def by_place(dialect: str, place: Part, results: Sequence[Part]) -> Expr:
-    """`results[place]`, counted from 0. The place must not be NULL."""
+    """Writes `results[place]`, counted from 0. The place must not be NULL."""
     if len(results) <= LONGEST_CASE or not dialect_named(dialect).has_nested_values:
         return by_value(place, dict(enumerate(results[:-1])), results[-1])
     return spelling.spell(dialect, "element", array(dialect, results), sql("{} + 1", place))

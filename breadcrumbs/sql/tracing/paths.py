@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from breadcrumbs.sql import capsule
 from breadcrumbs.sql.dialects import dialect_named
@@ -41,10 +42,7 @@ class PathAlgebra:
     """What each kind of step does to paths. Listed and computed ones always come to the same `ops`."""
 
     def __init__(self, dialect: str) -> None:
-        self.dialect = dialect
-
-    def _spell(self, name: str, *parts: Part) -> Expr:
-        return spelling.spell(self.dialect, name, *parts)
+        self.dialect, self._spell = dialect, partial(spelling.spell, dialect)
 
     def array(self, paths: Paths) -> Expr:
         if isinstance(paths, Computed):
@@ -52,7 +50,7 @@ class PathAlgebra:
         return self.look_up(paths, [texts(self.dialect, path) for path in (*paths.options, UNKNOWN)])
 
     def look_up(self, paths: Listed, results: Sequence[Part]) -> Expr:
-        """`results` has one for each option, then one for a route that is not known."""
+        """Chooses by a row's path among `results`: one for each option, then one for a route that is not known."""
         if paths.unsure:
             return by_place(self.dialect, sql("coalesce({}, {})", paths.place, str(len(paths.options))), results)
         return by_place(self.dialect, paths.place, results[:-1])
@@ -72,20 +70,20 @@ class PathAlgebra:
         return Computed(concatenated(self.dialect, (self.array(first), self.array(second))))
 
     def marker(self, paths: Paths) -> Expr:
-        """A value that is never NULL, to be computed before an outer join."""
+        """Gives a value for the path that is never NULL, to be computed before an outer join."""
         if isinstance(paths, Computed):
             return paths.value
         return sql("coalesce({}, -1)", paths.place) if paths.unsure else paths.place
 
     def or_nothing(self, paths: Paths, marker: Field) -> Paths:
-        """After an outer join: no entries where the marker is NULL."""
+        """Gives the paths after an outer join, with no entries where the marker is NULL."""
         if isinstance(paths, Computed):
             return Computed(sql("coalesce({}, {})", marker, texts(self.dialect, ())))
         place = sql("coalesce({}, {})", marker, str(len(paths.options)))
         return Listed((*paths.options, ()), sql("nullif({}, -1)", place) if paths.unsure else place, paths.unsure)
 
     def one_of(self, branches: Sequence[Paths], column: Field) -> tuple[Paths, list[Expr]]:
-        """For a union: the paths of its rows, and what each branch must put in the column."""
+        """Gives the paths of a union's rows, and what each branch must put in the column."""
         listed = [paths for paths in branches if isinstance(paths, Listed)]
         options = tuple(path for paths in listed for path in paths.options)
         if len(listed) < len(branches) or len(options) > max(MAX_LISTED, 2 * len(branches)):
@@ -98,7 +96,7 @@ class PathAlgebra:
         return Listed(options, Expr((column,)), unsure), places
 
     def merge(self, paths: Paths, may_be_empty: bool, only: Expr | None = None) -> tuple[Paths, dict[Field, Call]]:
-        """For a group: its paths, and the aggregates that they need. Computed paths must be folded first."""
+        """Gives a group's paths, and the aggregates that they need. Computed paths must be folded first."""
         found = Field("paths")
         if isinstance(paths, Computed):
             return self._flattened(found), {found: self._collect(self._spell("packed", paths.value), only)}
@@ -134,7 +132,7 @@ class PathAlgebra:
         return Computed(sql("coalesce({}, {})", self._spell("merged", arrays), texts(self.dialect, ())))
 
     def fold(self, ops: Field) -> Expr:
-        """`capsule.fold`, in SQL."""
+        """Writes SQL that does what `capsule.fold` does."""
         size, keep, prefix = self._spell("size", ops), str(capsule.MAX_OPS), spelling.text(self.dialect, capsule.FOLDED)
         older = self._spell("slice", ops, "1", sql("{} - {}", size, keep))
         last = size if dialect_named(self.dialect).slices_to_an_index else keep
@@ -145,13 +143,7 @@ class PathAlgebra:
             "least({}, {})", self._spell("total", self._spell("transform", older, weight)), str(capsule.MAX_FOLDED)
         )
         head = self._spell("array", sql("{} || {}", prefix, self._spell("text", count)))
-        return sql(
-            "case when {} <= {} then {} else {} end",
-            size,
-            keep,
-            ops,
-            concatenated(self.dialect, (head, newer)),
-        )
+        return sql("case when {} <= {} then {} else {} end", size, keep, ops, concatenated(self.dialect, (head, newer)))
 
 
 def held_in(paths: Paths, field: Field) -> Paths:

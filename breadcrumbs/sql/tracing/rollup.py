@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from breadcrumbs.errors import BreadcrumbsError, UsageError
@@ -30,7 +31,7 @@ from breadcrumbs.sql.tracing.provenance import Provenance
 
 @dataclass(frozen=True)
 class Rollup:
-    """`meta.breadcrumbs.rollup`"""
+    """The settings in a model's `meta.breadcrumbs.rollup`."""
 
     key: Sequence[str]
     max_keys: int = 100
@@ -56,7 +57,7 @@ class Rollup:
 
 
 def with_rollup(query: Query, meta: Mapping[str, Any], inputs: Mapping[str, Provenance]) -> Query:
-    """The query with the roll-up's four columns after its own."""
+    """Gives the query with the roll-up's four columns after its own."""
     rollup = Rollup.read(meta)
     if query.output is None:
         raise BreadcrumbsError(f"`rollup` needs SQL that can be followed, and this has {query.opaque}.")
@@ -74,6 +75,7 @@ class _Keeper:
 
     def __init__(self, dialect: str, rollup: Rollup, inputs: Mapping[str, Provenance]) -> None:
         self.dialect, self.rollup, self.inputs = dialect, rollup, inputs
+        self._spell = partial(spelling.spell, dialect)
         self._ctes: dict[Cte, Cte] = {}
 
     def at_last_grouping(self, step: Step) -> tuple[Step, tuple[Field, ...]]:
@@ -107,15 +109,11 @@ class _Keeper:
             cut: sql("coalesce({} > {}, false)", self._spell("size", different), cap),
             run_ids: self._flat(found_runs),
         }
-        return Projection(replace(step, input=below, calls={**step.calls, **calls}), computed), (
-            keys,
-            cut,
-            count,
-            run_ids,
-        )
+        grouped = replace(step, input=below, calls={**step.calls, **calls})
+        return Projection(grouped, computed), (keys, cut, count, run_ids)
 
     def _runs(self, step: Step) -> tuple[Step, Expr]:
-        """The step, and an array of the runs that computed the input rows behind each of its rows."""
+        """Rewrites a step to offer an array of the runs that computed the input rows behind each of its rows."""
         nothing, held = texts(self.dialect, ()), Field("runs")
         if isinstance(step, Scan):
             provenance = self.inputs.get(step.table.name)
@@ -149,9 +147,6 @@ class _Keeper:
         (step, runs), held = self._runs(output.step), Field("runs")
         return Output(Projection(step, {held: runs}), (*output.fields, held))
 
-    def _spell(self, name: str, *parts: Any) -> Expr:
-        return spelling.spell(self.dialect, name, *parts)
-
     def _collect(self, value: Expr) -> Call:
         return Call("collect", self._spell("collect", value), (value,))
 
@@ -161,7 +156,7 @@ class _Keeper:
 
 
 def _field_named(step: Step, name: str) -> Field:
-    """`column`, or `table.column` for a table or CTE that the grouped rows come from."""
+    """Finds the field for `column`, or for `table.column` of a table or CTE that the grouped rows come from."""
     table, _, column = name.lower().rpartition(".")
     waiting, found = [step], []
     while waiting:

@@ -31,8 +31,9 @@ def trace(
     column: str = TRACE,
     rollup: Mapping[str, Any] | None = None,
 ) -> Traced:
-    """`also_read` names inputs that the SQL does not, and whose tags every row gets.
+    """Gives a query's SQL with the capsule as its last column.
 
+    `also_read` names inputs that the SQL does not, and whose tags every row gets.
     `live_tags` is for views: a scalar subquery for the sorted tags in force, read whenever the view is.
     """
     if meaning not in ("consulted", "fed"):
@@ -77,7 +78,7 @@ def trace(
 def _traced(
     assembler: Assembler, paths: Paths, feed: feeds.Feed, ending_in: Callable[[Expr], str], opaque: str | None = None
 ) -> Traced:
-    """`ending_in` gives the query with a last column."""
+    """Puts the result together. `ending_in` gives the query with a last column."""
 
     def numbered() -> Numbered:
         return Numbered(ending_in(assembler.number(paths, feed)), assembler.constants(paths, feed))
@@ -100,7 +101,7 @@ def _opaque(query: Query, inputs: Mapping[str, Provenance], assembler: Assembler
 
 
 def _without_input_capsules(query: Query) -> str:
-    """The select list over opaque SQL. DuckDB can leave out a column that may not be there; Spark must be sure."""
+    """Writes the select list over opaque SQL. DuckDB can leave out a column that may not be there; Spark cannot."""
     named = sorted({m.table.capsule for m in query.mentions if m.table.capsule in named_hidden(query, m)})
     if named and dialect_named(query.dialect).selects_columns_by_lambda:
         names = ", ".join(spelling.text(query.dialect, name.lower()).text for name in named)

@@ -73,7 +73,7 @@ class Tracer:
         return replace(flow, paths=self.paths.extend(flow.paths, step.entries))
 
     def folded(self, flow: Flow) -> Flow:
-        """With computed paths in a field of their own, and within bounds."""
+        """Puts computed paths in a field of their own, folded to their greatest length."""
         if not isinstance(flow.paths, Computed):
             return flow
         whole, bounded = Field("ops"), Field("ops")
@@ -121,7 +121,7 @@ class Tracer:
         return flow
 
     def _optional(self, side: Flow) -> tuple[Flow, Field]:
-        """The side of an outer join that may find no row, and a field that is NULL only then."""
+        """Rewrites the side of an outer join that may find no row, and gives a field that is NULL only then."""
         marker, mask = Field("matched"), Field("feed")
         step = Projection(side.step, {marker: self.paths.marker(side.paths), mask: side.feed.mask})
         return Flow(step, self.paths.or_nothing(side.paths, marker), feeds.or_nothing(side.feed, mask)), marker
@@ -156,16 +156,12 @@ class Tracer:
         return Flow(replace(step, branches=tuple(branches), columns=columns), paths, feed)
 
     def _intersect_or_except(self, step: SetOperation) -> Flow:
-        """Equal rows form a group, so that it does not matter which of them the engine keeps."""
+        """Rewrites these as a grouping of equal rows, so that it does not matter which of them the engine keeps."""
         left, right = (self.flow(branch) for branch in step.inputs)
         if step.kind == "except":
             right = Flow(step.inputs[1], Listed(((),)), feeds.constant(0))
-        if (
-            isinstance(left.paths, Listed)
-            and isinstance(right.paths, Listed)
-            and left.is_constant
-            and right.is_constant
-        ):
+        are_constant = left.is_constant and right.is_constant
+        if are_constant and isinstance(left.paths, Listed) and isinstance(right.paths, Listed):
             merged = sorted({left.paths.options[0], right.paths.options[0]})
             paths = self.paths.then(Listed((merged[0],)), Listed((merged[1] if merged[1:] else (),)))
             return Flow(step, paths, feeds.both(left.feed, right.feed))

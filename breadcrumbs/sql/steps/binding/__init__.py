@@ -1,1 +1,1 @@
-"""From sqlglot's tree to steps: names are resolved here, once. What cannot be followed raises `Opaque`."""
+"""Turns sqlglot's tree into steps. Names are resolved here, once. What cannot be followed raises `Opaque`."""

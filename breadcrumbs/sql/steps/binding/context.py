@@ -89,7 +89,7 @@ class Scope:
         return replace(self, columns=bound.columns, sources={alias.lower(): bound.columns} if alias else {})
 
     def find(self, path: Sequence[str]) -> tuple[Named, Sequence[str]] | None:
-        """The column that a dotted name starts with, and the struct members after it. Outer scopes are not tried."""
+        """Finds the column that a dotted name starts with, and the struct members after it, in this scope alone."""
         exact = self.context.rules.folds_names
         for qualifiers in range(min(len(path) - 1, 3), 0, -1):
             if column := pick(self.sources.get(path[qualifiers - 1].lower(), ()), path[qualifiers], exact=exact):
@@ -110,7 +110,7 @@ def pick(columns: Iterable[Named], name: str, *, exact: bool = False) -> Named |
 
 
 def unique_names(columns: Iterable[Named]) -> tuple[Named, ...]:
-    """A repeated name gets `_1`, `_2`, as in a DuckDB subquery or table."""
+    """Numbers the names that repeat with `_1`, `_2`, as in a DuckDB subquery or table."""
     taken, renamed = set(), []
     for column in columns:
         name, repeat = column.name, 0
@@ -123,7 +123,7 @@ def unique_names(columns: Iterable[Named]) -> tuple[Named, ...]:
 
 
 def require_unlike(rules: Dialect, names: Iterable[str]) -> None:
-    """Lineage knows a column by its name in any case."""
+    """Refuses columns whose names differ only in case, since lineage knows a column by its name in any case."""
     different = set(names)
     if rules.folds_names and len(set(map(str.lower, different))) < len(different):
         raise Opaque("columns whose names differ only in case")

@@ -36,7 +36,7 @@ class Grouping:
     calls: dict[Call, Field] = field(default_factory=dict)
 
     def key_for(self, node: exp.Expr) -> Field | None:
-        """The computed key that the node repeats."""
+        """Finds the computed key that the node repeats, if it does."""
         if type(node) not in self.computed_kinds:
             return None
         try:
@@ -62,11 +62,8 @@ class Binder:
         if part is None:
             bound: list[Part] = []
             parts = self.scope.context.source.parts(self._stencil(node, bound), bound)
-            if (
-                self._lists_structs(node)
-                and len(bound) == len(node.expressions)
-                and all(isinstance(part, Struct | Field) for part in bound)
-            ):
+            is_list = self._lists_structs(node) and len(bound) == len(node.expressions)
+            if is_list and all(isinstance(part, Struct | Field) for part in bound):
                 return ListOf(parts, tuple(part if isinstance(part, Expr) else Expr((part,)) for part in bound))
             return Expr(parts)
         return part if isinstance(part, Expr) else Expr((part,))
@@ -90,7 +87,7 @@ class Binder:
         return bool(found and not found[1] and (found[0].field is None or found[0].field.is_capsule))
 
     def _stencil(self, node: exp.Expr, bound: list[Part]) -> exp.Expr:
-        """A copy of the node, with a placeholder for each child that has a meaning of its own."""
+        """Copies the node, with a placeholder for each child that has a meaning of its own."""
         inner = self
         if isinstance(node, exp.Lambda | exp.Comprehension):
             declared = node.expressions or [node.expression, node.args.get("position")]
@@ -188,7 +185,7 @@ class Binder:
         return Struct(text.parts, tuple((name.lower(), Expr((f,))) for name, f in members.items()), tuple(members))
 
     def _identifier(self, node: exp.Expr) -> Part | None:
-        """In front of `.function()` sqlglot leaves columns as bare names."""
+        """Binds a bare name, which is how sqlglot leaves a column in front of `.function()`."""
         if (type(node.parent), node.arg_key) in NAMES_NO_COLUMN:
             return None
         names = dotted(node)
@@ -199,16 +196,13 @@ class Binder:
         raise Opaque(f"the unknown column {'.'.join(names)}")
 
     def _dot(self, node: exp.Dot) -> Part | None:
-        """`(x).member`, `value.function()` or `schema.function()`."""
+        """Binds `(x).member`, `value.function()` or `schema.function()`."""
         if dotted(node):
             return self._identifier(node)
         if isinstance(node.expression, exp.Identifier):
-            base = self.bind(node.this)
-            return (
-                self._member(base.field, [node.expression.name])
-                if base.field
-                else sql("{}.{}", base, self.bind(node.expression))
-            )
+            if (base := self.bind(node.this)).field:
+                return self._member(base.field, [node.expression.name])
+            return sql("{}.{}", base, self.bind(node.expression))
         context, names = self.scope.context, dotted(node.this)
         name = functions.function_name(context.source, node.expression)
         if name in functions.GENERATORS or functions.is_aggregate(context.dialect, name):
@@ -310,7 +304,7 @@ class Binder:
         return self.unnests.setdefault(*calls.bind_generator(replace(self, unnests=None), name, arguments))
 
     def _spark_struct(self, arguments: Sequence[exp.Expr]) -> Part:
-        """Its members are named after columns, and rendering renames those."""
+        """Binds `struct(a, b)` with explicit names, since it takes them from columns, which rendering renames."""
         members = {}
         for place, argument in enumerate(arguments, 1):
             name = argument.alias_or_name if isinstance(argument, exp.Alias | exp.Column) else f"col{place}"

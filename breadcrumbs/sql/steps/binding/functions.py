@@ -38,7 +38,7 @@ def is_aggregate(dialect: str, name: str) -> bool:
 
 
 def is_known(dialect: str, name: str) -> bool:
-    """A user's own function may read tables, or the clock."""
+    """Says whether a function is the engine's. A user's own may read tables, or the clock."""
     if name in COMMON_SCALARS or name in AGGREGATES or name in SYNTAX:
         return True
     return dialect_named(dialect).is_built_in(name)
@@ -57,7 +57,7 @@ def is_volatile(source: StatementText) -> bool:
 
 
 def unsteady_call(dialect: str, text: str) -> str | None:
-    """The first function in a piece of an expression, free of literals, that may answer differently next time."""
+    """Names the first function in a piece of an expression, free of literals, that may answer otherwise next time."""
     for name, parenthesis in re.findall(r"(?<![\w.\"`])([a-z_]\w*)(\()?", text.lower()):
         if name in VOLATILE_WORDS | dialect_named(dialect).volatile_words or (parenthesis and name in VOLATILE):
             return name
@@ -71,7 +71,7 @@ def _is_type(dialect: str, name: str) -> bool:
 
 
 def calls_unknown(source: StatementText) -> bool:
-    """For SQL that is not bound. A name before a parenthesis may also be an alias with its columns."""
+    """Says whether unbound SQL calls an unknown function. A name before `(` may also be an alias with its columns."""
     defined = cte_names(source)
     return any(
         token.token_type == T.VAR
@@ -125,5 +125,5 @@ def _cte_definitions(source: StatementText) -> Iterator[tuple[int, int]]:
 
 
 def function_name(source: StatementText, node: exp.Expr) -> str:
-    """Empty for anything but a call."""
+    """Gives the lower-case name of the function that a node calls, or nothing if it is no call."""
     return source.value(node).lower() if isinstance(node, exp.Anonymous) else ""

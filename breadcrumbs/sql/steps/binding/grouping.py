@@ -30,7 +30,7 @@ def has_aggregate(source: StatementText, nodes: Iterable[exp.Expr | None]) -> bo
 
 
 def by_ordinal(node: exp.Expr, items: Sequence[Item]) -> int | None:
-    """The place of the item that `1`, `2`, ... stands for."""
+    """Gives the place of the item that `1`, `2`, ... stands for, or None for any other node."""
     if not (isinstance(node, exp.Literal) and node.is_int):
         return None
     if not 1 <= int(node.name) <= len(items):
@@ -83,7 +83,7 @@ class Groups:
         return [tuple(dict.fromkeys(itertools.chain(*sets))) for sets in combined]
 
     def _is_key(self, node: exp.Expr) -> bool:
-        """For `group by all`: an item that reads the row, and no aggregate or window, even through an alias."""
+        """Says whether `group by all` takes an item: it reads the row, and no aggregate or window, even by an alias."""
         try:
             return bool(self.grouping.rows.bind(node).fields)
         except Opaque:
@@ -134,22 +134,22 @@ class Groups:
 
 
 def distinct(step: Step, fields: Sequence[Field], entry: str = "") -> tuple[Aggregate, dict[Field, Field]]:
-    """The step's different rows, and the key that stands for each of the fields."""
+    """Makes a grouping for the step's different rows, and gives the key that stands for each of the fields."""
     keys = {f: f.renamed() for f in fields}
     entries = (entry or f"aggregate:by={_names(keys)}",)
     return Aggregate(step, {key: f for f, key in keys.items()}, {}, entries=entries), keys
 
 
 def _over_keys(call: Call, sources: dict[Expr, Field]) -> Call:
-    """`grouping(...)` must name the very fields that are grouped."""
+    """Rewrites `grouping(...)` to name the very fields that are grouped, as engines require."""
     bare = (
         argument.parts[1] if argument not in sources and argument.parts[0] == "(" else argument
         for argument in call.arguments
     )
-    try:
-        arguments = tuple(Expr((sources[argument],)) for argument in bare if isinstance(argument, Expr))
-    except KeyError:
-        raise Opaque("grouping() of something that is not a key") from None
+    keys = [argument for argument in bare if isinstance(argument, Expr)]
+    if not all(key in sources for key in keys):
+        raise Opaque("grouping() of something that is not a key")
+    arguments = tuple(Expr((sources[key],)) for key in keys)
     return replace(call, function=sql(call.name + "({})", joined(", ", arguments)), arguments=arguments)
 
 

@@ -21,7 +21,7 @@ CLAUSES = {T.SELECT, T.WHERE, T.GROUP_BY, T.HAVING, T.QUALIFY, T.ORDER_BY, T.WIT
 
 
 def find_mentions(source: StatementText, tables: Tables) -> tuple[tuple[Mention, ...], str | None]:
-    """The known tables that the SQL names, and the first other thing that it reads."""
+    """Finds the known tables that the SQL names, and the first other thing that it reads."""
     tokens, ctes, found, outside = source.tokens, cte_references(source), [], []
     for at in _table_places(source):
         end = at
@@ -166,7 +166,7 @@ def schema_qualifiers(sql: str, dialect: str, mentions: Sequence[Mention]) -> It
 
 
 def stars_over(sql: str, dialect: str, mentions: Sequence[Mention]) -> Iterator[tuple[int, list[Mention]]]:
-    """The end of each unadorned `*` or `t.*` in a select list, with those of the mentions that it expands."""
+    """Yields the end of each unadorned `*` or `t.*` in a select list, with the mentions that it expands."""
     source = StatementText(sql, dialect)
     tokens, selects, select_of = source.tokens, [-1], {}
     for at, token in enumerate(tokens):

@@ -10,7 +10,7 @@ from breadcrumbs.sql.steps.tree import Field
 
 
 def named_members(source: StatementText, node: exp.Expr) -> dict[str, exp.Expr]:
-    """The members of `{'a': x}` or `struct_pack(a := x)`. Empty for anything else."""
+    """Gives the members of `{'a': x}` or `struct_pack(a := x)`, and none for anything else."""
     is_struct = isinstance(node, exp.Struct) or function_name(source, node) == "struct_pack"
     if not is_struct or not all(isinstance(member, exp.PropertyEQ) for member in node.expressions):
         return {}
@@ -22,13 +22,13 @@ def path(node: exp.Column) -> list[str]:
 
 
 def dotted(node: exp.Expr) -> list[str]:
-    """The names of `a.b.c`; none if it is anything more."""
+    """Gives the names of `a.b.c`, and none if the node is anything more."""
     links = list(node.flatten(unnest=False)) if isinstance(node, exp.Dot) else [node]
     return [link.name for link in links] if all(isinstance(link, exp.Identifier) for link in links) else []
 
 
 def column_node(field: Field) -> exp.Expr:
-    """A column that is already resolved, as those of `*` are."""
+    """Makes the node of a column that is already resolved, as those of `*` are."""
     node = exp.Column(this=exp.Identifier(this=""))
     node.meta["field"] = field
     return node

@@ -26,7 +26,7 @@ def bind_select(node: exp.Expr, scope: Scope) -> Bound:
 
 
 def bind_clauses(node: exp.Expr, select_list: Sequence[exp.Expr], source: Bound, scope: Scope) -> Bound:
-    """All that follows `from`."""
+    """Binds all of a select that takes effect after `from`."""
     args, items = node.args, expand(scope, select_list)
     require_unlike(scope.context.rules, (item.name for item in items))
     aliases = {item.name.lower(): item.node for item in items if item.aliased and item.node}
@@ -77,7 +77,7 @@ def bind_clauses(node: exp.Expr, select_list: Sequence[exp.Expr], source: Bound,
 
 
 def _refuse_shadowed(scope: Scope, aliases: Mapping[str, exp.Expr], clauses: Sequence[exp.Expr | None]) -> None:
-    """Names are bound to columns first, which is wrong where the engine takes the alias."""
+    """Refuses a filter on a name that is both a column and an alias: we would take one, and the engine the other."""
     columns = (column for clause in clauses if clause for column in clause.find_all(exp.Column) if not column.table)
     for name in (column.name.lower() for column in columns):
         if name in aliases and aliases[name].name.lower() != name and scope.find([name]):
@@ -117,7 +117,10 @@ class SelectList:
         return tuple(f for node in nodes if (f := self._key(node)))
 
     def _key(self, node: exp.Expr) -> Field | None:
-        """A position or a bare name means an item. Inside an expression, DuckDB prefers an input's column."""
+        """Finds the field that a key of `order by` or `distinct on` means.
+
+        A position or a bare name means an item. Inside an expression, DuckDB prefers an input's column.
+        """
         place, binder = by_ordinal(node, self._items), self._binder
         if place is None and isinstance(node, exp.Column) and not node.table:
             named = [at for at, item in enumerate(self._items) if item.name.lower() == node.name.lower()]
@@ -134,7 +137,7 @@ class SelectList:
         return value.field or self._field(value.label(), value)
 
     def step(self, below: Step, offered: Sequence[Field], results: set[Field]) -> Step:
-        """`results` come from this select's own calls and keys, so giving them a name is no step."""
+        """Makes the projection. `results` come from this select's own calls and keys, so naming them is no step."""
         entries, chosen, renames = [], [], False
         kept: set[Field] = set()
         for column, value in zip(self.columns, self._values, strict=True):

@@ -86,7 +86,7 @@ def automatic_item(source: StatementText, node: exp.Expr, first: int | None = No
 
 
 def _written(source: StatementText, node: exp.Expr) -> str:
-    """A select item's own text: from one of its tokens outwards, to the commas or keywords around it."""
+    """Gives a select item's own text: from one of its tokens outwards, to the commas or keywords around it."""
     anchor = next((inner for inner in node.walk() if inner.meta_get("start") is not None), None)
     if anchor is None:
         return node.sql(source.dialect, comments=False)
@@ -128,7 +128,7 @@ def _ends_item(source: StatementText, at: int) -> bool:
 
 
 def _star(source: StatementText, node: exp.Expr) -> tuple[exp.Star, list[str]] | None:
-    """The star that the item is, and the names in front of it."""
+    """Gives the star that the item is, and the names in front of it, or None for any other item."""
     if isinstance(node, exp.Columns) and not node.args.get("unpack"):
         node = node.this
     elif function_name(source, node) == "columns" and len(node.expressions) == 1:
@@ -139,7 +139,7 @@ def _star(source: StatementText, node: exp.Expr) -> tuple[exp.Star, list[str]] |
 
 
 def _matching(scope: Scope, node: exp.Expr) -> list[Item]:
-    """`columns('pattern')`."""
+    """Expands `columns('pattern')`."""
     source = scope.context.source
     is_columns = isinstance(node, exp.Columns) or function_name(source, node) == "columns"
     pattern = (node.this if isinstance(node, exp.Columns) else node.expressions[0]) if is_columns else None

@@ -28,7 +28,7 @@ def bind_from(select: exp.Expr, scope: Scope) -> Side:
 
 
 def bind_source(node: exp.Expr, scope: Scope) -> Side:
-    """One item of `from`. The scope has no columns yet; those to its left are in its outer scope."""
+    """Binds one item of `from`. The scope has no columns yet; those to its left are in its outer scope."""
     alias, inner = node.args.get("alias"), node.this
     if isinstance(node, exp.Subquery | exp.Table | exp.Lateral):
         only(
@@ -55,12 +55,11 @@ def bind_source(node: exp.Expr, scope: Scope) -> Side:
 
 def _is_join_in_parentheses(node: exp.Expr) -> bool:
     if isinstance(node, exp.Subquery):
-        return bool(node.args.get("joins") or node.args.get("pivots") or node.alias) or _is_join_in_parentheses(
-            node.this
-        )
-    return isinstance(node, exp.Table | exp.Unnest | exp.Lateral) or bool(
-        isinstance(node, exp.Values) and node.args.get("joins")
-    )
+        is_more = node.args.get("joins") or node.args.get("pivots") or node.alias
+        return bool(is_more) or _is_join_in_parentheses(node.this)
+    if isinstance(node, exp.Values):
+        return bool(node.args.get("joins"))
+    return isinstance(node, exp.Table | exp.Unnest | exp.Lateral)
 
 
 def _table(node: exp.Table, scope: Scope) -> Bound:
@@ -121,7 +120,7 @@ def _joined(side: Side, joins: Sequence[exp.Expr]) -> Side:
 
 
 def _is_comma(join: exp.Expr) -> bool:
-    """Never on Spark, where a comma is a cross join like any other."""
+    """Says whether a join is written as a comma. Never so on Spark, where that is a cross join like any other."""
     return {name for name, value in join.args.items() if value} == {"this"}
 
 

@@ -135,7 +135,7 @@ def _set_operation(node: exp.SetOperation, scope: Scope) -> Bound:
 
 
 def _branch_names(branches: Sequence[Bound]) -> list[str]:
-    """`crm.customers` and `erp.customers` are told apart by their sources."""
+    """Names a union's branches. Those of one name, as `crm.customers` and `erp.customers`, go by their sources."""
     labels = [branch.label for branch in branches]
     for place, branch in enumerate(branches):
         if sum(other.label == branch.label for other in branches) > 1:

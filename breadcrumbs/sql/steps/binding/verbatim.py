@@ -35,7 +35,7 @@ class StatementText:
     """One statement's text and tokens."""
 
     def __init__(self, sql: str, dialect: str, private: Collection[int] = ()) -> None:
-        """`private` are offsets in the text. A literal that holds one is never shown."""
+        """Splits the SQL into tokens. A literal at one of the offsets in `private` is never shown."""
         self._private = private
         self.dialect, self.rules = dialect, dialect_named(dialect)
         self._engine = Dialect.get_or_raise(dialect)
@@ -56,7 +56,7 @@ class StatementText:
         return self._engine.parser().parse(self._masked(), self.sql)
 
     def parts(self, node: exp.Expr, bound: Sequence[Part] = ()) -> tuple[Part, ...]:
-        """The node's SQL, with its literals, and with `bound[n]` wherever it holds `placeholder(n)`."""
+        """Writes the node's SQL, with its literals, and with `bound[n]` wherever it holds `placeholder(n)`."""
         text = self._generator.generate(node, copy=False).replace(f"'{NOTHING}' || ", "").replace(NOTHING, "")
         text = OPERATOR_MARK.sub(lambda mark: f" {OPERATORS[ord(mark[1]) - FIRST_OPERATOR]} ", text)
         parts: list[Part] = []
@@ -70,7 +70,7 @@ class StatementText:
         return tuple(parts)
 
     def value(self, node: exp.Expr) -> str:
-        """The name of an identifier or function, or the text that a literal stands for."""
+        """Gives the name of an identifier or function, or the text that a literal stands for."""
         name = node.name
         if len(name) == 1 and FIRST_CONSTANT <= ord(name) < FIRST_PART:
             return self._constants[ord(name) - FIRST_CONSTANT][1]
@@ -137,7 +137,7 @@ class StatementText:
         return self.kind(at - 1) not in OPERAND_LEADS
 
     def _is_computed_subscript(self, at: int) -> bool:
-        """sqlglot shifts an index that it takes for an integer, and may not shift it back."""
+        """Says whether `[` opens a computed index, which sqlglot may shift by one and not shift back."""
         return self.kind(at - 1) in OPERAND_ENDS and self.kind(at + 1) not in (T.NUMBER, T.R_BRACKET, T.COLON)
 
     def _is_plain_call(self, at: int) -> bool:

@@ -18,7 +18,7 @@ LONGEST_EXPRESSION = 60  # tokens
 
 
 def may_name_version(sql: str, dialect: str) -> bool:
-    """A quick look, which a string or a comment can also pass."""
+    """Says quickly whether SQL may read an earlier version of a table. A string or a comment can also pass."""
     return dialect_named(dialect).has_time_travel and bool(re.search(rf"@v?\d|\bas{GAP}+of\b", sql, re.I | re.S))
 
 

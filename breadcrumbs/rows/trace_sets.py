@@ -4,33 +4,22 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from breadcrumbs.rows.block import Block
+from breadcrumbs.rows.gaps import NOT_FOUND, NOT_TOLD_APART, WHOLE
 from breadcrumbs.rows.look_up_inputs import Lookup, into_branches, into_cte, into_groups, into_model, into_subquery
 from breadcrumbs.rows.plan_reads import Term, Want
-from breadcrumbs.rows.search import NOT_FOUND, Search
+from breadcrumbs.rows.search import Search
 from breadcrumbs.rows.selection import Row, Rows, Selection
 from breadcrumbs.rows.source_cells import Cells
 from breadcrumbs.rows.window_frames import into_frames
-from breadcrumbs.sql.steps import (
-    Aggregate,
-    Expr,
-    Field,
-    Join,
-    Reference,
-    Scan,
-    SetOperation,
-    Step,
-    Values,
-    Window,
-    sql,
-    walk,
-)
+from breadcrumbs.sql.steps import Aggregate, Expr, Field, Join, Reference, Scan, SetOperation, Step, Values, Window
+from breadcrumbs.sql.steps.expression import all_same
+from breadcrumbs.sql.steps.walk import scans
 
 MOST_QUERIES = 3000  # paths multiply through diamonds
-NOT_TOLD_APART = "its rows differ only in values that may come out otherwise when computed again"
 
 
 def lookups(search: Search, selected: Selection, terms: Sequence[Term]) -> Iterator[Lookup]:
-    """For terms that come from one step, other than a source."""
+    """Yields the lookups for the input rows of terms that come from one step, other than a source."""
     step = terms[0].step
     if terms[0].subquery:
         yield into_subquery(selected, terms[0])
@@ -49,7 +38,7 @@ def lookups(search: Search, selected: Selection, terms: Sequence[Term]) -> Itera
 
 
 def dead_end(search: Search, term: Term) -> tuple[str, str] | None:
-    """The model where a stored value cannot be followed further, and why."""
+    """Names the model at which a stored value cannot be followed further, and why, if there is one."""
     if not isinstance(term.step, Scan):
         return None
     origin, column = search.origins(term.step.table), term.field and term.step.columns[term.field]
@@ -63,24 +52,25 @@ def dead_end(search: Search, term: Term) -> tuple[str, str] | None:
 
 
 def trace_rows(search: Search, rows: Rows, roots: Iterable[Term], cells: Cells) -> None:
+    """Adds to `cells` the source cells that go into some terms, in all of the rows."""
     model = rows.plan.block.model
     by_origin: dict[tuple[object, Field | None], list[Term]] = {}
     for term in dict.fromkeys(term for root in roots for term in root.below()):
-        if term.gap and search.size(rows.when(term.when)):
+        if term.gap and rows.when(term.when).size():
             search.gap(model, term.field.name if term.field else "", term.gap)
         if term.borrowed and term.field and rows.lender:
             _trace_borrowed(search, rows.when(term.when), term.field, cells)
         elif term.whole and term.step:
-            if search.size(rows.when(term.when)):
+            if rows.when(term.when).size():
                 _trace_whole(search, term.step, model, cells)
         elif end := dead_end(search, term):
-            if search.size(rows.when(term.when)):
-                search.gap(end[0], "the whole model", end[1])
+            if rows.when(term.when).size():
+                search.gap(end[0], WHOLE, end[1])
         elif term.step or term.subquery:
             by_origin.setdefault((term.step or term, term.when), []).append(term)
     for (_, when), terms in by_origin.items():
         step = terms[0].step
-        if isinstance(step, Scan) and search.origins(step.table).source:
+        if isinstance(step, Scan) and search.is_source(step):
             cells.add_rows(rows.when(when), step, terms)
         elif search.queries > MOST_QUERIES:
             search.gap(model, step or "subquery", "there are too many paths to follow")
@@ -113,12 +103,12 @@ def _is_union(step: Step | None) -> bool:
 def _check_found(
     search: Search, rows: Rows, found: Sequence[tuple[Rows, list[tuple[Field, Field]]]], term: Term
 ) -> None:
-    """Every row must be found again, and a stored one as often as it is stored."""
+    """Notes a gap unless every row was found again below, and a stored one as often as it is stored."""
     missing, (first, first_pairs) = rows.step, found[0]
     for below, pairs in found:
         step, fresh = below.apart()
-        sides = ((rows.comparable(b, fresh[a]), rows.comparable(b, b)) for a, b in pairs)
-        missing = Join(missing, step, "anti", tuple(sql("{} is not distinct from {}", *pair) for pair in sides))
+        tests = all_same((rows.comparable(b, fresh[a]), rows.comparable(b, b)) for a, b in pairs)
+        missing = Join(missing, step, "anti", tests)
     counted = [missing]
     if isinstance(term.step, Scan):
         same = [(Expr((own,)), own) for _, own in first_pairs]
@@ -127,11 +117,11 @@ def _check_found(
     lost, *sizes = search.counts(counted)
     if lost or len(set(sizes)) > 1:
         too_many = not lost and not term.certain and sizes[0] > sizes[1]
-        search.gap(first.plan.block.model, "the whole model", NOT_TOLD_APART if too_many else NOT_FOUND)
+        search.gap(first.plan.block.model, WHOLE, NOT_TOLD_APART if too_many else NOT_FOUND)
 
 
 def _trace_borrowed(search: Search, rows: Rows, field: Field, cells: Cells) -> None:
-    """A correlated query used a value of the enclosing row."""
+    """Traces a value that a correlated query took from the enclosing row."""
     assert rows.lender is not None
     lender, term = rows.lender
     if isinstance(lender, Row):
@@ -145,8 +135,11 @@ def _trace_borrowed(search: Search, rows: Rows, field: Field, cells: Cells) -> N
 
 
 def _trace_whole(search: Search, step: Step, model: str, cells: Cells) -> None:
-    for scan in walk(step):
-        if isinstance(scan, Scan):
-            everything = Lookup(Block(scan, model), scan, (Want(),))
-            rows = search.keep(everything, search.plan(everything))
-            trace_rows(search, rows, rows.plan.terms.values(), cells)
+    for scan in scans(step):
+        trace_lookup(search, Lookup(Block(scan, model), scan, (Want(),)), cells)
+
+
+def trace_lookup(search: Search, lookup: Lookup, cells: Cells) -> None:
+    """Fetches a lookup's rows, and adds to `cells` the source cells of all that it wants of them."""
+    rows = search.keep(lookup, search.plan(lookup))
+    trace_rows(search, rows, rows.plan.terms.values(), cells)

@@ -6,7 +6,7 @@ The result has more rows. It is given only where every row that the run wrote is
 from collections.abc import Iterable
 from dataclasses import replace
 
-from breadcrumbs.rows.block import prepare
+from breadcrumbs.sql.analysis.prepare import prepare
 from breadcrumbs.sql.steps import (
     Aggregate,
     Expr,
@@ -15,22 +15,21 @@ from breadcrumbs.sql.steps import (
     Join,
     Output,
     Projection,
-    Scan,
     SetOperation,
     Sort,
     Step,
     Unnest,
     Window,
-    walk,
 )
-from breadcrumbs.state.ledger.builds import Record
+from breadcrumbs.sql.steps.walk import scans
+from breadcrumbs.sql.text import Relation
 
 HIDDEN = Field("hidden")  # stands for a deciding field that the steps above cannot see
 
 
-def without_own_rows(output: Output, record: Record) -> Output | None:
+def without_own_rows(output: Output, own: Relation) -> Output | None:
     """Gives the query without its conditions on the model's own table, or None if that could change a row's values."""
-    rewrite = _Rewrite(record)
+    rewrite = _Rewrite(own)
     if not rewrite.reads_itself(output.step):
         return output
     root, _ = rewrite.visit(prepare(output.step))
@@ -40,13 +39,13 @@ def without_own_rows(output: Output, record: Record) -> Output | None:
 class _Rewrite:
     """Takes out of a query's steps the conditions that read the model's own table."""
 
-    def __init__(self, record: Record) -> None:
-        self.record = record
+    def __init__(self, own: Relation) -> None:
+        self.own = own
         self.safe = True
         self._aliases: dict[Field, Field] = {}
 
     def reads_itself(self, step: Step) -> bool:
-        return any(isinstance(at, Scan) and at.table.relation == self.record.relation for at in walk(step))
+        return any(scan.table.relation == self.own for scan in scans(step))
 
     def visit(self, step: Step) -> tuple[Step, set[Field] | None]:
         """Gives the step without those conditions, and the fields that decided them, or None if it had none."""

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from breadcrumbs.masking import Mask
+from breadcrumbs.rows.fetcher import TempTable
 from breadcrumbs.rows.search import Search
-from breadcrumbs.rows.selection import TempTable
-from breadcrumbs.rows.source_cells import Listing, describe
+from breadcrumbs.rows.source_cells import Cells, Listing, describe_cells
 from breadcrumbs.rows.values import Value
 from breadcrumbs.sql.steps import Field, Join, Output, Projection, Scan, Sort, SortKey, Step, sql, to_sql
 from breadcrumbs.sql.steps.spelling import spell
@@ -16,9 +16,14 @@ from breadcrumbs.sql.steps.spelling import spell
 CELL_COLUMNS = ("dataset", "key", "column", "value", "snapshot", "file", "line")
 
 
-def stream_cells(search: Search, listing: Listing, mask: Mask) -> Iterator[dict[str, Any]]:
-    """Yields each cell with the keys in `CELL_COLUMNS`."""
-    yield from describe(search, ((row, column) for row in listing.single for column in listing.columns), mask)
+def stream_cells(cells: Cells, mask: Mask) -> Iterator[dict[str, Any]]:
+    """Yields each cell, and then each row that was counted, with the keys in `CELL_COLUMNS`."""
+    for listing in (*cells.listings(False), *cells.listings(True)):
+        yield from _stream(cells.search, listing, mask)
+
+
+def _stream(search: Search, listing: Listing, mask: Mask) -> Iterator[dict[str, Any]]:
+    yield from describe_cells(search, [(row, column) for row in listing.single for column in listing.columns], mask)
     table, source = listing.origin.table, listing.origin.source
     if listing.rows is None or source is None:
         return

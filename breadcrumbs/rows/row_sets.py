@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from breadcrumbs.engines import Native, Warehouse
-from breadcrumbs.rows.origin import Origin
-from breadcrumbs.rows.search import FEW, Search
-from breadcrumbs.rows.selection import Extent, TempTable
+from breadcrumbs.rows.fetcher import Fetcher, TempTable
+from breadcrumbs.rows.selection import FEW, Extent
 from breadcrumbs.sql.steps import Aggregate, Call, Expr, Field, Filter, Join, Output, Projection, Step, sql, to_sql
 from breadcrumbs.sql.steps.expression import call
 from breadcrumbs.sql.steps.render import ReplaceScan
@@ -15,7 +14,7 @@ from breadcrumbs.sql.steps.render import ReplaceScan
 
 @dataclass(frozen=True)
 class RowSet:
-    """Different tuples of values."""
+    """A set of distinct tuples of values, in a scratch table."""
 
     warehouse: Warehouse
     relation: str  # native
@@ -44,13 +43,13 @@ class RowSet:
 
     @cached_property
     def _survey(self) -> tuple[bool, list[Extent]]:
-        search, fields = Search(self.warehouse, Origin), [Field("held") for _ in range(self.width or 1)]
-        few = search.fetch(self.step(fields), fields, limit=FEW + 1)
+        fetcher, fields = Fetcher(self.warehouse), [Field("held") for _ in range(self.width or 1)]
+        few = fetcher.fetch(self.step(fields), fields, limit=FEW + 1)
         if len(few) <= FEW:
             columns = (tuple(dict.fromkeys(row[f] for row in few)) for f in fields)
             return not few, [Extent(any(value.text is None for value in values), values) for values in columns]
         calls: dict[Field, Call] = {Field("nulls"): call("count", "*", filter=sql("{} is null", f)) for f in fields}
-        [row] = search.fetch(Aggregate(self.step(fields), {}, calls), list(calls))
+        [row] = fetcher.fetch(Aggregate(self.step(fields), {}, calls), list(calls))
         return False, [Extent(bool(row[nulls].python), ()) for nulls in calls]
 
     @property
