@@ -161,3 +161,12 @@ def test_limits_on_members(tmp_path, found, monkeypatch):
     assert "is over" in faults(tmp_path, found)
     monkeypatch.setattr(archive, "MAX_MEMBERS", 4)
     assert "more than 4 members" in faults(tmp_path, found)
+
+
+def test_a_fault_of_the_verifiers_own_disk_is_not_blamed_on_the_zip(original, monkeypatch):
+    def refuse(*_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr("shutil.copyfileobj", refuse)
+    with pytest.raises(OSError, match="No space"):
+        verify_evidence(original)

@@ -306,3 +306,10 @@ def test_a_row_is_not_taken_for_one_with_an_equal_value(stage, one, other):
     total = stage.explain(f"select count(x) as n from pair where {chosen}", "n")
     for answer in (single, total):
         assert (answer["complete"], cells(answer)) == (True, [("orders", 11, "id")])
+
+
+@pytest.mark.parametrize("token", ["", "{", "7", '"#"', '["#"]', "null", "{}", '{"#": "x", "#keyed": "y"}'])
+def test_a_token_of_another_shape_is_refused(stage, token):
+    stage.model("m", "select 1 as id")
+    with pytest.raises(UsageError, match="not a row of m"):
+        stage.open("m", "id", row=token)

@@ -3,7 +3,8 @@
 import pytest
 
 from breadcrumbs.declared.manifest import Manifest
-from breadcrumbs.lineage.assemble import assemble
+from breadcrumbs.errors import UsageError
+from breadcrumbs.lineage.assemble import assemble, read_compiled_manifest
 from breadcrumbs.lineage.blast import blast
 from breadcrumbs.lineage.gate import check_change
 from breadcrumbs.lineage.graph import Graph
@@ -59,3 +60,10 @@ def test_a_column_in_a_contracts_filter_reaches_what_reads_the_others():
         return {at.id for at in blast(graph(terms=terms), ["raw.sales.is_test"]).impacted}
 
     assert "totals.amount" in reached({"filter": "IS_TEST = 0"}) - reached({})
+
+
+@pytest.mark.parametrize("text", ["", "[]", "{}", '{"nodes": []}', '{"nodes": {"model.a": {}}, "sources": {}}'])
+def test_a_file_that_is_no_manifest_is_refused(tmp_path, text):
+    (path := tmp_path / "manifest.json").write_text(text)
+    with pytest.raises(UsageError, match="is not a dbt manifest"):
+        read_compiled_manifest(path)
