@@ -11,7 +11,7 @@ from breadcrumbs.deliveries.staging.raw import Parts
 from breadcrumbs.engines.duckdb.engine import compact
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.state import history
-from breadcrumbs.state.ledger.erasures import Progress
+from breadcrumbs.state.ledger.erasures import Progress, erasures
 from tests.deliveries.test_files import parquet, workbook
 from tests.history.support import open_box
 from tests.history.test_pins import pin
@@ -42,16 +42,20 @@ def everything_stored(box):
     return text
 
 
+def revision(box):
+    return history.revision(box.warehouse, box.contract, (day(99), box.position), len(erasures(box.warehouse)))
+
+
 def test_a_key_leaves_every_table_and_every_format_and_cannot_come_back(box):
     box.declare(**LENIENT)
     for number, (name, content) in enumerate(FILES.items(), 1):
         box.load(number, content, name)
     pin(box, 99)
-    revision = history.revision(box.warehouse, box.contract, day(99), box.position)
+    before = revision(box)
     assert "Secret" in everything_stored(box)
     done = erase(box, "kim")
     assert (len(done.files), done.quarantined, done.unreached) == (6, 1, [box.warehouse.can.remnants])
-    assert history.revision(box.warehouse, box.contract, day(99), box.position) != revision
+    assert revision(box) != before
     assert box.load_pending() == []
     for number, (name, content) in enumerate(FILES.items(), 11):
         again = box.load(number, content, name)

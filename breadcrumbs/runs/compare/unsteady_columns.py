@@ -5,7 +5,7 @@ import re
 from breadcrumbs.declared.manifest import Manifest
 from breadcrumbs.sql.steps import Aggregate, Expr, Field, Projection, Reference, SetOperation, walk
 from breadcrumbs.sql.steps.binding.functions import unsteady_call
-from breadcrumbs.sql.steps.expression import Constant
+from breadcrumbs.sql.steps.tree import Constant
 from breadcrumbs.sql.steps.walk import made_of
 from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.ledger.builds import Record

@@ -27,7 +27,8 @@ class Stamper:
 
     def stamp(self, record: Record, options: ModelOptions) -> "tuple[Traced, Record]":
         """The SQL to run in place of `record.sql`, and the record with what the SQL's steps say."""
-        from breadcrumbs.sql.tracing import Provenance, Traced, plain_sql, trace
+        from breadcrumbs.sql.steps import plain_sql
+        from breadcrumbs.sql.tracing import Provenance, Traced, trace
 
         query = self.builds.query(record)
         if options.trace is not True:

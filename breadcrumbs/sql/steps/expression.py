@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from breadcrumbs.sql.steps.tree import Constant, Expr, Part, joined, sql  # noqa: F401
+from breadcrumbs.sql.steps.tree import Expr, Part, joined, sql
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,7 @@ Tags, steps and hashes are worked out here, before the query runs. Where rows ca
 integer for their steps (`paths.py`) and one for their datasets (`feeds.py`), and the struct is built once, at the end.
 """
 
-from breadcrumbs.sql.steps import plain_sql
 from breadcrumbs.sql.tracing.provenance import Provenance, Traced
 from breadcrumbs.sql.tracing.trace import trace
 
-__all__ = ["Provenance", "Traced", "plain_sql", "trace"]
+__all__ = ["Provenance", "Traced", "trace"]
