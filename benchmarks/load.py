@@ -15,7 +15,7 @@ import yaml
 
 from benchmarks.measure import MIB, best_of, report, seconds, stored_bytes
 from breadcrumbs import deliveries
-from breadcrumbs.deliveries.sandbox import Sandbox, day
+from breadcrumbs.conformance.sandbox import Sandbox, day
 from breadcrumbs.project import Project
 from breadcrumbs.sql.capsule import Build
 from breadcrumbs.state import history

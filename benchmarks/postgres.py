@@ -15,9 +15,10 @@ from benchmarks.measure import Cost, cost_of, report, seconds
 from benchmarks.postgres_server import Server, postgres_server
 from benchmarks.scoped import BIN, KINDS, releases, write_credit_notes
 from breadcrumb_assets.example import play_loader, write_example
-from breadcrumbs.deliveries import contracts, deliver
+from breadcrumbs.deliveries import deliver
 from breadcrumbs.project import Project
 from breadcrumbs.sql.text import literal, quote_all
+from breadcrumbs.state.history.contract import contracts
 from breadcrumbs.state.history.store import TABLES
 
 ORDER_LINES, SERIES_ROWS = 2_000_000, 10_000

@@ -18,12 +18,13 @@ from benchmarks.explain import on_example
 from benchmarks.measure import MIB, Cost, cost_of, report, stored_bytes
 from breadcrumb_assets.example import write_example
 from breadcrumb_assets.instance import dagster_home
-from breadcrumbs.deliveries import contracts, deliver
+from breadcrumbs.deliveries import deliver
 from breadcrumbs.engines import Warehouse
 from breadcrumbs.engines.duckdb.engine import DuckDBWarehouse
 from breadcrumbs.project import Project
 from breadcrumbs.sql.text import Relation, literal, quote_all
 from breadcrumbs.state.catalog.shared_capsules import all_shared
+from breadcrumbs.state.history.contract import contracts
 
 KINDS = ("no used column changed", "0.5% of rows affected", "every row affected")
 TARGETS = {10_000_000: (0.25, 0.5, 1.4), 40_000_000: (0.1, 0.25, 1.2)}

@@ -19,7 +19,7 @@ from benchmarks.load import BUILD, deliver_series, new_project, report_bytes, ti
 from benchmarks.measure import best_of, cost_of, report, seconds
 from benchmarks.scoped import BIN, KINDS, releases, write_credit_notes
 from breadcrumb_assets.example import write_example
-from breadcrumbs.deliveries import contracts, deliver, load_pending
+from breadcrumbs.deliveries import deliver, load_pending
 from breadcrumbs.engines import Native, Warehouse
 from breadcrumbs.engines.spark import jars, server
 from breadcrumbs.project import Project
@@ -27,6 +27,7 @@ from breadcrumbs.sql import capsule
 from breadcrumbs.sql.steps import Table, parse
 from breadcrumbs.sql.text import Relation, literal, quote_all
 from breadcrumbs.sql.tracing import Provenance, trace
+from breadcrumbs.state.history.contract import contracts
 from breadcrumbs.state.history.store import TABLES as HISTORY
 
 TABLES = {

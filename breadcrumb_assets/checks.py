@@ -21,6 +21,7 @@ from breadcrumbs.state.catalog import measure
 from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.catalog.locations import Locations
 from breadcrumbs.state.catalog.rollups import check_rollup
+from breadcrumbs.state.history.contract import find_contract
 from breadcrumbs.state.ledger.builds import Record
 from breadcrumbs.state.ledger.journal import Journal
 from breadcrumbs.util.digests import digest
@@ -81,7 +82,7 @@ def own_results(
     """Runs those of `own_checks` that are wanted, on the tables as they stand."""
     key, pit = keys.by_id[node.id], keys.stage(node, "pit")
     if dg.AssetCheckKey(pit, ONE_ROW_PER_KEY) in wanted:
-        found = deliveries.check_pit(warehouse, deliveries.find_contract(project.manifest, node.name))
+        found = deliveries.check_pit(warehouse, find_contract(project.manifest, node.name))
         yield check_result(pit, ONE_ROW_PER_KEY, found, ERROR)
     if dg.AssetCheckKey(key, ROLLUP) in wanted:
         yield rollup_result(key, node, node.relation, warehouse)

@@ -13,6 +13,7 @@ from breadcrumb_resources.project import told_plainly
 from breadcrumb_resources.tags import ALERT, BUILD, JOB_TAG, LOAD, date_of, project_tag
 from breadcrumbs import deliveries
 from breadcrumbs.errors import UsageError
+from breadcrumbs.state.history.contract import find_contract
 from breadcrumbs.util import clock
 
 DESCRIPTIONS = {
@@ -54,7 +55,7 @@ def decide_job(keys: Keys) -> dg.JobDefinition:
             mirror = Mirror(context.instance, keys)
             with project.warehouse() as warehouse:
                 decided = decide[config.decision](project, warehouse, config.tag.strip(), config.who, config.why)
-                contract = deliveries.find_contract(project.manifest, decided.dataset)
+                contract = find_contract(project.manifest, decided.dataset)
                 for source in (node for node in keys.datasets if node.name == decided.dataset):
                     mirror.show_deliveries(Dataset(keys, source, contract, warehouse))
         mirror.send()

@@ -14,12 +14,13 @@ from breadcrumb_resources.project import told_plainly
 from breadcrumb_resources.tags import ALERT, JOB_TAG, LOAD, is_by_hand
 from breadcrumbs import deliveries
 from breadcrumbs.declared.manifest import Node
-from breadcrumbs.deliveries import Contract, Delivery
 from breadcrumbs.engines import Warehouse
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.lineage.render import escaped
 from breadcrumbs.runs.events import Outcome
 from breadcrumbs.state import history
+from breadcrumbs.state.history.contract import Contract, find_contract
+from breadcrumbs.state.ledger.journal import Delivery
 from breadcrumbs.util.digests import digest
 
 WARN, ERROR = dg.AssetCheckSeverity.WARN, dg.AssetCheckSeverity.ERROR
@@ -118,7 +119,7 @@ def load_assets(keys: Keys, source: Node, done: Outcome | None) -> dg.AssetsDefi
             project = getattr(context.resources, keys.name).project().for_loading()
             if project.parse_error:
                 context.log.warning(f"Files are loaded, but nothing can be built. {project.parse_error}")
-            contract = deliveries.find_contract(project.manifest, source.name)
+            contract = find_contract(project.manifest, source.name)
             if done and source.name in done.errors:
                 raise BreadcrumbsError(done.errors[source.name])
             with project.warehouse() as warehouse:
@@ -170,7 +171,7 @@ def _spec(keys: Keys, source: Node, stage: str, done: Outcome | None) -> dg.Asse
 
 def _freshness(keys: Keys, source: Node) -> dg.FreshnessPolicy | None:
     """Gives Dagster's policy for `fresh_days`. A delivery is that old until the end of the day."""
-    goals = deliveries.find_contract(keys.manifest, source.name).terms.objectives
+    goals = find_contract(keys.manifest, source.name).terms.objectives
     if goals is None or goals.fresh_days is None:
         return None
     return dg.FreshnessPolicy.time_window(dt.timedelta(days=goals.fresh_days + 1))

@@ -5,7 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from breadcrumbs.declared.settings import FILE_NAME, read_yaml
-from breadcrumbs.deliveries import contracts
 from breadcrumbs.engines import Native, Warehouse, sole_builder
 from breadcrumbs.errors import EngineError
 from breadcrumbs.project import Project
@@ -14,6 +13,7 @@ from breadcrumbs.state import history
 from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.catalog.locations import Locations
 from breadcrumbs.state.catalog.shared_capsules import drop_unused, make_inline
+from breadcrumbs.state.history.contract import contracts
 from breadcrumbs.state.ledger.builds import Record
 from breadcrumbs.state.ledger.runs import find_run
 from breadcrumbs.util.files import is_url

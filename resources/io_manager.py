@@ -9,7 +9,6 @@ import dagster as dg
 
 from breadcrumb_resources import metadata
 from breadcrumb_resources.keys import Keys
-from breadcrumbs import deliveries
 from breadcrumbs.declared.options import may_drift
 from breadcrumbs.engines import Warehouse
 from breadcrumbs.errors import BreadcrumbsError
@@ -22,7 +21,7 @@ from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.catalog.locations import Locations
 from breadcrumbs.state.catalog.model_edges import edges_of
 from breadcrumbs.state.ledger.builds import Record
-from breadcrumbs.state.ledger.journal import Journal
+from breadcrumbs.state.ledger.journal import Delivery, Journal
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,7 +32,7 @@ class Stage:
     """The output of a landing, quarantine, SCD2 or PIT asset. Its rows are in the engine already."""
 
     relation: Relation | None
-    arrived: Sequence[deliveries.Delivery] = ()
+    arrived: Sequence[Delivery] = ()
     measured: dict[str, Any] | None = None  # beforehand, where a build still has the warehouse
 
     def measure(self, warehouse: Warehouse, rows: int | None = None) -> dict[str, Any]:

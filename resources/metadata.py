@@ -6,12 +6,12 @@ from urllib.parse import quote
 
 import dagster as dg
 
-from breadcrumbs.deliveries import Delivery
 from breadcrumbs.lineage import render
 from breadcrumbs.runs.compare.drift import in_words
 from breadcrumbs.sql.analysis.column_edges import ColumnEdges
 from breadcrumbs.sql.text import Column
 from breadcrumbs.state.ledger.builds import Record
+from breadcrumbs.state.ledger.journal import Delivery
 
 MAX_CAPSULES = 50  # listed; `capsule_count` has them all
 COUNTS = ("source", "good", "quarantined", "dropped")

@@ -22,6 +22,7 @@ from breadcrumbs.deliveries.intake import landed
 from breadcrumbs.engines import Warehouse, write_mark
 from breadcrumbs.errors import BusyError
 from breadcrumbs.project import Project
+from breadcrumbs.state.history.contract import Contract, contracts
 from breadcrumbs.util.digests import digest
 
 INTERVAL = 5  # seconds between ticks
@@ -71,13 +72,13 @@ class Tick:
         self.signs = self._signs()
 
     @cached_property
-    def contracts(self) -> dict[str, deliveries.Contract]:
+    def contracts(self) -> dict[str, Contract]:
         ours = {node.name for node in self.keys.datasets}
-        return {name: one for name, one in deliveries.contracts(self.project.manifest).items() if name in ours}
+        return {name: one for name, one in contracts(self.project.manifest).items() if name in ours}
 
     @cached_property
     def strays(self) -> list[str]:
-        return landing.strays(self.project, deliveries.contracts(self.project.manifest))
+        return landing.strays(self.project, contracts(self.project.manifest))
 
     @cached_property
     def files(self) -> str:

@@ -11,7 +11,6 @@ from breadcrumb_assets.cli.answers import counted
 from breadcrumb_assets.cli.common import Date, Result, command, table
 from breadcrumb_assets.cli.decide import signed
 from breadcrumb_assets.cli.spreadsheet import csv_option, write_records
-from breadcrumbs.deliveries import find_contract
 from breadcrumbs.deliveries import reconcile as accounts
 from breadcrumbs.engines import sole_builder
 from breadcrumbs.erasure.preview import Move
@@ -20,6 +19,7 @@ from breadcrumbs.errors import UsageError
 from breadcrumbs.project import Project
 from breadcrumbs.state import history
 from breadcrumbs.state.catalog.locations import Locations
+from breadcrumbs.state.history.contract import find_contract
 
 
 @command()

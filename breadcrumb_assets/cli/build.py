@@ -16,7 +16,9 @@ from breadcrumbs.runs.compare.drift import COUNTS, in_words
 from breadcrumbs.runs.plan import plan_with_pending
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.staleness import standing
+from breadcrumbs.state.history.contract import contracts
 from breadcrumbs.state.ledger.erasures import unfinished
+from breadcrumbs.state.ledger.journal import Delivery
 from breadcrumbs.util import clock
 
 DELIVERY = ("tag", "status", "source", "good", "quarantined", "dropped", "reason")
@@ -38,7 +40,7 @@ def run(project: Project, cut: dt.date | None, full: bool, verify: bool) -> Resu
 
     verified = verify_run(project, str(report.run_id))
     with project.warehouse(read_only=True) as warehouse:
-        known, declared = deliveries.deliveries(warehouse), deliveries.contracts(project.manifest)
+        known, declared = deliveries.deliveries(warehouse), contracts(project.manifest)
     unsettled = [*(one for one in known if one.status == "held"), *deliveries.open_refusals(known, declared)]
     if behind := [f"{one.tag} is {one.status}: {one.reason}" for one in unsettled if is_from_table(one)]:
         verified = dataclasses.replace(verified, same=False, warnings=[*verified.warnings, *behind])
@@ -89,7 +91,7 @@ def _captured(report: running.Report) -> list[dict[str, Any]]:
     ]
 
 
-def _shown(found: list[deliveries.Delivery]) -> list[dict[str, Any]]:
+def _shown(found: list[Delivery]) -> list[dict[str, Any]]:
     return [{name: getattr(one, name) for name in (*DELIVERY, "notes")} for one in found]
 
 
@@ -127,7 +129,7 @@ def status(project: Project) -> Result:
         erasing = unfinished(warehouse)
         waiting = [f"{arrival.dataset}/{arrival.name}" for arrival in deliveries.pending(project, warehouse)]
     held = [one for one in known if one.status == "held"]
-    refused = deliveries.open_refusals(known, deliveries.contracts(project.manifest))
+    refused = deliveries.open_refusals(known, contracts(project.manifest))
     stale = [{"name": name, "reason": reason} for name, reason in found.stale.items()]
     cut = found.request.cut
     data = {

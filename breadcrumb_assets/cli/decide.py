@@ -8,8 +8,8 @@ import click
 
 from breadcrumb_assets.cli.common import Result, command
 from breadcrumbs import deliveries
-from breadcrumbs.deliveries import Delivery
 from breadcrumbs.project import Project
+from breadcrumbs.state.ledger.journal import Delivery
 
 SHOWN = ("tag", "status", "source", "good", "quarantined", "dropped", "reason", "who", "why")
 

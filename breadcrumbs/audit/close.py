@@ -29,6 +29,7 @@ from breadcrumbs.state import history
 from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.catalog.checksums import table_checksum, table_fault
 from breadcrumbs.state.history.capture_store import CaptureStore
+from breadcrumbs.state.history.contract import Contract, contracts
 from breadcrumbs.state.ledger.builds import Record
 from breadcrumbs.state.ledger.closes import REPLAYED, REPORTED, Close, entries, record_close, seal_faults, sealed_in
 from breadcrumbs.state.ledger.journal import Journal
@@ -215,18 +216,18 @@ def _require_deliveries(project: ParsedProject, request: Request) -> None:
 def _obstacles(
     project: ParsedProject, warehouse: Warehouse, cut: dt.date, known_at: dt.datetime | None = None
 ) -> Iterator[str]:
-    contracts, position = deliveries.contracts(project.manifest), history.position(warehouse, known_at)
+    declared, position = contracts(project.manifest), history.position(warehouse, known_at)
     journal = Journal.read(warehouse)
     # One that was held or refused then, and has been settled since, no longer waits for anyone.
     by_then = journal.tags(None, position)
     known = {tag: found for tag, found in journal.tags(None).items() if tag in by_then}
-    in_force = history.in_force(warehouse, contracts, cut, position)
+    in_force = history.in_force(warehouse, declared, cut, position)
     by_the_cut = [found for found in known.values() if found.date and found.date <= cut]
-    refused = {found.tag for found in deliveries.open_refusals(by_the_cut, contracts)}
+    refused = {found.tag for found in deliveries.open_refusals(by_the_cut, declared)}
     for arrival in () if known_at else deliveries.pending(project, warehouse):
         if arrival.date is None or arrival.date <= cut:
             yield f"{arrival.dataset}: {arrival.name} has arrived and is not loaded. Run `breadcrumbs run`."
-    for dataset, contract in contracts.items():
+    for dataset, contract in declared.items():
         last = known[in_force[dataset]].date if dataset in in_force else None
         for found in (found for found in known.values() if found.dataset == dataset and found.date):
             assert found.date is not None
@@ -242,7 +243,7 @@ def _obstacles(
             yield f"{dataset} should have a delivery dated {earliest} or later; its last is {in_force[dataset]}."
 
 
-def _earliest_date(contract: deliveries.Contract, cut: dt.date) -> dt.date | None:
+def _earliest_date(contract: Contract, cut: dt.date) -> dt.date | None:
     """Gives the earliest date of a delivery that is recent enough, or None where the dataset may be absent."""
     expected, objectives = contract.terms.expected, contract.terms.objectives
     if expected is None:

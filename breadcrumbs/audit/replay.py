@@ -19,7 +19,7 @@ from breadcrumbs.runs.session import Session
 from breadcrumbs.sql.text import literal
 from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.catalog.code import OPERATED_ON, PORTABLE, UNPROVEN, Codebase
-from breadcrumbs.state.ledger.builds import BUILDS, Record
+from breadcrumbs.state.ledger.builds import Record
 from breadcrumbs.state.ledger.runs import newest_run, oldest_run
 
 log = logging.getLogger(__name__)
@@ -140,8 +140,7 @@ def _code_changes(session: Session) -> dict[str, str]:
     then = then or newest_run(warehouse, f"{current} and {when}") or by_then or oldest_run(warehouse, current)
     if then is None:
         return {}
-    end = f"(select max(seq) from {BUILDS.relation(warehouse)} where run_id = {literal(then.run_id)})"
-    earlier, code = Builds.read(warehouse, f"seq <= {end}"), Codebase(session.project, warehouse, session.locations)
+    earlier, code = Builds.after_run(warehouse, then.run_id), Codebase(session.project, warehouse, session.locations)
 
     def differs(node: Node) -> bool:
         record, replayed = earlier.get(node.relation), session.record(node)

@@ -9,10 +9,10 @@ from breadcrumbs.errors import UsageError
 from breadcrumbs.masking import Mask
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.sql.capsule import is_capsule
-from breadcrumbs.sql.text import Relation, literal
+from breadcrumbs.sql.text import Relation
 from breadcrumbs.state.catalog import measure
 from breadcrumbs.state.catalog.builds import Builds
-from breadcrumbs.state.ledger.builds import BUILDS, Record
+from breadcrumbs.state.ledger.builds import Record
 from breadcrumbs.state.ledger.closes import schema_named
 from breadcrumbs.state.ledger.runs import last_run, runs_named
 
@@ -73,8 +73,7 @@ def _side(project: ParsedProject, warehouse: Warehouse, name: str) -> ComparedSi
 def _of_run(
     project: ParsedProject, warehouse: Warehouse, now: Builds, name: str, run_id: str, *, as_now: bool
 ) -> ComparedSide:
-    end = f"(select max(seq) from {BUILDS.relation(warehouse)} where run_id = {literal(run_id)})"
-    then = now if as_now else Builds.read(warehouse, f"seq <= {end}")
+    then = now if as_now else Builds.after_run(warehouse, run_id)
     models = {record.name: record for record in then if record.run_id == run_id and record.kind != "source"}
 
     def is_stored(record: Record) -> bool:

@@ -8,9 +8,7 @@ from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.runs.execute import run_nodes
 from breadcrumbs.runs.request import Request
-from breadcrumbs.runs.verdicts import NOT_RUN
-
-FAILING = ("fail", "error")
+from breadcrumbs.runs.verdicts import NOT_RUN, failed_in
 
 
 def tests_named(manifest: Manifest, names: Collection[str]) -> list[str]:
@@ -49,7 +47,7 @@ def run_tests(
 
 
 def require_passed(manifest: Manifest, results: Mapping[str, Mapping[str, Any]], waived: Collection[str]) -> None:
-    failed = [key for key, result in results.items() if result["status"] in FAILING and key not in waived]
+    failed = [key for key in failed_in(results) if key not in waived]
     if tests := manifest.tests_by_id(failed):
         lines = "".join(f"\n  {test['name']}: {results[test['unique_id']]['message']}" for test in tests)
         raise BreadcrumbsError(

@@ -4,7 +4,7 @@ import datetime as dt
 from decimal import Decimal
 
 from breadcrumbs.conformance.expect import expect
-from breadcrumbs.deliveries.sandbox import Sandbox
+from breadcrumbs.conformance.sandbox import Sandbox
 from breadcrumbs.engines.duckdb.locked_down import locked_down
 from breadcrumbs.evidence.write import write_texts
 from breadcrumbs.sql.capsule import CAPSULE_TYPE, Build

@@ -4,7 +4,7 @@ import datetime as dt
 
 from breadcrumbs import deliveries
 from breadcrumbs.conformance.expect import expect
-from breadcrumbs.deliveries.sandbox import LENIENT, Sandbox, day
+from breadcrumbs.conformance.sandbox import LENIENT, Sandbox, day
 from breadcrumbs.sql.capsule import Build, prov_hash
 from breadcrumbs.state import history
 

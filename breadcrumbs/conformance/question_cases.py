@@ -3,9 +3,9 @@
 from decimal import Decimal
 
 from breadcrumbs.conformance.expect import expect
+from breadcrumbs.conformance.sandbox import LENIENT, Sandbox, day
 from breadcrumbs.declared.manifest import Manifest
 from breadcrumbs.declared.survey import Compiled, Survey
-from breadcrumbs.deliveries.sandbox import LENIENT, Sandbox, day
 from breadcrumbs.explain import Cell, open_explanation, open_workspace
 from breadcrumbs.questions.follow import follow
 from breadcrumbs.questions.sides import find_side

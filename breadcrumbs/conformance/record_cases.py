@@ -5,9 +5,9 @@ import json
 from decimal import Decimal
 
 from breadcrumbs.conformance.expect import expect
+from breadcrumbs.conformance.sandbox import LENIENT, Sandbox
 from breadcrumbs.deliveries.files.kept import kept_files
 from breadcrumbs.deliveries.removal.erasure import erase
-from breadcrumbs.deliveries.sandbox import LENIENT, Sandbox
 
 
 def every_record_is_good_quarantined_or_dropped(box: Sandbox) -> None:

@@ -11,8 +11,8 @@ from typing import Any
 
 from breadcrumbs.conformance import engine_cases, history_cases, question_cases, record_cases, tracing_cases
 from breadcrumbs.conformance.expect import Mismatch
+from breadcrumbs.conformance.sandbox import Sandbox
 from breadcrumbs.declared.settings import Settings
-from breadcrumbs.deliveries.sandbox import Sandbox
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.project import Project
 

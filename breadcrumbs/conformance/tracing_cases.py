@@ -3,7 +3,7 @@
 import datetime as dt
 
 from breadcrumbs.conformance.expect import expect
-from breadcrumbs.deliveries.sandbox import Sandbox
+from breadcrumbs.conformance.sandbox import Sandbox
 from breadcrumbs.runs.nodes.materialize import materialize
 from breadcrumbs.sql import capsule
 from breadcrumbs.sql.steps import Table, parse

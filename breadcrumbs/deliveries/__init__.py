@@ -4,23 +4,17 @@ from breadcrumbs.deliveries.checks import Check, check_counts, check_history, ch
 from breadcrumbs.deliveries.decisions import accept, reject, reload, withdraw
 from breadcrumbs.deliveries.files.landing import Arrival
 from breadcrumbs.deliveries.intake import deliver, deliveries, load_pending, open_refusals, pending, preview
-from breadcrumbs.state.history.contract import Contract, contracts, find_contract
-from breadcrumbs.state.ledger.journal import Delivery
 
 __all__ = [
     "Arrival",
     "Check",
-    "Contract",
-    "Delivery",
     "accept",
     "check_counts",
     "check_history",
     "check_objectives",
     "check_pit",
-    "contracts",
     "deliver",
     "deliveries",
-    "find_contract",
     "load_pending",
     "open_refusals",
     "pending",

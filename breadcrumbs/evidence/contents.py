@@ -65,7 +65,7 @@ class DecisionEntry(Strict):
     at: dt.datetime | None
 
 
-class Contents(Strict):
+class CloseContents(Strict):
     """The whole of `close.json`."""
 
     format: Literal[1, 2] = 2  # the second has captures, and what a close says of its tests and its drift

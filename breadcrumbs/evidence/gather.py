@@ -11,7 +11,7 @@ from breadcrumbs.deliveries.reconcile import COUNTS
 from breadcrumbs.deliveries.refusal import Refusal
 from breadcrumbs.engines import Warehouse
 from breadcrumbs.errors import BreadcrumbsError
-from breadcrumbs.evidence.contents import Contents, DecisionEntry, DeliveryEntry, File, TableEntry
+from breadcrumbs.evidence.contents import CloseContents, DecisionEntry, DeliveryEntry, File, TableEntry
 from breadcrumbs.masking.constants import constants_of
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.runs.request import Request
@@ -41,7 +41,7 @@ class Gatherer:
         self.contracts = contracts(project.manifest)
         self.records = {table["table"]: self._record(table["table"]) for table in self.close.tables}
 
-    def contents(self) -> Contents:
+    def contents(self) -> CloseContents:
         run, known = find_run(self.warehouse, self.close.run_id), journal.Journal.read(self.warehouse)
         if run is None:
             raise BreadcrumbsError(f"The ledger has lost the run {self.close.run_id}, which built this close.")
@@ -60,7 +60,7 @@ class Gatherer:
             withheld += [name for name, one in self.records.items() if name not in withheld and self._quotes_pii(one)]
         delivered = (found for dataset in sorted(datasets) for found in self._deliveries(dataset, before))
         captures = (one for source in sources for one in known.captures.of(source.history, source.captured))
-        return Contents(
+        return CloseContents(
             written_at=clock.now(),
             with_data=self.with_data,
             dialect=self.warehouse.dialect,

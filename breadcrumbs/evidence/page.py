@@ -5,11 +5,11 @@ from importlib.resources import files
 import jinja2
 
 from breadcrumbs.evidence.archive import data_name
-from breadcrumbs.evidence.contents import Contents
+from breadcrumbs.evidence.contents import CloseContents
 from breadcrumbs.state.ledger.closes import seal_gaps
 
 
-def page_of(contents: Contents) -> bytes:
+def page_of(contents: CloseContents) -> bytes:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["count"] = "{:,}".format
     environment.filters["instant"] = lambda instant: f"{instant:%Y-%m-%d %H:%M:%S} UTC" if instant else ""
@@ -21,7 +21,7 @@ def page_of(contents: Contents) -> bytes:
     return template.render(contents=contents, tables=tables, unproven=unproven(contents)).encode()
 
 
-def unproven(contents: Contents) -> list[str]:
+def unproven(contents: CloseContents) -> list[str]:
     """Lists what was not exact in the close, and what this evidence leaves out."""
     erased = [table for table in contents.sealed if table.unreached]
     withheld = (

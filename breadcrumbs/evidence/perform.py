@@ -6,7 +6,7 @@ from pathlib import Path
 
 from breadcrumbs.engines.duckdb.locked_down import LockedDown
 from breadcrumbs.errors import EngineError
-from breadcrumbs.evidence.contents import Contents, SealedTable, TableEntry
+from breadcrumbs.evidence.contents import CloseContents, SealedTable, TableEntry
 from breadcrumbs.runs.compare.diff_rows import difference
 from breadcrumbs.runs.compare.last_digits import differ_in_last_digits
 from breadcrumbs.sql.capsule import is_capsule
@@ -55,7 +55,7 @@ class Stored:
 class Performer:
     """Runs each model's SQL on its sealed inputs, so that one which cannot be run does not hold up the rest."""
 
-    def __init__(self, engine: LockedDown, contents: Contents, paths: Sequence[Path]) -> None:
+    def __init__(self, engine: LockedDown, contents: CloseContents, paths: Sequence[Path]) -> None:
         self.engine, self.contents = engine, contents
         self.stored = [Stored(*parts) for parts in zip(contents.sealed, contents.tables, paths, strict=True)]
 

@@ -17,7 +17,7 @@ from breadcrumbs.engines.duckdb.locked_down import locked_down
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.evidence import archive as members
 from breadcrumbs.evidence.archive import CONTENTS, MANIFEST, PAGE
-from breadcrumbs.evidence.contents import Contents
+from breadcrumbs.evidence.contents import CloseContents
 from breadcrumbs.evidence.page import page_of, unproven
 from breadcrumbs.evidence.perform import Performed, Performer
 from breadcrumbs.state.ledger.closes import Close, seal_faults, seal_gaps
@@ -101,10 +101,10 @@ def _manifest_faults(manifest: bytes, hashes: Mapping[str, str]) -> list[str]:
     return faults or [f"{MANIFEST} was altered."]
 
 
-def _contents(text: bytes) -> tuple[Contents, bytes]:
+def _contents(text: bytes) -> tuple[CloseContents, bytes]:
     """Reads `close.json`, and makes the page that goes with it."""
     try:
-        contents = Contents.model_validate_json(text)
+        contents = CloseContents.model_validate_json(text)
         return contents, page_of(contents)
     except (ValueError, LookupError, TypeError, OverflowError, UndefinedError) as error:  # an entry's lists are untyped
         raise BreadcrumbsError(f"{CONTENTS} is not as we write it ({type(error).__name__}).") from None
@@ -114,7 +114,7 @@ def _signed(chain: list[Close]) -> dict[str, object]:
     return {name: getattr(chain[0], name) for name in ("name", "cut", "who", "recorded_at")} | {"seal": chain[-1].seal}
 
 
-def _seal_faults(contents: Contents, seal: str | None) -> Iterator[str]:
+def _seal_faults(contents: CloseContents, seal: str | None) -> Iterator[str]:
     if contents.withheld and (contents.with_data or seal is not None):
         yield "Some of the SQL is withheld, so the seal cannot be computed. Ask for the evidence with its data."
     elif seal is not None and seal_gaps(contents.entries):
@@ -130,7 +130,7 @@ def _seal_faults(contents: Contents, seal: str | None) -> Iterator[str]:
 
 
 def _perform(
-    verdict: Verification, archive: zipfile.ZipFile, contents: Contents, data: list[str], seconds: float
+    verdict: Verification, archive: zipfile.ZipFile, contents: CloseContents, data: list[str], seconds: float
 ) -> None:
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, f"{number}.parquet") for number in range(len(data))]

@@ -12,7 +12,7 @@ from breadcrumbs.audit.close import verify
 from breadcrumbs.engines import Warehouse
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.evidence.archive import CONTENTS, MANIFEST, PAGE, bounded_names, data_name, manifest_of, member_hash
-from breadcrumbs.evidence.contents import Contents
+from breadcrumbs.evidence.contents import CloseContents
 from breadcrumbs.evidence.gather import Gatherer
 from breadcrumbs.evidence.page import page_of, unproven
 from breadcrumbs.parsed import ParsedProject
@@ -38,7 +38,7 @@ def write_evidence(project: ParsedProject, warehouse: Warehouse, name: str, out:
     if faults:
         raise BreadcrumbsError("No evidence was written, since the close is not intact:\n  " + "\n  ".join(faults))
     text = Gatherer(project, warehouse, chain, with_data=with_data).contents().model_dump_json(indent=2)
-    contents = Contents.model_validate_json(text)  # as the verifier will see it
+    contents = CloseContents.model_validate_json(text)  # as the verifier will see it
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=f".{out.stem}.") as folder:
         partial, data = Path(folder, "evidence.zip"), Path(folder, "table.parquet")
         with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:

@@ -7,6 +7,7 @@ from breadcrumbs.declared.manifest import unknown
 from breadcrumbs.explorer.tables import PAGE
 from breadcrumbs.explorer.visit import Visit
 from breadcrumbs.sql.text import literal
+from breadcrumbs.state.history.contract import find_contract
 from breadcrumbs.state.ledger.journal import Delivery
 
 SHOWN = (
@@ -33,7 +34,7 @@ def find(visit: Visit, tag: str) -> Delivery:
 
 def quarantine(visit: Visit, tag: str, offset: int) -> dict[str, Any]:
     dataset, warehouse = find(visit, tag).dataset, visit.warehouse
-    relation = deliveries.find_contract(visit.project.manifest, dataset).quarantine
+    relation = find_contract(visit.project.manifest, dataset).quarantine
     found = {"count": 0, "rows": [], "page_size": PAGE, "masked": visit.mask.hides_records(dataset)}
     if not warehouse.exists(relation):
         return found

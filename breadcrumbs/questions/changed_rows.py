@@ -19,7 +19,7 @@ CAUSE_COLUMNS = "change, place, keys, olds, news, snapshot, file, line, old_snap
 
 
 @dataclass(frozen=True)
-class Versions:
+class SideHistory:
     """A dataset's history, and the state of it that one side read."""
 
     store: Store
@@ -50,7 +50,7 @@ class Versions:
             f"and (v.valid_from < e.valid_to or v.sk = c.{sk}) group by c.{sk})"
         )
 
-    def only_here(self, other: "Versions") -> str:
+    def only_here(self, other: "SideHistory") -> str:
         return self.store.named(only_in(self.store, (self.cut, self.position), (other.cut, other.position)))
 
 
@@ -64,8 +64,8 @@ class Input:
     old: str
     new: str
     key: Sequence[str] = ()  # without one, a row is known by all its values
-    history: tuple[Versions, Versions] | None = None  # where both sides are states of one history
-    new_lines: Versions | None = None
+    history: tuple[SideHistory, SideHistory] | None = None  # where both sides are states of one history
+    new_lines: SideHistory | None = None
     tags: tuple[str | None, str | None] = (None, None)
     file: str | None = None
     pii: Set[str] = frozenset()  # as either side marks it
@@ -254,7 +254,7 @@ class Input:
         return joins, items
 
 
-def _by_date(side: Versions) -> str:
+def _by_date(side: SideHistory) -> str:
     """Gives the delivery that made each date's state, where a single one did."""
     if isinstance(side.store, CaptureStore):
         entries = side.store.journal.of(side.store.contract.dataset, side.position)

@@ -7,7 +7,7 @@ from functools import cached_property
 from breadcrumbs.declared.options import may_drift
 from breadcrumbs.engines import Native
 from breadcrumbs.errors import EngineError
-from breadcrumbs.questions.changed_rows import Input, Versions
+from breadcrumbs.questions.changed_rows import Input, SideHistory
 from breadcrumbs.questions.find_causes import Models
 from breadcrumbs.questions.sides import Side
 from breadcrumbs.rows import WHOLE, Gap
@@ -175,11 +175,11 @@ class Pipeline:
             source.snapshot if source else None,
         )
         found.file, found.key = (source.file, source.key) if source else (None, ())
-        after = Versions(store, *record.read_at) if store and (found.key or record.history) else None
+        after = SideHistory(store, *record.read_at) if store and (found.key or record.history) else None
         if earlier is None:
             return found  # only the later code reads it, so what it does is the code's doing
         if after and self.is_local and self._is_one_history(earlier, record):
-            before = Versions(after.store, *earlier.read_at)
+            before = SideHistory(after.store, *earlier.read_at)
             return self._keyed(replace(found, old=before.rows, new=after.rows, history=(before, after)))
         is_same_build = (earlier.key, earlier.generation) == (record.key, record.generation)
         if self.is_local and is_same_build and not record.is_view:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from breadcrumbs.runs.session import Session
+from breadcrumbs.runs.verdicts import failed_in
 from breadcrumbs.state.ledger.builds import Record
 from breadcrumbs.state.ledger.journal import Delivery
 
@@ -57,7 +58,7 @@ class Outcome:
     def add_results(self, results: Mapping[str, Result]) -> bool:
         """Says whether any of them failed."""
         self.results |= results
-        failed = [key for key, result in results.items() if result["status"] in ("error", "fail")]
+        failed = failed_in(results)
         for key in failed:
             self.fail(f"{key.split('.')[2]}: {results[key]['message']}")
         return bool(failed)

@@ -7,6 +7,7 @@ from breadcrumbs.declared.options import has_contract
 from breadcrumbs.deliveries import check_counts
 from breadcrumbs.runs.events import Result
 from breadcrumbs.runs.session import Session
+from breadcrumbs.runs.verdicts import failed_in
 
 
 def unreconciled(session: Session, nodes: Sequence[Node]) -> dict[str, str]:
@@ -26,7 +27,7 @@ def unreconciled(session: Session, nodes: Sequence[Node]) -> dict[str, str]:
 
 def held_back(session: Session, tried: Sequence[Node], results: Mapping[str, Result]) -> set[str]:
     """Gives the ids of the nodes that were not built or failed a test, and of all that is built from them."""
-    failed = {key for key, result in results.items() if result["status"] in ("error", "fail")}
+    failed = set(failed_in(results))
     tests = session.manifest.tests_over
     faulty = (
         node.id

@@ -11,6 +11,11 @@ from breadcrumbs.state.ledger.builds import Record
 NOT_RUN = "not run"
 
 
+def failed_in(results: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    """Lists the ids of the nodes and tests whose result, as dbt gives it, is a failure or an error."""
+    return [key for key, result in results.items() if result["status"] in ("fail", "error")]
+
+
 def failing(session: Session, record: Record) -> set[str]:
     """Gives the ids of the tests that failed on its rows, or that warned where dbt now takes that for an error."""
     return {*record.tests.failed, *(record.tests.counts if session.project.survey.warnings_fail else ())}
@@ -37,7 +42,7 @@ def is_untested(session: Session, node: Node) -> bool:
 def note_tests(session: Session, results: Mapping[str, Mapping[str, Any]]) -> None:
     """Records how dbt's tests came out. `results` has a `status` and `failures` for each id, as dbt gives them."""
     passed = {key for key, result in results.items() if result["status"] in ("pass", "warn")}
-    failed = {key for key, result in results.items() if result["status"] in ("fail", "error")}
+    failed = set(failed_in(results))
     found = {key: one["failures"] or 0 for key, one in results.items() if one["status"] in ("warn", "fail")}
     for node in (*session.manifest.sources, *session.manifest.built):
         record, ids = session.record(node), _ids(session, node)

@@ -5,10 +5,10 @@ import datetime as dt
 import pytest
 
 from breadcrumbs import deliveries
+from breadcrumbs.conformance.sandbox import LENIENT, day
 from breadcrumbs.declared.manifest import Manifest
 from breadcrumbs.deliveries.files.kept import kept_files
 from breadcrumbs.deliveries.reconcile import reconcile
-from breadcrumbs.deliveries.sandbox import LENIENT, day
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.sql.text import Relation
 from breadcrumbs.state.catalog.builds import Builds

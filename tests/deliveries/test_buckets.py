@@ -7,10 +7,10 @@ import pyarrow as pa
 import pytest
 
 from breadcrumbs import deliveries
+from breadcrumbs.conformance.sandbox import LENIENT, Sandbox
 from breadcrumbs.deliveries.files import remote
 from breadcrumbs.deliveries.reconcile import _altered_copies
 from breadcrumbs.deliveries.removal.erasure import erase
-from breadcrumbs.deliveries.sandbox import LENIENT, Sandbox
 from breadcrumbs.engines.spark.engine import SparkWarehouse
 from breadcrumbs.errors import BreadcrumbsError
 from tests.history.support import make_project, open_box

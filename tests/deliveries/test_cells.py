@@ -8,8 +8,8 @@ import zipfile
 
 import pytest
 
+from breadcrumbs.conformance.sandbox import LENIENT
 from breadcrumbs.deliveries.readers import json_array, open_reader
-from breadcrumbs.deliveries.sandbox import LENIENT
 from tests.deliveries.test_files import workbook
 
 MAIN = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"

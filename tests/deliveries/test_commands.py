@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from breadcrumb_assets.cli.main import main
 from breadcrumbs.audit.close import _obstacles
-from breadcrumbs.deliveries.sandbox import Sandbox, day
+from breadcrumbs.conformance.sandbox import Sandbox, day
 from breadcrumbs.project import Project
 from tests.history.support import make_project
 from tests.history.test_pins import pin

@@ -3,10 +3,10 @@ import json
 
 import pytest
 
+from breadcrumbs.conformance.sandbox import LENIENT, day
 from breadcrumbs.deliveries.files.kept import kept_files
 from breadcrumbs.deliveries.reconcile import reconcile
 from breadcrumbs.deliveries.removal import erasure
-from breadcrumbs.deliveries.sandbox import LENIENT, day
 from breadcrumbs.deliveries.staging.raw import Parts
 from breadcrumbs.engines.duckdb.engine import compact
 from breadcrumbs.errors import BreadcrumbsError

@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from breadcrumbs import deliveries
+from breadcrumbs.conformance.sandbox import LENIENT
 from breadcrumbs.deliveries.readers import delimited
 from breadcrumbs.deliveries.readers import parquet as parquet_reader
 from breadcrumbs.deliveries.readers import workbook as workbook_reader
-from breadcrumbs.deliveries.sandbox import LENIENT
 from breadcrumbs.deliveries.staging.raw import Parts
 
 COLUMNS = {"code": "string", "full_name": "string", "amount": "decimal(10,2)", "since": "date"}

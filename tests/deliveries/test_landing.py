@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from breadcrumbs import deliveries
-from breadcrumbs.deliveries.sandbox import LENIENT, day
+from breadcrumbs.conformance.sandbox import LENIENT, day
 from tests.history.support import open_box
 
 

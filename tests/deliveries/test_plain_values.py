@@ -8,7 +8,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pytest
 
-from breadcrumbs.deliveries.sandbox import LENIENT, Sandbox
+from breadcrumbs.conformance.sandbox import LENIENT, Sandbox
 from breadcrumbs.deliveries.values.plain_values import PlainValues
 from tests.history.support import make_project
 from tests.warehouse.spark import spark_port, spark_target  # noqa: F401

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from breadcrumbs.deliveries.sandbox import day
+from breadcrumbs.conformance.sandbox import day
 from breadcrumbs.state import history
 
 DATA = Path(__file__).parents[3] / "shared" / "data"

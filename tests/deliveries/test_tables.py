@@ -4,10 +4,10 @@ import pytest
 
 from breadcrumbs import deliveries
 from breadcrumbs.conformance.history_cases import BUILD
+from breadcrumbs.conformance.sandbox import day
 from breadcrumbs.deliveries import tables
 from breadcrumbs.deliveries.load import begin, load
 from breadcrumbs.deliveries.removal.erasure import erase
-from breadcrumbs.deliveries.sandbox import day
 from breadcrumbs.errors import UsageError
 from breadcrumbs.state import history
 from breadcrumbs.state.history.mentions import Files

@@ -3,7 +3,6 @@
 import pytest
 
 from breadcrumbs.audit.close import table_entry, verify
-from breadcrumbs.deliveries import find_contract
 from breadcrumbs.deliveries.files import kept
 from breadcrumbs.deliveries.reconcile import reconcile
 from breadcrumbs.deliveries.removal import scrub
@@ -12,6 +11,7 @@ from breadcrumbs.erasure import replays, steps, tables
 from breadcrumbs.explain import Cell, explain
 from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.catalog.checksums import texts_checksum
+from breadcrumbs.state.history.contract import find_contract
 from breadcrumbs.state.ledger.closes import Close, record_close
 from breadcrumbs.state.ledger.erasures import Progress, unfinished
 from breadcrumbs.util import clock

@@ -6,7 +6,7 @@ import zipfile
 
 from breadcrumbs.audit.close import table_entry
 from breadcrumbs.evidence.archive import manifest_of
-from breadcrumbs.evidence.contents import Contents
+from breadcrumbs.evidence.contents import CloseContents
 from breadcrumbs.evidence.page import page_of
 from breadcrumbs.evidence.write import write_evidence
 from breadcrumbs.state.catalog.builds import Builds
@@ -54,7 +54,7 @@ def forged(found, edit, reseal=False):
     """Edits `close.json`, and makes the page and the manifest agree."""
     data = json.loads(found["close.json"])
     edit(data)
-    contents = Contents.model_validate(data)
+    contents = CloseContents.model_validate(data)
     if reseal:
         contents = contents.model_copy(update={"entries": [contents.close.sealed_after("")]})
     return with_manifest(found | {"close.json": contents.model_dump_json().encode(), "index.html": page_of(contents)})

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from breadcrumbs import deliveries
+from breadcrumbs.conformance.sandbox import day
 from breadcrumbs.deliveries.files.control import Control
-from breadcrumbs.deliveries.sandbox import day
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.evidence.verify import verify_evidence
 from tests.erasure.test_closes import closed, erase

@@ -6,7 +6,7 @@ import os
 import resource
 import signal
 
-from breadcrumbs.deliveries.sandbox import LENIENT, Sandbox
+from breadcrumbs.conformance.sandbox import LENIENT, Sandbox
 from tests.history.support import open_project
 
 

@@ -2,8 +2,8 @@ from contextlib import contextmanager
 
 import yaml
 
+from breadcrumbs.conformance.sandbox import Sandbox
 from breadcrumbs.declared.profile import Profile
-from breadcrumbs.deliveries.sandbox import Sandbox
 from breadcrumbs.project import Project
 
 

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from breadcrumbs.deliveries.sandbox import LENIENT, day
+from breadcrumbs.conformance.sandbox import LENIENT, day
 from breadcrumbs.state import history
 from breadcrumbs.state.ledger.journal import Journal
 from tests.history.test_pins import BUILD

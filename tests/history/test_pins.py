@@ -1,7 +1,7 @@
 import datetime as dt
 
 from breadcrumbs import deliveries
-from breadcrumbs.deliveries.sandbox import LENIENT, day
+from breadcrumbs.conformance.sandbox import LENIENT, day
 from breadcrumbs.sql.capsule import Build, prov_hash
 from breadcrumbs.state import history
 

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
+from breadcrumbs.conformance.sandbox import LENIENT
 from breadcrumbs.deliveries.files.kept import kept_root
-from breadcrumbs.deliveries.sandbox import LENIENT
 from tests.history.support import open_box
 from tests.history.test_against_a_model import random_step
 

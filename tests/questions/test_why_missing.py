@@ -3,8 +3,8 @@
 import pytest
 
 from breadcrumbs import deliveries
+from breadcrumbs.conformance.sandbox import day
 from breadcrumbs.deliveries.removal.erasure import erase
-from breadcrumbs.deliveries.sandbox import day
 from breadcrumbs.errors import UsageError
 
 HEADER = "id,shop,amount\n"

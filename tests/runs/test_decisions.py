@@ -2,7 +2,7 @@ import datetime as dt
 
 import pytest
 
-from breadcrumbs.deliveries.sandbox import day
+from breadcrumbs.conformance.sandbox import day
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.runs.nodes import patch
 from breadcrumbs.state.catalog import measure

@@ -3,7 +3,7 @@
 import pytest
 
 from breadcrumbs.audit.rows import in_one_engine
-from breadcrumbs.deliveries.sandbox import LENIENT, Sandbox
+from breadcrumbs.conformance.sandbox import LENIENT, Sandbox
 from breadcrumbs.sql.text import Column
 from tests.deliveries.test_files import parquet
 

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 
 from breadcrumbs import deliveries
+from breadcrumbs.conformance.sandbox import day
 from breadcrumbs.declared.manifest import Manifest
 from breadcrumbs.declared.survey import Compiled, Survey
-from breadcrumbs.deliveries.sandbox import day
 from breadcrumbs.runs.nodes.rebuild import Builder
 from breadcrumbs.runs.nodes.storage import switch_storage
 from breadcrumbs.runs.plan import make_plan

@@ -12,6 +12,7 @@ from breadcrumbs import deliveries
 from breadcrumbs.deliveries.checks import gaps
 from breadcrumbs.deliveries.files.kept import kept_root
 from breadcrumbs.project import Project
+from breadcrumbs.state.history.contract import find_contract
 from breadcrumbs.state.history.mentions import said
 from breadcrumbs.state.history.store import Store
 from tests.history.loader import die_after_write
@@ -32,7 +33,7 @@ def old(tmp_path):
 def as_read(folder):
     project = folder.project
     with project.warehouse(read_only=True) as warehouse:
-        store = Store.open(warehouse, deliveries.find_contract(project.manifest, "crm.shops"))
+        store = Store.open(warehouse, find_contract(project.manifest, "crm.shops"))
         assert not any(gaps(warehouse, store.contract).values())
         mentions = said(store, deliveries.deliveries(warehouse), store.versions(store.journal.position))
         return warehouse.query(f"select pos, sk, verb from {mentions} order by all")

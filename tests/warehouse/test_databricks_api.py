@@ -7,8 +7,8 @@ import threading
 import pytest
 
 from breadcrumbs import deliveries
+from breadcrumbs.conformance.sandbox import Sandbox
 from breadcrumbs.deliveries.files.remote import remote_at
-from breadcrumbs.deliveries.sandbox import Sandbox
 from breadcrumbs.engines.databricks import api as databricks_api
 from breadcrumbs.errors import BreadcrumbsError, EngineError, UsageError
 from tests.history.support import make_project, open_box

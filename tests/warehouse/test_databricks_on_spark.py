@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from breadcrumbs.conformance import engine_cases, record_cases
+from breadcrumbs.conformance.sandbox import Sandbox
 from breadcrumbs.conformance.suite import sandboxes
-from breadcrumbs.deliveries.sandbox import Sandbox
 from breadcrumbs.errors import EngineError
 from tests.history.support import make_project
 from tests.warehouse import standin

@@ -7,7 +7,6 @@ from functools import cached_property
 
 from breadcrumbs.declared.manifest import Node
 from breadcrumbs.declared.options import source_options
-from breadcrumbs.deliveries import contracts
 from breadcrumbs.engines import Native, TableVersion, Warehouse
 from breadcrumbs.errors import EngineError
 from breadcrumbs.parsed import ParsedProject
@@ -25,6 +24,7 @@ from breadcrumbs.state.catalog.locations import Locations, external_location
 from breadcrumbs.state.catalog.snapshot import Snapshot
 from breadcrumbs.state.history.capture import Look
 from breadcrumbs.state.history.capture_store import CaptureStore
+from breadcrumbs.state.history.contract import contracts
 from breadcrumbs.state.history.difference import difference
 from breadcrumbs.state.history.pins import is_pinned, move_pin, require_free_names
 from breadcrumbs.state.history.store import Store

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from breadcrumbs.declared.manifest import Manifest
 from breadcrumbs.engines import Row, Warehouse
-from breadcrumbs.sql.text import Relation
+from breadcrumbs.sql.text import Relation, literal
 from breadcrumbs.state.catalog.code import DISPROVEN, UNPROVEN, WRITTEN_MEANWHILE
 from breadcrumbs.state.catalog.marks import Marks
 from breadcrumbs.state.history.capture_store import CaptureStore
@@ -43,6 +43,12 @@ class Builds:
     def read(cls, warehouse: Warehouse, condition: str = "true") -> "Builds":
         """Reads the ledger. A `condition` on the table's columns gives it as it stood earlier."""
         return cls(warehouse.dialect, *latest_records(warehouse, condition))
+
+    @classmethod
+    def after_run(cls, warehouse: Warehouse, run_id: str) -> "Builds":
+        """Reads the ledger as a run left it."""
+        end = f"select max(seq) from {BUILDS.relation(warehouse)} where run_id = {literal(run_id)}"
+        return cls.read(warehouse, f"seq <= ({end})")
 
     @classmethod
     def for_showing(cls, warehouse: Warehouse, manifest: Manifest, condition: str = "true") -> "Builds":

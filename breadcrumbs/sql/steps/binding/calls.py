@@ -7,7 +7,7 @@ from sqlglot import exp
 
 from breadcrumbs.sql.dialects import dialect_named
 from breadcrumbs.sql.steps.binding import functions
-from breadcrumbs.sql.steps.binding.context import Opaque, Scope
+from breadcrumbs.sql.steps.binding.context import NameScope, Opaque
 from breadcrumbs.sql.steps.binding.structs import layout_of
 from breadcrumbs.sql.steps.expression import Call, ElementsOf, Over, SortKey, Struct, order_by
 from breadcrumbs.sql.steps.tree import Expr, Field, Part, joined, sql
@@ -20,7 +20,7 @@ class Resolver(Protocol):
     """What binds a call's arguments, in the select that the call stands in."""
 
     @property
-    def scope(self) -> Scope: ...
+    def scope(self) -> NameScope: ...
 
     @property
     def named_windows(self) -> Mapping[str, exp.Window]: ...

@@ -54,7 +54,7 @@ class Context:
     source: StatementText
     tables: Tables
     ask: Ask | None
-    bind_query: Callable[[exp.Expr, "Scope"], Bound]
+    bind_query: Callable[[exp.Expr, "NameScope"], Bound]
     keeps_capsules: bool = False  # capsules that are passed on are real columns, since something reads them
     offers_rowid: bool = False
     mentions: list[Mention] = field(default_factory=list)
@@ -72,20 +72,20 @@ class Context:
 
 
 @dataclass(frozen=True)
-class Scope:
+class NameScope:
     """The names that one select can see."""
 
     context: Context
     ctes: Mapping[str, Callable[[], Bound]] = field(default_factory=dict)
-    outer: "Scope | None" = None
+    outer: "NameScope | None" = None
     columns: tuple[Named, ...] = ()  # in the order of `*`, with `using` keys once
     sources: Mapping[str, tuple[Named, ...]] = field(default_factory=dict)  # by lower-case alias
     grouped: Mapping[Field, Field] | None = None  # above a grouping: the key that stands for each input field
 
-    def nested(self) -> "Scope":
-        return Scope(self.context, self.ctes, self)
+    def nested(self) -> "NameScope":
+        return NameScope(self.context, self.ctes, self)
 
-    def over(self, bound: Bound, alias: str = "") -> "Scope":
+    def over(self, bound: Bound, alias: str = "") -> "NameScope":
         return replace(self, columns=bound.columns, sources={alias.lower(): bound.columns} if alias else {})
 
     def find(self, path: Sequence[str]) -> tuple[Named, Sequence[str]] | None:

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from breadcrumbs.sql.steps import spelling
 from breadcrumbs.sql.steps.binding import calls, functions
-from breadcrumbs.sql.steps.binding.context import CapsuleRead, Named, Opaque, RowidRead, Scope
+from breadcrumbs.sql.steps.binding.context import CapsuleRead, Named, NameScope, Opaque, RowidRead
 from breadcrumbs.sql.steps.binding.nodes import and_operands, dotted, named_members, path
 from breadcrumbs.sql.steps.binding.verbatim import placeholder
 from breadcrumbs.sql.steps.expression import Call, Choice, ListOf, Member, Struct
@@ -49,7 +49,7 @@ class Grouping:
 class Binder:
     """Turns sqlglot's expressions into ours, with each name resolved in one scope."""
 
-    scope: Scope
+    scope: NameScope
     aliases: Mapping[str, exp.Expr] = field(default_factory=dict)  # of the select list, by lower-case name
     grouping: Grouping | None = None
     windows: dict[Call, Field] | None = None
@@ -144,7 +144,7 @@ class Binder:
         return len(call.expressions) == 3 or not self.scope.find(path(node))
 
     def _resolve(self, names: Sequence[str]) -> Part | None:
-        scope: Scope | None = self.scope
+        scope: NameScope | None = self.scope
         alias = self.aliases.get(names[0].lower())
         while scope:
             found = scope.find(names)
@@ -160,7 +160,7 @@ class Binder:
             scope = scope.outer
         return None
 
-    def _through_grouping(self, scope: Scope, column: Named) -> Field:
+    def _through_grouping(self, scope: NameScope, column: Named) -> Field:
         if column.field is None:
             raise CapsuleRead
         if scope.grouped is None:
@@ -177,7 +177,7 @@ class Binder:
         parts = (base, suffix) if self.scope.context.rules.has_nested_values else ("(", base, f"){suffix}")
         return Member(parts, Expr((base,)), tuple(name.lower() for name in members))
 
-    def _whole_row(self, scope: Scope, columns: Sequence[Named]) -> Part:
+    def _whole_row(self, scope: NameScope, columns: Sequence[Named]) -> Part:
         if not scope.context.rules.has_nested_values:
             raise Opaque("a whole row as a value")
         members = {c.name: self._through_grouping(scope, c) for c in columns if c.field and not c.hidden}

@@ -5,7 +5,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from breadcrumbs.sql.steps.binding.calls import generator
-from breadcrumbs.sql.steps.binding.context import Bound, Named, Opaque, Scope
+from breadcrumbs.sql.steps.binding.context import Bound, Named, NameScope, Opaque
 from breadcrumbs.sql.steps.binding.expressions import Binder
 from breadcrumbs.sql.steps.binding.functions import function_name
 from breadcrumbs.sql.steps.binding.structs import layout_of
@@ -22,7 +22,7 @@ def scan(table: Table) -> Bound:
     return Bound(step, tuple(columns), table.short_name)
 
 
-def bind_values(node: exp.Expr, scope: Scope) -> Bound:
+def bind_values(node: exp.Expr, scope: NameScope) -> Bound:
     binder = Binder(scope)
     cells = (row.expressions if isinstance(row, exp.Tuple) else [row] for row in node.expressions)
     rows = tuple(tuple(binder.bind(cell) for cell in row) for row in cells)
@@ -32,7 +32,7 @@ def bind_values(node: exp.Expr, scope: Scope) -> Bound:
     return Bound(step, tuple(Named(f.name, f) for f in fields), node.alias or "values")
 
 
-def bind_function(node: exp.Expr, scope: Scope) -> Bound:
+def bind_function(node: exp.Expr, scope: NameScope) -> Bound:
     call = node.this if isinstance(node, exp.Table | exp.Lateral) else node
     name, expr = _call(call, scope)
     names = list(scope.context.rules.table_functions.get(name.removesuffix("_outer"), ()))
@@ -52,7 +52,7 @@ def bind_function(node: exp.Expr, scope: Scope) -> Bound:
     return Bound(step, tuple(Named(f.name, f) for f in fields), node.alias or name)
 
 
-def bind_lateral_view(node: exp.Expr, bound: Bound, scope: Scope) -> tuple[Bound, Scope]:
+def bind_lateral_view(node: exp.Expr, bound: Bound, scope: NameScope) -> tuple[Bound, NameScope]:
     name, expr = _call(node.this, scope)
     alias = node.args.get("alias")
     names = [column.name for column in alias.args.get("columns") or ()] if alias else []
@@ -71,7 +71,7 @@ def _arguments(call: Expr) -> str:
     return call.label().partition("(")[2].rpartition(")")[0]
 
 
-def _call(node: exp.Expr, scope: Scope) -> tuple[str, Expr]:
+def _call(node: exp.Expr, scope: NameScope) -> tuple[str, Expr]:
     name = "unnest" if isinstance(node, exp.Unnest) else function_name(scope.context.source, node)
     if not name:
         raise Opaque(f"`{node.key}` in `from`")

@@ -7,7 +7,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from breadcrumbs.sql.steps import spelling
-from breadcrumbs.sql.steps.binding.context import Bound, Named, Opaque, Scope, unique_names
+from breadcrumbs.sql.steps.binding.context import Bound, Named, NameScope, Opaque, unique_names
 from breadcrumbs.sql.steps.binding.expressions import Binder, Grouping
 from breadcrumbs.sql.steps.binding.select_list import automatic_item, expand
 from breadcrumbs.sql.steps.expression import Call, Choice, SortKey
@@ -18,11 +18,11 @@ from breadcrumbs.sql.steps.tree import Expr, Field, Output, Part, joined, sql
 Heading = tuple[str, Expr]  # a column's name, and the condition for a row to count in it
 
 
-def bind_pivot(node: exp.Expr, source: Bound, scope: Scope) -> Bound:
+def bind_pivot(node: exp.Expr, source: Bound, scope: NameScope) -> Bound:
     return _unpivot(node, source, scope) if node.args.get("unpivot") else _pivot(node, source, scope)
 
 
-def _pivot(node: exp.Expr, source: Bound, scope: Scope) -> Bound:
+def _pivot(node: exp.Expr, source: Bound, scope: NameScope) -> Bound:
     rows, standard = Binder(scope), bool(node.args.get("fields"))
     ons = node.args["fields"] if standard else node.expressions
     measures = (node.expressions if standard else node.args.get("using")) or [exp.Anonymous(this="count")]
@@ -66,7 +66,7 @@ def _subjects(rows: Binder, node: exp.Expr) -> list[Expr]:
     return [rows.bind(part) for part in (node.expressions if isinstance(node, exp.Tuple) else [node])]
 
 
-def _suffix(scope: Scope, measure: exp.Expr, count: int) -> list[str]:
+def _suffix(scope: NameScope, measure: exp.Expr, count: int) -> list[str]:
     if count == 1 and not (measure.alias and scope.context.rules.pivots_like_aggregates):
         return []
     if measure.alias:
@@ -101,7 +101,7 @@ def _headings(rows: Binder, on: exp.Expr, subjects: Sequence[Expr], source: Boun
     return headings
 
 
-def _headings_from_data(scope: Scope, subject: Expr, source: Bound) -> list[Heading]:
+def _headings_from_data(scope: NameScope, subject: Expr, source: Bound) -> list[Heading]:
     context = scope.context
     if context.ask is None or source.step.outer:
         raise Opaque("a pivot whose columns depend on the data; list them with `in`")
@@ -115,7 +115,7 @@ def _headings_from_data(scope: Scope, subject: Expr, source: Bound) -> list[Head
     return [(name, sql("{} = {}", text, spelling.text(context.dialect, name))) for name in found if name is not None]
 
 
-def _unpivot(node: exp.Expr, source: Bound, scope: Scope) -> Bound:
+def _unpivot(node: exp.Expr, source: Bound, scope: NameScope) -> Bound:
     dialect, value_of = scope.context.dialect, scope.context.source.value
     if fields := node.args.get("fields"):
         label_name, entries, targets = fields[0].this.name, fields[0].expressions, node.expressions

@@ -6,7 +6,7 @@ from dataclasses import replace
 from sqlglot import exp
 
 from breadcrumbs.sql.steps.binding import calls
-from breadcrumbs.sql.steps.binding.context import Bound, Named, Opaque, Scope, only, require_unlike, unique_names
+from breadcrumbs.sql.steps.binding.context import Bound, Named, NameScope, Opaque, only, require_unlike, unique_names
 from breadcrumbs.sql.steps.binding.expressions import Binder
 from breadcrumbs.sql.steps.binding.grouping import Groups, by_ordinal, distinct, has_aggregate
 from breadcrumbs.sql.steps.binding.select_list import Item, expand
@@ -19,13 +19,13 @@ from breadcrumbs.sql.steps.tree import Expr, Field, Step, joined, sql
 CLAUSES = ("with_", "expressions", "from_", "joins", "laterals", "where", "group", "having", "windows", "qualify")
 
 
-def bind_select(node: exp.Expr, scope: Scope) -> Bound:
+def bind_select(node: exp.Expr, scope: NameScope) -> Bound:
     only(node, *CLAUSES, "distinct", "order", "limit", "offset", "hint")
     source, scope = bind_from(node, scope)
     return bind_clauses(node, node.expressions, source, scope)
 
 
-def bind_clauses(node: exp.Expr, select_list: Sequence[exp.Expr], source: Bound, scope: Scope) -> Bound:
+def bind_clauses(node: exp.Expr, select_list: Sequence[exp.Expr], source: Bound, scope: NameScope) -> Bound:
     """Binds all of a select that takes effect after `from`."""
     args, items = node.args, expand(scope, select_list)
     require_unlike(scope.context.rules, (item.name for item in items))
@@ -72,11 +72,11 @@ def bind_clauses(node: exp.Expr, select_list: Sequence[exp.Expr], source: Bound,
             raise Opaque("`distinct` ordered by something that is not selected")
         columns = [replace(column, field=keys[column.field]) if column.field else column for column in columns]
         order = tuple(replace(key, expr=Expr((keys[key.expr.field],))) for key in order if key.expr.field)
-    step = _sorted(step, order, _limit(Binder(Scope(scope.context, scope.ctes, scope.outer)), node), distinct_on)
+    step = _sorted(step, order, _limit(Binder(NameScope(scope.context, scope.ctes, scope.outer)), node), distinct_on)
     return Bound(step, unique_names(columns), source.label)
 
 
-def _refuse_shadowed(scope: Scope, aliases: Mapping[str, exp.Expr], clauses: Sequence[exp.Expr | None]) -> None:
+def _refuse_shadowed(scope: NameScope, aliases: Mapping[str, exp.Expr], clauses: Sequence[exp.Expr | None]) -> None:
     """Refuses a filter on a name that is both a column and an alias: we would take one, and the engine the other."""
     columns = (column for clause in clauses if clause for column in clause.find_all(exp.Column) if not column.table)
     for name in (column.name.lower() for column in columns):

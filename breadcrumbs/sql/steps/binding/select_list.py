@@ -8,7 +8,7 @@ from sqlglot import exp
 from sqlglot.tokens import TokenType as T
 
 from breadcrumbs.sql.capsule import TRACE
-from breadcrumbs.sql.steps.binding.context import Named, Opaque, Scope, only
+from breadcrumbs.sql.steps.binding.context import Named, NameScope, Opaque, only
 from breadcrumbs.sql.steps.binding.functions import function_name
 from breadcrumbs.sql.steps.binding.nodes import column_node, named_members, path
 from breadcrumbs.sql.steps.binding.structs import layout_of
@@ -28,7 +28,7 @@ class Item:
     guessed: bool = False
 
 
-def expand(scope: Scope, nodes: Sequence[exp.Expr]) -> list[Item]:
+def expand(scope: NameScope, nodes: Sequence[exp.Expr]) -> list[Item]:
     items: list[Item] = []
     for node in nodes:
         star = _star(scope.context.source, node)
@@ -39,7 +39,7 @@ def expand(scope: Scope, nodes: Sequence[exp.Expr]) -> list[Item]:
     return items
 
 
-def _item(scope: Scope, node: exp.Expr) -> Item:
+def _item(scope: NameScope, node: exp.Expr) -> Item:
     value = node.this if isinstance(node, exp.Alias) else node
     while isinstance(value, exp.Paren):
         value = value.this
@@ -68,7 +68,7 @@ def _item(scope: Scope, node: exp.Expr) -> Item:
     return item
 
 
-def _may_unnest_a_struct(scope: Scope, node: exp.Expr) -> bool:
+def _may_unnest_a_struct(scope: NameScope, node: exp.Expr) -> bool:
     if function_name(scope.context.source, node) not in ("unnest", "unlist") or not node.expressions:
         return False
     argument = node.expressions[0]
@@ -138,7 +138,7 @@ def _star(source: StatementText, node: exp.Expr) -> tuple[exp.Star, list[str]] |
     return (node, []) if isinstance(node, exp.Star) else None
 
 
-def _matching(scope: Scope, node: exp.Expr) -> list[Item]:
+def _matching(scope: NameScope, node: exp.Expr) -> list[Item]:
     """Expands `columns('pattern')`."""
     source = scope.context.source
     is_columns = isinstance(node, exp.Columns) or function_name(source, node) == "columns"
@@ -152,7 +152,7 @@ def _passed(column: Named) -> Item:
     return Item(column.name, column_node(column.field) if column.field else None, guessed=column.guessed)
 
 
-def _expand_star(scope: Scope, star: exp.Star, qualifier: list[str]) -> Iterator[Item]:
+def _expand_star(scope: NameScope, star: exp.Star, qualifier: list[str]) -> Iterator[Item]:
     only(star, "except_", "replace", "rename")
     if qualifier and qualifier[-1].lower() not in scope.sources:
         if not (offered := _struct_members(scope, qualifier)):
@@ -178,7 +178,7 @@ def _expand_star(scope: Scope, star: exp.Star, qualifier: list[str]) -> Iterator
             yield Item(renamed[name], item.node, aliased=True) if name in renamed else item
 
 
-def _struct_members(scope: Scope, qualifier: list[str]) -> list[tuple[Item, Named]]:
+def _struct_members(scope: NameScope, qualifier: list[str]) -> list[tuple[Item, Named]]:
     """Expands `address.*`. Empty unless the name is of a struct whose members are known."""
     found = scope.find(qualifier)
     layout = layout_of(found[0].field, scope.context.dialect) if found and found[0].field and not found[1] else None
@@ -188,7 +188,7 @@ def _struct_members(scope: Scope, qualifier: list[str]) -> list[tuple[Item, Name
     return [(Item(name, exp.Column(this=exp.to_identifier(name), **before)), found[0]) for name in layout.members]
 
 
-def _unnested_struct(scope: Scope, node: exp.Expr) -> list[Item]:
+def _unnested_struct(scope: NameScope, node: exp.Expr) -> list[Item]:
     """Expands `unnest(address)`, which gives a column for each member whatever its alias."""
     source, call = scope.context.source, node.unalias()
     if function_name(source, call) not in ("unnest", "unlist") or len(call.expressions) != 1:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
-from breadcrumbs.sql.steps.binding.context import Bound, Named, Opaque, Scope, only, pick, require_unlike
+from breadcrumbs.sql.steps.binding.context import Bound, Named, NameScope, Opaque, only, pick, require_unlike
 from breadcrumbs.sql.steps.binding.expressions import Binder
 from breadcrumbs.sql.steps.binding.leaves import bind_function, bind_lateral_view, bind_values, scan
 from breadcrumbs.sql.steps.binding.pivot import bind_pivot
@@ -15,10 +15,10 @@ from breadcrumbs.sql.steps.query import Mention
 from breadcrumbs.sql.steps.tree import Expr, Field, sql
 from breadcrumbs.sql.text import Relation
 
-Side = tuple[Bound, Scope]
+Side = tuple[Bound, NameScope]
 
 
-def bind_from(select: exp.Expr, scope: Scope) -> Side:
+def bind_from(select: exp.Expr, scope: NameScope) -> Side:
     if not select.args.get("from_"):
         return Bound(Values(), (), "values"), scope
     side = _joined(bind_source(select.args["from_"].this, scope), select.args.get("joins") or [])
@@ -27,7 +27,7 @@ def bind_from(select: exp.Expr, scope: Scope) -> Side:
     return side
 
 
-def bind_source(node: exp.Expr, scope: Scope) -> Side:
+def bind_source(node: exp.Expr, scope: NameScope) -> Side:
     """Binds one item of `from`. The scope has no columns yet; those to its left are in its outer scope."""
     alias, inner = node.args.get("alias"), node.this
     if isinstance(node, exp.Subquery | exp.Table | exp.Lateral):
@@ -62,7 +62,7 @@ def _is_join_in_parentheses(node: exp.Expr) -> bool:
     return isinstance(node, exp.Table | exp.Unnest | exp.Lateral)
 
 
-def _table(node: exp.Table, scope: Scope) -> Bound:
+def _table(node: exp.Table, scope: NameScope) -> Bound:
     if not node.db and node.name.lower() in scope.ctes:
         return scope.ctes[node.name.lower()]()
     context = scope.context
@@ -79,7 +79,7 @@ def _table(node: exp.Table, scope: Scope) -> Bound:
     return scan(replace(table, hidden=(*table.hidden, *sorted(offered))))
 
 
-def _aliased(bound: Bound, alias: exp.Expr | None, default: str, scope: Scope) -> Side:
+def _aliased(bound: Bound, alias: exp.Expr | None, default: str, scope: NameScope) -> Side:
     names = [column.name for column in alias.args.get("columns") or ()] if alias else []
     rules = scope.context.rules
     is_function = isinstance(bound.step, TableFunction) and bound.columns[0].name in rules.table_functions
@@ -160,7 +160,7 @@ def _join(node: exp.Expr, left_side: Side, right_side: Side) -> Side:
     return bound, replace(both, columns=bound.columns)
 
 
-def _shared_columns(node: exp.Expr, left: Bound, right: Bound, scope: Scope) -> list[tuple[Named, Named]]:
+def _shared_columns(node: exp.Expr, left: Bound, right: Bound, scope: NameScope) -> list[tuple[Named, Named]]:
     names = [key.name for key in node.args.get("using") or ()]
     if node.text("method").lower() == "natural":
         theirs = {column.name.lower() for column in right.columns if not column.hidden}

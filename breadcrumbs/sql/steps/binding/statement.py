@@ -6,7 +6,16 @@ from functools import cache
 
 from sqlglot import exp
 
-from breadcrumbs.sql.steps.binding.context import Bound, CapsuleRead, Context, Named, Opaque, Scope, only, unique_names
+from breadcrumbs.sql.steps.binding.context import (
+    Bound,
+    CapsuleRead,
+    Context,
+    Named,
+    NameScope,
+    Opaque,
+    only,
+    unique_names,
+)
 from breadcrumbs.sql.steps.binding.grouping import distinct
 from breadcrumbs.sql.steps.binding.leaves import bind_values
 from breadcrumbs.sql.steps.binding.pivot import bind_pivot
@@ -29,12 +38,12 @@ def bind_statement(
         raise Opaque("something other than one statement")
     context = Context(source, tables, ask, bind_query, offers_rowid=offers_rowid)
     try:
-        bound = bind_query(statements[0], Scope(context))
+        bound = bind_query(statements[0], NameScope(context))
     except CapsuleRead:
         context = Context(
             source, tables, ask, bind_query, keeps_capsules=True, offers_rowid=offers_rowid, must_render=True
         )
-        bound = bind_query(statements[0], Scope(context))
+        bound = bind_query(statements[0], NameScope(context))
     if guessed := next((column for column in bound.columns if column.guessed), None):
         raise Opaque(f"a column without a name, at position {bound.columns.index(guessed) + 1}")
     capsules = {mention.table.capsule.lower() for mention in context.mentions}
@@ -45,7 +54,7 @@ def bind_statement(
     return output, context
 
 
-def bind_query(node: exp.Expr, scope: Scope) -> Bound:
+def bind_query(node: exp.Expr, scope: NameScope) -> Bound:
     scope = _with_ctes(node.args.get("with_"), scope)
     if isinstance(node, exp.Select):
         return bind_select(node, scope)
@@ -66,7 +75,7 @@ def bind_query(node: exp.Expr, scope: Scope) -> Bound:
     return bind_clauses(exp.Select(**ordering), [exp.Star()], bound, scope.over(bound)) if ordering else bound
 
 
-def _with_ctes(clause: exp.Expr | None, scope: Scope) -> Scope:
+def _with_ctes(clause: exp.Expr | None, scope: NameScope) -> NameScope:
     for definition in clause.expressions if clause else ():
         visible = scope
         if clause and clause.args.get("recursive"):
@@ -82,7 +91,7 @@ def _recursion(name: str) -> Callable[[], Bound]:
     return refuse
 
 
-def _cte(definition: exp.Expr, scope: Scope) -> Callable[[], Bound]:
+def _cte(definition: exp.Expr, scope: NameScope) -> Callable[[], Bound]:
     """Makes a step for each use of the CTE. One that is never used is never bound."""
     name = definition.alias.removeprefix("__dbt__cte__")  # an ephemeral model
 
@@ -105,7 +114,7 @@ def _cte(definition: exp.Expr, scope: Scope) -> Callable[[], Bound]:
     return use
 
 
-def _set_operation(node: exp.SetOperation, scope: Scope) -> Bound:
+def _set_operation(node: exp.SetOperation, scope: NameScope) -> Bound:
     operands, first = [node.expression], node.this
     while node.key == "union" and _continues(first, node):
         operands, first = [first.expression, *operands], first.this

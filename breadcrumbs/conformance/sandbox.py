@@ -7,11 +7,12 @@ from typing import Any
 
 from breadcrumbs import deliveries
 from breadcrumbs.declared.manifest import Manifest
-from breadcrumbs.deliveries import Delivery
 from breadcrumbs.engines import Warehouse
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.sql.text import quote, quote_all
 from breadcrumbs.state import history
+from breadcrumbs.state.history.contract import find_contract
+from breadcrumbs.state.ledger.journal import Delivery
 
 LENIENT = {"max_quarantined": 1, "max_deleted": 1}
 
@@ -44,7 +45,7 @@ class Sandbox:
             "meta": {"breadcrumbs": {"key": list(entries)[:1], **terms}},
         }
         self.project.manifest = Manifest({"nodes": {}, "sources": {source["unique_id"]: source}})
-        self.contract = deliveries.find_contract(self.project.manifest, self.dataset)
+        self.contract = find_contract(self.project.manifest, self.dataset)
         return self
 
     def tag(self, number: int, n: int = 1) -> str:
