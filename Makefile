@@ -3,7 +3,8 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 BIOME ?= $(firstword $(wildcard build/biome/bin/biome) biome)
 
-.PHONY: demo ui test test-all test-dbt-1.12 lint bench soak
+.PHONY: demo ui test test-all test-dbt-1.12 lint bench
+.PHONY: soak soak-edits soak-month soak-oracles soak-projects soak-spark soak-dbt-1.12
 
 demo: $(INSTALLED)
 	$(BIN)/breadcrumbs demo
@@ -46,11 +47,29 @@ BENCHMARKS ?= load tracing dbt_overhead lineage scoped tracking explain question
 bench: $(INSTALLED)
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit 1; done
 
-soak: $(INSTALLED)
+# What is too long for CI, in parts of less than an hour each.
+soak: soak-edits soak-month soak-oracles soak-projects soak-spark soak-dbt-1.12
+
+soak-edits: $(INSTALLED)
 	$(BIN)/python -m tests.claims
+
+soak-month: $(INSTALLED)
 	$(BIN)/python -m tests.soak
-	$(BIN)/pytest -q -n 2 --dist loadgroup --no-loadscope-reorder -rs -m soak
-	$(MAKE) test-dbt-1.12 ON_1.12="not spark"
+
+ORACLES := tests/explain tests/history tests/lineage tests/questions tests/tracing
+SOAK := $(BIN)/pytest -q --dist loadgroup --no-loadscope-reorder -rs
+soak-oracles: $(INSTALLED)
+	$(SOAK) -n 2 -m "soak and not spark" $(ORACLES)
+
+soak-projects: $(INSTALLED)
+	$(SOAK) -n 2 -m "soak and not spark" $(ORACLES:%=--ignore %)
+
+soak-spark: $(INSTALLED)
+	$(SOAK) -n 1 -m "soak and spark"
+
+# test-dbt-1.12 has run the others.
+soak-dbt-1.12:
+	$(MAKE) test-dbt-1.12 ON_1.12="(postgres or slow or soak) and not spark"
 
 # uv installs several times faster than pip. Without bytecode every dbt command takes seconds longer.
 $(INSTALLED): pyproject.toml constraints.txt
