@@ -92,6 +92,7 @@ class BuildStep:
             among={node.id for node in self.nodes if node.kind != "python"},
             chosen={node.id for node in (*chosen, *observed)},
             tests=[test for check, test in self.tests.items() if check.asset_key not in self.assets],
+            elsewhere={node.id for node in self.nodes if self.keys.by_id[node.id] in self._in_run - self.assets},
             is_live=True,
         )
 

@@ -16,7 +16,7 @@ from breadcrumbs.runs.capture import capture_tracked, captures_of, is_to_capture
 from breadcrumbs.runs.events import Event, Outcome, Pinned
 from breadcrumbs.runs.execute import follow_dbt
 from breadcrumbs.runs.idle import repeated_run
-from breadcrumbs.runs.needs_dbt import left_to_dbt
+from breadcrumbs.runs.needs_dbt import left_to_dbt, tested_by
 from breadcrumbs.runs.nodes.pandas_frames import build_frame
 from breadcrumbs.runs.nodes.storage import switch_storage
 from breadcrumbs.runs.plan import make_plan
@@ -40,6 +40,7 @@ class Scope:
     among: Collection[str] | None = None  # the only nodes that a planned release may build
     chosen: Collection[str] = ()  # what one without a plan builds. A planned one only sees that they are tested
     tests: Collection[str] = ()  # to run beside those of what it builds
+    elsewhere: Collection[str] = ()  # what the run's other steps build
     may_repeat: bool = False  # with nothing to do, it only records that it repeats the last run
     is_live: bool = False  # someone is watching, so dbt tells of each node as it ends
 
@@ -83,6 +84,8 @@ class _Release:
         self.outcome, self.held = Outcome(), ExitStack()
         self._session: Session | None = None
         self._tests = list(scope.tests)
+        self._later = self._behind_pandas({*scope.chosen, *scope.elsewhere})  # a test that reads one waits for it
+        self._tested_frames: set[str] = set()
 
     def events(self) -> Iterator[Event]:
         warehouse = self._connect()
@@ -136,6 +139,7 @@ class _Release:
         allowed = self._allowed({*plan.selection} - {node.id for node in done})
         self.outcome.selection = [key for key in plan.selection if key in allowed]
         self.outcome.new_tags = plan.new_tags
+        self._later = self._behind_pandas(set(plan.selection))
         return draft
 
     def _allowed(self, ids: set[str]) -> set[str]:
@@ -147,6 +151,10 @@ class _Release:
 
     def _downstream(self, ids: Iterable[str]) -> set[str]:
         return {node.id for node in self.manifest.downstream(ids)}
+
+    def _behind_pandas(self, ids: set[str]) -> set[str]:
+        """Gives the pandas assets among these, and those of them that are built from one."""
+        return ids & self._downstream(node.id for node in self._nodes(ids) if node.kind == "python")
 
     def _nodes(self, ids: set[str]) -> list[Node]:
         return [node for node in self.manifest.nodes.values() if node.id in ids]
@@ -175,7 +183,8 @@ class _Release:
         """Builds in turn the SQL that waits for no pandas asset, and the first pandas asset that is left."""
         waiting, tried = set(ids), set[str]()
         while True:
-            first = waiting - self._downstream(node.id for node in self._nodes(waiting) if node.kind == "python")
+            waiting -= yield from self._test_frames()
+            first = waiting - self._behind_pandas(waiting)
             yield from self._build_sql(self._nodes(first))
             tried |= first
             waiting -= first | guards.held_back(self.session, self._nodes(first), self.outcome.results)
@@ -183,12 +192,26 @@ class _Release:
                 waiting |= unforeseen
                 continue
             if not waiting:
+                if self.scope.planned:
+                    yield from self._test_frames()
                 return
             # Parents come first, so nothing before this one is still waiting.
             frame = self._nodes(waiting)[0]
             self._build_frame(frame)
             tried.add(frame.id)
             waiting -= {frame.id} | guards.held_back(self.session, [frame], {})
+
+    def _test_frames(self) -> Generator[Event, None, set[str]]:
+        """Runs the tests that are due on the pandas assets that this run has verified. Gives what they hold back."""
+        session, tests = self.session, self.manifest.tests_over
+        frames = [node for node in self.manifest.built if node.kind == "python" and node.id not in self._tested_frames]
+        frames = [node for node in frames if session.is_done(node) and is_untested(session, node)]
+        if not frames:
+            return set()
+        self._tested_frames |= {node.id for node in frames}
+        self._tests += [test["unique_id"] for node in frames for test in tests.get(node.id, ())]
+        yield from self._build_sql([])
+        return guards.held_back(self.session, frames, self.outcome.results)
 
     def _unforeseen(self, waiting: set[str], tried: set[str]) -> set[str]:
         """Finds what the plan meant to skip, where a parent changed by more than its SQL says: a float's digit, say.
@@ -211,7 +234,10 @@ class _Release:
         nodes = [node for node in nodes if node.id not in stopped]
         over = (test["unique_id"] for node in nodes for test in manifest.tests_over.get(node.id, ()))
         due = [key for key in dict.fromkeys([*self._tests, *over]) if key not in self.request.waived]
-        tests, self._tests = manifest.tests_by_id(due), []
+        unbuilt = {node.id for node in self._nodes(self._later) if not session.is_done(node)}
+        unbuilt -= {node.id for node in nodes}
+        self._tests = [test["unique_id"] for test in manifest.tests_by_id(due) if tested_by(session, test) & unbuilt]
+        tests = manifest.tests_by_id(key for key in due if key not in self._tests)
         if (nodes or tests) and (left := left_to_dbt(session, nodes, tests)) is not None:
             plain = PlainBuild(session, nodes, tests, left)
             yield from plain.events()
@@ -236,6 +262,7 @@ class _Release:
         is_current = record is not None and not session.builds.behind(record)
         if not is_current and all(map(session.is_done, self.manifest.inputs(node))):
             self._let_go()
+            self._tested_frames.discard(node.id)
             try:
                 build_frame(self.project, self.request, node)
             except BreadcrumbsError as error:

@@ -1,0 +1,58 @@
+"""dbt's tests and the sensors' selection, where a pandas asset lies between models. The tests follow one another."""
+
+import pytest
+
+from breadcrumbs.runs.release import Scope, bring_up_to_date
+from breadcrumbs.runs.request import Request
+from breadcrumbs.runs.staleness import standing
+from tests.support import Folder
+
+DOUBLED = {"name": "doubled", "columns": [{"name": "v", "data_tests": ["not_null"]}]}
+FILES = {
+    "breadcrumbs.yml": {
+        "python_assets": {"main.doubled": {"function": "double.py:double", "inputs": {"rows": "base"}}}
+    },
+    "double.py": "def double(rows):\n    return rows.assign(v=rows.v * 2)\n",
+    "models/base.sql": "select id, v from {{ source('raw', 'sales') }}",
+    "models/last.sql": "select sum(v) as v from {{ source('frames', 'doubled') }}",
+    "tests/agree.sql": "select 1 from {{ ref('last') }} where v <> (select 2 * sum(v) from {{ ref('base') }})",
+    "models/sources.yml": {
+        "sources": [
+            {"name": "raw", "tables": [{"name": "sales"}]},
+            {"name": "frames", "schema": "main", "tables": [DOUBLED]},
+        ]
+    },
+}
+
+
+@pytest.fixture(scope="module")
+def team(tmp_path_factory):
+    folder = Folder.new(tmp_path_factory.mktemp("team"), FILES, models={"+materialized": "table"})
+    folder.execute("create schema raw", "create table raw.sales as select * from (values (1, 1), (2, 2)) as t(id, v)")
+    assert bring_up_to_date(folder.project, Request()).error is None
+    return folder
+
+
+def verdicts(team):
+    with team.project.warehouse(read_only=True) as warehouse:
+        return {test["name"]: test["status"] for test in standing(team.project, warehouse).tests}
+
+
+def test_a_test_of_models_on_both_sides_waits_for_the_later_one(team):
+    team.execute("update raw.sales set v = 5 where id = 2")
+    assert bring_up_to_date(team.project, Request()).error is None
+    assert team.value("select v from last") == 12 and set(verdicts(team).values()) == {"pass"}
+
+
+def test_it_also_waits_where_other_steps_of_the_run_build_the_rest(team):
+    team.execute("update raw.sales set v = 6 where id = 2")
+    scope = Scope(chosen={"model.shop.base"}, elsewhere={"python.main.doubled", "model.shop.last"})
+    outcome = bring_up_to_date(team.project, Request(), scope)
+    assert outcome.error is None and "test.shop.agree" not in outcome.results
+
+
+def test_a_failed_test_of_a_pandas_asset_fails_the_run_and_holds_back_what_follows(team):
+    team.execute("update raw.sales set v = null where id = 2")
+    assert "source_not_null_frames_doubled_v: Got 1 result" in bring_up_to_date(team.project, Request()).error
+    assert team.value("select v from last") == 12
+    assert verdicts(team)["source_not_null_frames_doubled_v"] == "fail"
