@@ -38,4 +38,16 @@ class Glance:
             if not old or (old.generation, old.verified_for) != (new.generation, new.verified_for):
                 changed.append(node.id)
                 tags += [tag for tag in new.verified_for if not old or tag not in old.verified_for]
-        return [node.id for node in manifest.downstream([*due, *changed])], [*tags, *self.moved]
+        reached = [*due, *changed]
+        reached += self._due_before_pandas() if reached else []
+        return [node.id for node in manifest.downstream(reached)], [*tags, *self.moved]
+
+    def _due_before_pandas(self) -> list[str]:
+        """Lists the volatile or edited nodes that are pandas assets, or that one is built from.
+
+        The run will plan to build that asset. It cannot unless it is selected, nor anything that follows it.
+        """
+        session, built = self._before, self._before.manifest.built
+        before = session.manifest.upstream_ids(node.id for node in built if node.kind == "python")
+        records = ((node, session.record(node)) for node in built if node.id in before)
+        return [node.id for node, old in records if old and (old.unrepeatable or session.code.change(node, old))]

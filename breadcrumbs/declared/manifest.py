@@ -217,6 +217,10 @@ class Manifest:
         """Whether the second is built from the first, directly or not."""
         return first.id in _ancestors(self.nodes, second.id)
 
+    def upstream_ids(self, ids: Iterable[str]) -> set[str]:
+        """Gives these ids, and those of all that they are built from."""
+        return {found for key in ids for found in _ancestors(self.nodes, key)}
+
     def downstream(self, ids: Iterable[str]) -> list[Node]:
         """Lists the given nodes and all that is built from them, parents first."""
         reached = set(ids)

@@ -2,9 +2,11 @@
 
 import pytest
 
+from breadcrumb_sensors.glance import Glance
 from breadcrumbs.runs.release import Scope, bring_up_to_date
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.staleness import standing
+from breadcrumbs.util import clock
 from tests.support import Folder
 
 DOUBLED = {"name": "doubled", "columns": [{"name": "v", "data_tests": ["not_null"]}]}
@@ -56,3 +58,13 @@ def test_a_failed_test_of_a_pandas_asset_fails_the_run_and_holds_back_what_follo
     assert "source_not_null_frames_doubled_v: Got 1 result" in bring_up_to_date(team.project, Request()).error
     assert team.value("select v from last") == 12
     assert verdicts(team)["source_not_null_frames_doubled_v"] == "fail"
+
+
+def test_a_sensor_selects_a_pandas_asset_that_the_run_will_have_to_build(team):
+    def selected():
+        with team.project.warehouse(read_only=True) as warehouse:
+            return Glance(team.project, warehouse, clock.today()).selection(["model.shop.last"])[0]
+
+    assert "python.main.doubled" not in selected()
+    team.edit("double.py", "* 2", "+ rows.v")
+    assert "python.main.doubled" in selected()
