@@ -23,6 +23,7 @@ from breadcrumbs.runs.execute import run_nodes
 from breadcrumbs.runs.release import Scope, release
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.session import Session
+from breadcrumbs.runs.verdicts import failed_in
 from breadcrumbs.state.catalog import measure
 from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.catalog.locations import Locations
@@ -77,8 +78,19 @@ class BuildStep:
             # A planned run also builds what its plan did not foresee. A pandas asset is another step's.
             names = [node.name for node in self.nodes if node.kind != "python"]
             publish(self.project, self.request.run_id, names)
-        if SQL in outcome.errors:
+        if SQL in outcome.errors and not (done and self._fails_later(outcome)):
             raise dg.Failure(outcome.errors[SQL], allow_retries=False)
+
+    def _fails_later(self, outcome: Outcome) -> bool:
+        """Whether all that failed is another step's. A pandas asset parts a run's SQL into several."""
+        failed = set(failed_in(outcome.results))
+        faulty = {
+            self.keys.by_id[node.id]
+            for node in self.nodes
+            if node.kind != "python"
+            and (node.id not in outcome.records or failed.intersection(outcome.records[node.id].tests.failed))
+        }
+        return faulty.isdisjoint(self.assets) and not faulty.isdisjoint(self._in_run)
 
     def _own_keys(self, node: Node) -> list[dg.AssetKey]:
         return [*([self.keys.stage(node, "pit")] if has_contract(node) else ()), self.keys.by_id[node.id]]

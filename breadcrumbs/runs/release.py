@@ -51,11 +51,16 @@ EVERYTHING = Scope(loads=True, planned=True)
 def release(project: ParsedProject, request: Request, scope: Scope = EVERYTHING) -> Generator[Event, None, None]:
     """Yields events, and last the `Outcome`. Until then the warehouse may be held, and closing this stops the build.
 
-    An error before the sources are pinned is raised. Any later one is in the outcome.
+    An error is raised while nothing has been loaded or pinned. Any later one is in the outcome.
     """
     work = _Release(project, request, scope)
     with sole_builder(project), work.held:
-        yield from work.events()
+        try:
+            yield from work.events()
+        except BreadcrumbsError as error:
+            if not work.outcome.deliveries:
+                raise
+            work.outcome.fail(str(error))
     yield work.outcome
 
 

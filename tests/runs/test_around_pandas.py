@@ -1,7 +1,10 @@
 """dbt's tests and the sensors' selection, where a pandas asset lies between models. The tests follow one another."""
 
+import dagster as dg
 import pytest
 
+from breadcrumb_assets import running
+from breadcrumb_assets.instance import dagster_home
 from breadcrumb_sensors.glance import Glance
 from breadcrumbs.runs.release import Scope, bring_up_to_date
 from breadcrumbs.runs.request import Request
@@ -16,7 +19,7 @@ FILES = {
     },
     "double.py": "def double(rows):\n    return rows.assign(v=rows.v * 2)\n",
     "models/base.sql": "select id, v from {{ source('raw', 'sales') }}",
-    "models/last.sql": "select sum(v) as v from {{ source('frames', 'doubled') }}",
+    "models/last.sql": "select sum(if(v > 99, error('too large'), v)) as v from {{ source('frames', 'doubled') }}",
     "tests/agree.sql": "select 1 from {{ ref('last') }} where v <> (select 2 * sum(v) from {{ ref('base') }})",
     "models/sources.yml": {
         "sources": [
@@ -51,6 +54,17 @@ def test_it_also_waits_where_other_steps_of_the_run_build_the_rest(team):
     scope = Scope(chosen={"model.shop.base"}, elsewhere={"python.main.doubled", "model.shop.last"})
     outcome = bring_up_to_date(team.project, Request(), scope)
     assert outcome.error is None and "test.shop.agree" not in outcome.results
+
+
+@pytest.mark.slow
+def test_dagster_shows_what_was_built_before_a_model_that_fails_after_a_pandas_asset(team):
+    team.execute("update raw.sales set v = 100 where id = 2")
+    report = running.run(team.project)
+    with dg.DagsterInstance.from_config(str(dagster_home(team.project))) as instance:
+        events = instance.all_logs(report.run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION)
+        assert {event.dagster_event.asset_key.path[-1] for event in events} == {"base", "doubled"}
+        assert instance.get_run_by_id(report.run_id).is_failure
+    assert len(report.errors) == 1 and "too large" in report.errors[0]
 
 
 def test_a_failed_test_of_a_pandas_asset_fails_the_run_and_holds_back_what_follows(team):

@@ -8,6 +8,7 @@ import duckdb
 import pytest
 
 from breadcrumbs.engines.duckdb import engine
+from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.runs import decide, release
 from breadcrumbs.runs.events import Outcome, Pinned, Recorded
 from breadcrumbs.runs.request import Request
@@ -111,11 +112,25 @@ def test_closing_the_events_stops_the_build_and_the_next_release_does_the_rest(t
     assert isinstance(last, Outcome) and not last.errors and team.value("select max(v) from beside") == 6
 
 
+def test_what_was_loaded_is_told_though_the_plan_fails(team, monkeypatch):
+    def refuse(*_):
+        raise BreadcrumbsError("no plan")
+
+    monkeypatch.setattr(release, "make_plan", refuse)
+    team.send(8, 4)
+    team.release()
+    assert ([one.status for one in team.outcome.deliveries], team.outcome.error) == (["loaded"], "no plan")
+    with pytest.raises(BreadcrumbsError, match="no plan"):
+        team.release()
+
+
 def test_a_signal_during_a_query_is_an_interruption_and_not_an_engines_error():
+    # DuckDB looks for signals between pieces of work that the calling thread does itself.
+    connection = duckdb.connect(config={"threads": 1})
     before = signal.signal(signal.SIGALRM, signal.default_int_handler)
     signal.setitimer(signal.ITIMER_REAL, 0.3)
     try:
-        with duckdb.connect() as connection, pytest.raises(KeyboardInterrupt):
-            engine.DuckDBWarehouse(connection).run("select count(*) from range(100000000000) where hash(range) = 1")
+        with connection, pytest.raises(KeyboardInterrupt):
+            engine.DuckDBWarehouse(connection).run("select max(hash(range)) from range(10000000000)")
     finally:
         signal.signal(signal.SIGALRM, before)
