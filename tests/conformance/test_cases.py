@@ -4,10 +4,18 @@ from breadcrumbs.conformance.suite import CASES, sandboxes
 from tests.history.support import make_project
 from tests.warehouse.spark import spark_target
 
-ENGINES = ["duckdb", *(pytest.param(name, marks=getattr(pytest.mark, name)) for name in ("spark", "postgres"))]
+ON_ENGINES = [
+    *(pytest.param("duckdb", case) for case in CASES),
+    # Most take a minute there, so CI runs a third.
+    *(
+        pytest.param("spark", case, marks=[pytest.mark.spark, *([pytest.mark.soak] if n % 3 else [])])
+        for n, case in enumerate(CASES)
+    ),
+    *(pytest.param("postgres", case, marks=pytest.mark.postgres) for case in CASES),
+]
 
 
-@pytest.fixture(scope="module", params=ENGINES)
+@pytest.fixture(scope="module")
 def sandbox(request, tmp_path_factory):
     target = None
     if request.param == "spark":
@@ -29,6 +37,6 @@ def test_on_a_server_without_delta(spark_project):
         assert not box.warehouse.run(f"describe detail {box.warehouse.ledger_schema}.delivery_log")[0]["id"]
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)
+@pytest.mark.parametrize(("sandbox", "case"), ON_ENGINES, indirect=["sandbox"])
 def test_case(case, sandbox):
     case(sandbox())

@@ -9,7 +9,7 @@ from tests.s3 import new_bucket, s3  # noqa: F401
 from tests.shipping.manual import run_page
 from tests.support import ROOT, Folder
 
-pytestmark = pytest.mark.spark
+pytestmark = [pytest.mark.spark, pytest.mark.soak]
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +64,6 @@ def test_a_new_container_finds_nothing_to_load_or_build(folder, first_runs, tmp_
     assert {model["action"] for model in report["models"]} == {"skipped"}
 
 
-@pytest.mark.soak
 def test_the_tutorial(folder, first_runs, monkeypatch):
     monkeypatch.setenv("DBT_TARGET", "spark")
     run_page(ROOT / "docs/tutorial.md", folder)

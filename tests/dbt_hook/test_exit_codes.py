@@ -42,9 +42,9 @@ def test_strict_passes_where_all_is_exact(team):
 
 
 def test_the_last_digits_of_a_sum_are_told_apart_from_a_difference(team):
-    team.execute("update total set pay = 0.3")
+    team.tamper("main.total", "pay = 0.3")
     assert verdicts(team, 0) == {"base": "same", "total": "same but for last digits"}
-    team.execute("update total set pay = 0.3000001")
+    team.tamper("main.total", "pay = 0.3000001")
     assert verdicts(team, 1)["total"] == "different"
 
 

@@ -49,7 +49,7 @@ def erased(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(replays, "record_close", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
-            folder.cli("erase", "hr.staff", "--key", "1")
+            folder.cli("erase", "hr.staff", "--key", "1", "--change-closes")
     folder.told = folder.cli("run").err
     return folder
 
@@ -77,6 +77,6 @@ def test_the_others_keep_what_hooks_and_earlier_python_gave_them(erased):
 
 
 def test_a_build_that_dagster_starts_finishes_one_too(erased):
-    steps.begin(erased.project, steps.ErasureOrder("hr.staff", ["2"], "steward", "request"))
+    steps.begin(erased.project, steps.ErasureOrder("hr.staff", ["2"], "steward", "request", change_closes=True))
     assert build_defs(erased.project).resolve_job_def("breadcrumbs_build").execute_in_process().success
     assert erased.rows("select id from base union all select id from close_january.base") == [(3,), (3,)]

@@ -181,7 +181,8 @@ def test_a_table_that_never_stands_still_is_captured_at_growing_pauses(tmp_path)
     with dg.DagsterInstance.from_config(str(dagster_home(folder.project))) as instance:
         daemon = Daemon(folder, instance, build_defs(folder.dir, key_prefix="eu"))
         assert daemon.launch("build", daemon.tick("impact")).success
-        assert "has changed again" in daemon.tick("impact") and len(shown(daemon, "eu/raw/dice__scd2")) == 1
+        assert "has changed again" in daemon.tick("impact")
+        assert len(shown(daemon, "eu/raw/dice__scd2")) == 2  # for the plan, and at the pin
 
 
 def test_a_selection_has_the_history_of_what_it_reads(shop):

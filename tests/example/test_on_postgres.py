@@ -57,7 +57,7 @@ def test_a_file_in_the_bucket_is_loaded_and_built(daemon):
 def test_an_overwritten_object_builds_only_what_it_changes(daemon):
     load(daemon, "2025-01-31", "1,11,a", "2,20,b")
     request = daemon.tick("impact")
-    assert names(request.asset_selection) == {"ref/rate__pit", "ref/rate", "rates"}
+    assert names(request.asset_selection) == {"ref/rate__pit", "ref/rate", "rates", "notes"}
     assert daemon.launch("build", request).success and daemon.folder.value("select sum(rate) from rates") == 31
     assert daemon.latest("notes").metadata["action"].value == "skipped"
     assert daemon.unsynced() == daemon.unpassed() == set()

@@ -49,7 +49,8 @@ def test_an_erased_key_is_never_captured_again_and_its_readers_follow_the_table(
     folder.run()
     report = folder.json("erase", "raw.customers", "--key", "2", "--change-closes", "--why", "request")
     assert any("raw.customers still has the subject" in copy for copy in report["unreached"])
-    assert holding(folder, "Tarrant") == ["main.people", "raw.customers"]
+    behind_the_view, *others = holding(folder, "Tarrant")
+    assert behind_the_view.startswith("ledger_rows.rows__people__") and others == ["main.people", "raw.customers"]
     assert "erased subject" in folder.json("close", "now")["warnings"][0]
     folder.execute("delete from raw.customers where id = 2")
     folder.run()
