@@ -4,7 +4,8 @@ INSTALLED := .venv/installed
 BIOME ?= $(firstword $(wildcard build/biome/bin/biome) biome)
 
 .PHONY: demo ui test test-all test-dbt-1.12 lint bench
-.PHONY: soak soak-edits soak-month soak-oracles soak-projects soak-spark soak-dbt-1.12
+SOAKS := $(addprefix soak-,edits month oracles projects dbt-1.12 spark spark-cases spark-example)
+.PHONY: soak $(SOAKS)
 
 demo: $(INSTALLED)
 	$(BIN)/breadcrumbs demo
@@ -47,8 +48,8 @@ BENCHMARKS ?= load tracing dbt_overhead lineage scoped tracking explain question
 bench: $(INSTALLED)
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit 1; done
 
-# What is too long for CI, in parts of less than an hour each.
-soak: soak-edits soak-month soak-oracles soak-projects soak-spark soak-dbt-1.12
+# What is too long for CI, in parts that can be run by themselves.
+soak: $(SOAKS)
 
 soak-edits: $(INSTALLED)
 	$(BIN)/python -m tests.claims
@@ -57,15 +58,21 @@ soak-month: $(INSTALLED)
 	$(BIN)/python -m tests.soak
 
 ORACLES := tests/explain tests/history tests/lineage tests/questions tests/tracing
-SOAK := $(BIN)/pytest -q --dist loadgroup --no-loadscope-reorder -rs
+SOAK := $(BIN)/pytest -q -n 2 --dist loadgroup --no-loadscope-reorder -rs
 soak-oracles: $(INSTALLED)
-	$(SOAK) -n 2 -m "soak and not spark" $(ORACLES)
+	$(SOAK) -m "soak and not spark" $(ORACLES)
 
 soak-projects: $(INSTALLED)
-	$(SOAK) -n 2 -m "soak and not spark" $(ORACLES:%=--ignore %)
+	$(SOAK) -m "soak and not spark" $(ORACLES:%=--ignore %)
 
 soak-spark: $(INSTALLED)
-	$(SOAK) -n 1 -m "soak and spark"
+	$(SOAK) -m "soak and spark" --ignore tests/conformance
+
+soak-spark-cases: $(INSTALLED)
+	$(SOAK) -m "soak and spark" tests/conformance --ignore tests/conformance/test_example.py
+
+soak-spark-example: $(INSTALLED)
+	$(SOAK) -m soak tests/conformance/test_example.py
 
 # test-dbt-1.12 has run the others.
 soak-dbt-1.12:

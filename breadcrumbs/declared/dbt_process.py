@@ -47,11 +47,18 @@ class Program:
             except BaseException:
                 process.send_signal(signal.SIGINT)
                 # dbt cancels its statements, and then waits for any Python model, which it cannot stop.
-                (ending := threading.Timer(GRACE, process.send_signal, [signal.SIGKILL])).start()
+                # A second interrupt ends that wait, and still lets the hook record the tests that have run.
+                endings = [
+                    threading.Timer(n * GRACE, process.send_signal, [number])
+                    for n, number in enumerate((signal.SIGINT, signal.SIGKILL), 1)
+                ]
+                for ending in endings:
+                    ending.start()
                 try:
                     process.stdout.read()
                 finally:
-                    ending.cancel()
+                    for ending in endings:
+                        ending.cancel()
                 raise
         printed = "\n".join(lines).strip()
         refusal = process.returncode and "Traceback" in printed and refusal_of_disk(printed)

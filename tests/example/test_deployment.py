@@ -28,6 +28,8 @@ from tests.example.daemon import Daemon, error_of, key, names
 from tests.servers import wait_for
 from tests.support import ROOT, Folder, contract
 
+pytestmark = pytest.mark.slow
+
 TODAY = clock.today()
 SENSORS = ("arrival", "impact", "status")
 LANDING, SCD2, PIT = (f"ref/rate__{stage}" for stage in ("landing", "scd2", "pit"))
@@ -221,6 +223,7 @@ def test_a_persons_build_holds_the_sensors_back_and_a_teams_condition_sees_ours(
 
 
 def test_a_damaged_table_is_reported_by_a_skip_and_mended_by_a_person(shop, daemon):
+    shop.tamper("main.rates", "rate = 0")
     shop.execute("delete from rates")
     assert "0 rows where its builds left 1" in error_of(daemon.materialize("rates", full="False"))
     assert shop.json("reconcile", expect=1)["gaps"]

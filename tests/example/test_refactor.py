@@ -1,6 +1,10 @@
 """What is said about a refactor claims no more than was compared."""
 
+import pytest
+
 from tests.support import Folder
+
+pytestmark = pytest.mark.slow
 
 TABLE = "{{ config(materialized='table', unique_key='id') }} select id, n + 1 as m from {{ ref('numbers') }}"
 LOG = "{{ config(materialized='incremental', unique_key='id') }} select id, m from {{ ref('sums') }}"
