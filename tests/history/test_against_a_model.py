@@ -117,6 +117,21 @@ def test_history_equals_the_model_and_the_past_never_changes(box, mode, seed):
     assert not [a for a, b in itertools.pairwise(timeline) if a[:2] == b[:2] and a[3] == b[2]]
 
 
+def test_a_restatement_counts_the_keys_that_its_basis_still_carries(box):
+    box.declare({"k": "string", "v": "int"}, **LENIENT)
+    box.load(1, "k,v\na,1")
+    withdrawn = box.load(2, "k,v\na,2")
+    box.load(2, "k,v\na,oops\nb,1")
+    box.decide("withdraw", withdrawn.tag)
+    restated = Journal.read(box.warehouse).tags(None)[box.in_force()]
+    assert (box.rows(), restated.kind, restated.carried, restated.changed) == (
+        [("a", 1), ("b", 1)],
+        "restatement",
+        1,
+        1,
+    )
+
+
 @pytest.mark.parametrize("mode", ["snapshot", "changes"])
 def test_a_record_that_a_correction_breaks_keeps_the_version_that_it_corrects(box, mode):
     box.declare({"id": "int", "placed": "date"}, mode=mode, **LENIENT)

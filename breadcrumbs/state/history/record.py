@@ -115,10 +115,15 @@ def _left(store: Store, found: DeliveryComparison) -> str:
     return rows
 
 
-def applied_counts(store: Store, date: dt.date, position: int) -> dict[str, int]:
-    """Counts what the write at a position, not yet committed, has done to a date's keys."""
+def applied_counts(store: Store, basis: Delivery, position: int) -> dict[str, int]:
+    """Counts what the write at a position, not yet committed, has done to the keys on a delivery's date.
+
+    The carried keys are those that history then holds, and whose record that delivery has in quarantine.
+    """
+    date = basis.date
+    assert date
     found = changes_in(store, touched(store, (date, store.journal.position), (date, position)))
-    carrying = f"select sk from {store.table('mentions')} as m where pos = {position} and verb = 'carry'"
+    carrying = f"select sk from {store.table('mentions')} as m where pos = {basis.recorded_in} and verb = 'carry'"
     carried = store.warehouse.value(
         f"select count(*) from {store.versions(position)} as c semi join {store.rows(date, position)} as r "
         f"on {store.same_key('c', 'r')} where c.sk in ({carrying})"

@@ -52,7 +52,7 @@ class Writer:
         elif loaded:
             self.revise_for(delivery)
             if delivery.date in dates:  # it may apply before others of its date, or take back what it corrects
-                self.amend(delivery.tag, **applied_counts(self.store, delivery.date, self.position))
+                self.amend(delivery.tag, **applied_counts(self.store, delivery, self.position))
         else:
             self.note(delivery)
 
@@ -63,8 +63,9 @@ class Writer:
         tags = list(self.tags.values())
         self._last_sk = revise(self.store, self.files, cause.date, tags, self.position, self._last_sk)
         for entry in retag(self.store, cause, tags, self.position):
-            is_counted = entry.event == "restated" and entry.date == cause.date
-            self.note(entry.but(**applied_counts(self.store, cause.date, self.position)) if is_counted else entry)
+            if entry.event == "restated" and entry.date == cause.date:
+                entry = entry.but(**applied_counts(self.store, self.tags[entry.basis], self.position))
+            self.note(entry)
 
     def amend(self, tag: str, **changes: object) -> None:
         self.note(self._entries[tag].but(**changes))
