@@ -79,7 +79,9 @@ def test_with_less_tracked_a_moment_is_right_or_refused_for_a_true_reason(tmp_pa
         named = re.findall(r"^  ([\w.]+): it was not tracked", said.err, re.MULTILINE)
         assert bool(named) == bool(said.code), said.err
         for name in named:
-            assert (copy | sources)[name] != now[name] or name in MODELS
+            # Nothing proves that an untracked dbt snapshot, once run again, came out the same.
+            was_run_again = name == "past_shops" and re.search(r"past_shops: .* written since", said.err)
+            assert (copy | sources)[name] != now[name] or name in MODELS or was_run_again
             assert name not in MODELS or now[name] != project.afresh(name)
         if not named:
             assert project.copy(schema) == copy
