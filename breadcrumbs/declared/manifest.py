@@ -210,7 +210,7 @@ class Manifest:
     @cached_property
     def near_pii(self) -> frozenset[str]:
         """The ids of the nodes that may hold a marked column's values, as far as can be told without their SQL."""
-        origins = {key for node in self.nodes.values() if node.pii for key in _ancestors(self.nodes, node.id)}
+        origins = self.upstream_ids(node.id for node in self.nodes.values() if node.pii)
         return frozenset(node.id for node in self.downstream(origins))
 
     def is_before(self, first: Node, second: Node) -> bool:
