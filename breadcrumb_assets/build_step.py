@@ -8,9 +8,12 @@ import dagster as dg
 
 from breadcrumb_assets import checks
 from breadcrumb_assets.captures import Captures
+from breadcrumb_assets.finished import Finished, inspecting
 from breadcrumb_assets.mirror import DATA_VERSION, Mirror, observation
+from breadcrumb_resources.findings import ROLLUP, Inspector
 from breadcrumb_resources.io_manager import Built, Describer, Stage
 from breadcrumb_resources.keys import Keys, is_observed
+from breadcrumb_resources.metadata import of_stage
 from breadcrumb_resources.tags import PLANNED_TAG
 from breadcrumb_sensors.ticks import PATIENCE
 from breadcrumbs.declared.manifest import Node
@@ -22,13 +25,10 @@ from breadcrumbs.runs.events import SQL, Logged, Outcome, Pinned, Recorded
 from breadcrumbs.runs.execute import run_nodes
 from breadcrumbs.runs.release import Scope, release
 from breadcrumbs.runs.request import Request
-from breadcrumbs.runs.session import Session
 from breadcrumbs.runs.verdicts import failed_in
 from breadcrumbs.state.catalog import measure
 from breadcrumbs.state.catalog.builds import Builds
-from breadcrumbs.state.catalog.locations import Locations
-from breadcrumbs.state.ledger.builds import Record, key_of
-from breadcrumbs.state.ledger.journal import Journal
+from breadcrumbs.state.ledger.builds import Record
 
 
 class BuildStep:
@@ -55,12 +55,11 @@ class BuildStep:
         self._checked: set[dg.AssetCheckKey] = set()
         self._shown: set[str] = set()  # node ids
 
-    def events(self, done: Outcome | None) -> Generator[Any, None, None]:
+    def events(self, done: Finished | None) -> Generator[Any, None, None]:
         """Runs the step's part of a release, or reports it from one that is `done`."""
         if done:
-            with self.project.warehouse(read_only=True) as warehouse:
-                self._look(Session(self.project, warehouse, self.request, writes=False))
-            outcome = done
+            self._look(Inspector(self.project, done.findings))
+            outcome = done.outcome
         elif self.assets:
             outcome = yield from self._follow()
         else:
@@ -70,9 +69,10 @@ class BuildStep:
             self.describer.builds.records.update((record.key, record) for record in outcome.records.values())
             yield from self._show(outcome.records)
             self._observe_sources(outcome.records)
-            yield from self._show_captures(outcome.records)
-            checks.fill_gaps(self.context.instance, self.project, self.keys, self._moved)
-        yield from list(self._other_results(outcome))
+            yield from self._show_captures(outcome.records, done)
+            if not done:  # otherwise the status sensor does, with the warehouse as it then is
+                checks.fill_gaps(self.context.instance, self.project, self.keys, self._moved)
+        yield from list(self._other_results(outcome, done))
         yield from self._test_results(outcome)
         if self.assets and not done:
             # A planned run also builds what its plan did not foresee. A pandas asset is another step's.
@@ -108,13 +108,12 @@ class BuildStep:
             is_live=True,
         )
 
-    def _look(self, session: Session) -> None:
+    def _look(self, inspector: Inspector) -> None:
         """Takes what the events need from the warehouse, which cannot be opened while the build has it."""
-        self.describer = Describer(self.project, self.keys, session.builds.draft(), Journal.read(session.warehouse))
-        self._places = {node.id: key_of(session.relation(node)) for node in (*self.nodes, *self.tracked)}
+        self.describer = Describer(self.keys, inspector)
+        self._places = {node.id: inspector.places[node.id] for node in (*self.nodes, *self.tracked)}
         for node in (node for node in self.nodes if has_contract(node) and self._own_keys(node)[0] in self.assets):
-            pit = session.sources.contracts[node.name].pit
-            self._pits[node.id] = Stage(pit, measured=Stage(pit).measure(session.warehouse))
+            self._pits[node.id] = Stage(of_stage(inspector.table(node, "pit")))
 
     def _follow(self) -> Generator[Any, None, Outcome]:
         """Runs the release, and shows each node as it ends."""
@@ -123,7 +122,7 @@ class BuildStep:
                 for event in events:
                     match event:
                         case Pinned(session):
-                            self._look(session)
+                            self._look(Inspector.of(self.project, session))
                         case Logged(line) if line.strip():
                             self.context.log.info(line)
                         case Recorded(records):
@@ -187,13 +186,13 @@ class BuildStep:
             if node.id in records and (key := self.keys.by_id[node.id]) in self.keys.upstream:
                 self.context.log_event(observation(key, records[node.id], {DATA_VERSION: self.mirror.version(key)}))
 
-    def _show_captures(self, records: Mapping[str, Record]) -> Iterator[dg.Output]:
+    def _show_captures(self, records: Mapping[str, Record], done: Finished | None) -> Iterator[dg.Output]:
         """Shows each tracked source's last capture as an output, and any earlier one outside the run."""
         captured = [node for node in self.tracked if node.id in records and records[node.id].history]
         if not captured:
             return
-        with self.project.warehouse(read_only=True) as warehouse:
-            found = [Captures(self.keys, node, records[node.id], warehouse) for node in captured]
+        with inspecting(self.project, done) as inspector:
+            found = [Captures(self.keys, node, records[node.id], inspector) for node in captured]
         for captures in found:
             if captures.key not in self.assets:
                 self.mirror.show_captures(captures, is_current=True, scanned=True)
@@ -205,7 +204,7 @@ class BuildStep:
                 self.mirror.show_capture(captures, earlier, inputs)
             self.mirror.send()
             yield dg.Output(
-                Stage(None, measured=captures.metadata(captures.last, is_new=bool(new))),
+                Stage(captures.metadata(captures.last, is_new=bool(new))),
                 self.context.output_for_asset_key(captures.key),
                 data_version=dg.DataVersion(captures.last.tag),
                 tags=inputs,
@@ -221,15 +220,14 @@ class BuildStep:
                 if check in self.tests and check not in ran:
                     yield result
 
-    def _other_results(self, outcome: Outcome) -> Iterator[dg.AssetCheckResult]:
+    def _other_results(self, outcome: Outcome, done: Finished | None) -> Iterator[dg.AssetCheckResult]:
         """Runs the checks that the build did not. Take them all before yielding any, to let the warehouse go."""
-        with self.project.warehouse(read_only=True) as warehouse:
-            builds, locations = Builds.read(warehouse), Locations.read(self.project, warehouse)
+        with inspecting(self.project, done) as inspector:
             for node in self.nodes:
-                key, record = self.keys.by_id[node.id], builds.get(locations.of(node))
+                key, record = self.keys.by_id[node.id], inspector.record(node)
                 failed = key in self.assets and node.id not in outcome.records
                 unsound = failed and record and record.action == "failed" and any(measure.faulty_rows(record).values())
-                left_out = [checks.ROLLUP, *(() if unsound else measure.CHECKS)] if failed else []
+                left_out = [ROLLUP, *(() if unsound else measure.CHECKS)] if failed else []
                 wanted = self.checks.intersection(checks.own_checks(self.keys, node)) - self._checked
                 wanted -= {dg.AssetCheckKey(key, name) for name in left_out}
-                yield from checks.own_results(self.project, self.keys, node, record, warehouse, wanted)
+                yield from checks.own_results(self.keys, node, inspector, wanted)

@@ -5,13 +5,11 @@ from typing import Any
 import dagster as dg
 
 from breadcrumb_resources import metadata
+from breadcrumb_resources.findings import Inspector
 from breadcrumb_resources.keys import Keys
 from breadcrumbs.declared.manifest import Node
-from breadcrumbs.engines import Warehouse
-from breadcrumbs.sql.text import Column
-from breadcrumbs.state.history.capture_store import CaptureStore
 from breadcrumbs.state.ledger.builds import Record
-from breadcrumbs.state.ledger.journal import Delivery, Journal
+from breadcrumbs.state.ledger.journal import Delivery
 
 MOST_AT_ONCE = 100  # captures shown of one source, so that a new instance does not spend a tick on years of them
 
@@ -31,10 +29,10 @@ def history_spec(keys: Keys, source: Node) -> dg.AssetSpec:
 class Captures:
     """One tracked source's captures as the ledger has them, in Dagster's terms."""
 
-    def __init__(self, keys: Keys, source: Node, record: Record, warehouse: Warehouse) -> None:
+    def __init__(self, keys: Keys, source: Node, record: Record, inspector: Inspector) -> None:
         self.key, self.source = keys.stage(source, "scd2"), source
-        self._store = CaptureStore.at(warehouse, record.history, Journal.read(warehouse))
-        self.known = list(self._store.journal.tags(record.history).values())
+        self._table = inspector.table(source, "scd2")
+        self.known = list(inspector.journal.captures.tags(record.history).values())
         self.last = self.known[-1]
 
     def since(self, shown: str) -> list[Delivery]:
@@ -43,11 +41,5 @@ class Captures:
         return self.known[start:][-MOST_AT_ONCE:]
 
     def metadata(self, capture: Delivery, *, is_new: bool) -> dict[str, Any]:
-        contract = self._store.contract
-        columns = [Column(field.name, field.type) for field in contract.columns]
         notes = {"notes": "; ".join(capture.notes)} if capture.notes else {}
-        return {
-            **metadata.of_capture(capture, is_new=is_new),
-            **notes,
-            **metadata.of_table(contract.scd2.label, columns),
-        }
+        return {**metadata.of_stage(self._table), **metadata.of_capture(capture, is_new=is_new), **notes}

@@ -9,25 +9,18 @@ import dagster as dg
 
 from breadcrumb_assets.loads import ERROR, check_result
 from breadcrumb_assets.shown_checks import evaluation, missing, report
+from breadcrumb_resources.findings import ONE_ROW_PER_KEY, ROLLUP, Inspector
 from breadcrumb_resources.keys import Keys
 from breadcrumb_sensors.ticks import PATIENCE
-from breadcrumbs import deliveries
 from breadcrumbs.declared.manifest import Node
 from breadcrumbs.declared.options import has_contract, model_options
-from breadcrumbs.engines import Warehouse
 from breadcrumbs.project import Project
-from breadcrumbs.sql.text import Relation
 from breadcrumbs.state.catalog import measure
-from breadcrumbs.state.catalog.builds import Builds
-from breadcrumbs.state.catalog.locations import Locations
-from breadcrumbs.state.catalog.rollups import check_rollup
-from breadcrumbs.state.history.contract import find_contract
 from breadcrumbs.state.ledger.builds import Record
 from breadcrumbs.state.ledger.journal import Journal
 from breadcrumbs.util.digests import digest
 
 TEST_ID = "dagster_dbt/unique_id"
-ROLLUP, ONE_ROW_PER_KEY = "rollup_counts_match", "one_row_per_key"
 
 
 def check_specs(keys: Keys, node: Node) -> list[dg.AssetCheckSpec]:
@@ -55,17 +48,6 @@ def capsule_results(key: dg.AssetKey, record: Record, wanted: set[dg.AssetCheckK
             )
 
 
-def rollup_result(key: dg.AssetKey, node: Node, relation: Relation, warehouse: Warehouse) -> dg.AssetCheckResult:
-    builds = Builds.read(warehouse)
-    record = builds.get(relation)
-    faults = (
-        check_rollup(warehouse, relation, builds.query(record), node.options["rollup"]) if record else ["not built"]
-    )
-    return dg.AssetCheckResult(
-        asset_key=key, check_name=ROLLUP, passed=not faults, description="; ".join(faults) or None
-    )
-
-
 def own_checks(keys: Keys, node: Node) -> list[dg.AssetCheckKey]:
     """Lists the checks of a node and of its PIT that we run ourselves, without dbt."""
     key = keys.by_id[node.id]
@@ -77,18 +59,15 @@ def own_checks(keys: Keys, node: Node) -> list[dg.AssetCheckKey]:
 
 
 def own_results(
-    project: Project, keys: Keys, node: Node, record: Record | None, warehouse: Warehouse, wanted: set[dg.AssetCheckKey]
+    keys: Keys, node: Node, inspector: Inspector, wanted: set[dg.AssetCheckKey]
 ) -> Iterator[dg.AssetCheckResult]:
     """Runs those of `own_checks` that are wanted, on the tables as they stand."""
-    key, pit = keys.by_id[node.id], keys.stage(node, "pit")
-    if dg.AssetCheckKey(pit, ONE_ROW_PER_KEY) in wanted:
-        found = deliveries.check_pit(warehouse, find_contract(project.manifest, node.name))
-        yield check_result(pit, ONE_ROW_PER_KEY, found, ERROR)
-    if dg.AssetCheckKey(key, ROLLUP) in wanted:
-        yield rollup_result(key, node, node.relation, warehouse)
-    asked = any(dg.AssetCheckKey(key, name) in wanted for name in measure.CHECKS)
-    if asked and record and record.columns and warehouse.exists(record.relation):
-        yield from capsule_results(key, measure.measured(warehouse, record), wanted)
+    key = keys.by_id[node.id]
+    for asset, name in ((keys.stage(node, "pit"), ONE_ROW_PER_KEY), (key, ROLLUP)):
+        if dg.AssetCheckKey(asset, name) in wanted and (found := inspector.check(node, name)):
+            yield check_result(asset, name, found, ERROR)
+    if any(dg.AssetCheckKey(key, name) in wanted for name in measure.CHECKS) and (record := inspector.measured(node)):
+        yield from capsule_results(key, record, wanted)
 
 
 def fill_gaps(
@@ -103,14 +82,13 @@ def fill_gaps(
     if not wanted:
         return
     with project.warehouse(read_only=True, patience=None if most_rows is None else PATIENCE) as warehouse:
-        builds, locations, journal = Builds.read(warehouse), Locations.read(project, warehouse), Journal.read(warehouse)
+        inspector = Inspector(project, warehouse)
         for node in (node for node in nodes if not wanted.isdisjoint(own_checks(keys, node))):
-            record = builds.get(locations.of(node))
             if most_rows is not None:
-                if (rows := _rows(node, record, journal)) is None or rows > most_rows:
+                if (rows := _rows(node, inspector.record(node), inspector.journal)) is None or rows > most_rows:
                     continue
                 most_rows -= rows
-            results += own_results(project, keys, node, record, warehouse, wanted)
+            results += own_results(keys, node, inspector, wanted)
     report(instance, [evaluation(result) for result in results])
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import dagster as dg
 
 from breadcrumb_assets import jobs
+from breadcrumb_assets.finished import Finished
 from breadcrumb_assets.loads import load_assets
 from breadcrumb_assets.models import model_assets
 from breadcrumb_assets.pandas_assets import pandas_asset
@@ -16,7 +17,6 @@ from breadcrumb_resources.keys import NAME, Keys
 from breadcrumb_resources.project import ProjectResource
 from breadcrumb_resources.tags import ALERT, BUILD, LOAD
 from breadcrumbs.project import Project
-from breadcrumbs.runs.events import Outcome
 
 if TYPE_CHECKING:
     from dagster_dbt import DagsterDbtTranslator
@@ -70,7 +70,7 @@ def build_defs(
 
 
 def definitions_of(
-    keys: Keys, resources: Mapping[str, Any] | None = None, done: Outcome | None = None
+    keys: Keys, resources: Mapping[str, Any] | None = None, done: Finished | None = None
 ) -> dg.Definitions:
     """Defines what it takes to load and to build. Given a release that is `done`, the ops only report that."""
     loads = [load_assets(keys, source, done) for source in keys.datasets]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import Timeout
 
+from breadcrumb_assets.catch_up import catch_up
 from breadcrumb_assets.instance import dagster_home
 from breadcrumbs.declared.settings import read_yaml
 from breadcrumbs.project import Project
@@ -51,6 +52,7 @@ def finish_erasures(project: Project, *, wait: bool = True) -> None:
 def _finish(project: Project, attempt: str) -> dict[str, Any]:
     from breadcrumbs.erasure.steps import Orchestrator, finish
 
+    catch_up(project)  # so that no run is still on its way to the files that are searched
     home = dagster_home(project)
     settings = (read_yaml(home / "dagster.yaml") if (home / "dagster.yaml").exists() else None) or {}
     elsewhere = [

@@ -11,8 +11,10 @@ SETTINGS = "telemetry:\n  enabled: false\nnux:\n  enabled: false\n"
 
 def dagster_home(project: Project) -> Path:
     """Gives the folder of Dagster's instance: a team's own DAGSTER_HOME, or else ours for the target."""
-    if chosen := os.environ.get("DAGSTER_HOME"):
-        return Path(chosen)
+    return Path(os.environ.get("DAGSTER_HOME") or own_home(project))
+
+
+def own_home(project: Project) -> Path:
     home = project.dir / ".breadcrumbs" / "dagster" / project.target
     if not (home / "dagster.yaml").exists():
         home.mkdir(parents=True, exist_ok=True)

@@ -8,12 +8,12 @@ import dagster as dg
 from breadcrumb_assets.erasing import finish_erasures
 from breadcrumb_assets.loads import Dataset
 from breadcrumb_assets.mirror import Mirror
+from breadcrumb_resources.findings import Inspector
 from breadcrumb_resources.keys import Keys
 from breadcrumb_resources.project import told_plainly
 from breadcrumb_resources.tags import ALERT, BUILD, JOB_TAG, LOAD, date_of, project_tag
 from breadcrumbs import deliveries
 from breadcrumbs.errors import UsageError
-from breadcrumbs.state.history.contract import find_contract
 from breadcrumbs.util import clock
 
 DESCRIPTIONS = {
@@ -55,9 +55,8 @@ def decide_job(keys: Keys) -> dg.JobDefinition:
             mirror = Mirror(context.instance, keys)
             with project.warehouse() as warehouse:
                 decided = decide[config.decision](project, warehouse, config.tag.strip(), config.who, config.why)
-                contract = find_contract(project.manifest, decided.dataset)
                 for source in (node for node in keys.datasets if node.name == decided.dataset):
-                    mirror.show_deliveries(Dataset(keys, source, contract, warehouse))
+                    mirror.show_deliveries(Dataset(keys, source, Inspector(project, warehouse)))
         mirror.send()
         context.log.info(f"{decided.tag} is {decided.status}.")
 

@@ -1,15 +1,19 @@
 """Defines the landing, quarantine and dual SCD2 assets of one contract, and their checks."""
 
 import datetime as dt
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import dagster as dg
 
+from breadcrumb_assets.finished import Finished
 from breadcrumb_assets.shown_checks import kept_in_view
+from breadcrumb_resources import findings
+from breadcrumb_resources.findings import Inspector
 from breadcrumb_resources.io_manager import Stage
 from breadcrumb_resources.keys import LOAD_STAGES, Keys
-from breadcrumb_resources.metadata import COUNTS
+from breadcrumb_resources.metadata import COUNTS, of_stage
 from breadcrumb_resources.project import told_plainly
 from breadcrumb_resources.tags import ALERT, JOB_TAG, LOAD, is_by_hand
 from breadcrumbs import deliveries
@@ -17,31 +21,29 @@ from breadcrumbs.declared.manifest import Node
 from breadcrumbs.engines import Warehouse
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.lineage.render import escaped
-from breadcrumbs.runs.events import Outcome
-from breadcrumbs.state import history
-from breadcrumbs.state.history.contract import Contract, find_contract
+from breadcrumbs.state.history.contract import find_contract
 from breadcrumbs.state.ledger.journal import Delivery
 from breadcrumbs.util.digests import digest
 
 WARN, ERROR = dg.AssetCheckSeverity.WARN, dg.AssetCheckSeverity.ERROR
-SETTLED, OBJECTIVES = "deliveries_are_settled", "objectives_are_met"
-# name -> the stage it is on, the check, its severity, and what it promises
-CHECKS: dict[str, tuple[str, Callable[..., deliveries.Check], dg.AssetCheckSeverity, str]] = {
-    "counts_reconcile": ("landing", deliveries.check_counts, ERROR, "Source = good + quarantined + dropped."),
-    OBJECTIVES: ("landing", deliveries.check_objectives, WARN, "The contract's freshness and quality."),
-    "versions_do_not_overlap": ("scd2", deliveries.check_history, ERROR, "No two versions meet on both timelines."),
+SETTLED = "deliveries_are_settled"
+# name -> the stage it is on, its severity, and what it promises
+CHECKS = {
+    findings.COUNTS: ("landing", ERROR, "Source = good + quarantined + dropped."),
+    findings.OBJECTIVES: ("landing", WARN, "The contract's freshness and quality."),
+    findings.NO_OVERLAP: ("scd2", ERROR, "No two versions meet on both timelines."),
 }
 
 
 class Dataset:
     """One contract's deliveries as the ledger has them, in Dagster's terms."""
 
-    def __init__(self, keys: Keys, source: Node, contract: Contract, warehouse: Warehouse) -> None:
+    def __init__(self, keys: Keys, source: Node, inspector: Inspector) -> None:
         self.key = {stage: keys.stage(source, stage) for stage in LOAD_STAGES}
         self.decide_job = keys.named("decide")
-        self.contract = contract
-        self.warehouse = warehouse
-        self.known = deliveries.deliveries(warehouse, source.name)
+        self.source, self._inspector = source, inspector
+        self.known = list(inspector.journal.tags(source.name).values())
+        contract = find_contract(inspector.project.manifest, source.name)
         refused = deliveries.open_refusals(self.known, {source.name: contract})
         self.unsettled = [found for found in self.known if found.status == "held" or found in refused]
 
@@ -62,10 +64,8 @@ class Dataset:
         return [found for found in self.known if found.position == position]
 
     def stage(self, stage: str, about: Sequence[Delivery]) -> Stage:
-        relation = {"landing": None, "quarantine": self.contract.quarantine, "scd2": self.contract.scd2}[stage]
         shown = [found for found in about if stage != "scd2" or found.status == "loaded"]
-        rows = history.rows_in(self.warehouse, self.contract, relation) if relation else None
-        return Stage(relation, shown, Stage(relation, shown).measure(self.warehouse, rows))
+        return Stage(of_stage(None if stage == "landing" else self._inspector.table(self.source, stage), shown))
 
     def metadata(self, about: Sequence[Delivery]) -> dict[str, Any]:
         return {"deliveries": self._told([*self.unsettled, *(found for found in about if found not in self.unsettled)])}
@@ -82,9 +82,9 @@ class Dataset:
         return dg.MetadataValue.md("\n\n".join(paragraphs))
 
     def results(self, names: Collection[str]) -> Iterator[dg.AssetCheckResult]:
-        for name, (stage, check, severity, _) in CHECKS.items():
-            if name in names:
-                yield check_result(self.key[stage], name, check(self.warehouse, self.contract), severity)
+        for name, (stage, severity, _) in CHECKS.items():
+            if name in names and (check := self._inspector.check(self.source, name)):
+                yield check_result(self.key[stage], name, check, severity)
         if SETTLED in names:
             yield dg.AssetCheckResult(
                 asset_key=self.key["landing"],
@@ -95,13 +95,13 @@ class Dataset:
             )
 
 
-def load_assets(keys: Keys, source: Node, done: Outcome | None) -> dg.AssetsDefinition:
+def load_assets(keys: Keys, source: Node, done: Finished | None) -> dg.AssetsDefinition:
     key = {stage: keys.stage(source, stage) for stage in LOAD_STAGES}
     checks = [
         dg.AssetCheckSpec(SETTLED, asset=key["landing"], description="No delivery is held, or refused and unanswered."),
         *(
             dg.AssetCheckSpec(name, asset=key[stage], description=promise, blocking=severity == ERROR)
-            for name, (stage, _, severity, promise) in CHECKS.items()
+            for name, (stage, severity, promise) in CHECKS.items()
         ),
     ]
 
@@ -119,16 +119,15 @@ def load_assets(keys: Keys, source: Node, done: Outcome | None) -> dg.AssetsDefi
             project = getattr(context.resources, keys.name).project().for_loading()
             if project.parse_error:
                 context.log.warning(f"Files are loaded, but nothing can be built. {project.parse_error}")
-            contract = find_contract(project.manifest, source.name)
-            if done and source.name in done.errors:
-                raise BreadcrumbsError(done.errors[source.name])
-            with project.warehouse() as warehouse:
-                arrived = [one for one in done.deliveries if one.dataset == source.name] if done else []
-                if stages and not done:
-                    arrived = deliveries.load_pending(project, warehouse, source.name, context.run.run_id)
-                dataset = Dataset(keys, source, contract, warehouse)
+            if done and source.name in done.outcome.errors:
+                raise BreadcrumbsError(done.outcome.errors[source.name])
+            with nullcontext(done.findings) if done else project.warehouse() as found:
+                arrived = [one for one in done.outcome.deliveries if one.dataset == source.name] if done else []
+                if stages and isinstance(found, Warehouse):
+                    arrived = deliveries.load_pending(project, found, source.name, context.run.run_id)
+                dataset = Dataset(keys, source, Inspector(project, found))
                 # In another job, a missing output would skip the steps after it.
-                if job == LOAD and arrived and all(found.status != "loaded" for found in arrived):
+                if job == LOAD and arrived and all(one.status != "loaded" for one in arrived):
                     stages = [stage for stage in stages if stage != "scd2"]
                 is_alert = job == ALERT or (dataset.unsettled and "landing" in stages and _only_loads(context, keys))
                 stages = [stage for stage in stages if not (is_alert and stage == "landing")]
@@ -151,7 +150,7 @@ def _only_loads(context: dg.AssetExecutionContext, keys: Keys) -> bool:
     return run.tags.get(JOB_TAG) == LOAD or bool(run.asset_selection and run.asset_selection <= loads)
 
 
-def _spec(keys: Keys, source: Node, stage: str, done: Outcome | None) -> dg.AssetSpec:
+def _spec(keys: Keys, source: Node, stage: str, done: Finished | None) -> dg.AssetSpec:
     descriptions = {
         "landing": f"Files delivered to `{keys.project.settings.landing}/{source.name}/`, held against the contract.",
         "quarantine": f"Records of {source.name} that broke the contract, each with its file, line and reasons.",
@@ -192,6 +191,6 @@ def check_result(key: dg.AssetKey, name: str, result: Any, severity: dg.AssetChe
         check_name=name,
         passed=result.passed,
         severity=severity,
-        description=result.description,
+        description=result.description or None,
         metadata=dict(result.numbers),
     )

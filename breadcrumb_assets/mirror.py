@@ -14,6 +14,7 @@ from breadcrumb_assets import checks
 from breadcrumb_assets.captures import Captures
 from breadcrumb_assets.loads import CHECKS, SETTLED, Dataset
 from breadcrumb_assets.shown_checks import checked_by, evaluation, is_missing, report
+from breadcrumb_resources.findings import ONE_ROW_PER_KEY
 from breadcrumb_resources.internals import last_check
 from breadcrumb_resources.io_manager import Describer
 from breadcrumb_resources.keys import LOAD_STAGES, Keys, is_observed
@@ -98,7 +99,7 @@ class Mirror:
         for stage in stages:
             inputs = {} if stage == "landing" else {_input_tag(landing): dataset.version("landing")}
             said = "; ".join(f"{found.tag} is {found.status}" for found in about)
-            described = {**dataset.metadata(about), **(dataset.stage(stage, about).measured or {})}
+            described = {**dataset.metadata(about), **dataset.stage(stage, about).metadata}
             self._materialize(dataset.key[stage], said, described, {DATA_VERSION: dataset.version(stage), **inputs})
         names = [SETTLED, *(name for name, (stage, *_) in CHECKS.items() if stage in stages)]
         self.events += map(evaluation, dataset.results(names))
@@ -140,7 +141,7 @@ class Mirror:
         results = {found.check_name: evaluation(found) for found in checks.recorded_results(self.keys, node, record)}
         results = results if own else {}
         if same_rows and (record.action in ("skipped", "pinned") or tags.get(DATA_VERSION) == record.verified_hash):
-            names = [spec.name for spec in checks.check_specs(self.keys, node)] if own else [checks.ONE_ROW_PER_KEY]
+            names = [spec.name for spec in checks.check_specs(self.keys, node)] if own else [ONE_ROW_PER_KEY]
             for earlier in self._earlier_results(key, names):
                 if earlier.check_name not in results or _agree(results[earlier.check_name], earlier):
                     results[earlier.check_name] = earlier

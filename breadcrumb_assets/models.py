@@ -10,16 +10,17 @@ from breadcrumb_assets import checks
 from breadcrumb_assets.build_step import BuildStep
 from breadcrumb_assets.captures import history_spec
 from breadcrumb_assets.erasing import finish_erasures
+from breadcrumb_assets.finished import Finished
 from breadcrumb_assets.shown_checks import kept_in_view
+from breadcrumb_resources.findings import ONE_ROW_PER_KEY
 from breadcrumb_resources.keys import Keys
 from breadcrumb_resources.project import told_plainly
 from breadcrumb_resources.tags import request_of
 from breadcrumbs.declared.manifest import Node
 from breadcrumbs.errors import UsageError
-from breadcrumbs.runs.events import Outcome
 
 
-def model_assets(keys: Keys, done: Outcome | None) -> list[dg.AssetsDefinition]:
+def model_assets(keys: Keys, done: Finished | None) -> list[dg.AssetsDefinition]:
     nodes = [node for node in keys.nodes if node.kind != "python"]
     if not (nodes or keys.tracked):
         return []
@@ -31,7 +32,7 @@ def model_assets(keys: Keys, done: Outcome | None) -> list[dg.AssetsDefinition]:
         name=keys.named("models"),
         specs=[spec.replace_attributes(skippable=True).with_io_manager_key(keys.named("io_manager")) for spec in specs],
         check_specs=[
-            *(dg.AssetCheckSpec(checks.ONE_ROW_PER_KEY, asset=pit, blocking=True) for pit in pits),
+            *(dg.AssetCheckSpec(ONE_ROW_PER_KEY, asset=pit, blocking=True) for pit in pits),
             *(spec for node in nodes for spec in checks.check_specs(keys, node)),
         ],
         required_resource_keys={keys.name},

@@ -6,8 +6,11 @@ from typing import Any
 import dagster as dg
 
 from breadcrumb_assets import checks
+from breadcrumb_assets.finished import Finished
 from breadcrumb_assets.mirror import observation
 from breadcrumb_assets.shown_checks import kept_in_view
+from breadcrumb_resources.findings import Inspector
+from breadcrumb_resources.io_manager import Built, Describer
 from breadcrumb_resources.keys import Keys
 from breadcrumb_resources.project import told_plainly
 from breadcrumb_resources.tags import request_of
@@ -19,7 +22,7 @@ from breadcrumbs.runs.nodes.pandas_frames import build_frame
 from breadcrumbs.state.ledger.builds import Record
 
 
-def pandas_asset(keys: Keys, node: Node, done: Outcome | None) -> dg.AssetsDefinition:
+def pandas_asset(keys: Keys, node: Node, done: Finished | None) -> dg.AssetsDefinition:
     key, declared = keys.by_id[node.id], node.config["asset"]
 
     @dg.asset(
@@ -35,8 +38,9 @@ def pandas_asset(keys: Keys, node: Node, done: Outcome | None) -> dg.AssetsDefin
     )
     def compute(context: dg.AssetExecutionContext) -> Iterator[Any]:
         with told_plainly():
-            record = _reported(done, node) if done else _built(context, keys, node)
-        yield dg.Output(record, data_version=dg.DataVersion(record.verified_hash))
+            record = _reported(done.outcome, node) if done else _built(context, keys, node)
+        shown = Built(record, Describer(keys, Inspector(keys.project, done.findings))) if done else record
+        yield dg.Output(shown, data_version=dg.DataVersion(record.verified_hash))
         if record.action == "skipped":
             context.log_event(observation(key, record))
         yield from kept_in_view(context, checks.capsule_results(key, record, set(context.selected_asset_check_keys)))

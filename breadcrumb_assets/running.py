@@ -1,19 +1,27 @@
-"""Runs a release for the command line, and then has Dagster show it as the two runs that the sensors would start."""
+"""Runs a release for the command line, and leaves it in the backlog for Dagster to show."""
 
 import datetime as dt
 import logging
-from contextlib import AbstractContextManager
+import os
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from filelock import Timeout
 
-from breadcrumbs.declared.options import has_contract
+from breadcrumb_assets.catch_up import catch_up
+from breadcrumb_assets.erasing import finish_erasures
+from breadcrumb_assets.finished import has_built, inspect, to_text
+from breadcrumb_resources import backlog
+from breadcrumb_resources.findings import Findings, Inspector
 from breadcrumbs.errors import BreadcrumbsError
+from breadcrumbs.lineage.current import is_graph_stored
+from breadcrumbs.lineage.publish import publish, send_due
 from breadcrumbs.project import Project
-from breadcrumbs.runs.events import Outcome
-from breadcrumbs.runs.release import EVERYTHING, bring_up_to_date, load_all
+from breadcrumbs.runs.events import Ending, Opened, Outcome
+from breadcrumbs.runs.release import EVERYTHING, load_all, release
 from breadcrumbs.runs.request import Request
+from breadcrumbs.state.ledger.erasures import unfinished
 from breadcrumbs.state.ledger.journal import Delivery
 from breadcrumbs.util import clock
 
@@ -37,29 +45,72 @@ class Report:
         return loaded and not self.errors and all(model["action"] != "failed" for model in self.models)
 
 
-def run(project: Project, cut: dt.date | None = None, *, full: bool = False) -> Report:
+def run(project: Project, cut: dt.date | None = None, *, full: bool = False, wait: bool = False) -> Report:
+    """Loads, builds and checks. With `wait` it returns only once Dagster has the run."""
     request, project = Request(cut=cut or clock.today(), scoped=not full), project.for_loading()
     with _turn(project):
-        outcome = _only_load(project) if project.parse_error else _release(project, request)
-        errors = list(outcome.errors.values())
-        taken = (project.manifest.nodes[key] for key in outcome.selection)
-        has_built = any(node.kind != "source" or has_contract(node) for node in taken)
-        if outcome.load_id or has_built:
-            from breadcrumb_assets.launch import show_release
-
-            errors += show_release(project, request, outcome, has_built=has_built)
+        work = _Run(project, request)
+        outcome = work.outcome()
+        if work.findings:
+            backlog.add(project, to_text(project, request, outcome, work.findings))
+    errors = [*outcome.errors.values(), *(fault for fault in work.faults if fault not in (outcome.error or ""))]
+    try:
+        _hand_over(project, wait)
+    except BreadcrumbsError as error:
+        errors.append(str(error))
     return Report(request.run_id, request.cut, outcome.deliveries, outcome.models, errors, outcome.captures)
 
 
-def _release(project: Project, request: Request) -> Outcome:
-    from breadcrumbs.lineage.publish import publish, send_due
+def _hand_over(project: Project, wait: bool) -> None:
+    if wait or os.getpid() == 1:  # a container ends with its first process
+        catch_up(project)
+    elif backlog.waiting(project):
+        with suppress(FileNotFoundError):
+            why = backlog.failure_note(project).read_text(encoding="utf-8")
+            log.warning("Warning: An earlier run could not be shown in Dagster. %s", why)
+        backlog.start(project)
 
-    outcome = bring_up_to_date(project, request, replace(EVERYTHING, may_repeat=True))
-    if outcome.selection:
-        publish(project, request.run_id, [node.name for node in project.manifest.built])
-    else:
-        send_due(project)
-    return outcome
+
+class _Run:
+    """One release, and the checks that follow it on the same connection."""
+
+    def __init__(self, project: Project, request: Request) -> None:
+        self.project, self.request = project, request
+        self.findings: Findings | None = None  # unless there is nothing to show
+        self.faults: list[str] = []
+
+    def outcome(self) -> Outcome:
+        project = self.project
+        if project.parse_error:
+            finish_erasures(project)
+        outcome = _only_load(project) if project.parse_error else self._release()
+        if outcome.load_id and not self.findings:
+            with project.warehouse(read_only=True) as warehouse:
+                self._inspect(Inspector(project, warehouse), outcome)
+        return outcome
+
+    def _release(self, *, may_be_erasing: bool = True) -> Outcome:
+        project, has_graph = self.project, True
+        with closing(release(project, self.request, replace(EVERYTHING, may_repeat=True))) as events:
+            for event in events:
+                match event:
+                    case Opened(warehouse) if may_be_erasing and unfinished(warehouse):
+                        events.close()
+                        finish_erasures(project)
+                        return self._release(may_be_erasing=False)
+                    case Ending(session, outcome):
+                        has_graph = not outcome.selection or is_graph_stored(project, session.warehouse, session.builds)
+                        if outcome.load_id or has_built(project, outcome):
+                            self._inspect(Inspector.of(project, session), outcome)
+        assert isinstance(event, Outcome)
+        if event.selection:
+            publish(project, self.request.run_id, [node.name for node in project.manifest.built], has_graph=has_graph)
+        else:
+            send_due(project)
+        return event
+
+    def _inspect(self, inspector: Inspector, outcome: Outcome) -> None:
+        self.faults, self.findings = inspect(inspector, outcome), inspector.found
 
 
 def _only_load(project: Project) -> Outcome:

@@ -7,8 +7,9 @@ import dagster as dg
 
 from breadcrumb_assets.captures import Captures
 from breadcrumb_assets.checks import fill_gaps
-from breadcrumb_assets.loads import OBJECTIVES, Dataset
+from breadcrumb_assets.loads import Dataset
 from breadcrumb_assets.mirror import Mirror
+from breadcrumb_resources.findings import OBJECTIVES, Inspector
 from breadcrumb_resources.io_manager import Describer
 from breadcrumb_resources.tags import ALERT, BUILD, LOAD
 from breadcrumb_sensors.impact import doubts
@@ -16,9 +17,7 @@ from breadcrumb_sensors.runs import is_under_way
 from breadcrumb_sensors.ticks import PATIENCE, Answer, Tick, Watch
 from breadcrumbs.declared.manifest import Node
 from breadcrumbs.declared.options import has_contract
-from breadcrumbs.engines import Warehouse
 from breadcrumbs.runs.staleness import Standing, standing
-from breadcrumbs.state.catalog.locations import Locations
 from breadcrumbs.util.digests import digest
 
 WAITING = "A run is under way."
@@ -42,8 +41,9 @@ def _status(tick: Tick) -> Answer:
     nodes, shown, told = keys.nodes[start : start + MOST_AT_ONCE], [], []
     with project.warehouse(read_only=True, patience=PATIENCE) as warehouse:
         arriving = {found.dataset for found in tick.pending(warehouse)}
+        inspector = Inspector(project, warehouse)
         for source in (node for node in keys.datasets if node.name in tick.contracts):
-            dataset = Dataset(keys, source, tick.contracts[source.name], warehouse)
+            dataset = Dataset(keys, source, inspector)
             if trouble := _trouble(dataset, source.name in arriving):
                 troubles[source] = trouble
             mirror.show_deliveries(dataset, untroubled=not trouble and source.name not in arriving)
@@ -51,7 +51,7 @@ def _status(tick: Tick) -> Answer:
             told = [project.parse_error]
         else:
             found = standing(project, warehouse, scan=tick.upstream != tick.kept.get("upstream", 0))
-            shown, told = _show_builds(tick, mirror, warehouse, found, nodes), doubts(tick, found)
+            shown, told = _show_builds(tick, mirror, inspector, found, nodes), doubts(tick, found)
     if _is_busy(tick):
         return dg.SkipReason(WAITING)
     mirror.send()
@@ -94,20 +94,19 @@ def _trouble(dataset: Dataset, arriving: bool) -> str | None:
     missed = not arriving and any(not result.passed for result in dataset.results([OBJECTIVES]))
     if not (missed or dataset.unsettled):
         return None
-    return digest(dataset.contract.dataset, missed, dataset.version("quarantine"))
+    return digest(dataset.source.name, missed, dataset.version("quarantine"))
 
 
-def _show_builds(tick: Tick, mirror: Mirror, warehouse: Warehouse, found: Standing, nodes: list[Node]) -> list[Node]:
+def _show_builds(tick: Tick, mirror: Mirror, inspector: Inspector, found: Standing, nodes: list[Node]) -> list[Node]:
     """Returns those of the nodes that it shows. It leaves out whatever is behind, which must go on showing as such."""
     keys, project, scan = tick.keys, tick.project, tick.upstream != tick.kept.get("upstream", 0)
-    shown, locations = [], Locations.read(project, warehouse)
-    describer, behind = Describer.read(project, keys, warehouse), {*found.stale, *found.edited}
+    shown, describer, behind = [], Describer(keys, inspector), {*found.stale, *found.edited}
     for node in (node for node in keys.tracked if node.id in project.manifest.nodes):
-        if (record := describer.builds.get(locations.of(node))) and record.history:
-            captures = Captures(keys, node, record, warehouse)
+        if (record := inspector.record(node)) and record.history:
+            captures = Captures(keys, node, record, inspector)
             mirror.show_captures(captures, is_current=found.in_force.get(node.name) == captures.last.tag, scanned=scan)
     for node in (node for node in nodes if node.id in project.manifest.nodes and node.name not in behind):
-        record = describer.builds.get(locations.of(node))
+        record = inspector.record(node)
         if record is None or not record.finished:
             continue
         if has_contract(node):

@@ -1,13 +1,14 @@
 """Loads and stores DataFrames, and reports what the warehouse holds. It is every asset's IO manager."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
 from breadcrumb_resources import metadata
+from breadcrumb_resources.findings import Inspector
 from breadcrumb_resources.keys import Keys
 from breadcrumbs.declared.options import may_drift
 from breadcrumbs.engines import Warehouse
@@ -17,11 +18,9 @@ from breadcrumbs.project import Project
 from breadcrumbs.runs.nodes.pandas_frames import load_frame, store_frame
 from breadcrumbs.runs.request import Request, cut_in_force
 from breadcrumbs.sql.text import Relation
-from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.catalog.locations import Locations
 from breadcrumbs.state.catalog.model_edges import edges_of
 from breadcrumbs.state.ledger.builds import Record
-from breadcrumbs.state.ledger.journal import Delivery, Journal
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,18 +30,7 @@ if TYPE_CHECKING:
 class Stage:
     """The output of a landing, quarantine, SCD2 or PIT asset. Its rows are in the engine already."""
 
-    relation: Relation | None
-    arrived: Sequence[Delivery] = ()
-    measured: dict[str, Any] | None = None  # beforehand, where a build still has the warehouse
-
-    def measure(self, warehouse: Warehouse, rows: int | None = None) -> dict[str, Any]:
-        values = metadata.of_deliveries(self.arrived)
-        if self.relation is None:
-            return values
-        columns = warehouse.columns(self.relation)
-        if rows is None:
-            rows = warehouse.value(f"select count(*) from {self.relation}") if columns else 0
-        return {**values, **metadata.of_table(self.relation.label, columns or []), "dagster/row_count": rows}
+    metadata: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -56,17 +44,13 @@ class Built:
 class Describer:
     """The ledger as one step of a run left it."""
 
-    def __init__(self, project: Project, keys: Keys, builds: Builds, journal: Journal) -> None:
-        self.project = project
+    def __init__(self, keys: Keys, inspector: Inspector) -> None:
+        self.project = project = inspector.project
         self.keys = keys
-        self.builds = builds
-        self.deliveries = journal.tags(None) | journal.captures.tags(None)
+        self.builds = inspector.builds.draft()
+        self.deliveries = inspector.journal.tags(None) | inspector.journal.captures.tags(None)
         stored = (*project.manifest.sources, *project.manifest.built)
         self.nodes = {node.name: node for node in stored if node.id in keys.by_id}
-
-    @classmethod
-    def read(cls, project: Project, keys: Keys, warehouse: Warehouse) -> "Describer":
-        return cls(project, keys, Builds.read(warehouse), Journal.read(warehouse))
 
     def describe(self, record: Record) -> dict[str, Any]:
         behind = (self.deliveries[tag] for tag in record.verified_for if tag in self.deliveries)
@@ -117,14 +101,14 @@ class TracedIOManager(dg.IOManager):
         return frame
 
     def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
-        context.add_output_metadata(self._measure(obj) if isinstance(obj, Stage) else self._describe(context, obj))
+        context.add_output_metadata(obj.metadata if isinstance(obj, Stage) else self._describe(context, obj))
 
     def _describe(self, context: dg.OutputContext, obj: Any) -> dict[str, Any]:
         if isinstance(obj, Built):
             return obj.describer.describe(obj.record)
         record = obj if isinstance(obj, Record) else self._store(context, obj)
         with self.project.warehouse(read_only=True) as warehouse:
-            describer = Describer.read(self.project, self.keys, warehouse)
+            describer = Describer(self.keys, Inspector(self.project, warehouse))
         return describer.describe(record)
 
     def _store(self, context: dg.OutputContext, frame: Any) -> Record:
@@ -135,12 +119,6 @@ class TracedIOManager(dg.IOManager):
         draft, loaded = Record(relation.name, "python", relation, "table"), self._loaded.pop(context.op_def.name, [])
         with self.project.warehouse() as warehouse:
             return store_frame(self.project, warehouse, request, draft, frame, loaded)
-
-    def _measure(self, stage: Stage) -> dict[str, Any]:
-        if stage.measured is not None:
-            return stage.measured
-        with self.project.warehouse(read_only=True) as warehouse:
-            return stage.measure(warehouse)
 
     def _relation(self, warehouse: Warehouse, key: dg.AssetKey) -> Relation:
         manifest = self.keys.manifest

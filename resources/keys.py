@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property, partial
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
@@ -11,11 +11,10 @@ import dagster as dg
 
 from breadcrumb_resources.selection import selected
 from breadcrumbs.declared.manifest import Node
-from breadcrumbs.declared.options import has_contract
+from breadcrumbs.declared.options import code_version, has_contract
 from breadcrumbs.errors import UsageError
 from breadcrumbs.project import Project
 from breadcrumbs.runs.sources.track import tracking
-from breadcrumbs.util.digests import digest
 from breadcrumbs.util.files import write_whole
 
 if TYPE_CHECKING:
@@ -88,10 +87,7 @@ class Keys:
         return key if is_observed(node) else self.prefixed(key.path)  # that one may be a team's own asset
 
     def code_version(self, node: Node) -> str | None:
-        if node.kind != "python":
-            return self.dbt_spec(node).code_version
-        file, asset = self.project.dir / node.entry["original_file_path"], node.config["asset"]
-        return digest(asset["function"], asset["inputs"], file.read_bytes().hex() if file.is_file() else None)
+        return code_version(self.project, node) if node.kind == "python" else self.dbt_spec(node).code_version
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -179,6 +175,14 @@ def is_observed(node: Node) -> bool:
 
 class KeptKeys(Keys):
     """Has only what a run records: keys and code versions. They are kept, since dagster-dbt takes seconds to import."""
+
+    def __init__(self, project: Project, code_versions: Mapping[str, str]) -> None:
+        """`code_versions` are those that the pandas assets had in that run."""
+        super().__init__(project)
+        self._code_versions = code_versions
+
+    def code_version(self, node: Node) -> str | None:
+        return self._code_versions.get(node.id) or super().code_version(node)
 
     def dbt_spec(self, node: Node) -> dg.AssetSpec:
         path, code_version = self._kept[node.id]

@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 import dagster as dg
 
+from breadcrumb_resources.findings import Table
 from breadcrumbs.lineage import render
 from breadcrumbs.runs.compare.drift import in_words
 from breadcrumbs.sql.analysis.column_edges import ColumnEdges
@@ -49,6 +50,12 @@ _BUILD = ("run_id", "code_ref", "version", "ts")
 def of_table(label: str, columns: Sequence[Column]) -> dict[str, Any]:
     schema = dg.TableSchema([dg.TableColumn(column.name, column.type) for column in columns])
     return {"dagster/table_name": label, "dagster/column_schema": schema}
+
+
+def of_stage(table: Table | None, deliveries: Iterable[Delivery] = ()) -> dict[str, Any]:
+    """Describes a landing, quarantine, SCD2 or PIT asset."""
+    size = {} if table is None or table.rows is None else {"dagster/row_count": table.rows}
+    return {**of_deliveries(deliveries), **(of_table(table.label, table.columns) if table else {}), **size}
 
 
 def of_deliveries(deliveries: Iterable[Delivery]) -> dict[str, Any]:

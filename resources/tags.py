@@ -15,6 +15,7 @@ from breadcrumbs.util.digests import digest
 
 CUT_TAG, FULL_TAG, TRIGGER_TAG = "breadcrumbs/cut", "breadcrumbs/full", "breadcrumbs/triggered_by"
 PLANNED_TAG = "breadcrumbs/planned"  # its selection is a plan's, so it must leave no model stale
+RUN_TAG = "breadcrumbs/run_id"  # on a run of the command line: its id in the ledger
 PROJECT_TAG = "breadcrumbs/project"  # several projects and targets may share an instance
 JOB_TAG = "breadcrumbs/job"  # on the jobs that run in one process, whatever name a team gives them
 LOAD, BUILD, ALERT = "breadcrumbs_load", "breadcrumbs_build", "breadcrumbs_alert"

@@ -3,13 +3,13 @@
 import time
 
 import dagster as dg
-from filelock import Timeout
 
 from breadcrumb_resources.internals import fail_run, runs_here
 from breadcrumb_resources.keys import Keys
 from breadcrumb_resources.project import LAST_ENDED
 from breadcrumb_resources.tags import BUILD, JOB_TAG, project_tag
 from breadcrumbs.project import Project
+from breadcrumbs.util.files import is_locked
 
 Status = dg.DagsterRunStatus
 # seconds in one status after which a run that holds no lock is dead
@@ -24,7 +24,7 @@ def is_under_way(context: dg.SensorEvaluationContext, keys: Keys, job: str) -> b
     dead = [record.dagster_run for record in runs if _is_dead(keys.project, record)]
     for run in dead:
         fail_run(instance, run, "Its process is gone. What it left undone is taken up again.")
-    if job == BUILD and (_is_locked(keys.project, "build") or _is_locked(keys.project, "run")):
+    if job == BUILD and (is_locked(keys.project.lock("build")) or is_locked(keys.project.lock("run"))):
         return True
     if any(record.dagster_run not in dead and not _never_began(record) for record in runs):
         return True
@@ -68,7 +68,7 @@ def _is_dead(project: Project, record: dg.RunRecord) -> bool:
     """Whether the process of a run on this machine is gone. Dagster's own monitor can tell that only elsewhere."""
     run, ended = record.dagster_run, project.work_dir / LAST_ENDED
     limit = SILENCE[run.status]
-    if limit is None or not runs_here(run) or _is_locked(project, f"run-{run.run_id}"):
+    if limit is None or not runs_here(run) or is_locked(project.lock(f"run-{run.run_id}")):
         return False
     # A run lets its lock go a moment before Dagster records its end.
     return (
@@ -81,11 +81,3 @@ def _never_began(record: dg.RunRecord) -> bool:
     status = record.dagster_run.status
     waited = time.time() - record.update_timestamp.timestamp()
     return status in (Status.NOT_STARTED, Status.STARTING) and waited >= (SILENCE[status] or 0)
-
-
-def _is_locked(project: Project, name: str) -> bool:
-    try:
-        with project.lock(name).acquire(timeout=0):
-            return False
-    except Timeout:
-        return True

@@ -12,6 +12,7 @@ from typing import Any
 
 import dagster as dg
 
+from breadcrumb_resources import backlog
 from breadcrumb_resources.keys import Keys
 from breadcrumb_resources.project import ProjectResource
 from breadcrumb_resources.tags import project_tag
@@ -45,7 +46,9 @@ class Watch:
 
     def sensor(self, name: str, job: Any, evaluate: Callable[["Tick"], Answer]) -> dg.SensorDefinition:
         def each_tick(context: dg.SensorEvaluationContext) -> Answer:
-            tick = Tick(context, self.keys, self.project(context.instance))
+            if backlog.resume(project := self.project(context.instance)):
+                return dg.SkipReason("A run of the command line is about to be shown.")
+            tick = Tick(context, self.keys, project)
             try:
                 return tick.still_resting() or evaluate(tick)
             except BusyError:

@@ -2,6 +2,8 @@ import signal
 
 import pytest
 
+from breadcrumb_assets.catch_up import catch_up
+from breadcrumb_resources import backlog
 from tests.postgres import pgbouncer, postgres  # noqa: F401
 from tests.warm_dbt import forking
 
@@ -30,4 +32,14 @@ def _no_settings_from_outside():
 @pytest.fixture(autouse=True, scope="session")
 def _dbt_is_forked():
     with forking():
+        yield
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _runs_are_shown_at_once_or_not_at_all(request):
+    """A process for each run would double the tests' time. `test_backlog.py` starts real ones."""
+    is_looked_at = request.path.parent.name in ("example", "masking") or request.path.name == "test_around_pandas.py"
+    with pytest.MonkeyPatch.context() as patched:
+        if request.path.name != "test_backlog.py":
+            patched.setattr(backlog, "start", catch_up if is_looked_at else lambda project: None)
         yield

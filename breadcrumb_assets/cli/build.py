@@ -30,9 +30,10 @@ full_option = click.option("--full", is_flag=True, help="Compute every row of ev
 @cut_option
 @full_option
 @click.option("--verify", is_flag=True, help="Then hold every model against a full rebuild in a scratch schema.")
-def run(project: Project, cut: dt.date | None, full: bool, verify: bool) -> Result:
+@click.option("--wait", is_flag=True, help="End only once Dagster has the run, as a container or a CI job should.")
+def run(project: Project, cut: dt.date | None, full: bool, verify: bool, wait: bool) -> Result:
     """Load what is pending, and build what is affected."""
-    report = running.run(project, cut, full=full)
+    report = running.run(project, cut, full=full, wait=wait)
     if not verify:
         return Result(run_data(report), run_text(report), report.ok)
     from breadcrumb_assets.cli.hindsight import comparison_text

@@ -19,7 +19,8 @@ from breadcrumbs.errors import BreadcrumbsError, ReplacedError, refusal_of_disk
 from breadcrumbs.project import Project
 from breadcrumbs.util.jsontext import to_json
 
-WRITING = ("run", "replay", "close", "accept", "reject", "withdraw", "reload", "erase", "pin", "remove")
+# These first finish an erasure that was killed. `run` asks for one itself, on the connection that it has.
+WRITING = ("replay", "close", "accept", "reject", "withdraw", "reload", "erase", "pin", "remove")
 ASKING = ("sql", "status", "explain", "blast", "why_missing", "why_changed", "follow", "compare", "reconcile")
 RESTARTS = 3
 

@@ -3,10 +3,12 @@
 from dataclasses import replace
 from typing import Any, Literal
 
+from breadcrumbs.declared.config import ProjectConfig
 from breadcrumbs.declared.manifest import Node
 from breadcrumbs.declared.settings import Meaning, Names, Storage, Strict, validated
 from breadcrumbs.sql.capsule import TRACE
 from breadcrumbs.sql.dialects import DIALECTS
+from breadcrumbs.util.digests import digest
 
 METRIC_VIEW = "metric_view"  # its body is YAML, and it can be read only by its measures
 
@@ -108,3 +110,9 @@ def is_in_place(node: Node) -> bool:
 
 def has_contract(node: Node) -> bool:
     return node.kind == "source" and "key" in node.options
+
+
+def code_version(project: ProjectConfig, node: Node) -> str:
+    """Gives a text that changes with a pandas asset's function, its inputs or its file."""
+    file, asset = project.dir / node.entry["original_file_path"], node.config["asset"]
+    return digest(asset["function"], asset["inputs"], file.read_bytes().hex() if file.is_file() else None)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from breadcrumbs.declared.config import ProjectConfig
 from breadcrumbs.engines.capabilities import Capabilities
 from breadcrumbs.engines.core import BATCH_ROWS, Connection, Row
+from breadcrumbs.engines.memory import TABLES, VIEWS, Memory
 from breadcrumbs.engines.parts import Catalog, Dependents, Patching, SessionSettings, Turns, Versions
 from breadcrumbs.sql.text import Column, Relation, literal, quote, quote_all
 from breadcrumbs.util.secrets import Secrets
@@ -27,6 +28,7 @@ class Warehouse(Connection):
 
     def __init__(self, ledger_schema: str) -> None:
         self.ledger_schema = ledger_schema
+        self.memory = Memory()
         self.settings = SessionSettings(self)
         self.turns = Turns(self)
         self.patching = Patching(self)
@@ -44,7 +46,11 @@ class Warehouse(Connection):
 
     def query_table(self, relation: Relation, clauses: str) -> list[Row]:
         """Gives `select *` of a small table of ours, or nothing if it is not there. The clauses read no other."""
-        return self.query(f"select * from {relation} {clauses}") if self.exists(relation) else []
+
+        def ask() -> list[Row]:
+            return self.query(f"select * from {relation} {clauses}") if self.exists(relation) else []
+
+        return [dict(row) for row in self.memory.recall(relation.name, (relation, clauses), ask)]
 
     def batches(self, native_query: str) -> "pa.RecordBatchReader":
         """Streams a query whose columns are all text. Send no other statement until it ends."""
@@ -74,7 +80,8 @@ class Warehouse(Connection):
 
     def scratch(self, query: str, *, lasting: bool = False) -> Relation:
         """Stores a query's rows until the enclosing `scratch_space` ends or, if `lasting`, the connection does."""
-        relation = self._create_scratch(f"scratch_{uuid.uuid4().hex}", self.translate(query))
+        with self.memory.sparing(TABLES, VIEWS):
+            relation = self._create_scratch(f"scratch_{uuid.uuid4().hex}", self.translate(query))
         (self._lasting_scratch if lasting else self._scratch).append(relation)
         return relation
 
@@ -88,10 +95,16 @@ class Warehouse(Connection):
         outer, self._scratch = self._scratch, []
         try:
             yield
-            while self._scratch:
-                self.execute(f"drop table if exists {self._scratch.pop()}")
+            if self._scratch:
+                with self.memory.sparing(TABLES, VIEWS):
+                    self._drop_scratch(self._scratch)
+                self._scratch = []
         finally:
             self._scratch = outer + self._scratch  # after a failure, closing the connection drops them
+
+    def _drop_scratch(self, tables: Sequence[Relation]) -> None:
+        for table in tables:
+            self.execute(f"drop table if exists {table}")
 
     def store_temporarily(self, name: str, native_query: str) -> int | None:
         """Makes a table that only this connection sees, and counts its rows. Gives None where it cannot."""
@@ -99,6 +112,10 @@ class Warehouse(Connection):
 
     def create_schema(self, relation: Relation) -> None:
         """Makes sure of the schema that `relation` belongs in."""
+        if not (self.memory.is_on and self.names(relation)):
+            self._create_schema(relation)
+
+    def _create_schema(self, relation: Relation) -> None:
         self.execute(f"create schema if not exists {Relation('', relation.schema, relation.catalog)}")
 
     def drop_schema(self, schema: str) -> None:
@@ -149,7 +166,11 @@ class Warehouse(Connection):
         self.run(f"create or replace table {self.name(relation)} as {self.translate(query)}")
 
     def replace_view(self, relation: Relation, query: str) -> None:
-        self.run(f"create or replace view {self.name(relation)} as {self.translate(query)}")
+        with self.memory.sparing(*([TABLES] if self.memory.is_on and self.exists(relation) else ())):
+            self._replace_view(relation, self.translate(query))
+
+    def _replace_view(self, relation: Relation, native_query: str) -> None:
+        self.run(f"create or replace view {self.name(relation)} as {native_query}")
 
     def append(self, relation: Relation, columns: Sequence[Column], rows: Sequence[Mapping[str, object]]) -> None:
         """Adds a few rows, as for the ledger, in one statement. A missing value is NULL."""

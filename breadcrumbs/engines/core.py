@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
+from breadcrumbs.engines.memory import Memory
 from breadcrumbs.sql.dialects import dialect_named
 from breadcrumbs.sql.text import Column, Relation
 
@@ -37,6 +38,7 @@ class Connection(ABC):
     """Sends statements to an engine, and reads its catalog."""
 
     dialect: str  # sqlglot's name for it
+    memory: Memory  # which is told of each statement
 
     @abstractmethod
     def run(self, native_sql: str) -> list[Row]:

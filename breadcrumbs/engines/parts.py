@@ -4,10 +4,12 @@ import datetime as dt
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from typing import Any
 
 from breadcrumbs.declared.config import ProjectConfig
 from breadcrumbs.engines.core import Connection
-from breadcrumbs.sql.text import Relation
+from breadcrumbs.engines.memory import VIEWS
+from breadcrumbs.sql.text import Column, Relation, quote
 
 
 class Part:
@@ -67,6 +69,16 @@ class Turns(Part):
         return native_query
 
 
+@dataclass(frozen=True)
+class KeySurvey:
+    """What a table of keys holds."""
+
+    count: int
+    has_null: bool
+    # Tests of constants that a row `t` with one of the keys passes, for an engine that pushes no join into its scans.
+    filters: list[str]
+
+
 class Patching(Part):
     """Replaces some of a table's rows."""
 
@@ -78,9 +90,21 @@ class Patching(Part):
         """Says why `replace_rows` would fail on the table, or do more than replace its rows."""
         return None if self.can_change_rows(relation) else "this engine cannot replace rows in its table"
 
-    def key_filters(self, keys: Relation, key: Sequence[str]) -> list[str]:
-        """Gives tests that a row `t` with one of the keys passes, for an engine that pushes no join into its scans."""
-        return []
+    def survey(self, keys: Relation, key: Sequence[str]) -> KeySurvey:
+        """Looks at a table of keys, in one statement."""
+        connection, has_null = self.connection, " or ".join(f"{quote(name)} is null" for name in key)
+        counts = f"count(*) as n, {connection.translate(f'count(case when {has_null} then 1 end)')} as nulls"
+        listed = "".join(f", {self._listing(keys, name)} as c{n}" for n, name in enumerate(key))
+        count, nulls, *lists = connection.run(f"select {counts}{listed} from {connection.name(keys)}")[0].values()
+        filters = (self._filter(name, found) for name, found in zip(key, lists, strict=True) if found and not nulls)
+        return KeySurvey(count, bool(nulls), list(filter(None, filters)))
+
+    def _listing(self, keys: Relation, name: str) -> str:
+        """Gives a native aggregate over the keys, whose value `_filter` makes a test of."""
+        return "false"
+
+    def _filter(self, name: str, listed: Any) -> str | None:
+        return None
 
     def replace_rows(self, relation: Relation, key: Sequence[str], keys: Relation, among: str, rows: str) -> None:
         """Deletes the rows that have one of the keys, and inserts a query's. All or nothing, within a `transaction`.
@@ -148,6 +172,9 @@ class Dependents(Part):
 
     def views(self) -> dict[Relation, str]:
         """Gives a text that names what it reads, for each view in the target's catalog. Shared capsules need it."""
+        return self.connection.memory.recall(VIEWS, None, self._views)
+
+    def _views(self) -> dict[Relation, str]:
         return {}
 
     def views_over(self, relations: Iterable[Relation]) -> list[SavedView]:
@@ -224,6 +251,6 @@ class Catalog(Part):
         """Lists how each text in the query's columns compares, unless all are plain or their types say it."""
         return []
 
-    def column_collations(self, query: str) -> dict[str, str]:
+    def column_collations(self, query: str, columns: Sequence[Column] = ()) -> dict[str, str]:
         """Gives the collation of each of the query's text columns that has one, where its type does not say it."""
         return {}

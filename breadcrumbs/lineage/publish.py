@@ -7,7 +7,6 @@ from collections.abc import Collection
 
 from breadcrumbs.engines import connect
 from breadcrumbs.errors import BreadcrumbsError
-from breadcrumbs.lineage.assemble import built_sql
 from breadcrumbs.lineage.current import current_graph
 from breadcrumbs.lineage.stored_graphs import store_graph
 from breadcrumbs.parsed import ParsedProject
@@ -20,6 +19,8 @@ log = logging.getLogger(__name__)
 
 def store_built_graph(project: ParsedProject) -> None:
     """Stores the graph once all tables are of the code as it stands. A fault in declared lineage fails no build."""
+    from breadcrumbs.lineage.assemble import built_sql
+
     with connect(project, read_only=True) as warehouse:
         if built_sql(project, warehouse) is None:
             return
@@ -32,9 +33,10 @@ def store_built_graph(project: ParsedProject) -> None:
         store_graph(warehouse, project.target, graph, clock.today())
 
 
-def publish(project: ParsedProject, run_id: str, names: Collection[str]) -> None:
+def publish(project: ParsedProject, run_id: str, names: Collection[str], *, has_graph: bool = False) -> None:
     """Stores the graph and sends the events for one step of a run, which may have built the models in `names`."""
-    store_built_graph(project)
+    if not has_graph:
+        store_built_graph(project)
     if _is_wanted(project):
         _queue(project, run_id, names)
         send_due(project)

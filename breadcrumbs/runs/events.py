@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.runs.session import Session
 from breadcrumbs.runs.verdicts import failed_in
 from breadcrumbs.state.ledger.builds import Record
@@ -11,6 +12,13 @@ from breadcrumbs.state.ledger.journal import Delivery
 
 Result = Mapping[str, Any]  # of a node or a test: `status`, `message`, `failures` and `execution_time`, as dbt has them
 SQL = ""  # stands in `Outcome.errors` for the sources, and for all that dbt could build
+
+
+@dataclass(frozen=True)
+class Opened:
+    """The release has its turn, and has done nothing yet."""
+
+    warehouse: Warehouse
 
 
 @dataclass(frozen=True)
@@ -64,4 +72,12 @@ class Outcome:
         return bool(failed)
 
 
-Event = Pinned | Logged | Recorded | Outcome
+@dataclass(frozen=True)
+class Ending:
+    """The work is done, and the warehouse may be read until the next event. After an error this may not come."""
+
+    session: Session
+    outcome: Outcome
+
+
+Event = Opened | Pinned | Logged | Recorded | Ending | Outcome

@@ -18,6 +18,7 @@ def unreconciled(session: Session, nodes: Sequence[Node]) -> dict[str, str]:
         readers = (node for node in nodes if source in session.manifest.inputs(node))
         if any(not tags <= set(getattr(session.record(node), "verified_for", ())) for node in readers):
             check = check_counts(session.warehouse, session.sources.contracts[source.name])
+            session.counts_checked[source.id] = check
             if not check.passed:
                 found[source.id] = (
                     f"Nothing is built from {source.name}, whose counts do not reconcile. {check.description}"

@@ -13,7 +13,7 @@ from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.runs import guards
 from breadcrumbs.runs.capture import capture_tracked, captures_of, is_to_capture
-from breadcrumbs.runs.events import Event, Outcome, Pinned
+from breadcrumbs.runs.events import Ending, Event, Opened, Outcome, Pinned
 from breadcrumbs.runs.execute import follow_dbt
 from breadcrumbs.runs.idle import repeated_run
 from breadcrumbs.runs.needs_dbt import left_to_dbt, tested_by
@@ -25,7 +25,7 @@ from breadcrumbs.runs.session import Session
 from breadcrumbs.runs.upgrade import upgrade_ledger
 from breadcrumbs.runs.verdicts import is_untested, note_tests
 from breadcrumbs.runs.without_dbt import PlainBuild
-from breadcrumbs.state.catalog import measure
+from breadcrumbs.state.catalog import measure, shared_capsules
 from breadcrumbs.state.ledger.runs import record_repeat
 
 log = logging.getLogger(__name__)
@@ -94,6 +94,7 @@ class _Release:
 
     def events(self) -> Iterator[Event]:
         warehouse = self._connect()
+        yield Opened(warehouse)
         if self.scope.loads:
             load_all(self.project, warehouse, self.outcome)
         is_upgraded = upgrade_ledger(self.project, warehouse)
@@ -102,22 +103,27 @@ class _Release:
         may_repeat = self.scope.may_repeat and not (self.outcome.selection or is_upgraded)
         if draft and may_repeat and (repeated := repeated_run(session, draft)):
             record_repeat(warehouse, self.request.run_id, repeated)
-            self._conclude(draft)
+            yield self._conclude(draft)
             return
         try:
             chosen = set(self.outcome.selection if draft else self.scope.chosen)
             self._pin(session, chosen, draft)
             yield Pinned(session)
             yield from self._build(chosen)
-            self._conclude(self.session)
+            ending = self._conclude(self.session)
         except BreadcrumbsError as error:
             self.outcome.fail(str(error))
             self._let_go()
-            self._conclude(Session(self.project, self._connect(), self.request, writes=False))
+            ending = self._conclude(Session(self.project, self._connect(), self.request, writes=False))
+        yield ending
 
     def _connect(self) -> Warehouse:
         self.held.enter_context(self.project.lock("dbt"))
-        return self.held.enter_context(connect(self.project))
+        warehouse = self.held.enter_context(connect(self.project))
+        schemas = {node.relation.schema for node in self.manifest.nodes.values()}
+        warehouse.memory.schemas = sorted({*schemas, warehouse.ledger_schema, shared_capsules.schema_of(warehouse)})
+        warehouse.memory.is_on = True
+        return warehouse
 
     def _let_go(self) -> None:
         self._session = None
@@ -168,6 +174,8 @@ class _Release:
         """Begins the run, and makes the sources ready. Those whose tests are due join the chosen."""
         if chosen and not self.request.schema:
             log.info("Building at the cut %s.", self.request.cut)
+        if draft:
+            session.sources.take_over(draft.sources)
         session.begin()
         switch_storage(session, () if self.request.schema else self.manifest.built)
         for node in (node for node in self.manifest.sources if node.id in chosen and node.materialized == "source"):
@@ -243,7 +251,8 @@ class _Release:
         unbuilt -= {node.id for node in nodes}
         self._tests = [test["unique_id"] for test in manifest.tests_by_id(due) if tested_by(session, test) & unbuilt]
         tests = manifest.tests_by_id(key for key in due if key not in self._tests)
-        if (nodes or tests) and (left := left_to_dbt(session, nodes, tests)) is not None:
+        is_idle = not tests and all(node.kind == "source" for node in nodes)
+        if not is_idle and (left := left_to_dbt(session, nodes, tests)) is not None:
             plain = PlainBuild(session, nodes, tests, left)
             yield from plain.events()
             self.outcome.add_results(plain.results)
@@ -256,6 +265,7 @@ class _Release:
             *(entry for key, entry in manifest.data.get("functions", {}).items() if key in called),
         ]
         if entries:
+            session.save()
             self._let_go()
             yield from follow_dbt(self.project, self.request, "build", entries, self.outcome, live=self.scope.is_live)
         note_tests(self.session, self.outcome.results)  # dbt may have run only some of a model's tests
@@ -273,8 +283,9 @@ class _Release:
             except BreadcrumbsError as error:
                 self.outcome.fail(str(error), node.id)
 
-    def _conclude(self, session: Session) -> None:
+    def _conclude(self, session: Session) -> Ending:
         stored = (*self.manifest.sources, *self.manifest.built)
         self.outcome.records = {n.id: record for n in stored if session.is_done(n) and (record := session.record(n))}
         self.outcome.models = session.account()
         self.outcome.captures = captures_of(session.warehouse, self.request.run_id)
+        return Ending(session, self.outcome)

@@ -6,6 +6,7 @@ from typing import Any
 
 from breadcrumbs.declared.manifest import Node
 from breadcrumbs.declared.options import has_contract
+from breadcrumbs.deliveries import Check
 from breadcrumbs.engines import Warehouse
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.parsed import ParsedProject
@@ -54,6 +55,7 @@ class Session:
         self.locations = Locations.read(project, warehouse, request.schema)
         self.code = Codebase(project, warehouse, self.locations, self.run.cut)
         self.written: set[Node] = set()  # by a hook, and not by their own build
+        self.counts_checked: dict[str, Check] = {}  # by the id of a source
         self._has_begun = begun is not None
         self._names: dict[Relation, set[str]] = {}
         self._tried: set[str] = set()

@@ -5,7 +5,8 @@ A model whose SQL fails, or whose test finds a row, goes to dbt with all that fo
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from breadcrumbs.declared.manifest import Node
 from breadcrumbs.errors import BreadcrumbsError, UnsoundError
@@ -18,6 +19,7 @@ from breadcrumbs.runs.verdicts import note_tests
 
 log = logging.getLogger(__name__)
 
+WORTH_SAVING = 10  # seconds; the end of a shorter build waits for the next entry, and a kill would have it redone
 SKIPPED: Result = {"status": "skipped", "message": None, "failures": None, "execution_time": 0}
 
 
@@ -35,15 +37,19 @@ class PlainBuild:
     def events(self) -> Iterator[Recorded]:
         session = self.session
         session.sources.has_sole_connection = True
-        with session.warehouse.settings.as_dbt(session.project):
-            for node in self.nodes:
+        try:
+            with session.warehouse.settings.as_dbt(session.project):
+                for node in self.nodes:
+                    self._test_what_is_ready()
+                    if node.id not in self.left and node.id not in self.results:
+                        self._take_up(node)
+                        yield Recorded(session.builds.news())
                 self._test_what_is_ready()
-                if node.id not in self.left and node.id not in self.results:
-                    self._take_up(node)
-                    yield Recorded(session.builds.news())
-            self._test_what_is_ready()
+        except BaseException:  # as when it is cancelled: what was built stays built
+            with suppress(BreadcrumbsError):
+                session.save()
+            raise
         note_tests(session, self.results)
-        session.save()
         self.left -= self.results.keys()
 
     def _take_up(self, node: Node) -> None:
@@ -58,7 +64,13 @@ class PlainBuild:
             self.results |= {test["unique_id"]: SKIPPED for test, reads in self._due if reads & stopped}
             self.results[node.id] = {**SKIPPED, "status": "error", "message": str(error)}
 
+    def _save_for_views(self, nodes: Iterable[Node]) -> None:
+        """Saves the ledger before a view is read, since its capsules come from there."""
+        if any(node.materialized == "view" for node in nodes):
+            self.session.save()
+
     def _build(self, node: Node) -> bool:
+        self._save_for_views(self.session.inputs(node))
         try:
             record = Builder(self.session).build_again(node)
         except UnsoundError:
@@ -66,7 +78,9 @@ class PlainBuild:
         except BreadcrumbsError:
             return False
         if record:
-            self.session.save()  # views read the ledger
+            is_saved = record.action == "patched" and self.session.warehouse.can.has_transactions
+            if record.seconds > WORTH_SAVING and not is_saved:
+                self.session.save()
             log.info("%s %s in %.2f s", record.action.capitalize(), node.name, record.seconds)
         return record is not None
 
@@ -78,6 +92,7 @@ class PlainBuild:
         survey = self.session.project.survey
         for test, reads in [(test, reads) for test, reads in self._due if not reads & self._waiting]:
             self._due.remove((test, reads))
+            self._save_for_views(self.session.manifest.nodes[key] for key in reads)
             key, began = test["unique_id"], time.monotonic()
             only_warns = test["config"]["severity"].lower() == "warn" and not survey.warnings_fail
             if how := self._tester.passes(test, survey.compiled[key].text or ""):

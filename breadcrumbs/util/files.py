@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+from filelock import BaseFileLock, Timeout
+
 from breadcrumbs.errors import UsageError
 
 EXTRAS = {"s3": "s3", "s3a": "s3", "gs": "gcs", "abfs": "azure", "abfss": "azure"}
@@ -15,6 +17,15 @@ def write_whole(path: Path, text: str) -> None:
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     partial.write_text(text, encoding="utf-8")
     partial.replace(path)
+
+
+def is_locked(lock: BaseFileLock) -> bool:
+    """Whether another holder has the lock."""
+    try:
+        with lock.acquire(timeout=0):
+            return False
+    except Timeout:
+        return True
 
 
 def is_url(place: str) -> bool:

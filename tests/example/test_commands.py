@@ -51,10 +51,9 @@ def test_a_run_tells_what_it_did_though_another_build_followed_at_once(shop, mon
     launched = launch.Launcher.launch
 
     def followed(self, job, *given):
-        errors = launched(self, job, *given)
+        launched(self, job, *given)
         if job == "breadcrumbs_build":
             bring_up_to_date(shop.project, Request())
-        return errors
 
     monkeypatch.setattr(launch.Launcher, "launch", followed)
     assert shop.run()["rates"] in ("patched", "rebuilt")
@@ -90,7 +89,7 @@ def test_a_disk_that_fills_during_a_step_gets_one_too(shop, monkeypatch, stays_f
             return tiny.executescript("pragma max_page_count = 1; create table events (body)")
 
     monkeypatch.setattr(dg.DagsterInstance, "handle_new_event", full)
-    said = shop.cli("run", "--full", expect=1)
+    said = shop.cli("run", "--full", "--wait", expect=1)
     [error] = (line for line in (said.err + said.out).splitlines() if "disk is full" in line)
     assert error.startswith("Error: Dagster cannot keep its runs") and 'File "' not in said.err + said.out
 

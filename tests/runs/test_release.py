@@ -10,7 +10,7 @@ import pytest
 from breadcrumbs.engines.duckdb import engine
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.runs import decide, release
-from breadcrumbs.runs.events import Outcome, Pinned, Recorded
+from breadcrumbs.runs.events import Opened, Outcome, Pinned, Recorded
 from breadcrumbs.runs.request import Request
 from tests.support import Folder, contract
 
@@ -72,11 +72,9 @@ def test_a_release_that_skips_everything_opens_the_warehouse_once_and_decides_on
 
     count(engine, "connect", lambda *_: "opened")
     count(decide.Decider, "decide", lambda _, node, *rest: node.name)
-    count(engine.DuckDBWarehouse, "query_table", lambda _, table, clauses: (table.name, clauses))
     actions, by_dbt = team.release()
     assert set(actions.values()) == {"skipped"} and not by_dbt
     assert calls["opened"] == 1 and {calls[name] for name in actions} == {1}
-    assert calls["erasures", "order by erased_at"] == 1
 
 
 def test_a_hook_sends_to_dbt_only_its_model_and_what_follows(team):
@@ -105,7 +103,7 @@ def test_a_pandas_asset_that_fails_holds_back_only_what_follows_it(team):
 def test_closing_the_events_stops_the_build_and_the_next_release_does_the_rest(team):
     team.send(7, 4)
     with closing(release.release(team.project, Request())) as events:
-        assert isinstance(next(events), Pinned)
+        assert [type(next(events)), type(next(events))] == [Opened, Pinned]
         next(one for one in events if isinstance(one, Recorded) and "base" in [r.name for r in one.records])
     assert (team.value("select max(v) from base"), team.value("select max(v) from beside")) == (7, 4)
     *_, last = release.release(team.project, Request())

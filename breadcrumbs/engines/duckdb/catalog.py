@@ -3,11 +3,13 @@
 import json
 import re
 import time
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 
+from breadcrumbs.engines.memory import TABLES
 from breadcrumbs.engines.parts import Catalog, Dependents
-from breadcrumbs.sql.text import Relation, literal
+from breadcrumbs.sql.text import Column, Relation, literal
 
 COARSEST_FILE_TIME = 2  # seconds; two writes within it may leave a file the same times
 
@@ -15,7 +17,7 @@ COARSEST_FILE_TIME = 2  # seconds; two writes within it may leave a file the sam
 class DuckDBViews(Dependents):
     """Lists views. DuckDB drops none with a table."""
 
-    def views(self) -> dict[Relation, str]:
+    def _views(self) -> dict[Relation, str]:
         own = "not internal and database_name = current_database()"
         rows = self.connection.run(f"select schema_name, view_name, database_name, sql from duckdb_views() where {own}")
         return {Relation(row["schema_name"], row["view_name"], row["database_name"]): row["sql"] for row in rows}
@@ -24,20 +26,33 @@ class DuckDBViews(Dependents):
 class DuckDBCatalog(Catalog):
     """The catalog of a DuckDB database."""
 
-    def tables_beside(self, relation: Relation, test: str) -> list[str]:
-        """Names the tables and views in a relation's schema that pass a test of `information_schema.tables`."""
-        catalog = literal(relation.catalog) if relation.catalog else "current_database()"
-        return self.connection.first_column(
-            f"select table_name from information_schema.tables where lower(table_catalog) = lower({catalog}) "
-            f"and lower(table_schema) = lower({literal(relation.schema)}) and {test}"
-        )
+    def tables_beside(self, relation: Relation, *, alone: bool = False) -> Mapping[str, str]:
+        """Gives the type of each table and view in a relation's schema, by its name in lower case.
+
+        `alone` says that only the relation's own is wanted.
+        """
+        if self.connection.memory.is_on and self.is_own_catalog(relation.catalog):
+            listed = self.connection.memory.recall(TABLES, None, partial(self._tables, None, "true"))
+        else:
+            test = f"lower(table_schema) = lower({literal(relation.schema)})"
+            test += f" and lower(table_name) = lower({literal(relation.name)})" if alone else ""
+            listed = self._tables(relation.catalog, test)
+        return listed.get(relation.schema.lower(), {})
+
+    def _tables(self, catalog: str | None, test: str) -> dict[str, dict[str, str]]:
+        own = f"lower(table_catalog) = lower({literal(catalog) if catalog else 'current_database()'})"
+        listed = f"select table_schema, table_name, table_type from information_schema.tables where {own} and {test}"
+        found: dict[str, dict[str, str]] = {}
+        for schema, name, kind in map(dict.values, self.connection.run(listed)):
+            found.setdefault(schema.lower(), {})[name.lower()] = kind
+        return found
 
     def is_own_catalog(self, catalog: str | None) -> bool:
         return catalog is None or catalog.lower() == self._catalog
 
     def is_own_table(self, relation: Relation) -> bool:
-        stored = f"lower(table_name) = lower({literal(relation.name)}) and table_type = 'BASE TABLE'"
-        return self.is_own_catalog(relation.catalog) and bool(self.tables_beside(relation, stored))
+        is_own = self.is_own_catalog(relation.catalog)
+        return is_own and self.tables_beside(relation, alone=True).get(relation.name.lower()) == "BASE TABLE"
 
     @cached_property
     def _catalog(self) -> str:
@@ -50,9 +65,9 @@ class DuckDBCatalog(Catalog):
         )
         return [row["types"]] if re.search(r'"collation":"[^"]', row["types"] or "") else []
 
-    def column_collations(self, query: str) -> dict[str, str]:
+    def column_collations(self, query: str, columns: Sequence[Column] = ()) -> dict[str, str]:
         types = [kind for listed in self.collations(query) for kind in json.loads(listed)]
-        named = zip(self.connection.query_columns(query), types, strict=True) if types else ()
+        named = zip(columns or self.connection.query_columns(query), types, strict=True) if types else ()
         return {c.name: found for c, kind in named if (found := (kind.get("type_info") or {}).get("collation"))}
 
     def primary_key(self, relation: Relation) -> list[str]:

@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -71,6 +70,7 @@ class DuckDBWarehouse(Warehouse):
         self._ledger_tables: set[Relation] = set()
 
     def run(self, native_sql: str) -> list[Row]:
+        self.memory.note(native_sql)
         with engine_errors():
             result = self.connection.execute(native_sql)
             names = distinct_names(column[0] for column in result.description or ())
@@ -100,14 +100,14 @@ class DuckDBWarehouse(Warehouse):
     def exists(self, relation: Relation) -> bool:
         if relation in self._ledger_tables:
             return True
-        found = bool(self.catalog.tables_beside(relation, f"lower(table_name) = lower({literal(relation.name)})"))
+        found = relation.name.lower() in self.catalog.tables_beside(relation, alone=True)
         # A search of the catalog costs more than most reads of the ledger, whose tables are never dropped.
         if found and relation == Relation(self.ledger_schema, relation.name) and not self._in_transaction:
             self._ledger_tables.add(relation)
         return found
 
     def names(self, relation: Relation) -> set[str]:
-        return {name.lower() for name in self.catalog.tables_beside(relation, "true")}
+        return set(self.catalog.tables_beside(relation))
 
     def only_reads(self, native_sql: str) -> bool:
         with engine_errors():
@@ -139,6 +139,9 @@ class DuckDBWarehouse(Warehouse):
         self.run(f"create temp table {name} as {native_query}")
         return Relation("main", name, "temp")
 
+    def _drop_scratch(self, tables: Sequence[Relation]) -> None:
+        self.run("; ".join(f"drop table if exists {table}" for table in tables))
+
     def store_temporarily(self, name: str, native_query: str) -> int | None:
         return self.run(f"create temporary table {name} as {native_query}")[0]["Count"]
 
@@ -165,27 +168,6 @@ class DuckDBWarehouse(Warehouse):
             self.run("commit")
         finally:
             self._in_transaction = False
-
-
-class ReadOnlyDuckDB(DuckDBWarehouse):
-    """Nobody can write to the file meanwhile, so its tables are listed once."""
-
-    def exists(self, relation: Relation) -> bool:
-        if not self.catalog.is_own_catalog(relation.catalog):
-            return super().exists(relation)
-        return relation.name.lower() in self.names(relation)
-
-    def names(self, relation: Relation) -> set[str]:
-        if not self.catalog.is_own_catalog(relation.catalog):
-            return super().names(relation)
-        return self._names.get(relation.schema.lower(), set())
-
-    @cached_property
-    def _names(self) -> dict[str, set[str]]:
-        found: dict[str, set[str]] = {}
-        for row in self.run("from information_schema.tables where table_catalog = current_database()"):
-            found.setdefault(row["table_schema"].lower(), set()).add(row["table_name"].lower())
-        return found
 
 
 def database_path(project: ProjectConfig) -> Path:
@@ -246,13 +228,10 @@ def connect(project: ProjectConfig, read_only: bool, patience: float | None = No
             "enable_progress_bar": False,
             **(project.connection.get("settings") or {}),
         }
-        kind = ReadOnlyDuckDB if read_only else DuckDBWarehouse
-        warehouse = kind(connection, project.settings.ledger_schema)
-        if read_only:
-            warehouse.catalog = ReadOnlyCatalog(warehouse)
-        warehouse.settings.zones = zone_of(project) or "UTC", zone_of(project)
-        for name, value in settings.items():
-            warehouse.run(f"set {name} = {literal(str(value))}")
+        warehouse = DuckDBWarehouse(connection, project.settings.ledger_schema)
+        if read_only:  # nobody can write to the file meanwhile
+            warehouse.catalog, warehouse.memory.is_on = ReadOnlyCatalog(warehouse), True
+        warehouse.settings.start(zone_of(project), settings)
         for attached in project.connection.get("attach") or ():
             alias = f" as {quote(attached['alias'])}" if attached.get("alias") else ""
             warehouse.run(f"attach if not exists {literal(str(project.dir / attached['path']))}{alias} (read_only)")

@@ -1,6 +1,7 @@
 """Logs in to PostgreSQL as a dbt target says, and sets the connection up for our values."""
 
 import datetime as dt
+import json
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -13,6 +14,7 @@ from psycopg.types.composite import CompositeInfo, register_composite
 from psycopg.types.datetime import DateLoader, IntervalLoader, TimeLoader, TimestampLoader, TimestamptzLoader
 from psycopg.types.string import TextLoader
 
+from breadcrumbs.engines.core import Connection
 from breadcrumbs.errors import EngineError, UsageError
 from breadcrumbs.sql.dialects.postgres import BUILD, CAPSULE, TYPE_SCHEMA
 
@@ -28,6 +30,13 @@ do $$ begin if to_regtype('{CAPSULE}') is null then
     create type {BUILD} as (run_id text, code_ref text, version text, ts timestamp);
     create type {CAPSULE} as (src_set text[], ops text[], prov_hash text, build {BUILD}, route bigint);
 end if; end $$"""
+# What the driver needs to know of them, in one question where its own way takes six.
+TYPES_FOUND = f"""select json_agg(t) from (
+    select typname as name, t.oid::int8, typarray::int8 as array_oid, t.oid::regtype::text as regtype,
+        array_agg(attname order by attnum) as field_names, array_agg(atttypid::int8 order by attnum) as field_types
+    from pg_type as t join pg_namespace as n on n.oid = typnamespace
+    join pg_attribute on attrelid = typrelid and attnum > 0 and not attisdropped
+    where nspname || '.' || typname in ('{BUILD}', '{CAPSULE}') group by 1, 2, 3, 4 order by 1) as t"""
 
 
 class InstantLoader(TimestamptzLoader):
@@ -107,13 +116,15 @@ def log_in(target: Mapping[str, Any]) -> psycopg.Connection:
     return connection
 
 
-def use_capsule_types(connection: psycopg.Connection, *, create: bool) -> None:
-    """Has a capsule come back as a dict."""
-    with engine_errors():
-        if CompositeInfo.fetch(connection, CAPSULE) is None and create:
-            connection.execute(TYPES.encode())
-        for info in filter(None, (CompositeInfo.fetch(connection, name) for name in (BUILD, CAPSULE))):
-            register_composite(info, connection, make_object=_as_dict)
+def use_capsule_types(
+    warehouse: Connection, connection: psycopg.Connection, found: str | None, *, create: bool
+) -> None:
+    """Has a capsule come back as a dict. `found` is what `TYPES_FOUND` gave."""
+    if found is None and create:
+        warehouse.run(TYPES)
+        [found] = warehouse.first_column(TYPES_FOUND)
+    for described in json.loads(found or "[]"):
+        register_composite(CompositeInfo(**described), connection, make_object=_as_dict)
 
 
 def _as_dict(values: Any, info: CompositeInfo) -> dict[str, Any]:

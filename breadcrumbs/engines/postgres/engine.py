@@ -17,12 +17,14 @@ from breadcrumbs.sql.text import Column, Relation, literal, quote, quote_all
 
 try:
     import psycopg
+    from psycopg.sql import Literal
 except ModuleNotFoundError:
     raise missing_extra("postgres") from None
 
-from breadcrumbs.engines.postgres import access, translation, views
+from breadcrumbs.engines.memory import TABLES, VIEWS
+from breadcrumbs.engines.postgres import access, translation
 from breadcrumbs.engines.postgres.catalog import PostgresCatalog
-from breadcrumbs.engines.postgres.connection import log_in, use_capsule_types
+from breadcrumbs.engines.postgres.connection import engine_errors, log_in, use_capsule_types
 from breadcrumbs.engines.postgres.patches import PostgresPatching
 from breadcrumbs.engines.postgres.session import PostgresSession
 from breadcrumbs.engines.postgres.views import oid_of
@@ -63,7 +65,7 @@ class PostgresWarehouse(PostgresSession):
         return self.catalog.kind(relation) is not None
 
     def names(self, relation: Relation) -> set[str]:
-        return {one.name.lower() for one in self.catalog.where(f"nspname = {literal(relation.schema)}")}
+        return set(map(str.lower, self.catalog.names(relation.schema)))
 
     def columns(self, relation: Relation) -> list[Column] | None:
         rows = self.run(
@@ -91,7 +93,7 @@ class PostgresWarehouse(PostgresSession):
                 return frame
         raise EngineError("A column has a value that a data frame cannot hold, such as `infinity`.")
 
-    def create_schema(self, relation: Relation) -> None:
+    def _create_schema(self, relation: Relation) -> None:
         # `if not exists` would need the right to create one all the same.
         if not self.run(f"select from pg_namespace where nspname = {literal(relation.schema)}"):
             _require_whole(relation.schema)
@@ -118,13 +120,14 @@ class PostgresWarehouse(PostgresSession):
             self.run(f"analyze {fresh}")
             self._put_in_place(relation, f"alter table {fresh} rename to {quote(relation.name)}")
 
-    def replace_view(self, relation: Relation, query: str) -> None:
+    def _replace_view(self, relation: Relation, native_query: str) -> None:
         _require_whole(relation.name)
-        with self.transaction():
-            defined = f"view {relation}{views.options_of(self, relation)} as {self.translate(query)}"
-            with suppress(EngineError):  # it takes only the same columns, and more at the end
-                self.run(f"create or replace {defined}")
-                return
+        defined = f"view {relation}{self.catalog.options_of(relation)} as {native_query}"
+        with suppress(EngineError):  # it takes only the same columns, and more at the end
+            self.run(f"create or replace {defined}")
+            return
+        self.memory.forget()  # a view that reads it may be lost
+        with self.transaction(), self.memory.sparing():
             self._put_in_place(relation, f"create {defined}")
 
     def _put_in_place(self, relation: Relation, creating: str) -> None:
@@ -146,20 +149,24 @@ class PostgresWarehouse(PostgresSession):
         if any(column.type == CAPSULE_TYPE for column in columns):
             super().append(relation, columns, rows)
             return
-        names = ", ".join(quote(column.name) for column in columns)
-        with self.statement(), self.connection.cursor().copy(f"copy {relation} ({names}) from stdin".encode()) as copy:
-            for row in rows:
-                values = (row.get(column.name) for column in columns)
-                copy.write_row([list(value) if isinstance(value, tuple) else value for value in values])
+        with engine_errors():  # the driver writes them far faster than they could be translated
+            values = ((row.get(column.name) for column in columns) for row in rows)
+            listed = ", ".join(f"({', '.join(map(self._constant, row))})" for row in values)
+        if listed:
+            self.run(f"insert into {relation} ({quote_all(column.name for column in columns)}) values {listed}")
+
+    def _constant(self, value: object) -> str:
+        return Literal(list(value) if isinstance(value, tuple) else value).as_string(self.connection)
 
     def _create_scratch(self, name: str, native_query: str) -> Relation:
         self._store(name, native_query)
         return Relation("pg_temp", name)
 
     def _store(self, name: str, native_query: str) -> int:
-        rows = self._send(f"create temporary table {name} as {native_query}").rowcount
-        self.run(f"analyze pg_temp.{name}")
-        return rows
+        return self._send(f"create temporary table {name} as {native_query}\n; analyze pg_temp.{name}").rowcount
+
+    def _drop_scratch(self, tables: Sequence[Relation]) -> None:
+        self.run(f"drop table if exists {', '.join(map(str, tables))}")
 
     def store_temporarily(self, name: str, native_query: str) -> int | None:
         return self._store(name, native_query) if self._may_store else None
@@ -189,7 +196,8 @@ class PostgresWarehouse(PostgresSession):
     @contextmanager
     def _copied(self, batches: "pa.RecordBatchReader", collation: str = "") -> Iterator[str]:
         yield (table := str(self._copy(batches, collation)))
-        self.run(f"drop table {table}")
+        with self.memory.sparing(TABLES, VIEWS):
+            self.run(f"drop table {table}")
 
     def _copy(self, batches: "pa.RecordBatchReader", collation: str) -> Relation:
         from breadcrumbs.engines.postgres.copy import copy_into, type_for
@@ -197,8 +205,9 @@ class PostgresWarehouse(PostgresSession):
         table = Relation("pg_temp", f"staged_{uuid.uuid4().hex}")
         types = {quote(field.name): type_for(field.type) for field in batches.schema}
         listed = ", ".join(f"{name} {kind}{collation * (kind == 'text')}" for name, kind in types.items())
-        self.run(f"create temporary table {table} ({listed})")
-        with self.statement():
+        with self.memory.sparing(TABLES, VIEWS):
+            self.run(f"create temporary table {table} ({listed})")
+        with self.statement(writes=False):
             copy_into(self.connection, str(table), batches)
         return table
 
@@ -227,8 +236,7 @@ def connect(project: ProjectConfig, read_only: bool, patience: float | None = No
         closing(log_in(project.connection)) as connection,
         closing(PostgresWarehouse(connection, project, patience)) as warehouse,
     ):
-        with warehouse.statement():
-            use_capsule_types(connection, create=not read_only)
+        use_capsule_types(warehouse, connection, warehouse.types, create=not read_only)
         access.require_whole_history(warehouse)
         if read_only:
             access.refuse_filtered_reads(warehouse)

@@ -1,9 +1,11 @@
 """What a patch needs on PostgreSQL: a table where it comes out as a rebuild would, and filters that reach the scans."""
 
 from collections.abc import Sequence
+from functools import partial
 
+from breadcrumbs.engines.memory import TABLES
 from breadcrumbs.engines.parts import Patching
-from breadcrumbs.engines.postgres.views import READS, oid_of
+from breadcrumbs.engines.postgres.views import READS
 from breadcrumbs.sql.text import Relation, literal, quote
 
 MOST_LISTED = 100_000  # values
@@ -26,28 +28,35 @@ class PostgresPatching(Patching):
 
     def why_not_patched(self, relation: Relation) -> str | None:
         """Looks at the table, or under shared capsules at the tables behind its view."""
-        own = oid_of(relation)
-        tests = ", ".join(f"bool_or({test}) as c{n}" for n, test in enumerate(OBSTACLES.values()))
-        [found] = self.connection.run(
-            f"select {tests} from pg_class as c join pg_namespace as n on n.oid = c.relnamespace "
-            f"where c.relkind = 'r' and c.oid in "
-            f"(select {own} union all select source from ({READS}) as reads where reader = {own})"
+        memory = self.connection.memory
+        schemas = tuple(memory.schemas) if memory.is_on and relation.schema in memory.schemas else (relation.schema,)
+        return memory.recall(TABLES, ("obstacles", schemas), partial(self._obstacles, schemas)).get(
+            (relation.schema, relation.name)
         )
-        return next((why for why, holds in zip(OBSTACLES, found.values(), strict=True) if holds), None)
 
-    def key_filters(self, keys: Relation, key: Sequence[str]) -> list[str]:
+    def _obstacles(self, schemas: Sequence[str]) -> dict[tuple[str, str], str]:
+        first = f"case {' '.join(f'when {test} then {literal(why)}' for why, test in OBSTACLES.items())} end"
+        rows = self.connection.run(
+            f"select s.nspname, t.relname, min({first}) as why from pg_class as t "
+            "join pg_namespace as s on s.oid = t.relnamespace "
+            f"join (select oid as reader, oid as source from pg_class union all {READS}) as reads on reader = t.oid "
+            "join pg_class as c on c.oid = source join pg_namespace as n on n.oid = c.relnamespace "
+            f"where c.relkind = 'r' and s.nspname in ({', '.join(map(literal, schemas))}) group by 1, 2"
+        )
+        return {(row["nspname"], row["relname"]): row["why"] for row in rows}
+
+    def _listing(self, keys: Relation, name: str) -> str:
         """Lists the keys as constants, which the planner takes below a grouping or a window, where it takes no join."""
         # These types come back exactly from their text, and under the default collation equal texts are the same bytes.
-        listable = self.connection.run(
-            "select attname, format_type(atttypid, null) as kind from pg_attribute "
-            f"where attrelid = '{keys}'::regclass "
-            "and atttypid = any('{int2,int4,int8,text,varchar,uuid}'::regtype[]) "
+        kind = (
+            f"select format_type(atttypid, null) from pg_attribute where attrelid = '{keys}'::regclass "
+            f"and attname = {literal(name)} and atttypid = any('{{int2,int4,int8,text,varchar,uuid}}'::regtype[]) "
             "and attcollation in (0, (select oid from pg_collation where collname = 'default'))"
         )
-        filters = []
-        for name, kind in ((quote(row["attname"]), row["kind"]) for row in listable if row["attname"] in key):
-            some = f"select distinct {name} as v from {keys} limit {MOST_LISTED + 1}"
-            listed = f"select array_agg(v)::text from ({some}) as s having count(*) between 1 and {MOST_LISTED}"
-            for values in self.connection.first_column(listed):
-                filters.append(f"array_contains(cast({literal(values)} as {kind}[]), t.{name})")
-        return filters
+        some = f"select distinct {quote(name)}::text as v from {keys} where exists ({kind}) limit {MOST_LISTED + 1}"
+        listed = f"array[({kind}), array_agg(v)::text]"
+        return f"(select {listed} from ({some}) as s having count(*) between 1 and {MOST_LISTED})"
+
+    def _filter(self, name: str, listed: list[str]) -> str:
+        kind, values = listed
+        return f"array_contains(cast({literal(values)} as {kind}[]), t.{quote(name)})"

@@ -1,5 +1,6 @@
 """Keeps a PostgreSQL connection's settings as our SQL needs them, and a model's SQL meaning what it does to dbt."""
 
+import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -16,25 +17,34 @@ PRINTING = {"IntervalStyle": "postgres", "extra_float_digits": "1", "bytea_outpu
 OF_RESULTS = ("TimeZone", "DateStyle", *PRINTING, "lc_numeric", "lc_monetary", "lc_time")
 # Our statements join whole tables, where a nested loop on a wrong estimate would never end.
 PLANNING = {"enable_nestloop": "off", "jit": "off", "work_mem": "128MB", "default_statistics_target": "10"}
+FOUND = (
+    "select json_object_agg(name, array[setting, reset_val]) from pg_settings "
+    f"where name in {(*OF_RESULTS, *READING)} or name like '%timeout'"
+)
 
 
 class PostgresSettings(SessionSettings):
     """Puts our settings on a connection, and others for a while."""
 
-    def __init__(self, connection: Connection, *, dbt_reads_escapes: bool) -> None:
+    def __init__(self, connection: Connection, found: str, others: Mapping[str, str]) -> None:
+        """`found` is what `FOUND` gave. Those of the `others` that this server has are set with ours."""
         super().__init__(connection)
-        self._dbt_reads_escapes = dbt_reads_escapes
-        self._set(READING | PLANNING)
+        self._now, self._defaults = ({name: pair[n] for name, pair in json.loads(found).items()} for n in (0, 1))
+        self._set(READING | PLANNING | {name: value for name, value in others.items() if name in self._now})
 
-    def _set(self, settings: Mapping[str, str | None]) -> None:
-        """Sets each for the session. None stands for the server's default."""
-        calls = (f"set_config({literal(name)}, {literal(value)}, false)" for name, value in settings.items())
-        self.connection.run(f"select {', '.join(calls)}")
+    def _set(self, settings: Mapping[str, str]) -> None:
+        """Sets for the session those that it does not have yet."""
+        if due := {name: value for name, value in settings.items() if self._now.get(name) != value}:
+            calls = (f"set_config({literal(name)}, {literal(value)}, false)" for name, value in due.items())
+            self.connection.run(f"select {', '.join(calls)}")
+            self._now |= due
 
     @contextmanager
-    def _under(self, settings: Mapping[str, str | None]) -> Iterator[None]:
-        calls = (f"current_setting({literal(name)}) as {quote(name)}" for name in settings)
-        [before] = self.connection.run(f"select {', '.join(calls)}")
+    def _under(self, settings: Mapping[str, str]) -> Iterator[None]:
+        if not self.connection.memory.is_on:  # so a statement may have set them
+            calls = (f"current_setting({literal(name)}) as {quote(name)}" for name in settings)
+            self._now |= self.connection.run(f"select {', '.join(calls)}")[0]
+        before = {name: self._now[name] for name in settings}
         self._set(settings)
         try:
             yield
@@ -43,11 +53,10 @@ class PostgresSettings(SessionSettings):
                 self._set(before)
 
     def defaults(self) -> dict[str, str]:
-        rows = self.connection.run(f"select name, reset_val from pg_settings where name in {OF_RESULTS}")
-        return dict(tuple(row.values()) for row in rows)
+        return {name: self._defaults[name] for name in OF_RESULTS}
 
     def reads_sql_as_dbt(self) -> bool:
-        return not self._dbt_reads_escapes
+        return self._defaults["standard_conforming_strings"] == "on"
 
     def stands_in_for_dbt(self, project: ProjectConfig) -> bool:
         """Whether dbt also has our `PGTZ` and `PGOPTIONS`. It may get others from a `.env` file."""
@@ -55,7 +64,7 @@ class PostgresSettings(SessionSettings):
         return self.reads_sql_as_dbt() and theirs.items() <= os.environ.items()
 
     def as_dbt(self, project: ProjectConfig) -> AbstractContextManager[None]:
-        return self._under({"extra_float_digits": None})
+        return self._under({"extra_float_digits": self._defaults["extra_float_digits"]})
 
     def printing_alike(self, *, in_utc: bool) -> AbstractContextManager[None]:
         return self._under(PRINTING | ({"TimeZone": "UTC"} if in_utc else {}))

@@ -9,7 +9,7 @@ import logging
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 
 from breadcrumbs.declared.config import ProjectConfig
 from breadcrumbs.engines import leases
@@ -20,6 +20,8 @@ from breadcrumbs.sql.text import Relation, literal
 
 log = logging.getLogger(__name__)
 
+GONE = "breadcrumbs: the lock of the build is gone"
+
 
 class PostgresTurns(Turns):
     """The locks of one connection. Without `patience`, in seconds, it waits for ever."""
@@ -29,17 +31,19 @@ class PostgresTurns(Turns):
         self._project, self._schema, self._patience = project, project.settings.ledger_schema, patience
         self.build: leases.Lease | None = None
 
-    def sole_writer(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def sole_writer(self) -> Iterator[None]:
         """Locks on the connection that writes, so neither outlives the other."""
-        return self._holding(f"{self._schema} history")
+        with self._holding(f"{self._schema} history"):
+            self.connection.memory.forget_ledger(self._schema)
+            yield
 
     @contextmanager
     def sole_builder(self, target: str) -> Iterator[None]:
         """Takes the target's turn, once the last holder's open transactions have ended."""
         lease = leases.Lease(Relation(self._schema, leases.build_lock(target)), uuid.uuid4().hex)
         with self._holding(f"{self._schema} build {target}"):
-            with self._holding(lease.view.label):
-                pass
+            self._wait_for(f"pg_try_advisory_xact_lock({_key(lease.view.label)})")
             with self._holding(lease.token), leases.announced(self._project, lease):
                 yield
 
@@ -61,16 +65,25 @@ class PostgresTurns(Turns):
         if answer and answer[0] and self.build and leases.announced_holder(self._project) == self.build.holder:
             raise BusyError(leases.LOST)
 
-    @contextmanager
-    def _holding(self, name: str) -> Iterator[None]:
+    @property
+    def fence(self) -> str | None:
+        """Gives `turn_query` for a transaction that may have written, in a form that fails with `GONE` in its error."""
+        asked = f"({self.turn_query} where pg_current_xact_id_if_assigned() is not null)"
+        return self.turn_query and f"select cast(case when {asked} then '{GONE}' end as integer)"
+
+    def _wait_for(self, locking: str) -> None:
         started, told = time.monotonic(), False
-        while not self.connection.first_column(f"select pg_try_advisory_lock({_key(name)})")[0]:
+        while not self.connection.first_column(f"select {locking}")[0]:
             if self._patience is not None and time.monotonic() - started > self._patience:
                 raise BusyError("Another writer has the warehouse.")
             if not told:
                 log.info("Waiting for another writer.")
                 told = True
             time.sleep(0.1)
+
+    @contextmanager
+    def _holding(self, name: str) -> Iterator[None]:
+        self._wait_for(f"pg_try_advisory_lock({_key(name)})")
         try:
             yield
         finally:

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterable
 
-from breadcrumbs.engines.base import Warehouse
 from breadcrumbs.engines.parts import Dependents, SavedView
 from breadcrumbs.errors import EngineError
 from breadcrumbs.sql.text import Relation, literal
@@ -40,7 +39,7 @@ STATEMENTS = f"""array[
 class Views(Dependents):
     """Saves views, and makes them again."""
 
-    def views(self) -> dict[Relation, str]:
+    def _views(self) -> dict[Relation, str]:
         """Names what each reads. Unlike a view's SQL, that can be read while dbt has one of its tables locked."""
         rows = self.connection.run(
             f"""select n.nspname as schema, c.relname as name, current_database() as catalog,
@@ -97,13 +96,6 @@ class Views(Dependents):
         except EngineError:  # it may read what only a hook makes
             return True
         return not same
-
-
-def options_of(warehouse: Warehouse, view: Relation) -> str:
-    """Gives a view's clause with `security_barrier` and the like, which replacing the view would reset."""
-    own = f"oid = {oid_of(view)} and relkind = 'v' and reloptions is not null"
-    found = warehouse.first_column(f"select array_to_string(reloptions, ', ') from pg_class where {own}")
-    return f" with ({found[0]})" if found else ""
 
 
 def oid_of(relation: Relation) -> str:

@@ -1,16 +1,15 @@
 """Does what Spark and Databricks share: their SQL, and working without transactions."""
 
 import itertools
-import json
 import uuid
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
-from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from breadcrumbs.declared.config import ProjectConfig
 from breadcrumbs.engines.core import Row, distinct_names
+from breadcrumbs.engines.memory import TABLES
 from breadcrumbs.engines.spark import delta, translation
 from breadcrumbs.engines.spark.delta_tables import DeltaWarehouse
 from breadcrumbs.engines.spark.translation import is_not_found, unless_absent
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
-INSTANT = "yyyy-MM-dd HH:mm:ss.SSSSSS"
 UTC = ("UTC", "Etc/UTC", "GMT", "Z", "+00:00")
 ZONE, ESCAPES = "spark.sql.session.timeZone", "spark.sql.parser.escapedStringLiterals"
 RESULT_SETTINGS = (ZONE, ESCAPES, "spark.sql.ansi.enabled", "spark.sql.caseSensitive")
@@ -59,18 +57,10 @@ class ClusterWarehouse(DeltaWarehouse):
     def run(self, native_sql: str) -> list[Row]:
         query = translation.bare_query(native_sql, self.dialect)
         if query is None:
+            self.memory.note(native_sql)
             names, rows = self._commit(native_sql)
             return [dict(zip(distinct_names(names), row, strict=True)) for row in rows]
-        # Servers print nested values and instants each in a lossy way of their own, so each row is
-        # fetched as JSON and read by its types.
-        columns = self.query_columns(query)
-        slots = ", ".join(f"c{index}" for index in range(len(columns)))
-        formats = f"map('timestampFormat', '{INSTANT}', 'timestampNTZFormat', '{INSTANT}')"
-        rows = self._send(f"select to_json(struct({slots}), {formats}) from (\n{query}\n) as result ({slots})")[1]
-        names = distinct_names(column.name for column in columns)
-        readers = [(name, f"c{index}", translation.decoder(columns[index].type)) for index, name in enumerate(names)]
-        records = (json.loads(text, parse_float=Decimal) for (text,) in rows)
-        return [{name: read(record.get(slot)) for name, slot, read in readers} for record in records]
+        return translation.typed_rows(self._send(translation.as_json(query))[1])
 
     def _commit(self, sql: str) -> tuple[list[str], Sequence[Sequence[Any]]]:
         """Sends a statement, and again if it lost to another writer's commit."""
@@ -105,10 +95,14 @@ class ClusterWarehouse(DeltaWarehouse):
         return translation.only_reads(native_sql, self.dialect)
 
     def names(self, relation: Relation) -> set[str]:
-        with unless_absent():
-            rows = self.run(f"show tables in {self.name(Relation('', relation.schema, relation.catalog))}")
-            return {list(row.values())[1].lower() for row in rows}
-        return set()
+        schema = self.name(Relation("", relation.schema, relation.catalog))
+
+        def ask() -> set[str]:
+            with unless_absent():
+                return {list(row.values())[1].lower() for row in self.run(f"show tables in {schema}")}
+            return set()
+
+        return set(self.memory.recall(TABLES, schema, ask))
 
     def exists(self, relation: Relation) -> bool:
         return relation.name.lower() in self.names(relation)
@@ -118,9 +112,9 @@ class ClusterWarehouse(DeltaWarehouse):
             return self.query_columns(f"select * from {self.name(relation)}")
         return None
 
-    def create_schema(self, relation: Relation) -> None:
+    def _create_schema(self, relation: Relation) -> None:
         if (relation.catalog, relation.schema) not in self._schemas:
-            super().create_schema(relation)
+            super()._create_schema(relation)
             self._schemas.add((relation.catalog, relation.schema))
 
     def drop_schema(self, schema: str) -> None:
@@ -171,15 +165,14 @@ class ClusterWarehouse(DeltaWarehouse):
     def drop_for_replacing(self, relation: Relation, *, is_view: bool) -> None:
         """Drops nothing. That would take its grants and versions, and could not be undone if the build failed."""
 
-    def replace_view(self, relation: Relation, query: str) -> None:
+    def _replace_view(self, relation: Relation, native_query: str) -> None:
         """Alters the view where it can. On Databricks, `create or replace` would drop its grants."""
-        native_query = self.translate(query)
         try:
             self.run(f"alter view {self.name(relation)} as {native_query}")
         except EngineError as error:
             if not is_not_found(error) or self.exists(relation):
                 raise
-            super().replace_view(relation, native_query)
+            super()._replace_view(relation, native_query)
 
     def _takes_rows_of(self, relation: Relation, native_query: str) -> bool:
         """Whether overwriting the table would do. That keeps its constraints, properties and comments."""

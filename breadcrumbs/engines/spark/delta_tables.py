@@ -36,7 +36,7 @@ class DeltaWarehouse(Warehouse):
 
     def query_table(self, relation: Relation, clauses: str) -> list[Row]:
         """Gives the last answer again while the table has no new commit. Asking that starts no job."""
-        table = self.delta(relation)
+        table = None if self.memory.is_on else self.delta(relation)
         if table is None:
             return super().query_table(relation, clauses)
         asked = (table.mark, clauses)

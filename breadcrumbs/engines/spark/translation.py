@@ -3,7 +3,8 @@
 import base64
 import datetime as dt
 import functools
-from collections.abc import Callable, Iterator
+import json
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any
@@ -11,9 +12,11 @@ from typing import Any
 import sqlglot
 from sqlglot import exp
 
+from breadcrumbs.engines.core import Row, distinct_names
 from breadcrumbs.errors import EngineError
 
 Type = exp.DataType.Type
+INSTANT = "yyyy-MM-dd HH:mm:ss.SSSSSS"
 
 
 def translate(sql: str, dialect: str) -> str:
@@ -65,6 +68,43 @@ def bare_query(sql: str, dialect: str) -> str | None:
 
 
 @functools.cache
+def as_json(native_query: str) -> str:
+    """Has each row come as JSON, beside its types. Servers print nested values and instants each in a lossy way."""
+    options = f"'timestampFormat', '{INSTANT}', 'timestampNTZFormat', '{INSTANT}', 'ignoreNullFields', 'false'"
+    return f"select to_json(struct(*), map({options})), typeof(struct(*)) from (\n{native_query}\n) as result"
+
+
+def typed_rows(rows: Sequence[Sequence[str]]) -> list[Row]:
+    """Reads the result of `as_json`."""
+    if not rows:
+        return []
+    given = [name for name, _ in json.loads(rows[0][0], object_pairs_hook=list)]  # a name may repeat
+    readers = list(zip(distinct_names(given), map(decoder, _field_types(rows[0][1], given)), strict=True))
+    records = (json.loads(text, parse_float=Decimal, object_pairs_hook=_Pairs) for text, _ in rows)
+    return [{name: read(value) for (name, read), value in zip(readers, one.all, strict=True)} for one in records]
+
+
+class _Pairs(dict[str, Any]):
+    """A JSON object that also has `all` its values, those of repeated names too."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        self.all = [value for _, value in pairs]
+
+
+def _field_types(struct: str, names: Sequence[str]) -> Iterator[str]:
+    """Parts `struct<a:int,b:string>` by its known names, which it does not quote."""
+    start = len(f"struct<{names[0]}:")
+    for name in names[1:]:
+        end = struct.index(f",{name}:", start)
+        # The same name may be a nested field's.
+        while struct.count("<", start, end) > struct.count(">", start, end) and f",{name}:" in struct[end + 1 :]:
+            end = struct.index(f",{name}:", end + 1)
+        yield struct[start:end]
+        start = end + len(f",{name}:")
+    yield struct[start:-1]
+
+
 def decoder(type_text: str) -> Callable[[Any], Any]:
     """Turns a value of this type, as JSON or text gives it, into what DuckDB would return."""
     try:

@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from breadcrumbs.declared.config import ProjectConfig
 from breadcrumbs.engines.base import Warehouse
 from breadcrumbs.engines.leases import LOST, Lease, announced, build_lease, build_lock
+from breadcrumbs.engines.memory import TABLES, VIEWS
 from breadcrumbs.engines.parts import Turns
 from breadcrumbs.engines.spark.translation import bare_query, is_not_found
 from breadcrumbs.errors import BusyError, EngineError
@@ -44,6 +45,7 @@ class Leases(Turns):
     def sole_writer(self) -> Iterator[None]:
         with self.project.lock("writer"), self._holding("writer_lock") as self.writing:
             try:
+                self.connection.memory.forget_ledger(self.connection.ledger_schema)
                 self.clear_up()
                 yield
             finally:
@@ -107,7 +109,7 @@ def holding(
     finally:
         done.set()
         beating.join()
-        with suppress(EngineError):  # it then expires
+        with suppress(EngineError), warehouse.memory.sparing(TABLES, VIEWS):  # it then expires
             if _read(warehouse, lease.view) == lease.holder:
                 warehouse.execute(f"drop view if exists {lease.view}")
             for view in leftovers:
@@ -122,7 +124,8 @@ def _take(warehouse: Warehouse, lease: Lease, here: str, expiry: float, patience
     while True:
         try:
             columns = f"{literal(lease.holder)} as holder, true as {lease.token}"
-            warehouse.execute(f"create view {lease.view} as select {columns}")
+            with warehouse.memory.sparing(TABLES, VIEWS):
+                warehouse.execute(f"create view {lease.view} as select {columns}")
             return leftovers
         except EngineError:
             # The holder may have let go meanwhile, which a catalog words in several ways. A real refusal repeats.
@@ -167,6 +170,7 @@ def _read(warehouse: Warehouse, view: Relation) -> object:
     try:
         return warehouse.value(f"select * from {view}")
     except EngineError as error:
+        warehouse.memory.forget()
         if is_not_found(error) or not warehouse.exists(view):
             return None
         raise

@@ -19,6 +19,8 @@ class Difference:
     changed: int  # keys that stayed with other values; without a key they count as removed and added
     removed: int
     columns: frozenset[str] | None  # in which changed keys differ
+    has_null_key: bool = False
+    routes: frozenset[int | None] = frozenset()  # of the rows that came, where `ROUTE` is compared
 
     @property
     def is_empty(self) -> bool:
@@ -56,10 +58,25 @@ def difference(
     warehouse: Warehouse, before: str, after: str, columns: Sequence[Column], key: Sequence[str]
 ) -> Difference:
     rows = warehouse.scratch(differing_rows(before, after, columns), lasting=True)
-    totals = f"coalesce(sum(greatest({NET}, 0)), 0) as came, coalesce(sum(greatest(-{NET}, 0)), 0) as went"
-    came, went = warehouse.query(f"select {totals} from {rows}")[0].values()
-    if not (key and came and went):
-        return Difference(rows, int(came), 0, int(went), None)
+    has_null = " or ".join(["false", *(f"{quote(name)} is null" for name in key)])
+    route = ROUTE if any(column.name == ROUTE for column in columns) else "cast(null as bigint)"
+    totals = (
+        f"select {route} as route, sum(greatest({NET}, 0)) as came, sum(greatest(-{NET}, 0)) as went, "
+        f"count(case when {has_null} then 1 end) as unkeyed from {rows} group by 1"
+    )
+    found = warehouse.query(f"select * from ({totals}) as t cross join ({_changed_keys(rows, columns, key)}) as c")
+    came, went, unkeyed = (int(sum(row[name] for row in found)) for name in ("came", "went", "unkeyed"))
+    changed, names = found[0]["changed"] if found else 0, None
+    if key and came and went:
+        names = frozenset(column.name.lower() for n, column in enumerate(columns) if found[0][f"c{n}"])
+    routes = frozenset(row["route"] for row in found if row["came"])
+    return Difference(rows, came - changed, changed, went - changed, names, bool(unkeyed), routes)
+
+
+def _changed_keys(rows: Relation, columns: Sequence[Column], key: Sequence[str]) -> str:
+    """A query for how many keys have one row that went and one that came, and whether each column differs in any."""
+    if not key:
+        return "select 0 as changed"
     paired = (
         f"select {quote_all(key)} from {rows} group by all having min({NET}) = -1 and max({NET}) = 1 and count(*) = 2"
     )
@@ -67,10 +84,8 @@ def difference(
         f"bool_or(not {same_value(f'b.{quote(column.name)}', f'a.{quote(column.name)}', column.type)}) as c{n}"
         for n, column in enumerate(columns)
     )
-    changed, *flags = warehouse.query(
+    return (
         f"select count(*) as changed, {differs} from ({paired}) as k "
         f"join {rows} as b on {same_key(key, 'k', 'b')} and b.{NET} < 0 "
         f"join {rows} as a on {same_key(key, 'k', 'a')} and a.{NET} > 0"
-    )[0].values()
-    names = frozenset(column.name.lower() for column, flag in zip(columns, flags, strict=True) if flag)
-    return Difference(rows, int(came) - changed, changed, int(went) - changed, names)
+    )

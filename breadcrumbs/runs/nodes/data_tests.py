@@ -72,7 +72,7 @@ class DataTests:
         most = max(ALWAYS_CHEAP, int(MAX_SHARE * rows))
         if decision.action == "patched":
             part = warehouse.scratch(Native(f"select * from ({decision.parts_sql}) as parts limit {most + 1}"))
-            if warehouse.value(f"select count(*) from {part}") <= most:
-                condition = warehouse.translate(among(warehouse, decision.part, part))
+            if (found := warehouse.patching.survey(part, decision.part)).count <= most:
+                condition = warehouse.translate(among(warehouse, decision.part, part, found))
                 return condition, "Passed before, and now on the rows that changed."
         return "true", ON_EVERY_ROW

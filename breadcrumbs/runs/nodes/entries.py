@@ -47,6 +47,8 @@ def close_build(session: Session, work: NodeBuild, record: Record) -> NodeBuild:
         record = record.but(code={UNPROVEN: moved}, reason=f"{record.reason}; {moved}", drift=None)
     left = record.row_count if record.action in ("skipped", "patched") and not record.is_view else None
     if session.request.managed:
+        if record.is_view:
+            session.save()  # its capsules come from the ledger
         record = measure.measured(session.warehouse, record)
     if left not in (None, record.row_count):
         if not record.keeps_history:

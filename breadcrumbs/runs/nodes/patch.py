@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from breadcrumbs.engines import Native, Warehouse
+from breadcrumbs.engines.parts import KeySurvey
 from breadcrumbs.runs.compare.diff_rows import Difference, comparable, difference
 from breadcrumbs.runs.decide import Decision
-from breadcrumbs.sql.capsule import Route
 from breadcrumbs.sql.text import Relation, quote, quote_all
-from breadcrumbs.state.catalog import measure
-from breadcrumbs.state.catalog.shared_capsules import Shared, find_shared, listing, number_rows
+from breadcrumbs.state.catalog.shared_capsules import Numbered, Shared, find_shared, listing, number_rows
 from breadcrumbs.state.ledger.builds import Record
 
 if TYPE_CHECKING:
@@ -28,68 +27,74 @@ class Patch:
     old: Record
     stored: Relation | Shared
     key: tuple[str, ...]
-    recomputed: int  # keys
-    new: Relation | Shared  # stored in the same way
+    affected: KeySurvey  # of the keys that were computed again
+    new: Relation | Numbered  # stored in the same way
     difference: Difference
-
-    def routes(self, warehouse: Warehouse, record: Record) -> tuple[Route, ...] | None:
-        """Lists those of the record's routes that the new rows have."""
-        if isinstance(self.new, Shared):
-            return measure.counted(warehouse, record, self.new).routes
-        return measure.counted(warehouse, record.but(relation=self.new, shared=False)).routes
 
     def apply(self, warehouse: Warehouse) -> None:
         """Writes the rows. The caller opens the transaction, so that the ledger's entry commits with them."""
-        differing, columns = among(warehouse, self.key, self.difference.rows), "*"
-        if isinstance(self.stored, Shared) and isinstance(self.new, Shared):
-            taken = warehouse.value(f"select count(*) from {self.stored.capsules}")
+        changed, columns = self.difference.rows, "*"
+        # The rows that differ are among the affected, so what narrows the search for those does for these.
+        differing = _among(self.key, changed, self.affected, has_null=self.difference.has_null_key)
+        if isinstance(self.stored, Shared):
+            taken = f"(select count(*) from {self.stored.capsules})"
+            names = quote_all(column.name for column in self.old.columns)
+            columns = f"{names}, {quote(self.old.capsule or '')} + {taken}"
+        rows = f"select {columns} from {_rows(self.new)} as t where {differing}"
+        warehouse.patching.replace_rows(_rows(self.stored), self.key, changed, differing, rows)
+        if isinstance(self.stored, Shared) and isinstance(self.new, Numbered):
             capsules = f"select number + {taken}, capsule from {self.new.capsules}"
             warehouse.execute(f"insert into {self.stored.capsules} {capsules}")
-            columns = (
-                f"{quote_all(column.name for column in self.old.columns)}, {quote(self.old.capsule or '')} + {taken}"
-            )
-        rows = f"select {columns} from {_rows(self.new)} as t where {differing}"
-        warehouse.patching.replace_rows(_rows(self.stored), self.key, self.difference.rows, differing, rows)
 
 
-def work_out_patch(warehouse: Warehouse, old: Record, decision: Decision, traced: "Traced") -> Patch | None:
-    """Computes the affected keys again. Gives None where they are so many that a rebuild is cheaper."""
+def work_out_patch(
+    warehouse: Warehouse, old: Record, decision: Decision, traced: "Traced", *, has_own_types: bool
+) -> Patch | None:
+    """Computes the affected keys again. Gives None where they are so many that a rebuild is cheaper.
+
+    `has_own_types` says that the table's columns may have other types than its SQL gives, as under a contract.
+    """
     most = max(ALWAYS_CHEAP, int(MAX_SHARE * (old.row_count or 0)))
     keys = warehouse.scratch(Native(f"select * from ({decision.parts_sql}) as parts limit {most + 1}"))
-    count = warehouse.value(f"select count(*) from {keys}")
-    if count > most:
+    found = warehouse.patching.survey(keys, decision.part)
+    if found.count > most:
         return None
-    affected, shared = among(warehouse, decision.part, keys), find_shared(warehouse, old.relation)
+    affected, shared = _among(decision.part, keys, found), find_shared(warehouse, old.relation)
 
     def computed(like: Relation, sql: str) -> Relation:
-        # The table's own types, which an enforced contract may have chosen.
-        rows = warehouse.scratch(f"select * from {like} limit 0")
         wanted = f"select * from (\n{sql}\n) as t where {warehouse.translate(affected)}"
+        if not has_own_types:
+            return warehouse.scratch(Native(wanted))
+        rows = warehouse.scratch(f"select * from {like} limit 0")
         warehouse.run(f"insert into {warehouse.name(rows)} {wanted}")
         return rows
 
-    new: Relation | Shared
+    new: Relation | Numbered
     if shared and traced.numbered:
         numbered = traced.numbered()
-        new = Shared(computed(shared.rows, numbered.sql), warehouse.scratch(listing(numbered.capsules)))
+        new = Numbered(computed(shared.rows, numbered.sql), f"({listing(numbered.capsules)}) as numbered")
     else:
         new = computed(old.relation, traced.sql)
         new = number_rows(warehouse, new) if shared else new
     names, columns = comparable(old)
+    stored = [*(column.name for column in old.columns), old.capsule or ""]
     before = f"select {names} from {old.relation} as t where {affected}"
-    after = f"select {names} from {f'({new.whole(warehouse)}) as t' if isinstance(new, Shared) else new}"
-    found = difference(warehouse, before, after, columns, decision.key)
-    return Patch(old, shared or old.relation, decision.key, count, new, found)
+    after = f"select {names} from {f'({new.whole(warehouse, stored)}) as t' if isinstance(new, Numbered) else new}"
+    differs = difference(warehouse, before, after, columns, decision.key)
+    return Patch(old, shared or old.relation, decision.key, found, new, differs)
 
 
-def _rows(stored: Relation | Shared) -> Relation:
-    return stored.rows if isinstance(stored, Shared) else stored
+def _rows(stored: Relation | Numbered) -> Relation:
+    return stored.rows if isinstance(stored, Numbered) else stored
 
 
-def among(warehouse: Warehouse, key: Sequence[str], keys: Relation) -> str:
+def among(warehouse: Warehouse, key: Sequence[str], keys: Relation, survey: KeySurvey | None = None) -> str:
     """Gives a test that a row `t` has one of the keys: with `=`, which reaches the scans, unless one has NULLs."""
-    has_null = " or ".join(f"{quote(name)} is null" for name in key)
-    equal = "is not distinct from" if warehouse.query(f"select 1 from {keys} where {has_null} limit 1") else "="
+    return _among(key, keys, survey or warehouse.patching.survey(keys, key))
+
+
+def _among(key: Sequence[str], keys: Relation, survey: KeySurvey, *, has_null: bool = False) -> str:
+    equal = "is not distinct from" if survey.has_null or has_null else "="
 
     def matching(names: Sequence[str]) -> str:
         matches = " and ".join(f"k.{quote(name)} {equal} t.{quote(name)}" for name in names)
@@ -97,5 +102,4 @@ def among(warehouse: Warehouse, key: Sequence[str], keys: Relation) -> str:
 
     # Only a test of one column is pushed below joins, so a composite key's columns are also tested one by one.
     singly = [[name] for name in key] if key[1:] and equal == "=" else []
-    filters = warehouse.patching.key_filters(keys, key) if equal == "=" else []
-    return " and ".join([matching(key), *(filters or map(matching, singly))])
+    return " and ".join([matching(key), *(survey.filters or map(matching, singly))])

@@ -8,6 +8,9 @@ from breadcrumbs.runs.nodes.entries import close_build, note_start, with_old_cod
 from breadcrumbs.runs.nodes.node_build import NodeBuild
 from breadcrumbs.runs.nodes.patch import Patch, work_out_patch
 from breadcrumbs.runs.session import Session
+from breadcrumbs.sql.capsule import Route
+from breadcrumbs.state.catalog import measure
+from breadcrumbs.state.catalog.shared_capsules import Numbered
 from breadcrumbs.state.ledger.builds import Record
 
 # The engine's own words may quote a value, and a reason is shown in Dagster.
@@ -20,7 +23,8 @@ def patch_table(session: Session, work: NodeBuild) -> bool:
     assert old is not None and work.traced is not None and work.reads is not None
     try:
         decision = replace(work.decision, parts_sql=work.reads.pinned(work.decision.parts_sql))
-        patch = work_out_patch(session.warehouse, old, decision, work.traced)
+        is_enforced = bool((work.node.config.get("contract") or {}).get("enforced"))
+        patch = work_out_patch(session.warehouse, old, decision, work.traced, has_own_types=is_enforced)
     except EngineError:
         # Old and new rows are mixed while keys are sought, and a cast may refuse a pair that never existed.
         work.record = record.but(reason=f"{record.reason}; {GIVEN_UP}")
@@ -34,12 +38,12 @@ def patch_table(session: Session, work: NodeBuild) -> bool:
         reason = f"{record.reason}; the rows in question were computed again, and came out the same"
         close_build(session, work, session.skip(work.node, reason, work.watched))
         return True
-    written = patch.routes(session.warehouse, record)
+    written = _routes_written(session, patch, record)
     routes = None if old.routes is None or written is None else tuple({*old.routes, *written})
     record = with_old_code(session, work, record.but(shared=old.shared))
     record = with_difference(session, old, record, found).but(
         action="patched",
-        reason=f"{record.reason}; keys computed again: {patch.recomputed:,}",
+        reason=f"{record.reason}; keys computed again: {patch.affected.count:,}",
         row_count=(old.row_count or 0) + found.added - found.removed,
         routes=routes and tuple(sorted(routes, key=lambda route: route.id)),
         certain=record.certain and old.certain,
@@ -48,6 +52,18 @@ def patch_table(session: Session, work: NodeBuild) -> bool:
         return False
     close_build(session, work, record)
     return True
+
+
+def _routes_written(session: Session, patch: Patch, record: Record) -> tuple[Route, ...] | None:
+    """Lists the routes that the new rows have. Only one that the SQL did not foresee is read from them."""
+    foreseen = {route.id: route for route in record.routes or ()}
+    if not record.capsule or len(foreseen) == 1:
+        return record.routes
+    if foreseen and foreseen.keys() >= patch.difference.routes:
+        return tuple(route for number, route in foreseen.items() if number in patch.difference.routes)
+    if isinstance(patch.new, Numbered):
+        return measure.counted(session.warehouse, record, patch.new).routes
+    return measure.counted(session.warehouse, record.but(relation=patch.new, shared=False)).routes
 
 
 def _apply(session: Session, work: NodeBuild, patch: Patch, record: Record) -> bool:

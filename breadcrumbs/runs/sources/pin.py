@@ -33,6 +33,8 @@ from breadcrumbs.state.ledger.observations import tag_for
 from breadcrumbs.state.ledger.runs import Run
 from breadcrumbs.util.digests import digest
 
+Seen = tuple[TableVersion | None, list[Column] | None, Look | None]
+
 
 class Sources:
     """The sources as one run reads them."""
@@ -59,6 +61,8 @@ class Sources:
         self.has_sole_connection = False  # no statement of the user's runs while this session lasts
         self.is_behind = False  # a tracked source has moved, and this session may not capture it
         self._seen: set[str] = set()
+        self.unchanged: dict[str, Seen] = {}  # by node id: the tracked tables that a draft found as last captured
+        self._planned: dict[str, Seen] = {}
         self._pending: dict[str, Change | None] = {}  # by key: what a capture would record, where none may be written
         self.tracker = Tracker(project, warehouse, run.run_id)
         self.then: Mapping[str, Record] = {}  # in a replay, by node id: the earlier state that a source is to show
@@ -69,6 +73,10 @@ class Sources:
         draft = Sources(self.project, self.warehouse, self.ledger, builds, self.locations, self.request, self.run)
         draft._changes = self._changes
         return draft
+
+    def take_over(self, draft: "Sources") -> None:
+        """Spares a second look at the tracked tables that a draft has just found unchanged, on this connection."""
+        self._planned = dict(draft.unchanged)
 
     @cached_property
     def in_force(self) -> Mapping[str, str]:
@@ -212,11 +220,15 @@ class Sources:
         warehouse, validity = self.warehouse, source_options(node).history
         if (then := self.then.get(node.id)) and then.history:
             return self._captured(node, record, self._look_of(then))
-        version, columns = self._described(node, then)
+        seen = self._planned.pop(node.id, None)
+        version, columns, look = seen or (*self._described(node, then), None)
         if columns is None:
             # Perhaps a seed or a hook of this run makes it. If not, dbt's error on reading it is the clear one.
             return record.but(generation=f"absent|{self.run.run_id}", reason="it does not exist")
-        look = None if then else self.tracker.look(node, node.relation, columns, version, writes=self.writes)
+        if not (then or look):
+            look = self.tracker.look(node, node.relation, columns, version, writes=self.writes)
+        if look and not (self.writes or look.pending or look.is_unrecorded):
+            self.unchanged[node.id] = version, columns, look
         # A source that is no longer tracked keeps its tag until it changes.
         if old and old.history and not (self.request.schema or tracking(self.project, node) or self.has_moved(old)):
             look = self._look_of(old)

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from breadcrumbs.engines import Warehouse
+from breadcrumbs.errors import EngineError
 from breadcrumbs.sql.capsule import Route, prov_hash, stored_route, stored_routes_sql
 from breadcrumbs.sql.text import quote
-from breadcrumbs.state.catalog.shared_capsules import Shared, find_shared
+from breadcrumbs.state.catalog.shared_capsules import Numbered, find_shared
 from breadcrumbs.state.ledger.builds import Record
 from breadcrumbs.util.jsontext import plain
 
@@ -22,12 +23,19 @@ CHECKS = {
 
 def measured(warehouse: Warehouse, record: Record) -> Record:
     """The record with its row count, and each different capsule with its rows, newest first. `ops` is left out."""
-    stored = {column.name.lower() for column in warehouse.columns(record.relation) or ()}
-    if not record.capsule or record.capsule.lower() not in stored:
-        rows = warehouse.value(f"select count(*) from {record.relation}")
-        absent = ({"present": False, "src_set": None, "prov_hash": None, "run_id": None, "rows": rows},)
-        return record.but(row_count=rows, capsules=absent if record.capsule and rows else ())
-    trace = quote(record.capsule)
+    try:
+        if record.capsule:
+            return _with_capsules(warehouse, record, record.capsule)
+    except EngineError:
+        if any(c.name.lower() == (record.capsule or "").lower() for c in warehouse.columns(record.relation) or ()):
+            raise
+    rows = warehouse.value(f"select count(*) from {record.relation}")
+    absent = ({"present": False, "src_set": None, "prov_hash": None, "run_id": None, "rows": rows},)
+    return record.but(row_count=rows, capsules=absent if record.capsule and rows else ())
+
+
+def _with_capsules(warehouse: Warehouse, record: Record, column: str) -> Record:
+    trace = quote(column)
     build = ", ".join(
         f"({trace}).build.{quote(name)} as {quote(name)}" for name in ("run_id", "code_ref", "version", "ts")
     )
@@ -42,7 +50,7 @@ def measured(warehouse: Warehouse, record: Record) -> Record:
     return record.but(row_count=sum(group["rows"] for group in groups), capsules=tuple(plain(capsules)))
 
 
-def counted(warehouse: Warehouse, record: Record, shared: Shared | None = None) -> Record:
+def counted(warehouse: Warehouse, record: Record, shared: Numbered | None = None) -> Record:
     """The record with its row count, and with only the routes that rows have: each one lengthens its readers' SQL.
 
     `shared` is where its rows are, if the caller knows.
@@ -63,7 +71,7 @@ def counted(warehouse: Warehouse, record: Record, shared: Shared | None = None) 
     return record.but(row_count=sum(rows.values()), routes=routes or None)
 
 
-def routes_taken(warehouse: Warehouse, record: Record, shared: Shared | None = None) -> tuple[Route, ...]:
+def routes_taken(warehouse: Warehouse, record: Record, shared: Numbered | None = None) -> tuple[Route, ...]:
     """Reads the routes that its rows have. The record's own may be more, depending on how it was built."""
     if not record.capsule or record.contract:
         return record.routes or ()
@@ -72,7 +80,7 @@ def routes_taken(warehouse: Warehouse, record: Record, shared: Shared | None = N
     return tuple(stored_route(**row) for row in warehouse.query(f"{stored_routes_sql(source, record.capsule)} {first}"))
 
 
-def _capsules_in(warehouse: Warehouse, record: Record, shared: Shared | None = None) -> tuple[str, str]:
+def _capsules_in(warehouse: Warehouse, record: Record, shared: Numbered | None = None) -> tuple[str, str]:
     """What to read the capsules from, and the aggregate that counts their rows. A shared one is read once."""
     shared = shared or (find_shared(warehouse, record.relation) if record.shared else None)
     if shared and record.capsule:

@@ -18,15 +18,15 @@ NAMED = re.compile(r"\b(rows|capsules)__(\w+__[0-9a-f]{12})\b")
 
 
 @dataclass(frozen=True)
-class Shared:
-    """The two tables behind a model with shared capsules."""
+class Numbered:
+    """Some rows, and the capsules that they name by number."""
 
     rows: Relation  # the last column has the capsule's name, and holds its number
-    capsules: Relation  # `number`, from 1 and without gaps, and `capsule`
+    capsules: Relation | str  # `number`, from 1 and without gaps, and `capsule`
 
-    def whole(self, warehouse: Warehouse) -> str:
+    def whole(self, warehouse: Warehouse, columns: Sequence[str] = ()) -> str:
         """A query for the rows with their capsules. Unlike a join it keeps their order, and is free unless read."""
-        *names, last = (quote(column.name) for column in warehouse.describe(self.rows))
+        *names, last = map(quote, columns or (column.name for column in warehouse.describe(self.rows)))
         listed = f"(select list(capsule order by number) from {self.capsules})"
         return f"select {''.join(f'r.{name}, ' for name in names)}{listed}[r.{last}] as {last} from {self.rows} as r"
 
@@ -36,6 +36,13 @@ class Shared:
         return (
             f"select capsule as {quote(column)}, n from ({counts}) as counts left join {self.capsules} using (number)"
         )
+
+
+@dataclass(frozen=True)
+class Shared(Numbered):
+    """The two tables behind a model with shared capsules."""
+
+    capsules: Relation
 
 
 def schema_of(warehouse: Warehouse) -> str:

@@ -118,7 +118,7 @@ class Capturer:
 
     @cached_property
     def _collations(self) -> dict[str, str]:
-        return self.warehouse.catalog.column_collations(f"select * from {self.table.rows} as t")
+        return self.warehouse.catalog.column_collations(f"select * from {self.table.rows} as t", self.table.columns)
 
     def _telling(self, columns: Sequence[Column]) -> list[Column]:
         """Gives the columns by which rows are compared. With a cursor, the same key and cursor mean the same row."""

@@ -233,9 +233,23 @@ def records_of_run(warehouse: Warehouse, run_id: str) -> dict[str, Record]:
     return latest_records(warehouse, f"seq in ({then})")[0]
 
 
+def as_stored(record: Record, dialect: str) -> Record:
+    """Gives the record with a placeholder in its SQL for each value from the environment."""
+    texts = ((name, getattr(record, name)) for name in SQL if record.secrets)
+    return record.but(secrets={}, **{name: concealed(text, record.secrets, dialect) for name, text in texts if text})
+
+
+def with_secrets(record: Record, secrets: Secrets) -> Record:
+    """Undoes `as_stored`."""
+    found, texts = dict(secrets.of(record.environment)), {}  # format 2 stored their values
+    for name in (name for name in SQL if getattr(record, name)):
+        texts[name], restored = secrets.restored(getattr(record, name))
+        found |= restored
+    return record.but(secrets=found, **texts)
+
+
 def as_row(record: Record, seq: int, dialect: str, *, with_definition: bool) -> Row:
-    texts = ((name, getattr(record, name)) for name in SQL if with_definition and record.secrets)
-    record = record.but(**{name: concealed(text, record.secrets, dialect) for name, text in texts if text})
+    record = as_stored(record, dialect) if with_definition else record
     shared = {column.name: getattr(record, column.name, None) for column in BUILDS.columns}
     tests = {
         "tested": "\n".join([record.tests.code, *record.tests.only]),
@@ -264,9 +278,6 @@ def _record(row: Row, definition: str, secrets: Secrets) -> Record:
         "pii": frozenset(values["pii"]),
         "routes": routes and tuple(Route(tuple(route["ops"]), tuple(route["datasets"])) for route in routes),
     }
-    values["secrets"] = secrets.of(values.get("environment", ()))  # format 2 stored their values
-    for name in (name for name in SQL if values.get(name)):
-        values[name], found = secrets.restored(values[name])
-        values["secrets"] |= found
     # An entry of an earlier format lacks the newer fields.
-    return Record(**{field.name: values[field.name] for field in dataclasses.fields(Record) if field.name in values})
+    known = {field.name: values[field.name] for field in dataclasses.fields(Record) if field.name in values}
+    return with_secrets(Record(**known), secrets)

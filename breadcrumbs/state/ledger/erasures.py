@@ -30,7 +30,7 @@ REPORTED, FINISHED = "reported", "finished"
 
 
 def erasures(warehouse: Warehouse, dataset: str | None = None) -> list[Row]:
-    return ERASURES.read(warehouse, (f"where dataset = {literal(dataset)} " if dataset else "") + "order by erased_at")
+    return [row for row in ERASURES.read(warehouse, "order by erased_at") if dataset in (None, row["dataset"])]
 
 
 def redacted_columns(erasure: Row) -> list[str]:

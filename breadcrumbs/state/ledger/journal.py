@@ -109,8 +109,10 @@ class Journal:
         known = _rows_read.setdefault(warehouse, [])
         last = known[-1].position if known else 0
         if up_to is None or up_to > last:
-            rows = LOG.read(warehouse, f'where "position" > {last} order by "position", "date", n')
-            known.extend(map(_entry, rows))
+            later = f'where "position" > {last} order by "position", "date", n'
+            warehouse.memory.recall(
+                LOG.name, "caught up", lambda: known.extend(map(_entry, LOG.read(warehouse, later)))
+            )
         return cls(_unbroken_chain(known))
 
     @property

@@ -77,14 +77,28 @@ def find_run(warehouse: Warehouse, run_id: str) -> Run | None:
     return newest_run(warehouse, f"run_id = {literal(run_id)}")
 
 
+def landmarks(warehouse: Warehouse) -> str:
+    """Gives the clauses that read the first run of all, and then the last of each target and replay.
+
+    Under format 1 all targets shared their source views, and `prod` counts as first.
+    """
+    is_prod = "format_version = 1 and lower(target) in ('prod', 'production')"
+    first = f"replay_schema is null desc, {is_prod} desc, started_at"
+    ranked = (
+        f"select run_id, row_number() over (order by {first}) as place, row_number() over "
+        f"(partition by target, replay_schema order by started_at desc) as age from {RUNS.relation(warehouse)}"
+    )
+    return f"where run_id in (select run_id from ({ranked}) as r where place = 1 or age = 1) order by {first}"
+
+
 def last_run(warehouse: Warehouse, target: str, replay_schema: str | None = None) -> Run | None:
     """The run whose pin the current tables read, or those of a replay."""
-    schema = "replay_schema is null" if replay_schema is None else f"replay_schema = {literal(replay_schema.lower())}"
-    return newest_run(warehouse, f"target = {literal(target)} and {schema}")
+    runs = (Run(**row) for row in RUNS.read(warehouse, landmarks(warehouse)))
+    own = (run for run in runs if (run.target, run.replay_schema) == (target, replay_schema and replay_schema.lower()))
+    return max(own, key=lambda run: run.started_at, default=None)
 
 
 def first_target(warehouse: Warehouse) -> str | None:
-    """The target that first built in this database. Under format 1 all shared their source views, and `prod` wins."""
-    order = "format_version = 1 and lower(target) in ('prod', 'production') desc, started_at"
-    rows = RUNS.read(warehouse, f"where replay_schema is null order by {order} limit 1")
-    return rows[0]["target"] if rows else None
+    """The target that first built in this database."""
+    rows = RUNS.read(warehouse, landmarks(warehouse))
+    return rows[0]["target"] if rows and rows[0]["replay_schema"] is None else None

@@ -13,7 +13,7 @@ from breadcrumbs.sql.text import literal
 from breadcrumbs.state.ledger.builds import BUILDS, UNFINISHED, WORDS
 from breadcrumbs.state.ledger.closes import CLOSES, Close, as_row, entries, seal_faults
 from breadcrumbs.state.ledger.erasures import ERASURES, keyed
-from breadcrumbs.state.ledger.runs import RUNS
+from breadcrumbs.state.ledger.runs import RUNS, landmarks
 from breadcrumbs.state.ledger.table import FORMAT_VERSION, LedgerTable
 from breadcrumbs.util.jsontext import to_json
 from breadcrumbs.util.secrets import MASK, SHORTEST_TELLING, concealed, occurrences, redacted
@@ -24,10 +24,11 @@ UNKNOWN = "unknown"  # the variable of a value that the environment no longer ha
 
 def is_due(warehouse: Warehouse, target: str) -> bool:
     """Whether an earlier format wrote the target's last run."""
-    last = warehouse.query_table(
-        RUNS.relation(warehouse), f"where target = {literal(target)} order by started_at desc limit 1"
+    own = (
+        row for row in warehouse.query_table(RUNS.relation(warehouse), landmarks(warehouse)) if row["target"] == target
     )
-    return bool(last) and last[0]["format_version"] < FORMAT_VERSION
+    last = max(own, key=lambda row: row["started_at"], default=None)
+    return last is not None and last["format_version"] < FORMAT_VERSION
 
 
 def rekey_erasures(warehouse: Warehouse, key: bytes) -> None:
