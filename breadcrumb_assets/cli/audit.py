@@ -90,7 +90,7 @@ def _moved(move: Move) -> Iterator[dict[str, object]]:
 @click.option("--cut", "add", type=Date(), multiple=True, help="A date to hold pointers for.")
 @click.option("--remove", type=Date(), multiple=True, help="A date to stop holding.")
 def pin(project: Project, dataset: str, add: tuple[dt.date, ...], remove: tuple[dt.date, ...]) -> Result:
-    """Choose the cuts that a dataset's PIT holds beside the current one, and fill it again."""
+    """Choose the cuts that a dataset's PIT holds beside the current one, and make it again."""
     contract = find_contract(project.manifest, dataset)
     with sole_builder(project), project.warehouse() as warehouse:
         if Locations.read(project, warehouse).own_schema:

@@ -93,31 +93,28 @@ def check_pit(warehouse: Warehouse, contract: Contract) -> Check:
     pin = last_pin(warehouse, contract.dataset)
     if pin is None:
         return Check(True, "No cut is pinned yet.", {"rows": 0})
-    if not (warehouse.exists(contract.pit) and warehouse.exists(contract.relation.suffixed("__pointers"))):
+    if not warehouse.exists(contract.pit):
         return Check(False, "The PIT is missing. The next run makes it again.", {"rows": 0})
     store, cut_date, sk = Store.open(warehouse, contract), quote(contract.own("cut_date")), quote(contract.sk)
     due = " union all ".join(
         f"select {literal(cut)} as cut, sk from {store.rows(cut, pin['position'])} as r"
         for cut in {pin["cut"], *kept_cuts(pin)}
     )
-    [found] = warehouse.query(
-        f"select count(p.{sk}) as pointers, {count_of('d.sk is null')} as stray, "
-        f"{count_of(f'p.{sk} is null')} as missing "
-        f"from {contract.pit} as p full join ({due}) as d on d.cut = p.{cut_date} and d.sk = p.{sk}"
-    )
     twice = f"select 1 as one from {contract.pit} group by {cut_date}, {quote_all(contract.key)} having count(*) > 1"
-    faults = {
-        "repeated": warehouse.value(f"select count(*) from ({twice}) as t"),
-        "stray": found["stray"],
-        "missing": found["missing"],
-    }
+    [faults] = warehouse.query(
+        f"select repeated, stray, missing, pointers from (select count(*) as repeated from ({twice}) as t) as by_key "
+        f"cross join (select count(p.{sk}) as pointers, {count_of('d.sk is null')} as stray, "
+        f"{count_of(f'p.{sk} is null')} as missing "
+        f"from {contract.pit} as p full join ({due}) as d on d.cut = p.{cut_date} and d.sk = p.{sk}) as by_version"
+    )
+    rows = faults.pop("pointers")
     wrong = ", ".join(f"{count:,} {name}" for name, count in faults.items() if count)
     text = (
         f"Pointers: {wrong}. `breadcrumbs pin {contract.dataset}` makes them again."
         if wrong
         else "One pointer per key and cut."
     )
-    return Check(not wrong, text, {"rows": found["pointers"], **faults})
+    return Check(not wrong, text, {"rows": rows, **faults})
 
 
 def check_objectives(warehouse: Warehouse, contract: Contract, today: dt.date | None = None) -> Check:

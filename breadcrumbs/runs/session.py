@@ -85,8 +85,7 @@ class Session:
             return
         with self.warehouse.transaction():
             BUILDS.create(self.warehouse)  # views read it
-            for node in filter(has_contract, self.manifest.sources):
-                self.sources.ensure(node)
+            self.sources.pin(list(filter(has_contract, self.manifest.sources)))
             self.save()
             record_run(self.warehouse, self.run)
         self._has_begun = True

@@ -17,6 +17,7 @@ from breadcrumbs.state.ledger.journal import Journal
 from breadcrumbs.util import clock
 from tests.history.test_pins import pin
 
+PIT_IS = "create or replace view src.item__pit as"
 FIVE = "k,v\n" + "".join(f"{key},1\n" for key in "abcde")
 NUMBERS = {"k": "string", "v": "decimal(9,2)"}
 
@@ -68,8 +69,13 @@ def test_after_a_rule_is_mended_the_kept_copy_loads_as_a_correction(box, mode):
         ("delete from src.item__versions where k_1 = 'a'", deliveries.check_counts),
         ("update src.item__versions set k_1 = 'a'", deliveries.check_history),
         ("delete from src.item__ends", deliveries.check_history),
-        ("insert into src.item__pointers from src.item__pointers", deliveries.check_pit),
-        ("delete from src.item__pointers", deliveries.check_pit),
+        ("delete from src.item__ends", deliveries.check_pit),
+        (f"create table was as from src.item__pit; {PIT_IS} from was union all from was", deliveries.check_pit),
+        (f"create table was as from src.item__pit; {PIT_IS} from was where k <> 'a'", deliveries.check_pit),
+        (
+            f"create table was as from src.item__pit; {PIT_IS} from was union select cut_date, 'z', 99 from was",
+            deliveries.check_pit,
+        ),
     ],
 )
 def test_each_check_fails_on_damage(box, damage, check):

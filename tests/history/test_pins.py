@@ -1,9 +1,11 @@
 import datetime as dt
 
 from breadcrumbs import deliveries
-from breadcrumbs.conformance.sandbox import LENIENT, day
+from breadcrumbs.conformance.sandbox import LENIENT, Sandbox, day
 from breadcrumbs.sql.capsule import Build, prov_hash
 from breadcrumbs.state import history
+from breadcrumbs.state.history.pins import last_pins, move_pins
+from breadcrumbs.state.history.store import Store
 
 BUILD = Build("run-1", "abc", "1.0", dt.datetime(2025, 1, 1))
 
@@ -47,10 +49,33 @@ def test_a_kept_cut_follows_corrections_and_the_pit_can_be_made_again(box):
     pin(box, 5)
     pointers = "select cut_date, k from src.item__pit order by 1"
     assert box.tuples(pointers) == [(day(2), "c"), (day(5), "b")]
-    box.warehouse.execute("drop table src.item__pointers")
+    box.warehouse.execute("drop view src.item__pit")
     assert not deliveries.check_pit(box.warehouse, box.contract).passed
     pin(box, 5)
     assert box.tuples(pointers) == [(day(2), "c"), (day(5), "b")] and box.failed_checks() == []
+
+
+def test_a_kept_cut_shows_once_on_the_day_that_it_is_the_current_one(box):
+    box.declare().load(1, "k,v\na,1")
+    pin(box, 2)
+    history.keep_cuts(box.warehouse, box.contract, [day(3)])
+    for number, cuts in ((2, [2, 3]), (3, [3]), (4, [3, 4])):
+        pin(box, number)
+        assert box.tuples("select cut_date from src.item__pit order by 1") == [(day(cut),) for cut in cuts]
+        assert box.failed_checks() == []
+
+
+def test_a_new_day_is_one_write_for_all_the_datasets_whose_rows_are_the_same(box, monkeypatch):
+    boxes = [Sandbox(box.project, box.warehouse, table=name).declare() for name in ("one", "two", "three")]
+    for each in boxes:
+        each.declare().load(1, "k,v\na,1")
+        pin(each, 2)
+    sent, run = [], box.warehouse.run
+    monkeypatch.setattr(box.warehouse, "run", lambda sql: sent.append(sql.split()[0]) or run(sql))
+    stores = [Store.open(box.warehouse, each.contract) for each in boxes]
+    move_pins(box.warehouse, stores, last_pins(box.warehouse), (day(3), box.position), BUILD)
+    assert [verb for verb in sent if verb not in ("select", "from", "describe")] == ["insert"]
+    assert [box.tuples(f"select cut_date from {each.contract.pit}") for each in boxes] == [[(day(3),)]] * 3
 
 
 def test_changes_name_the_columns_and_tell_a_new_surrogate_key_from_new_values(box):

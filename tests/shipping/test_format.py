@@ -58,6 +58,8 @@ def test_it_takes_more_deliveries_and_still_blocks_an_erased_key(old):
     assert any("an earlier release built it" in reason for reason in reasons) == (old.format == 1)
     assert answer(old, "run")["deliveries"][0]["dropped"] == 1
     assert old.rows("select city, ids from located order by 1") == [("Bergen", 5), ("Oslo", 4)]
+    assert old.rows("select id from crm.shops__pit order by 1") == old.rows("select id from crm.shops order by 1")
+    assert old.rows("from information_schema.tables where table_name = 'shops__pointers'") == []
     assert set(old.run().values()) == {"skipped"} and old.json("close", "january", "--verify")["intact"]
 
 

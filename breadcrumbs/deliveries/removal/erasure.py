@@ -28,7 +28,7 @@ from breadcrumbs.state.history.capture_store import CaptureStore
 from breadcrumbs.state.history.contract import Contract, find_contract
 from breadcrumbs.state.history.keys import is_among, key_text
 from breadcrumbs.state.history.mentions import said
-from breadcrumbs.state.history.store import GOOD, Store, listed
+from breadcrumbs.state.history.store import GOOD, POINTERS, Store, listed
 from breadcrumbs.state.history.writer import Writer, writer
 from breadcrumbs.state.ledger.erasures import ERASURES, Progress, erasures, keyed, redacted_columns
 from breadcrumbs.util import clock
@@ -194,10 +194,10 @@ def _delete(store: Store, sks: Sequence[int], in_quarantine: str) -> None:
     # Rows left by a killed load count for nothing, but may hold the key too.
     abandoned = f"not ({store.counted(store.journal.position)})"
     warehouse.delete(store.relation("rejects"), f"{in_quarantine} or {abandoned}")
-    for kind in ("pointers", "mentions", "ends", "versions"):  # versions last: they are how a second try finds the rest
+    for kind in (POINTERS, "mentions", "ends", "versions"):  # versions last: they are how a second try finds the rest
         if warehouse.exists(store.relation(kind)):
             test = f"sk in ({listed([0, *sks])})"
-            warehouse.delete(store.relation(kind), test if kind == "pointers" else f"{test} or {abandoned}")
+            warehouse.delete(store.relation(kind), test if kind == POINTERS else f"{test} or {abandoned}")
 
 
 def _blank(store: Store, subject: Subject, columns: Sequence[str]) -> None:

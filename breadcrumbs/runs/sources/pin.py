@@ -26,7 +26,7 @@ from breadcrumbs.state.history.capture import Look
 from breadcrumbs.state.history.capture_store import CaptureStore
 from breadcrumbs.state.history.contract import contracts
 from breadcrumbs.state.history.difference import difference
-from breadcrumbs.state.history.pins import is_pinned, move_pin, require_free_names
+from breadcrumbs.state.history.pins import is_pinned, move_pins, require_free_names
 from breadcrumbs.state.history.store import Store
 from breadcrumbs.state.ledger.builds import LAST_DAY, Record
 from breadcrumbs.state.ledger.observations import tag_for
@@ -87,8 +87,17 @@ class Sources:
         old = self.builds.get(self.locations.of(node))
         return bool(old and old.run_id == self.run.run_id and old.columns)
 
+    def pin(self, nodes: Sequence[Node]) -> None:
+        """Moves the main target's views of these sources, which have contracts, and gives each its record."""
+        run, due = self.run, [(node, self.contracts[node.name]) for node in nodes if not self.is_ready(node)]
+        main = [contract for node, contract in due if self.locations.of(node) == contract.relation]
+        if stores := [Store.open(self.warehouse, contract, run.position) for contract in main]:
+            move_pins(self.warehouse, stores, self.ledger.pins, (run.cut, run.position), run.build)
+        for node in nodes:
+            self.ensure(node)
+
     def ensure(self, node: Node, *, again: bool = False) -> Record:
-        """Gives a source's record for this run, pinning or observing it first if need be."""
+        """Gives a source's record for this run, observing it first if need be."""
         relation = self.locations.of(node)
         old = self.builds.get(relation)
         if old and self.is_ready(node) and not again:
@@ -198,10 +207,8 @@ class Sources:
         shape = digest(columns, contract.key, sorted(record.pii), erasures, bool(tags), *abandoned)
         revision = digest(shape, state)
         unchanged = old is not None and old.code_hash == revision
-        if self.writes and record.relation == contract.relation:
-            store = Store.open(warehouse, contract, run.position)
-            move_pin(store, self.ledger.pins.get(record.name), (run.cut, run.position), run.build)
-        elif self.writes and (self.request.schema or not (unchanged and warehouse.exists(record.relation))):
+        is_ours_to_show = self.writes and record.relation != contract.relation
+        if is_ours_to_show and (self.request.schema or not (unchanged and warehouse.exists(record.relation))):
             # The PIT is the main target's. A replay and any other target have only a view.
             capsule = constant_capsule(tags, source_route(record.name), run.build)
             rows = history.rows_at(warehouse, contract, run.cut, run.position)

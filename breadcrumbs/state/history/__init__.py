@@ -12,7 +12,7 @@ from breadcrumbs.sql.capsule import Build
 from breadcrumbs.sql.text import Relation
 from breadcrumbs.state.history.contract import Contract
 from breadcrumbs.state.history.difference import Changes, State, difference
-from breadcrumbs.state.history.pins import kept_cuts, last_pin, move_pin
+from breadcrumbs.state.history.pins import kept_cuts, last_pin, last_pins, move_kept_cuts, move_pins
 from breadcrumbs.state.history.store import Store
 from breadcrumbs.state.history.views import row_count
 from breadcrumbs.state.ledger.journal import Journal
@@ -72,7 +72,7 @@ def revision(warehouse: Warehouse, contract: Contract, state: State, erasures: i
 
 def pin(warehouse: Warehouse, contract: Contract, cut: dt.date, position: int, build: Build) -> None:
     """Moves the source view and the PIT."""
-    move_pin(Store.open(warehouse, contract, position), last_pin(warehouse, contract.dataset), (cut, position), build)
+    move_pins(warehouse, [Store.open(warehouse, contract, position)], last_pins(warehouse), (cut, position), build)
 
 
 def pinned(warehouse: Warehouse, contract: Contract) -> State | None:
@@ -89,7 +89,7 @@ def keep_cuts(
     if last is None:
         raise UsageError(f"{contract.dataset} has not been built yet. Run `breadcrumbs run` first.")
     cuts = sorted({*kept_cuts(last), *add} - set(remove))
-    move_pin(Store.open(warehouse, contract), last, (last["cut"], last["position"]), None, cuts)
+    move_kept_cuts(Store.open(warehouse, contract), last, cuts)
     return cuts
 
 

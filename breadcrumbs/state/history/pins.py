@@ -1,8 +1,8 @@
-"""Pins a source view and its point-in-time table to one cut and one ledger position."""
+"""Pins a source view and its point-in-time view to one cut and one ledger position."""
 
 import datetime as dt
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
 from breadcrumbs.engines import Row, Warehouse
@@ -10,8 +10,8 @@ from breadcrumbs.errors import EngineError, UsageError
 from breadcrumbs.sql.capsule import TRACE, Build, constant_capsule, source_route
 from breadcrumbs.sql.text import Relation, literal, quote
 from breadcrumbs.state.history.contract import Contract
-from breadcrumbs.state.history.difference import State, only_in
-from breadcrumbs.state.history.store import Store
+from breadcrumbs.state.history.difference import State
+from breadcrumbs.state.history.store import POINTERS, Store
 from breadcrumbs.state.ledger.table import LedgerTable
 from breadcrumbs.util import clock
 
@@ -26,7 +26,6 @@ PINS = LedgerTable(
     shape="varchar",
     pinned_at="timestamp",
 )
-CURRENT = "current"  # the current cut's pointers carry no date, so a new day rewrites none of them
 
 
 def last_pins(warehouse: Warehouse) -> dict[str, Row]:
@@ -88,57 +87,71 @@ def _taken(contract: Contract, kind: str) -> UsageError:
     )
 
 
-def move_pin(
-    store: Store, old: Row | None, state: State, build: Build | None, kept: list[dt.date] | None = None
+def move_pins(
+    warehouse: Warehouse, stores: Sequence[Store], old: Mapping[str, Row], state: State, build: Build
 ) -> None:
-    """Moves the source view and the PIT from the `old` pin. Where the rows are the same, the view keeps its capsule.
+    """Moves source views and PITs from their `old` pins. Where the rows are the same, only the ledger is written."""
+    unrecorded, moved = [], []
+    for store in stores:
+        last = old.get(store.contract.dataset)
+        if not (last and _shows_same_rows(store, last, state)):
+            moved.append((store, last))
+        elif not is_pinned(store, last, state):
+            unrecorded.append(_next_pin(store, last, state))
+            if warehouse.exists(store.relation(POINTERS)):
+                _show_pit(store, unrecorded[-1])
+    require_free_names(warehouse, [store.contract for store, _ in moved])
+    for store, last in moved:
+        contract, pin = store.contract, _next_pin(store, last, state)
+        with warehouse.transaction():
+            if not warehouse.exists(contract.scd2):
+                warehouse.create_schema(contract.relation)
+            _show_pit(store, pin)
+            capsule = constant_capsule([pin["tag"]] if pin["tag"] else [], source_route(contract.dataset), build)
+            rows = store.named(store.rows(*state))
+            warehouse.replace_view(contract.relation, f"select *, {capsule} as {quote(TRACE)} from ({rows}) as pinned")
+            # At once, since on an engine without transactions the views are ahead of the ledger until then.
+            PINS.append(warehouse, [*unrecorded, pin])
+        unrecorded = []
+    if unrecorded:
+        PINS.append(warehouse, unrecorded)
 
-    Without a build, the source view is left alone and the pointers are made afresh.
-    """
-    warehouse, contract, (cut, position) = store.warehouse, store.contract, state
-    kept = kept_cuts(old) if kept is None else sorted(set(kept))
-    tag, shape = store.tag_at(cut, position), _shape(store)
-    same_rows = old is not None and _shows_same_rows(store, old, state, kept)
-    intact = old if old and (same_rows or _is_intact(store, old)) else None
-    same_cuts = bool(build) and kept == kept_cuts(old)
-    if intact and same_rows and same_cuts and intact["cut"] == cut:
-        return
-    require_free_names(warehouse, [contract])
-    with warehouse.transaction():
-        warehouse.create_schema(contract.relation)
-        if not (same_rows and same_cuts):
-            if intact and intact["tag"] and same_cuts and warehouse.can.has_transactions:
-                _patch_pointers(store, (intact["cut"], intact["position"]), state, kept)
-            else:
-                _fill_pointers(store, state, kept)
-        _show_pointers(store, cut, kept)
-        if build and not same_rows:
-            capsule = constant_capsule([tag] if tag else [], source_route(contract.dataset), build)
-            rows = store.named(store.rows(cut, position))
-            view = f"select *, {capsule} as {quote(TRACE)} from ({rows}) as pinned"
-            warehouse.replace_view(contract.relation, view)
-        pin = {"dataset": contract.dataset, "cut": cut, "position": position, "tag": tag, "shape": shape}
-        order = {"seq": old["seq"] + 1 if old else 1, "pinned_at": clock.now()}
-        if not build and old:
-            pin["shape"] = old["shape"]
-        PINS.append(warehouse, [{**pin, **order, "kept_cuts": " ".join(map(str, kept))}])
+
+def move_kept_cuts(store: Store, last: Row, kept: Iterable[dt.date]) -> None:
+    """Makes the PIT again, with these cuts beside the current one."""
+    pin = _next_pin(store, last, (last["cut"], last["position"]))
+    pin |= {"kept_cuts": " ".join(map(str, kept)), "shape": last["shape"]}
+    require_free_names(store.warehouse, [store.contract])
+    with store.warehouse.transaction():
+        _show_pit(store, pin)
+        PINS.append(store.warehouse, [pin])
 
 
 def is_pinned(store: Store, pin: Row | None, state: State) -> bool:
-    """Whether `move_pin` would leave the source view and the PIT as they are."""
-    return pin is not None and pin["cut"] == state[0] and _shows_same_rows(store, pin, state, kept_cuts(pin))
+    """Whether `move_pins` would leave the source view and the PIT as they are."""
+    is_same = pin is not None and pin["cut"] == state[0] and _shows_same_rows(store, pin, state)
+    return is_same and not store.warehouse.exists(store.relation(POINTERS))
 
 
-def _shows_same_rows(store: Store, pin: Row, state: State, kept: list[dt.date]) -> bool:
+def _next_pin(store: Store, last: Row | None, state: State) -> Row:
+    return {
+        "dataset": store.contract.dataset,
+        "seq": last["seq"] + 1 if last else 1,
+        "cut": state[0],
+        "position": state[1],
+        "tag": store.tag_at(*state),
+        "kept_cuts": last["kept_cuts"] if last else "",
+        "shape": _shape(store),
+        "pinned_at": clock.now(),
+    }
+
+
+def _shows_same_rows(store: Store, pin: Row, state: State) -> bool:
     """Whether the source view and the PIT, as that pin left them, hold the rows of this state."""
-    horizon = max([state[0], *kept])
-    then = (pin["tag"], store.last_change(pin["position"], horizon))
-    return then == (store.tag_at(*state), store.last_change(state[1], horizon)) and _is_intact(store, pin)
-
-
-def _is_intact(store: Store, pin: Row) -> bool:
-    relations = (store.contract.relation, store.contract.pit, store.relation("pointers"))
-    return pin["shape"] == _shape(store) and all(map(store.warehouse.exists, relations))
+    horizon = max([state[0], *kept_cuts(pin)])
+    then = (pin["tag"], store.last_change(pin["position"], horizon), pin["shape"])
+    now = (store.tag_at(*state), store.last_change(state[1], horizon), _shape(store))
+    return then == now and all(map(store.warehouse.exists, (store.contract.relation, store.contract.pit)))
 
 
 def _shape(store: Store) -> str:
@@ -147,32 +160,19 @@ def _shape(store: Store) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-def _pointers(store: Store, label: str, rows: str) -> str:
-    keys = ", ".join(f"{slot} as k{index}" for index, slot in enumerate(store.key_slots))
-    return f"select {literal(label)} as cut_label, {keys}, sk from {rows} as r"
+def _show_pit(store: Store, pin: Row) -> None:
+    """Replaces the PIT. It takes the current cut's date from later pins, so a new day with the same rows leaves it."""
+    warehouse, contract = store.warehouse, store.contract
+    PINS.create(warehouse)
+    later = f"{PINS.relation(warehouse)} where dataset = {literal(contract.dataset)} and seq > {pin['seq']}"
+    current = f"coalesce((select arg_max(cut, seq) from {later}), {literal(pin['cut'])})"
+    keys = ", ".join(f"{slot} as {quote(name)}" for slot, name in zip(store.key_slots, contract.key, strict=True))
 
+    def pointers(date: str, cut: dt.date) -> str:
+        columns = f"{date} as {quote(contract.own('cut_date'))}, {keys}, sk as {quote(contract.sk)}"
+        return f"select {columns} from {store.rows(cut, pin['position'])} as r"
 
-def _fill_pointers(store: Store, state: State, kept: list[dt.date]) -> None:
-    cuts = {CURRENT: state[0], **{str(cut): cut for cut in kept}}
-    query = " union all ".join(_pointers(store, label, store.rows(cut, state[1])) for label, cut in cuts.items())
-    store.warehouse.replace_table(store.relation("pointers"), query)
-
-
-def _patch_pointers(store: Store, old: State, new: State, kept: list[dt.date]) -> None:
-    table = store.relation("pointers")
-    moves = {CURRENT: (old, new), **{str(cut): ((cut, old[1]), (cut, new[1])) for cut in kept}}
-    for label, (before, after) in moves.items():
-        gone = f"select sk from {only_in(store, before, after)} as r"
-        store.warehouse.execute(f"delete from {table} where cut_label = {literal(label)} and sk in ({gone})")
-        store.warehouse.execute(f"insert into {table} {_pointers(store, label, only_in(store, after, before))}")
-
-
-def _show_pointers(store: Store, cut: dt.date, kept: list[dt.date]) -> None:
-    contract = store.contract
-    keys = ", ".join(f"k{index} as {quote(name)}" for index, name in enumerate(contract.key))
-    date = f"cast(case when cut_label = '{CURRENT}' then '{cut}' else cut_label end as date)"
-    view = (
-        f"select {date} as {quote(contract.own('cut_date'))}, {keys}, sk as {quote(contract.sk)} "
-        f"from {store.relation('pointers')}" + (f" where cut_label <> '{cut}'" if cut in kept else "")
-    )
-    store.warehouse.replace_view(contract.pit, view)
+    kept = (f"{pointers(literal(cut), cut)} where {literal(cut)} <> {current}" for cut in kept_cuts(pin))
+    warehouse.replace_view(contract.pit, " union all ".join([pointers(current, pin["cut"]), *kept]))
+    if warehouse.exists(store.relation(POINTERS)):
+        warehouse.execute(f"drop table {store.relation(POINTERS)}")

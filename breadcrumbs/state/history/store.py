@@ -28,7 +28,8 @@ TABLES = {
     "mentions": {"sk": "bigint", "verb": "varchar", **ORIGIN},
     "rejects": {"snapshot": "varchar", **ORIGIN, "reasons": "varchar[]", "record": "varchar", "key_texts": "varchar[]"},
 }
-STORED = (*TABLES, "pointers")  # with the table behind the PIT
+POINTERS = "pointers"  # the table that formats 1 and 2 have behind the PIT, until the dataset is next pinned
+STORED = (*TABLES, POINTERS)
 
 
 def stored_tables(contract: Contract) -> list[Relation]:
