@@ -103,7 +103,7 @@ def first_and_second(folder: Path, rows: int) -> float:
         baseline = f"create or replace table incoming as from read_csv('{second}'); {DBT_SNAPSHOT}"
         rounds.append([*times, timed_load(project, 2, second), timed_sql(bare, baseline)])
     best = [min(times) for times in zip(*rounds, strict=True)]
-    report(f"{rows:,} rows, first load / read_csv", best[0], best[1], at_most=4)
+    report(f"{rows:,} rows, first load / read_csv", best[0], best[1], at_most=2)
     report(f"{rows:,} rows, 1% changed / read_csv and dbt snapshot", best[2], best[3], at_most=1)
     reading(project, rows)
     return best[0]

@@ -83,7 +83,7 @@ def loading(project: Project, rows: int) -> None:
         bare = seconds(
             lambda: warehouse.replace_table(Relation("bench", "result"), Native(f"select * from bench.csv{rows}"))
         )
-    report(f"{rows:,} rows, first load / CSV to a Delta table", times[0], bare)
+    report(f"{rows:,} rows, first load / CSV to a Delta table", times[0], bare, at_most=2)
     report(f"{rows:,} rows, 1% changed / the same", times[1], bare, at_most=3)
 
 

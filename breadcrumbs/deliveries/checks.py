@@ -28,9 +28,10 @@ def gaps(warehouse: Warehouse, contract: Contract, latest: int | None = None) ->
     store = Store.open(warehouse, contract)
     position, tags, found = store.journal.position, store.journal.tags(contract.dataset), {}
     since = min(sorted(tag.recorded_in for tag in tags.values())[-latest:], default=0) if latest else 0
-    good_at = good_counts(store, [tag for tag in tags.values() if tag.recorded_in >= max(since, 1)])
-    bad = warehouse.query(f"select snapshot, count(*) as n from {store.read('rejects', position)} as r group by 1")
-    bad_of = {row["snapshot"]: row["n"] for row in bad}
+    good = good_counts(store, [tag for tag in tags.values() if tag.recorded_in >= max(since, 1)])
+    bad = f"select null, count(*), snapshot from {store.read('rejects', position)} as r group by snapshot"
+    counts = warehouse.query(f"select pos, n, cast(null as varchar) as snapshot from ({good}) as good union all {bad}")
+    good_at, bad_of = ({row[name]: row["n"] for row in counts} for name in ("pos", "snapshot"))
     for tag, one in tags.items():
         sums = {
             "records were delivered": (one.source, one.good + one.quarantined + one.dropped),
@@ -74,17 +75,16 @@ def check_history(warehouse: Warehouse, contract: Contract) -> Check:
         for line in ("valid", "known")
         for one, other in (("a", "b"), ("b", "a"))
     )
-    with warehouse.scratch_space():
-        spans = warehouse.scratch(rows)
-        several = f"select {', '.join(slots)} from {spans} group by {', '.join(slots)} having count(*) > 1"
-        numbered = warehouse.scratch(
-            f"select s.*, row_number() over (partition by {', '.join(slots)} order by sk, known_from) as nth "
-            f"from {spans} as s semi join ({several}) as m on {same(slots, 's', 'm')}"
-        )
-        overlaps = warehouse.value(
-            f"select count(*) from {numbered} as a join {numbered} as b "
-            f"on {same(slots, 'a', 'b')} and a.nth < b.nth and {meet}"
-        )
+    keyed = ", ".join(slots)
+    numbered = (
+        f"select s.*, row_number() over (partition by {keyed} order by sk, known_from) as nth from ({rows}) as s "
+        f"semi join (select {keyed} from ({rows}) as s group by {keyed} having count(*) > 1) as m "
+        f"on {same(slots, 's', 'm')}"
+    )
+    overlaps = warehouse.value(
+        f"with numbered as ({numbered}) select count(*) from numbered as a join numbered as b "
+        f"on {same(slots, 'a', 'b')} and a.nth < b.nth and {meet}"
+    )
     text = f"{overlaps:,} pairs of versions overlap" if overlaps else "No two versions of a key overlap"
     return Check(not overlaps, f"{text} on both timelines.", {"overlaps": overlaps})
 

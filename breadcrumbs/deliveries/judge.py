@@ -41,20 +41,19 @@ class Judge:
 
     def judge(self) -> Judged:
         styles = spellings.stated_styles(self.contract)
-        counts, troubled = self._count(rows := self._first_verdicts(styles))
+        counts, troubled, spare = self._count(rows := self._first_verdicts(styles))
         if troubled and (shown := spellings.shown_styles(self.warehouse, self.contract, self.typed(styles), troubled)):
             styles |= shown
-            counts, _ = self._count(rows := self._first_verdicts(styles))
+            counts, _, spare = self._count(rows := self._first_verdicts(styles))
         if (seen := sum(counts[verdict] for verdict in VERDICTS)) != self.raw.rows:
             raise Refusal(f"{self.raw.rows:,} rows were counted but {seen:,} were read; check its quotes and line ends")
-        overruled = self._overruled(rows, counts)
-        if overruled is None:
+        if not (spare or counts.get("erased guess")):
             return Judged(f"(select *, cast(null as varchar) as clash from {rows} as j)", counts, styles)
         rows = (
             f"(select j.seq, file, line, upstream, whole, verb, coalesce(o.verdict, j.verdict) as verdict, keyed, "
-            f"unread, clash, {self.slots} from {rows} as j left join {overruled} as o on o.seq = j.seq)"
+            f"unread, clash, {self.slots} from {rows} as j left join {self._overruled(rows)} as o on o.seq = j.seq)"
         )
-        return Judged(rows, self._count(rows)[0], styles)
+        return Judged(rows, self._count(rows, of_keys=False)[0], styles)
 
     def typed(self, styles: Styles, test: str | None = None) -> str:
         """Gives SQL for the raw columns, with each declared column's text as `x_<slot>` and its value as `<slot>`."""
@@ -158,25 +157,24 @@ class Judge:
             **({} if FLAG in self.raw.roles else {"verb": "'upsert'"}),
         }
 
-    def _count(self, rows: str) -> tuple[dict[str, int], set[str]]:
-        """Counts the records by verdict, and names the slots in which some text could not be read."""
-        counts = dict.fromkeys(VERDICTS, 0)
-        troubled: set[str] = set()
-        for row in self.warehouse.query(f"select verdict, unread, count(*) as n from {rows} as j group by 1, 2"):
-            counts[row["verdict"]] = counts.get(row["verdict"], 0) + row["n"]
-            troubled.update((row["unread"] or "").split())
-        return counts, troubled
-
-    def _overruled(self, rows: str, counts: dict[str, int]) -> Relation | None:
-        """Stores the verdicts that depend on other rows: repeated keys, and broken records that may be erased."""
-        keys = ", ".join(self.key_slots)
-        claims = f"(select * from {rows} as j where verdict in ('good', 'bad') and whole and keyed)"
+    def _count(self, rows: str, *, of_keys: bool = True) -> tuple[dict[str, int], set[str], int]:
+        """Counts the records by verdict, names the slots with text that could not be read, and counts spare keys."""
+        keys, claims = ", ".join(self.key_slots), _claims(rows)
         different = f"(select count(*) from (select distinct {keys} from {claims} as c) as k)"
         if len(self.key_slots) == 1:
-            different = f"count(distinct {keys})"  # in one scan; a NULL key only leads to the closer look below
-        spare = f"select count(*) - {different} from {claims} as c"
-        if not (counts.get("erased guess") or self.warehouse.value(spare)):
-            return None
+            different = f"count(distinct {keys})"  # in one scan; a NULL key only leads to a closer look
+        query = f"select verdict, unread, count(*) as n from {rows} as j group by 1, 2"
+        query += f" union all select 'spare', null, count(*) - {different} from {claims} as c" if of_keys else ""
+        counts = dict.fromkeys(VERDICTS, 0)
+        troubled: set[str] = set()
+        for row in self.warehouse.query(query):
+            counts[row["verdict"]] = counts.get(row["verdict"], 0) + row["n"]
+            troubled.update((row["unread"] or "").split())
+        return counts, troubled, counts.pop("spare", 0)
+
+    def _overruled(self, rows: str) -> Relation:
+        """Stores the verdicts that depend on other rows: repeated keys, and broken records that may be erased."""
+        keys, claims = ", ".join(self.key_slots), _claims(rows)
         repeated = f"(select {keys} from {claims} as c group by {keys} having count(*) > 1)"
         alike = f"partition by verdict, verb, {exact_slots(self.contract.columns)}"
         return self.warehouse.scratch(
@@ -236,6 +234,10 @@ class Judge:
             f"from {bad} group by file, line) as k "
             "on k.file is not distinct from b.file and k.line = b.line"
         )
+
+
+def _claims(rows: str) -> str:
+    return f"(select * from {rows} as j where verdict in ('good', 'bad') and whole and keyed)"
 
 
 def _unread(slot: str) -> str:

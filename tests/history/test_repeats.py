@@ -23,8 +23,17 @@ def test_mentions_grow_with_the_changes_in_any_order_of_rows(box):
     for number in range(1, 6):
         rows[number] = number
         box.load(number, "k,v\n" + "\n".join(f"{k},{v}" for k, v in rng.sample(list(rows.items()), 100)))
-    assert box.tuples("select count(*) from src.item__mentions") == [(100 + 4 * 3,)]
+    assert box.tuples("select count(*) from src.item__mentions") == [(4 * 3,)]
     assert box.failed_checks() == []
+
+
+def test_a_correction_takes_back_the_first_changes_though_only_their_delete_has_a_mention(box):
+    box.declare(mode="changes", delete_column="op", **LENIENT).load(1, "k,v,op\na,1,u\nb,1,u\nc,1,d")
+    assert (box.tuples("select verb from src.item__mentions"), box.failed_checks()) == ([("delete",)], [])
+    box.load(1, "k,v,op\nb,2,u", replaces=box.tag(1))
+    assert (box.rows(), box.failed_checks()) == ([("b", "2")], [])
+    box.decide("withdraw", box.tag(1, 2))
+    assert (box.rows(), lines(box)) == ([("a", "1"), ("b", "1")], [("a", 2), ("b", 3)])
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -50,7 +50,7 @@ def test_a_lost_answer_writes_nothing_twice_and_the_hook_traces_under_the_adapte
     with project.warehouse() as warehouse:
         box = Sandbox(project, warehouse, schema).declare()
         box.deliver(1, "k,v\na,1\nb,2")
-        server.faults = [("INSERT INTO .*__versions", "throttled"), ("INSERT INTO .*__mentions", "answer lost")]
+        server.faults = [("INSERT INTO .*__versions", "throttled"), ("INSERT INTO .*__versions", "answer lost")]
         with pytest.raises(EngineError, match="not sent again"):
             box.load_pending()
         assert [done.tag for done in box.load_pending()] == [box.tag(1)] and box.rows() == [("a", "1"), ("b", "2")]

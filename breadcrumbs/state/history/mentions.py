@@ -2,6 +2,9 @@
 
 A snapshot with a `repeats` row also said every version that was true on its date when it came, except those for which
 it has a row of its own: `omits`, or in format 1 an `upsert`. The line of such a repeated record is in its file alone.
+
+The first delivery to be loaded upserted just the live versions of its position, which have their lines. It needs no
+`upsert` rows, and those that formats 1 and 2 gave it are not read.
 """
 
 from collections.abc import Iterable, Sequence
@@ -28,14 +31,23 @@ class Files:
         return None
 
 
+def first_load(store: Store) -> int | None:
+    """Gives the position at which a delivery was first loaded."""
+    return next(
+        (entry.position for entry in store.journal.of(store.contract.dataset) if entry.status == "loaded"), None
+    )
+
+
 def said(store: Store, deliveries: Sequence[Delivery], versions: str, carried: Iterable[str] = ()) -> str:
     """Gives `pos`, `sk`, `verb`, the origin and the `carried` columns, for each mention of one of `versions`."""
     more = "".join(f", v.{name}" for name in carried)
-    stored = f"(select * from {store.table('mentions')} as m where pos in ({_positions(deliveries)}))"
+    stored, first = _stored(store, deliveries)
     rows = (
         f"select m.pos, m.sk, verb, {', '.join(f'm.{name}' for name in ORIGIN)}{more} "
         f"from {stored} as m join {versions} as v on v.sk = m.sk where verb <> '{OMITS}'"
     )
+    if first:
+        rows += f" union all select pos, sk, 'upsert', {', '.join(ORIGIN)}{more} from {versions} as v where {first}"
     if deliveries and store.contract.terms.mode == "snapshot":
         unknown = ", ".join(f"cast(null as {kind})" for kind in ORIGIN.values())
         held = _held(store, _repeating(store, deliveries), versions)
@@ -46,13 +58,12 @@ def said(store: Store, deliveries: Sequence[Delivery], versions: str, carried: I
     return f"({rows})"
 
 
-def good_counts(store: Store, deliveries: Sequence[Delivery]) -> dict[int, int]:
-    """Counts each position's good records, as `said` would list them, in one pass over history."""
-    versions = store.read("versions", store.journal.position)
+def good_counts(store: Store, deliveries: Sequence[Delivery]) -> str:
+    """Gives SQL for `pos` and `n`, the number of its good records that `said` would list, in one pass over history."""
+    versions, (stored, first) = store.read("versions", store.journal.position), _stored(store, deliveries)
     own = (
         f"select m.pos, {count_of(GOOD)} as good, {count_of('v.pos < m.pos')} as older "
-        f"from {store.table('mentions')} as m join {versions} as v on v.sk = m.sk "
-        f"where m.pos in ({_positions(deliveries)}) group by m.pos"
+        f"from {stored} as m join {versions} as v on v.sk = m.sk group by m.pos"
     )
     counts = f"select pos, good as n from ({own}) as own"
     if deliveries and store.contract.terms.mode == "snapshot":
@@ -67,8 +78,9 @@ def good_counts(store: Store, deliveries: Sequence[Delivery]) -> dict[int, int]:
             f"from own left join d on d.pos = own.pos union all select d.pos, s.n from ({spans}) as s "
             "join d on s.since < d.pos and d.pos <= s.till and s.dated <= d.dated"
         )
-    rows = store.warehouse.query(f"select pos, cast(sum(n) as bigint) as n from ({counts}) as counts group by pos")
-    return {row["pos"]: row["n"] for row in rows}
+    if first:
+        counts += f" union all select pos, count(*) from {versions} as v where {first} group by pos"
+    return f"select pos, cast(sum(n) as bigint) as n from ({counts}) as counts group by pos"
 
 
 def with_origins(store: Store, rows: str, columns: Iterable[str], origins: str | None) -> str:
@@ -101,8 +113,13 @@ def drop_repeats(store: Store, files: Files) -> None:
     store.warehouse.delete(store.relation("mentions"), f"verb = 'upsert' and {balanced('or', tests)}")
 
 
-def _positions(deliveries: Sequence[Delivery]) -> str:
-    return listed([0, *(one.recorded_in for one in deliveries)])
+def _stored(store: Store, deliveries: Sequence[Delivery]) -> tuple[str, str | None]:
+    """Gives the deliveries' stored mentions and, if the first load is one of them, a test for its versions."""
+    positions, first = [0, *(one.recorded_in for one in deliveries)], first_load(store)
+    rows = f"select * from {store.table('mentions')} as m where pos in ({listed(positions)})"
+    if first not in positions:
+        return f"({rows})", None
+    return f"({rows} and (pos <> {first} or verb <> 'upsert'))", f"pos = {first} and live"
 
 
 def _dated(deliveries: Sequence[Delivery]) -> str:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from breadcrumbs.engines import Warehouse
 from breadcrumbs.sql.text import literal
 from breadcrumbs.state.history.difference import changes_in, touched
-from breadcrumbs.state.history.mentions import OMITS, REPEATS, Files, said, with_origins
+from breadcrumbs.state.history.mentions import OMITS, REPEATS, Files, first_load, said, with_origins
 from breadcrumbs.state.history.store import ORIGIN, Store, count_of, same_values
 from breadcrumbs.state.ledger.journal import Delivery
 
@@ -30,6 +30,7 @@ class DeliveryComparison:
     removed: int
     carried: int
     last_seq: int
+    records: int
 
     @property
     def counts(self) -> dict[str, int]:
@@ -49,10 +50,10 @@ def compare(
     """Compares a delivery with the state at its date. `constants` has SQL for the columns that never vary in it."""
     warehouse, position = store.warehouse, store.journal.position
     state = store.rows(date, position)
-    upsert = "verb = 'upsert'"
+    upsert, sizes = "verb = 'upsert'", "coalesce(max(seq), 0) as last_seq, count(*) as records"
     if store.tag_at(date, position) is None:
-        [row] = warehouse.query(f"select {count_of(upsert)} as added, max(seq) as last_seq from {incoming} as i")
-        return DeliveryComparison(incoming, None, state, 0, row["added"], 0, 0, 0, row["last_seq"] or 0)
+        [row] = warehouse.query(f"select {count_of(upsert)} as added, {sizes} from {incoming} as i")
+        return DeliveryComparison(incoming, None, state, 0, row["added"], 0, 0, 0, row["last_seq"], row["records"])
     columns = {name: name for name in ("seq", "verb", *ORIGIN)} | {
         "old_sk": "s.sk",
         "unchanged": f"{upsert} and s.sk is not null and {same_values(store.contract.columns, 'i', 's')}",
@@ -67,10 +68,10 @@ def compare(
     }
     [row] = warehouse.query(
         f"select {', '.join(f'{count_of(test)} as {name}' for name, test in tests.items())}, count(old_sk) as found, "
-        f"max(seq) as last_seq, (select count(*) from {state} as s) as held from {matched} as m"
+        f"{sizes}, (select count(*) from {state} as s) as held from {matched} as m"
     )
     removed = row["held"] - row["found"] if store.contract.terms.mode == "snapshot" else row["deleted"]
-    counts = (row["held"], row["added"], row["changed"], removed, row["carried"], row["last_seq"] or 0)
+    counts = (row["held"], row["added"], row["changed"], removed, row["carried"], row["last_seq"], row["records"])
     return DeliveryComparison(incoming, matched, state, *counts)
 
 
@@ -100,7 +101,10 @@ def record(store: Store, found: DeliveryComparison, delivery: Delivery, position
             f" where not unchanged union all select sk, '{OMITS}', null, null, null from ({_left(store, found)}) as l "
             f"union all select null, '{REPEATS}', null, null, null"
         )
-    store.append("mentions", position, {"sk": "sk", "verb": "verb", **origin}, f"({mentions}) as m")
+    if is_first := extend and first_load(store) is None:
+        mentions += " where verb <> 'upsert'"
+    if not is_first or found.added < found.records:
+        store.append("mentions", position, {"sk": "sk", "verb": "verb", **origin}, f"({mentions}) as m")
     if extend and (found.changed or found.removed):
         ended = f"({_left(store, found)}) as l where not carried"
         store.append("ends", position, {"sk": "sk", "valid_to": literal(delivery.date)}, ended)

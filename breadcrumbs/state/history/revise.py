@@ -70,10 +70,11 @@ def _suspects(store: Store, date: dt.date, steps: Sequence[Applied], withdrawn: 
     before = store.journal.position
     now = {one.recorded_in: one for one, _, corrections in steps if one.date == date and not corrections}
     if store.contract.terms.mode == "changes":
-        then = {step.recorded_in for step in store.effective() if step.date == date}
+        then = {step.recorded_in: step for step in store.effective() if step.date == date}
+        came_or_went = [(then | now)[recorded_in] for recorded_in in sorted(now.keys() ^ then.keys())]
         differing = (
-            f"select sk from {store.table('mentions')} as m where pos in ({listed([0, *(now.keys() ^ then)])}) "
-            f"or (verb = 'carry' and pos in ({listed([0, *now])}))"
+            f"select sk from {said(store, came_or_went, store.read('versions', position))} as m union all "
+            f"select sk from {store.table('mentions')} as m where verb = 'carry' and pos in ({listed([0, *now])})"
         )
     else:
         day_before = f"select sk from {store.rows(date - dt.timedelta(days=1), before)} as r"
