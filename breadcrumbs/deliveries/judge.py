@@ -128,7 +128,7 @@ class Judge:
             "whole": "shape is null",
             "verb": self._verb(),
             "verdict": verdict,
-            "keyed": keyed,
+            "keyed": f"case when {keyed} then true else false end",  # a `case` stops at the first test that decides
             "unread": f"case when shape is null and {balanced('or', ['false', *unread.values()])} "
             f"then concat_ws(' ', ''{which}) end",
         }
@@ -139,15 +139,15 @@ class Judge:
 
     def _beside_plain(self, columns: dict[str, str]) -> str:
         """Judges only the records that are not plain. The others are good, and are read from where they are."""
-        rest = slim_scratch(self.warehouse, columns, self._constants(), f"{self.typed({}, 'not plain')} as typed")
         known = {"whole": "true", "verdict": "'good'", "keyed": "true", "unread": "cast(null as varchar)"}
         for field in self.contract.columns:
             text = spellings.present(self.raw.roles[field.slot], field, self.contract)
             known[field.slot] = text if field.type == "varchar" else f"v_{field.slot}"
         items = ", ".join(f"{sql} as {name}" for name, sql in (columns | known | self._constants()).items())
         plain = f"select {items} from {self.raw.scan()} as raw where plain"
-        if not self.warehouse.query(f"select 1 as one from {rest} as j limit 1"):
+        if self.raw.all_plain:
             return f"({plain})"
+        rest = slim_scratch(self.warehouse, columns, self._constants(), f"{self.typed({}, 'not plain')} as typed")
         return f"({plain} union all select {', '.join(columns)} from {rest} as j)"
 
     def _constants(self) -> dict[str, str]:

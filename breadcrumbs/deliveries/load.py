@@ -184,7 +184,7 @@ def _examine(
     if doubts and not delivery.quarantined:  # otherwise the gap may be in quarantine, and a person decides
         raise Refusal("; ".join(doubts))
     incoming, constants = judge.incoming(judged)
-    found = compare(store, incoming, date, constants)
+    found = compare(store, incoming, date, constants, null_keys=contract.terms.allow_empty_key)
     doubts += _reasons_to_hold(contract, delivery, found) + _rows_lost(writer, delivery)
     if doubts and rejects:
         [top] = warehouse.query(

@@ -16,6 +16,7 @@ from tests.warehouse.spark import spark_port, spark_target  # noqa: F401
 NUMBERS = ["0", "-0", "7", "007", "+7", " 7", "7\n", "-12", "1.5", "1.50", "-0.00", "0.05", ".5", "5.", "0.00000001"]
 NUMBERS += ["1.505", "9999", "32767", "32768", "2147483648", "9" * 18, "9" * 19, "1e3", "0x10", "1_0", "NaN", "\u0667"]
 DAYS = ["2025-01-02", "2024-02-29", "2025-02-29", "2025-04-31", "2025-12-31", "1500-03-01", "0000-01-01", "2025-1-2"]
+DAYS += ["2000-02-29", "2100-02-29", "1996-02-29", "2010-02-29"]
 TIMES = [f"2025-01-02{time}" for time in (" 03:04:05", "T03:04:05.5Z", " 24:00:00", " 03:04:05.1234567", "Z")]
 TEXTS = {
     **dict.fromkeys(["smallint", "bigint", "decimal(6,2)", "decimal(2,2)", "decimal(38,8)", "double"], NUMBERS),
@@ -112,6 +113,11 @@ def test_odd_values_get_the_rows_and_reasons_that_duckdb_gives(target, tmp_path)
 @pytest.mark.postgres
 def test_a_files_decimal_comma_also_holds_for_values_that_looked_plain(both_ways):
     both_ways({"k": "integer", "v": "decimal(9,3)"}, as_csv("kv", (1, "1.234"), (2, "1.234,5"), (3, "12")))
+
+
+@pytest.mark.postgres
+def test_a_file_of_plain_records_alone_still_has_its_repeated_keys_found(both_ways):
+    both_ways({"k": "integer", "d": "date"}, as_csv("kd", (1, "2024-02-29"), (2, "2025-01-02"), (2, "2025-01-03")))
 
 
 def test_a_plain_record_is_sent_without_the_texts_that_print_back(box):

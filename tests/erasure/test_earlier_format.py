@@ -16,4 +16,5 @@ def test_a_close_of_format_1_loses_the_subject_and_stays_intact(tmp_path):
     unreached = old.json("erase", "crm.shops", "--key", "1", "--change-closes")["unreached"]
     assert [copy for copy in unreached if copy.startswith("close_january")] == []
     assert old.rows("select ids from close_january.by_city where city = 'Oslo'") == [(3,)]
+    assert old.rows("from crm.shops__pit where id = 1") == [] and "__pointers" not in " ".join(unreached)
     assert old.json("close", "january", "--verify")["intact"]

@@ -47,6 +47,7 @@ class Raw:
     single: bool = True  # one file, named as the delivery is
     titles: int = 0  # rows above the headers
     has_values: bool = False  # the columns of `plain_values.py`, in a table that lasts as long as a scratch table
+    all_plain: bool = False  # those columns leave the engine nothing to type
 
     @property
     def undeclared(self) -> list[str]:
@@ -163,10 +164,10 @@ def raw_files(warehouse: Warehouse, parts: Parts) -> Iterator[Raw]:
     """Stages the files' records. If a reader fails halfway, its error replaces whatever too few rows led to."""
     stream = parts.stream if warehouse.can.stores_nul else lambda: without_nul(parts.stream())
     try:
-        typed = warehouse.can.casts_text_slowly
-        with nullcontext(_with_values(warehouse, parts, stream)) if typed else warehouse.staged(stream) as scan:
+        typed, values = warehouse.can.casts_text_slowly, PlainValues(parts.contract, parts.roles, parts.headers)
+        with nullcontext(_with_values(warehouse, parts, values, stream)) if typed else warehouse.staged(stream) as scan:
             single, titles = "/" not in "".join(parts.readers), sum(r.titles for r in parts.readers.values())
-            yield Raw(scan, parts.roles, parts.headers, parts.rows, single, titles, typed)
+            yield Raw(scan, parts.roles, parts.headers, parts.rows, single, titles, typed, typed and values.all_plain)
     except (Refusal, EngineError):
         if not parts.failure:
             raise
@@ -174,9 +175,11 @@ def raw_files(warehouse: Warehouse, parts: Parts) -> Iterator[Raw]:
         raise parts.failure
 
 
-def _with_values(warehouse: Warehouse, parts: Parts, stream: Callable[[], pa.RecordBatchReader]) -> Callable[[], str]:
+def _with_values(
+    warehouse: Warehouse, parts: Parts, values: PlainValues, stream: Callable[[], pa.RecordBatchReader]
+) -> Callable[[], str]:
     """Stores the records with their plain values typed, and without a file name that all of them have."""
-    values, (name, *others) = PlainValues(parts.contract, parts.roles, parts.headers), parts.readers
+    name, *others = parts.readers
 
     def records() -> pa.RecordBatchReader:
         kept = pa.schema(field for field in parts.schema if others or field.name != "file")

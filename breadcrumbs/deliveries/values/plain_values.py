@@ -16,8 +16,9 @@ from breadcrumbs.state.history.contract import Contract, DeclaredColumn
 from breadcrumbs.state.history.types import INTEGER_DIGITS, digits
 
 YEAR = r"(?:19|[2-9]\d)\d\d"  # Spark may read an earlier one from Parquet by the Julian calendar
-# Without 29 February, since a pattern cannot well tell a leap year.
-DAY = YEAR + r"-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
+LEAP_DAY = r"(?:19|[2-9]\d)(?:0[48]|[2468][048]|[13579][26])-02-29"  # but for a century's, which the engine judges
+MONTH_DAY = r"(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31"
+DAY = rf"(?:{YEAR}-(?:{MONTH_DAY})|{LEAP_DAY})"
 PATTERNS = {
     "boolean": "|".join(spelt for word in (*TRUE, *FALSE) for spelt in (word, word.upper(), word.title())),
     "date": DAY,
@@ -37,6 +38,7 @@ class PlainValues:
         self.contract, self.roles, self.headers = contract, roles, headers
         self.fields = [field for field in contract.columns if field.type != "varchar"]
         self._printed = {roles[f.slot]: f.slot for f in self.fields if f.type not in PRINTED_OTHERWISE}
+        self.all_plain = True  # of the records so far
 
     def added_to(self, records: pa.RecordBatchReader) -> pa.RecordBatchReader:
         """Puts `plain` and the typed columns before those that `raw.py` stages."""
@@ -71,6 +73,7 @@ class PlainValues:
             if self._printed.get(column) == field.slot:
                 columns[column] = pc.if_else(pc.equal(value.cast(pa.string()), text).fill_null(False), NO_TEXT, text)
         columns["plain"] = reduce(pc.and_, tests).fill_null(False)
+        self.all_plain &= columns["plain"].false_count == 0
         return pa.record_batch(columns, schema=schema)
 
     def _is_absent(self, text: pa.Array, field: DeclaredColumn) -> pa.Array:

@@ -13,7 +13,7 @@ from breadcrumbs.engines import Warehouse
 from breadcrumbs.sql.text import literal
 from breadcrumbs.state.history.difference import changes_in, touched
 from breadcrumbs.state.history.mentions import OMITS, REPEATS, Files, first_load, said, with_origins
-from breadcrumbs.state.history.store import ORIGIN, Store, count_of, same_values
+from breadcrumbs.state.history.store import ORIGIN, Store, balanced, count_of, same_values
 from breadcrumbs.state.ledger.journal import Delivery
 
 
@@ -45,7 +45,7 @@ def slim_scratch(warehouse: Warehouse, columns: Mapping[str, str], constants: Ma
 
 
 def compare(
-    store: Store, incoming: str, date: dt.date, constants: Mapping[str, str] | None = None
+    store: Store, incoming: str, date: dt.date, constants: Mapping[str, str] | None = None, *, null_keys: bool = True
 ) -> DeliveryComparison:
     """Compares a delivery with the state at its date. `constants` has SQL for the columns that never vary in it."""
     warehouse, position = store.warehouse, store.journal.position
@@ -58,7 +58,8 @@ def compare(
         "old_sk": "s.sk",
         "unchanged": f"{upsert} and s.sk is not null and {same_values(store.contract.columns, 'i', 's')}",
     }
-    pairs = f"{incoming} as i left join {state} as s on {store.same_key('i', 's')}"
+    equal = balanced("and", [f"i.{slot} = s.{slot}" for slot in store.key_slots])  # some engines join on it far faster
+    pairs = f"{incoming} as i left join {state} as s on {store.same_key('i', 's') if null_keys else equal}"
     matched = slim_scratch(warehouse, columns, constants or {}, pairs)
     tests = {
         "added": f"{upsert} and old_sk is null",
