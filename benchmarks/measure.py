@@ -15,15 +15,24 @@ MIB = 2**20
 class Cost(NamedTuple):
     seconds: float
     peak: int  # bytes of memory, in the largest of its processes
+    afterwards: float  # seconds more, until Dagster had the run
 
 
 def cost_of(command: Sequence[str | Path], folder: Path) -> Cost:
-    """Runs a command from its start to its exit, which must be a success."""
+    """Runs a command from its start to its exit, which must be a success. The next starts on an idle machine."""
     # A child's peak starts at its parent's, so a small process stands between.
     found = subprocess.run([sys.executable, __file__, *command], cwd=folder, capture_output=True, text=True)
     if found.returncode:
         raise SystemExit(found.stderr)
-    return Cost(*json.loads(found.stdout))
+    took, peak = json.loads(found.stdout)
+    return Cost(took, peak, seconds(lambda: _wait_for_dagster(folder)))
+
+
+def _wait_for_dagster(folder: Path) -> None:
+    while any(folder.glob(".breadcrumbs/work/*/backlog/*.json")):
+        for failure in folder.glob(".breadcrumbs/work/*/backlog/failure.txt"):
+            raise SystemExit(failure.read_text())
+        time.sleep(0.1)
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -44,6 +53,12 @@ def stored_bytes(engine: Any, tables: Sequence[str]) -> int:
     blocks = f"select count(distinct id) from ({parts}), unnest([block_id] || additional_block_ids) t(id) where id >= 0"
     [(size,)] = engine.execute(f"select ({blocks}) * block_size from pragma_database_size()").fetchall()
     return size
+
+
+def report_release(name: str, ours: Cost, plain: Cost, at_most: float | None) -> None:
+    report(name, ours.seconds, plain.seconds, at_most=at_most)
+    report("  peak memory", ours.peak / MIB, plain.peak / MIB, at_most=1.3, unit="MiB")
+    print(f"  Dagster had the run {ours.afterwards:.1f} s later", flush=True)
 
 
 def report(name: str, ours: float, baseline: float, *, at_most: float | None = None, unit: str = "s") -> None:

@@ -11,7 +11,7 @@ import duckdb
 import yaml
 
 from benchmarks.load import COLUMNS, deliver_series, new_project, report_bytes, timed_load, write_csv
-from benchmarks.measure import Cost, cost_of, report, seconds
+from benchmarks.measure import Cost, cost_of, report, report_release, seconds
 from benchmarks.postgres_server import Server, postgres_server
 from benchmarks.scoped import BIN, KINDS, releases, write_credit_notes
 from breadcrumb_assets.example import play_loader, write_example
@@ -22,7 +22,7 @@ from breadcrumbs.state.history.contract import contracts
 from breadcrumbs.state.history.store import TABLES
 
 ORDER_LINES, SERIES_ROWS = 2_000_000, 10_000
-TARGETS = (0.25, 0.5, 1.4)
+TARGETS = (0.2, 0.4, 1.25)
 SETTINGS = "-c shared_buffers=2GB -c work_mem=128MB -c max_wal_size=8GB"
 
 
@@ -70,8 +70,8 @@ def compare_releases(server: Server, folder: Path, order_lines: int) -> None:
         costs[kind].append((cost_of([BIN / "breadcrumbs", "run"], ours), without))
     cost_of([BIN / "breadcrumbs", "run", "--verify"], ours)
     for kind, at_most in zip(KINDS, TARGETS, strict=True):
-        mine, baseline = (min(side).seconds for side in zip(*costs[kind], strict=True))
-        report(f"{order_lines:,} lines, {kind}", mine, baseline, at_most=at_most)
+        mine, baseline = (min(side) for side in zip(*costs[kind], strict=True))
+        report_release(f"{order_lines:,} lines, {kind}", mine, baseline, at_most)
 
 
 def compare_load(server: Server, folder: Path, rows: int) -> None:

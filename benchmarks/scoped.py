@@ -13,11 +13,9 @@ from pathlib import Path
 import duckdb
 from breadcrumb_example.generate import COUNTRIES, CREDIT_NOTES, countries
 
-from benchmarks import empty_runs
 from benchmarks.explain import on_example
-from benchmarks.measure import MIB, Cost, cost_of, report, stored_bytes
+from benchmarks.measure import MIB, Cost, cost_of, report, report_release, stored_bytes
 from breadcrumb_assets.example import write_example
-from breadcrumb_assets.instance import dagster_home
 from breadcrumbs.deliveries import deliver
 from breadcrumbs.engines import Warehouse
 from breadcrumbs.engines.duckdb.engine import DuckDBWarehouse
@@ -27,7 +25,7 @@ from breadcrumbs.state.catalog.shared_capsules import all_shared
 from breadcrumbs.state.history.contract import contracts
 
 KINDS = ("no used column changed", "0.5% of rows affected", "every row affected")
-TARGETS = {10_000_000: (0.25, 0.5, 1.4), 40_000_000: (0.1, 0.25, 1.2)}
+TARGETS = {10_000_000: (0.2, 0.4, 1.2), 40_000_000: (0.08, 0.2, 1.1)}
 ROUNDS = 2
 BIN = Path(sys.executable).parent
 
@@ -84,7 +82,6 @@ def compare(order_lines: int, folder: Path) -> None:
     cost_of([BIN / "breadcrumbs", "run"], ours)
     plain_twin(ours, plain)
     project, costs = Project(ours), {kind: list[tuple[Cost, Cost]]() for kind in KINDS}
-    floor = []
     for day, (kind, rows) in enumerate(releases(), 1):
         duckdb.execute(f"copy ({rows}) to {literal(str(release))}")
         deliver(project, "refdata.country", release, dt.date(2025, 11, day))
@@ -92,14 +89,11 @@ def compare(order_lines: int, folder: Path) -> None:
             engine.execute(f"create or replace table refdata.country as {rows}")
         without = cost_of([BIN / "dbt", "build", "--select", "source:refdata.country+"], plain)
         costs[kind].append((cost_of([BIN / "breadcrumbs", "run"], ours), without))
-        floor.append(cost_of([sys.executable, empty_runs.__file__, dagster_home(project)], ours))
         if day <= len(KINDS):
             cost_of([BIN / "breadcrumbs", "run", "--verify"], ours)
     for kind, target in zip(KINDS, TARGETS.get(order_lines, (None,) * len(KINDS)), strict=True):
         mine, theirs = (min(side) for side in zip(*costs[kind], strict=True))
-        report(f"{order_lines:,} lines, {kind}", mine.seconds, theirs.seconds, at_most=target)
-        print(f"  peak memory: {mine.peak / MIB:,.0f} MiB / {theirs.peak / MIB:,.0f} MiB; `run --verify` is clean")
-    report("two empty Dagster runs", min(floor).seconds, min(without for _, without in costs[KINDS[0]]).seconds)
+        report_release(f"{order_lines:,} lines, {kind}", mine, theirs, target)
     report(
         "bytes of the models' tables",
         *(model_bytes(project, side) / MIB for side in (ours, plain)),

@@ -24,6 +24,7 @@ from breadcrumbs.runs.request import Request
 from breadcrumbs.state.ledger.erasures import unfinished
 from breadcrumbs.state.ledger.journal import Delivery
 from breadcrumbs.util import clock
+from breadcrumbs.util.files import is_url
 
 log = logging.getLogger("breadcrumbs")
 
@@ -62,7 +63,8 @@ def run(project: Project, cut: dt.date | None = None, *, full: bool = False, wai
 
 
 def _hand_over(project: Project, wait: bool) -> None:
-    if wait or os.getpid() == 1:  # a container ends with its first process
+    # A container ends with its first process, and a project that keeps its files in a bucket may have no lasting disk.
+    if wait or os.getpid() == 1 or is_url(project.settings.kept):
         catch_up(project)
     elif backlog.waiting(project):
         with suppress(FileNotFoundError):
