@@ -61,8 +61,9 @@ def check_history(warehouse: Warehouse, contract: Contract) -> Check:
     store = Store.open(warehouse, contract)
     if not store.exists:
         return Check(True, "There is no history yet.", {"overlaps": 0})
-    stored = {column.name.lower() for column in warehouse.columns(contract.scd2) or ()}
     # The view keeps a key's old name until the next delivery.
+    is_renamed = any(field.formerly for field in contract.key_fields)
+    stored = {column.name.lower() for column in (is_renamed and warehouse.columns(contract.scd2)) or ()}
     keys = [f.formerly.name if f.formerly and f.name.lower() not in stored else f.name for f in contract.key_fields]
     times = ("valid_from", "valid_to", "known_from", "known_to")
     rows = (

@@ -106,10 +106,12 @@ class Patching(Part):
     def _filter(self, name: str, listed: Any) -> str | None:
         return None
 
-    def replace_rows(self, relation: Relation, key: Sequence[str], keys: Relation, among: str, rows: str) -> None:
+    def replace_rows(
+        self, relation: Relation, key: Sequence[str], keys: Relation, among: str, rows: str, filters: Sequence[str] = ()
+    ) -> None:
         """Deletes the rows that have one of the keys, and inserts a query's. All or nothing, within a `transaction`.
 
-        `among` is the test that a row `t` has one of them.
+        `among` is the test that a row `t` has one of them, and `filters` are the parts of it from a `survey`.
         """
         self.connection.execute(f"delete from {relation} as t where {among}")
         self.connection.execute(f"insert into {relation} {rows}")

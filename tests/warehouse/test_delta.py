@@ -2,6 +2,7 @@
 
 import datetime as dt
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 
 import pytest
 
@@ -100,6 +101,22 @@ def test_rows_are_replaced_in_one_commit_under_column_mapping_with_null_and_repe
     warehouse.patching.replace_rows(table, ["the key"], keys, "", new)
     assert rows(warehouse, table) == [(2, "d"), (3, "y"), (None, "x"), (None, "x")]
     assert warehouse.versions.table_version(table).number == before.number + 1
+
+
+def test_the_constants_that_narrow_a_patch_pass_every_key(warehouse):
+    texts = "case when id = 0 then cast(x'ff' as string) else 'a' end"
+    keys = warehouse.scratch(Native(f"select id, id % 3 as few, 'it\\'s' as word, {texts} as odd from range(1500)"))
+    found = warehouse.patching.survey(keys, ["id", "few", "word", "odd"])
+    assert (found.count, found.has_null, len(found.filters)) == (1500, False, 3)
+    passing = f"from {keys} as t where {' and '.join(found.filters)}"
+    assert warehouse.value(f"select count(*) {passing}") == 1500 and "between 0 and 1499" in passing
+
+
+def test_a_rows_names_may_repeat_or_look_like_types(warehouse):
+    nested = "named_struct('x', 1, 'b', date '2025-01-02')"
+    [row] = warehouse.run(f"select {nested} as a, 1.50 as b, null as `c:int,b`, date '2025-03-04' as b")
+    dates = dt.date(2025, 1, 2), dt.date(2025, 3, 4)
+    assert row == {"a": {"x": 1, "b": dates[0]}, "b": Decimal("1.50"), "c:int,b": None, "b_1": dates[1]}
 
 
 def test_a_column_comes_and_goes_and_the_table_keeps_its_partitions_and_properties(warehouse, table):

@@ -120,7 +120,9 @@ def _stores_nothing(warehouse: Warehouse, relation: Relation) -> bool:
     return any((row["col_name"], row["data_type"]) == ("Type", "VIEW") for row in rows)
 
 
-def merge_sql(table: str, columns: Sequence[str], key: Sequence[str], keys: str, rows: str) -> str:
+def merge_sql(
+    table: str, columns: Sequence[str], key: Sequence[str], keys: str, rows: str, filters: Sequence[str]
+) -> str:
     """Writes one MERGE that deletes the rows with these keys, and inserts those rows. All is native SQL.
 
     A key may have several rows on either side, so no row is updated in place.
@@ -129,7 +131,7 @@ def merge_sql(table: str, columns: Sequence[str], key: Sequence[str], keys: str,
     gone = f"select distinct false, {', '.join([*key, *['null'] * len(columns)])} from {keys}"
     new = f"select true, {', '.join(['null'] * len(key))}, * from ({rows}) as arriving"
     source = f"select * from ({gone} union all {new}) as sides (is_new, {', '.join([*keyed, *slots])})"
-    same = " and ".join(f"t.{name} <=> s.{slot}" for name, slot in zip(key, keyed, strict=True))
+    same = " and ".join([*(f"t.{name} <=> s.{slot}" for name, slot in zip(key, keyed, strict=True)), *filters])
     return (
         f"merge into {table} as t using ({source}) as s on not s.is_new and {same} when matched then delete "
         f"when not matched and s.is_new then insert ({', '.join(columns)}) "

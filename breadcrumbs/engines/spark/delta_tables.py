@@ -5,6 +5,7 @@ import datetime as dt
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 from breadcrumbs.engines.base import Warehouse
 from breadcrumbs.engines.core import Row
@@ -13,11 +14,12 @@ from breadcrumbs.engines.spark import delta
 from breadcrumbs.engines.spark.delta import DeltaTable
 from breadcrumbs.engines.spark.translation import unless_absent
 from breadcrumbs.errors import EngineError
-from breadcrumbs.sql.text import Column, Relation, quote
+from breadcrumbs.sql.text import Column, Relation, literal, quote
 
 log = logging.getLogger(__name__)
 
 KEPT_ANSWERS = 64
+MOST_LISTED = 1_000  # values
 _answers: dict[tuple[object, str], list[Row]] = {}  # of all connections, since a run opens many
 
 
@@ -121,10 +123,25 @@ class DeltaPatching(Patching):
     def can_change_rows(self, relation: Relation) -> bool:
         return self.connection.delta(relation) is not None
 
-    def replace_rows(self, relation: Relation, key: Sequence[str], keys: Relation, among: str, rows: str) -> None:
-        columns = [self.connection.quote(column.name) for column in self.connection.describe(relation)]
-        named = [self.connection.quote(name) for name in key]
-        held = self.connection.turns.fenced(self.connection.translate(rows))
-        self.connection.run(
-            delta.merge_sql(self.connection.name(relation), columns, named, self.connection.name(keys), held)
+    def _listing(self, keys: Relation, name: str) -> str:
+        """Lists the keys and their bounds as constants, by which Delta passes over files."""
+        column = self.connection.quote(name)
+        return f"concat(array(min({column}), max({column})), slice(collect_set({column}), 1, {MOST_LISTED + 1}))"
+
+    def _filter(self, name: str, listed: list[Any]) -> str | None:
+        # Only these come back exactly from a literal.
+        if not all(type(one) is int or (type(one) is str and one.isascii() and one.isprintable()) for one in listed):
+            return None
+        low, high, *some = map(literal, listed)
+        return f"t.{quote(name)} " + (f"between {low} and {high}" if some[MOST_LISTED:] else f"in ({', '.join(some)})")
+
+    def replace_rows(
+        self, relation: Relation, key: Sequence[str], keys: Relation, among: str, rows: str, filters: Sequence[str] = ()
+    ) -> None:
+        connection = self.connection
+        columns = [connection.quote(column.name) for column in connection.describe(relation)]
+        named, held = list(map(connection.quote, key)), connection.turns.fenced(connection.translate(rows))
+        narrowed = list(map(connection.translate, filters))
+        connection.run(
+            delta.merge_sql(connection.name(relation), columns, named, connection.name(keys), held, narrowed)
         )

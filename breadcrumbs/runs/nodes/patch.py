@@ -41,7 +41,7 @@ class Patch:
             names = quote_all(column.name for column in self.old.columns)
             columns = f"{names}, {quote(self.old.capsule or '')} + {taken}"
         rows = f"select {columns} from {_rows(self.new)} as t where {differing}"
-        warehouse.patching.replace_rows(_rows(self.stored), self.key, changed, differing, rows)
+        warehouse.patching.replace_rows(_rows(self.stored), self.key, changed, differing, rows, self.affected.filters)
         if isinstance(self.stored, Shared) and isinstance(self.new, Numbered):
             capsules = f"select number + {taken}, capsule from {self.new.capsules}"
             warehouse.execute(f"insert into {self.stored.capsules} {capsules}")
