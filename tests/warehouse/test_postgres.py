@@ -76,7 +76,7 @@ def test_a_reader_waits_for_no_patch_and_never_sees_half_of_one(project, storage
         shop.load("pay", 2, "id,pay\n1,11\n2,20")
         seen = watched(project, warehouse, "select pay from now.paid order by id")
         assert shop.actions() == {"paid": "patched"}
-        assert len(seen) > 2 and set(seen) == {(10, 20)}
+        assert len(seen) >= 2 and set(seen) == {(10, 20)}  # after the delete, and after the insert
 
 
 @pytest.mark.parametrize("streamed", [False, True])

@@ -104,8 +104,7 @@ def move_pins(
     for store, last in moved:
         contract, pin = store.contract, _next_pin(store, last, state)
         with warehouse.transaction():
-            if not warehouse.exists(contract.scd2):
-                warehouse.create_schema(contract.relation)
+            warehouse.create_schema(contract.relation)
             _show_pit(store, pin)
             capsule = constant_capsule([pin["tag"]] if pin["tag"] else [], source_route(contract.dataset), build)
             rows = store.named(store.rows(*state))
