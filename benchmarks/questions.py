@@ -1,20 +1,24 @@
 """What the auditor's questions cost on the example, against a plain dbt build of the models on their path.
 
-Neither side's start-up counts: ours has answered before, and dbt's time is the one that it reports for its nodes.
+Ours is the first answer after a release, in a fresh process. Neither side's start-up counts: our clock starts once
+the project is read, and dbt's time is the one that it reports for its nodes.
 """
 
 import datetime as dt
 import json
+import multiprocessing
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import duckdb
 from breadcrumb_example.generate import countries
 
-from benchmarks.measure import best_of, cost_of, report, seconds
+from benchmarks.measure import cost_of, report, seconds
 from benchmarks.scoped import BIN, plain_twin
 from breadcrumb_assets.example import write_example
 from breadcrumbs.deliveries import deliver
@@ -66,6 +70,23 @@ def ask(project: Project, question: Callable[[Workspace], None]) -> None:
         question(open_workspace(project, warehouse))
 
 
+def ask_twice(directory: Path, question: Callable[[Workspace], None]) -> list[float]:
+    project = Project(directory)
+    _ = project.manifest
+    return [seconds(partial(ask, project, question)) for _ in range(2)]
+
+
+def first_and_later(project: Project, question: Callable[[Workspace], None], checked: Path) -> list[float]:
+    """Gives the fastest of three fresh processes, each knowing only of the tables that were `checked` before."""
+    rounds, kept = [], project.work_dir / "verified"
+    for _ in range(3):
+        shutil.rmtree(kept)
+        shutil.copytree(checked, kept)
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            rounds.append(fresh.submit(ask_twice, project.dir, question).result())
+    return [min(times) for times in zip(*rounds, strict=True)]
+
+
 def compare(order_lines: int, folder: Path) -> None:
     ours, plain, release = folder / "ours", folder / "plain", folder / "release.csv"
     write_example(ours, order_lines)
@@ -77,6 +98,8 @@ def compare(order_lines: int, folder: Path) -> None:
     duckdb.execute(f"copy ({rows}) to {literal(str(release))}")
     deliver(project, "refdata.country", release, dt.date(2025, 11, 1))
     cost_of([BIN / "breadcrumbs", "run"], ours)
+    sealed, nothing = shutil.copytree(project.work_dir / "verified", folder / "sealed"), folder / "nothing"
+    nothing.mkdir()
     questions = (
         ("why-missing, a quarantined line", partial(missing, where=QUARANTINED), "+int_order_lines", 0.1),
         ("why-missing, a line never delivered", partial(missing, where="order_id = -1"), "+int_order_lines", 0.1),
@@ -84,9 +107,10 @@ def compare(order_lines: int, folder: Path) -> None:
         ("why-changed, since a close", changed, "+revenue_by_country", 0.5),
     )
     for name, question, selector, target in questions:
-        first = seconds(partial(ask, project, question))
-        [again] = best_of(3, partial(ask, project, question))
-        report(f"{name} ({first:.1f} s the first time)", again, plain_build(plain, selector), at_most=target)
+        first, later = first_and_later(project, question, sealed)
+        report(f"{name} (later answers {later:.2f} s)", first, plain_build(plain, selector), at_most=target)
+    first, _ = first_and_later(project, changed, nothing)
+    report("why-changed, since a close that another folder sealed", first, plain_build(plain, "+revenue_by_country"))
 
 
 if __name__ == "__main__":

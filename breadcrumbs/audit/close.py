@@ -19,6 +19,7 @@ from breadcrumbs.engines import Warehouse, connect
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.lineage.publish import publish
 from breadcrumbs.parsed import ParsedProject
+from breadcrumbs.rows.recorded import noted_as_sealed
 from breadcrumbs.runs.capture import capture_all, missed_changes
 from breadcrumbs.runs.compare.drift import COUNTS
 from breadcrumbs.runs.events import Outcome
@@ -153,7 +154,7 @@ def _seal(
             raise BreadcrumbsError("Nothing was sealed, since it is not exact:\n  " + "\n  ".join(warnings))
         run, builds = find_run(warehouse, replayed.run_id), Builds.read(warehouse)
         built = [record for record in builds if record.run_id == replayed.run_id and record.relation.schema == schema]
-        tables = [table_entry(warehouse, record) for record in built if record.columns]
+        tables = [noted_as_sealed(warehouse, project.work_dir, one, table_entry) for one in built if one.columns]
         variables = json.loads(run.variables) if run else {}
         signed = (replayed.run_id, order.who, order.why, clock.now(), replayed.tags, variables, tables, warnings)
         sealed = Close(

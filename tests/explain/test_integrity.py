@@ -2,11 +2,14 @@
 
 import pytest
 
+from breadcrumbs.audit.close import table_entry
 from breadcrumbs.engines.duckdb import catalog
 from breadcrumbs.explain import Cell, open_explanation, open_workspace
-from breadcrumbs.rows.recorded import Integrity
+from breadcrumbs.rows.recorded import Integrity, noted_as_sealed
 from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.catalog.shared_capsules import find_shared
+from breadcrumbs.state.ledger.closes import Close
+from breadcrumbs.util import clock
 from tests.history.support import make_project
 from tests.runs.workshop import Workshop
 
@@ -93,3 +96,65 @@ def test_tables_are_hashed_again_only_if_something_may_have_changed_them(tmp_pat
 def test_sql_that_cannot_be_run_as_dbt_ran_it_is_a_gap(shop, monkeypatch):
     monkeypatch.setattr(shop.warehouse.settings, "reads_sql_as_dbt", lambda: False)
     assert "another time zone" in gaps(shop)["shown"]
+
+
+@pytest.fixture(params=["duckdb", pytest.param("postgres", marks=pytest.mark.postgres)])
+def rates(request, tmp_path):
+    target = [request.getfixturevalue("postgres").new_database()] if request.param == "postgres" else []
+    project = make_project(tmp_path / "project", *target)
+    with project.warehouse() as warehouse:
+        shop = Workshop(project, warehouse)
+        shop.source("pay", {"id": "integer", "team": "string", "pay": "integer"}, ["id"])
+        shop.load("pay", 1, "id,team,pay\n" + "\n".join(f"{n},a,{n}" for n in range(1, 9)))
+        shop.model("base", "select *, cast(0 as float8) as rate from {pay}")
+        yield shop, shop.run(schema="shut")["base"]
+
+
+def fault(shop, record, entry=None):
+    workspace = open_workspace(shop.project, shop.warehouse)
+    close = entry and Close("shut", "sealed", "shut", shop.cut, "", "", "", clock.now(), [], {}, [entry], [])
+    return Integrity(workspace, workspace.builds(), close).fault(record)
+
+
+def test_two_rows_that_swapped_a_value_are_noticed(rates):
+    shop, record = rates
+    assert fault(shop, record) is None
+    for other in range(2, 9):
+        swap = f"update shut.base set pay = {other + 1} - pay where id in (1, {other})"
+        shop.warehouse.execute(swap)
+        assert fault(shop, record)
+        shop.warehouse.execute(swap)
+
+
+def test_the_folder_that_sealed_a_table_does_not_compute_its_checksum_again(rates, monkeypatch):
+    shop, record = rates
+    entry = noted_as_sealed(shop.warehouse, shop.project.work_dir, record, table_entry)
+    sent, run = [], shop.warehouse.run
+    monkeypatch.setattr(shop.warehouse, "run", lambda sql: (sent.append(sql.lower()), run(sql))[1])
+    assert fault(shop, record, entry) is None and "md5(" not in "".join(sent)
+    assert fault(shop, record, entry | {"checksum": "0"}) and "md5(" in "".join(sent)
+    assert fault(shop, record, entry | {"fault": "was changed"})
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "update shut.base set pay = 3 - pay where id < 3",
+        "update shut.base set team = null where id = 1",
+        "alter table shut.base alter rate type float8 using cast('-0.0' as float8)",
+        "update shut.base set trace = null where id = 1",
+        {
+            "duckdb": "update shut.base set trace = struct_update(trace, ops := ['other']) where id = 1",
+            "postgres": "update shut.base set trace.ops = array['other'] where id = 1",
+        },
+        "alter table shut.base alter pay type bigint",
+        "alter table shut.base rename pay to paid",
+        "alter table shut.base add column more integer",
+        "drop table shut.base",
+    ],
+)
+def test_any_edit_after_sealing_is_noticed_by_the_first_question(rates, edit):
+    shop, record = rates
+    entry = noted_as_sealed(shop.warehouse, shop.project.work_dir, record, table_entry)
+    shop.warehouse.run(edit if isinstance(edit, str) else edit[shop.warehouse.dialect])
+    assert fault(shop, record, entry)

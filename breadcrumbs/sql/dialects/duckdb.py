@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 
+from breadcrumbs.sql.capsule import is_capsule
 from breadcrumbs.sql.dialects.base import Dialect
+from breadcrumbs.sql.text import Column
 
 JSON_WALK = ("key", "value", "type", "atom", "id", "parent", "fullkey", "path")
 HASHED_WHOLE = re.compile(
@@ -96,7 +98,7 @@ def _hashed_parts(value: str, type_: str) -> Iterator[str]:
 
     DuckDB gives one hash to 0.0 and -0.0, to texts that a collation calls equal, and to a 128-bit 0 and -1.
     """
-    if HASHED_WHOLE.fullmatch(type_.upper()):
+    if HASHED_WHOLE.fullmatch(type_.upper()) or is_capsule(Column(value, type_)):  # which is slow to print
         yield value
     elif re.fullmatch(r"DOUBLE|FLOAT|U?HUGEINT|DECIMAL\([\d,]+\)", type_):
         yield from (value, f"cast({value} as double)", f"signbit(cast({value} as double))")
