@@ -136,3 +136,11 @@ def test_the_view_works_in_a_file_with_another_name(built, tmp_path):
     with duckdb.connect() as other:
         other.execute(f"attach '{tmp_path / 'moved.duckdb'}' as elsewhere")
         assert other.execute("select count(trace.route) from elsewhere.now.both").fetchall() == [(6,)]
+
+
+def test_rows_that_a_copy_of_the_view_shows_outlive_a_rebuild(built):
+    rows = built.warehouse.query(f"from {BOTH}")
+    built.warehouse.execute(f"create view now.copied as {find_shared(built.warehouse, BOTH).whole(built.warehouse)}")
+    built.model("both", "select id, v from {a}", key="id")
+    assert built.actions()["both"] == "rebuilt"
+    assert built.warehouse.query("from now.copied") == rows and len(stored_tables(built)) == 6

@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from breadcrumbs.engines.memory import TABLES
 from breadcrumbs.engines.parts import Catalog, Dependents
@@ -17,10 +18,24 @@ COARSEST_FILE_TIME = 2  # seconds; two writes within it may leave a file the sam
 class DuckDBViews(Dependents):
     """Lists views. DuckDB drops none with a table."""
 
+    _printed: Mapping[tuple[Any, ...], tuple[Relation, str]] = {}  # by oid and name; a new definition has a new oid
+
     def _views(self) -> dict[Relation, str]:
-        own = "not internal and database_name = current_database()"
-        rows = self.connection.run(f"select schema_name, view_name, database_name, sql from duckdb_views() where {own}")
-        return {Relation(row["schema_name"], row["view_name"], row["database_name"]): row["sql"] for row in rows}
+        """Has DuckDB print only the views that are new, since printing them all for each model is slow."""
+        named = "view_oid, schema_name, view_name, database_name"
+        own = "from duckdb_views() where not internal and database_name = current_database()"
+        known = self._printed
+        first = max((key[0] + 1 for key in known), default=0)
+        while True:
+            older = f" union all select {named}, null {own} and view_oid < {first}" if known else ""
+            rows = self.connection.run(f"select {named}, sql {own} and view_oid >= {first}{older}")
+            listed = {tuple(key): sql for *key, sql in map(dict.values, rows)}
+            missed = [key[0] for key, sql in listed.items() if sql is None and key not in known]
+            if not missed:
+                break
+            first = min(missed)  # it was renamed, or committed after a later one
+        self._printed = {key: known.get(key) or (Relation(*key[1:]), sql) for key, sql in listed.items()}
+        return dict(self._printed.values())
 
 
 class DuckDBCatalog(Catalog):

@@ -57,7 +57,7 @@ def all_shared(warehouse: Warehouse) -> dict[Relation, Shared]:
     """Finds the two tables behind each view with shared capsules."""
     found = {}
     for view, sql in warehouse.dependents.views().items():
-        named = dict(NAMED.findall(sql))
+        named = dict(NAMED.findall(sql)) if "capsules__" in sql else {}
         if len(named) == 2 and named["rows"] == named["capsules"]:
             found[view] = _named(warehouse, named["rows"])
     return found
@@ -121,10 +121,13 @@ def making_way(warehouse: Warehouse, relation: Relation) -> Iterator[None]:
     """Lets the caller put a table or a view in the place of either, and then drops the rows that were behind it."""
     with warehouse.transaction():
         views = warehouse.dependents.views()
-        others = {view: sql for view, sql in views.items() if not _is_same(view, relation)}
-        warehouse.drop_for_replacing(relation, is_view=len(others) < len(views))
+        own = {view: sql for view, sql in views.items() if _is_same(view, relation)}
+        warehouse.drop_for_replacing(relation, is_view=bool(own))
         yield
-        _drop(warehouse, _read_by(warehouse, views) - _read_by(warehouse, others))
+        behind = _read_by(warehouse, own)
+        ends = {table.name.partition("__")[2] for table in behind}  # far quicker to look for than the pattern
+        others = {view: sql for end in ends for view, sql in views.items() if end in sql and view not in own}
+        _drop(warehouse, behind - _read_by(warehouse, others))
 
 
 def drop_unused(warehouse: Warehouse) -> None:
@@ -144,6 +147,8 @@ def _drop(warehouse: Warehouse, tables: set[Relation]) -> None:
 
 
 def _is_same(view: Relation, relation: Relation) -> bool:
+    if view.name.lower() != relation.name.lower():
+        return False
     return key_of(view) == key_of(replace(relation, catalog=relation.catalog or view.catalog))
 
 
