@@ -71,7 +71,8 @@ class Spark(Dialect):
         def whole(value: str, type_: str) -> str:
             if re.fullmatch(r"(tiny|small|big)?int|decimal\([\d,]+\)|boolean|date|timestamp\w*|string|binary", type_):
                 return value
-            return f"to_json([{value}])" if "<" in type_ else f"encode(cast({value} as varchar))"
+            printed = f"encode(cast({value} as varchar))"
+            return f"to_json([{value}]), {printed}" if "<" in type_ else printed  # JSON stops at milliseconds
 
         # It passes over a NULL, which would make (NULL, 1) and (1, NULL) the same.
         return f"xxhash64({', '.join(f'{whole(value, type_)}, {value} is null' for value, type_ in values)})"
