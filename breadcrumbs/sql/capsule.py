@@ -5,7 +5,7 @@ This is the stored format. It imports no SQL parser, so anything may use it.
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -18,6 +18,7 @@ CAPSULE_TYPE = (
     'build STRUCT(run_id VARCHAR, code_ref VARCHAR, "version" VARCHAR, ts TIMESTAMP), route BIGINT)'
 )
 
+SHORT_LIST = 8  # items; up to so many, splitting a text saves nothing
 MAX_OPS = 64  # older entries fold into one `earlier:<count>` in front of these
 MAX_ENTRY = 160  # characters
 MAX_FOLDED = 10**15  # the count stops here, so that it fits a 64-bit sum
@@ -104,12 +105,21 @@ def opaque_route(inputs: Iterable[Route], entry: str) -> Route:
     return Route(ops, tuple(sorted({dataset for route in routes for dataset in route.datasets})))
 
 
-def constant_capsule(tags: Iterable[str], route: Route, build: Build) -> str:
+def split_text(values: Sequence[str]) -> str | None:
+    """Writes a long list as one text that DuckDB splits. Gives None if it is short, or would not split the same."""
+    text = " | ".join(values)
+    if len(values) <= SHORT_LIST or text.split(" | ") != list(values):
+        return None
+    return f"string_split({literal(text)}, ' | ')"
+
+
+def constant_capsule(tags: Iterable[str], route: Route, build: Build, *, splitting: bool = False) -> str:
     """Writes one capsule as a SQL expression of `CAPSULE_TYPE`, in DuckDB's dialect."""
+    ops = (splitting and split_text(route.ops)) or literal(route.ops)
     src_set = sorted(set(tags))
     stamp = {"run_id": build.run_id, "code_ref": build.code_ref, "version": build.version, "ts": build.ts}
     return (
-        f"{{'src_set': cast({literal(src_set)} as varchar[]), 'ops': cast({literal(route.ops)} as varchar[]), "
+        f"{{'src_set': cast({literal(src_set)} as varchar[]), 'ops': cast({ops} as varchar[]), "
         f"'prov_hash': {literal(prov_hash(src_set))}, 'build': {literal(stamp)}, 'route': cast({route.id} as bigint)}}"
     )
 

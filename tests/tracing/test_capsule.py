@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import duckdb
 import pytest
 
 from breadcrumbs.errors import BreadcrumbsError
@@ -204,3 +205,14 @@ def test_the_capsule_is_the_same_at_any_thread_count():
             results += [bag(bench.rows(sql, meaning="fed", inputs=inputs)) for inputs in (bench.inputs, unlisted)]
         assert len(results[0]) == 11
         assert all(result == results[0] for result in results)
+
+
+@pytest.mark.parametrize(
+    "odd", ["filter:É <> 'it''s'", "", "derive:a=b || c", "derive:a=b | c", "ends |", "| starts", "\0"]
+)
+def test_a_long_list_of_steps_is_stored_as_it_is(odd):
+    route = capsule.Route((odd, *(f"join:T{n}" for n in range(capsule.SHORT_LIST)), odd, odd), ("a",))
+    written = capsule.constant_capsule(["a@1"], route, BUILD, splitting=True)
+    with duckdb.connect(config={"default_collation": "nocase.noaccent"}) as engine:
+        assert engine.execute(f"select ({written}).ops").fetchall() == [(list(route.ops),)]
+    assert ("string_split" in written) == (odd not in ("derive:a=b | c", "ends |"))

@@ -68,6 +68,7 @@ class Dialect:
     managed_materializations: frozenset[str] = frozenset()  # whose rows the engine keeps up by itself
     tables_in_replays: frozenset[str] = frozenset()  # those among them that a replay or a close stores as tables
     has_portable_types = False  # its types are named, cast and printed as in our own SQL
+    binds_lists_slowly = False  # item by item, for each reader of a view; so long ones are written as `split_text`
 
     @property
     def only_on_tables(self) -> frozenset[str]:

@@ -73,6 +73,7 @@ class DuckDB(Dialect):
 
     slices_to_an_index = True
     has_portable_types = True
+    binds_lists_slowly = True
 
     def is_aggregate(self, function: str) -> bool:
         return function.startswith("percentile_") or _functions().get(function, False)

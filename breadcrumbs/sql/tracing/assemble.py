@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from breadcrumbs.sql import capsule
 from breadcrumbs.sql.capsule import Build, Route
+from breadcrumbs.sql.dialects import dialect_named
 from breadcrumbs.sql.steps import Expr, spelling, sql
 from breadcrumbs.sql.steps.tree import Constant, Part, joined
 from breadcrumbs.sql.tracing.feeds import Feed
@@ -59,8 +60,9 @@ class Assembler:
 
     def constants(self, paths: Paths, feed: Feed) -> tuple[str, ...]:
         assert isinstance(paths, Listed) and feed.options is not None
+        split = dialect_named(self.dialect).binds_lists_slowly
         return tuple(
-            capsule.constant_capsule(self._tags(mask), Route(ops, self._datasets(mask)), self.build)
+            capsule.constant_capsule(self._tags(mask), Route(ops, self._datasets(mask)), self.build, splitting=split)
             for ops in (*paths.options, *([UNKNOWN] if paths.unsure else []))
             for mask in sorted(feed.options)
         )

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from breadcrumbs.sql.capsule import split_text
 from breadcrumbs.sql.dialects import dialect_named
 from breadcrumbs.sql.steps import Call, Expr, Field, spelling, sql
 from breadcrumbs.sql.steps.expression import call
-from breadcrumbs.sql.steps.tree import Part, joined
+from breadcrumbs.sql.steps.tree import Constant, Part, joined
 
 MAX_LISTED = 64  # beyond this many possibilities, a value is computed for each row and not looked up
 LONGEST_CASE = 4
@@ -62,7 +63,9 @@ def concatenated(dialect: str, arrays: Iterable[Part]) -> Expr:
     return spelling.spell(dialect, "concat", joined(dialect_named(dialect).concat_separator, arrays))
 
 
-def texts(dialect: str, values: Iterable[str]) -> Expr:
+def texts(dialect: str, values: Sequence[str]) -> Expr:
+    if dialect_named(dialect).binds_lists_slowly and (split := split_text(values)):
+        return Expr((Constant(split),))
     items = [spelling.text(dialect, value) for value in values]
     return array(dialect, items) if items else spelling.spell(dialect, "texts", array(dialect, ()))
 
