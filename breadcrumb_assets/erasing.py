@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 from filelock import Timeout
 
 from breadcrumb_assets.catch_up import catch_up
-from breadcrumb_assets.instance import dagster_home
-from breadcrumbs.declared.settings import read_yaml
+from breadcrumb_assets.instance import dagster_home, storage_settings
 from breadcrumbs.project import Project
 from breadcrumbs.state.catalog.locations import main_target
 from breadcrumbs.state.ledger.erasures import unfinished
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
     from breadcrumbs.erasure.steps import ErasureOrder, ErasurePreview
 
 log = logging.getLogger("breadcrumbs")
-STORAGE_SETTINGS = ("storage", "run_storage", "event_log_storage", "schedule_storage", "compute_logs")
 
 
 def erase(project: Project, order: "ErasureOrder", *, dry_run: bool) -> "tuple[ErasurePreview, dict[str, Any] | None]":
@@ -54,11 +52,8 @@ def _finish(project: Project, attempt: str) -> dict[str, Any]:
 
     catch_up(project)  # so that no run is still on its way to the files that are searched
     home = dagster_home(project)
-    settings = (read_yaml(home / "dagster.yaml") if (home / "dagster.yaml").exists() else None) or {}
     elsewhere = [
-        f"Dagster's `{name}`, which {home / 'dagster.yaml'} sets, was not searched"
-        for name in STORAGE_SETTINGS
-        if name in settings
+        f"Dagster's `{name}`, which {home / 'dagster.yaml'} sets, was not searched" for name in storage_settings(home)
     ]
     report = finish(project, attempt, Orchestrator(partial(_rebuild, project), [home], elsewhere))
     return {name: value for name, value in report.items() if name not in ("found", "telling")}

@@ -12,6 +12,7 @@ from filelock import Timeout
 from breadcrumb_assets.catch_up import catch_up
 from breadcrumb_assets.erasing import finish_erasures
 from breadcrumb_assets.finished import has_built, inspect, to_text
+from breadcrumb_assets.instance import dagster_home, is_new
 from breadcrumb_resources import backlog
 from breadcrumb_resources.findings import Findings, Inspector
 from breadcrumbs.errors import BreadcrumbsError
@@ -63,14 +64,16 @@ def run(project: Project, cut: dt.date | None = None, *, full: bool = False, wai
 
 
 def _hand_over(project: Project, wait: bool) -> None:
+    if not backlog.waiting(project):
+        return
     # A container ends with its first process, and a project that keeps its files in a bucket may have no lasting disk.
-    if wait or os.getpid() == 1 or is_url(project.settings.kept):
+    if wait or os.getpid() == 1 or is_url(project.settings.kept) or is_new(dagster_home(project)):
         catch_up(project)
-    elif backlog.waiting(project):
-        with suppress(FileNotFoundError):
-            why = backlog.failure_note(project).read_text(encoding="utf-8")
-            log.warning("Warning: An earlier run could not be shown in Dagster. %s", why)
-        backlog.start(project)
+        return
+    with suppress(FileNotFoundError):
+        why = backlog.failure_note(project).read_text(encoding="utf-8")
+        log.warning("Warning: An earlier run could not be shown in Dagster. %s", why)
+    backlog.start(project)
 
 
 class _Run:

@@ -2,6 +2,7 @@ import signal
 
 import pytest
 
+from breadcrumb_assets import running
 from breadcrumb_assets.catch_up import catch_up
 from breadcrumb_resources import backlog
 from tests.postgres import pgbouncer, postgres  # noqa: F401
@@ -42,4 +43,5 @@ def _runs_are_shown_at_once_or_not_at_all(request):
     with pytest.MonkeyPatch.context() as patched:
         if request.path.name != "test_backlog.py":
             patched.setattr(backlog, "start", catch_up if is_looked_at else lambda project: None)
+            patched.setattr(running, "is_new", lambda home: False)
         yield

@@ -31,7 +31,8 @@ def shop(tmp_path_factory):
         patched.setenv("SALT", SECRET)
         folder = Folder.new(tmp_path_factory.mktemp("backlog"), FILES, models={"+materialized": "table"})
         folder.deliver("ref.rate", "2025-01-01", "id\n1\n")
-        folder.run("--wait")
+        folder.run()
+        assert not backlog.waiting(folder.project)  # the first waits, or `ui` could meet a half-made instance
         folder.days = iter(range(2, 28))
         yield folder
 
