@@ -77,15 +77,17 @@ def check_history(warehouse: Warehouse, contract: Contract) -> Check:
         for one, other in (("a", "b"), ("b", "a"))
     )
     keyed = ", ".join(slots)
-    numbered = (
-        f"select s.*, row_number() over (partition by {keyed} order by sk, known_from) as nth from ({rows}) as s "
-        f"semi join (select {keyed} from ({rows}) as s group by {keyed} having count(*) > 1) as m "
-        f"on {same(slots, 's', 'm')}"
-    )
-    overlaps = warehouse.value(
-        f"with numbered as ({numbered}) select count(*) from numbered as a join numbered as b "
-        f"on {same(slots, 'a', 'b')} and a.nth < b.nth and {meet}"
-    )
+    with warehouse.scratch_space():
+        spans = warehouse.scratch(rows) if warehouse.can.opens_tables_slowly else f"({rows})"
+        numbered = (
+            f"select s.*, row_number() over (partition by {keyed} order by sk, known_from) as nth from {spans} as s "
+            f"semi join (select {keyed} from {spans} as s group by {keyed} having count(*) > 1) as m "
+            f"on {same(slots, 's', 'm')}"
+        )
+        overlaps = warehouse.value(
+            f"with numbered as ({numbered}) select count(*) from numbered as a join numbered as b "
+            f"on {same(slots, 'a', 'b')} and a.nth < b.nth and {meet}"
+        )
     text = f"{overlaps:,} pairs of versions overlap" if overlaps else "No two versions of a key overlap"
     return Check(not overlaps, f"{text} on both timelines.", {"overlaps": overlaps})
 
