@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import Timeout
 
-from breadcrumb_assets.catch_up import catch_up
 from breadcrumb_assets.instance import dagster_home, storage_settings
+from breadcrumb_resources import backlog
 from breadcrumbs.project import Project
 from breadcrumbs.state.catalog.locations import main_target
 from breadcrumbs.state.ledger.erasures import unfinished
@@ -50,12 +50,12 @@ def finish_erasures(project: Project, *, wait: bool = True) -> None:
 def _finish(project: Project, attempt: str) -> dict[str, Any]:
     from breadcrumbs.erasure.steps import Orchestrator, finish
 
-    catch_up(project)  # so that no run is still on its way to the files that are searched
     home = dagster_home(project)
     elsewhere = [
         f"Dagster's `{name}`, which {home / 'dagster.yaml'} sets, was not searched" for name in storage_settings(home)
     ]
-    report = finish(project, attempt, Orchestrator(partial(_rebuild, project), [home], elsewhere))
+    with project.lock(backlog.LOCK):  # so that no run moves from the backlog to the instance while both are searched
+        report = finish(project, attempt, Orchestrator(partial(_rebuild, project), [home], elsewhere))
     return {name: value for name, value in report.items() if name not in ("found", "telling")}
 
 
