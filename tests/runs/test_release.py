@@ -110,6 +110,28 @@ def test_closing_the_events_stops_the_build_and_the_next_release_does_the_rest(t
     assert isinstance(last, Outcome) and not last.errors and team.value("select max(v) from beside") == 6
 
 
+@pytest.mark.parametrize("statement", ['insert into "ledger"."builds"', "commit"])
+def test_a_patch_that_is_interrupted_before_it_commits_is_not_recorded(team, monkeypatch, statement):
+    before, send, is_patching = team.value("select max(v) from base"), engine.DuckDBWarehouse.run, []
+
+    def interrupted(warehouse, sql):
+        if sql.startswith("delete from") and "rows__base" in sql:
+            is_patching.append(True)
+        if is_patching and sql.startswith(statement):
+            is_patching.clear()
+            if statement == "commit":
+                send(warehouse, "rollback")
+            raise KeyboardInterrupt
+        return send(warehouse, sql)
+
+    team.send(before + 10, 4)
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(engine.DuckDBWarehouse, "run", interrupted)
+        team.release()
+    assert team.value("select max(v) from base") == before
+    assert team.release()[0]["base"] == "patched" and team.value("select max(v) from base") == before + 10
+
+
 def test_what_was_loaded_is_told_though_the_plan_fails(team, monkeypatch):
     def refuse(*_):
         raise BreadcrumbsError("no plan")

@@ -68,10 +68,8 @@ def _routes_written(session: Session, patch: Patch, record: Record) -> tuple[Rou
 
 def _apply(session: Session, work: NodeBuild, patch: Patch, record: Record) -> bool:
     if session.warehouse.can.has_transactions:
-        with session.warehouse.transaction():
+        with session.builds.saving(session.warehouse, record):
             patch.apply(session.warehouse)
-            session.builds.add(record)
-            session.save()
         return True
     note_start(session, work)
     try:

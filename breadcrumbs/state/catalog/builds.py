@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -121,6 +122,19 @@ class Builds:
         if self._unsaved:
             BUILDS.append(warehouse, self._unsaved, exists=self._has_table)
             self._unsaved, self._has_table = [], True
+
+    @contextmanager
+    def saving(self, warehouse: Warehouse, record: Record) -> Iterator[None]:
+        """Commits the caller's statements with this record. If that fails, it is as if it had never been added."""
+        before = list(self._unsaved), dict(self.records), dict(self._entered), dict(self._news)
+        try:
+            with warehouse.transaction():
+                yield
+                self.add(record)
+                self.save(warehouse)
+        except BaseException:
+            self._unsaved, self.records, self._entered, self._news = before
+            raise
 
     def news(self) -> list[Record]:
         """Gives the records that were added since the last call."""
