@@ -89,7 +89,7 @@ def test_a_beat_that_appears_just_after_it_was_sought(race):
 def test_a_lease_that_changes_hands_while_it_is_read(race):
     race.hold("first 1")
     race.at("^create view", then(lambda: race.rival.execute(f"drop view {race.view}")))
-    race.at("^describe query.*`turn`", then(lambda: race.hold("second 2")))
+    race.at("(?s)^select to_json.*`turn`", then(lambda: race.hold("second 2")))
     with finding_it_busy("second"), race.taken():
         pass
 
@@ -127,7 +127,7 @@ def test_of_two_waiters_for_a_dead_holder_the_slower_leaves_the_other_its_lease(
     assert race.holder() == "quicker 2"
 
 
-@pytest.mark.parametrize("refused", ["^create view", "^describe query.*`turn`", "^alter view"])
+@pytest.mark.parametrize("refused", ["^create view", "(?s)^select to_json.*`turn`", "^alter view"])
 def test_a_lasting_refusal_is_reported(race, refused):
     if refused != "^create view":
         race.hold_and_die()
