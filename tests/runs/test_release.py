@@ -72,9 +72,11 @@ def test_a_release_that_skips_everything_opens_the_warehouse_once_and_decides_on
 
     count(engine, "connect", lambda *_: "opened")
     count(decide.Decider, "decide", lambda _, node, *rest: node.name)
+    count(engine.DuckDBWarehouse, "exists", lambda _, table: ("looked for", table.name))  # as each real read does
     actions, by_dbt = team.release()
     assert set(actions.values()) == {"skipped"} and not by_dbt
     assert calls["opened"] == 1 and {calls[name] for name in actions} == {1}
+    assert calls["looked for", "erasures"] == 1
 
 
 def test_a_hook_sends_to_dbt_only_its_model_and_what_follows(team):
