@@ -2,11 +2,13 @@
 
 import datetime as dt
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import click
 
 from breadcrumb_assets import erasing
+from breadcrumb_assets.catch_up import catch_up
 from breadcrumb_assets.cli.answers import counted
 from breadcrumb_assets.cli.common import Date, Result, command, table
 from breadcrumb_assets.cli.decide import signed
@@ -15,7 +17,7 @@ from breadcrumbs.deliveries import reconcile as accounts
 from breadcrumbs.engines import sole_builder
 from breadcrumbs.erasure.preview import Move
 from breadcrumbs.erasure.steps import ErasureOrder
-from breadcrumbs.errors import UsageError
+from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.project import Project
 from breadcrumbs.state import history
 from breadcrumbs.state.catalog.locations import Locations
@@ -52,6 +54,9 @@ def reconcile(project: Project, as_csv: bool) -> Result:
 def erase(project: Project, dry_run: bool, **options: Any) -> Result:
     """Remove one subject's values everywhere, for good, and record that it was done."""
     order = ErasureOrder(**options)
+    if not dry_run:
+        with suppress(BreadcrumbsError):  # what stays in the backlog is searched there
+            catch_up(project)  # so that a copy in a run is named where it will stay
     preview, done = erasing.erase(project, order, dry_run=dry_run)
     held = f"{counted(preview.versions, 'version')} and {counted(preview.quarantined, 'quarantined record')}"
     what = f"{', '.join(preview.redacted)} in {held}" if order.redact else held
