@@ -4,6 +4,7 @@ import datetime as dt
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from breadcrumbs.declared.config import ProjectConfig
@@ -178,6 +179,11 @@ class Dependents(Part):
 
     def _views(self) -> dict[Relation, str]:
         return {}
+
+    def view_test(self) -> Callable[[Relation], bool]:
+        """Gives a function that says whether a name is a view's, and sends no statement for each name."""
+        names = cache(lambda: {(view.schema.lower(), view.name.lower()) for view in self.views()})
+        return lambda name: (name.schema.lower(), name.name.lower()) in names()
 
     def views_over(self, relations: Iterable[Relation]) -> list[SavedView]:
         """Lists the views that the engine would drop with any of these, each after those that it reads."""

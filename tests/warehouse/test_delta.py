@@ -189,3 +189,15 @@ def test_a_purge_takes_deleted_rows_from_the_files_and_the_version_that_had_them
 def test_the_server_has_the_class_that_closing_a_session_may_need(warehouse):
     looked_up = "reflect('java.lang.Class', 'forName', 'org.apache.hadoop.hive.llap.security.LlapSigner$Signable')"
     assert "Signable" in warehouse.first_column(f"select {looked_up}")[0]
+
+
+def test_views_are_told_from_tables_with_one_statement_for_a_schema(warehouse, table, monkeypatch):
+    views = [table.suffixed(f"_View{n}") for n in range(3)]
+    warehouse.replace_table(table, "select 1 as id")
+    for view in views:
+        warehouse.replace_view(view, "select 1 as id")
+    sent, send = [], warehouse._send
+    monkeypatch.setattr(warehouse, "_send", lambda sql: (sent.append(sql), send(sql))[1])
+    is_view = warehouse.dependents.view_test()
+    assert [is_view(name) for name in (*views, table, table.suffixed("_absent"))] == [True, True, True, False, False]
+    assert len(sent) == 1 and not is_view(Relation("no_such_schema", "item"))

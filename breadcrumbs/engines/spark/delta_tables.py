@@ -5,11 +5,12 @@ import datetime as dt
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from typing import Any
 
 from breadcrumbs.engines.base import Warehouse
 from breadcrumbs.engines.core import Row
-from breadcrumbs.engines.parts import Patching, TableVersion, Versions
+from breadcrumbs.engines.parts import Dependents, Patching, TableVersion, Versions
 from breadcrumbs.engines.spark import delta
 from breadcrumbs.engines.spark.delta import DeltaTable
 from breadcrumbs.engines.spark.translation import unless_absent
@@ -31,6 +32,7 @@ class DeltaWarehouse(Warehouse):
     def __init__(self, ledger_schema: str) -> None:
         super().__init__(ledger_schema)
         self.versions, self.patching = DeltaVersions(self), DeltaPatching(self)
+        self.dependents = SparkViews(self)
 
     def delta(self, relation: Relation) -> DeltaTable | None:
         """Finds a Delta table. A server with Delta may hold tables of other formats too."""
@@ -59,6 +61,20 @@ class DeltaWarehouse(Warehouse):
     def without_retention(self) -> AbstractContextManager[None]:
         """Lets VACUUM remove recent files, where a session can be told to."""
         return nullcontext()
+
+
+class SparkViews(Dependents):
+    """Lists views a schema at a time. Spark drops none with a table."""
+
+    def view_test(self) -> Callable[[Relation], bool]:
+        @cache
+        def names(schema: Relation) -> set[str]:
+            with unless_absent():
+                rows = self.connection.run(f"show views in {self.connection.name(schema)}")
+                return {row["viewName"].lower() for row in rows if row["namespace"]}  # a temporary one has none
+            return set()
+
+        return lambda name: name.name.lower() in names(Relation("", name.schema, name.catalog))
 
 
 class DeltaVersions(Versions):

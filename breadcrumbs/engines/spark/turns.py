@@ -99,7 +99,7 @@ def holding(
                 return
             leftovers.add(lease.beat)
             with suppress(EngineError), connect() as other:  # the next one may get through
-                other.replace_view(lease.beat, f"select {number} as beat")
+                other.execute(f"create or replace view {lease.beat} as select {number} as beat")
 
     leftovers.update(_take(warehouse, lease, here, expiry, patience))
     beating = threading.Thread(target=beat, daemon=True)

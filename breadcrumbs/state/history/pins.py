@@ -44,13 +44,11 @@ def kept_cuts(pin: Row | None) -> list[dt.date]:
 
 def require_free_names(warehouse: Warehouse, contracts: Iterable[Contract]) -> None:
     """Raises if a contract's views would take the place of a table or a view that is not ours."""
-    views = cache(lambda: {(view.schema.lower(), view.name.lower()) for view in warehouse.dependents.views()})
+    is_view = warehouse.dependents.view_test()
 
     def is_table(name: Relation) -> bool:
-        if (name.schema.lower(), name.name.lower()) in views() or not warehouse.exists(name):
-            return False
         # The views of another catalog are not listed, and there the engine itself refuses to replace a table.
-        return warehouse.catalog.is_own_catalog(name.catalog) and warehouse.versions.view_query(name) is None
+        return warehouse.catalog.is_own_catalog(name.catalog) and not is_view(name) and warehouse.exists(name)
 
     pinned = cache(lambda: last_pins(warehouse))
     for contract in contracts:
