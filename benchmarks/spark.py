@@ -70,7 +70,7 @@ def tracing(warehouse: Warehouse, rows: int) -> None:
     }
     for label, forms in pairs.items():
         ours, baseline = best_of(
-            3, *(partial(warehouse.replace_table, Relation("bench", "result"), sql) for sql in forms)
+            3, *(partial(warehouse.replace_table, Relation("bench", "result"), Native(sql)) for sql in forms)
         )
         report(f"{rows:,} rows, {label}", ours, baseline, at_most=1.15)
 

@@ -226,6 +226,7 @@ def connect(project: ProjectConfig, read_only: bool, patience: float | None = No
             "TimeZone": "UTC",
             "file_search_path": project.dir,
             "enable_progress_bar": False,
+            "max_vacuum_tasks": 4,  # or each small run after a large load spends seconds on packing that load's rows
             **(project.connection.get("settings") or {}),
         }
         warehouse = DuckDBWarehouse(connection, project.settings.ledger_schema)
