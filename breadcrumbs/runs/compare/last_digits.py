@@ -28,7 +28,7 @@ def differ_in_last_digits(
     tests = [f"x.{NET} = -y.{NET}", "x.breadcrumbs_place = y.breadcrumbs_place"]
     tests += [same_value(f"x.{quote(column.name)}", f"y.{quote(column.name)}", column.type) for column in rest]
     for column in floats:
-        x, y = f"x.{quote(column.name)}", f"y.{quote(column.name)}"
+        x, y = (f"cast({side}.{quote(column.name)} as double)" for side in "xy")
         near = f"abs({x} - {y}) <= {TOLERANCE[column.type.lower()]} * least(abs({x}), abs({y}), 1e300)"
         tests.append(f"({x} is not distinct from {y} or {near})")
     with warehouse.scratch_space():
