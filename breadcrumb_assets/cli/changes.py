@@ -13,8 +13,9 @@ from breadcrumb_assets.cli.spreadsheet import csv_option, write_records
 from breadcrumbs import explain
 from breadcrumbs.project import Project
 from breadcrumbs.questions import why_changed as asking
-from breadcrumbs.questions.bridge import BridgeLine
-from breadcrumbs.questions.causes import Cause
+from breadcrumbs.questions.bridge import RatioPart
+from breadcrumbs.questions.cause_amounts import MOST_CAUSES
+from breadcrumbs.questions.causes import Cause, CauseItem
 from breadcrumbs.questions.sides import CURRENT, Side, find_side
 
 SIDE = "a close, a replay's schema, a dbt target, a run id or `current`"
@@ -51,13 +52,24 @@ def why_changed(
             write_records([f.name for f in dataclasses.fields(Cause)], found.causes, gap_lines(found.gaps))
             return Result(None, None, ok)
         count, page = found.causes.count, found.causes.page(offset, limit)
+        listed = found.causes.items(offset, limit)
+    items = {"count": found.causes.item_count, "offset": offset, "page": listed}
     causes = {"count": count, "offset": offset, "page": page}
-    data = vars(found) | {"causes": causes, "complete": found.complete, "code_changed": found.code_changed}
+    data = vars(found) | {
+        "causes": causes,
+        "items": items,
+        "complete": found.complete,
+        "code_changed": found.code_changed,
+    }
     parts = ["\n".join([f"{_what(found)} {_why(found, count)}".strip(), *gap_lines(found.gaps)])]
     if found.bridge:
-        lines = [(found.since, found.before), *((_label(line, found), line.amount) for line in found.bridge)]
-        rows = [{"": name, found.column: amount or Decimal(0)} for name, amount in [*lines, (found.until, found.after)]]
-        parts.append(table(rows))
+        parts.append(_bridge_table(found, found.column, found))
+    for name, part in (("numerator", found.numerator), ("denominator", found.denominator)):
+        parts += [_bridge_table(found, name, part)] if part and part.bridge else []
+    if (items_count := found.causes.item_count) and items_count < count:
+        parts += [table(list(map(_item_row, listed))), page_note(items_count, offset, len(listed))]
+    elif found.is_amount and count > MOST_CAUSES:
+        parts.append(f"Over {MOST_CAUSES:,} causes get no amounts of their own. Ask about a narrower total.")
     if page:
         parts.append(table([_row(cause, found.withdrawn) for cause in page]))
     return Result(data, "\n\n".join(filter(None, [*parts, page_note(count, offset, len(page))])), ok)
@@ -106,21 +118,23 @@ def _why(found: asking.CellChange, count: int) -> str:
     return " ".join(said)
 
 
-def _label(line: BridgeLine, found: asking.CellChange) -> str:
-    if line.datasets:
-        return f"  {' and '.join(line.datasets)}{', together' if line.datasets[1:] else ''}"
-    if line.models:
-        parts = {"the code of": found.changed_models, "the cut in": found.dated_models}
-        return "  " + " and ".join(f"{what} {', '.join(models)}" for what, models in parts.items() if models)
-    if line.drifted:
-        return f"  the drift of {', '.join(line.drifted)}"
-    return "  rounding" if line.rounding else "  not explained"
+def _bridge_table(found: asking.CellChange, title: str, figure: asking.CellChange | RatioPart) -> str:
+    steps = ((f"  {found.label(line)}", line.amount) for line in figure.bridge)
+    lines = [(found.since, figure.before), *steps, (found.until, figure.after)]
+    return table([{"": name, title: amount or Decimal(0)} for name, amount in lines])
+
+
+def _item_row(item: CauseItem) -> dict[str, object]:
+    named = {"item": item.number, "dataset": item.dataset, "key": shown(item.key)}
+    return named | {"changes": item.causes, "amount": item.amount}
 
 
 def _row(cause: Cause, withdrawn: list[str]) -> dict[str, object]:
     before, after = ("" if v is None and not cause.column else shown(v) for v in (cause.before, cause.after))
     what = f"{cause.column} changed" if cause.column else cause.change
-    named = {"dataset": cause.dataset, "key": shown(cause.key), "change": what, "before": before, "after": after}
+    named: dict[str, object] = {"dataset": cause.dataset, "key": shown(cause.key), "change": what}
+    named |= {"before": before, "after": after}
+    named |= {"item": cause.item, "amount": cause.amount} if cause.item else {}
     if cause.change == "removed" and cause.before_snapshot in withdrawn:
         return named | {"snapshot": f"{cause.before_snapshot} (withdrawn)", "file": None, "line": None}
     return named | {"snapshot": cause.snapshot, "file": cause.file, "line": cause.line}

@@ -46,6 +46,7 @@ def _in_time(version: Version) -> tuple[object, ...]:
 
 def change_page(found: why_changed.CellChange, key: Json, offset: int) -> Json:
     causes = {"count": found.causes.count, "page": found.causes.page(offset, CAUSES), "page_size": CAUSES}
+    causes |= {"item_count": found.causes.item_count, "items": found.causes.items(0, CAUSES)}
     return vars(found) | {"causes": causes, "key": key, "gaps": plain(found.gaps)}
 
 

@@ -2,8 +2,8 @@
 
 import decimal
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from breadcrumbs.sql.sameness import FLOAT
@@ -26,9 +26,19 @@ class BridgeLine:
     models: tuple[str, ...] = ()  # with no dataset: those whose SQL did it, on the old data
     rounding: bool = False  # only the last digits of a floating-point sum differ. With none at all: unexplained
     drifted: tuple[str, ...] = ()  # incremental models: what they did beyond what their full refresh would have
+    part: str | None = None  # of a ratio: `numerator` or `denominator`
 
 
-def is_amount(steps: Mapping[str, Output], model: str, column: str) -> bool:
+@dataclass(frozen=True)
+class RatioPart:
+    """The numerator or the denominator of a ratio, with the bridge of its own change."""
+
+    before: Decimal
+    after: Decimal
+    bridge: list[BridgeLine]
+
+
+def is_amount(steps: Mapping[str, Output], model: str, column: str, calls: Sequence[str] = SUMS) -> bool:
     """Says whether a model's column is a sum or a count, perhaps passed on, rounded or added to another."""
     if (output := steps.get(model)) is None or column.lower() not in output.by_name:
         return False
@@ -37,9 +47,9 @@ def is_amount(steps: Mapping[str, Output], model: str, column: str) -> bool:
     def holds(field: Field) -> bool:
         step = origins[field]
         if isinstance(step, Scan):
-            return is_amount(steps, step.table.name, step.columns[field])
+            return is_amount(steps, step.table.name, step.columns[field], calls)
         if isinstance(step, Aggregate | Window) and field in step.calls:
-            return step.calls[field].name in SUMS
+            return step.calls[field].name in calls
         made = made_of(step, field)
         text = "".join(leaf for expr in made for leaf in expr.leaves() if isinstance(leaf, str))
         read = [f for expr in made for f in expr.leaves() if isinstance(f, Field)]
@@ -52,13 +62,14 @@ def is_amount(steps: Mapping[str, Output], model: str, column: str) -> bool:
 def bridge(
     amounts: Mapping[str, Decimal],
     alone: Mapping[str, Decimal],
-    together: Sequence[str],
+    together: Callable[[Decimal], Sequence[str]],
     models: Sequence[str],
     type_: str,
 ) -> list[BridgeLine]:
     """Gives lines that add up to the change. `amounts` has the cell `before`, `after`, and at the `start`.
 
     The start is the later code on the earlier data. `alone` has the cell with each dataset's changes applied to that.
+    `together` names the datasets that acted together, by more than a noise.
     """
     before, start, after = (amounts[name] for name in ("before", "start", "after"))
     noise = max(abs(before), abs(after), Decimal(1)) * Decimal(str(NOISE)) if FLOAT.fullmatch(type_) else Decimal(0)
@@ -71,4 +82,35 @@ def bridge(
             return [*lines[:-1], BridgeLine(lines[-1].datasets, lines[-1].amount + rest, lines[-1].models)]
         if abs(rest) <= noise:
             return [BridgeLine((), rest, rounding=True)] if rest else []
-        return [*lines, BridgeLine(tuple(sorted(together)) if together[1:] else (), rest)]
+        names = together(noise)
+        return [*lines, BridgeLine(tuple(sorted(names)) if names[1:] else (), rest)]
+
+
+def ratio_bridge(
+    numerator: RatioPart, denominator: RatioPart, factor: Decimal, ends: tuple[Decimal, Decimal]
+) -> list[BridgeLine] | None:
+    """Moves the numerator over the earlier denominator, and then the denominator. `ends` are the stored ratios.
+
+    Gives None unless those are the quotients of the parts, to the digits that they have.
+    """
+    if not (denominator.before and denominator.after):
+        return None
+    with decimal.localcontext(prec=16):
+        pairs = ((numerator.before, denominator.before), (numerator.after, denominator.before))
+        first, between, last = (factor * n / d for n, d in (*pairs, (numerator.after, denominator.after)))
+    for stored, computed in zip(ends, (first, last), strict=True):
+        if abs(stored - computed) > max(Decimal(1).scaleb(int(stored.as_tuple().exponent)), abs(stored) / 10**6):
+            return None
+    with decimal.localcontext(EXACT):
+        moves = (("numerator", numerator, between - first), ("denominator", denominator, last - between))
+        lines = [_through(name, part, amount) for name, part, amount in moves if amount]
+        rest = ends[1] - ends[0] - (last - first)
+        if lines and abs(rest) <= max(map(abs, ends)) * Decimal(str(NOISE)):
+            return [*lines[:-1], replace(lines[-1], amount=lines[-1].amount + rest)]
+        return [*lines, BridgeLine((), rest, rounding=True)] if rest else lines
+
+
+def _through(name: str, part: RatioPart, amount: Decimal) -> BridgeLine:
+    datasets = sorted({dataset for line in part.bridge for dataset in line.datasets})
+    models = sorted({model for line in part.bridge for model in line.models})
+    return BridgeLine(tuple(datasets), amount, tuple(models), rounding=not (datasets or models), part=name)

@@ -1,12 +1,15 @@
 """Reads the source changes that reach a cell, a page at a time or as a stream."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
 from breadcrumbs.masking import Mask
+from breadcrumbs.questions.cause_amounts import MOST_CAUSES, CauseAmounts
 from breadcrumbs.questions.changed_rows import Input
+from breadcrumbs.questions.pipeline import Mixture, Pipeline
 from breadcrumbs.rows import Value
 from breadcrumbs.sql.text import Column, Relation
 
@@ -27,6 +30,19 @@ class Cause:
     before_snapshot: str | None  # the one that had brought the earlier row
     before_file: str | None
     before_line: int | None
+    item: int | None = None  # the number of the rows that it acts together with
+    amount: Decimal | None = None  # what it moves the cell by
+
+
+@dataclass(frozen=True)
+class CauseItem:
+    """Rows that act together, as a journal's header and its lines do, and what they move the cell by."""
+
+    number: int
+    amount: Decimal | None
+    causes: int
+    dataset: str  # of the first row to come, or the last to go: the header
+    key: dict[str, object]
 
 
 class Causes:
@@ -34,6 +50,39 @@ class Causes:
 
     def __init__(self, found: Mapping[Input, Relation], mask: Mask) -> None:
         self._found, self._mask = dict(sorted(found.items(), key=lambda item: item[0].dataset)), mask
+        self._amounts: CauseAmounts | None = None
+
+    def weigh(
+        self, pipeline: Pipeline, total: Callable[[Mixture], Decimal | None], ends: tuple[Decimal, Decimal]
+    ) -> None:
+        """Has each cause get its amount, unless they are too many. `ends` is the cell with none and with all."""
+        if 0 < self.count <= MOST_CAUSES:
+            listed = []
+            for one, rows in self._listings.items():
+                shown = [*(column.name for column in one.shown(one.read)), None]
+                listed += [(one, row["change"], shown[row["place"]], row["keys"]) for row in one.warehouse.query(rows)]
+            self._amounts = CauseAmounts(pipeline, self._found, listed, total, ends)
+
+    @property
+    def item_count(self) -> int | None:
+        """None where the causes have no amounts."""
+        return len(self._amounts.items) if self._amounts else None
+
+    def items(self, offset: int = 0, limit: int = 10) -> list[CauseItem]:
+        """Lists some of the items, in the order in which they were applied."""
+        if (amounts := self._amounts) is None:
+            return []
+        causes, found = [cause for one in self._found for cause in self._read(one)], []
+        for number, places in list(enumerate(amounts.items, 1))[offset : offset + limit]:
+            header = causes[places[0 if causes[places[0]].change == "added" else -1]]
+            found.append(CauseItem(number, amounts.amount(places), len(places), header.dataset, header.key))
+        return found
+
+    def _weighed(self, causes: Iterable[Cause], offset: int = 0) -> Iterable[Cause]:
+        if (amounts := self._amounts) is None:
+            return causes
+        placed = enumerate(list(causes), offset)  # whole, since an amount takes a statement
+        return (replace(cause, item=amounts.item_of(n), amount=amounts.amount([n])) for n, cause in placed)
 
     @cached_property
     def _listings(self) -> dict[Input, str]:
@@ -50,16 +99,15 @@ class Causes:
 
     def page(self, offset: int = 0, limit: int = 10) -> list[Cause]:
         """Lists some of them, by dataset and then by key."""
-        page: list[Cause] = []
+        page, first = list[Cause](), offset
         for one, count in self._counts.items():
             if offset < count and len(page) < limit:
                 page += self._read(one, f" limit {limit - len(page)} offset {offset}")
             offset = max(offset - count, 0)
-        return page
+        return list(self._weighed(page, first))
 
     def __iter__(self) -> Iterator[Cause]:
-        for one in self._found:
-            yield from self._read(one)
+        return iter(self._weighed(cause for one in self._found for cause in self._read(one)))
 
     def _read(self, one: Input, clause: str = "") -> Iterator[Cause]:
         shown, columns = one.shown(one.read), {column.name: column for column in one.columns}

@@ -105,7 +105,7 @@ class Input:
             "where breadcrumbs_nth <= breadcrumbs_net * breadcrumbs_side"
         )
 
-    def with_only(self, causes: Relation | None) -> str:
+    def with_only(self, causes: Relation | str | None) -> str:
         """Gives the old rows with only some of the changes applied."""
         if causes is None:
             return self.old

@@ -1,5 +1,7 @@
 """Reads the cell on one side, and lists what keeps its value from being proven."""
 
+import copy
+from collections.abc import Mapping
 from dataclasses import replace
 
 from breadcrumbs.errors import EngineError, UsageError
@@ -10,7 +12,7 @@ from breadcrumbs.questions.predicate import read_predicate
 from breadcrumbs.questions.sides import Side
 from breadcrumbs.rows import WHOLE, Fetcher, Gap, Value
 from breadcrumbs.rows.recorded import Integrity, Unrecoverable
-from breadcrumbs.sql.steps import Filter, Scan
+from breadcrumbs.sql.steps import Filter, Output, Scan
 from breadcrumbs.sql.steps.tree import fields_of
 from breadcrumbs.state.ledger.closes import sealed_in
 
@@ -61,6 +63,13 @@ class SideCell:
 
     def compute(self, mixture: Mixture) -> list[Value]:
         return self.read(self.code.rows(self.record, mixture))
+
+    def with_steps(self, steps: Mapping[str, Output]) -> "SideCell":
+        """Gives a cell that is computed by other steps."""
+        cell = copy.copy(self)
+        cell.code = copy.copy(self.code)
+        cell.code.steps = dict(steps)
+        return cell
 
     def check(self, computed: list[Value]) -> None:
         if self.values is None or agree(self.values, computed):

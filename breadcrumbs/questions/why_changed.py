@@ -2,22 +2,25 @@
 
 import decimal
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import partial
 
 from breadcrumbs.declared.manifest import unknown
 from breadcrumbs.errors import EngineError, UsageError
-from breadcrumbs.questions.bridge import EXACT, NOISE, BridgeLine, bridge, is_amount
+from breadcrumbs.questions.bridge import EXACT, NOISE, BridgeLine, RatioPart, bridge, is_amount, ratio_bridge
 from breadcrumbs.questions.causes import Causes
 from breadcrumbs.questions.changed_rows import Input
 from breadcrumbs.questions.find_causes import CauseFinder, TooManyPaths
 from breadcrumbs.questions.pipeline import Mixture, Pipeline
+from breadcrumbs.questions.ratio import ratio_of
 from breadcrumbs.questions.side_cell import SideCell, agree
 from breadcrumbs.questions.sides import Side
 from breadcrumbs.rows import WHOLE, Gap, Value
 from breadcrumbs.rows.recorded import Unrecoverable
 from breadcrumbs.sql.text import Relation, quote
+from breadcrumbs.state.catalog.checksums import NUMBER
 
 DRIFTED = "it differs from its full refresh, so a listed change may not have reached the cell. See `breadcrumbs drift`"
 WIDE = "its changed rows could not be narrowed to those that reach the cell, so some that are listed may not"
@@ -41,6 +44,8 @@ class CellChange:
     withdrawn: list[str] = field(default_factory=list)  # the causes' deliveries that only the earlier side had
     is_amount: bool = False  # a sum or a count, so it has a bridge
     bridge: list[BridgeLine] = field(default_factory=list)
+    numerator: RatioPart | None = None  # of a ratio or an average, whose bridge goes through these two
+    denominator: RatioPart | None = None
     gaps: list[Gap] = field(default_factory=list)
     stale: bool = False
 
@@ -51,6 +56,19 @@ class CellChange:
     @property
     def complete(self) -> bool:
         return not self.gaps
+
+    def label(self, line: BridgeLine) -> str:
+        """Says in words what caused a line of its bridge."""
+        if line.part:
+            return f"the {line.part} ({', '.join([*line.datasets, *line.models]) or 'rounding'})"
+        if line.datasets:
+            return f"{' and '.join(line.datasets)}{', together' if line.datasets[1:] else ''}"
+        if line.models:
+            parts = {"the code of": self.changed_models, "the cut in": self.dated_models}
+            return " and ".join(f"{what} {', '.join(models)}" for what, models in parts.items() if models)
+        if line.drifted:
+            return f"the drift of {', '.join(line.drifted)}"
+        return "rounding" if line.rounding else "not explained"
 
 
 def why_changed(since: Side, until: Side, model: str, column: str, where: str | None) -> CellChange:
@@ -84,13 +102,15 @@ def why_changed(since: Side, until: Side, model: str, column: str, where: str | 
     gaps = list(dict.fromkeys([*old.gaps, *new.gaps, *old.code.gaps, *new.code.gaps, *change.gaps]))
     if not gaps and (doubt := _unexplained(change)):
         gaps.append(Gap(change.model, WHOLE, doubt))
-    lines = [] if mask.hides(is_personal) else change.bridge
-    return replace(change, gaps=gaps, bridge=lines, stale=bool(old.stale or new.stale))
+    if mask.hides(is_personal):
+        change = replace(change, bridge=[], numerator=None, denominator=None)
+    return replace(change, gaps=gaps, stale=bool(old.stale or new.stale))
 
 
 def _unexplained(change: CellChange) -> str | None:
     """Guards against a change that is too small for the checks of floating-point numbers to have seen."""
-    if any(not (line.datasets or line.models or line.drifted or line.rounding) for line in change.bridge):
+    lines = [*change.bridge, *(line for part in (change.numerator, change.denominator) if part for line in part.bridge)]
+    if any(not (line.datasets or line.models or line.drifted or line.rounding) for line in lines):
         return "a part of the change is not explained"
     if change.changed and not (change.changed_models or change.dated_models or change.causes.count):
         return "no change of data or code was found that explains it"
@@ -124,8 +144,10 @@ def _explained(change: CellChange, old: SideCell, new: SideCell) -> CellChange:
     change = replace(change, causes=Causes(told, new.side.state.workspace.mask))
     change = replace(change, withdrawn=[tag for one in found for tag in one.withdrawn()])
     drifted = sorted({name for cell in (old, new) if cell.afresh is not None for name in cell.code.drifted})
-    if not is_amount(new.code.steps, change.model, change.column) or old.values is None or new.values is None:
+    if old.values is None or new.values is None:
         return _with_drift(change, drifted)
+    if not is_amount(new.code.steps, change.model, change.column):
+        return _with_drift(change if drifted else _as_ratio(change, old, new, pipeline), drifted)
     fresh = [cell.values if cell.afresh is None else cell.afresh for cell in (old, new)]
     totals = {"before": _total(fresh[0] or []), "start": _total(start), "after": _total(fresh[1] or [])}
     totals |= {"stored before": _total(old.values), "stored after": _total(new.values)}
@@ -134,7 +156,12 @@ def _explained(change: CellChange, old: SideCell, new: SideCell) -> CellChange:
     if len(amounts) < len(totals | alone):
         new.gap("it is not always a finite number, so it has no bridge")
         return change
-    together = [one.dataset for one in found]
+    together = partial(_together, pipeline, new, list(found))
+    is_hidden = new.side.state.workspace.mask.hides(new.field.pii or (old.field and old.field.pii))
+    if len(told) == len(found) and not is_hidden:
+        change.causes.weigh(
+            pipeline, lambda mixture: _total(new.compute(mixture)), (amounts["start"], amounts["after"])
+        )
     lines = bridge(amounts, {name: amounts[name] for name in alone}, together, pipeline.other_sql, new.field.type)
     with decimal.localcontext(EXACT):
         missed = amounts["stored after"] - amounts["after"] - amounts["stored before"] + amounts["before"]
@@ -142,6 +169,53 @@ def _explained(change: CellChange, old: SideCell, new: SideCell) -> CellChange:
         return replace(change, is_amount=True, bridge=lines)
     lines.append(BridgeLine((), missed, drifted=tuple(drifted)))
     return _with_drift(replace(change, is_amount=True, bridge=lines), drifted)
+
+
+def _together(pipeline: Pipeline, cell: SideCell, inputs: list[Input], noise: Decimal) -> list[str]:
+    """Names the datasets whose changes do something else after all the others' than they do alone."""
+
+    def total(applied: Iterable[Input]) -> Decimal:
+        return _total(cell.compute(pipeline.mixture({one: one.new for one in applied}))) or Decimal(0)
+
+    acting = []
+    if inputs[2:]:
+        with decimal.localcontext(EXACT):
+            both_ends = total([]) + total(inputs)
+            apart = {one: total([one]) + total(other for other in inputs if other is not one) for one in inputs}
+            acting = [one for one in inputs if abs(apart[one] - both_ends) > noise]
+    return [one.dataset for one in (acting if acting[1:] else inputs)]
+
+
+def _as_ratio(change: CellChange, old: SideCell, new: SideCell, pipeline: Pipeline) -> CellChange:
+    """Bridges a ratio of amounts, or an average, if its row has one on both sides."""
+    then, now = (ratio_of(cell.code.steps, change.model, change.column) for cell in (old, new))
+    before, after = (_total(cell.values) if cell.values and cell.values[0].text else None for cell in (old, new))
+    given = {one.name: rows for one in old.code.inputs if (rows := old.side.state.given(one))}
+    if not (then and now and change.changed) or before is None or after is None or len(given) < len(old.code.inputs):
+        return change
+    numerator, denominator = (
+        _part(old.with_steps(earlier), new.with_steps(later), given, pipeline)
+        for earlier, later in ((then.numerator, now.numerator), (then.denominator, now.denominator))
+    )
+    lines = numerator and denominator and ratio_bridge(numerator, denominator, now.factor, (before, after))
+    return replace(change, bridge=lines, numerator=numerator, denominator=denominator) if lines else change
+
+
+def _part(old: SideCell, new: SideCell, given: Mixture, pipeline: Pipeline) -> RatioPart | None:
+    newest = {one: one.new for one in pipeline.changed}
+    cells = {"before": old.compute(given), "start": new.compute(pipeline.mixture())}
+    cells["after"] = new.compute(pipeline.mixture(newest))
+    cells |= {one.dataset: new.compute(pipeline.mixture({one: one.new})) for one in newest}
+    amounts = {name: total for name, values in cells.items() if (total := _total(values)) is not None}
+    if len(amounts) < len(cells):
+        return None
+    alone, together = (
+        {one.dataset: amounts[one.dataset] for one in newest},
+        partial(_together, pipeline, new, [*newest]),
+    )
+    return RatioPart(
+        amounts["before"], amounts["after"], bridge(amounts, alone, together, pipeline.other_sql, "double")
+    )
 
 
 def _with_drift(change: CellChange, drifted: list[str]) -> CellChange:
@@ -217,7 +291,7 @@ def _total(values: list[Value]) -> Decimal | None:
     total = Decimal(0)
     for value in values:
         if value.text is not None:
-            if not isinstance(value.python, int | float | Decimal) or not Decimal(value.text).is_finite():
+            if not NUMBER.match(value.type) or not Decimal(value.text).is_finite():
                 return None
             total = EXACT.add(total, Decimal(value.text))
     return total

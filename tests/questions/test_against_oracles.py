@@ -52,6 +52,8 @@ def test_the_causes_alone_give_the_new_value_and_the_bridge_adds_up(studio, seed
         assert [found.before, found.after] == [(cell(state) or [(None,)])[0][0] for state in (old, new)]
         assert cell(applied(old, found.causes)) == cell(new)
         assert sum(line.amount for line in found.bridge) == amount(new) - amount(old)
+        for parts in (found.causes, found.causes.items(0, found.causes.count)):
+            assert sum(one.amount for one in parts) == amount(new) - amount(old)
         alone = {(f"src.{name}",): amount(old | {name: new[name]}) - amount(old) for name in old}
         lines = {line.datasets: line.amount for line in found.bridge if len(line.datasets) < 2}
         assert lines == {names: moved for names, moved in alone.items() if moved}

@@ -180,7 +180,7 @@ def test_a_small_change_of_a_large_float_is_a_change(shop):
     shop.warehouse.run("update now.total set total = total + 1")
     assert "not explained" in reasons(shop.why("total", "total"))
     noisy = {"before": Decimal("0.3"), "start": Decimal("0.3"), "after": Decimal("0.30000000000000004")}
-    assert bridge(noisy, {}, [], [], "double") == [BridgeLine((), Decimal("4e-17"), rounding=True)]
+    assert bridge(noisy, {}, lambda noise: [], [], "double") == [BridgeLine((), Decimal("4e-17"), rounding=True)]
 
 
 def test_changes_that_cannot_be_narrowed_are_all_listed_with_a_gap(shop, monkeypatch):

@@ -46,12 +46,19 @@ function drawChange(found, offset, exportButton) {
     "delivered in": (one) => tagLink(one.snapshot),
     file: (one) => one.file,
     "#line": (one) => one.line,
+    ...(causes.item_count && { "#item": (one) => one.item, "#amount": (one) => one.amount != null && figure(one.amount, "", true) }),
   };
   return [
     h("p.headline", {}, headline(found), " ", verdict(gaps)),
     h("p", {}, Object.keys(key).length > 0 && `The row with ${pairs(key)}. `, remarks(found).join(" ")),
     gapList(gaps),
     found.bridge.length > 0 && [h("h2", {}, "Bridge"), waterfall(found)],
+    ["numerator", "denominator"].map((part) => found[part]?.bridge.length > 0 && [h("h2", {}, `Its ${part}`), waterfall({ ...found, ...found[part] })]),
+    causes.item_count > 0 && causes.item_count < causes.count && [
+      h("h2", {}, "Items: rows that act together"),
+      grid({ "#item": (one) => one.number, dataset: (one) => one.dataset, key: (one) => pairs(one.key), "#changes": (one) => one.causes, "#amount": (one) => one.amount != null && figure(one.amount, "", true) }, causes.items),
+      causes.items.length < causes.item_count && h("p.hint", {}, `These are the first of ${counted(causes.item_count, "item")}. The CSV has each change's item.`),
+    ],
     causes.count > 0 && [
       h("h2", {}, "Changes in source data that reach it"), grid(columns, causes.page),
       h("div.foot", {}, pager(offset, causes.page_size, causes.count, "change", (to) => change({ offset: to })), exportButton),
@@ -77,7 +84,8 @@ function remarks({ causes, gaps, withdrawn, changed_models, dated_models }) {
   ].filter(Boolean);
 }
 
-function lineLabel({ datasets, models, drifted, rounding }) {
+function lineLabel({ datasets, models, drifted, rounding, part }) {
+  if (part) return `the ${part}`;
   if (drifted.length) return `the drift of ${drifted.join(", ")}`;
   if (datasets.length) return datasets.join(" and ") + (datasets.length > 1 ? ", together" : "");
   return models.length ? `the SQL of ${models.join(", ")}` : rounding ? "rounding" : "not explained";
