@@ -44,7 +44,7 @@ lint: $(INSTALLED)
 	@command -v $(BIOME) >/dev/null || { echo "The explorer's JavaScript was not linted: Biome is missing. Put it on PATH, or run: micromamba create --prefix ./build/biome --channel conda-forge biome=2.4" >&2; exit 1; }
 	$(BIOME) lint --error-on-warnings breadcrumbs/explorer/static
 
-BENCHMARKS ?= load tracing dbt_overhead lineage scoped tracking explain questions explorer spark postgres
+BENCHMARKS ?= load tracing dbt_overhead lineage scoped tracking explain questions close explorer spark postgres
 bench: $(INSTALLED)
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit 1; done
 

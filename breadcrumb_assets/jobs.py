@@ -78,6 +78,7 @@ class Close(dg.Config):
     known_at: str = ""
     as_now: list[str] = []
     waive: list[str] = []
+    restates: str = ""
 
 
 def close_job(keys: Keys) -> dg.JobDefinition:
@@ -91,9 +92,8 @@ def close_job(keys: Keys) -> dg.JobDefinition:
             known_at = clock.instant(config.known_at) if config.known_at.strip() else None
             project = getattr(context.resources, keys.name).project()
             finish_erasures(project)
-            sealed = close(
-                project, CloseOrder(config.name, config.who, config.why, cut, known_at, config.as_now, config.waive)
-            )
+            order = (config.name, config.who, config.why, cut, known_at, config.as_now, config.waive)
+            sealed = close(project, CloseOrder(*order, restates=config.restates.strip() or None))
         for remark in sealed.remarks:
             context.log.info(remark)
         for warning in sealed.warnings:

@@ -1,13 +1,16 @@
 """What the commands for the auditor's questions share: their options, and how they word values, pages and gaps."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from breadcrumb_assets.cli.common import pii_option, strict_option
 from breadcrumbs.rows import Gap
+
+if TYPE_CHECKING:
+    from breadcrumbs.evidence.approval import Signature
 
 
 def answer_options(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -30,6 +33,20 @@ def is_ok(gaps: Iterable[Gap], *, stale: bool, strict: bool) -> bool:
 
 def gap_lines(gaps: Iterable[Gap]) -> Iterator[str]:
     return (printable(f"INCOMPLETE at {gap.model}, {gap.step}: {gap.reason}.") for gap in gaps)
+
+
+def signature_lines(
+    signatures: "Sequence[Signature]", erasures: Sequence[Mapping[str, object]], *, approved: bool
+) -> str:
+    """Says who signed, whether that approves the close, and which erasures came after."""
+    lines = [
+        f"Signed as {one.role} by {one.signer or 'somebody'}, with the key {one.fingerprint or 'unknown'}: "
+        f"{'valid' if one.valid else 'NOT valid'}."
+        for one in signatures
+    ]
+    lines += ["{who} erased a subject at {recorded_at}, after it was signed.".format_map(one) for one in erasures]
+    verdict = "It is approved." if approved else "It is NOT approved." if signatures else "Nobody has signed it."
+    return "\n".join(map(printable, [*lines, verdict]))
 
 
 def counted(count: int, noun: str) -> str:

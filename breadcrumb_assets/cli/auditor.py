@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from breadcrumb_assets.cli.answers import counted, printable
-from breadcrumb_assets.cli.common import Result, command, strict_option, table
+from breadcrumb_assets.cli.answers import counted, printable, signature_lines
+from breadcrumb_assets.cli.common import Result, command, signers_option, strict_option, table
 from breadcrumbs.evidence import verify, write
 from breadcrumbs.project import Project
 
@@ -23,7 +23,9 @@ def evidence(project: Project, close: str, out: Path, with_data: bool, strict: b
     lines = [
         f"Wrote {out}, {'with every row, personal data too' if with_data else 'without rows'}. Open index.html in it.",
         *(f"INCOMPLETE: {gap}" for gap in found.gaps),
-        "Send these two by another way than the zip:",
+        "It is approved. Send the list of signers by another way than the zip."
+        if found.approved
+        else "It is not approved, so send these two by another way than the zip:",
         f"  seal     {found.seal}",
         f"  SHA-256  {found.sha256}",
     ]
@@ -33,27 +35,31 @@ def evidence(project: Project, close: str, out: Path, with_data: bool, strict: b
 @command(lambda directory, target: None)
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--seal", metavar="SEAL", help="The seal that the close should have.")
+@signers_option
 @click.option("--timeout", type=click.IntRange(1, 10**6), default=600, show_default=True, help="Seconds a statement.")
 @strict_option("anything was not exact, or was not run again")
-def verify_evidence(_: None, file: Path, seal: str | None, timeout: int, strict: bool) -> Result:
+def verify_evidence(_: None, file: Path, seal: str | None, signers: Path | None, timeout: int, strict: bool) -> Result:
     """Check a zip that `evidence` wrote. It needs no project, profile or network."""
-    found = verify.verify_evidence(file, seal, timeout)
+    found = verify.verify_evidence(file, seal, timeout, signers)
     parts = [printable(_headline(found)), *([table([vars(one) for one in found.tables])] if found.tables else [])]
     lines = [*(f"FAULT: {fault}" for fault in found.faults), *(f"INCOMPLETE: {gap}" for gap in found.gaps)]
-    if found.intact and found.close:
+    parts.append(signature_lines(found.signatures, found.erased_since, approved=found.approved))
+    if found.intact and found.close and not found.approved:
         lines += [
             "A seal is no signature. Compare these with those that you got by another way than the zip:",
             f"  seal     {found.close['seal']}",
             f"  SHA-256  {found.sha256}",
         ]
     return Result(
-        found, "\n\n".join([*parts, "\n".join(map(printable, lines))]), found.complete if strict else found.intact
+        found,
+        "\n\n".join(filter(None, [*parts, "\n".join(map(printable, lines))])),
+        found.complete if strict else found.intact,
     )
 
 
 def _headline(found: verify.Verification) -> str:
     if not (found.intact and found.close):
         return "The evidence does NOT hold."
-    said = "The evidence of the close '{name}', cut at {cut} and signed by {who}, is intact.".format_map(found.close)
+    said = "The evidence of the close '{name}', cut at {cut} and sealed by {who}, is intact.".format_map(found.close)
     run = counted(sum(one.was_run for one in found.tables), "model")
     return f"{said} The SQL of {run} was run again, and gave the sealed rows." if found.performed else said

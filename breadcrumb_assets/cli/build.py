@@ -3,7 +3,7 @@
 import dataclasses
 import datetime as dt
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,15 +11,20 @@ from breadcrumb_assets import running
 from breadcrumb_assets.cli.common import Date, Result, command, table
 from breadcrumbs import deliveries
 from breadcrumbs.deliveries.tables import is_from_table
+from breadcrumbs.engines import Warehouse
 from breadcrumbs.project import Project
 from breadcrumbs.runs.compare.drift import COUNTS, in_words
 from breadcrumbs.runs.plan import plan_with_pending
 from breadcrumbs.runs.request import Request
 from breadcrumbs.runs.staleness import standing
 from breadcrumbs.state.history.contract import contracts
+from breadcrumbs.state.ledger.closes import entries
 from breadcrumbs.state.ledger.erasures import unfinished
 from breadcrumbs.state.ledger.journal import Delivery
 from breadcrumbs.util import clock
+
+if TYPE_CHECKING:
+    from breadcrumbs.questions.changed_since import ChangedSince
 
 DELIVERY = ("tag", "status", "source", "good", "quarantined", "dropped", "reason")
 cut_option = click.option("--cut", type=Date(), help="The reporting date. Default: today in UTC.")
@@ -120,6 +125,14 @@ def _counted(model: dict[str, Any]) -> str:
     return f"{total:,} ({', '.join(changes)})" if changes else f"{total:,}"
 
 
+def _changed_closes(project: Project, warehouse: Warehouse) -> "dict[str, ChangedSince]":
+    if not entries(warehouse):
+        return {}
+    from breadcrumbs.evidence.listing import changed_closes
+
+    return dict(changed_closes(project, warehouse))
+
+
 @command()
 def status(project: Project) -> Result:
     """Show the cut, the snapshots in force, held deliveries, stale and drifted models, and failing tests."""
@@ -129,6 +142,7 @@ def status(project: Project) -> Result:
         known = deliveries.deliveries(warehouse)
         erasing = unfinished(warehouse)
         waiting = [f"{arrival.dataset}/{arrival.name}" for arrival in deliveries.pending(project, warehouse)]
+        closes = _changed_closes(project, warehouse)
     held = [one for one in known if one.status == "held"]
     refused = deliveries.open_refusals(known, contracts(project.manifest))
     stale = [{"name": name, "reason": reason} for name, reason in found.stale.items()]
@@ -146,6 +160,7 @@ def status(project: Project) -> Result:
         "tests": found.tests,
         "drifted": [{"name": name, **counts} for name, counts in found.drifted.items()],
         "unchecked": [{"name": name} for name in found.unchecked],
+        "changed_closes": [{"name": name, **vars(changes)} for name, changes in closes.items()],
     }
     parts = [
         f"Cut: {cut}",
@@ -164,6 +179,9 @@ def status(project: Project) -> Result:
         parts.append(f"Drifted from their full refresh. `breadcrumbs drift` shows the rows:\n{drifted}")
     if found.unchecked:
         parts.append(f"Unchecked against their full refresh, until `breadcrumbs drift`: {', '.join(found.unchecked)}")
+    if closes:
+        rows = [{"close": name, "changed since": changes.in_words()} for name, changes in closes.items()]
+        parts.append(f"Closes that later changes reach. `breadcrumbs closes` computes large ones too:\n{table(rows)}")
     if stale:
         parts.append(f"Stale, until `breadcrumbs run`:\n{table(stale)}")
     else:

@@ -20,7 +20,7 @@ from breadcrumbs.project import Project
 from breadcrumbs.util.jsontext import to_json
 
 # These first finish an erasure that was killed. `run` asks for one itself, on the connection that it has.
-WRITING = ("replay", "close", "accept", "reject", "withdraw", "reload", "erase", "pin", "remove")
+WRITING = ("replay", "close", "sign", "accept", "reject", "withdraw", "reload", "erase", "pin", "remove")
 ASKING = ("sql", "status", "explain", "blast", "why_missing", "why_changed", "follow", "compare", "reconcile")
 RESTARTS = 3
 
@@ -51,6 +51,11 @@ def strict_option(when: str) -> Callable[[Any], Any]:
 
 
 pii_option = click.option("--show-pii/--mask-pii", default=False, help="Show personal data. It is masked by default.")
+signers_option = click.option(
+    "--signers",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="The keys that may sign, in OpenSSH's allowed_signers format.",
+)
 
 
 def dbt_project(directory: Path | None, target: str | None) -> Project:

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from breadcrumb_assets.cli.answers import signature_lines
 from breadcrumb_assets.cli.common import Date, Result, command, pii_option, strict_option, table
 from breadcrumb_assets.cli.spreadsheet import csv_option, write_records
 from breadcrumbs.audit import close as closes
@@ -15,11 +16,12 @@ from breadcrumbs.audit import compare as comparing
 from breadcrumbs.audit import impact as impacts
 from breadcrumbs.audit import replay as replays
 from breadcrumbs.errors import UsageError
+from breadcrumbs.evidence.signoff import verify_close
 from breadcrumbs.lineage.blast import CAVEAT
 from breadcrumbs.lineage.current import current_graph
 from breadcrumbs.masking import Mask
 from breadcrumbs.project import Project
-from breadcrumbs.state.ledger.closes import Close, seal_gaps
+from breadcrumbs.state.ledger.closes import Close
 from breadcrumbs.util import clock
 
 
@@ -91,26 +93,31 @@ def replay(
 @known_at_option
 @as_now_option
 @click.option("--waive", multiple=True, metavar="TEST", help="Seal it although this dbt test fails.")
-@click.option("--verify", is_flag=True, help="Check that the close NAME is still as it was sealed.")
-@click.option("--who", default=getpass.getuser, metavar="NAME", help="Who signs. Default: your login.")
+@click.option("--restates", metavar="CLOSE", help="The close that this one supersedes. That stays as it is.")
+@click.option("--verify", is_flag=True, help="Check that the close NAME is still as it was sealed and signed.")
+@click.option("--who", default=getpass.getuser, metavar="NAME", help="Who seals it. Default: your login.")
 @click.option("--why", default="", metavar="TEXT", help="For the record.")
 @strict_option("a model is not exact. Nothing is then sealed")
 @pii_option
 def close(project: Project, name: str, verify: bool, strict: bool, show_pii: bool, **order: Any) -> Result:
     """Seal what is reported now, or an earlier cut, in the schema close_<NAME>."""
     if verify:
+        _ = project.manifest  # parsed before the warehouse is held
         with project.warehouse(read_only=True) as warehouse:
-            chain, faults = closes.verify(project, warehouse, name)
-        gaps = seal_gaps(chain, project.secrets)
+            found = verify_close(project, warehouse, name)
+        chain, faults, gaps, signatures = found.entries, found.faults, found.gaps, found.approval.signatures
+        signed = signature_lines(signatures, found.erased_since, approved=found.approved)
         entries = table([vars(entry) for entry in chain], ("event", "cut", "who", "why", "recorded_at", "seal"))
         said = "\n".join(faults) or f"All {len(chain[-1].tables)} tables of {chain[-1].schema} match their seal."
-        text = "\n\n".join([entries, said, *gaps, *chain[-1].remarks, *chain[-1].warnings])
+        text = "\n\n".join([entries, said, signed, *gaps, *chain[-1].remarks, *chain[-1].warnings])
         inexact = strict and (gaps or chain[-1].warnings)
         data = {"intact": not faults, "faults": faults, "gaps": gaps, "entries": _shown(project, chain, show_pii)}
+        data |= {"signatures": signatures, "approved": found.approved, "erased_since": found.erased_since}
         return Result(data, text, not (faults or inexact))
     sealed = closes.close(project, closes.CloseOrder(name, strict=strict, **order))
     parts = [table(sealed.tables, ("name", "rows")), table([{"snapshot": tag} for tag in sealed.tags])]
     parts += [*sealed.remarks, *sealed.warnings]
+    parts += [f"It restates {sealed.restates}. Its evidence shows the differences."] if sealed.restates else []
     [shown] = _shown(project, [sealed], show_pii)
     return Result(shown, "\n\n".join([*parts, f"Sealed in {sealed.schema} by {sealed.who}: {sealed.seal}"]))
 

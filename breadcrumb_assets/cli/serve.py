@@ -6,13 +6,16 @@ import socket
 import sys
 import warnings
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import click
 from filelock import Timeout
 
-from breadcrumb_assets.cli.common import Result, command
+from breadcrumb_assets.cli.common import Result, command, initialised_project, signers_option
 from breadcrumb_assets.instance import dagster_home
-from breadcrumbs.errors import BreadcrumbsError
+from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.project import Project
 
 
@@ -50,17 +53,32 @@ def _require_free(host: str, port: int) -> None:
         raise BreadcrumbsError(f"Cannot listen on {host}:{port}: {why}. Give another --port or --host.") from None
 
 
-@command()
+@command(lambda directory, target: partial(initialised_project, directory, target))
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path), required=False)
 @click.option("--port", type=click.IntRange(1, 65535), default=3100, show_default=True)
+@signers_option
 @click.option("--show-pii", is_flag=True, help="Show columns marked `pii`, those made from them, and quarantined text.")
-def explore(project: Project, port: int, show_pii: bool) -> Result:
-    """Browse the tables in a web page, and click any cell to see its source cells. Runs until Ctrl-C."""
+def explore(opener: partial[Project], file: Path | None, port: int, signers: Path | None, show_pii: bool) -> Result:
+    """Browse the tables in a web page, and click any cell to see its source cells. Runs until Ctrl-C.
+
+    With FILE, a zip of evidence, it shows that close, and needs no project.
+    """
+    from breadcrumbs.evidence.verify import open_evidence
+    from breadcrumbs.explorer.server import make_app, make_evidence_app
+
+    if file:
+        with open_evidence(file, signers=signers) as opened:
+            return _serve(make_evidence_app(file.name, opened, show_pii=show_pii), port)
+    if signers:
+        raise UsageError("--signers is for a zip of evidence. A project has the setting `signers`.")
+    _ = (project := opener()).manifest
+    return _serve(make_app(project, show_pii=show_pii), port)
+
+
+def _serve(app: Any, port: int) -> Result:
     import uvicorn
 
-    from breadcrumbs.explorer.server import make_app
-
-    _ = project.manifest
     with socket.create_server(("127.0.0.1", port)) as listening, suppress(KeyboardInterrupt):
         click.echo(f"The explorer is at http://127.0.0.1:{port}", err=True)
-        uvicorn.Server(uvicorn.Config(make_app(project, show_pii=show_pii), log_level="warning")).run([listening])
+        uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listening])
     return Result({"stopped": True}, "Stopped.")

@@ -4,13 +4,14 @@ import datetime as dt
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from breadcrumbs import deliveries
 from breadcrumbs.audit.drift import Drift, drifting, find_drift
 from breadcrumbs.audit.past import Past, find_past
 from breadcrumbs.audit.replay import CODE_WARNING, Replay, replay
+from breadcrumbs.audit.reports import reported
 from breadcrumbs.audit.schemas import empty_schema, require_free
 from breadcrumbs.audit.verdicts import require_passed, run_tests, tests_named
 from breadcrumbs.declared.manifest import Manifest, unknown
@@ -28,11 +29,20 @@ from breadcrumbs.runs.request import Request
 from breadcrumbs.sql.text import Relation
 from breadcrumbs.state import history
 from breadcrumbs.state.catalog.builds import Builds
-from breadcrumbs.state.catalog.checksums import table_checksum, table_fault
+from breadcrumbs.state.catalog.sealed_checksums import table_checksum, table_fault
 from breadcrumbs.state.history.capture_store import CaptureStore
 from breadcrumbs.state.history.contract import Contract, contracts
 from breadcrumbs.state.ledger.builds import Record
-from breadcrumbs.state.ledger.closes import REPLAYED, REPORTED, Close, entries, record_close, seal_faults, sealed_in
+from breadcrumbs.state.ledger.closes import (
+    REPLAYED,
+    REPORTED,
+    Close,
+    chains,
+    record_close,
+    restated_by,
+    seal_faults,
+    sealed_in,
+)
 from breadcrumbs.state.ledger.journal import Journal
 from breadcrumbs.state.ledger.runs import find_run
 from breadcrumbs.util import clock
@@ -55,6 +65,7 @@ class CloseOrder:
     as_now: Sequence[str] = ()
     waive: Sequence[str] = ()  # dbt tests, by name
     strict: bool = False  # refuses a close that is not exact
+    restates: str | None = None  # the close that it supersedes
 
 
 def close(project: ParsedProject, order: CloseOrder) -> Close:
@@ -64,8 +75,9 @@ def close(project: ParsedProject, order: CloseOrder) -> Close:
     with project.lock(f"close-{schema}"[:100]):
         with connect(project, read_only=True) as warehouse:
             if taken := sealed_in(warehouse, schema):
-                raise BreadcrumbsError(f"The close '{taken.name}' is sealed already. Give a restatement another name.")
+                raise BreadcrumbsError(f"The close '{taken.name}' is sealed already. Restate it under another name.")
             require_free(project, warehouse, schema)
+            order = replace(order, restates=order.restates and _to_restate(warehouse, order.restates))
         request = Request(cut=order.cut or clock.today(), known_at=order.known_at, in_full=True, waived=waived)
         if order.cut:
             past, missed = _as_it_stood(project, request, order.as_now)
@@ -79,6 +91,21 @@ def close(project: ParsedProject, order: CloseOrder) -> Close:
             with connect(project) as warehouse:
                 empty_schema(warehouse, schema)
             raise
+
+
+def chain_named(warehouse: Warehouse, name: str) -> list[Close]:
+    """Gives the entries of the close with this name or schema."""
+    known = chains(warehouse).values()
+    if chain := next((chain for chain in known if name in (chain[0].name, chain[0].schema)), None):
+        return chain
+    raise unknown("close", name, {chain[0].name for chain in known})
+
+
+def _to_restate(warehouse: Warehouse, name: str) -> str:
+    name = chain_named(warehouse, name)[0].name
+    if later := restated_by(warehouse, name):
+        raise BreadcrumbsError(f"The close '{name}' is restated already, by '{later}'. Restate that one.")
+    return name
 
 
 def _as_it_stood(project: ParsedProject, request: Request, as_now: Sequence[str]) -> tuple[Past, list[str]]:
@@ -166,6 +193,9 @@ def _seal(
             tests=tests,
             drift=[{name: getattr(one, name) for name in ("name", "same", *COUNTS)} for one in drift],
             missed=missed,
+            reports=reported(manifest, builds, [one for one in built if one.columns]),
+            settings=warehouse.settings.result_settings(project),
+            restates=order.restates and _to_restate(warehouse, order.restates),
         ).sealed_after("")
         record_close(warehouse, sealed)
         _note_drift(warehouse, builds, past, [] if order.cut else drift)
@@ -198,9 +228,7 @@ def table_entry(warehouse: Warehouse, record: Record) -> dict[str, Any]:
 
 def verify(project: ParsedProject, warehouse: Warehouse, name: str) -> tuple[list[Close], list[str]]:
     """The close's entries in the ledger, and each way in which it is no longer what they say."""
-    chain = [entry for entry in entries(warehouse) if name in (entry.name, entry.schema)]
-    if not chain:
-        raise unknown("close", name, {entry.name for entry in entries(warehouse)})
+    chain = chain_named(warehouse, name)
     faults = seal_faults(chain, warehouse.secrets)
     for table in chain[-1].tables:
         if fault := table_fault(warehouse, Relation(chain[-1].schema, table["table"], project.manifest.catalog), table):

@@ -6,10 +6,10 @@ from decimal import Decimal
 from breadcrumbs.conformance.expect import expect
 from breadcrumbs.conformance.sandbox import Sandbox
 from breadcrumbs.engines.duckdb.locked_down import locked_down
-from breadcrumbs.evidence.write import write_texts
+from breadcrumbs.evidence.parquet import columns_in, scan_of, write_parquet
 from breadcrumbs.sql.capsule import CAPSULE_TYPE, Build
 from breadcrumbs.sql.text import Column, Relation, literal
-from breadcrumbs.state.catalog.checksums import table_checksum, texts_checksum
+from breadcrumbs.state.catalog.sealed_checksums import rows_checksum
 
 AWKWARD = [
     "it's",
@@ -67,10 +67,13 @@ def rows_in_evidence_keep_their_checksum_away_from_the_engine(box: Sandbox) -> N
     rows = [{"t": text, "x": 1e-7, "at": dt.datetime(2025, 3, 30, 2, 30), "all": [text, None]} for text in AWKWARD]
     warehouse.create_table(table, columns)
     warehouse.append(table, columns, [{}, *rows])
-    write_texts(warehouse, table, path := box.project.work_dir / "sealed.parquet")
+    columns = warehouse.describe(table)
+    write_parquet(warehouse, warehouse.name(table), columns, path := box.project.work_dir / "sealed.parquet")
     with locked_down(box.project.work_dir, [path], None, {}, 60) as elsewhere:
-        found = texts_checksum(elsewhere, f"read_parquet({literal(str(path))})", [column.name for column in columns])
-    expect("the checksum", found["checksum"], table_checksum(warehouse, table)["checksum"])
+        stored = columns_in(elsewhere, path)
+        found = rows_checksum(elsewhere, scan_of(path), stored)
+    expect("the checksum", found, rows_checksum(warehouse, warehouse.name(table), columns))
+    expect("a number's type", stored[1].type, "DOUBLE")
 
 
 CASES = (

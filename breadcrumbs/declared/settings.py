@@ -75,6 +75,8 @@ class Settings(Strict):
     python_assets: dict[str, PythonAsset] = {}
     edges: list[DeclaredEdge] = []
     approvals: list[Approval] = []
+    signers: str | None = None  # a file in OpenSSH's allowed_signers format, relative to the project
+    approvers: Names | None = None  # those of its principals who may approve a close
     openlineage: OpenLineage | None = None
     schedule: str = pydantic.Field(default="5 0 * * *", pattern=r"^(\S+( +\S+){4}|@\w+)$")  # cron, in UTC
     recheck_minutes: float = pydantic.Field(default=60, gt=0)  # how often idle sensors ask the warehouse anyway

@@ -18,7 +18,7 @@ from breadcrumbs.sql.capsule import dataset_of
 from breadcrumbs.sql.text import Relation
 from breadcrumbs.state.catalog import measure
 from breadcrumbs.state.catalog.builds import Builds
-from breadcrumbs.state.catalog.checksums import table_checksum, table_fault
+from breadcrumbs.state.catalog.sealed_checksums import SUMMED, table_checksum, table_fault, whole_checksum
 from breadcrumbs.state.history.contract import Contract
 from breadcrumbs.state.history.store import stored_tables
 from breadcrumbs.state.ledger.builds import Record
@@ -120,10 +120,10 @@ class Replays:
         """Measures a table, or the rows that are to replace it, as its close does if it has one."""
         close = self.closes.get(record.relation.schema)
         entries = (table for table in (close.tables if close else ()) if table["table"] == record.relation.name)
-        return table_checksum(self.warehouse, rows or record.relation, next(entries, None))
+        return table_checksum(self.warehouse, rows or record.relation, next(entries, SUMMED))
 
     def _plan(self, record: Record) -> TablePlan:
-        checksum = self._checksum(record)["checksum"]
+        checksum = whole_checksum(self._checksum(record))
         if record.copy_of and record.keeps_history:
             return TablePlan("clear", checksum)
         if record.kind != "source":
@@ -140,8 +140,8 @@ class Replays:
         if f"plan {record.key}" not in done:
             return "it was built while the erasure was under way"
         plan, written = TablePlan(**done[f"plan {record.key}"]), done.get(f"write {record.key}")
-        now = self._checksum(record)["checksum"]
-        if not (written and now == written["checksum"]):
+        now = whole_checksum(self._checksum(record))
+        if not (written and now == whole_checksum(written)):
             if now != plan.checksum:
                 return "it was changed while the erasure was under way"
             if plan.method == "clear":
@@ -153,9 +153,9 @@ class Replays:
                 return doubt
             written = {**self._checksum(record, rows), "doubt": doubt}
             self.progress.record(f"write {record.key}", written)
-            if written["checksum"] != now:
+            if whole_checksum(written) != now:
                 warehouse.replace_table(record.relation, f"select * from {rows}")
-        if written["checksum"] != plan.checksum:
+        if whole_checksum(written) != plan.checksum:
             self.builds.add(measure.measured(warehouse, record.but(reason="a subject was erased", rows_added=None)))
             self.builds.save(warehouse)
         return written["doubt"]
@@ -183,7 +183,7 @@ class Replays:
         for record in self.records:
             table = tables.get(record.relation.name) if record.relation.schema == schema else None
             if table and (renewed := self._renewed(record, table)):
-                table |= {"rows": renewed["rows"], "checksum": renewed["checksum"]}
+                table |= {name: renewed[name] for name in ("rows", "checksum", "capsules") if name in renewed}
             if table and record.key in doubts:
                 table["unreached"] = doubts[record.key]
         if list(tables.values()) != close.tables:
@@ -196,4 +196,5 @@ class Replays:
         if not self._is_stored(record):  # a view of history, which has just lost the subject
             return None if table.get("fault") else self._checksum(record)
         plan = self.progress.done.get(f"plan {record.key}")
-        return self.progress.done.get(f"write {record.key}") if plan and plan["checksum"] == table["checksum"] else None
+        was_as_sealed = plan and plan["checksum"] == whole_checksum(table)
+        return self.progress.done.get(f"write {record.key}") if was_as_sealed else None

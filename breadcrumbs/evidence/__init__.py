@@ -1,1 +1,1 @@
-"""The evidence of a close: one zip that an auditor can read, and check without the project or the warehouse."""
+"""What is signed of a close, its signatures, and the zip that an auditor can check without the warehouse."""

@@ -9,8 +9,9 @@ from collections.abc import Mapping
 from breadcrumbs.errors import BreadcrumbsError
 
 FORMAT = 2
-PAGE, CONTENTS, MANIFEST = "index.html", "close.json", "manifest.json"
-DATA = re.compile(r"data/\d{4,5}-\w{0,100}\.parquet", re.ASCII)
+PAGE, CONTENTS, MANIFEST, STATEMENT = "index.html", "close.json", "manifest.json", "statement.json"
+SIGNATURE = re.compile(r"signatures/(preparer|approver)\.sig")
+DATA = re.compile(r"(data|lines)/\d{4,5}-\w{0,100}\.parquet", re.ASCII)
 MAX_MEMBERS = 10_000
 MAX_TEXT_BYTES = 64 * 2**20
 MAX_EXPANSION = 100  # of the data, which is compressed before it goes in
@@ -25,6 +26,14 @@ def data_name(number: int, table: str) -> str:
     return f"data/{number + 1:04}-{re.sub(r'[^A-Za-z0-9]', '_', table)[:100]}.parquet"
 
 
+def lines_name(number: int, table: str) -> str:
+    return data_name(number, table).replace("data/", "lines/", 1)
+
+
+def signature_name(role: str) -> str:
+    return f"signatures/{role}.sig"
+
+
 def manifest_of(hashes: Mapping[str, str], format_: int = FORMAT) -> bytes:
     return json.dumps({"format": format_, "members": dict(sorted(hashes.items()))}, indent=2).encode()
 
@@ -36,14 +45,14 @@ def member_hash(archive: zipfile.ZipFile, name: str) -> str:
 
 def bounded_names(archive: zipfile.ZipFile, zip_bytes: int) -> list[str]:
     """Lists the members. Raises unless their names, count and sizes are such as we write."""
-    members = [member for member in archive.infolist() if member.filename != "data/"]
+    members = [member for member in archive.infolist() if member.filename not in ("data/", "lines/", "signatures/")]
     names = [member.filename for member in members]
     if len(names) > MAX_MEMBERS:
         raise BreadcrumbsError(f"The zip has more than {MAX_MEMBERS:,} members.")
     if len(set(names)) < len(names):
         raise BreadcrumbsError("The zip has two members of one name.")
     for member in members:
-        is_text = member.filename in (PAGE, CONTENTS, MANIFEST)
+        is_text = member.filename in (PAGE, CONTENTS, MANIFEST, STATEMENT) or SIGNATURE.fullmatch(member.filename)
         if not (is_text or DATA.fullmatch(member.filename)):
             raise BreadcrumbsError(f"The zip has a member that is no part of the evidence: {member.filename[:200]!r}.")
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or member.flag_bits & 1:

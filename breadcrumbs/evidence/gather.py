@@ -1,9 +1,11 @@
 """Gathers from the ledger what the evidence says of a close, its tables and its deliveries."""
 
-import dataclasses
 from collections.abc import Iterator
+from functools import cache, cached_property
+from typing import Any
 
-from breadcrumbs.declared.options import has_contract, is_in_place
+from breadcrumbs.audit.close import chain_named
+from breadcrumbs.audit.reports import reported
 from breadcrumbs.deliveries.files.control import SUFFIXES, read_control
 from breadcrumbs.deliveries.files.kept import hash_now, kept_path
 from breadcrumbs.deliveries.files.landing import file_hash
@@ -11,71 +13,117 @@ from breadcrumbs.deliveries.reconcile import COUNTS
 from breadcrumbs.deliveries.refusal import Refusal
 from breadcrumbs.engines import Warehouse
 from breadcrumbs.errors import BreadcrumbsError
-from breadcrumbs.evidence.contents import CloseContents, DecisionEntry, DeliveryEntry, File, TableEntry
-from breadcrumbs.masking.constants import constants_of
+from breadcrumbs.evidence.contents import (
+    CloseContents,
+    DecisionEntry,
+    DeliveryEntry,
+    File,
+    RestatedTable,
+    ShownFigure,
+    TableEntry,
+)
+from breadcrumbs.evidence.figures import figures_of
+from breadcrumbs.evidence.personal import personal_parts
+from breadcrumbs.evidence.restatement import Restatement
+from breadcrumbs.evidence.statement import CloseStatement
+from breadcrumbs.explain import open_workspace
 from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.runs.request import Request
-from breadcrumbs.runs.session import Session
-from breadcrumbs.sql.text import Relation, quote
-from breadcrumbs.state.catalog.builds import Builds, builds_behind
-from breadcrumbs.state.catalog.checksums import NUMBER
+from breadcrumbs.questions.amounts import Place, find_amounts
+from breadcrumbs.questions.changed_since import LaterChange, later_changes
+from breadcrumbs.questions.sides import Side
+from breadcrumbs.rows.recorded import State, native_rows, source_of
+from breadcrumbs.sql.text import Column, Relation, quote
 from breadcrumbs.state.catalog.code import UNPROVEN
-from breadcrumbs.state.history.capture_store import CaptureStore
+from breadcrumbs.state.catalog.sealed_checksums import PREFIX, data_columns, rows_checksum
 from breadcrumbs.state.history.contract import Contract, contracts
 from breadcrumbs.state.ledger import journal
 from breadcrumbs.state.ledger.builds import Record
-from breadcrumbs.state.ledger.closes import Close
+from breadcrumbs.state.ledger.closes import Close, restated_by
 from breadcrumbs.state.ledger.runs import find_run
 from breadcrumbs.util import clock
 
-WITHHELD = "(withheld, since it may quote personal data)"
+LINE_COLUMNS = [
+    Column("sk", "bigint"),
+    Column("snapshot", "varchar"),
+    Column("file", "varchar"),
+    Column("line", "bigint"),
+]
+# What may rightly come out otherwise later, as when kept records expire or an exposure is added.
+AS_SIGNED = ("engine", "settings", "lacking")
+OF_A_TABLE, OF_A_DELIVERY = ("caveat", "key", "reports"), ("quarantine",)
 
 
 class Gatherer:
-    """Makes the contents of one close's evidence."""
+    """Makes the contents of one close's evidence, with nothing withheld."""
 
-    def __init__(self, project: ParsedProject, warehouse: Warehouse, chain: list[Close], *, with_data: bool) -> None:
+    def __init__(
+        self, project: ParsedProject, warehouse: Warehouse, chain: list[Close], *, with_data: bool = False
+    ) -> None:
         self.project, self.warehouse, self.chain, self.with_data = project, warehouse, chain, with_data
         self.close, self.gaps = chain[-1], list[str]()
-        self.builds = Builds.for_showing(warehouse, project.manifest)
-        self.contracts = contracts(project.manifest)
+        workspace = open_workspace(project, warehouse)
+        self.state = State(workspace, workspace.builds())
+        self.builds, self.contracts = self.state.builds, contracts(project.manifest)
         self.records = {table["table"]: self._record(table["table"]) for table in self.close.tables}
+        self._sources = [record for record in self.records.values() if record.kind == "source"]
+        self._figures, self._lines_checksum = cache(self._read_figures), cache(self._read_lines)
+        self._checksum, self._restated = cache(self._read_checksum), cache(self._compare)
 
-    def contents(self) -> CloseContents:
-        run, known = find_run(self.warehouse, self.close.run_id), journal.Journal.read(self.warehouse)
-        if run is None:
-            raise BreadcrumbsError(f"The ledger has lost the run {self.close.run_id}, which built this close.")
-        sources = [record for record in self.records.values() if record.kind == "source"]
-        datasets = {record.name for record in sources}
-        events = [
-            event
-            for event in known.of(None)
-            if event.dataset in datasets and event.event != journal.REPEATED and (event.date or run.cut) <= run.cut
-        ]
-        before = journal.Journal(event for event in events if event.position <= run.position)
-        withheld = [] if self.with_data else [name for name, record in self.records.items() if self._is_private(record)]
-        # Such SQL may have named columns after what it read, and later models pass the names on.
-        unnamed = {one.relation.name for one in self.records.values() if self._rests_on(one, withheld)}
-        if not self.with_data:
-            withheld += [name for name, one in self.records.items() if name not in withheld and self._quotes_pii(one)]
-        delivered = (found for dataset in sorted(datasets) for found in self._deliveries(dataset, before))
-        captures = (one for source in sources for one in known.captures.of(source.history, source.captured))
-        return CloseContents(
+    def contents(self, signed: CloseStatement | None = None, *, in_full: bool = True) -> CloseContents:
+        """Gathers them for a new statement, or to be held against one. Not `in_full`, it leaves out the figures."""
+        then = {table["table"]: table for table in signed.contents["tables"]} if signed else {}
+        records = list(self.records.values())
+        reports = self.close.reports or reported(self.project.manifest, self.builds, records)
+        if signed:
+            reports = {
+                one.name: then[name]["reports"]
+                for name, one in self.records.items()
+                if then.get(name, {}).get("reports") is not None
+            }
+        deliveries, decisions = self._journal
+        later = later_changes(self.project, self.state, self.close, records) if in_full else ()
+        restated = reports if self.close.restates else ()
+        contents = CloseContents(
             written_at=clock.now(),
             with_data=self.with_data,
             dialect=self.warehouse.dialect,
             engine=self.warehouse.version(),
             catalog=self.project.manifest.catalog,
-            settings=self.warehouse.settings.result_settings(self.project),
-            entries=[_redacted(entry, withheld, unnamed) for entry in self.chain],
-            withheld=withheld,
-            tables=[self._table(record, name in withheld) for name, record in self.records.items()],
-            deliveries=[*delivered, *(self._capture(one) for one in captures if one.in_force)],
-            decisions=[_decision(event) for event in before.entries if event.who],
-            later=[_decision(event) for event in events if event.position > run.position]
-            + list(self._changes_since(sources, known)),
+            settings=self.close.settings or self.warehouse.settings.result_settings(self.project),
+            entries=self.chain,
+            withheld=[],
+            tables=[
+                self._table(name, reports.get(one.name), then.get(name), in_full) for name, one in self.records.items()
+            ],
+            deliveries=deliveries,
+            decisions=decisions,
+            later=list(map(_later, later)),
             gaps=self.gaps,
+            lacking=self.gaps,
+            restatement={name: self._restated(name) if in_full else None for name in restated},
+            restated_by=restated_by(self.warehouse, self.close.name),
         )
+        return _as_signed(contents, signed.contents) if signed else contents
+
+    def personal(self, contents: CloseContents) -> set[str]:
+        """Names the parts of the contents to withhold."""
+        return personal_parts(self.state.workspace.mask, self.records, contents)
+
+    @cached_property
+    def _journal(self) -> tuple[list[DeliveryEntry], list[DecisionEntry]]:
+        """The deliveries, captures and decisions as they were known at the close."""
+        run, known = find_run(self.warehouse, self.close.run_id), journal.Journal.read(self.warehouse)
+        if run is None:
+            raise BreadcrumbsError(f"The ledger has lost the run {self.close.run_id}, which built this close.")
+        datasets = {record.name for record in self._sources}
+        events = (
+            one for one in known.of(None, run.position) if one.dataset in datasets and one.event != journal.REPEATED
+        )
+        before = journal.Journal(event for event in events if (event.date or run.cut) <= run.cut)
+        delivered = [found for dataset in sorted(datasets) for found in self._deliveries(dataset, before)]
+        captures = (one for source in self._sources for one in known.captures.of(source.history, source.captured))
+        delivered += (self._capture(one) for one in captures if one.in_force)
+        return delivered, [_decision(event) for event in before.entries if event.who]
 
     def _capture(self, capture: journal.Delivery) -> DeliveryEntry:
         return DeliveryEntry(
@@ -89,67 +137,69 @@ class Gatherer:
             quarantine=[],
         )
 
-    def _changes_since(self, sources: list[Record], known: journal.Journal) -> Iterator[DecisionEntry]:
-        """Lists every change to a table since the close. Its rows have no reporting date, so any may concern it."""
-        draft = Session(self.project, self.warehouse, Request(cut=self.close.cut), writes=False)
-        nodes = {node.name: node for node in self.project.manifest.sources if not has_contract(node)}
-        for source in (source for source in sources if not source.contract):
-            later = [
-                one for one in known.captures.of(source.history) if one.in_force and one.position > source.captured
-            ]
-            for one in later:
-                counts = f"{one.added:,} rows added, {one.changed:,} changed, {one.removed:,} removed"
-                yield DecisionEntry(
-                    tag=one.tag, event=f"{journal.CAPTURED}: {counts}", who=None, why=None, at=one.known_at
-                )
-            if (node := nodes.get(source.name)) is None:
-                self.gaps.append(f"{source.name} is no longer such a source, so whether it has changed is not known.")
-                continue
-            draft.sources.then = {} if is_in_place(node) else {node.id: source}
-            if draft.sources.ensure(node).verified_for != ((later[-1].tag,) if later else source.verified_for):
-                since = "its last capture" if source.history else "the close"
-                yield DecisionEntry(
-                    tag=source.name, event=f"its table has changed since {since}", who=None, why=None, at=None
-                )
-
     def _record(self, table: str) -> Record:
         record = self.builds.get(Relation(self.close.schema, table, self.project.manifest.catalog))
         if record is None:
             raise BreadcrumbsError(f"The ledger has lost the build of {self.close.schema}.{table}.")
         return record
 
-    def _is_private(self, record: Record) -> bool:
-        """Says whether a model's SQL or its columns' names may hold a personal value."""
-        if self.builds.pivots_on_pii(record):
-            return True
-        reads = self.builds.inputs(record.but(inputs=record.jinja_reads))
-        if not record.code:  # format 1 did not watch Jinja
-            named = (record.sql or "").lower()
-            reads = [read for read in self.builds.inputs(record) if read.relation.name.lower() not in named]
-        behind = (one for read in reads for one in builds_behind(self.builds, read))
-        return bool(record.sql) and any(map(self.builds.pii, behind))
-
-    def _quotes_pii(self, record: Record) -> bool:
-        return bool(constants_of(self.builds, [record]).personal)
-
-    def _rests_on(self, record: Record, tables: list[str]) -> bool:
-        return any(one.relation.name in tables for one in builds_behind(self.builds, record))
-
-    def _table(self, record: Record, withheld: bool) -> TableEntry:
+    def _table(self, name: str, reports: list[str] | None, then: dict[str, Any] | None, in_full: bool) -> TableEntry:
+        record = self.records[name]
         stored, visible = self.warehouse.describe(record.relation), {column.name.lower() for column in record.columns}
-        hooks = [*record.pre_hooks, *record.post_hooks]
-        near_pii = any(map(self.builds.pii, (record, *self.builds.inputs(record))))  # a hook may name a person
-        is_open = self.with_data or not (withheld or near_pii or record.environment or record.other_reads)
+        figures = self._figures(name, reports is not None) if in_full else {}
+        pii = self.builds.pii(record)
         return TableEntry(
-            table=record.relation.name,
+            table=name,
             kind=record.kind,
             types=[column.type for column in stored],
             hidden=[column.name for column in stored if column.name.lower() not in visible],
             inputs=[read.relation.name for read in self.builds.inputs(record)],
-            hooks=hooks if is_open else [WITHHELD for _ in hooks],
+            hooks=[*record.pre_hooks, *record.post_hooks],
             caveat=next(self._caveats(record), None),
-            totals=self._totals(record) if record.kind == "source" else {},
+            checksum=self._checksum(name),
+            tags=list(record.verified_for),
+            also_read=[read.relation.name for read in self.builds.inputs(record.but(inputs=record.side_inputs))],
+            key=self._key(record),
+            lines=self._lines_checksum(name),
+            reports=reports,
+            figures={place: figures.get(place) for place in sorted(map(int, then["figures"]))} if then else figures,
+            personal=[n for n, c in enumerate(data_columns(self.warehouse, record.relation)) if c.name.lower() in pii],
         )
+
+    def _key(self, record: Record) -> list[str]:
+        return list(source_of(self.state, record).key) if record.kind == "source" else []
+
+    def _read_checksum(self, name: str) -> str:
+        sealed = next(table["checksum"] for table in self.close.tables if table["table"] == name)
+        if sealed.startswith(PREFIX):
+            return sealed.partition(" of ")[0]
+        relation = self.records[name].relation
+        return rows_checksum(self.warehouse, self.warehouse.name(relation), data_columns(self.warehouse, relation))[1]
+
+    def lines(self, record: Record) -> str | None:
+        """Writes a native table of the snapshot, file and line of each row of a source that has a contract."""
+        if not (record.contract and (store := self.state.store(record))):
+            return None
+        versions = f"{store.read('versions', store.journal.position)} as v"
+        sealed = f"v.sk in (select {quote(record.hidden[0])} from {record.relation})"
+        return native_rows(self.warehouse, f"select sk, snapshot, file, line from {versions} where {sealed}")
+
+    def _read_lines(self, name: str) -> str | None:
+        lines = self.lines(self.records[name])
+        return lines and rows_checksum(self.warehouse, lines, LINE_COLUMNS)[1]
+
+    @cached_property
+    def _amounts(self) -> dict[Place, list[Place]]:
+        return find_amounts(self.builds, list(self.records.values()))
+
+    def _read_figures(self, name: str, is_reported: bool) -> dict[int, ShownFigure | None]:
+        record = self.records[name]
+        return figures_of(self.warehouse, record, self._amounts, self._key(record), is_reported=is_reported)
+
+    def _compare(self, name: str) -> RestatedTable:
+        old = chain_named(self.warehouse, self.close.restates or "")[0]
+        sides = (Side(close.name, self.state, close.schema) for close in (old, self.close))
+        return Restatement(next(sides), next(sides), self._amounts).table(name)
 
     def _caveats(self, record: Record) -> Iterator[str]:
         if record.volatile:
@@ -160,40 +210,26 @@ class Gatherer:
             yield f"it was sealed as it stood, and {unproven}"
         copied_with_hooks = record.copy_of and record.code.keys() & {"hooks", "materialization"}
         if record.pre_hooks or record.post_hooks or copied_with_hooks:
-            yield "it has hooks, which are not sealed and were not run"
+            yield "it has hooks, which were not run"
         for read in self.builds.inputs(record):
             if read.relation.schema != record.relation.schema:
                 yield f"it reads {read.relation.label}, which is outside the close"
-
-    def _totals(self, source: Record) -> dict[str, str]:
-        contract = (
-            CaptureStore.of(self.warehouse, source).contract if source.history else self.contracts.get(source.name)
-        )
-        left_out = self.builds.pii(source) | {name.lower() for name in (contract.key if contract else ())}
-        numbers = [c.name for c in source.columns if NUMBER.match(c.type) and c.name.lower() not in left_out]
-        if not numbers:
-            return {}
-        sums = ", ".join(f"cast(sum({quote(name)}) as varchar) as c{n}" for n, name in enumerate(numbers))
-        [found] = self.warehouse.query(f"select {sums} from {source.relation}")
-        return {name: total or "0" for name, total in zip(numbers, found.values(), strict=True)}
 
     def _deliveries(self, dataset: str, known: journal.Journal) -> Iterator[DeliveryEntry]:
         tags, contract = known.tags(dataset), self.contracts.get(dataset)
         if tags and contract is None:
             self.gaps.append(f"{dataset} no longer has a contract, so its quarantined records are not listed.")
         quarantine = self._quarantine(contract) if tags and contract else {}
-        pii = frozenset() if self.with_data else self.builds.pii_of_dataset(dataset)
-        # A refusal may quote a first line that was taken for the header, and a hold a column's total.
         for tag in tags.values():
             counts = {name: getattr(tag, name) for name in COUNTS}
             yield DeliveryEntry(
                 tag=tag.tag,
                 status=tag.status,
-                reason=WITHHELD if pii and tag.reason else tag.reason,
+                reason=tag.reason,
                 in_force=tag.tag in self.close.tags,
                 files=[File(name=f["name"], bytes=f.get("bytes"), sha256=f.get("sha256")) for f in tag.files],
                 counts=counts,
-                control={name: said for name, said in self._control(tag) if name.lower() not in pii},
+                control=dict(self._control(tag)),
                 quarantine=quarantine.get(tag.tag, []),
             )
 
@@ -225,16 +261,15 @@ def _decision(event: journal.Delivery) -> DecisionEntry:
     return DecisionEntry(tag=event.tag, event=what, who=event.who, why=event.why, at=event.known_at)
 
 
-def _redacted(entry: Close, withheld: list[str], unnamed: set[str]) -> Close:
-    """Takes out the SQL of the withheld tables, and the columns' names from the checksums of the unnamed.
+def _later(change: LaterChange) -> DecisionEntry:
+    return DecisionEntry(tag=change.tag, event=change.event, who=change.who, why=change.why, at=change.at)
 
-    Any variable may have been written into that SQL, so their values go with it.
-    """
-    tables = [
-        table
-        | ({"sql": None} if table["table"] in withheld else {})
-        | ({"checksum": table["checksum"].partition(" of ")[0]} if table["table"] in unnamed else {})
-        for table in entry.tables
-    ]
-    variables = dict.fromkeys(entry.variables, WITHHELD) if withheld else entry.variables
-    return dataclasses.replace(entry, tables=tables, variables=variables)
+
+def _as_signed(contents: CloseContents, signed: dict[str, Any]) -> CloseContents:
+    data = contents.model_dump(mode="json") | {name: signed[name] for name in AS_SIGNED}
+    for kind, names in (("tables", OF_A_TABLE), ("deliveries", OF_A_DELIVERY)):
+        for now, then in zip(data[kind], signed[kind], strict=False):
+            now |= {name: then[name] for name in names}
+    for now, then in zip(data["deliveries"], signed["deliveries"], strict=False):
+        now["control"] = now["control"] or then["control"]  # blank, where its file is no longer kept
+    return CloseContents.model_validate(data)

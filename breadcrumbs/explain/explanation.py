@@ -113,6 +113,11 @@ class Explanation(AbstractContextManager["Explanation"]):
         return (self._context if role == "context" else self._cells).row_queries(role != "value")
 
     @property
+    def context_gaps(self) -> list[Json]:
+        """What keeps the rows that the cell's row rests on from all being known."""
+        return [dataclasses.asdict(gap) for gap in dict.fromkeys([*self._context.search.gaps, *self._known_gaps])]
+
+    @property
     def _gaps(self) -> list[Json]:
         return [dataclasses.asdict(gap) for gap in dict.fromkeys([*self._search.gaps, *self._known_gaps])]
 

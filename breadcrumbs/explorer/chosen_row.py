@@ -7,7 +7,7 @@ from breadcrumbs.errors import UsageError
 from breadcrumbs.explain import Cell
 from breadcrumbs.explain.cell import find_row
 from breadcrumbs.explorer.tables import column_named
-from breadcrumbs.explorer.visit import Visit
+from breadcrumbs.explorer.visit import TableVisit
 from breadcrumbs.rows import Fetcher, ModelShape, Value
 from breadcrumbs.sql.sameness import FLOAT
 from breadcrumbs.sql.steps.render import Renderer
@@ -19,11 +19,11 @@ from breadcrumbs.state.ledger.builds import Record
 class ChosenRow:
     """The row that a page's link points at."""
 
-    def __init__(self, visit: Visit, record: Record, values: Mapping[str, Value]) -> None:
+    def __init__(self, visit: TableVisit, record: Record, values: Mapping[str, Value]) -> None:
         self.visit, self.record, self.values = visit, record, values
 
     @classmethod
-    def of_token(cls, visit: Visit, record: Record, token: str) -> "ChosenRow":
+    def of_token(cls, visit: TableVisit, record: Record, token: str) -> "ChosenRow":
         visit.mask.require([record])
         table = visit.state.builds.table(record.relation)
         assert table is not None  # `find` has seen its columns
@@ -32,7 +32,7 @@ class ChosenRow:
         return cls(visit, record, {name: found[f] for f, name in scan.columns.items()})
 
     @classmethod
-    def of_quarantine(cls, visit: Visit, record: Record, tag: str, file: str, line: int) -> "ChosenRow | None":
+    def of_quarantine(cls, visit: TableVisit, record: Record, tag: str, file: str, line: int) -> "ChosenRow | None":
         """Gives the key of a quarantined record, or None if it has no single key that can be read."""
         if (store := visit.state.store(record)) is None:
             raise UsageError(f"{record.name} has no contract in this version.")
@@ -76,7 +76,7 @@ class ChosenRow:
         return next((names[:n] for n in range(len(names)) if self.count(names[:n]) == 1), names)
 
 
-def known_keys(visit: Visit, record: Record) -> Iterator[list[str]]:
+def known_keys(visit: TableVisit, record: Record) -> Iterator[list[str]]:
     """Yields the table's contract key, each column with a `unique` test, and the key of its grouping."""
     state, names = visit.state, {column.name.lower(): column.name for column in record.columns}
     if (store := state.store(record)) and store.contract.key and set(names.values()) >= set(store.contract.key):
@@ -88,7 +88,7 @@ def known_keys(visit: Visit, record: Record) -> Iterator[list[str]]:
         yield from [] if key is None else [[name for name in names.values() if name in key]]
 
 
-def cell_at(visit: Visit, record: Record, token: str, column: str = "", **more: Any) -> Cell:
+def cell_at(visit: TableVisit, record: Record, token: str, column: str = "", **more: Any) -> Cell:
     """Names a cell of the row with a token, or of the row that has its key by now."""
     known_by = visit.remember(("key", record.key), lambda: next(known_keys(visit, record), None))
     return Cell(record.name, column, row=token, row_key=visit.row_key, known_by=known_by, **more)

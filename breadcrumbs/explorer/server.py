@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
@@ -25,9 +26,12 @@ from starlette.staticfiles import StaticFiles
 from breadcrumbs import explain
 from breadcrumbs.declared.settings import validated
 from breadcrumbs.errors import BreadcrumbsError, BusyError, UsageError
+from breadcrumbs.evidence.verify import OpenedEvidence
 from breadcrumbs.explorer.errors import message
+from breadcrumbs.explorer.evidence_routes import EVIDENCE_ROUTES, EvidenceApi, ServedEvidence
 from breadcrumbs.explorer.layout import Cards, lay_out
-from breadcrumbs.explorer.routes import ROUTES, Api, Asked, Download
+from breadcrumbs.explorer.routes import ROUTES, Api
+from breadcrumbs.explorer.table_routes import Asked, Download
 from breadcrumbs.explorer.working_copy import WorkingCopy
 from breadcrumbs.project import Project
 from breadcrumbs.util.jsontext import plain
@@ -41,21 +45,38 @@ HEADERS = {
 TYPED = "X-Typed"  # a header with more parameters: what people type may be personal, and stays out of addresses
 NOTES = "X-Notes"
 LARGEST_EXACT = 2**53  # JavaScript's
+MakeApi = Callable[[Asked, Path, ExitStack], object]
 
 
 def make_app(project: Project, *, show_pii: bool = False) -> Starlette:
     """Makes the explorer's web application for one project."""
     working_copy = WorkingCopy(project)
 
+    def opened() -> tuple[Path, MakeApi]:
+        found = working_copy.open()
+        return found.work_dir, partial(Api, found, show_pii=show_pii)
+
+    return _app(ROUTES, opened, show_pii=show_pii)
+
+
+def make_evidence_app(name: str, opened: OpenedEvidence, *, show_pii: bool = False) -> Starlette:
+    """Makes it for a zip of evidence, which must hold."""
+    served = ServedEvidence(name, opened, opened.require_intact())
+    return _app(EVIDENCE_ROUTES, lambda: (None, partial(EvidenceApi, served, show_pii=show_pii)), show_pii=show_pii)
+
+
+def _app(routes: list[str], opened: Callable[[], tuple[Path | None, MakeApi]], *, show_pii: bool) -> Starlette:
+    """`opened` gives, for each request, the folder for its downloads and what makes its answers."""
+
     def answer(request: Request) -> Response:
-        if (name := request.path_params["name"]) not in ROUTES:
+        if (name := request.path_params["name"]) not in routes:
             return JSONResponse({"error": "There is no such page."}, 404)
         given = {**request.query_params, **dict(parse_qsl(request.headers.get(TYPED, "")))}
-        asked, opened = validated(Asked, given, "The request"), working_copy.open()
-        folder = tempfile.TemporaryDirectory(prefix="explorer-", dir=opened.work_dir)
+        asked, (work_dir, make_api) = validated(Asked, given, "The request"), opened()
+        folder = tempfile.TemporaryDirectory(prefix="explorer-", dir=work_dir)
         try:
             with ExitStack() as held:
-                found = getattr(Api(opened, asked, Path(folder.name), held, show_pii=show_pii), name)()
+                found = getattr(make_api(asked, Path(folder.name), held), name)()
         except BaseException:
             folder.cleanup()
             raise

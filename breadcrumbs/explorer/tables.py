@@ -12,7 +12,7 @@ from breadcrumbs.engines import Warehouse
 from breadcrumbs.errors import UsageError
 from breadcrumbs.explain import row_token_sql
 from breadcrumbs.explorer.filters import CONTAINS, condition, is_number
-from breadcrumbs.explorer.visit import Visit
+from breadcrumbs.explorer.visit import TableVisit
 from breadcrumbs.masking.constants import Constants
 from breadcrumbs.sql.sameness import FLOAT, SIMPLE, sort_keys
 from breadcrumbs.sql.text import Column, literal, quote
@@ -62,11 +62,11 @@ class Sheet:
         return " and ".join(map(warehouse.translate, tests))
 
 
-def sheet(visit: Visit, name: str) -> Sheet:
+def sheet(visit: TableVisit, name: str) -> Sheet:
     return visit.remember(("sheet", name), lambda: _sheet(visit, visit.find(name)))
 
 
-def _sheet(visit: Visit, record: Record) -> Sheet:
+def _sheet(visit: TableVisit, record: Record) -> Sheet:
     builds, masked, sql = visit.state.builds, visit.hidden_columns(record), visit.mask.sql(record)
     personal = builds.pii(record)
     columns = [

@@ -1,15 +1,11 @@
-"""Lists the versions that can be browsed (the current tables, closes and replays), and describes a close."""
+"""Lists the versions that can be browsed: the current tables, closes and replays."""
 
 import datetime as dt
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from breadcrumbs.audit.close import verify
 from breadcrumbs.deliveries import deliveries
-from breadcrumbs.errors import UsageError
-from breadcrumbs.evidence.write import Evidence, write_evidence
 from breadcrumbs.explorer.errors import message
 from breadcrumbs.explorer.visit import Visit
 from breadcrumbs.state.ledger.builds import Record
@@ -73,25 +69,3 @@ def _listed(records: Iterable[Record | None], stale: Mapping[str, str]) -> list[
         for record in records
         if record and record.columns
     ]
-
-
-def close(visit: Visit) -> dict[str, Any]:
-    """Describes the chosen close, after holding its tables against its seal."""
-    chain, faults = verify(visit.project, visit.warehouse, visit.version)
-    sealed, last = chain[0], chain[-1]
-    return {
-        **{name: getattr(sealed, name) for name in ("name", "cut", "who", "why", "recorded_at", "tags")},
-        "seal": last.seal,
-        "warnings": last.warnings,
-        "erasures": [{name: getattr(one, name) for name in ("recorded_at", "who", "why")} for one in chain[1:]],
-        "tables": [{"name": table["name"], "rows": table["rows"]} for table in last.tables],
-        "faults": faults,
-    }
-
-
-def evidence(visit: Visit, out: Path, *, with_data: bool) -> Evidence:
-    if with_data and visit.mask.is_on:
-        raise UsageError("Evidence with rows holds personal data too. Use --show-pii, or `breadcrumbs evidence`.")
-    if close(visit)["faults"]:
-        raise UsageError("No evidence is given for a close that no longer matches its seal.")
-    return write_evidence(visit.project, visit.warehouse, visit.version, out, with_data=with_data)

@@ -1,8 +1,9 @@
 """Holds what one request sees: one state of the ledger, in one version of the tables."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from breadcrumbs import explain
 from breadcrumbs.engines import Warehouse
@@ -24,17 +25,28 @@ from breadcrumbs.util.digests import digest, keyed_digest
 Fact = TypeVar("Fact")
 
 
-class Visit:
-    """The project, connection and version that one request reads."""
+class TableVisit(ABC):
+    """The connection and the version that one request reads tables in."""
 
-    def __init__(self, project: Opened, warehouse: Warehouse, version: str, *, show_pii: bool) -> None:
+    def __init__(
+        self, warehouse: Warehouse, version: str, remembered: dict[str, dict[Hashable, Any]], *, show_pii: bool
+    ) -> None:
         """Starts a visit to `version`: the schema of a close or a replay, or empty for the current tables."""
-        self.project, self.warehouse, self.version, self.show_pii = project, warehouse, version, show_pii
+        self.warehouse, self.version, self._remembered, self.show_pii = warehouse, version, remembered, show_pii
 
     @cached_property
-    def state(self) -> State:
-        workspace = explain.open_workspace(self.project, self.warehouse, mask_pii=not self.show_pii)
-        return State(workspace, workspace.builds())
+    @abstractmethod
+    def state(self) -> State: ...
+
+    @cached_property
+    @abstractmethod
+    def row_key(self) -> str:
+        """Keys the hash in a row's address, so that it cannot be used to check a guess at a personal value."""
+
+    @cached_property
+    @abstractmethod
+    def stamp(self) -> str:
+        """Changes whenever an answer may."""
 
     @property
     def mask(self) -> Mask:
@@ -46,33 +58,12 @@ class Visit:
         return self.mask.columns(record)
 
     @cached_property
-    def row_key(self) -> str:
-        """Keys the hash in a row's address, so that it cannot be used to check a guess at a personal value."""
-        return "".join(keyed_digest(self.project.key, "row", half) for half in range(2))
-
-    @cached_property
     def stale_models(self) -> Mapping[str, str]:
         return self.remember("stale", lambda: self.state.workspace.stale(False))
 
-    @cached_property
-    def stamp(self) -> str:
-        """Changes whenever the ledger or a file of the project does."""
-        return self.read_stamp()
-
-    def read_stamp(self) -> str:
-        warehouse = self.warehouse
-        present = warehouse.names(Relation(warehouse.ledger_schema, ""))
-        each = (
-            f"(select {'max(seq)' if table is BUILDS else 'count(*)'} from {table.relation(warehouse)}) as {table.name}"
-            for table in (BUILDS, LOG, RUNS, CLOSES, ERASURES, STEPS, OBSERVATIONS)
-            if table.name in present
-        )
-        counts = ", ".join(each)
-        return digest(counts and warehouse.query(f"select {counts}"), self.project.survey.files_state)
-
     def remember(self, name: Hashable, work_out: Callable[[], Fact]) -> Fact:
         """Works something out from the ledger once for each stamp. Requests share it, so it must not be changed."""
-        remembered = self.project.remembered
+        remembered = self._remembered
         if self.stamp not in remembered:
             remembered.clear()
         facts, key = remembered.setdefault(self.stamp, {}), (name, self.version)
@@ -98,3 +89,36 @@ class Visit:
         builds = self.state.builds
         behind = [(one.key, one.generation, one.finished, one.verified_for) for one in builds_behind(builds, record)]
         return digest(behind, sorted(builds.pii(record)), bool(self.stale(record)))
+
+
+class Visit(TableVisit):
+    """A visit to a project's warehouse."""
+
+    def __init__(self, project: Opened, warehouse: Warehouse, version: str, *, show_pii: bool) -> None:
+        super().__init__(warehouse, version, project.remembered, show_pii=show_pii)
+        self.project = project
+
+    @cached_property
+    def state(self) -> State:
+        workspace = explain.open_workspace(self.project, self.warehouse, mask_pii=not self.show_pii)
+        return State(workspace, workspace.builds())
+
+    @cached_property
+    def row_key(self) -> str:
+        return "".join(keyed_digest(self.project.key, "row", half) for half in range(2))
+
+    @cached_property
+    def stamp(self) -> str:
+        """Changes whenever the ledger or a file of the project does."""
+        return self.read_stamp()
+
+    def read_stamp(self) -> str:
+        warehouse = self.warehouse
+        present = warehouse.names(Relation(warehouse.ledger_schema, ""))
+        each = (
+            f"(select {'max(seq)' if table is BUILDS else 'count(*)'} from {table.relation(warehouse)}) as {table.name}"
+            for table in (BUILDS, LOG, RUNS, CLOSES, ERASURES, STEPS, OBSERVATIONS)
+            if table.name in present
+        )
+        counts = ", ".join(each)
+        return digest(counts and warehouse.query(f"select {counts}"), self.project.survey.files_state)

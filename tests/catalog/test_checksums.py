@@ -3,7 +3,8 @@ import pytest
 
 from breadcrumbs.engines.duckdb.engine import DuckDBWarehouse
 from breadcrumbs.sql.text import Column, Relation
-from breadcrumbs.state.catalog.checksums import as_texts, from_text, table_checksum, table_fault
+from breadcrumbs.state.catalog.checksums import as_texts, from_text
+from breadcrumbs.state.catalog.sealed_checksums import table_checksum, table_fault
 
 TABLE = Relation("main", "t")
 SEALED = "('4', '56'), ('a', null), ('a', null)"

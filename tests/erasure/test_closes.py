@@ -194,7 +194,7 @@ def test_a_seal_of_format_1_over_an_infinite_instant_holds_before_and_after(tmp_
         if record.name != "open":
             return entry
         texts = ["cast(id as varchar)", "cast(epoch_us(until) as varchar)", "cast(trace as varchar)"]
-        del entry["types"]
+        del entry["types"], entry["capsules"]
         return entry | texts_checksum(warehouse, "shut.open", ["id", "until", "trace"], texts)
 
     shop = closed(tmp_path, {"open": "select id, timestamptz 'infinity' as until from {staff}"}, entry_of=as_format_1)

@@ -15,6 +15,7 @@ from tests.history.support import make_project
 from tests.runs.workshop import Workshop
 
 STAFF, TOTAL = "data/0001-src__staff.parquet", "data/0002-total.parquet"
+LINES = "lines/0001-src__staff.parquet"
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +49,7 @@ def test_packed_again_it_holds(tmp_path, found):
     assert faults(tmp_path, {"data/": b"", **found}) == faults(tmp_path, forged(found, lambda _: None)) == ""
 
 
-@pytest.mark.parametrize("name", ["index.html", "close.json", "manifest.json", STAFF, TOTAL])
+@pytest.mark.parametrize("name", ["index.html", "close.json", "manifest.json", "statement.json", STAFF, TOTAL, LINES])
 def test_a_member_that_is_changed_or_gone_is_named(tmp_path, found, name):
     assert name in faults(tmp_path, found | {name: found[name] + b" "})
     assert name in faults(tmp_path, {other: found[other] for other in found if other != name})
@@ -67,7 +68,7 @@ def test_a_damaged_zip_holds_only_if_every_member_is_as_it_was(tmp_path, origina
 @pytest.mark.parametrize(
     "change",
     [
-        lambda rows: rows.set_column(rows.column_names.index("pay"), "pay", pa.array(["15"] * len(rows))),
+        lambda rows: rows.set_column(rows.column_names.index("pay"), "pay", pa.array([15] * len(rows))),
         lambda rows: rows.slice(1),
         lambda rows: pa.concat_tables([rows, rows]),
         lambda rows: rows.rename_columns({"pay": "paid"}),
@@ -85,6 +86,7 @@ def test_data_that_is_changed_with_the_manifest_fails_the_seal(tmp_path, found, 
         ({"data/0003-more.parquet": b""}, "not that of the close's tables"),
         ({"index.html": b"<p>All is well"}, "index.html does not say"),
         ({"close.json": b"{}"}, "not as we write it"),
+        ({"statement.json": b"{}"}, "not as we write it"),
         ({"../escape.txt": b""}, "no part of the evidence"),
         ({"data/0001-../x.parquet": b""}, "no part of the evidence"),
         ({STAFF: bytes(20_000_000)}, "would unpack to over"),
@@ -106,6 +108,17 @@ def test_other_members_with_a_manifest_to_match(tmp_path, found, change, fault):
 )
 def test_the_record_changed_with_the_page_and_the_manifest(tmp_path, found, edit, fault):
     assert fault in faults(tmp_path, forged(found, edit))
+
+
+def test_other_lines_fail_their_checksum(tmp_path, found):
+    lines = pq.read_table(io.BytesIO(found[LINES]))
+    pq.write_table(lines.set_column(3, "line", pa.array([7, 8])), changed := io.BytesIO())
+    assert "files and lines of src.staff" in faults(tmp_path, with_manifest(found | {LINES: changed.getvalue()}))
+
+
+@pytest.mark.parametrize(("change", "fault"), [({"total": "31"}, "total of pay"), ({"values": ["31"]}, "first rows")])
+def test_a_figure_that_the_rows_do_not_give_is_a_fault_though_all_else_agrees(tmp_path, found, change, fault):
+    assert fault in faults(tmp_path, forged(found, lambda data: data["tables"][1]["figures"]["0"].update(change), True))
 
 
 def test_a_whole_forgery_has_another_seal(tmp_path, original, found):
@@ -137,7 +150,7 @@ def test_its_sql_reaches_no_file_and_ends(tmp_path, found, sql, refusal):
 def test_its_settings_cannot_unlock_the_engine(tmp_path, found):
     names = ("enable_external_access", "autoinstall_known_extensions", "autoload_known_extensions")
     locked = f"select 30 as pay where not ({' or '.join(f'current_setting({name!r})' for name in names)})"
-    unlocked = forged(with_sql(found, locked), lambda data: data["settings"].update(dict.fromkeys(names, "true")))
+    unlocked = forged(with_sql(found, locked), lambda data: data["settings"].update(dict.fromkeys(names, "true")), True)
     assert faults(tmp_path, unlocked) == ""
 
 
@@ -146,7 +159,7 @@ def test_a_type_is_only_a_type(tmp_path, found):
         del data["entries"][0]["tables"][0]["types"]
         data["tables"][0]["types"][1] = "integer) + cast(0 as integer"
 
-    assert "its SQL fails" in faults(tmp_path, forged(found, edit, reseal=True))
+    assert "can not be converted to a DuckDB Type" in faults(tmp_path, forged(found, edit, reseal=True))
 
 
 def test_limits_on_members(tmp_path, found, monkeypatch):

@@ -131,8 +131,8 @@ def test_the_folder_that_sealed_a_table_does_not_compute_its_checksum_again(rate
     entry = noted_as_sealed(shop.warehouse, shop.project.work_dir, record, table_entry)
     sent, run = [], shop.warehouse.run
     monkeypatch.setattr(shop.warehouse, "run", lambda sql: (sent.append(sql.lower()), run(sql))[1])
-    assert fault(shop, record, entry) is None and "md5(" not in "".join(sent)
-    assert fault(shop, record, entry | {"checksum": "0"}) and "md5(" in "".join(sent)
+    assert fault(shop, record, entry) is None and "sha256(" not in "".join(sent)
+    assert fault(shop, record, entry | {"checksum": "sha256:0"}) and "sha256(" in "".join(sent)
     assert fault(shop, record, entry | {"fault": "was changed"})
 
 

@@ -373,7 +373,9 @@ def test_no_link_leaves_the_close(page):
 
 def test_a_close_shows_its_seal_and_gives_its_evidence(page, demo):  # noqa: F811
     seal = demo.value("select seal from ledger.closes")
-    assert "matches its seal" in page.locator("h1").inner_text() and seal in page.locator("main").inner_text()
+    assert "not approved" in page.locator("h1").inner_text() and seal in page.locator("main").inner_text()
+    page.get_by_role("button", name="Verify").click()
+    page.get_by_text("matches its seal").wait_for()
     found = verify_evidence(saved(page, "Download evidence").path(), None, 60)
     page.get_by_text(found.sha256).wait_for()
     assert found.intact and "The SQL of int_customer is withheld" in page.locator("main .warning").inner_text()

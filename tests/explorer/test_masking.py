@@ -79,7 +79,18 @@ def test_no_response_holds_a_planted_value(shop):
                 reader.get(route, **cell, other=other)
         reader.get("causes_csv", **reader.cell("totals", "total", version), other=other)
         reader.get("missing", table="customers", version=version, filters='{"id": "3"}')
-    for route in ("stamp", "overview", "generation", "close", "evidence", "names", "deliveries", "quarantine"):
+    for route in (
+        "stamp",
+        "overview",
+        "generation",
+        "close",
+        "since",
+        "verify",
+        "evidence",
+        "names",
+        "deliveries",
+        "quarantine",
+    ):
         reader.get(route, table="totals", version=CLOSE, tag=FIRST)
     for name in ("crm.people.name", "wide", "wide.zqnam"):
         reader.get("blast", name=name)

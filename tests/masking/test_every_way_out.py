@@ -63,7 +63,7 @@ FILES = {
         {% if is_incremental() %} where code not in (select code from {{ this }}) {% endif %}""",
     "tests/casts.sql": "from {{ ref('shops') }} where cast(if(email like '%test%', email, null) as int) = 1",
 }
-NO_VALUES = {"demo", "init", "remove", "ui", "explore", "spark", "conformance", "contract", "deliver", "pin"}
+NO_VALUES = {"demo", "init", "remove", "ui", "explore", "spark", "conformance", "contract", "deliver", "pin", "sign"}
 GIVE_ROWS = {"sql"}
 TAG, SEVEN = "crm.shops@2025-02-28#1", ("--where", "code = '7'")
 WITH_CSV = [
@@ -81,6 +81,7 @@ WITH_CSV = [
     ("follow", "keyless", "--where", "country = 'GB'"),
     ("follow", "crm.shops", *SEVEN),
     ("compare", "january", "current"),
+    *(("sample", name, "--schema", "january", "--size", 3, "--seed", 1) for name in ("keyless", "salted", "wide")),
     ("blast", "crm.shops.email"),
     ("blast", "wide.zqmai"),
     ("impact", TAG),
@@ -91,6 +92,7 @@ OTHERS = [
     *(("status",), ("plan",), ("graph",), ("drift",), ("check-change",), ("close", "january", "--verify")),
     *(("preview", name) for name in ("salted", "configured", "wide", "shops")),
     ("erase", "crm.shops", "--key", "8", "--dry-run"),
+    ("closes",),
 ]
 
 
@@ -126,7 +128,11 @@ def test_no_answer_holds_one(shop):
     for name, options in (("plain", ()), ("full", ("--with-data",))):
         shop.say("evidence", "january", "--out", shop.dir / f"{name}.zip", *options, expect=0)
         shop.say("verify-evidence", shop.dir / f"{name}.zip", "--json", expect=0)
-    assert leaks({**shop.said, "zip": members_of(shop.dir / "plain.zip")}, *PERSONAL, *SECRET) == []
+    shop.say("sample", "shops", "--schema", shop.dir / "full.zip", "--size", 9, "--seed", 1, expect=0)
+    shop.say("close", "february", "--restates", "january", expect=0)
+    shop.say("evidence", "february", "--out", shop.dir / "restated.zip", expect=0)
+    zips = {name: members_of(shop.dir / f"{name}.zip") for name in ("plain", "restated")}
+    assert leaks(shop.said | zips, *PERSONAL, *SECRET) == []
     assert leaks({"zip": members_of(shop.dir / "full.zip")}, *SECRET) == []
 
 

@@ -6,10 +6,10 @@ import pytest
 
 from breadcrumbs.engines.duckdb.locked_down import locked_down
 from breadcrumbs.errors import EngineError, UsageError
-from breadcrumbs.evidence.write import write_texts
+from breadcrumbs.evidence.parquet import columns_in, scan_of, write_parquet
 from breadcrumbs.runs.sources import observe
 from breadcrumbs.sql.text import Relation
-from breadcrumbs.state.catalog.checksums import table_checksum, texts_checksum
+from breadcrumbs.state.catalog.sealed_checksums import rows_checksum, table_checksum
 from tests.history.support import make_project
 from tests.questions.studio import Studio
 
@@ -31,10 +31,11 @@ def shop(project):
 
 
 def sealed_text_checksum(warehouse, folder):
-    write_texts(warehouse, TABLE, path := folder / "sealed.parquet")
+    columns = warehouse.describe(TABLE)
+    write_parquet(warehouse, warehouse.name(TABLE), columns, path := folder / "sealed.parquet")
     with locked_down(folder, [path], None, {}, 60) as elsewhere:
-        names = [column.name for column in warehouse.describe(TABLE)]
-        return texts_checksum(elsewhere, f"read_parquet('{path}')", names)["checksum"]
+        _, checksum = rows_checksum(elsewhere, scan_of(path), columns_in(elsewhere, path))
+    return f"{checksum} of {','.join(column.name for column in columns)}"
 
 
 def test_a_patch_and_an_explanation_take_the_time_zone_that_dbt_gets(shop):

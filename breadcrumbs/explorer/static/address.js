@@ -2,6 +2,7 @@
 // What was typed about a personal column stays out of it, and is kept in the browser's history entry instead.
 
 const FILTER = "f.";
+const OF_EVIDENCE = ["", "table", "close"];
 
 export function here() {
   const [path, ...query] = location.hash.slice(2).split("?");
@@ -12,8 +13,9 @@ export function here() {
   return { page, name, options: { version: "", ...options }, filters: { ...Object.fromEntries(typed), ...history.state?.filters } };
 }
 
-// A link stays in the chosen version, unless it names another.
+// A link stays in the chosen version, unless it names another. There is none to a page that evidence lacks.
 export function link(page, name = "", options = {}, filters = {}) {
+  if (document.body.classList.contains("evidence") && !OF_EVIDENCE.includes(page)) return null;
   const version = new URLSearchParams(location.hash.split("?")[1]).get("version");
   const typed = Object.entries(filters).map(([column, text]) => [FILTER + column, text]);
   const query = new URLSearchParams([...Object.entries({ version, ...options }), ...typed].filter(([, value]) => value)).toString();

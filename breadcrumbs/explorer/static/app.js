@@ -58,7 +58,8 @@ async function show(place, id) {
 }
 
 // A small table of totals makes the best first click.
-function landingPage(element, { version }) {
+function landingPage(element, { version, overview }) {
+  if (overview.is_evidence) return location.replace(link("close"));
   const models = version.tables.filter((table) => table.group !== "sources" && table.rows > 5);
   const first = models.sort((a, b) => a.rows - b.rows)[0] ?? version.tables.at(-1);
   if (first) return location.replace(link("table", first.name));

@@ -10,6 +10,7 @@ addEventListener("popstate", () => unfold(false));
 
 // Gives the version that the address names, if there is one.
 export function drawSidebar(overview, { page, name, options }) {
+  document.body.classList.toggle("evidence", Boolean(overview.is_evidence));
   const version = overview.versions.find((one) => one.schema === options.version);
   const entry = (to, table, ...content) => h("a", { href: link(to, table), "aria-current": page === to && (!table || table === name) && "page" }, content);
   const item = (table) => entry("table", table.name, h("span", { title: table.name }, table.name), standing(table));
@@ -25,7 +26,7 @@ export function drawSidebar(overview, { page, name, options }) {
     h("select", { "aria-label": "Version", onchange: choose },
       !version && h("option", { disabled: true, selected: true }, "Choose a version"),
       overview.versions.map((one) => h("option", { value: one.schema, selected: one === version }, one.label))),
-    version?.kind === "close" && entry("close", "", "Seal and evidence"),
+    version?.kind === "close" && entry("close", "", "Sign-off and evidence"),
     entry("lineage", "", "Lineage"), entry("deliveries", "", "Deliveries", overview.held > 0 && h("span.badge.held", {}, `${overview.held} held`)),
     [...Map.groupBy(version?.tables ?? [], (table) => table.group)].map(([group, tables]) => [h("h2", {}, group), tables.map(item)]),
     h("footer", {}, `${overview.project} · ${overview.target}`, h("br"), `Personal data is ${overview.masked ? "masked" : "shown"}`)));

@@ -50,6 +50,8 @@ class Writes:
 
     def state_after(self, record: Record, run_id: str | None) -> State | None:
         """Reads the ledger as it stood when a run had written the table."""
+        if run_id is None:
+            return None
         entries = f"relation = {literal(record.written_as)} and run_id = {literal(run_id)}"
         wrote = f"{entries} and action in ('rebuilt', 'patched')"
         seq = self.warehouse.value(f"select min(seq) from {BUILDS.relation(self.warehouse)} where {wrote}")

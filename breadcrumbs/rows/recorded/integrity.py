@@ -20,7 +20,7 @@ from breadcrumbs.sql.dialects import dialect_named
 from breadcrumbs.sql.steps import plain_sql
 from breadcrumbs.sql.text import Column, quote
 from breadcrumbs.state.catalog.builds import Builds
-from breadcrumbs.state.catalog.checksums import table_fault
+from breadcrumbs.state.catalog.sealed_checksums import table_fault, whole_checksum
 from breadcrumbs.state.catalog.shared_capsules import find_shared
 from breadcrumbs.state.ledger.builds import Record
 from breadcrumbs.state.ledger.closes import Close
@@ -35,7 +35,7 @@ class _Memo:
 
     def __init__(self, work_dir: Path, record: Record, entry: Row | None) -> None:
         self.path = work_dir / "verified" / _digest(record.key)
-        sealed = entry and (entry["rows"], entry["checksum"], *(entry.get("types") or ()), entry.get("fault"))
+        sealed = entry and (entry["rows"], whole_checksum(entry), *(entry.get("types") or ()), entry.get("fault"))
         self.built = (record.generation, record.built_by, sealed)
 
     def has(self, state: object) -> bool:

@@ -56,6 +56,8 @@ def source_of(state: State, record: Record, *, any_time: bool = False) -> Source
     """Describes a source or a seed. With `any_time`, its rows can be read as they were in any state."""
     tag = next(iter(record.verified_for), None)
     dataset = dataset_of(tag) if tag else record.name
+    if state.workspace.source:
+        return state.workspace.source(record, Source(dataset, tag))
     if record.kind == "seed":
         node = next((node for node in state.workspace.nodes_named(record.name) if node.kind == "seed"), None)
         if node is None:

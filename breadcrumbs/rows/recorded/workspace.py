@@ -8,6 +8,7 @@ from breadcrumbs.declared.manifest import Manifest, Node, unknown
 from breadcrumbs.engines import Warehouse
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.masking import Mask
+from breadcrumbs.rows.origin import Source
 from breadcrumbs.sql.text import Relation
 from breadcrumbs.state.catalog.builds import Builds, builds_behind
 from breadcrumbs.state.ledger.builds import Record
@@ -29,6 +30,8 @@ class Workspace:
     pending: Callable[[str], Sequence[str]]  # a dataset's files that have arrived and are not loaded
     kept: Callable[[Delivery], Mapping[str, Path]]  # the copies of a delivery's files
     mask: Mask
+    source: Callable[[Record, Source], Source] | None = None  # adds its key and lines, where history is not at hand
+    translated_from: str | None = None  # the dialect in which the models' SQL was written, if it is another
 
     def builds(self, condition: str | None = None) -> Builds:
         """Gives the ledger for showing, as it was when first asked. A `condition` gives it as it stood earlier."""

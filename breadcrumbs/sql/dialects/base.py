@@ -40,6 +40,8 @@ class Dialect:
     volatile_literals: re.Pattern[str] | None = None  # matches the texts that are cast to the time of the run
     volatile_words: frozenset[str] = frozenset()  # beyond the usual, those that are called without brackets
     values_column, first_values_column = "col", 1  # `values` names its columns col0, col1 or col1, col2
+    timestamp_is_instant = False  # the plain type has a time zone
+    divides_whole_numbers = False  # to a whole number
     nulls_sort_first = False  # in ascending order
     descending_flips_nulls = True
     using_keys_come_first = True  # in the `*` of a join

@@ -56,6 +56,7 @@ class Postgres(Dialect):
     """PostgreSQL's dialect."""
 
     name = "postgres"
+    divides_whole_numbers = True
     managed_materializations = frozenset({"materialized_view"})  # a refresh would keep its first capsule
     tables_in_replays = managed_materializations  # one is filled anew whenever what it reads is replaced
 
@@ -74,6 +75,9 @@ class Postgres(Dialect):
         "total": "(select sum(e) from unnest({}) as e)",
         "join": "array_to_string({}, {})",
         "sha256": "encode(sha256(convert_to({}, 'UTF8')), 'hex')",
+        "digits": "cast({} as text)",
+        "in_order": "string_agg(d, '' order by d collate \"C\")",
+        "once": " offset 0",
         "from_hex": "cast(cast('x' || lpad({}, 16, '0') as bit(64)) as bigint)",
         "xor": "(({}) # ({}))",
         "collect": "array_agg(distinct {})",

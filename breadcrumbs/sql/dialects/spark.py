@@ -20,6 +20,7 @@ class Spark(Dialect):
 
     name = "spark"
     default_schema = "default"
+    timestamp_is_instant = True
 
     spellings = {
         "array": "array({})",
@@ -42,6 +43,9 @@ class Spark(Dialect):
         "total": "aggregate({}, cast(0 as bigint), (total, n) -> total + n)",
         "join": "array_join({}, {})",
         "sha256": "sha2({}, 256)",
+        "digits": "try_cast({} as string)",  # a plain cast writes 0E-9 unless ANSI mode is on
+        "in_order": "concat_ws('', sort_array(collect_list(d)))",
+        "once": "",
         "from_hex": "cast(conv({}, 16, 10) as bigint)",
         "xor": "(({}) ^ ({}))",
         "collect": "collect_set({})",

@@ -1,12 +1,15 @@
-"""Computes checksums of rows in native SQL. They rest on MD5, so every engine, in every version, gives the same."""
+"""Computes quick checksums of rows in native SQL: sums of MD5, the same in every version of an engine.
+
+They show that rows have changed, but a forger could match one. Closes have `sealed_checksums`.
+"""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from breadcrumbs.engines import Warehouse
 from breadcrumbs.sql.dialects import dialect_named
-from breadcrumbs.sql.text import Column, Relation, quote
+from breadcrumbs.sql.text import Column, quote
 
 NUMBER = re.compile(
     r"(u?(tiny|small|big|huge)?int(eger)?|long|decimal.*|numeric|double( precision)?|float|real)$", re.IGNORECASE
@@ -20,12 +23,12 @@ def as_texts(warehouse: Warehouse, columns: Sequence[Column], *, format_1: bool 
     def text(name: str, type_: str) -> str:
         if type_.upper() != INSTANT:
             return warehouse.translate(f"cast({quote(name)} as varchar)")
-        return f"cast(epoch_us({quote(name)}) as varchar)" if format_1 else _microseconds(warehouse, name)
+        return f"cast(epoch_us({quote(name)}) as varchar)" if format_1 else microseconds(warehouse, name)
 
     return [text(column.name, column.type) for column in columns]
 
 
-def _microseconds(warehouse: Warehouse, name: str) -> str:
+def microseconds(warehouse: Warehouse, name: str) -> str:
     spellings = dialect_named(warehouse.dialect).spellings
     return spellings["text"].format(spellings["microseconds"].format(warehouse.quote(name)))
 
@@ -42,7 +45,7 @@ def from_text(column: Column) -> str:
 def as_common_texts(warehouse: Warehouse, columns: Sequence[Column]) -> list[str]:
     """Each value as both engines print it. Numbers count to nine decimals, since they divide and add differently."""
     return [
-        _microseconds(warehouse, column.name)
+        microseconds(warehouse, column.name)
         if re.fullmatch(r"timestamp[\w ]*", column.type.lower())
         else warehouse.translate(_common(quote(column.name), column.type.lower()))
         for column in columns
@@ -73,37 +76,9 @@ def checksum_sql(warehouse: Warehouse, texts: Sequence[str]) -> str:
     return f"coalesce(sum(cast({hash_sql(warehouse, texts)} as decimal(38, 0))), 0)"
 
 
-def table_checksum(warehouse: Warehouse, relation: Relation, like: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """Gives `rows`, `checksum` and `types`, None where there is no such table. `like` is its entry in a close."""
-    columns = warehouse.columns(relation)
-    if not columns:
-        return {"rows": None, "checksum": None, "types": None}
-    names = [column.name for column in columns]
-    texts = as_texts(warehouse, columns, format_1=like is not None and not like.get("types"))
-    return texts_checksum(warehouse, warehouse.name(relation), names, texts) | {"types": [c.type for c in columns]}
-
-
 def texts_checksum(warehouse: Warehouse, table: str, names: Sequence[str], texts: Sequence[str] = ()) -> dict[str, Any]:
     """Gives `rows` and `checksum`. Without `texts`, the named columns hold the texts themselves."""
     total = checksum_sql(warehouse, texts or [quote(name) for name in names])
     with warehouse.settings.printing_alike(in_utc=True):
         [found] = warehouse.run(f"select count(*) as n, {total} as total from {table}")
     return {"rows": found["n"], "checksum": f"{int(found['total']):x} of {','.join(names)}"}
-
-
-def table_fault(warehouse: Warehouse, relation: Relation, entry: Mapping[str, Any]) -> str | None:
-    """Says how a table differs from its entry in a close, or did when an erasure came to it."""
-    if entry.get("fault"):
-        return f"{entry['fault']} (found before an erasure)"
-    found = table_checksum(warehouse, relation, entry)
-    if found["rows"] is None:
-        return "is gone"
-    if found["checksum"] != entry["checksum"]:
-        if found["rows"] != entry["rows"]:
-            return f"was changed: {found['rows']:,} rows now, {entry['rows']:,} when sealed"
-        same_names = found["checksum"].partition(" of ")[2] == entry["checksum"].partition(" of ")[2]
-        what = "values" if same_names else "columns"
-        return f"was changed: it still has {found['rows']:,} rows, but their {what} differ"
-    if found["types"] != list(entry.get("types") or found["types"]):  # format 1 sealed no types
-        return "was changed: a column has another type"
-    return None

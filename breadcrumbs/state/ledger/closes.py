@@ -29,7 +29,8 @@ CLOSES = LedgerTable(
     seal="varchar",
     details="varchar",  # JSON of DETAILS; NULL before format 3
 )
-DETAILS = ("basis", "known_at", "as_now", "edited", "tests", "drift", "missed")
+OPTIONAL = ("settings", "restates", "reports")  # in the seal only where they are set
+DETAILS = ("basis", "known_at", "as_now", "edited", "tests", "drift", "missed", *OPTIONAL)
 REPORTED, REPLAYED = "reported", "replayed"
 
 
@@ -57,6 +58,9 @@ class Close:
     tests: list[dict[str, Any]] = field(default_factory=list)  # name, id, status, failures, waived
     drift: list[dict[str, Any]] = field(default_factory=list)  # name, same, added, changed, removed
     missed: list[str] = field(default_factory=list)  # what a cursor or a declared fingerprint had not shown
+    settings: dict[str, str] = field(default_factory=dict)  # the engine's, under which its SQL gave its rows
+    restates: str | None = None  # the name of the close that it supersedes
+    reports: dict[str, list[str]] = field(default_factory=dict)  # the reported tables, each with its exposures
     # Where secrets were taken out of SQL that an earlier format had sealed: a hash of what is left, and of the seal.
     scrubbed: str = ""
 
@@ -78,7 +82,8 @@ class Close:
         return [*said, *(f"{missed}." for missed in self.missed)]
 
     def hash_after(self, earlier: str, seal: str = "") -> str:
-        left_out = ("scrubbed", *(() if any(getattr(self, name) for name in DETAILS) else DETAILS))
+        left_out = ["scrubbed", *(() if any(getattr(self, name) for name in DETAILS) else DETAILS)]
+        left_out += [name for name in OPTIONAL if not getattr(self, name)]
         entry = {name: value for name, value in plain(self).items() if name not in left_out}
         return hashlib.sha256(to_json([earlier, entry | {"seal": seal}]).encode()).hexdigest()
 
@@ -138,6 +143,19 @@ def entries(warehouse: Warehouse) -> list[Close]:
         row |= {name: json.loads(row[name]) for name in ("variables", "tables")}
         row |= json.loads(row.pop("details", None) or "{}")
     return [Close(**row) for row in rows]
+
+
+def chains(warehouse: Warehouse) -> dict[str, list[Close]]:
+    """Gives each close's entries by its schema, oldest first."""
+    found: dict[str, list[Close]] = {}
+    for entry in entries(warehouse):
+        found.setdefault(entry.schema, []).append(entry)
+    return found
+
+
+def restated_by(warehouse: Warehouse, name: str) -> str | None:
+    """Names the close that supersedes this one, if any does."""
+    return next((entry.name for entry in entries(warehouse) if entry.restates == name), None)
 
 
 def sealed_in(warehouse: Warehouse, schema: str) -> Close | None:

@@ -11,7 +11,7 @@ from typing import Any
 from breadcrumbs.engines import Row, Warehouse
 from breadcrumbs.sql.text import literal
 from breadcrumbs.state.ledger.builds import BUILDS, UNFINISHED, WORDS
-from breadcrumbs.state.ledger.closes import CLOSES, Close, as_row, entries, seal_faults
+from breadcrumbs.state.ledger.closes import CLOSES, as_row, chains, seal_faults
 from breadcrumbs.state.ledger.erasures import ERASURES, keyed
 from breadcrumbs.state.ledger.runs import RUNS, landmarks
 from breadcrumbs.state.ledger.table import FORMAT_VERSION, LedgerTable
@@ -100,11 +100,8 @@ def _without(value: Any, literals: Collection[str]) -> Any:
 
 def _scrub_closes(warehouse: Warehouse, secrets: Mapping[str, Mapping[str, str]]) -> None:
     """Takes secrets out of the SQL of closes, each of which keeps its seal. `secrets` are by SQL text."""
-    chains: dict[str, list[Close]] = {}
-    for entry in entries(warehouse):
-        chains.setdefault(entry.schema, []).append(entry)
     rows = []
-    for chain in chains.values():
+    for chain in chains(warehouse).values():
         is_sound = not seal_faults(chain, warehouse.secrets)
         for entry, earlier in zip(chain, ["", *(one.seal for one in chain)], strict=False):
             tables = [
