@@ -1,5 +1,6 @@
 """Checksums, samples and evidence are the same on every engine, and another engine's close is computed again."""
 
+import hashlib
 import io
 import uuid
 from collections import Counter
@@ -75,6 +76,10 @@ def drawn(side, model="src.sales", size=3, seed=7, weight=None, where=None):
     return sample.population, rows, sample.gaps
 
 
+def sha256(text):
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
 def test_a_checksum_is_the_same_on_another_engine(local, remote):
     found = []
     for shop in (local, remote):
@@ -83,12 +88,17 @@ def test_a_checksum_is_the_same_on_another_engine(local, remote):
     assert found[0] == found[1]
 
 
-def test_a_checksum_does_not_depend_on_how_many_rows_are_hashed_at_once(monkeypatch):
-    warehouse, table = DuckDBWarehouse(duckdb.connect()), Relation("main", "t")
-    warehouse.execute("create table t as select n % 5000 as n from range(9000) as r(n)")
-    whole = table_checksum(warehouse, table)
+@pytest.mark.parametrize(
+    "settings", ["set default_order = 'asc'", "set default_order = 'desc'; set default_collation = 'da'"]
+)
+def test_a_checksum_is_what_the_manual_says_whatever_the_settings(monkeypatch, settings):
+    warehouse, buckets = DuckDBWarehouse(duckdb.connect()), [""] * 4096
+    warehouse.execute(f"{settings}; create table t as select n % 5000 as n, null as x from range(9000) as r(n)")
     monkeypatch.setattr(sealed_checksums, "ROWS_AT_ONCE", 1000)
-    assert table_checksum(warehouse, table) == whole
+    for row in sorted(sha256(f"{len(str(n % 5000))}:{n % 5000}|") for n in range(9000)):
+        buckets[int(row[:3], 16)] += row
+    expected = sha256('["n", "x"]' + "".join(sha256(bucket) for bucket in buckets if bucket))
+    assert table_checksum(warehouse, Relation("main", "t"))["checksum"] == f"sha256:{expected} of n,x"
 
 
 def test_a_seed_draws_the_same_rows_on_another_engine(local, remote):

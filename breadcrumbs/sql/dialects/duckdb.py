@@ -42,7 +42,7 @@ class DuckDB(Dialect):
         "join": "array_to_string({}, {})",
         "sha256": "sha256({})",
         "digits": "cast({} as varchar)",  # of a decimal, with no exponent
-        "in_order": "string_agg(d, '' order by encode(d) asc)",  # a group's values of `d`, sorted and joined
+        "in_order": "array_to_string(list_sort(list(d collate c), 'ASC'), '')",  # joins a group's `d`
         "once": "",  # ends a subquery whose values are not to be computed again for each use
         "from_hex": "cast('0x' || {} as bigint)",
         "xor": "xor({}, {})",

@@ -20,6 +20,7 @@ from breadcrumbs.state.catalog.shared_capsules import find_shared
 
 PREFIX = "sha256:"
 ROWS_AT_ONCE = 2_000_000  # where the engine holds the rows of its buckets in memory
+MOST_ARGUMENTS = 90  # of a function, within PostgreSQL's limit
 DECIMAL = re.compile(r"(decimal|numeric)\b[\d(), ]*", re.IGNORECASE)
 TIMESTAMP = re.compile(r"timestamp(tz|_ntz)?(\(\d\))?( with(out)? time zone)?", re.IGNORECASE)
 WITH_ZONE = re.compile("timestamptz|with time", re.IGNORECASE)
@@ -66,11 +67,13 @@ def from_canonical(column: Column) -> str:
 
 
 def row_digest(warehouse: Warehouse, columns: Sequence[Column]) -> str:
-    """Writes native SQL for a row's SHA-256. Each text goes in with its length, and NULL as `-`."""
+    """Writes native SQL for a row's SHA-256. Each text goes in after its length, and NULL as nothing."""
     spellings = dialect_named(warehouse.dialect).spellings
     texts = (canonical_text(warehouse, column) for column in columns)
-    parts = (f"coalesce({spellings['text'].format(f'length({text})')} || ':' || {text}, '-')" for text in texts)
-    return spellings["sha256"].format(" || ".join(parts) or "''")
+    # Without `coalesce`, under which DuckDB would compute each text twice.
+    parts = [f"concat_ws(':', {spellings['text'].format(f'length({text})')}, {text})" for text in texts]
+    some = (f"concat_ws('|', {', '.join(parts[n : n + MOST_ARGUMENTS])})" for n in range(0, len(parts), MOST_ARGUMENTS))
+    return spellings["sha256"].format(" || '|' || ".join(some) or "''")
 
 
 def rows_checksum(warehouse: Warehouse, native_table: str, columns: Sequence[Column]) -> tuple[int, str]:
