@@ -1,5 +1,6 @@
 """Performs a close again: holds each table's rows against its sealed checksum, then runs its SQL on its inputs."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -136,7 +137,8 @@ class Performer:
         computed = {column.name.lower(): column.type for column in self.engine.describe(AGAIN)}
         for column, declared in zip(columns, one.declared_types, strict=True):
             theirs = computed.get(column.name.lower(), column.type)
-            if not (declared == "numeric" or INTEGER.fullmatch(declared)) or INTEGER.fullmatch(theirs):
+            is_quotient = theirs == "DOUBLE" and re.fullmatch(r"decimal\(\d+, ?\d\d\)", declared)  # finer than DuckDB's
+            if not (declared == "numeric" or INTEGER.fullmatch(declared) or is_quotient) or INTEGER.fullmatch(theirs):
                 yield column
             elif theirs.startswith("DECIMAL"):
                 scale = max(int(type_.rstrip(")").partition(",")[2] or 0) for type_ in (theirs, column.type))

@@ -145,7 +145,9 @@ class Sample:
         for values, token, copy in self._drawn:
             cell = Cell(self.record.name, self._columns[0].name, row=token, copy=copy, schema=self._side.schema)
             with explain_cell(self._side.state.workspace, cell) as explanation:
-                found = explanation.cells("context", 0, limit or 2**62)
+                found = explanation.cells("context", 0, limit or MOST_ROWS)
+                if limit is None and found["count"] > MOST_ROWS:
+                    found = explanation.cells("context", 0, found["count"])
                 self._note(Gap(**gap) for gap in explanation.context_gaps)
             sources = [{name: one[name] for name in SOURCE_COLUMNS} for one in found["page"]]
             yield DrawnRow(values, sources, found["count"], found["complete"])

@@ -162,6 +162,11 @@ def test_a_sample_has_its_population_and_each_rows_file_and_line_in_a_zip_too(lo
             assert drawn(schema_side(workspace, "shut"), model) == drawn(local.side, model)
 
 
+def test_all_source_rows_are_listed_however_many(local, monkeypatch):
+    monkeypatch.setattr("breadcrumbs.questions.sample.MOST_ROWS", 2)
+    assert len(drawn(local.side, "totals", size=1, where="shop_id = 2")[1][0][1]) == 13
+
+
 def test_equal_rows_are_each_drawn_once_with_the_sources_of_all(local):
     _, rows, _ = drawn(local.side, "alike", size=20, where="shop_id = 2")
     assert [[key["id"] for key, _ in sources] for _, sources, _ in rows] == [list(range(2, 40, 3))] * 13

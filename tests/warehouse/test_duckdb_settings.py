@@ -7,7 +7,7 @@ from dbt.adapters.duckdb.environments import Environment
 from tests.history.support import make_project
 
 SETTINGS = "select name, value from duckdb_settings()"
-OURS_ALONE = {"file_search_path", "enable_progress_bar"}  # dbt starts in the project's folder
+OURS_ALONE = {"file_search_path", "enable_progress_bar", "max_vacuum_tasks"}  # dbt starts in the project's folder
 
 
 @pytest.mark.parametrize(
