@@ -31,10 +31,10 @@ from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.questions.amounts import Place, find_amounts
 from breadcrumbs.questions.changed_since import LaterChange, later_changes
 from breadcrumbs.questions.sides import Side
-from breadcrumbs.rows.recorded import State, native_rows, source_of
-from breadcrumbs.sql.text import Column, Relation, quote
+from breadcrumbs.rows.recorded import State, source_of
+from breadcrumbs.sql.text import Column, Relation
 from breadcrumbs.state.catalog.code import UNPROVEN
-from breadcrumbs.state.catalog.sealed_checksums import PREFIX, data_columns, rows_checksum
+from breadcrumbs.state.catalog.sealed_checksums import PREFIX, data_columns, rows_checksum, without_names
 from breadcrumbs.state.history.contract import Contract, contracts
 from breadcrumbs.state.ledger import journal
 from breadcrumbs.state.ledger.builds import Record
@@ -48,9 +48,9 @@ LINE_COLUMNS = [
     Column("file", "varchar"),
     Column("line", "bigint"),
 ]
-# What may rightly come out otherwise later, as when kept records expire or an exposure is added.
+# What may rightly come out otherwise later, as when kept records expire or a contract is removed.
 AS_SIGNED = ("engine", "settings", "lacking")
-OF_A_TABLE, OF_A_DELIVERY = ("caveat", "key", "reports"), ("quarantine",)
+OF_A_TABLE, OF_A_DELIVERY = ("caveat", "key"), ("quarantine",)
 
 
 class Gatherer:
@@ -172,17 +172,16 @@ class Gatherer:
     def _read_checksum(self, name: str) -> str:
         sealed = next(table["checksum"] for table in self.close.tables if table["table"] == name)
         if sealed.startswith(PREFIX):
-            return sealed.partition(" of ")[0]
+            return without_names(sealed)
         relation = self.records[name].relation
         return rows_checksum(self.warehouse, self.warehouse.name(relation), data_columns(self.warehouse, relation))[1]
 
     def lines(self, record: Record) -> str | None:
         """Writes a native table of the snapshot, file and line of each row of a source that has a contract."""
-        if not (record.contract and (store := self.state.store(record))):
+        if not (record.contract and (lines := source_of(self.state, record).lines)):
             return None
-        versions = f"{store.read('versions', store.journal.position)} as v"
-        sealed = f"v.sk in (select {quote(record.hidden[0])} from {record.relation})"
-        return native_rows(self.warehouse, f"select sk, snapshot, file, line from {versions} where {sealed}")
+        sealed = f"select {self.warehouse.quote(record.hidden[0])} from {self.warehouse.name(record.relation)}"
+        return f"(select * from {lines} as v where v.sk in ({sealed}))"
 
     def _read_lines(self, name: str) -> str | None:
         lines = self.lines(self.records[name])

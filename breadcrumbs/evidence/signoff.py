@@ -1,4 +1,4 @@
-"""Signs a close, and says where a close stands: its signatures, whether it is intact, and what has changed since."""
+"""Signs a close, and holds a close against what was signed of it."""
 
 import secrets
 from collections.abc import Iterator
@@ -55,7 +55,7 @@ class CloseVerdict:
     faults: list[str]
     gaps: list[str]
     approval: SignOff
-    erased_since: list[dict[str, object]]  # the signatures
+    erased_since: list[dict[str, object]]  # the erasures that came after its statement
 
     @property
     def approved(self) -> bool:
@@ -87,7 +87,7 @@ def signers_of(project: ParsedProject) -> Path | None:
 
 def approval_of(project: ParsedProject, chain: list[Close], signed: Signed | None) -> SignOff:
     """Judges a close's signatures, and that they are of its entries. It does not read the tables."""
-    if signed is None:
+    if signed is None or not signed.signatures:
         return SignOff()
     found = judge(signed.statement, signed.signatures, signers_of(project), project.settings.approvers)
     if signed.statement.seal not in (entry.seal for entry in chain) or seal_faults(chain, project.secrets):

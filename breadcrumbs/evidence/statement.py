@@ -18,6 +18,7 @@ from breadcrumbs.declared.settings import Strict
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.evidence.archive import STATEMENT
 from breadcrumbs.evidence.contents import CloseContents
+from breadcrumbs.state.catalog.sealed_checksums import without_names
 
 WITHHELD = "(withheld)"
 Json = dict[str, Any]
@@ -96,7 +97,7 @@ def _parts(data: Json) -> Iterator[BlankablePart]:
         yield BlankablePart("variables", entry, "variables", lambda values: dict.fromkeys(values, WITHHELD))
         for table in entry["tables"]:
             yield BlankablePart(f"sql/{table['table']}", table, "sql", _nothing)
-            yield BlankablePart(f"columns/{table['table']}/{number}", table, "checksum", _without_names)
+            yield BlankablePart(f"columns/{table['table']}/{number}", table, "checksum", without_names)
     for table in data["tables"]:
         yield BlankablePart(f"hooks/{table['table']}", table, "hooks", lambda hooks: [WITHHELD for _ in hooks])
         yield BlankablePart(f"lines/{table['table']}", table, "lines", _nothing)
@@ -111,10 +112,6 @@ def _parts(data: Json) -> Iterator[BlankablePart]:
 
 def _nothing(_: object) -> None:
     return None
-
-
-def _without_names(checksum: str) -> str:
-    return checksum.partition(" of ")[0]
 
 
 def _salt_of(part: BlankablePart, salt: str) -> str:

@@ -41,7 +41,7 @@ def write_evidence(project: ParsedProject, warehouse: Warehouse, name: str, out:
     signed = in_force(warehouse, chain[0].schema) or unsigned(gatherer)
     contents, faults, changed = as_signed(gatherer, signed, in_full=True)
     _refuse(faults)
-    approval = approval_of(project, chain, signed if signed.signatures else None)
+    approval = approval_of(project, chain, signed)
     gaps = [*contents.gaps, *erasures_since(signed.statement, contents)[1], *_no_longer_signed(changed)]
     names = [
         SignatureEntry(role=one.role, signer=one.signer, fingerprint=one.fingerprint) for one in approval.signatures

@@ -86,13 +86,15 @@ def later_changes(
             yield LaterChange(one.dataset, one.tag, what, one.who, one.why, one.known_at)
     nodes = {node.name: node for node in project.manifest.sources if not has_contract(node)}
     tables = [source for source in sources if not source.contract]
-    draft = Session(project, state.warehouse, Request(cut=close.cut), writes=False) if tables else None
+    if not tables:
+        return
+    draft = Session(project, state.warehouse, Request(cut=close.cut), writes=False)
     for source in tables:
         later = [one for one in known.captures.of(source.history) if one.in_force and one.position > source.captured]
         for one in later:
             counts = f"{one.added:,} rows added, {one.changed:,} changed, {one.removed:,} removed"
             yield LaterChange(source.name, one.tag, f"{journal.CAPTURED}: {counts}", at=one.known_at)
-        if draft is None or (node := nodes.get(source.name)) is None:
+        if (node := nodes.get(source.name)) is None:
             yield LaterChange(source.name, source.name, "it is no longer such a source, so it may have changed")
             continue
         draft.sources.then = {} if is_in_place(node) else {node.id: source}

@@ -64,6 +64,11 @@ class SideCell:
     def compute(self, mixture: Mixture) -> list[Value]:
         return self.read(self.code.rows(self.record, mixture))
 
+    def own_inputs(self) -> Mixture | None:
+        """Gives the rows that its inputs have on its own side, if none of them must be computed again."""
+        given = {one.name: rows for one in self.code.inputs if (rows := self.side.state.given(one))}
+        return given if len(given) == len(self.code.inputs) else None
+
     def with_steps(self, steps: Mapping[str, Output]) -> "SideCell":
         """Gives a cell that is computed by other steps."""
         cell = copy.copy(self)

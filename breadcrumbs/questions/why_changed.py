@@ -129,10 +129,8 @@ def _explained(change: CellChange, old: SideCell, new: SideCell) -> CellChange:
     except EngineError:
         new.gap("the later code cannot be run on the earlier data")
         return change
-    if pipeline.other_sql or not pipeline.is_local:
-        given = {one.name: rows for one in old.code.inputs if (rows := old.side.state.given(one))}
-        if len(given) == len(old.code.inputs):
-            old.check(old.compute(given))
+    if (pipeline.other_sql or not pipeline.is_local) and (given := old.own_inputs()) is not None:
+        old.check(old.compute(given))
     if not pipeline.other_sql and not pipeline.gaps:
         old.check(start)
     search = _CauseSearch(pipeline, new, start)
@@ -190,8 +188,8 @@ def _as_ratio(change: CellChange, old: SideCell, new: SideCell, pipeline: Pipeli
     """Bridges a ratio of amounts, or an average, if its row has one on both sides."""
     then, now = (ratio_of(cell.code.steps, change.model, change.column) for cell in (old, new))
     before, after = (_total(cell.values) if cell.values and cell.values[0].text else None for cell in (old, new))
-    given = {one.name: rows for one in old.code.inputs if (rows := old.side.state.given(one))}
-    if not (then and now and change.changed) or before is None or after is None or len(given) < len(old.code.inputs):
+    given = old.own_inputs()
+    if not (then and now and change.changed) or before is None or after is None or given is None:
         return change
     numerator, denominator = (
         _part(old.with_steps(earlier), new.with_steps(later), given, pipeline)

@@ -129,6 +129,11 @@ def table_checksum(warehouse: Warehouse, relation: Relation, like: Mapping[str, 
     return {"rows": rows, "checksum": f"{checksum} of {','.join(names)}", "types": types, "capsules": capsules}
 
 
+def without_names(checksum: str) -> str:
+    """Takes the columns' names off a table's checksum."""
+    return checksum.partition(" of ")[0]
+
+
 def whole_checksum(entry: Mapping[str, Any]) -> str:
     """Gives one text for a table's values and its capsules."""
     return (entry["checksum"] or "") + entry.get("capsules", "")
