@@ -82,6 +82,6 @@ soak-dbt-1.12:
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
-	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode --constraint constraints.txt --editable '.[dev,spark,databricks,dagster-databricks,postgres,s3]'
+	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode --constraint constraints.txt --editable '.[dev,spark,databricks,dagster-databricks,postgres,s3,mcp]'
 	$(BIN)/python -m compileall -q breadcrumbs breadcrumb_assets resources sensors
 	touch $@

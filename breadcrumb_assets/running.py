@@ -4,8 +4,7 @@ import datetime as dt
 import logging
 import os
 from contextlib import AbstractContextManager, closing, suppress
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
 
 from filelock import Timeout
 
@@ -15,6 +14,7 @@ from breadcrumb_assets.finished import has_built, inspect, to_text
 from breadcrumb_assets.instance import dagster_home, is_new
 from breadcrumb_resources import backlog
 from breadcrumb_resources.findings import Findings, Inspector
+from breadcrumbs.api.reports import RunReport
 from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.lineage.current import is_graph_stored
 from breadcrumbs.lineage.publish import publish, send_due
@@ -23,31 +23,13 @@ from breadcrumbs.runs.events import Ending, Opened, Outcome
 from breadcrumbs.runs.release import EVERYTHING, load_all, release
 from breadcrumbs.runs.request import Request
 from breadcrumbs.state.ledger.erasures import unfinished
-from breadcrumbs.state.ledger.journal import Delivery
 from breadcrumbs.util import clock
 from breadcrumbs.util.files import is_url
 
 log = logging.getLogger("breadcrumbs")
 
 
-@dataclass
-class Report:
-    """What `run` or `plan` prints: the deliveries, captures, models and errors."""
-
-    run_id: str | None  # a plan has none
-    cut: dt.date
-    deliveries: list[Delivery] = field(default_factory=list)
-    models: list[dict[str, Any]] = field(default_factory=list)
-    errors: list[str] = field(default_factory=list)
-    captures: list[Delivery] = field(default_factory=list)
-
-    @property
-    def ok(self) -> bool:
-        loaded = all(delivery.status == "loaded" for delivery in self.deliveries)
-        return loaded and not self.errors and all(model["action"] != "failed" for model in self.models)
-
-
-def run(project: Project, cut: dt.date | None = None, *, full: bool = False, wait: bool = False) -> Report:
+def run(project: Project, cut: dt.date | None = None, *, full: bool = False, wait: bool = False) -> RunReport:
     """Loads, builds and checks. With `wait` it returns only once Dagster has the run."""
     request, project = Request(cut=cut or clock.today(), scoped=not full), project.for_loading()
     with _turn(project):
@@ -60,7 +42,7 @@ def run(project: Project, cut: dt.date | None = None, *, full: bool = False, wai
         _hand_over(project, wait)
     except BreadcrumbsError as error:
         errors.append(str(error))
-    return Report(request.run_id, request.cut, outcome.deliveries, outcome.models, errors, outcome.captures)
+    return RunReport.of(request.run_id, request.cut, outcome.deliveries, outcome.models, errors, outcome.captures)
 
 
 def _hand_over(project: Project, wait: bool) -> None:

@@ -37,5 +37,9 @@ class ReplacedError(BusyError):
     """A table or view was replaced under a reader, which may start over."""
 
 
+class Rebuilt(BreadcrumbsError):
+    """The tables are no longer those in which a cell was chosen, or of which a question was answered."""
+
+
 class UnsoundError(BreadcrumbsError):
     """A model's capsules fail a check, or its table was altered."""

@@ -2,16 +2,22 @@
 
 from contextlib import AbstractContextManager
 
+from breadcrumbs.api.changes import Changes
+from breadcrumbs.api.closes import Closes
+from breadcrumbs.api.questions import Questions
+from breadcrumbs.api.state import ProjectState
 from breadcrumbs.declared.settings import FILE_NAME
 from breadcrumbs.declared.survey import survey_for_loading
 from breadcrumbs.engines import Warehouse, connect, require_engine
 from breadcrumbs.errors import UsageError
-from breadcrumbs.parsed import ParsedProject
-from breadcrumbs.sql.dialects import PORTABLE
 
 
-class Project(ParsedProject):
-    """Settings and manifest are read once, so a long-lived process makes a new Project for each piece of work."""
+class Project(Questions, Closes, Changes, ProjectState):
+    """A dbt project and one of its targets, with a method for each command that reads or closes.
+
+    Each of those reads the project's files again. Its own settings and manifest are read once, so a long-lived
+    process that uses them makes a new Project for each piece of work.
+    """
 
     parse_error: str | None = None
 
@@ -36,11 +42,3 @@ class Project(ParsedProject):
     def warehouse(self, *, read_only: bool = False, patience: float | None = None) -> AbstractContextManager[Warehouse]:
         """Opens the warehouse, waiting up to `patience` seconds. On DuckDB others wait in turn, so close it soon."""
         return connect(self, read_only=read_only, patience=patience)
-
-    def graph_store(self, *, read_only: bool = False) -> AbstractContextManager[Warehouse]:
-        """Opens where lineage graphs are kept: the warehouse, or a local file if we do not connect to it."""
-        if self.is_supported:
-            return self.warehouse(read_only=read_only)
-        local = Project(self.dir, self.target)
-        local.connection = {"type": PORTABLE, "path": ".breadcrumbs/graphs.duckdb"}
-        return local.warehouse(read_only=read_only)

@@ -10,7 +10,7 @@ import click
 from breadcrumb_assets import erasing
 from breadcrumb_assets.catch_up import catch_up
 from breadcrumb_assets.cli.answers import counted
-from breadcrumb_assets.cli.common import Date, Result, command, table
+from breadcrumb_assets.cli.common import Date, Output, command, table
 from breadcrumb_assets.cli.decide import signed
 from breadcrumb_assets.cli.spreadsheet import csv_option, write_records
 from breadcrumbs.deliveries import reconcile as accounts
@@ -26,21 +26,20 @@ from breadcrumbs.state.history.contract import find_contract
 
 @command()
 @csv_option("the counts of each delivery")
-def reconcile(project: Project, as_csv: bool) -> Result:
+def reconcile(project: Project, as_csv: bool) -> Output:
     """Account for every record, from landing to each model. Exits 1 on any gap."""
-    with project.warehouse(read_only=True) as warehouse:
-        account = accounts.reconcile(project, warehouse)
+    account = project.reconcile()
     counts = ["tag", "status", *accounts.COUNTS, "erased"]
     if as_csv:
         write_records(counts, account.deliveries, account.gaps)
-        return Result(None, None, ok=not account.gaps)
+        return Output(None, None, ok=not account.gaps)
     sections = [
         table(account.deliveries, counts),
         table(account.datasets, ["dataset", "cut", "snapshot", "good", "carried", "rows"]),
         table(account.models, ["model", "rows_in", "rows_out"]),
         table([{"gap": gap} for gap in account.gaps]) if account.gaps else "No gaps.",
     ]
-    return Result(account, "\n\n".join(sections), ok=not account.gaps)
+    return Output(account, "\n\n".join(sections), ok=not account.gaps)
 
 
 @command()
@@ -51,7 +50,7 @@ def reconcile(project: Project, as_csv: bool) -> Result:
 @click.option("--change-closes", is_flag=True, help="Go on although sealed figures move.")
 @click.option("--dry-run", is_flag=True, help="Say what it would do, and do nothing.")
 @signed
-def erase(project: Project, dry_run: bool, **options: Any) -> Result:
+def erase(project: Project, dry_run: bool, **options: Any) -> Output:
     """Remove one subject's values everywhere, for good, and record that it was done."""
     order = ErasureOrder(**options)
     if not dry_run:
@@ -70,7 +69,7 @@ def erase(project: Project, dry_run: bool, **options: Any) -> Result:
         redact = "" if order.redact else "--redact to blank the subject's `pii` columns and keep the amounts, or "
         said += [f"Give {redact}--change-closes to let the figures move."] if is_refused else []
         data = {**vars(preview), "dry_run": dry_run, "refused": is_refused}
-        return Result({name: data[name] for name in data if name != "attempt"}, "\n\n".join(said), dry_run)
+        return Output({name: data[name] for name in data if name != "attempt"}, "\n\n".join(said), dry_run)
     parts = [
         f"Erased {what}, rewrote {len(done['files']):,} kept files, and rebuilt what was derived. "
         f"{'Later records of the key lose those columns' if order.redact else 'The key is blocked'}. "
@@ -79,7 +78,7 @@ def erase(project: Project, dry_run: bool, **options: Any) -> Result:
         table([{"not reached": copy} for copy in [*done["unreached"], "backups and exports, which only you know of"]]),
         *(f"{name} holds some of the same values, and needs an erasure of its own." for name in done["also_in"]),
     ]
-    return Result(done, "\n\n".join(parts))
+    return Output(done, "\n\n".join(parts))
 
 
 def _moved(move: Move) -> Iterator[dict[str, object]]:
@@ -94,7 +93,7 @@ def _moved(move: Move) -> Iterator[dict[str, object]]:
 @click.argument("dataset")
 @click.option("--cut", "add", type=Date(), multiple=True, help="A date to hold pointers for.")
 @click.option("--remove", type=Date(), multiple=True, help="A date to stop holding.")
-def pin(project: Project, dataset: str, add: tuple[dt.date, ...], remove: tuple[dt.date, ...]) -> Result:
+def pin(project: Project, dataset: str, add: tuple[dt.date, ...], remove: tuple[dt.date, ...]) -> Output:
     """Choose the cuts that a dataset's PIT holds beside the current one, and make it again."""
     contract = find_contract(project.manifest, dataset)
     with sole_builder(project), project.warehouse() as warehouse:
@@ -102,4 +101,4 @@ def pin(project: Project, dataset: str, add: tuple[dt.date, ...], remove: tuple[
             raise UsageError(f"The PIT belongs to this database's main target, which {project.target} is not.")
         cuts = history.keep_cuts(warehouse, contract, add, remove)
     others = f" and {', '.join(map(str, cuts))}" if cuts else ""
-    return Result({"dataset": dataset, "cuts": cuts}, f"{contract.pit.label} holds the current cut{others}.")
+    return Output({"dataset": dataset, "cuts": cuts}, f"{contract.pit.label} holds the current cut{others}.")

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from breadcrumb_assets.cli.answers import counted, printable, signature_lines
-from breadcrumb_assets.cli.common import Result, command, signers_option, strict_option, table
-from breadcrumbs.evidence import verify, write
+from breadcrumb_assets.cli.common import Output, command, signers_option, strict_option, table
+from breadcrumbs.evidence import verify
 from breadcrumbs.project import Project
 
 
@@ -15,11 +15,9 @@ from breadcrumbs.project import Project
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True, metavar="FILE.zip")
 @click.option("--with-data", is_flag=True, help="Add every row, personal data too, so that the SQL can be run again.")
 @strict_option("the close was not exact, or something is left out")
-def evidence(project: Project, close: str, out: Path, with_data: bool, strict: bool) -> Result:
+def evidence(project: Project, close: str, out: Path, with_data: bool, strict: bool) -> Output:
     """Write one zip about a close, which an auditor can read and check without the warehouse."""
-    _ = project.manifest  # parsed before the warehouse is held
-    with project.warehouse(read_only=True) as warehouse:
-        found = write.write_evidence(project, warehouse, close, out, with_data=with_data)
+    found = project.evidence(close, out, with_data=with_data)
     lines = [
         f"Wrote {out}, {'with every row, personal data too' if with_data else 'without rows'}. Open index.html in it.",
         *(f"INCOMPLETE: {gap}" for gap in found.gaps),
@@ -29,7 +27,7 @@ def evidence(project: Project, close: str, out: Path, with_data: bool, strict: b
         f"  seal     {found.seal}",
         f"  SHA-256  {found.sha256}",
     ]
-    return Result(found, "\n".join(map(printable, lines)), not (strict and found.gaps))
+    return Output(found, "\n".join(map(printable, lines)), not (strict and found.gaps))
 
 
 @command(lambda directory, target: None)
@@ -38,9 +36,9 @@ def evidence(project: Project, close: str, out: Path, with_data: bool, strict: b
 @signers_option
 @click.option("--timeout", type=click.IntRange(1, 10**6), default=600, show_default=True, help="Seconds a statement.")
 @strict_option("anything was not exact, or was not run again")
-def verify_evidence(_: None, file: Path, seal: str | None, signers: Path | None, timeout: int, strict: bool) -> Result:
+def verify_evidence(_: None, file: Path, seal: str | None, signers: Path | None, timeout: int, strict: bool) -> Output:
     """Check a zip that `evidence` wrote. It needs no project, profile or network."""
-    found = verify.verify_evidence(file, seal, timeout, signers)
+    found = Project.verify_evidence(file, seal=seal, signers=signers, timeout=timeout)
     parts = [printable(_headline(found)), *([table([vars(one) for one in found.tables])] if found.tables else [])]
     lines = [*(f"FAULT: {fault}" for fault in found.faults), *(f"INCOMPLETE: {gap}" for gap in found.gaps)]
     parts.append(signature_lines(found.signatures, found.erased_since, approved=found.approved))
@@ -50,7 +48,7 @@ def verify_evidence(_: None, file: Path, seal: str | None, signers: Path | None,
             f"  seal     {found.close['seal']}",
             f"  SHA-256  {found.sha256}",
         ]
-    return Result(
+    return Output(
         found,
         "\n\n".join(filter(None, [*parts, "\n".join(map(printable, lines))])),
         found.complete if strict else found.intact,

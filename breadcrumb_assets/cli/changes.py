@@ -1,22 +1,19 @@
 """`why-changed`: the source rows and the code that changed one cell."""
 
-import dataclasses
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from decimal import Decimal
+from typing import Any
 
 import click
 
 from breadcrumb_assets.cli.answers import answer_options, counted, gap_lines, is_ok, page_note, page_options, shown
-from breadcrumb_assets.cli.common import Result, command, table
-from breadcrumb_assets.cli.spreadsheet import csv_option, write_records
-from breadcrumbs import explain
+from breadcrumb_assets.cli.common import Output, command, table
+from breadcrumb_assets.cli.spreadsheet import csv_option, for_csv, write_records
+from breadcrumbs.api.answers import WhyChanged
 from breadcrumbs.project import Project
-from breadcrumbs.questions import why_changed as asking
 from breadcrumbs.questions.bridge import RatioPart
 from breadcrumbs.questions.cause_amounts import MOST_CAUSES
 from breadcrumbs.questions.causes import Cause, CauseItem
-from breadcrumbs.questions.sides import CURRENT, Side, find_side
+from breadcrumbs.questions.sides import CURRENT
 
 SIDE = "a close, a replay's schema, a dbt target, a run id or `current`"
 
@@ -30,69 +27,30 @@ SIDE = "a close, a replay's schema, a dbt target, a run id or `current`"
 @page_options("Causes", 10)
 @answer_options
 @csv_option("the causes")
-def why_changed(
-    project: Project,
-    model: str,
-    column: str,
-    *,
-    where: str | None,
-    since: str,
-    until: str,
-    offset: int,
-    limit: int,
-    show_pii: bool,
-    strict: bool,
-    as_csv: bool,
-) -> Result:
+def why_changed(project: Project, *, strict: bool, as_csv: bool, **asked: Any) -> Output:
     """Say why one cell differs from an earlier side: which source rows, which code, and by how much."""
-    with _sides(project, since, until, show_pii=show_pii) as (earlier, later):
-        found = asking.why_changed(earlier, later, model, column, where)
+    with for_csv(project, as_csv) as held:
+        found = held.why_changed(**asked)
         ok = is_ok(found.gaps, stale=found.stale, strict=strict)
         if as_csv:
-            write_records([f.name for f in dataclasses.fields(Cause)], found.causes, gap_lines(found.gaps))
-            return Result(None, None, ok)
-        count, page = found.causes.count, found.causes.page(offset, limit)
-        listed = found.causes.items(offset, limit)
-    items = {"count": found.causes.item_count, "offset": offset, "page": listed}
-    causes = {"count": count, "offset": offset, "page": page}
-    data = vars(found) | {
-        "causes": causes,
-        "items": items,
-        "complete": found.complete,
-        "code_changed": found.code_changed,
-    }
+            write_records(found.causes.columns, found.causes.source(0, None), gap_lines(found.gaps))
+            return Output(None, None, ok)
+    count, offset, page, listed = found.causes.count or 0, found.causes.offset, found.causes.page, found.items.page
     parts = ["\n".join([f"{_what(found)} {_why(found, count)}".strip(), *gap_lines(found.gaps)])]
     if found.bridge:
         parts.append(_bridge_table(found, found.column, found))
     for name, part in (("numerator", found.numerator), ("denominator", found.denominator)):
         parts += [_bridge_table(found, name, part)] if part and part.bridge else []
-    if (items_count := found.causes.item_count) and items_count < count:
+    if (items_count := found.items.count) and items_count < count:
         parts += [table(list(map(_item_row, listed))), page_note(items_count, offset, len(listed))]
     elif found.is_amount and count > MOST_CAUSES:
         parts.append(f"Over {MOST_CAUSES:,} causes get no amounts of their own. Ask about a narrower total.")
     if page:
         parts.append(table([_row(cause, found.withdrawn) for cause in page]))
-    return Result(data, "\n\n".join(filter(None, [*parts, page_note(count, offset, len(page))])), ok)
+    return Output(found, "\n\n".join(filter(None, [*parts, page_note(count, offset, len(page))])), ok)
 
 
-@contextmanager
-def _sides(project: Project, *names: str, show_pii: bool) -> Iterator[list[Side]]:
-    targets = [name if name in project.profile.targets else project.target for name in names]
-    projects = {name: project if name == project.target else Project(project.dir, name) for name in targets}
-    for opened in projects.values():
-        _ = opened.manifest  # parsed before any warehouse is held
-    with ExitStack() as stack:
-        workspaces = {
-            name: stack.enter_context(explain.asking(opened, mask_pii=not show_pii))
-            for name, opened in projects.items()
-        }
-        yield [
-            find_side(workspaces[target], CURRENT if name == target else name, name)
-            for name, target in zip(names, targets, strict=True)
-        ]
-
-
-def _what(found: asking.CellChange) -> str:
+def _what(found: WhyChanged) -> str:
     cell, before, after = f"{found.model}.{found.column}", shown(found.before), shown(found.after)
     later = "now" if found.until == CURRENT else f"in {found.until}"
     if found.row == "unknown":
@@ -106,7 +64,7 @@ def _what(found: asking.CellChange) -> str:
     return f"{cell} was {before} in {found.since} and is {after} {later}."
 
 
-def _why(found: asking.CellChange, count: int) -> str:
+def _why(found: WhyChanged, count: int) -> str:
     said = [f"{counted(count, 'change')} in source data reach{'es' if count == 1 else ''} it."] if count else []
     said += [f"{tag} was withdrawn in between." for tag in found.withdrawn]
     if found.changed_models:
@@ -118,8 +76,8 @@ def _why(found: asking.CellChange, count: int) -> str:
     return " ".join(said)
 
 
-def _bridge_table(found: asking.CellChange, title: str, figure: asking.CellChange | RatioPart) -> str:
-    steps = ((f"  {found.label(line)}", line.amount) for line in figure.bridge)
+def _bridge_table(found: WhyChanged, title: str, figure: WhyChanged | RatioPart) -> str:
+    steps = ((f"  {line.label(found.changed_models, found.dated_models)}", line.amount) for line in figure.bridge)
     lines = [(found.since, figure.before), *steps, (found.until, figure.after)]
     return table([{"": name, title: amount or Decimal(0)} for name, amount in lines])
 

@@ -7,7 +7,6 @@ import json
 import logging
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +14,16 @@ import click
 
 from breadcrumb_assets.erasing import finish_erasures
 from breadcrumbs.declared.profile import find_project_dir
-from breadcrumbs.errors import BreadcrumbsError, ReplacedError, refusal_of_disk
+from breadcrumbs.errors import BreadcrumbsError, refusal_of_disk
 from breadcrumbs.project import Project
 from breadcrumbs.util.jsontext import to_json
 
 # These first finish an erasure that was killed. `run` asks for one itself, on the connection that it has.
 WRITING = ("replay", "close", "sign", "accept", "reject", "withdraw", "reload", "erase", "pin", "remove")
-ASKING = ("sql", "status", "explain", "blast", "why_missing", "why_changed", "follow", "compare", "reconcile")
-RESTARTS = 3
 
 
 @dataclasses.dataclass(frozen=True)
-class Result:
+class Output:
     """What a command has to print, and whether it succeeded."""
 
     data: object  # printed under --json
@@ -68,10 +65,10 @@ def initialised_project(directory: Path | None, target: str | None) -> Project:
 
 def command(
     open_project: Callable[[Path | None, str | None], object] = initialised_project,
-) -> Callable[[Callable[..., Result]], click.Command]:
-    """Makes a command of a function that takes the project, then its own options, and returns a Result."""
+) -> Callable[[Callable[..., Output]], click.Command]:
+    """Makes a command of a function that takes the project, then its own options, and returns a Output."""
 
-    def decorate(function: Callable[..., Result]) -> click.Command:
+    def decorate(function: Callable[..., Output]) -> click.Command:
         @click.command(function.__name__.replace("_", "-"))
         @click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
         @click.option("--target", metavar="NAME", help="The dbt target. Default: dbt's.")
@@ -83,7 +80,7 @@ def command(
                 opened = open_project(project, target)
                 if isinstance(opened, Project) and _writes(function.__name__, options) and opened.is_supported:
                     finish_erasures(opened)
-                result = _result_of(function, opened, options)
+                result = function(opened, **options)
             except BrokenPipeError:
                 raise  # click ends quietly, as `| head` expects
             except Exception as error:
@@ -103,16 +100,10 @@ def command(
     return decorate
 
 
-def _result_of(function: Callable[..., Result], opened: object, options: Mapping[str, Any]) -> Result:
-    """Calls a command, and again if a run replaced what a question was reading. Not for CSV, which may be half out."""
-    for _ in range(RESTARTS if function.__name__ in ASKING and not options.get("as_csv") else 0):
-        with suppress(ReplacedError):
-            return function(opened, **options)
-    return function(opened, **options)
-
-
 def _writes(name: str, options: Mapping[str, Any]) -> bool:
-    return name in WRITING and not ((name == "close" and options["verify"]) or options.get("dry_run"))
+    return (name in WRITING or bool(options.get("repair"))) and not (
+        (name == "close" and options["verify"]) or options.get("dry_run")
+    )
 
 
 def _show_progress() -> None:

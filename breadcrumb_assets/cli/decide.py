@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from breadcrumb_assets.cli.common import Result, command
+from breadcrumb_assets.cli.common import Output, command
 from breadcrumbs import deliveries
 from breadcrumbs.project import Project
 from breadcrumbs.state.ledger.journal import Delivery
@@ -14,12 +14,12 @@ from breadcrumbs.state.ledger.journal import Delivery
 SHOWN = ("tag", "status", "source", "good", "quarantined", "dropped", "reason", "who", "why")
 
 
-def signed(function: Callable[..., Result]) -> Callable[..., Result]:
+def signed(function: Callable[..., Output]) -> Callable[..., Output]:
     who = click.option("--who", default=getpass.getuser, metavar="NAME", help="Default: your login.")
     return who(click.option("--why", default="", metavar="TEXT", help="For the record.")(function))
 
 
-def _decide(decision: Callable[..., Delivery], project: Project, **arguments: Any) -> Result:
+def _decide(decision: Callable[..., Delivery], project: Project, **arguments: Any) -> Output:
     with project.warehouse() as warehouse:
         before = {delivery.tag for delivery in deliveries.deliveries(warehouse)}
         delivery = decision(project, warehouse, **arguments)
@@ -28,7 +28,7 @@ def _decide(decision: Callable[..., Delivery], project: Project, **arguments: An
     lines = [f"{delivery.tag} is {delivery.status}" + (f": {delivery.reason}." if waits else ".")]
     lines += [f"Restated as {tag}." for tag in restated]
     lines += ["`breadcrumbs run` brings the models up to date."] if delivery.status in ("loaded", "withdrawn") else []
-    return Result(
+    return Output(
         {name: getattr(delivery, name) for name in SHOWN} | {"restated": restated}, "\n".join(lines), not waits
     )
 
@@ -36,7 +36,7 @@ def _decide(decision: Callable[..., Delivery], project: Project, **arguments: An
 @command()
 @click.argument("tag")
 @signed
-def accept(project: Project, **arguments: str) -> Result:
+def accept(project: Project, **arguments: str) -> Output:
     """Load a held delivery."""
     return _decide(deliveries.accept, project, **arguments)
 
@@ -44,7 +44,7 @@ def accept(project: Project, **arguments: str) -> Result:
 @command()
 @click.argument("tag")
 @signed
-def reject(project: Project, **arguments: str) -> Result:
+def reject(project: Project, **arguments: str) -> Output:
     """Settle a held or refused delivery without loading it."""
     return _decide(deliveries.reject, project, **arguments)
 
@@ -52,7 +52,7 @@ def reject(project: Project, **arguments: str) -> Result:
 @command()
 @click.argument("tag")
 @signed
-def withdraw(project: Project, **arguments: str) -> Result:
+def withdraw(project: Project, **arguments: str) -> Output:
     """Take a loaded delivery back, from now on."""
     return _decide(deliveries.withdraw, project, **arguments)
 
@@ -60,6 +60,6 @@ def withdraw(project: Project, **arguments: str) -> Result:
 @command()
 @click.argument("tag")
 @signed
-def reload(project: Project, **arguments: str) -> Result:
+def reload(project: Project, **arguments: str) -> Output:
     """Load a delivery's kept copy again under today's contract, as a correction."""
     return _decide(deliveries.reload, project, **arguments)

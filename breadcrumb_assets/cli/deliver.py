@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import yaml
 
-from breadcrumb_assets.cli.common import Date, Result, command
+from breadcrumb_assets.cli.common import Date, Output, command
 from breadcrumbs import deliveries
 from breadcrumbs.declared.settings import validated
 from breadcrumbs.deliveries.files.control import Control
@@ -29,14 +29,14 @@ log = logging.getLogger("breadcrumbs")
 @click.option("--replaces", metavar="TAG", help="The file of changes that this one takes the place of.")
 def deliver(
     project: Project, dataset: str, file: Path, date: dt.date | None, totals: tuple[str, ...], **said: object
-) -> Result:
+) -> Output:
     """Put a file, or a folder of parts, in the landing folder."""
     date = date or date_in(file.name)
     if date is None:
         raise UsageError(f"{file.name} has no reporting date in its name. Give --date YYYY-MM-DD.")
     control = validated(Control, {**said, "totals": dict(total.partition("=")[::2] for total in totals)}, "deliver")
     path = deliveries.deliver(project.for_loading(), dataset, file, date, control)
-    return Result({"dataset": dataset, "date": date, "path": path}, f"Delivered {path}. `breadcrumbs run` loads it.")
+    return Output({"dataset": dataset, "date": date, "path": path}, f"Delivered {path}. `breadcrumbs run` loads it.")
 
 
 @command(open_project=lambda *place: None)
@@ -45,7 +45,7 @@ def deliver(
 @click.option("--delimiter")
 @click.option("--encoding")
 @click.option("--sheet")
-def contract(project: None, file: Path, dataset: str | None, **reading: str | None) -> Result:
+def contract(project: None, file: Path, dataset: str | None, **reading: str | None) -> Output:
     """Draft a contract from a sample file, as a dbt sources file."""
     from breadcrumbs.deliveries.draft import draft
 
@@ -56,6 +56,6 @@ def contract(project: None, file: Path, dataset: str | None, **reading: str | No
     validated(Terms, {"key": "?", **options}, "contract")
     drafted, advice = draft(file, dataset or f"raw.{table}", options)
     log.info("\n".join(advice))
-    return Result(
+    return Output(
         drafted, yaml.safe_dump(drafted, sort_keys=False, default_flow_style=None, allow_unicode=True).rstrip()
     )

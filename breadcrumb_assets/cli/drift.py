@@ -2,11 +2,8 @@
 
 import click
 
-from breadcrumb_assets.cli.common import Result, command, pii_option, table
-from breadcrumb_assets.erasing import finish_erasures
-from breadcrumbs.audit.drift import Drift, drifting, find_drift
-from breadcrumbs.audit.drift import repair as repair_drift
-from breadcrumbs.errors import UsageError
+from breadcrumb_assets.cli.common import Output, command, pii_option, table
+from breadcrumbs.audit.drift import Drift
 from breadcrumbs.project import Project
 
 
@@ -15,20 +12,12 @@ from breadcrumbs.project import Project
 @click.option("--repair", is_flag=True, help="Replace the rows of MODEL that differ, and build what reads them.")
 @click.option("--limit", type=click.IntRange(0, 100_000), default=20, help="Rows to show of each model.")
 @pii_option
-def drift(project: Project, model: str | None, repair: bool, limit: int, show_pii: bool) -> Result:
+def drift(project: Project, model: str | None, repair: bool, limit: int, show_pii: bool) -> Output:
     """Compare incremental models with their own full refresh, without touching them. Exits 1 on a difference."""
-    if repair and model is None:
-        raise UsageError("Name the model to repair: `breadcrumbs drift MODEL --repair`.")
-    nodes, error = drifting(project.manifest, model), None
-    if not nodes:
+    report = project.drift(model, repair=repair, limit=limit, show_pii=show_pii)
+    if not (found := report.models):
         said = f"{model} has `full_refresh: false`, so it keeps history on purpose." if model else "No model can drift."
-        return Result({"models": []}, said)
-    if repair:
-        finish_erasures(project)
-        one, error = repair_drift(project, nodes[0], shown=limit, show_pii=show_pii)
-        found = [one]
-    else:
-        found = find_drift(project, nodes, shown=limit, show_pii=show_pii)
+        return Output(report, said)
     rows = [{**vars(one), "verdict": _verdict(one)} for one in found]
     parts = [table(rows, ("name", "verdict", "added", "changed", "removed", "columns", "note"))]
     for one in found:
@@ -41,9 +30,9 @@ def drift(project: Project, model: str | None, repair: bool, limit: int, show_pi
             )
         if one.rows and not (one.repaired or one.note):
             parts.append(f"To replace just those rows: `breadcrumbs drift {one.name} --repair`.")
-    parts += [f"Error: {error}"] if error else []
+    parts += [f"Error: {error}" for error in report.errors]
     is_sound = all(one.same or one.repaired for one in found)
-    return Result({"models": found, "errors": [error] if error else []}, "\n\n".join(parts), is_sound and not error)
+    return Output(report, "\n\n".join(parts), is_sound and not report.errors)
 
 
 def _verdict(one: Drift) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from breadcrumb_assets.cli.common import Result, command, table
+from breadcrumb_assets.cli.common import Output, command, table
 from breadcrumbs.declared.profile import find_project_dir
 from breadcrumbs.engines.spark.jars import fetch_jars, jars_in, with_hive_jar
 from breadcrumbs.engines.spark.server import HOST, local_server, missing, with_delta, with_jars
@@ -26,7 +26,7 @@ log = logging.getLogger("breadcrumbs")
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="A folder of Delta's jars, in place of Maven. It implies --delta.",
 )
-def spark(directory: Path, port: int, conf: tuple[str, ...], delta: bool = False, jars: Path | None = None) -> Result:
+def spark(directory: Path, port: int, conf: tuple[str, ...], delta: bool = False, jars: Path | None = None) -> Output:
     """Run a local Spark server until Ctrl-C. Its tables are kept in .breadcrumbs/spark."""
     if not all("=" in setting for setting in conf):
         raise UsageError("--conf takes NAME=VALUE.")
@@ -42,15 +42,15 @@ def spark(directory: Path, port: int, conf: tuple[str, ...], delta: bool = False
         log.info("Spark is ready on %s:%s. Use it with --target spark. Ctrl-C stops it.", HOST, port)
         failed = server.wait() not in (0, 128 + signal.SIGINT)
     text = f"Spark failed. Its log is {folder / 'server.log'}." if failed else "Spark has stopped."
-    return Result({"host": HOST, "port": port, "folder": folder}, text, ok=not failed)
+    return Output({"host": HOST, "port": port, "folder": folder}, text, ok=not failed)
 
 
 @command()
 @click.option("--only", metavar="TEXT", default="", help="Run the cases whose names hold this.")
-def conformance(project: Project, only: str) -> Result:
+def conformance(project: Project, only: str) -> Output:
     """Test the target's engine, in schemas that are made for it and dropped afterwards."""
     from breadcrumbs.conformance.suite import run_suite
 
     outcomes = run_suite(project, only)
     failed = sum(not outcome["passed"] for outcome in outcomes)
-    return Result(outcomes, f"{table(outcomes)}\n{len(outcomes) - failed} passed, {failed} failed", ok=not failed)
+    return Output(outcomes, f"{table(outcomes)}\n{len(outcomes) - failed} passed, {failed} failed", ok=not failed)

@@ -6,12 +6,12 @@ from typing import Any
 import click
 
 from breadcrumb_assets.cli.answers import counted, gap_lines, is_ok, page_options, printable
-from breadcrumb_assets.cli.common import Result, command, pii_option, table
-from breadcrumb_assets.cli.spreadsheet import csv_option, write_records
-from breadcrumbs.explain import Cell, asking
-from breadcrumbs.explain.explain_cell import explain_cell
+from breadcrumb_assets.cli.common import Output, command, pii_option, table
+from breadcrumb_assets.cli.spreadsheet import csv_option, for_csv, write_records
+from breadcrumbs.api.answers import Explained
 from breadcrumbs.project import Project
-from breadcrumbs.rows import CELL_COLUMNS, Gap
+from breadcrumbs.rows import CELL_COLUMNS
+from breadcrumbs.util.results import Page
 
 Json = Mapping[str, Any]
 
@@ -26,44 +26,31 @@ Json = Mapping[str, Any]
 @pii_option
 @click.option("--strict", is_flag=True, help="Exit 1 unless the answer is complete.")
 @csv_option("the source cells and counted rows")
-def explain(
-    project: Project,
-    model: str,
-    column: str,
-    *,
-    where: str | None,
-    schema: str | None,
-    offset: int,
-    limit: int,
-    budget: int,
-    show_pii: bool,
-    strict: bool,
-    as_csv: bool,
-) -> Result:
+def explain(project: Project, *, strict: bool, as_csv: bool, **asked: Any) -> Output:
     """Show how one cell was calculated, and the source cells that made it."""
-    cell = Cell(model, column, where, schema=schema)
-    with asking(project, mask_pii=not show_pii) as workspace, explain_cell(workspace, cell) as explanation:
-        answer = explanation.answer(budget, offset, limit)
-        gaps = [Gap(**gap) for gap in answer["gaps"]]
+    with for_csv(project, as_csv) as held:
+        found = held.explain(**asked)
         if as_csv:
-            write_records(CELL_COLUMNS, explanation.all_cells(), gap_lines(gaps))
-    text = None if as_csv else "\n".join(_lines(answer, gaps))
-    return Result(answer, text, is_ok(gaps, stale=bool(answer["build"]["stale"]), strict=strict))
+            cells = (cell for page in (found.source_cells, found.source_rows) for cell in page.source(0, None))
+            write_records(CELL_COLUMNS, cells, gap_lines(found.gaps))
+    text = None if as_csv else "\n".join(_lines(found))
+    return Output(found, text, is_ok(found.gaps, stale=bool(found.build["stale"]), strict=strict))
 
 
-def _lines(answer: Json, gaps: list[Gap]) -> Iterator[str]:
-    build, graph = answer["build"], answer["graph"]
-    yield f"{answer['model']}.{answer['column']} = {printable(_value(answer['value']))}    (run {build['run_id']})"
-    yield from gap_lines(gaps)
+def _lines(found: Explained) -> Iterator[str]:
+    build, graph = found.build, found.graph
+    yield f"{found.model}.{found.column} = {printable(_value(found.value))}    (run {build['run_id']})"
+    yield from gap_lines(found.gaps)
     if build["stale"]:
         yield f"\nRun `breadcrumbs run` to explain it. It was built by:\n{(build['sql'] or '').strip()}"
         return
     yield ""
     nodes = {node["id"]: node for node in graph["nodes"]}
     yield from map(printable, _tree(nodes, graph["edges"], graph["root"], set()))
-    for name, noun in (("source_cells", "source cell"), ("source_rows", "counted source row")):
-        if answer[name]["count"] or (name == "source_cells" and not answer["source_rows"]["count"]):
-            yield from _listing(answer[name], noun, answer["complete"])
+    if found.source_cells.count or not found.source_rows.count:
+        yield from _listing(found.source_cells, "source cell", found.complete)
+    if found.source_rows.count:
+        yield from _listing(found.source_rows, "counted source row", found.complete)
 
 
 def _tree(
@@ -106,12 +93,12 @@ def _headline(node: Json) -> str:
     return f"{name}{result}  [{node['model']}]" + (f"  INCOMPLETE: {node['gap']}" if node["gap"] else "")
 
 
-def _listing(cells: Json, noun: str, complete: bool) -> Iterator[str]:
-    count, page = cells["count"], cells["page"]
+def _listing(cells: Page[Any], noun: str, complete: bool) -> Iterator[str]:
+    count, page = cells.count or 0, cells.page
     heading = f"\n{counted(count, noun)}{'' if complete else ' found, which may not be all'}"
     if len(page) < count:
-        last = cells["offset"] + len(page)
-        heading += f"; {cells['offset'] + 1:,} to {last:,} shown" if page else "; none at this offset"
+        last = cells.offset + len(page)
+        heading += f"; {cells.offset + 1:,} to {last:,} shown" if page else "; none at this offset"
         heading += f" (--offset {last} for more)" if page and last < count else ""
     yield heading
     if page:

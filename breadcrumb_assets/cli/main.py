@@ -6,48 +6,54 @@ import importlib
 
 import click
 
-# command -> the module here that defines it, as a function of the same name
-COMMANDS = {
-    "demo": "start",
-    "init": "start",
-    "run": "build",
-    "plan": "build",
-    "status": "build",
-    "drift": "drift",
-    "explain": "explain",
-    "why-changed": "changes",
-    "why-missing": "rows",
-    "follow": "rows",
-    "sql": "query",
-    "ui": "serve",
-    "explore": "serve",
-    "coverage": "tracing",
-    "preview": "tracing",
-    "blast": "lineage",
-    "check-change": "lineage",
-    "graph": "lineage",
-    "impact": "hindsight",
-    "replay": "hindsight",
-    "close": "hindsight",
-    "sign": "signoff",
-    "closes": "signoff",
-    "compare": "hindsight",
-    "sample": "sampling",
-    "evidence": "auditor",
-    "verify-evidence": "auditor",
-    "remove": "start",
-    "deliver": "deliver",
-    "contract": "deliver",
-    "accept": "decide",
-    "reject": "decide",
-    "withdraw": "decide",
-    "reload": "decide",
-    "reconcile": "audit",
-    "erase": "audit",
-    "pin": "audit",
-    "spark": "engines",
-    "conformance": "engines",
+# By job, each command and the module here that defines it, as a function of the same name.
+JOBS = {
+    "Every day": {
+        "run": "build",
+        "status": "build",
+        "explain": "explain",
+        "why-changed": "changes",
+        "explore": "serve",
+    },
+    "Get started": {"demo": "start", "init": "start", "coverage": "tracing", "remove": "start"},
+    "Load a sender's files": {
+        "contract": "deliver",
+        "deliver": "deliver",
+        "plan": "build",
+        "accept": "decide",
+        "reject": "decide",
+        "withdraw": "decide",
+        "reload": "decide",
+    },
+    "Close a month": {"close": "hindsight", "sign": "signoff", "closes": "signoff", "drift": "drift"},
+    "Answer an auditor": {
+        "evidence": "auditor",
+        "verify-evidence": "auditor",
+        "sample": "sampling",
+        "why-missing": "rows",
+        "follow": "rows",
+        "reconcile": "audit",
+        "impact": "hindsight",
+        "replay": "hindsight",
+        "sql": "query",
+    },
+    "Review a change": {
+        "check-change": "review",
+        "compare": "review",
+        "blast": "lineage",
+        "preview": "tracing",
+        "graph": "lineage",
+    },
+    "Run in production": {
+        "ui": "serve",
+        "mcp": "serve",
+        "erase": "audit",
+        "pin": "audit",
+        "spark": "engines",
+        "conformance": "engines",
+    },
 }
+COMMANDS = {name: module for commands in JOBS.values() for name, module in commands.items()}
 
 
 class LazyCommands(click.Group):
@@ -65,8 +71,18 @@ class LazyCommands(click.Group):
         module = importlib.import_module(f"{__package__}.{COMMANDS[cmd_name]}")
         return getattr(module, cmd_name.replace("-", "_"))
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        widest = max(map(len, COMMANDS))
+        for job, names in JOBS.items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(job):
+                formatter.write_dl([(f"{one.name:{widest}}", one.get_short_help_str(200)) for one in commands])
 
-@click.group(cls=LazyCommands, context_settings={"help_option_names": ["-h", "--help"]})
+
+@click.group(cls=LazyCommands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(package_name="data-breadcrumbs")
 def main() -> None:
-    """Prove where every row of a dbt project came from. Start with `breadcrumbs demo`."""
+    """Prove where every reported number of a dbt project came from.
+
+    Try `breadcrumbs demo`, or `breadcrumbs init` in your own dbt project. `breadcrumbs COMMAND --help` says more.
+    """

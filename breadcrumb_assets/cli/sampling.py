@@ -1,22 +1,18 @@
 """Defines `sample`, which draws rows of a close or of a zip of evidence."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import click
 
 from breadcrumb_assets.cli.answers import answer_options, counted, gap_lines, is_ok, shown
-from breadcrumb_assets.cli.common import Result, command, initialised_project, table
+from breadcrumb_assets.cli.common import Output, command, initialised_project, table
 from breadcrumb_assets.cli.spreadsheet import csv_option, write_csv
-from breadcrumbs import explain
-from breadcrumbs.errors import BreadcrumbsError, UsageError
-from breadcrumbs.evidence.verify import open_evidence
+from breadcrumbs.api import sampling
+from breadcrumbs.api.answers import Sampled
 from breadcrumbs.project import Project
-from breadcrumbs.questions.sample import SOURCE_COLUMNS, Sample
-from breadcrumbs.questions.sides import Side, schema_side
+from breadcrumbs.questions.sample import SOURCE_COLUMNS
 
 
 @command(lambda directory, target: partial(initialised_project, directory, target))
@@ -32,64 +28,37 @@ from breadcrumbs.questions.sides import Side, schema_side
 @answer_options
 @csv_option("each row with all its source rows")
 def sample(
-    opener: partial[Project],
-    model: str,
-    schema: str,
-    *,
-    limit: int,
-    show_pii: bool,
-    strict: bool,
-    as_csv: bool,
-    **draw: Any,
-) -> Result:
+    opener: partial[Project], model: str, schema: str, *, show_pii: bool, strict: bool, as_csv: bool, **draw: Any
+) -> Output:
     """Draw rows for an auditor, each with the source rows, files and lines that it rests on."""
-    with _side(opener, schema, show_pii=show_pii) as side:
-        drawn = Sample(side, model, **draw)
-        if as_csv:
-            names = [
-                "draw",
-                *(column.name for column in drawn.record.columns),
-                *(f"source_{n}" for n in SOURCE_COLUMNS),
-            ]
-            write_csv(names, _records(drawn), _notes(drawn))
-            return Result(None, None, is_ok(drawn.gaps, stale=False, strict=strict))
-        rows = list(drawn.rows(limit))
-    parts = ["\n".join(_notes(drawn))]
-    for number, one in enumerate(rows, 1):
+    draw |= {"limit": None} if as_csv else {}
+    if schema.lower().endswith(".zip"):  # which needs no project
+        with sampling.side_in_evidence(schema, show_pii=show_pii) as side:
+            found = sampling.sample(side, model, **draw)
+    else:
+        found = opener().sample(model, schema=schema, show_pii=show_pii, **draw)
+    ok = is_ok(found.gaps, stale=False, strict=strict)
+    if as_csv:
+        write_csv(["draw", *found.columns, *(f"source_{n}" for n in SOURCE_COLUMNS)], _records(found), _notes(found))
+        return Output(None, None, ok)
+    parts = ["\n".join(_notes(found))]
+    for number, one in enumerate(found.rows, 1):
         more = f"\n{len(one.sources):,} of {one.source_count:,} shown. Use --limit, or --csv for all."
         sources = table([source | {"key": shown(source["key"])} for source in one.sources])
         parts.append(f"{number}. {shown(one.row)}\n{sources}{more * (len(one.sources) < one.source_count)}")
-    data = {"population": drawn.population, "rows": rows, "complete": not drawn.gaps, "gaps": drawn.gaps}
-    return Result(data, "\n\n".join(parts), is_ok(drawn.gaps, stale=False, strict=strict))
+    return Output(found, "\n\n".join(parts), ok)
 
 
-@contextmanager
-def _side(opener: partial[Project], schema: str, *, show_pii: bool) -> Iterator[Side]:
-    if not schema.lower().endswith(".zip"):
-        with explain.asking(opener(), mask_pii=not show_pii) as workspace:
-            yield schema_side(workspace, schema)
-        return
-    if not Path(schema).is_file():
-        raise UsageError(f"There is no file {schema}.")
-    with open_evidence(Path(schema)) as opened:
-        contents = opened.require_intact()
-        if opened.unpacked is None:
-            raise BreadcrumbsError(f"{schema} holds no rows. Ask for the evidence with its data.")
-        with opened.unpacked.workspace(mask_pii=not show_pii) as workspace, workspace.mask.errors():
-            yield schema_side(workspace, contents.close.schema)
-
-
-def _records(drawn: Sample) -> Iterator[list[object]]:
-    for number, one in enumerate(drawn.rows(None), 1):
+def _records(found: Sampled) -> Iterator[list[object]]:
+    for number, one in enumerate(found.rows, 1):
         for source in one.sources or [dict.fromkeys(SOURCE_COLUMNS)]:
             yield [number, *one.row.values(), *source.values()]
 
 
-def _notes(drawn: Sample) -> Iterator[str]:
-    """Yields the population, and then the gaps as they stand when it gets to them."""
-    population = drawn.population
+def _notes(found: Sampled) -> Iterator[str]:
+    population = found.population
     totals = f", with the totals {shown(population.totals)}" if population.totals else ""
-    yield f"The population is {counted(population.count, 'row')} of {drawn.record.name}{totals}."
+    yield f"The population is {counted(population.count, 'row')} of {found.model}{totals}."
     if population.weightless:
         yield f"{population.weightless:,} of them have no weight, and cannot be drawn."
-    yield from gap_lines(drawn.gaps)
+    yield from gap_lines(found.gaps)

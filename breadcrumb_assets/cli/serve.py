@@ -1,5 +1,6 @@
-"""`ui` and `explore`: the two servers."""
+"""Defines `ui`, `explore` and `mcp`, the servers."""
 
+import importlib.util
 import os
 import runpy
 import socket
@@ -13,7 +14,7 @@ from typing import Any
 import click
 from filelock import Timeout
 
-from breadcrumb_assets.cli.common import Result, command, initialised_project, signers_option
+from breadcrumb_assets.cli.common import Output, command, initialised_project, signers_option
 from breadcrumb_assets.instance import dagster_home
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.project import Project
@@ -22,7 +23,7 @@ from breadcrumbs.project import Project
 @command()
 @click.option("--port", type=click.IntRange(1, 65535), default=3000, show_default=True)
 @click.option("--host", default="127.0.0.1", show_default=True, help="Dagster has no login: keep it on loopback.")
-def ui(project: Project, port: int, host: str) -> Result:
+def ui(project: Project, port: int, host: str) -> Output:
     """Open Dagster on the project, with its sensors and schedule on. Runs until Ctrl-C."""
     project.for_loading()  # so that a fault in the project is told here, in plain words
     _require_free(host, port)
@@ -41,7 +42,7 @@ def ui(project: Project, port: int, host: str) -> Result:
     sys.argv = ["dagster", "dev", "--module-name", "breadcrumb_assets.definitions", "--host", host, "--port", str(port)]
     with sole, warnings.catch_warnings(action="ignore"):
         runpy.run_module("dagster", run_name="__main__")  # in this process, which holds the lock
-    return Result({"stopped": True}, "Stopped.")
+    return Output({"stopped": True}, "Stopped.")
 
 
 def _require_free(host: str, port: int) -> None:
@@ -58,7 +59,7 @@ def _require_free(host: str, port: int) -> None:
 @click.option("--port", type=click.IntRange(1, 65535), default=3100, show_default=True)
 @signers_option
 @click.option("--show-pii", is_flag=True, help="Show columns marked `pii`, those made from them, and quarantined text.")
-def explore(opener: partial[Project], file: Path | None, port: int, signers: Path | None, show_pii: bool) -> Result:
+def explore(opener: partial[Project], file: Path | None, port: int, signers: Path | None, show_pii: bool) -> Output:
     """Browse the tables in a web page, and click any cell to see its source cells. Runs until Ctrl-C.
 
     With FILE, a zip of evidence, it shows that close, and needs no project.
@@ -75,10 +76,29 @@ def explore(opener: partial[Project], file: Path | None, port: int, signers: Pat
     return _serve(make_app(project, show_pii=show_pii), port)
 
 
-def _serve(app: Any, port: int) -> Result:
+def _serve(app: Any, port: int) -> Output:
     import uvicorn
 
     with socket.create_server(("127.0.0.1", port)) as listening, suppress(KeyboardInterrupt):
         click.echo(f"The explorer is at http://127.0.0.1:{port}", err=True)
         uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listening])
-    return Result({"stopped": True}, "Stopped.")
+    return Output({"stopped": True}, "Stopped.")
+
+
+@command()
+@click.option("--show-pii", is_flag=True, help="Give personal data to the assistant, and let `where` read it.")
+def mcp(project: Project, show_pii: bool) -> Output:
+    """Answer an assistant's read-only questions, over standard input and output.
+
+    It speaks the Model Context Protocol, and needs the extra `mcp`. Its tools are models, status, closes,
+    verify_close, explain, why_changed, why_missing, follow, compare, blast, impact, reconcile and coverage. Answers
+    are masked, come in pages of up to 100, and carry their gaps. No tool writes or takes SQL, and a `where` may read
+    only its model's unmasked columns.
+    """
+    if not importlib.util.find_spec("mcp"):
+        raise UsageError("`breadcrumbs mcp` needs more packages: pip install 'data-breadcrumbs[mcp]'")
+    from breadcrumbs.mcp.server import make_server
+
+    with suppress(KeyboardInterrupt):
+        make_server(project, show_pii=show_pii).run("stdio")
+    return Output(None, None)

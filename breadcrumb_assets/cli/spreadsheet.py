@@ -2,16 +2,23 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import click
 
 from breadcrumbs.errors import UsageError
+from breadcrumbs.project import Project
 from breadcrumbs.util.csvtext import as_rows, write_rows
 
 
 def csv_option(what: str) -> Any:
     return click.option("--csv", "as_csv", is_flag=True, help=f"Print {what} as CSV, in full.")
+
+
+def for_csv(project: Project, as_csv: bool) -> AbstractContextManager[Project]:
+    """Keeps the warehouse open while an answer's rows are written, so that they need not fit in memory."""
+    return project.holding() if as_csv else nullcontext(project)
 
 
 def write_csv(names: Sequence[str], rows: Iterable[Sequence[object]], warnings: Iterable[str] = ()) -> None:

@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from breadcrumb_assets import example, running
-from breadcrumb_assets.cli.build import run_data, run_text
-from breadcrumb_assets.cli.common import Result, command, dbt_project, table
+from breadcrumb_assets.cli.build import run_text
+from breadcrumb_assets.cli.common import Output, command, dbt_project, table
 from breadcrumbs import adoption
 from breadcrumbs.declared.settings import FILE_NAME
 from breadcrumbs.project import Project
@@ -18,7 +18,7 @@ SAMPLE = "select business_key, name, country_name, trace from integration.int_cu
 @command(open_project=lambda directory, target: (directory, target))
 @click.argument("directory", required=False, type=click.Path(path_type=Path))
 @click.option("--size", type=click.IntRange(1_000, 100_000_000), default=example.DEFAULT_SIZE, help="Order lines.")
-def demo(given: tuple[Path | None, str | None], directory: Path | None, size: int) -> Result:
+def demo(given: tuple[Path | None, str | None], directory: Path | None, size: int) -> Output:
     """Write the example project and its deliveries to DIRECTORY (default: breadcrumbs-demo), and run it."""
     directory = directory or (given[0] if given[0] and given[0] != Path() else example.DEFAULT_DIR)
     if not example.is_example(directory):
@@ -27,7 +27,7 @@ def demo(given: tuple[Path | None, str | None], directory: Path | None, size: in
     example.play_loader(project)  # the folder may have been written for another target
     report = running.run(project)
     if not report.ok:
-        return Result(run_data(report), run_text(report), ok=False)
+        return Output(report, run_text(report), ok=False)
     with project.warehouse(read_only=True) as warehouse:
         rows = warehouse.query(SAMPLE)
     at = f"--project {shlex.quote(str(directory))}" + (f" --target {given[1]}" if given[1] else "")
@@ -42,15 +42,15 @@ def demo(given: tuple[Path | None, str | None], directory: Path | None, size: in
         "Open Dagster, with its sensors on": "ui",
     }
     lines = [f"  # {what}\n  breadcrumbs {how} {at}" for what, how in steps.items()]
-    return Result(
-        run_data(report),
+    return Output(
+        report,
         "\n".join([run_text(report), "", "One row, with its capsule:", table(rows), "", "Try next:", *lines]),
     )
 
 
 @command(open_project=dbt_project)
 @click.option("--macros", is_flag=True, help="Also copy in the macros for tracing by hand, and the generic tests.")
-def init(project: Project, macros: bool) -> Result:
+def init(project: Project, macros: bool) -> Output:
     """Prepare an existing dbt project. No model is changed."""
     created = adoption.initialise(project, example.TEMPLATE if macros else None)
     names = [str(path.relative_to(project.dir)) for path in created]
@@ -60,11 +60,11 @@ def init(project: Project, macros: bool) -> Result:
         f"\n`track: true` in {FILE_NAME} has it keep the history of sources, incremental models and dbt snapshots, "
         "which takes a copy of each. Give a dbt selector there to track only some."
     )
-    return Result({"created": names}, f"{done}\n{supported}{tracked * (FILE_NAME in names)}")
+    return Output({"created": names}, f"{done}\n{supported}{tracked * (FILE_NAME in names)}")
 
 
 @command()
-def remove(project: Project) -> Result:
+def remove(project: Project) -> Output:
     """Take the product out of a project, so that plain dbt builds it. History and the ledger stay."""
     done = adoption.remove(project)
-    return Result({"done": done}, "\n".join([*done, "Next: `dbt build` makes the models again without capsules."]))
+    return Output({"done": done}, "\n".join([*done, "Next: `dbt build` makes the models again without capsules."]))

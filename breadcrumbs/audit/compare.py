@@ -13,6 +13,7 @@ from breadcrumbs.runs.staleness import standing
 from breadcrumbs.sql.capsule import stored_routes_sql
 from breadcrumbs.sql.text import quote_all
 from breadcrumbs.state.ledger.builds import Record
+from breadcrumbs.util.results import Result, Rows
 
 AGREE = ("same", "other snapshots, same rows", "other steps, same rows")
 LAST_DIGITS = "same but for last digits"  # of floating-point numbers; only `run --verify` tells that apart
@@ -35,13 +36,13 @@ class ModelComparison:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(Result):
     """How two sides differ, model by model."""
 
     a: str
     b: str
     same: bool  # every model is shown to have the same rows
-    models: list[ModelComparison]
+    models: Rows[ModelComparison]
     warnings: list[str] = field(default_factory=list)  # where a side's tables are behind its code or its data
 
 
@@ -53,7 +54,7 @@ def compare(project: ParsedProject, a: str, b: str, *, show_pii: bool = False) -
         warnings = [warning for side in (first, second) for warning in _behind(side)]
     if not models:
         raise BreadcrumbsError(f"Neither {a} nor {b} has a model to compare.")
-    return Comparison(a, b, all(model.verdict in AGREE for model in models), models, warnings)
+    return Comparison(a, b, all(model.verdict in AGREE for model in models), Rows(models), warnings)
 
 
 def _behind(side: ComparedSide) -> list[str]:

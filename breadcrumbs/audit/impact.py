@@ -13,6 +13,7 @@ from breadcrumbs.sql.capsule import dataset_of
 from breadcrumbs.sql.text import literal, quote
 from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.ledger.builds import BUILDS, Record
+from breadcrumbs.util.results import Result, Rows
 
 FINISHED = "action not in ('started', 'failed')"
 
@@ -36,12 +37,12 @@ class ModelImpact:
 
 
 @dataclass(frozen=True)
-class Impact:
+class Impact(Result):
     """The models and consumers that one snapshot reached."""
 
     tag: str
-    models: list[ModelImpact]
-    consumers: list[Notice]
+    models: Rows[ModelImpact]
+    consumers: Rows[Notice]
     complete: bool  # the consumers were found from exact lineage
 
 
@@ -70,7 +71,7 @@ def impact(project: ParsedProject, warehouse: Warehouse, graph: Graph, tag: str)
             if record.is_view or None in counts or any(counts):
                 starts += [f"{node.name}.{column}" for column in columns] if columns else [node.name]
     reach = blast(graph, [start for start in starts if graph.has(start)])
-    return Impact(tag, models, reach.notify, reach.complete)
+    return Impact(tag, Rows(models), reach.notify, reach.complete)
 
 
 def _of_model(warehouse: Warehouse, record: Record, tag: str, entry: Row | None) -> ModelImpact:

@@ -21,6 +21,7 @@ from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.catalog.code import OPERATED_ON, PORTABLE, UNPROVEN, Codebase
 from breadcrumbs.state.ledger.builds import Record
 from breadcrumbs.state.ledger.runs import newest_run, oldest_run
+from breadcrumbs.util.results import Result, Rows
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +29,7 @@ CODE_WARNING = "The code of"
 
 
 @dataclass(frozen=True)
-class Replay:
+class Replay(Result):
     """A finished replay: its schema, its snapshots, and whether it is exact."""
 
     run_id: str
@@ -36,7 +37,7 @@ class Replay:
     cut: dt.date
     known_at: dt.datetime | None
     tags: list[str]
-    models: list[dict[str, object]]
+    models: Rows[dict[str, object]]
     exact: bool
     warnings: list[str]  # each a reason why it is not exact
     inexact: list[str] = field(default_factory=list)  # the models whose rows the cut and the code do not settle
@@ -85,7 +86,7 @@ def replay(
             if record.name not in past.as_now or record.kind == "source"
             for tag in record.verified_for
         }
-        built = (request.run_id, schema.lower(), cut, known_at, sorted(tags), session.account())
+        built = (request.run_id, schema.lower(), cut, known_at, sorted(tags), Rows(session.account()))
         return Replay(*built, not warnings, warnings, inexact, list(edited), past.as_now)
 
 

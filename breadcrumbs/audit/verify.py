@@ -20,6 +20,7 @@ from breadcrumbs.sql.text import quote_all
 from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.catalog.code import DISPROVEN, UNPROVEN
 from breadcrumbs.state.ledger.runs import find_run, runs_named
+from breadcrumbs.util.results import Rows
 
 
 def verify_run(project: ParsedProject, run_id: str) -> Comparison:
@@ -46,7 +47,7 @@ def verify_run(project: ParsedProject, run_id: str) -> Comparison:
             models = [_verified(name, current, rebuilt, run_id, name in unrepeatable) for name in rebuilt.models]
     _distrust(project, {model.name for model in models if model.verdict == "different"})
     same = all((model.same_rows or model.verdict == LAST_DIGITS) and model.same_snapshots for model in models)
-    return Comparison("current", "a full rebuild", same and not missed, models, [f"{said}." for said in missed])
+    return Comparison("current", "a full rebuild", same and not missed, Rows(models), [f"{said}." for said in missed])
 
 
 def _keeps_history_on_purpose(node: Node) -> bool:
@@ -66,7 +67,7 @@ def _distrust(project: ParsedProject, names: set[str]) -> None:
 
 def _nothing_verified(manifest: Manifest, reason: str, *warnings: str) -> Comparison:
     models = [ModelComparison(node.name, "unknown", note=reason) for node in manifest.built]
-    return Comparison("current", "a full rebuild", False, models, list(warnings))
+    return Comparison("current", "a full rebuild", False, Rows(models), list(warnings))
 
 
 def _unrepeatable(manifest: Manifest, current: ComparedSide) -> set[str]:

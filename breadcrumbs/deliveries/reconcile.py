@@ -18,22 +18,23 @@ from breadcrumbs.state.ledger.builds import Record
 from breadcrumbs.state.ledger.erasures import unfinished
 from breadcrumbs.state.ledger.journal import Delivery
 from breadcrumbs.util.files import is_url
+from breadcrumbs.util.results import Result, Rows
 
 COUNTS = ("source", "good", "quarantined", "dropped", "added", "changed", "removed", "carried")
 
 
 @dataclass(frozen=True)
-class Account:
+class Account(Result):
     """The counts of each delivery, dataset and model, and where they do not add up."""
 
-    deliveries: list[dict[str, Any]]
-    datasets: list[dict[str, Any]]
-    models: list[dict[str, Any]]
+    deliveries: Rows[dict[str, Any]]
+    datasets: Rows[dict[str, Any]]
+    models: Rows[dict[str, Any]]
     gaps: list[str]
 
 
 def reconcile(project: ParsedProject, warehouse: Warehouse) -> Account:
-    account, builds = Account([], [], [], []), Builds.read(warehouse)
+    account, builds = Account(Rows(), Rows(), Rows(), []), Builds.read(warehouse)
     locations = Locations.read(project, warehouse)
     views = {node.name: locations.of(node) for node in project.manifest.sources}
     account.gaps.extend(f"{one.dataset}/{one.name} is in landing and not loaded" for one in pending(project, warehouse))

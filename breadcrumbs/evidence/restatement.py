@@ -130,7 +130,9 @@ class Restatement:
         explained = {
             "count": found.causes.count,
             "causes": list(map(_cause, causes)),
-            "bridge": [(found.label(line), _words(line.amount)) for line in found.bridge],
+            "bridge": [
+                (line.label(found.changed_models, found.dated_models), _words(line.amount)) for line in found.bridge
+            ],
             "models": found.changed_models,
             "gaps": [f"{gap.model}: {gap.reason}" for gap in found.gaps],
         }

@@ -25,6 +25,7 @@ from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.state.ledger.closes import Close, seal_faults, seal_gaps
 from breadcrumbs.state.ledger.signatures import Signing, record_signing, signings
 from breadcrumbs.util import clock
+from breadcrumbs.util.results import Result
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Signed:
 
 
 @dataclass(frozen=True)
-class NewSignature:
+class NewSignature(Result):
     """The answer of `sign`."""
 
     close: str

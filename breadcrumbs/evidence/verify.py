@@ -23,10 +23,11 @@ from breadcrumbs.evidence.perform import Performed, Performer
 from breadcrumbs.evidence.statement import CloseStatement, differences, erasures_since
 from breadcrumbs.evidence.unpacked import Unpacked
 from breadcrumbs.state.ledger.closes import Close, seal_faults, seal_gaps
+from breadcrumbs.util.results import Result, Rows
 
 
 @dataclass
-class Verification:
+class Verification(Result):
     """What checking a zip of evidence found."""
 
     sha256: str
@@ -35,9 +36,9 @@ class Verification:
     performed: bool = False  # stored SQL was run; `tables` says which
     complete: bool = False
     gaps: list[str] = field(default_factory=list)
-    tables: list[Performed] = field(default_factory=list)
+    tables: Rows[Performed] = field(default_factory=Rows)
     close: dict[str, object] | None = None
-    signatures: list[Signature] = field(default_factory=list)
+    signatures: Rows[Signature] = field(default_factory=Rows)
     approved: bool = False
     erased_since: list[dict[str, object]] = field(default_factory=list)  # the statement
 
@@ -60,7 +61,7 @@ class OpenedEvidence:
         verdict = replace(self.verdict)
         if self.unpacked:
             with self.unpacked.engine() as engine:
-                tables = verdict.tables = Performer(engine, self.unpacked).perform()
+                tables = verdict.tables = Rows(Performer(engine, self.unpacked).perform())
             verdict.performed = any(table.was_run for table in tables)
             faults = [f"{t.name} comes out differently: {t.detail}." for t in tables if t.is_fault]
             gaps = [f"{t.name} is not proven from its inputs: {t.detail}." for t in tables if t.is_gap]
@@ -160,10 +161,10 @@ def _check_statement(
         for role, name in names.items()
         if name in archive.namelist()
     }
-    verdict.signatures = [Signature(role, None, False, None) for role in given]
+    verdict.signatures = Rows(Signature(role, None, False, None) for role in given)
     statement = CloseStatement.read(text)
     approval = judge(statement, given, signers)
-    verdict.signatures, verdict.approved = approval.signatures, approval.approved
+    verdict.signatures, verdict.approved = Rows(approval.signatures), approval.approved
     verdict.faults += approval.faults
     try:
         wrong = differences(statement, contents)

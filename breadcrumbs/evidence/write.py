@@ -18,10 +18,11 @@ from breadcrumbs.evidence.signoff import Signed, approval_of, as_signed, in_forc
 from breadcrumbs.evidence.statement import erasures_since
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.state.catalog.sealed_checksums import data_columns
+from breadcrumbs.util.results import Result
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Evidence(Result):
     """A zip that has been written: its path, hash, seal and gaps."""
 
     file: str

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from breadcrumbs.errors import BreadcrumbsError, EngineError, UsageError
+from breadcrumbs.errors import EngineError, Rebuilt, UsageError
 from breadcrumbs.masking import PredicateFailed
 from breadcrumbs.rows import Fetcher, Found, Value
 from breadcrumbs.sql.sameness import INTEGER
@@ -17,10 +17,6 @@ from breadcrumbs.sql.text import Column
 DIGEST, KEYED_DIGEST = "#", "#keyed"
 MOST_HINTS = 4
 HINT = re.compile("date|varchar|string|text|boolean|timestamp", re.IGNORECASE)
-
-
-class Rebuilt(BreadcrumbsError):
-    """The table is no longer the one in which the cell was chosen."""
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Iterable
 from dataclasses import replace
 
-from breadcrumbs.errors import BreadcrumbsError
-from breadcrumbs.explain.cell import Cell, Rebuilt, find_row
+from breadcrumbs.errors import BreadcrumbsError, Rebuilt
+from breadcrumbs.explain.cell import Cell, find_row
 from breadcrumbs.explain.explanation import Explanation
 from breadcrumbs.rows import Fetcher, Gap, Origin
 from breadcrumbs.rows.recorded import (

@@ -104,9 +104,10 @@ class Explanation(AbstractContextManager["Explanation"]):
         found = _page(cells, count, offset, describe_cells(self._search, page, self._mask))
         return found | {"complete": not (self._gaps or cells.search.gaps)}
 
-    def all_cells(self) -> Iterator[Json]:
-        """Streams the source cells, and then the rows that were counted. Send no other statement until it ends."""
-        return stream_cells(self._cells, self._mask)
+    def all_cells(self, *roles: str) -> Iterator[Json]:
+        """Streams the source cells, then the counted rows, or one role. Send no other statement until it ends."""
+        for role in roles or ("value", "rows"):
+            yield from stream_cells(self._cells, self._mask, counted=role == "rows")
 
     def row_queries(self, role: str = "value") -> dict[str, str]:
         """Gives each dataset's query for all rows in a role, as surrogate keys or whole. They end with `close`."""

@@ -7,9 +7,10 @@ from typing import Any
 from breadcrumbs.audit.close import chain_named
 from breadcrumbs.errors import UsageError
 from breadcrumbs.evidence.approval import Signature
-from breadcrumbs.evidence.signoff import approval_of, in_force, verify_close
-from breadcrumbs.evidence.write import Evidence, write_evidence
+from breadcrumbs.evidence.signoff import approval_of, in_force
+from breadcrumbs.evidence.write import Evidence
 from breadcrumbs.explorer.visit import Visit
+from breadcrumbs.project import Project
 from breadcrumbs.questions.changed_since import changed_since, later_changes
 from breadcrumbs.state.ledger.closes import Close, restated_by
 
@@ -47,12 +48,12 @@ def since(visit: Visit) -> Json:
     return {"events": events, "figures": changed_since(visit.project, visit.state, sealed)}
 
 
-def verified(visit: Visit) -> Json:
-    found = verify_close(visit.project, visit.warehouse, visit.version)
+def verified(project: Project, name: str) -> Json:
+    found = project.close(name, verify=True)
     return {"faults": found.faults, "gaps": found.gaps, "approved": found.approved, "tables": []}
 
 
-def evidence(visit: Visit, out: Path, *, with_data: bool) -> Evidence:
+def evidence(project: Project, visit: Visit, out: Path, *, with_data: bool) -> Evidence:
     if with_data and visit.mask.is_on:
         raise UsageError("Evidence with rows holds personal data too. Use --show-pii, or `breadcrumbs evidence`.")
-    return write_evidence(visit.project, visit.warehouse, visit.version, out, with_data=with_data)
+    return project.evidence(visit.version, out, with_data=with_data)

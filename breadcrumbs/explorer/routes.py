@@ -1,28 +1,21 @@
 """Answers the page's requests. Each opens the warehouse read-only, and closes it before it is answered."""
 
-import dataclasses
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from breadcrumbs import explain
-from breadcrumbs.audit.impact import impact
-from breadcrumbs.errors import BreadcrumbsError, BusyError, EngineError, UsageError
+from breadcrumbs.api.answers import WhyChanged
+from breadcrumbs.errors import BusyError, EngineError, Rebuilt
 from breadcrumbs.explorer import closes, deliveries, questions, tables, versions
 from breadcrumbs.explorer.chosen_row import ChosenRow
+from breadcrumbs.explorer.hold import RequestHold
 from breadcrumbs.explorer.reading import reading
 from breadcrumbs.explorer.table_routes import Asked, Download, TableApi, routes_of
 from breadcrumbs.explorer.visit import Visit
 from breadcrumbs.explorer.working_copy import Opened
-from breadcrumbs.lineage.blast import blast
-from breadcrumbs.lineage.current import current_graph
-from breadcrumbs.lineage.graph import Graph
 from breadcrumbs.masking import PredicateFailed
-from breadcrumbs.questions.causes import Cause
-from breadcrumbs.questions.why_changed import CellChange
 from breadcrumbs.util.csvtext import as_rows
-from breadcrumbs.util.jsontext import plain
 
 
 class Api(TableApi[Visit]):
@@ -31,6 +24,7 @@ class Api(TableApi[Visit]):
     def __init__(self, project: Opened, asked: Asked, folder: Path, held: ExitStack, *, show_pii: bool) -> None:
         super().__init__(asked, folder, held, show_pii=show_pii)
         self._project = project
+        self._answers = project.within(RequestHold(project, held, lambda: self._visit))
 
     @contextmanager
     def _visiting(self) -> Iterator[Visit]:
@@ -55,38 +49,31 @@ class Api(TableApi[Visit]):
     def _chosen(self) -> ChosenRow:
         return ChosenRow.of_token(self._visit, self._visit.find(self._asked.table), self._asked.row)
 
-    def _change(self) -> tuple[CellChange, dict[str, Any]]:
-        return questions.change(self._visit, self._chosen(), self._asked.column, self._asked.other, self._asked.key)
+    def _change(self) -> tuple[WhyChanged, dict[str, Any]]:
+        return questions.change(self._answers, self._visit, self._chosen(), self._asked)
 
     def changed(self) -> object:
-        return questions.change_page(*self._change(), self._asked.offset) | {"stamp": self._visit.stamp}
+        return questions.change_page(*self._change()) | {"stamp": self._visit.stamp}
 
     def causes_csv(self) -> Download:
         if self._asked.stamp not in ("", self._visit.stamp):
-            raise explain.Rebuilt("The tables have changed since this page was shown. Refresh it, then export.")
-        found, names = self._change()[0], [field.name for field in dataclasses.fields(Cause)]
-        name = f"{found.model}.{found.column}-causes"
-        return self._csv(name, names, as_rows(names, found.causes), whole=found.complete)
+            raise Rebuilt("The tables have changed since this page was shown. Refresh it, then export.")
+        found = self._change()[0]
+        name, names = f"{found.model}.{found.column}-causes", found.causes.columns
+        return self._csv(name, names, as_rows(names, found.causes.source(0, None)), whole=found.complete)
 
     def missing(self) -> object:
-        return questions.missing(self._visit, tables.sheet(self._visit, self._asked.table), self._asked.filters)
+        return questions.missing(
+            self._answers, self._visit, tables.sheet(self._visit, self._asked.table), self._asked.filters
+        )
 
     def follow(self) -> object:
-        asked, graph = self._asked, self._graph_if_any()
+        asked, _ = self._asked, self._answers.hold.graph_if_any  # before the warehouse is held
         if asked.tag:
-            row, answer = questions.quarantined(self._visit, asked.tag, asked.file, asked.line)
+            row, answer = questions.quarantined(self._answers, self._visit, asked.tag, asked.file, asked.line)
         else:
             row, answer = self._chosen(), {}
-        return answer | {"trail": row and questions.trail(self._visit, row, graph, asked.name, asked.offset)}
-
-    def _graph_if_any(self) -> Graph | None:
-        """Gives the lineage graph, or None if dbt cannot make it, as while the working copy is broken."""
-        try:
-            return current_graph(self._project)
-        except BusyError:
-            raise
-        except BreadcrumbsError:
-            return None
+        return answer | {"trail": row and questions.trail(self._answers, row, asked.name, asked.offset)}
 
     def close(self) -> object:
         return closes.close(self._visit)
@@ -95,25 +82,21 @@ class Api(TableApi[Visit]):
         return closes.since(self._visit)
 
     def verify(self) -> object:
-        return closes.verified(self._visit)
+        return closes.verified(self._answers, self._asked.version)
 
     def evidence(self) -> Download:
-        found = closes.evidence(self._visit, self._folder / "evidence.zip", with_data=self._asked.with_data)
+        found = closes.evidence(
+            self._answers, self._visit, self._folder / "evidence.zip", with_data=self._asked.with_data
+        )
         notes = {"sha256": found.sha256, "seal": found.seal, "gaps": found.gaps}
         return Download(Path(found.file), f"{self._asked.version}.zip", notes)
 
     def names(self) -> object:
-        return self._of_lineage([one.id for one in current_graph(self._project).vertices.values() if one.type != "job"])
+        names = [one.id for one in self._answers.hold.graph.vertices.values() if one.type != "job"]
+        return self._visit.mask.without_names(names)
 
     def blast(self) -> object:
-        graph = current_graph(self._project)
-        try:
-            return self._of_lineage(blast(graph, [self._asked.name], upstream=self._asked.upstream))
-        except UsageError as error:  # it offers the nearest names
-            raise UsageError(self._of_lineage(str(error))) from None
-
-    def _of_lineage(self, found: object) -> Any:
-        return self._visit.mask.without_names(plain(found))
+        return self._answers.blast(self._asked.name, upstream=self._asked.upstream, show_pii=self._show_pii).to_dict()
 
     def deliveries(self) -> object:
         return deliveries.listed(self._visit)
@@ -122,8 +105,7 @@ class Api(TableApi[Visit]):
         return deliveries.quarantine(self._visit, self._asked.tag, self._asked.offset)
 
     def impact(self) -> object:
-        graph = current_graph(self._project)
-        return self._of_lineage(impact(self._project, self._visit.warehouse, graph, self._asked.tag))
+        return self._answers.impact(self._asked.tag, show_pii=self._show_pii).to_dict()
 
 
 ROUTES = routes_of(Api)

@@ -23,11 +23,10 @@ from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from breadcrumbs import explain
+from breadcrumbs.api.served_errors import message
 from breadcrumbs.declared.settings import validated
-from breadcrumbs.errors import BreadcrumbsError, BusyError, UsageError
+from breadcrumbs.errors import BreadcrumbsError, BusyError, Rebuilt, UsageError
 from breadcrumbs.evidence.verify import OpenedEvidence
-from breadcrumbs.explorer.errors import message
 from breadcrumbs.explorer.evidence_routes import EVIDENCE_ROUTES, EvidenceApi, ServedEvidence
 from breadcrumbs.explorer.layout import Cards, lay_out
 from breadcrumbs.explorer.routes import ROUTES, Api
@@ -88,7 +87,7 @@ def _app(routes: list[str], opened: Callable[[], tuple[Path | None, MakeApi]], *
 
     def refuse(_: Request, error: Exception) -> Response:
         assert isinstance(error, BreadcrumbsError)
-        status = 503 if isinstance(error, BusyError) else 409 if isinstance(error, explain.Rebuilt) else 400
+        status = 503 if isinstance(error, BusyError) else 409 if isinstance(error, Rebuilt) else 400
         return JSONResponse({"error": message(error, is_masked=not show_pii)}, status)
 
     return Starlette(

@@ -10,8 +10,8 @@ from typing import Annotated, Generic, TypeVar
 
 import pydantic
 
-from breadcrumbs import explain
 from breadcrumbs.declared.settings import Strict
+from breadcrumbs.errors import Rebuilt
 from breadcrumbs.explain.explain_cell import explain_cell
 from breadcrumbs.explain.explanation import Explanation
 from breadcrumbs.explorer import tables
@@ -108,7 +108,7 @@ class TableApi(ABC, Generic[SomeVisit]):
     def _require_generation(self) -> None:
         record = self._visit.find(self._asked.table)
         if self._asked.generation not in ("", self._visit.generation(record)):
-            raise explain.Rebuilt(f"{record.name}, or what it is made from, has changed since it was read.")
+            raise Rebuilt(f"{record.name}, or what it is made from, has changed since it was read.")
 
     def _explained(self, *, is_first: bool = False) -> Explanation:
         asked, visit = self._asked, self._visit
@@ -118,7 +118,7 @@ class TableApi(ABC, Generic[SomeVisit]):
         opened = self._held.enter_context(explain_cell(visit.state.workspace, cell))
         # A source without a contract may change with no entry in the ledger.
         if opened.build and opened.build["stale"] and not is_first:
-            raise explain.Rebuilt(f"{asked.table} has become stale: {opened.build['stale']}.")
+            raise Rebuilt(f"{asked.table} has become stale: {opened.build['stale']}.")
         return opened
 
     def explanation(self) -> object:

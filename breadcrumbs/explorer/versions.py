@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from breadcrumbs.api.served_errors import message
 from breadcrumbs.deliveries import deliveries
-from breadcrumbs.explorer.errors import message
 from breadcrumbs.explorer.visit import Visit
 from breadcrumbs.state.ledger.builds import Record
 from breadcrumbs.state.ledger.closes import entries

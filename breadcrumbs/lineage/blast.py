@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from breadcrumbs.lineage.graph import ROWS, TABLES, TYPES, Graph, Link, collector_paused
+from breadcrumbs.util.results import Result, Rows
 
 CAVEAT = "Only registered consumers are known. Anyone who queries these tables without being registered is not listed."
 
@@ -42,13 +43,13 @@ class Notice:
 
 
 @dataclass(frozen=True)
-class Blast:
+class Blast(Result):
     """All that a walk reached, and whom to tell."""
 
     complete: bool
-    impacted: list[ReachedVertex]
-    notify: list[Notice] = field(default_factory=list)
-    widened: list[dict[str, str]] = field(default_factory=list)  # each place where a whole table stood in for columns
+    impacted: Rows[ReachedVertex]
+    notify: Rows[Notice] = field(default_factory=Rows)
+    widened: Rows[dict[str, str]] = field(default_factory=Rows)  # each place where a whole table stood in for columns
     note: str = CAVEAT
 
 
@@ -74,7 +75,7 @@ def blast(graph: Graph, names: Iterable[str], *, upstream: bool = False, avoidin
     shown += [found[key] for key in passed - {at.id for at in shown}]
     order = {name: place for place, name in enumerate(TYPES)}
     impacted = sorted([*shown, *walk.jobs.values()], key=lambda at: (order[at.type], at.depth, at.id))
-    return Blast(not widened, impacted, _notices(graph, impacted, found), widened)
+    return Blast(not widened, Rows(impacted), Rows(_notices(graph, impacted, found)), Rows(widened))
 
 
 def _table_in_place_of(graph: Graph, name: str) -> str | None:

@@ -15,6 +15,7 @@ from breadcrumbs.sql.text import Relation
 from breadcrumbs.state.catalog.builds import Builds, builds_behind
 from breadcrumbs.state.ledger.builds import Record
 from breadcrumbs.state.ledger.closes import Close
+from breadcrumbs.util.results import Rows
 from breadcrumbs.util.secrets import MASK, concealed, redacted
 
 UNMASKABLE = "Personal values cannot be masked here"
@@ -140,7 +141,7 @@ class Mask:
             return replace(value, **{one.name: self.without_names(getattr(value, one.name)) for one in fields(value)})
         if isinstance(value, Mapping):
             return {self.without_names(key): self.without_names(item) for key, item in value.items()}
-        if type(value) in (list, tuple):
+        if type(value) in (list, tuple, Rows):
             return type(value)(map(self.without_names, value))
         return self._personal_names.sub(MASK, value) if isinstance(value, str) else value
 

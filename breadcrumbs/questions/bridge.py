@@ -28,6 +28,19 @@ class BridgeLine:
     drifted: tuple[str, ...] = ()  # incremental models: what they did beyond what their full refresh would have
     part: str | None = None  # of a ratio: `numerator` or `denominator`
 
+    def label(self, changed_models: Sequence[str], dated_models: Sequence[str]) -> str:
+        """Says in words what caused it, given the models whose code changed and those that read the cut."""
+        if self.part:
+            return f"the {self.part} ({', '.join([*self.datasets, *self.models]) or 'rounding'})"
+        if self.datasets:
+            return f"{' and '.join(self.datasets)}{', together' if self.datasets[1:] else ''}"
+        if self.models:
+            parts = {"the code of": changed_models, "the cut in": dated_models}
+            return " and ".join(f"{what} {', '.join(models)}" for what, models in parts.items() if models)
+        if self.drifted:
+            return f"the drift of {', '.join(self.drifted)}"
+        return "rounding" if self.rounding else "not explained"
+
 
 @dataclass(frozen=True)
 class RatioPart:

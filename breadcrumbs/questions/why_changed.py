@@ -57,19 +57,6 @@ class CellChange:
     def complete(self) -> bool:
         return not self.gaps
 
-    def label(self, line: BridgeLine) -> str:
-        """Says in words what caused a line of its bridge."""
-        if line.part:
-            return f"the {line.part} ({', '.join([*line.datasets, *line.models]) or 'rounding'})"
-        if line.datasets:
-            return f"{' and '.join(line.datasets)}{', together' if line.datasets[1:] else ''}"
-        if line.models:
-            parts = {"the code of": self.changed_models, "the cut in": self.dated_models}
-            return " and ".join(f"{what} {', '.join(models)}" for what, models in parts.items() if models)
-        if line.drifted:
-            return f"the drift of {', '.join(line.drifted)}"
-        return "rounding" if line.rounding else "not explained"
-
 
 def why_changed(since: Side, until: Side, model: str, column: str, where: str | None) -> CellChange:
     """Compares one cell on two sides. Its `causes` can be read until the later side's connection closes."""

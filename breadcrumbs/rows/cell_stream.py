@@ -16,9 +16,9 @@ from breadcrumbs.sql.steps.spelling import spell
 CELL_COLUMNS = ("dataset", "key", "column", "value", "snapshot", "file", "line")
 
 
-def stream_cells(cells: Cells, mask: Mask) -> Iterator[dict[str, Any]]:
-    """Yields each cell, and then each row that was counted, with the keys in `CELL_COLUMNS`."""
-    for listing in (*cells.listings(False), *cells.listings(True)):
+def stream_cells(cells: Cells, mask: Mask, *, counted: bool) -> Iterator[dict[str, Any]]:
+    """Yields each cell, or else each row that was counted, with the keys in `CELL_COLUMNS`."""
+    for listing in cells.listings(counted):
         yield from _stream(cells.search, listing, mask)
 
 

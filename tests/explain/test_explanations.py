@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from breadcrumbs.errors import UsageError
-from breadcrumbs.explain import Rebuilt
+from breadcrumbs.errors import Rebuilt, UsageError
 from breadcrumbs.sql.analysis.column_edges import column_edges
 from breadcrumbs.util.jsontext import to_json
 from tests.explain.stage import Stage, cell_set, whole_graph

@@ -2,7 +2,8 @@
 
 import pytest
 
-from breadcrumbs.explain import Cell, Rebuilt, explain
+from breadcrumbs.errors import Rebuilt
+from breadcrumbs.explain import Cell, explain
 from tests.support import Folder, contract
 
 SALES = contract("sales", {"id": "integer", "code": "string", "amount": "integer", "note": "string"}, ["id"])

@@ -1,0 +1,1 @@
+"""Serves the read-only questions to an assistant, over the Model Context Protocol."""
