@@ -57,6 +57,8 @@ def _is_allowed(node: exp.Expr) -> bool:
             return False
         case exp.DataType() if node.this not in TYPES:  # PostgreSQL's regclass would read its catalog
             return False
+        case exp.Literal() if "${" in node.name:  # Spark puts a setting or a variable there, even in quotes
+            return False
         case exp.In() if not node.expressions:  # `x in y` may name a table
             return False
     return type(node) in ALLOWED
