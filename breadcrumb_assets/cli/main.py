@@ -38,6 +38,7 @@ JOBS = {
         "sql": "query",
     },
     "Review a change": {
+        "review": "review",
         "check-change": "review",
         "compare": "review",
         "blast": "lineage",
@@ -85,4 +86,24 @@ def main() -> None:
     """Prove where every reported number of a dbt project came from.
 
     Try `breadcrumbs demo`, or `breadcrumbs init` in your own dbt project. `breadcrumbs COMMAND --help` says more.
+
+    \f
+    Every command takes `--project DIR`, `--target NAME` and `--json`. With `--json`, standard output is one JSON value,
+    which is `{"error": …}` if the command could not be carried out. Progress goes to standard error.
+
+    | Exit | Means |
+    |---|---|
+    | 0 | Done |
+    | 1 | A held or refused delivery, a failed build or check, a difference, a stale result |
+    | 2 | Wrong usage or settings |
+
+    What an answer could not show is a *gap*. It is listed in `gaps`, is printed as `INCOMPLETE`, and makes `complete`
+    false. A question also exits 1 if its model is stale, or if what is stored is not what its SQL gives.
+
+    A *side* is `current`, a close, a schema that a run or a replay built, a dbt target, or a run id (eight characters
+    will do).
+
+    `--csv` prints a command's rows in full, in UTF-8, and its gaps on standard error. Text is always quoted, so an
+    empty field is NULL. Text that a spreadsheet would take for a formula gets a `'` in front. Keys, lists and structs
+    are JSON. On Spark and Databricks the rows are held in memory, and elsewhere they are streamed.
     """

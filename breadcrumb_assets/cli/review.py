@@ -10,7 +10,57 @@ from breadcrumb_assets.cli.common import Date, Output, command, pii_option, tabl
 from breadcrumb_assets.cli.spreadsheet import csv_option, write_records
 from breadcrumbs.audit import compare as comparing
 from breadcrumbs.lineage import gate
+from breadcrumbs.lineage.render import notice_line
 from breadcrumbs.project import Project
+from breadcrumbs.review import wording
+from breadcrumbs.review.result import Review
+
+
+@command()
+@click.option("--against", metavar="REF", help="A git branch, tag or commit. Default: the code last built.")
+@click.option("--on", metavar="CLOSE", help="Run both sides on this close's data. Default: the last build's.")
+@click.option(
+    "--markdown", "as_markdown", is_flag=True, help="Print a comment for a pull request, cut to fit GitHub's."
+)
+@pii_option
+def review(project: Project, against: str | None, on: str | None, as_markdown: bool, show_pii: bool) -> Output:
+    """Show which numbers the working tree's code moves, and who reads them.
+
+    Both versions of the code run on the same data, in two scratch schemas that are dropped afterwards. Only what an
+    edit can reach is built. Exits 1 if a row differs, a test newly fails, or something could not be compared: each
+    such gap is named, and the verdict is then never `same`.
+
+    \b
+    - The data is that of the last build. Nothing is loaded or captured.
+      A source that is not tracked is copied as it is now, if a build reads it.
+    - An incremental model is compared as its full refresh, and a dbt snapshot
+      as its next build. One that no edit reaches is read as it stands.
+    - A model's hooks run on its scratch table. Grants, foreign keys, statements
+      that write elsewhere, on-run-start and on-run-end are left out.
+    - The reviewed code runs with your credentials. Python, and a function that
+      a query calls, can write wherever those can.
+    - A contract's filter and rules act on later deliveries, and a metric is
+      computed by whoever queries it. A change to either is a gap.
+    - Other builds of the target wait. After a kill, the next review or erasure
+      drops the scratch schemas.
+    """
+    from breadcrumbs.review.markdown import markdown
+
+    found = project.review(against=against, on=on, show_pii=show_pii)
+    return Output(found, markdown(found) if as_markdown else "\n\n".join(_review_text(found)), found.passed)
+
+
+def _review_text(found: Review) -> Iterator[str]:
+    yield f"{wording.verdict(found)}\n{wording.scope(found)}"
+    yield from ["\n  ".join(["Not compared:", *found.gaps])] if found.gaps else []
+    yield from (f"{title}:\n{table(wording.summary(models))}" for title, models in wording.groups(found))
+    for model in found.models:
+        if tables := [table(rows) for rows in (wording.columns(model), wording.moved(model, 3)) if rows]:
+            yield " ".join([f"{model.name}:", *model.notes]) + "\n" + "\n\n".join(tables)
+    yield from [f"Tests that newly fail:\n{table(wording.tests(found))}"] if found.tests else []
+    yield from [f"Reports reached: {', '.join(found.reports)}"] if found.reports else []
+    if people := [notice_line(one) for one in (*found.consumers, *found.owners)]:
+        yield "\n  ".join(["People to tell:", *people])
 
 
 @command()
@@ -57,11 +107,13 @@ def comparison_text(found: comparing.Comparison) -> str:
 
 
 def _details(model: comparing.ModelComparison) -> Iterator[str]:
-    for what, sides in (("snapshot", model.snapshots), ("step", model.steps), ("column", model.columns)):
+    for what, sides in (("snapshot", model.snapshots), ("step", model.steps), ("column", model.layout)):
         yield from (f"{what} only in {side[-1].upper()}: {item}" for side, items in sides.items() for item in items)
     if rows := model.rows:
         counts = f"{rows.changed:,} changed, {rows.only_in_a:,} only in A, {rows.only_in_b:,} only in B"
         yield f"rows: {'' if rows.counted_all else 'at least '}{counts}"
         yield from ([f"in the columns {', '.join(rows.columns)}"] if rows.columns else [])
         yield from (f"such as {', '.join(f'{name} = {value}' for name, value in key.items())}" for key in rows.keys[:3])
+    for column in (column for column in model.columns if column.before != column.after):
+        yield f"total of {column.name}: {wording.figure(column.before)} in A, {wording.figure(column.after)} in B"
     yield from [model.note] if model.note else []

@@ -13,10 +13,20 @@ from breadcrumbs.util import clock
 if TYPE_CHECKING:
     from breadcrumbs.audit.compare import Comparison
     from breadcrumbs.lineage.gate import GateResult
+    from breadcrumbs.review.result import Review
 
 
 class Changes(Lineage, Writer):
     """Comparisons of code and of rows."""
+
+    def review(self, *, against: str | None = None, on: str | None = None, show_pii: bool = False) -> "Review":
+        """Says which numbers the working tree's code moves, against a git ref or the code last built.
+
+        Both run on the data of the last build, or of the close `on`. Nothing that anyone reads is changed.
+        """
+        from breadcrumbs.review.run import review
+
+        return review(self._for_writing(), against=against, on=on, show_pii=show_pii)
 
     @reads
     def check_change(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from breadcrumbs.audit import rows
+from breadcrumbs.audit.columns import ColumnDifference, Totals, aligned, column_differences, masked_totals
 from breadcrumbs.audit.rows import RowDifference
 from breadcrumbs.audit.sides import ComparedSide, open_sides
 from breadcrumbs.errors import BreadcrumbsError, EngineError
@@ -11,7 +12,6 @@ from breadcrumbs.runs.compare.diff_rows import comparable
 from breadcrumbs.runs.compare.row_keys import row_key
 from breadcrumbs.runs.staleness import standing
 from breadcrumbs.sql.capsule import stored_routes_sql
-from breadcrumbs.sql.text import quote_all
 from breadcrumbs.state.ledger.builds import Record
 from breadcrumbs.util.results import Result, Rows
 
@@ -30,9 +30,10 @@ class ModelComparison:
     same_rows: bool | None = None
     snapshots: dict[str, list[str]] = field(default_factory=dict)  # only_in_a, only_in_b
     steps: dict[str, list[str]] = field(default_factory=dict)
-    columns: dict[str, list[str]] = field(default_factory=dict)  # with their types
+    layout: dict[str, list[str]] = field(default_factory=dict)  # the columns, with their types
     rows: RowDifference | None = None
     note: str = ""
+    columns: list[ColumnDifference] = field(default_factory=list)  # where both sides still have their rows
 
 
 @dataclass(frozen=True)
@@ -84,13 +85,14 @@ def compare_model(
     described = (
         {f"{c.name.lower()} {c.type}" if same_engine else c.name.lower() for c in r.columns} for r in (one, other)
     )
-    columns = _either(*described)
+    layout, columns = _either(*described), []
     masks = [(side.mask(is_on=not show_pii), side.models[name]) for side in (a, b)]
     try:
         found, note = _rows(name, a, b, with_routes)
+        columns = _columns(name, a, b, found) if found is not None and name not in a.gone | b.gone else []
     except EngineError as error:
         found, note = None, f"the rows could not be compared: {masks[0][0].error(error)}"
-    same_rows = False if columns else None if found is None else not found
+    same_rows = False if layout else None if found is None else not found
     if not same_rows:
         verdict = "unknown" if same_rows is None else "different"
     else:
@@ -98,12 +100,22 @@ def compare_model(
     for side, (mask, record) in zip(("only_in_a", "only_in_b"), masks, strict=True):
         if steps:
             steps[side] = list(map(mask.constants(record).in_step, steps[side]))
-        if steps or columns:
-            steps, columns = mask.without_names((steps, columns))
+        if steps or layout:
+            steps, layout = mask.without_names((steps, layout))
+        columns = mask.without_names(masked_totals(columns, mask.columns(record))) if columns else []
         if found:
-            keys = mask.without_names([mask.row(key, mask.columns(record)) for key in found.keys])
-            found = replace(found, keys=keys, columns=mask.without_names(found.columns))
-    return ModelComparison(name, verdict, not snapshots, same_steps, same_rows, snapshots, steps, columns, found, note)
+            keys = [mask.row(key, mask.columns(record)) for key in found.keys]
+            found = mask.without_names(replace(found, keys=keys))
+    sameness = not snapshots, same_steps, same_rows
+    return ModelComparison(name, verdict, *sameness, snapshots, steps, layout, found, note, columns)
+
+
+def _columns(name: str, a: ComparedSide, b: ComparedSide, found: RowDifference) -> list[ColumnDifference]:
+    one, other = a.models[name], b.models[name]
+    before = Totals.of(a.warehouse, one)
+    after = before if not found and one.columns == other.columns else Totals.of(b.warehouse, other)
+    is_paired = found.counted_all and (found.is_keyed or not found)
+    return column_differences(before, after, found.values if is_paired else None, came_or_went=found.came_or_went)
 
 
 def _either(a: set[str], b: set[str]) -> dict[str, list[str]]:
@@ -137,9 +149,11 @@ def _rows(name: str, a: ComparedSide, b: ComparedSide, with_routes: bool) -> tup
         alike = [theirs[column.name.lower()] for column in shared]
         hashed = rows.HashedRows(a.warehouse, one.relation, shared, key)
         return rows.across_engines(hashed, rows.HashedRows(b.warehouse, other.relation, alike, key)), ""
-    names, columns = comparable(one) if with_routes else (quote_all(column.name for column in shared), shared)
-    queries = f"select {names} from {one.relation}", f"select {names} from {other.relation}"
-    return rows.in_one_engine(a.warehouse, *queries, columns, key), ""
+    before, after, columns = aligned(one, other)
+    if with_routes:
+        names, columns = comparable(one)
+        before, after = (f"select {names} from {record.relation}" for record in (one, other))
+    return rows.in_one_engine(a.warehouse, before, after, columns, key), ""
 
 
 def _from_the_ledger(a: ComparedSide, one: Record, b: ComparedSide, other: Record) -> tuple[RowDifference | None, str]:

@@ -26,6 +26,12 @@ class RowDifference:
     columns: list[str] = field(default_factory=list)  # in which those differ
     keys: list[Row] = field(default_factory=list)  # the first few that differ in any way
     counted_all: bool = True  # otherwise the counts are of a part, and there are more
+    values: dict[str, int] = field(default_factory=dict)  # by column: how many of the changed keys differ in it
+    is_keyed: bool = False  # otherwise a row with another value counts as one that went and one that came
+
+    @property
+    def came_or_went(self) -> bool:
+        return bool(self.only_in_a or self.only_in_b or not self.counted_all)
 
     def __bool__(self) -> bool:
         return bool(self.only_in_a or self.only_in_b or self.changed or not self.counted_all)
@@ -38,7 +44,8 @@ def in_one_engine(warehouse: Warehouse, a: str, b: str, columns: Sequence[Column
     distinct = f"select {grouped_columns(shown)} from {found.rows} group by {exact_columns(shown)}"
     first = f"select * from ({distinct}) as keys order by {sort_keys(shown)} limit {SAMPLE}"
     keys = [] if found.is_empty else warehouse.query(first)
-    return RowDifference(found.removed, found.added, found.changed, sorted(found.columns or ()), keys)
+    counts = found.removed, found.added, found.changed
+    return RowDifference(*counts, sorted(found.values), keys, True, {**found.values}, bool(key))
 
 
 @dataclass(frozen=True)
@@ -93,8 +100,9 @@ def across_engines(a: HashedRows, b: HashedRows) -> RowDifference:
     before, after = ({row[0]: row for row in rows} for rows in (went, came))
     changed = before.keys() & after.keys()
     names = [column.name.lower() for column in a.columns]
-    columns = [name for n, name in enumerate(names, 1) if any(before[one][n] != after[one][n] for one in changed)]
+    values = Counter(name for one in changed for n, name in enumerate(names, 1) if before[one][n] != after[one][n])
     keys = {row[0]: row[width:] for rows in found for row in rows if a.key and (row[0] in before or row[0] in after)}
     sample = [dict(zip(a.key, values, strict=True)) for values in sorted(keys.values(), key=str)[:SAMPLE]]
     counts = went.total() - len(changed), came.total() - len(changed), len(changed)
-    return RowDifference(*counts, columns, sample, counted_all=fetched == differing)
+    columns = [name for name in names if name in values]
+    return RowDifference(*counts, columns, sample, fetched == differing, {**values}, bool(a.key))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import product
 
 from breadcrumbs.engines import Warehouse, connect
 from breadcrumbs.engines.parts import SavedView
@@ -13,6 +14,8 @@ from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.history.capture_store import captures_schema
 from breadcrumbs.state.ledger.closes import sealed_in
 from breadcrumbs.state.ledger.runs import last_run
+
+REVIEW_SIDES = ("review_before", "review_after")
 
 
 def require_free(project: ParsedProject, warehouse: Warehouse, schema: str) -> None:
@@ -45,10 +48,20 @@ def empty_schema(warehouse: Warehouse, schema: str) -> None:
                 warehouse.execute(f"drop {kinds[1]} {record.relation}")
 
 
+def drop_reviews(project: ParsedProject, warehouse: Warehouse) -> None:
+    """Drops what a review that was killed has left, on any target. The ledger knows nothing of those copies."""
+    for purpose, target in product(REVIEW_SIDES, project.profile.targets):
+        warehouse.drop_schema(_scratch_name(project, purpose, target))
+
+
+def _scratch_name(project: ParsedProject, purpose: str, target: str) -> str:
+    return re.sub(r"[^a-z0-9]", "_", f"{project.settings.ledger_schema}__{purpose}_{target}".lower())
+
+
 @contextmanager
 def scratch_schema(project: ParsedProject, purpose: str) -> Iterator[str]:
     """Gives an empty schema, and drops it afterwards. Its name is the same each time, so a kill leaves one at most."""
-    schema = re.sub(r"[^a-z0-9]", "_", f"{project.settings.ledger_schema}__{purpose}_{project.target}".lower())
+    schema = _scratch_name(project, purpose, project.target)
 
     def drop() -> None:
         with connect(project) as warehouse:

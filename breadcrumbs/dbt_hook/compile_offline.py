@@ -93,7 +93,7 @@ class OfflineCompiler:
         self._offline(watch, compile_node, entry, self.manifest, {}, False)
         if flagged.failed:  # the rest of its Jinja was not seen
             on_config()
-        if flagged.asked or flagged.cut:
+        if flagged.asked or flagged.cut or flagged.environment:
             # dbt compiles an ephemeral model once. What this one does must be seen in each of its readers.
             for other in (other for other in self.manifest.nodes.values() if other.is_ephemeral_model):
                 other.compiled, other.extra_ctes_injected, other.extra_ctes = False, False, []
@@ -153,8 +153,8 @@ class Surveyor(OfflineCompiler):
 
     def _model(self, node: Node) -> Compiled:
         entry, watched, in_hooks = self.manifest.nodes[node.id], Watched(), Watched()
-        branches = () if node.kind == "seed" else (False, True) if node.materialized == "incremental" else (False,)
-        texts = [self._compile(entry, watched, incremental) for incremental in branches]
+        builds = () if node.kind == "seed" else (False, True) if node.materialized == "incremental" else (False,)
+        texts = [self._compile(entry, watched, incremental) for incremental in builds]
         for part in HOOKS:
             for text in hook_texts(node.config, part):
                 render = generate_runtime_model_context(entry, self.config, self.manifest)["render"]
@@ -162,7 +162,10 @@ class Surveyor(OfflineCompiler):
         self._note_named(node, texts if node.entry.get("language") == "sql" else (), in_hooks)
         watched.cut |= in_hooks.cut
         hooks = None if in_hooks.asked else hashed(self.project.key, in_hooks.rendered(node.config)).forms
-        return self._compiled(watched, texts, hooks)
+        values = (self.project.environment.get(name, "") for name in self.environment)
+        is_kept = not (watched.asked or watched.cut or watched.environment or hashed(b"", texts, values).secret)
+        branches = [text or "" for text in texts if is_kept]
+        return dataclasses.replace(self._compiled(watched, texts, hooks), branches=branches)
 
     def _test(self, test: Any) -> Compiled:
         from breadcrumbs.sql.steps.statements import read_statements

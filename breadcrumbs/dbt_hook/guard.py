@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from breadcrumbs.sql.steps.statements import Statement
 
 TEMPORARY = frozenset(["temp", "temporary"])
+OWN_SQL = "select 1 as breadcrumbs_own_sql"  # stands for the model's query, within a materialization's statement
 
 
 @dataclasses.dataclass
@@ -45,7 +46,8 @@ class Guard:
 
         session, sql, dialect = self.session, str(sql), self.session.warehouse.dialect
         own = part == "materialization" and self.work and self.work.sql
-        statements = read_statements(sql.replace(own.strip(), "select 1") if own else sql, dialect)
+        outline = sql.replace(own.strip(), OWN_SQL) if own else sql
+        statements = read_statements(outline, dialect)
         self._keep_tables(statements)
         kept = {statement: self._may_run(statement) for statement in statements}
         for statement, runs in kept.items():
@@ -60,8 +62,14 @@ class Guard:
             if not all(map(session.sources.is_ready, sources)):
                 with self.turn:
                     session.ready(sources)
+        if own:  # dbt's own macros send these too, in forms that we may not follow
+            kept = {statement: runs or not self._reaches_out(statement) for statement, runs in kept.items()}
+        self.watched.left_out += [statement for statement, runs in kept.items() if not runs]
         if part == "materialization":
-            return sql if all(kept.values()) or own else replace_tables(sql, dialect, lambda _: None, keep=kept.get)
+            if all(kept.values()):
+                return sql
+            confined = replace_tables(outline, dialect, lambda _: None, keep=kept.get)
+            return confined.replace(OWN_SQL, own.strip()) if own else confined
         sql = replace_tables(sql, dialect, self._moved, self._visible, kept.get, self._moved_target)
         if any(runs and statement.kind != "query" for statement, runs in kept.items()):
             self.watched.ran.append((part, sql))
@@ -113,6 +121,13 @@ class Guard:
         if statement.creates and statement.words & TEMPORARY:
             self._temporary |= set(map(key_of, targets))
         return bool(targets) and all(key_of(target) in self._temporary or self._is_own(target) for target in targets)
+
+    def _reaches_out(self, statement: "Statement") -> bool:
+        """Whether it grants or revokes, or writes to a table of the project or of another schema than the replay's."""
+        names = [name.relation for name in statement.targets]
+        names = [name for name in names if name.schema.lower() not in (self.session.request.schema, *TEMPORARY)]
+        is_grant = statement.kind == "upkeep" and bool(statement.words & {"grant", "revoke"})
+        return is_grant or any(name.schema or self.session.locations.node_at(name) for name in names)
 
     def _is_own(self, relation: Relation) -> bool:
         node = self.session.locations.node_at(relation)

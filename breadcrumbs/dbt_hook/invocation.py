@@ -122,7 +122,8 @@ class Invocation(Operations):
                 self.dropped.restore()
                 note_tests(self.session, results)
                 self.session.save()
-                drop_unused(self.session.warehouse)
+                if not self.request.trial:
+                    drop_unused(self.session.warehouse)
 
     def _after_start_hooks(self) -> None:
         session = self.session

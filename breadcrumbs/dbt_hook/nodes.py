@@ -122,6 +122,9 @@ def relocate(config: Any, manifest: Any, locations: Locations, request: Request)
                 edits.enter_context(edited(found, "alias"))
                 found.alias = relation.name
                 _confine(found.config, request)
+                if request.trial:
+                    edits.enter_context(edited(found, "constraints", "columns"))
+                    _drop_foreign_keys(found)
                 if locations.replay and (stored := as_replayed(node)) is not node:
                     locations.manifest.nodes[node.id], found.config.materialized = stored, stored.materialized
             written, main = relations.create_from(config, found), locations.in_main(node)
@@ -129,6 +132,10 @@ def relocate(config: Any, manifest: Any, locations: Locations, request: Request)
             if not locations.replay:
                 in_main = written.replace_path(database=main.catalog, schema=main.schema, identifier=main.name)
                 main_names[str(written)] = str(in_main)
+        for test in manifest.nodes.values() if request.schema else ():
+            if test.resource_type == "test" and test.is_relational:  # or dbt makes a schema for its failures
+                edits.enter_context(edited(test, "config"))
+                test.config.store_failures, test.config.store_failures_as = False, None
         yield main_names
 
 
@@ -164,6 +171,13 @@ def _confine(config: Any, request: Request) -> None:
     if config.materialized == "external" or (request.sealed and config.materialized == "view"):
         config.materialized = "table"
     config._extra.pop("location_root", None)
+
+
+def _drop_foreign_keys(model: Any) -> None:
+    """Keeps a trial's table from binding the rows of a real one."""
+    for owner in (model, *model.columns.values()):
+        if hasattr(owner, "constraints"):
+            owner.constraints = [one for one in owner.constraints if one.type != "foreign_key"]
 
 
 @contextmanager

@@ -22,6 +22,7 @@ class ProjectConfig:
 
     def __init__(self, directory: str | Path = ".", target: str | None = None) -> None:
         self.dir = Path(directory).resolve()
+        self.home = self.dir  # where relative paths to data start; a checkout of other code has the working tree's
         self._target = target
         if not (self.dir / "dbt_project.yml").is_file():
             raise UsageError(

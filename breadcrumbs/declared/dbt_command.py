@@ -52,7 +52,7 @@ def dbt_program(
         shutil.copy(parsed, artefacts)  # so that dbt does not parse the project again
     given = dbt_arguments(project, arguments, artefacts)
     # dbt-duckdb reads a relative `path` from the working folder.
-    return Program(code, given, project.dir, {**project.environment, **(environment or {})})
+    return Program(code, given, project.home, {**project.environment, **(environment or {})})
 
 
 def run_dbt(project: ProjectConfig, arguments: Sequence[str], artefacts: Path, program: str = PROGRAM) -> str:

@@ -37,6 +37,7 @@ class Compiled:
     cut: str | None = None  # the cut that it was compiled for, if its Jinja read that
     volatile: bool = False  # it is a test whose verdict may change though the nodes that it tests have not
     text: str | None = None  # a test's SQL, unless it may hold a secret or is not the same on every run
+    branches: Sequence[str] = ()  # a model's SQL, on the same terms: its first build, then any incremental one
 
 
 @dataclass

@@ -25,6 +25,7 @@ class Warehouse(Connection):
 
     can: Capabilities
     secrets = Secrets({}, b"")  # the project's, for the SQL that the ledger keeps without them
+    trial_schema: str | None = None  # where builds and runs are recorded while they are to leave the ledger alone
 
     def __init__(self, ledger_schema: str) -> None:
         self.ledger_schema = ledger_schema

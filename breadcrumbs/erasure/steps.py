@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from breadcrumbs.audit.schemas import drop_reviews
 from breadcrumbs.deliveries.removal import erasure as in_history
 from breadcrumbs.deliveries.shared_history import require_main_target
 from breadcrumbs.engines import Warehouse, connect, sole_builder
@@ -147,6 +148,7 @@ def _remove(project: ParsedProject, warehouse: Warehouse, progress: Progress) ->
     with warehouse.settings.as_dbt(project):
         progress.once("replays", lambda: replays.apply(order.who, order.why))
     warehouse.drop_schema(scratch_schema(warehouse))
+    drop_reviews(project, warehouse)
     progress.once("failures", lambda: tables.clear_test_failures(project, warehouse, contract))
 
 

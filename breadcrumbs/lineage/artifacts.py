@@ -52,7 +52,8 @@ def graph_of(project: ParsedProject, data: Mapping[str, Any], first_sql: Mapping
     }
     sql = compiled_sql(data) if project.adapter in DIALECTS else {}
     manifest = Manifest(data).with_python_assets(project.settings.python_assets)
-    tables = TableGraph(manifest, project.adapter, sql, stored, first_sql=first_sql if sql and first_sql else {})
+    first = first_sql if sql and first_sql else {}
+    tables = TableGraph(manifest, project.adapter, sql, stored, first_sql=first, folder=project.dir)
     return assemble(tables, project.settings.edges)
 
 

@@ -108,4 +108,4 @@ def _tables(project: ParsedProject, manifest: Manifest, warehouse: Warehouse, sq
             stored[node.id] = tuple(
                 column for column in warehouse.columns(node.relation) or () if not is_capsule(column)
             )
-    return TableGraph(manifest, warehouse.dialect, sql, stored, locations, side_inputs)
+    return TableGraph(manifest, warehouse.dialect, sql, stored, locations, side_inputs, folder=project.dir)

@@ -7,6 +7,7 @@ from breadcrumbs.declared.settings import Approval
 from breadcrumbs.lineage.blast import CAVEAT, Blast, blast
 from breadcrumbs.lineage.graph import Graph, Vertex
 from breadcrumbs.lineage.render import escaped, markdown_table
+from breadcrumbs.util.results import Result, Rows
 
 KINDS = ("breaking", "changed", "additive")
 NOT_FOLLOWED = "some SQL could not be followed, so whole tables stood in for columns"
@@ -31,19 +32,19 @@ class GraphChange:
 
 
 @dataclass(frozen=True)
-class GateResult:
+class GateResult(Result):
     """Whether a change may go ahead, and the differences behind that."""
 
     passed: bool
     complete: bool
-    changes: list[GraphChange]
+    changes: Rows[GraphChange]
     gaps: list[str]  # what could not be compared
 
 
 def check_change(before: Graph, after: Graph, approvals: Sequence[Approval] = ()) -> GateResult:
     """Compares two graphs. It passes unless a breaking change reaches a consumer who has not approved it."""
     changes = []
-    for vertex, kind, what in _differences(before, after):
+    for vertex, kind, what in differences(before, after):
         # Those who are hurt by a break are the ones who depended on it before.
         graph = before if vertex.id in before.vertices else after
         reach = None if kind == "additive" else blast(graph, [vertex.id])
@@ -58,7 +59,7 @@ def check_change(before: Graph, after: Graph, approvals: Sequence[Approval] = ()
     changes.sort(key=lambda change: (KINDS.index(change.kind), change.id))
     gaps = [] if all(one.complete for one in changes) else [NOT_FOLLOWED]
     gaps += _older_format(before, after)
-    return GateResult(not any(one.unapproved for one in changes), not gaps, changes, gaps)
+    return GateResult(not any(one.unapproved for one in changes), not gaps, Rows(changes), gaps)
 
 
 def _older_format(before: Graph, after: Graph) -> list[str]:
@@ -99,7 +100,7 @@ def _consumers(graph: Graph, reach: Blast) -> list[str]:
     return named + [report for report in reports if not graph.onward.get(report)]
 
 
-def _differences(before: Graph, after: Graph) -> Iterator[tuple[Vertex, str, str]]:
+def differences(before: Graph, after: Graph) -> Iterator[tuple[Vertex, str, str]]:
     """Yields each vertex that differs, with the kind of change. A table that came or went stands for its columns."""
     renamed = {vertex.formerly: vertex for vertex in after.vertices.values() if vertex.formerly in before.vertices}
     for key, old in before.vertices.items():
@@ -121,7 +122,8 @@ def _differences(before: Graph, after: Graph) -> Iterator[tuple[Vertex, str, str
             what = "its rows are chosen differently" if old.type == "model" else "it is computed differently"
             yield old, "changed", what
         elif old.settings and new.settings not in ("", old.settings):
-            yield old, "changed", "its config may give it other rows"
+            decides = "its config" if old.type == "model" else "its file, its place or its contract"
+            yield old, "changed", f"{decides} may give it other rows"
         elif old.type == "model" and _is_reordered(key, before, after):
             yield old, "changed", "its columns come in another order"
         elif not old.table and old.type != "model" and _inputs(before, key) - _inputs(after, key):

@@ -63,7 +63,7 @@ class Vertex(NamedTuple):
     position: int = 0  # of a model's column, from 1
     owner_name: str = ""  # where `owner` is an address
     stored_as: str = ""  # a model's custom schema and alias, which are the same on every target
-    settings: str = ""  # a hash of what in a model's config decides its rows
+    settings: str = ""  # a hash of what decides a table's rows, beside SQL: its config, contract or file
 
 
 class Link(NamedTuple):

@@ -5,12 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from breadcrumbs.lineage.blast import Blast, ReachedVertex
+from breadcrumbs.lineage.blast import Blast, Notice, ReachedVertex
 
 
 def escaped(text: object) -> str:
-    """Escapes text so that Markdown shows it as it is."""
-    return re.sub(r"([\\`*_\[\]<>|#!&~])", r"\\\1", " ".join(str(text).split()))
+    """Escapes text so that Markdown shows it as it is. An unseen joiner keeps `@name` from calling anyone."""
+    marked = re.sub(r"([\\`*_\[\]<>|#!&~$])", r"\\\1", " ".join(str(text).split()))
+    return re.sub(r"(?<![^\W_])@", "@\N{WORD JOINER}", marked)
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -36,7 +37,7 @@ def tree(found: Blast) -> str:
             waiting.append((child, indent + ("├─ " if place else "└─ "), indent + ("│  " if place else "   ")))
     counts = Counter(at.type.replace("_", " ") for at in found.impacted)
     summary = ", ".join(f"{count} {kind}{'s' * (count != 1)}" for kind, count in counts.items()) or "nothing"
-    notices = [f"  {line}" for line in _notices(found)] or ["  nobody who is registered"]
+    notices = [f"  {line}" for line in map(notice_line, found.notify)] or ["  nobody who is registered"]
     return "\n".join([*lines, "", f"Reached: {summary}.", *warnings(found), found.note, "", "Notify:", *notices])
 
 
@@ -48,7 +49,7 @@ def markdown(found: Blast) -> str:
             f"### {kind.replace('_', ' ').capitalize()}s",
             markdown_table(("id", "depth", "edges", "owner", "path"), rows),
         ]
-    notices = "\n".join(f"- {escaped(line)}" for line in _notices(found)) or "Nobody who is registered."
+    notices = "\n".join(f"- {escaped(line)}" for line in map(notice_line, found.notify)) or "Nobody who is registered."
     return "\n\n".join([*parts, found.note, "### Notify", notices])
 
 
@@ -69,7 +70,6 @@ def warnings(found: Blast) -> Iterator[str]:
     return (f"INCOMPLETE: {place['id']} was taken whole, since {place['reason']}." for place in found.widened)
 
 
-def _notices(found: Blast) -> Iterator[str]:
-    for notice in found.notify:
-        who = f"{notice.name} <{notice.email}>" if notice.email not in ("", notice.name) else notice.name
-        yield f"{who} {'uses' if notice.role == 'consumer' else 'owns'} {'; '.join(notice.why)}"
+def notice_line(notice: Notice) -> str:
+    who = f"{notice.name} <{notice.email}>" if notice.email not in ("", notice.name) else notice.name
+    return f"{who} {'uses' if notice.role == 'consumer' else 'owns'} {'; '.join(notice.why)}"

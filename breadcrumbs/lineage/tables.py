@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,18 +18,13 @@ from breadcrumbs.sql.dialects import Dialect
 from breadcrumbs.sql.steps import Table, parse
 from breadcrumbs.sql.text import Column, Relation
 from breadcrumbs.state.catalog.model_edges import all_of, node_edges
+from breadcrumbs.state.catalog.row_settings import RowSettings
 from breadcrumbs.state.history.contract import contract_of
 from breadcrumbs.state.ledger.builds import key_of
 from breadcrumbs.util import clock
 from breadcrumbs.util.digests import digest
 
 EPHEMERAL_SCHEMA = "breadcrumbs_ephemeral"
-# The parts of a config that can give the same SQL other rows.
-DECIDE_ROWS = (
-    *("unique_key", "incremental_strategy", "incremental_predicates", "merge_update_columns", "merge_exclude_columns"),
-    *("event_time", "begin", "batch_size", "lookback", "partition_by", "pre-hook", "post-hook", "sql_header"),
-    *("strategy", "check_cols", "updated_at", "hard_deletes", "invalidate_hard_deletes", "dbt_valid_to_current"),
-)
 
 
 def owner_name(meta: Mapping[str, object]) -> str:
@@ -55,11 +51,16 @@ class TableGraph:
     places: Mapping[str, Relation] = field(default_factory=dict)  # by node id, where SQL names it otherwise than dbt
     side_inputs: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by node id: what its Jinja or hooks read
     first_sql: Mapping[str, str] = field(default_factory=dict)  # of an incremental model, for when it has no table
+    folder: Path = field(default_factory=Path)  # the project's
     vertices: dict[str, Vertex] = field(default_factory=dict)
     links: list[Link] = field(default_factory=list)
     tables: dict[str, Table] = field(default_factory=dict)  # by name
     _by_relation: dict[str, Table] = field(default_factory=dict)
     _spelt: dict[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def _settings(self) -> RowSettings:
+        return RowSettings(self.manifest, self.folder)
 
     def add_all(self) -> "TableGraph":
         for node in self.manifest.nodes.values():
@@ -131,7 +132,8 @@ class TableGraph:
         contract = contract_of(node, Dialect()) if has_contract(node) else None
         names = [column.name for column in contract.columns] if contract else self._known_columns(node)
         note, named = "" if names else "its columns are not known", owner_name(meta)
-        self.add(Vertex(node.name, "dataset", owner=owner, note=note, owner_name=named))
+        settings = digest(*self._settings.of(node))
+        self.add(Vertex(node.name, "dataset", owner=owner, note=note, owner_name=named, settings=settings))
         self._register(node, names, (contract.sk, TRACE) if contract else ())
         for name in names:
             column = self._column(node, name, "raw_column", owner)
@@ -159,7 +161,8 @@ class TableGraph:
         extra = self._known_columns(node) if node.kind != "model" or not edges.complete else []
         names = list({name.lower(): name for name in (*edges.columns, *extra)}.values())
         model = Vertex(node.name, "model", owner=owner, note=edges.place or "", definition=rows, meaning=rows_meant)
-        self.add(model._replace(owner_name=owner_name(node.meta), stored_as=_stored_as(node), settings=_settings(node)))
+        settings = digest(*self._settings.of(node))
+        self.add(model._replace(owner_name=owner_name(node.meta), stored_as=_stored_as(node), settings=settings))
         self.add(Vertex(f"job:{node.name}", "job", owner=owner))
         self._register(node, names, () if node.materialized == "ephemeral" else (TRACE,))
         for position, name in enumerate(names, 1):
@@ -193,12 +196,6 @@ def _stored_as(node: Node) -> str:
     if node.materialized == "ephemeral":
         return "no table"
     return ".".join(filter(None, (node.config.get("schema"), node.relation.name)))
-
-
-def _settings(node: Node) -> str:
-    """Hashes the parts of a model's config that decide its rows. A view and a table hold the same ones."""
-    kind = None if node.materialized in ("view", "table", "ephemeral") else node.materialized
-    return digest(kind, {name: node.config[name] for name in DECIDE_ROWS if node.config.get(name)})
 
 
 def _declared(node: Node, column: str) -> Mapping[str, Any]:

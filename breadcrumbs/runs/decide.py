@@ -153,17 +153,7 @@ class Decider:
         return replace(change, rows=rows)
 
     def _affected_columns(self, record: Record, changes: Mapping[str, Change]) -> frozenset[str] | None:
-        edges = self.builds.edges(record)
-        if not edges.complete or any(changes[name].columns is None for name in edges.tables.intersection(changes)):
-            return None
-        changed = {(name, column) for name, change in changes.items() for column in change.columns or ()}
-        if any((edge.table, edge.column.lower()) in changed for edge in edges.rows | edges.others):
-            return None
-        return frozenset(
-            column.lower()
-            for column, inputs in edges.columns.items()
-            if any((edge.table, edge.column.lower()) in changed for edge in inputs)
-        )
+        return affected_columns(self.builds, record, changes)
 
     def _patch(
         self, node: Node, old: Record, changes: Mapping[str, Change], columns: frozenset[str] | None, causes: str
@@ -186,6 +176,21 @@ class Decider:
         else:
             obstacle = "the change cannot be narrowed to some of its keys"
         return Decision("rebuilt", f"{causes}; {obstacle}", columns)
+
+
+def affected_columns(builds: Builds, record: Record, changes: Mapping[str, Change]) -> frozenset[str] | None:
+    """Names the columns of a model that changes in its inputs can reach. Gives None where rows may come or go."""
+    edges = builds.edges(record)
+    if not edges.complete or any(changes[name].columns is None for name in edges.tables.intersection(changes)):
+        return None
+    changed = {(name, column) for name, change in changes.items() for column in change.columns or ()}
+    if any((edge.table, edge.column.lower()) in changed for edge in edges.rows | edges.others):
+        return None
+    return frozenset(
+        column.lower()
+        for column, inputs in edges.columns.items()
+        if any((edge.table, edge.column.lower()) in changed for edge in inputs)
+    )
 
 
 def describe(name: str, columns: frozenset[str] | None) -> str:

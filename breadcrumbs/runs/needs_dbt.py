@@ -37,14 +37,20 @@ def left_to_dbt(session: Session, nodes: Sequence[Node], tests: Sequence[Entry])
         left |= before
 
 
+def why_only_dbt(session: Session) -> str | None:
+    """Says why no SQL of the user's may be run over our connection in dbt's place."""
+    if not session.warehouse.settings.stands_in_for_dbt(session.project):
+        return "only dbt connects as the target says"
+    flag = next((name for name in session.project.profile.flags_set if not name.startswith(IDLE_FLAGS)), None)
+    return flag and f"the environment sets dbt's flag {flag}"
+
+
 def _why_all(session: Session, models: Sequence[Node]) -> str | None:
     project, request = session.project, session.request
     if request.schema or not request.scoped:
         return "every row was asked for"
-    if not session.warehouse.settings.stands_in_for_dbt(project):
-        return "only dbt connects as the target says"
-    if flag := next((name for name in project.profile.flags_set if not name.startswith(IDLE_FLAGS)), None):
-        return f"the environment sets dbt's flag {flag}"
+    if reason := why_only_dbt(session):
+        return reason
     if any(entry["resource_type"] == "operation" for entry in session.manifest.data["nodes"].values()):
         return "the project has on-run-start or on-run-end hooks"
     # What such a model writes to may be read by any other, so they must be built in dbt's own order.

@@ -36,10 +36,15 @@ class Request:
     waived: Sequence[str] = ()  # the ids of dbt tests that are left out, so that they hold nothing back
     progress: str | None = None  # the file through which the hook tells of each node
     keeps_snapshots: bool = False  # what was loaded since the last build is left to a later one
+    trial: bool = False  # a replay that is recorded only in its own schema, and reads in place what it does not build
 
     @property
     def environment(self) -> dict[str, str]:
         return {VARIABLE: to_json(self)}
+
+    @property
+    def trial_schema(self) -> str | None:
+        return self.schema if self.trial else None
 
     @classmethod
     def from_environment(cls) -> "Request | None":

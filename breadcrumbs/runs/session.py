@@ -47,6 +47,7 @@ class Session:
         self.manifest = project.manifest
         self.warehouse = warehouse
         self.request = request
+        warehouse.trial_schema = request.trial_schema
         begun = find_run(warehouse, request.run_id)
         if writes and not begun:
             upgrade_ledger(project, warehouse)
@@ -60,8 +61,18 @@ class Session:
         self._names: dict[Relation, set[str]] = {}
         self._tried: set[str] = set()
         self._hold(Sources(project, warehouse, self.ledger, Builds.read(warehouse), self.locations, request, self.run))
+        if request.trial:
+            self._read_in_place()
         if writes:
             self.begin()
+
+    def _read_in_place(self) -> None:
+        """Points a trial at the tables that it has borrowed, which are on its record under their own names."""
+        nodes = {node.name: node for node in (*self.manifest.sources, *self.manifest.built)}
+        for record in self.builds:
+            is_borrowed = record.run_id == self.run.run_id and record.relation.schema != self.request.schema
+            if is_borrowed and record.name in nodes:
+                self.locations.defer(nodes[record.name], record.relation)
 
     def _hold(self, sources: Sources) -> None:
         self.sources, self.builds = sources, sources.builds

@@ -174,7 +174,7 @@ def database_path(project: ProjectConfig) -> Path:
     path = str(project.connection.get("path", ":memory:"))
     if path.startswith((":memory:", "md:")):
         raise UsageError(f"The target '{project.target}' needs a `path` to a DuckDB file, to keep history in.")
-    return project.dir / Path(path).expanduser()
+    return project.home / Path(path).expanduser()
 
 
 def write_mark(project: ProjectConfig) -> object:
@@ -224,7 +224,7 @@ def connect(project: ProjectConfig, read_only: bool, patience: float | None = No
         # dbt runs in the project's folder, so its views may name files from there.
         settings = {
             "TimeZone": "UTC",
-            "file_search_path": project.dir,
+            "file_search_path": project.home,
             "enable_progress_bar": False,
             "max_vacuum_tasks": 4,  # or each small run after a large load spends seconds on packing that load's rows
             **(project.connection.get("settings") or {}),
@@ -235,7 +235,7 @@ def connect(project: ProjectConfig, read_only: bool, patience: float | None = No
         warehouse.settings.start(zone_of(project), settings)
         for attached in project.connection.get("attach") or ():
             alias = f" as {quote(attached['alias'])}" if attached.get("alias") else ""
-            warehouse.run(f"attach if not exists {literal(str(project.dir / attached['path']))}{alias} (read_only)")
+            warehouse.run(f"attach if not exists {literal(str(project.home / attached['path']))}{alias} (read_only)")
         yield warehouse
 
 

@@ -1,7 +1,7 @@
 """Works out the exact difference between two sets of rows, in the engine."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from breadcrumbs.engines import Warehouse
 from breadcrumbs.sql.analysis.changes import NET, ROUTE
@@ -21,6 +21,7 @@ class Difference:
     columns: frozenset[str] | None  # in which changed keys differ
     has_null_key: bool = False
     routes: frozenset[int | None] = frozenset()  # of the rows that came, where `ROUTE` is compared
+    values: Mapping[str, int] = field(default_factory=dict)  # by column in lower case: of how many changed keys
 
     @property
     def is_empty(self) -> bool:
@@ -57,7 +58,11 @@ def same_key(key: Sequence[str], left: str, right: str) -> str:
 def difference(
     warehouse: Warehouse, before: str, after: str, columns: Sequence[Column], key: Sequence[str]
 ) -> Difference:
-    rows = warehouse.scratch(differing_rows(before, after, columns), lasting=True)
+    return counted(warehouse, warehouse.scratch(differing_rows(before, after, columns), lasting=True), columns, key)
+
+
+def counted(warehouse: Warehouse, rows: Relation, columns: Sequence[Column], key: Sequence[str]) -> Difference:
+    """Counts what `differing_rows` gave."""
     has_null = " or ".join(["false", *(f"{quote(name)} is null" for name in key)])
     route = ROUTE if any(column.name == ROUTE for column in columns) else "cast(null as bigint)"
     totals = (
@@ -66,24 +71,23 @@ def difference(
     )
     found = warehouse.query(f"select * from ({totals}) as t cross join ({_changed_keys(rows, columns, key)}) as c")
     came, went, unkeyed = (int(sum(row[name] for row in found)) for name in ("came", "went", "unkeyed"))
-    changed, names = found[0]["changed"] if found else 0, None
+    changed, names, values = found[0]["changed"] if found else 0, None, {}
     if key and came and went:
-        names = frozenset(column.name.lower() for n, column in enumerate(columns) if found[0][f"c{n}"])
+        values = {column.name.lower(): found[0][f"c{n}"] for n, column in enumerate(columns) if found[0][f"c{n}"]}
+        names = frozenset(values)
     routes = frozenset(row["route"] for row in found if row["came"])
-    return Difference(rows, came - changed, changed, went - changed, names, bool(unkeyed), routes)
+    return Difference(rows, came - changed, changed, went - changed, names, bool(unkeyed), routes, values)
 
 
 def _changed_keys(rows: Relation, columns: Sequence[Column], key: Sequence[str]) -> str:
-    """A query for how many keys have one row that went and one that came, and whether each column differs in any."""
+    """A query for how many keys have one row that went and one that came, and in how many each column differs."""
     if not key:
         return "select 0 as changed"
     paired = (
         f"select {quote_all(key)} from {rows} group by all having min({NET}) = -1 and max({NET}) = 1 and count(*) = 2"
     )
-    differs = ", ".join(
-        f"bool_or(not {same_value(f'b.{quote(column.name)}', f'a.{quote(column.name)}', column.type)}) as c{n}"
-        for n, column in enumerate(columns)
-    )
+    sames = (same_value(f"b.{quote(column.name)}", f"a.{quote(column.name)}", column.type) for column in columns)
+    differs = ", ".join(f"count(case when not {same} then 1 end) as c{n}" for n, same in enumerate(sames))
     return (
         f"select count(*) as changed, {differs} from ({paired}) as k "
         f"join {rows} as b on {same_key(key, 'k', 'b')} and b.{NET} < 0 "

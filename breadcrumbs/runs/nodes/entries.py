@@ -46,7 +46,7 @@ def close_build(session: Session, work: NodeBuild, record: Record) -> NodeBuild:
     if work.reads and (moved := work.reads.moved(record) or session.sources.moved_under(record)):
         record = record.but(code={UNPROVEN: moved}, reason=f"{record.reason}; {moved}", drift=None)
     left = record.row_count if record.action in ("skipped", "patched") and not record.is_view else None
-    if session.request.managed:
+    if session.request.managed and not session.request.trial:
         if record.is_view:
             session.save()  # its capsules come from the ledger
         record = measure.measured(session.warehouse, record)

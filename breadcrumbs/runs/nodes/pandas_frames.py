@@ -52,7 +52,7 @@ def store_frame(
     loaded: Sequence[Sequence[Record]],
 ) -> Record:
     """Writes a frame, with a capsule of what `load_frame` gave for each input: a build since cannot make that lie."""
-    frame = flat(frame, draft.name)
+    frame, warehouse.trial_schema = flat(frame, draft.name), request.trial_schema
     if TRACE in frame.columns:
         raise BreadcrumbsError(f"{draft.name} has a column of its own named {TRACE}. Give it another name.")
     run = find_run(warehouse, request.run_id) or new_run(project, warehouse, request, project.settings.vars)
@@ -161,6 +161,7 @@ def function_of(project: ParsedProject, node: Node) -> "Callable[..., pd.DataFra
 def build_frame(project: ParsedProject, request: Request, node: Node) -> Record:
     """Skips or computes a pandas asset. The warehouse is free while its function runs."""
     with connect(project) as warehouse:
+        warehouse.trial_schema = request.trial_schema
         # On its own it reads what is built, and leaves the pin where it is.
         session = Session(project, warehouse, request, writes=find_run(warehouse, request.run_id) is not None)
         draft = _draft_of(session, node)

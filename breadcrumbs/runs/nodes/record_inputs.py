@@ -7,7 +7,7 @@ from breadcrumbs.declared.manifest import Node
 from breadcrumbs.runs.nodes.side_inputs import side_inputs
 from breadcrumbs.runs.session import Session
 from breadcrumbs.sql.analysis.volatility import why_volatile
-from breadcrumbs.state.catalog.code import OVERWRITTEN
+from breadcrumbs.state.catalog.code import LEFT_OUT, OVERWRITTEN
 from breadcrumbs.state.catalog.watched import HOOKS, Watched
 from breadcrumbs.state.ledger.builds import EXPORTS, Record, key_of
 
@@ -60,6 +60,8 @@ class Inputs:
         found = side_inputs(node, watched, self.locations.node_at)
         self.note_writes(found.written, f"the build of {node.name}")
         record = record.but(code={EXPORTS: " and ".join(sorted(found.exports))}) if found.exports else record
+        if self.session.request.trial and (unwritten := self._unwritten(watched)):
+            record = record.but(code={**record.code, LEFT_OUT: unwritten})
         read = [other for part, other in (*found.read, *found.described) if part != "Jinja"]
         unordered = self._unordered(node, read)
         volatile = record.volatile or found.reason(jinja=False) or (unordered and f"its hook or Python {unordered}")
@@ -73,11 +75,18 @@ class Inputs:
         pre, post = (tuple(sql for part, sql in watched.ran if part == hook) for hook in HOOKS)
         return record.but(pre_hooks=pre, post_hooks=post)
 
+    def _unwritten(self, watched: Watched) -> str:
+        """Names the project's tables that the statements which were left out would, or might, have changed."""
+        nodes = (self.locations.node_at(name.relation) for one in watched.left_out for name in one.targets)
+        unknown = ["what cannot be told"] * any(one.kind in ("unknown", "setting") for one in watched.left_out)
+        return ", ".join([*sorted({node.name for node in nodes if node}), *unknown])
+
     def note_writes(self, nodes: Sequence[Node], writer: str) -> None:
         """Observes the sources among them again. A model among them no longer holds what its own code gives."""
         self.session.sources.look_again(nodes)
         self.session.written.update(nodes)
-        for record in filter(None, (self.session.record(node) for node in nodes if node.kind != "source")):
+        written = () if self.session.request.trial else nodes
+        for record in filter(None, (self.session.record(node) for node in written if node.kind != "source")):
             if OVERWRITTEN not in record.code:
                 volatile = record.volatile or f"{writer} writes to it"
                 self.builds.add(record.but(volatile=volatile, code={**record.code, OVERWRITTEN: writer}))

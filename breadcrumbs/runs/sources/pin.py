@@ -19,8 +19,9 @@ from breadcrumbs.sql.capsule import TRACE, constant_capsule, is_capsule, source_
 from breadcrumbs.sql.text import Column, Relation, literal
 from breadcrumbs.state import history
 from breadcrumbs.state.catalog.builds import Builds
-from breadcrumbs.state.catalog.code import WRITTEN_MEANWHILE
+from breadcrumbs.state.catalog.code import SETTINGS, WRITTEN_MEANWHILE, settings_hash
 from breadcrumbs.state.catalog.locations import Locations, external_location
+from breadcrumbs.state.catalog.row_settings import RowSettings
 from breadcrumbs.state.catalog.snapshot import Snapshot
 from breadcrumbs.state.history.capture import Look
 from breadcrumbs.state.history.capture_store import CaptureStore
@@ -60,6 +61,7 @@ class Sources:
         self.contracts = contracts(project.manifest)
         self.has_sole_connection = False  # no statement of the user's runs while this session lasts
         self.is_behind = False  # a tracked source has moved, and this session may not capture it
+        self._settings = RowSettings(project.manifest, project.dir)
         self._seen: set[str] = set()
         self.unchanged: dict[str, Seen] = {}  # by node id: the tracked tables that a draft found as last captured
         self._planned: dict[str, Seen] = {}
@@ -115,6 +117,7 @@ class Sources:
             pii=node.pii,
             routes=(source_route(node.name),),
             certain=True,
+            code={SETTINGS: settings_hash(self.project, self._settings, node).stored},
         )
         record = self._pinned(record, old) if node.name in self.contracts else self._observed(node, record, old)
         if old and old.generation == record.generation:
@@ -139,7 +142,7 @@ class Sources:
 
     def look_again(self, nodes: Iterable[Node]) -> None:
         """Observes afresh those of the sources that this run has seen already, after a hook may have written."""
-        for node in nodes:
+        for node in () if self.request.schema else nodes:  # a replay leaves such statements out
             seen = self.builds.get(self.locations.of(node))
             if seen and seen.kind == "source" and not seen.contract and seen.run_id == self.run.run_id:
                 self.ensure(node, again=True)
@@ -232,7 +235,7 @@ class Sources:
         if columns is None:
             # Perhaps a seed or a hook of this run makes it. If not, dbt's error on reading it is the clear one.
             return record.but(generation=f"absent|{self.run.run_id}", reason="it does not exist")
-        if not (then or look):
+        if not (then or look or self.request.trial):
             look = self.tracker.look(node, node.relation, columns, version, writes=self.writes)
         if look and not (self.writes or look.pending or look.is_unrecorded):
             self.unchanged[node.id] = version, columns, look
@@ -244,6 +247,7 @@ class Sources:
             shown = version and Native(f"select * from {warehouse.versions.at_version(node.relation, version)}")
             # A view would go on to show later rows under the replay's date.
             is_stored = self.request.sealed or bool(self.request.schema and not (version or validity))
+            is_stored |= self.request.trial and not version
             self._show(record.relation, shown or rows, stored=is_stored)
             rows = f"select * from {record.relation}" if is_stored and not validity else rows
         if look:
@@ -274,7 +278,7 @@ class Sources:
             fingerprint,
             (then or old or record).verified_for,
             may_return=validity is not None,
-            record=self.writes,
+            record=self.writes and not self.request.trial,
         )
         doubted = [self.run.run_id] if self.request.in_full and source_options(node).fingerprint else []
         generation = digest(tag, sorted(record.pii), hidden, *doubted)
@@ -327,7 +331,7 @@ class Sources:
     def _columns_of(self, node: Node) -> list[Column] | None:
         if not (location := external_location(node)):
             return self.warehouse.columns(node.relation)
-        self.warehouse.run(f"set file_search_path = {literal(str(self.project.dir))}")
+        self.warehouse.run(f"set file_search_path = {literal(str(self.project.home))}")
         described = self.warehouse.run(f"describe select * from {location}")
         return [Column(row["column_name"], row["column_type"]) for row in described]
 

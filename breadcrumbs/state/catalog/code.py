@@ -4,6 +4,8 @@ import datetime as dt
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 from breadcrumbs.declared.manifest import Node
@@ -11,12 +13,14 @@ from breadcrumbs.declared.options import is_managed
 from breadcrumbs.declared.survey import Compiled
 from breadcrumbs.engines import Warehouse
 from breadcrumbs.parsed import ParsedProject
+from breadcrumbs.sql.text import words_in
 from breadcrumbs.state.catalog.declared_code import PARTS, DeclaredCode, filled
 from breadcrumbs.state.catalog.locations import Locations
 from breadcrumbs.state.catalog.plain_nodes import PlainNodes
+from breadcrumbs.state.catalog.row_settings import RowSettings
 from breadcrumbs.state.catalog.watched import HOOKS, Watched, hook_texts
-from breadcrumbs.state.ledger.builds import EXPORTS, Record
-from breadcrumbs.util.digests import digest, keyed_digest
+from breadcrumbs.state.ledger.builds import EXPORTS, Record, key_of
+from breadcrumbs.util.digests import Hashed, digest, hashed, keyed_digest
 from breadcrumbs.util.secrets import SHORTEST_TELLING
 
 CUT_VARIABLE = "breadcrumbs_cut"
@@ -29,6 +33,12 @@ EPHEMERAL = "__dbt__cte__"
 UNPROVEN = "unproven"  # in a record's code: why its rows are not known to be what the code gives
 OVERWRITTEN = "overwritten"  # what wrote to its table after it was built
 PORTABLE = "portable"  # its SQL and hooks as in any schema; always keyed, where `code_hash` is keyed at times
+# What a review tells an edit by. No run's decision rests on these.
+SETTINGS = "settings"  # those that decide its rows
+TEMPLATE = "template"  # all that its Jinja is rendered from, where its stored SQL does not show every branch
+BRANCHES = "branches"  # the SQL of an incremental model's two
+PROJECT_HOOKS = "project hooks"
+LEFT_OUT = "left out"  # in a trial: what a statement that was not run would have written to
 
 
 @dataclass(frozen=True)
@@ -49,6 +59,7 @@ class Codebase:
         self.project = project
         self.survey = project.survey
         self.declared = DeclaredCode(project, warehouse, locations)
+        self.settings = RowSettings(project.manifest, project.dir)
         self.locations = locations
         self.plain = PlainNodes(project, warehouse)
         self.main_names: dict[str, str] = {}  # how dbt writes this target's source views, and the main target's
@@ -118,7 +129,7 @@ class Codebase:
             )
         code = {part: found.stored for part, found in parts.items()} | {"start": self.survey.start_settings or ""}
         code[PORTABLE] = keyed_digest(self.project.key, texts)
-        code |= {EXPORTS: record.code[EXPORTS]} if EXPORTS in record.code else {}
+        code |= {part: record.code[part] for part in (EXPORTS, LEFT_OUT) if part in record.code}
         return self.confirmed(node, record.but(code=code, code_hash=digest(same_anywhere)), watched)
 
     def confirmed(self, node: Node, record: Record, watched: Watched | None = None) -> Record:
@@ -127,8 +138,49 @@ class Codebase:
             record = record.but(code={**record.code, "cut": str(self.cut)})
         if watched and "materialization" not in record.code:
             record = record.but(environment=tuple(sorted({*record.environment, *watched.environment})))
+        record = record.but(code=self.with_marks(node, record))
         unlisted = watched is not None and not watched.environment <= set(record.environment)
         return record.but(fingerprint="" if unlisted else self.fingerprint(record.environment))
+
+    def with_marks(self, node: Node, record: Record) -> dict[str, str]:
+        """Gives the record's code with what a review tells an edit by."""
+        code = {part: text for part, text in record.code.items() if part not in (TEMPLATE, BRANCHES, PROJECT_HOOKS)}
+        code[SETTINGS] = settings_hash(self.project, self.settings, node).stored
+        offline = self.survey.compiled.get(node.id, Compiled())
+        if node.kind in ("model", "snapshot") and (len(offline.branches) != 1 or offline.hooks is None):
+            code[TEMPLATE] = self.template(node, record.environment).stored
+        if len(offline.branches) > 1:
+            code[BRANCHES] = self.branches(node)
+        return code | ({PROJECT_HOOKS: self.project_hooks.stored} if self.project_hooks else {})
+
+    def template(self, node: Node, environment: Iterable[str]) -> Hashed:
+        """Hashes all in the project that a node's Jinja is rendered from, short of dbt's `graph`."""
+        manifest, values = self.project.manifest, {name: self.project.environment.get(name) for name in environment}
+        own = [node]
+        for one in own:
+            parents = (manifest.nodes[key] for key in one.parents if key in manifest.nodes)
+            own += [parent for parent in parents if parent.materialized == "ephemeral" and parent not in own]
+        texts = [[one.entry.get("raw_code"), filled(one.config), filled(one.columns)] for one in own]
+        places = [key_of(one.relation) for one in (node, *manifest.inputs(node))]
+        shared = [self.settings.macros_digest, self.survey.variables, self.survey.dispatch, self.survey.version]
+        return self.declared.hashed([texts, sorted(places), shared, values], secret=bool(values))
+
+    def branches(self, node: Node) -> str:
+        """Hashes an incremental model's two queries, whatever their layout, and then the part in which they differ."""
+        from breadcrumbs.sql.steps.binding.mentions import spelling
+
+        both = [spelling(text, self.project.adapter) for text in self.survey.compiled[node.id].branches]
+        apart = both
+        for _ in ("start", "end"):
+            shared = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(*apart, strict=False))))
+            apart = [tokens[shared:][::-1] for tokens in apart]
+        return f"{digest(both)} {digest(apart)}"
+
+    @cached_property
+    def project_hooks(self) -> Hashed | None:
+        texts = self.settings.project_hooks()
+        variables = self.survey.variables if "var" in words_in(" ".join(texts)) else None
+        return self.declared.hashed([texts, variables]) if texts else None
 
     def fingerprint(self, environment: Iterable[str]) -> str:
         """Gives the project's fingerprint, if it has one, with the variables that a node read only when it ran."""
@@ -179,6 +231,11 @@ class Codebase:
                 if other.materialized == "ephemeral" and other.relation.name != other.name:
                     text = re.sub(rf"{EPHEMERAL}{re.escape(other.relation.name)}\b", EPHEMERAL + other.name, text)
         return text.replace(str(self.cut), CUT_VARIABLE) if reads_cut else text
+
+
+def settings_hash(project: ParsedProject, settings: RowSettings, node: Node) -> Hashed:
+    from_environment = (project.environment.get(name, "") for name in project.survey.parsed_environment)
+    return hashed(project.key, settings.of(node), from_environment)
 
 
 def _holds(text: str | None, secrets: Iterable[str]) -> bool:

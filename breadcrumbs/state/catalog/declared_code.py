@@ -78,6 +78,20 @@ class DeclaredCode:
             parts["materialization"] = custom
         return parts
 
+    def macro_names(self) -> tuple[str, ...]:
+        """Names all the macros that a materialization might call."""
+        return tuple(sorted({undispatched(key.split(".", 2)[2]) for key in self.manifest.data["macros"]}))
+
+    def has_own_materialization(self, node: Node) -> bool:
+        return f"materialization_{node.materialized}" in self._custom_macros
+
+    def variable_names(self) -> tuple[str, ...]:
+        """Names all the variables that a materialization might read."""
+        layers = (
+            one for layer in self.survey.variables for one in (layer, *layer.values()) if isinstance(one, Mapping)
+        )
+        return tuple(sorted({name for layer in layers for name in layer}))
+
     def hashed(self, value: object, *, secret: bool = False) -> Hashed:
         return hashed(self.project.key, value, self._parsed_values, secret=secret)
 

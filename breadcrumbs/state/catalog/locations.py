@@ -27,7 +27,7 @@ class Locations:
         self.manifest, self.ledger_schema, self.own_schema, self.replay = manifest, ledger_schema, own_schema, replay
         self.catalog = manifest.catalog
         self.default_schema = dialect_named(dialect).default_schema
-        self.deferred: dict[str, Relation] = {}  # by node id: another target's table, which dbt reads in its place
+        self.deferred: dict[str, Relation] = {}  # by node id: another's table, which is read in its place
         self._nodes: dict[str, Node] = {}
         self._by_key: dict[str, Node] = {}
         for node in (*manifest.sources, *manifest.built):
@@ -46,9 +46,9 @@ class Locations:
     def of(self, node: Node) -> Relation:
         """Where this run keeps or reads its rows."""
         node = self._looked_through(node)
-        if self.replay:
-            return Relation(self.replay, _flat_name(node), self.catalog)
-        return self.deferred.get(node.id) or self.current(node)
+        if node.id in self.deferred:
+            return self.deferred[node.id]
+        return Relation(self.replay, _flat_name(node), self.catalog) if self.replay else self.current(node)
 
     def current(self, node: Node) -> Relation:
         """Where the target has it, outside any replay."""

@@ -30,6 +30,7 @@ class Watched:
     hooks: dict[str, str] = field(default_factory=dict)  # as rendered, by their own text
     hooks_read_environment: bool = False
     ran: list[tuple[Part, str]] = field(default_factory=list)  # the hooks' SQL as it was sent
+    left_out: "list[Statement]" = field(default_factory=list)  # those that a replay did not send
 
     def absorb(self, other: "Watched") -> None:
         """Adds what was seen while an ephemeral model, or one batch, was compiled or built."""

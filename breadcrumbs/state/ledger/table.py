@@ -7,6 +7,7 @@ from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.sql.text import Column, Relation
 
 FORMAT_VERSION = 3
+OF_A_TRIAL = ("builds", "runs")  # the only tables that a trial writes to, and of which it has its own
 
 
 class LedgerTable:
@@ -17,6 +18,8 @@ class LedgerTable:
         self.columns = [Column(*column) for column in {**types, "format_version": "integer"}.items()]
 
     def relation(self, warehouse: Warehouse) -> Relation:
+        if warehouse.trial_schema and self.name in OF_A_TRIAL:
+            return Relation(warehouse.trial_schema, f"breadcrumbs__{self.name}")
         return Relation(warehouse.ledger_schema, self.name)
 
     def create(self, warehouse: Warehouse) -> None:
