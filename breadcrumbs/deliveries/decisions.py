@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from breadcrumbs.declared.manifest import unknown
-from breadcrumbs.deliveries.files.kept import is_intact, kept_files
+from breadcrumbs.deliveries.files.kept import is_intact, is_thinned, kept_files
 from breadcrumbs.deliveries.kept_lines import KeptLines
+from breadcrumbs.deliveries.reading import Habits, Reading
 from breadcrumbs.deliveries.shared_history import require_main_target
 from breadcrumbs.deliveries.tables import is_gone
 from breadcrumbs.engines import Warehouse
@@ -28,7 +29,12 @@ def accept(project: ParsedProject, warehouse: Warehouse, tag: str, who: str, why
             raise BreadcrumbsError(
                 f"The contract's columns have changed since {tag} was read. Use `breadcrumbs reload`."
             )
-        found = compare(writing.store, as_recorded(writing.store, held, writing.files), held.date)
+        if Habits.of(writing.tags.values(), but=held.replaces).unsettle(Reading.of(held)):
+            raise BreadcrumbsError(
+                f"Since {tag} was read, another delivery has shown another spelling or currency. "
+                "Use `breadcrumbs reload`."
+            )
+        found = compare(writing.store, as_recorded(writing.store, held, writing.files), held)
         writing.enter(held.after("accepted", status="loaded", who=who, why=why), found)
         return writing.commit()[tag]
 
@@ -65,7 +71,7 @@ def reload(project: ParsedProject, warehouse: Warehouse, tag: str, who: str, why
         for file in old.files:
             if not is_intact(project, file):
                 raise BreadcrumbsError(f"The kept copy of {file['name']} is gone or altered. Deliver the file again.")
-        if forgotten(writing.store).blanked and any("kept_sha256" in file for file in old.files):
+        if forgotten(writing.store).blanked and is_thinned(old):
             raise BreadcrumbsError(f"The kept copy of {tag} may lack a redacted subject. Deliver the file again.")
         new = begin(writing, old.date, "reload").but(event="reloaded", replaces=tag, who=who, why=why)
         if old.status in ("held", "refused"):

@@ -1,11 +1,23 @@
-"""Gives each record a verdict, in the engine: good, bad (quarantined), dropped, blocked (erased) or blank."""
+"""Gives each record a verdict, in the engine: good, bad (quarantined), dropped, blocked (erased), superseded or blank.
 
+A row that is not a record has the verdict `trailer`.
+"""
+
+from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 
+from breadcrumbs.deliveries import repeats
+from breadcrumbs.deliveries.reading import Habits, Reading
 from breadcrumbs.deliveries.refusal import Refusal
-from breadcrumbs.deliveries.staging.headers import FLAG, UPSTREAM
+from breadcrumbs.deliveries.staging.headers import DELETES, FLAG, UPSERTS, UPSTREAM, delete_words
 from breadcrumbs.deliveries.staging.raw import Raw
-from breadcrumbs.deliveries.values import spellings
+from breadcrumbs.deliveries.trailers.findings import Trailers
+from breadcrumbs.deliveries.trailers.recognise import recognise
+from breadcrumbs.deliveries.trailers.stated import stated_trailers
+from breadcrumbs.deliveries.trailers.sums import among, sums_between
+from breadcrumbs.deliveries.values import evidence, spellings
+from breadcrumbs.deliveries.values.evidence import Evidence, Spelt
 from breadcrumbs.deliveries.values.reasons import misfits
 from breadcrumbs.deliveries.values.rules import condition
 from breadcrumbs.deliveries.values.spellings import Styles
@@ -14,11 +26,10 @@ from breadcrumbs.sql.text import Relation, literal
 from breadcrumbs.state.history.contract import Contract, DeclaredColumn
 from breadcrumbs.state.history.keys import Forgotten
 from breadcrumbs.state.history.record import slim_scratch
-from breadcrumbs.state.history.store import balanced, exact_slots, listed, same
+from breadcrumbs.state.history.store import balanced, listed, same
 
-DELETES = (*spellings.TRUE, "d", "delete", "deleted")
-UPSERTS = (*spellings.FALSE, "", "i", "u", "c", "r", "insert", "update", "upsert", "create")
-VERDICTS = ("good", "bad", "dropped", "blocked", "blank")
+VERDICTS = ("good", "bad", "dropped", "blocked", "superseded", "trailer", "blank")
+DOUBTED = "it may be a trailer or a total row, and not a record: set `trailer`"
 
 
 @dataclass(frozen=True)
@@ -27,7 +38,8 @@ class Judged:
 
     rows: str  # seq, file, line, upstream, whole (not broken), verb, verdict, keyed, clash, and the slots
     counts: dict[str, int]  # by verdict
-    styles: Styles
+    spelt: Spelt
+    trailers: Trailers
 
 
 class Judge:
@@ -39,51 +51,111 @@ class Judge:
         self.slots = ", ".join(field.slot for field in contract.columns)
         self.key_slots = [field.slot for field in contract.key_fields]
 
-    def judge(self) -> Judged:
+    def judge(self, habits: Habits | None = None, earlier: Reading | None = None) -> Judged:
+        """Judges a delivery that has come to a dataset with these `habits`, or one that has an `earlier` reading.
+
+        With both, only its trailers are as they were, and they are not checked.
+        """
         styles = spellings.stated_styles(self.contract)
         counts, troubled, spare = self._count(rows := self._first_verdicts(styles))
-        if troubled and (shown := spellings.shown_styles(self.warehouse, self.contract, self.typed(styles), troubled)):
-            styles |= shown
-            counts, _, spare = self._count(rows := self._first_verdicts(styles))
+        spelt = self.spelt(troubled, habits, earlier)
+        if spelt.styles != styles:
+            counts, _, spare = self._count(rows := self._first_verdicts(spelt.styles))
         if (seen := sum(counts[verdict] for verdict in VERDICTS)) != self.raw.rows:
             raise Refusal(f"{self.raw.rows:,} rows were counted but {seen:,} were read; check its quotes and line ends")
+        trailers = Trailers(earlier.trailers, earlier.doubted) if earlier else self._trailers(rows, habits or Habits())
+        rows = self._apart(rows, trailers)
+        if trailers.lines or trailers.doubted:
+            counts, _, spare = self._count(rows)
+        self._require_only_deletes(rows)
         if not (spare or counts.get("erased guess")):
-            return Judged(f"(select *, cast(null as varchar) as clash from {rows} as j)", counts, styles)
+            return Judged(rows, counts, spelt, trailers)
         rows = (
             f"(select j.seq, file, line, upstream, whole, verb, coalesce(o.verdict, j.verdict) as verdict, keyed, "
-            f"unread, clash, {self.slots} from {rows} as j left join {self._overruled(rows)} as o on o.seq = j.seq)"
+            f"unread, coalesce(o.clash, j.clash) as clash, {self.slots} from {rows} as j "
+            f"left join {self._overruled(rows)} as o on o.seq = j.seq)"
         )
-        return Judged(rows, self._count(rows, of_keys=False)[0], styles)
+        return Judged(rows, self._count(rows, of_keys=False)[0], spelt, trailers)
+
+    def spelt(self, troubled: Collection[str], habits: Habits | None, earlier: Reading | None) -> Spelt:
+        """Chooses the styles. Only the `troubled` slots, which have text that is not plain, need a query."""
+        raw, plain, troubled = self.raw, dict[str, int](), set(troubled)
+        if not raw.readers:  # nothing has glanced at a table's text
+            troubled |= {field.slot for field in self.contract.columns if spellings.is_number(field)} - raw.typed
+        is_literal = bool(earlier and earlier.is_literal and habits is None)
+        typed = self.typed(spellings.stated_styles(self.contract))
+        looked = evidence.look(self.warehouse, self.contract, typed, troubled, is_literal=is_literal)
+        for glance in raw.glances.values():
+            plain |= {f"{slot}_{'a' if proves else 'both'}": 1 for slot, proves in glance.points.items()}
+            plain |= {f"{slot}_point": 1 for slot in glance.points}
+        shown = Evidence(self.contract, {**plain, **looked}, () if is_literal else raw.fractions, raw.texts)
+        return shown.spelt_as(earlier) if earlier and habits is None else shown.spelt(habits or Habits())
+
+    def _trailers(self, rows: str, habits: Habits) -> Trailers:
+        stated, sums = self.contract.terms.trailer, partial(sums_between, self.warehouse, rows, single=self.raw.single)
+        if stated:
+            return stated_trailers(self.contract, stated, self.raw.glances, sums)
+        if stated is False:
+            return Trailers()
+        return recognise(self.contract, self.raw.glances, sums, is_usual=habits.has_trailers)
+
+    def _apart(self, rows: str, trailers: Trailers) -> str:
+        """Sets the trailers apart from the records, and adds the column `clash`."""
+        if not (trailers.lines or trailers.doubted):
+            return f"(select *, cast(null as varchar) as clash from {rows} as j)"
+        sure, doubted = (among(lines, single=self.raw.single) for lines in (trailers.lines, trailers.doubted))
+        verdict = (
+            f"case when {sure} then case when verdict in ('guess', 'erased guess') then 'none' else 'trailer' end "
+            f"when {doubted} and verdict in ('good', 'dropped') then 'bad' else verdict end"
+        )
+        return (
+            f"(select seq, file, line, upstream, whole and not {sure} and not {doubted} as whole, verb, {verdict} as "
+            f"verdict, keyed, unread, case when {doubted} then '{DOUBTED}' end as clash, {self.slots} from {rows} as j)"
+        )
+
+    def _require_only_deletes(self, rows: str) -> None:
+        """Refuses a file that lacks a declared column, unless no record in it needs one."""
+        if lacking := self.raw.lacking:
+            others = f"select distinct file from {rows} as j where whole and verdict <> 'blank' and verb <> 'delete'"
+            for row in self.warehouse.query(f"{others} order by 1"):
+                if (name := row["file"] or next(iter(lacking))) in lacking:
+                    raise Refusal(f"{name}: {lacking[name]}")
 
     def typed(self, styles: Styles, test: str | None = None) -> str:
         """Gives SQL for the raw columns, with each declared column's text as `x_<slot>` and its value as `<slot>`."""
         fields, roles = self.contract.columns, self.raw.roles
-        texts = ", ".join(f"{spellings.present(roles[f.slot], f, self.contract)} as x_{f.slot}" for f in fields)
+        texts = ", ".join(
+            f"{spellings.present(roles[f.slot], f, self.contract, styles.get(f.slot))} as x_{f.slot}" for f in fields
+        )
         values = ", ".join(f"{self._value(f, styles)} as {f.slot}" for f in fields)
         only = f" where {test}" if test else ""
         return f"(select *, {values} from (select *, {texts} from {self.raw.scan()} as raw{only}) as texts)"
 
     def _value(self, field: DeclaredColumn, styles: Styles) -> str:
         read = spellings.value(f"x_{field.slot}", field, style := styles.get(field.slot))
-        may_read_otherwise = style and (style.dates or style.mark == ",")
+        may_read_otherwise = style and (style.dates or style.mark == "," or style.is_torn)
         is_typed = self.raw.has_values and field.type != "varchar" and not may_read_otherwise
         return f"coalesce(v_{field.slot}, {read})" if is_typed else read
 
     def faults(self, styles: Styles) -> list[tuple[str, str]]:
         """Lists each test that quarantines a whole record, with SQL for its reason."""
         terms, keys, faults = self.contract.terms, self.contract.key_fields, []
-        upsert = f"{self._verb()} = 'upsert'"
+        upsert, order = f"{self._verb()} = 'upsert'", self.contract.order_fields
         for field in self.contract.columns:
             text = f"x_{field.slot}"
             if field.type != "varchar":
                 cases = misfits(text, field, styles.get(field.slot))
                 reason = f"case {' '.join(f'when {test} then {literal(why)}' for test, why in cases)} end"
-                faults.append((_unread(field.slot) + ("" if field in keys else f" and {upsert}"), reason))
+                faults.append((_unread(field.slot) + ("" if field in (*keys, *order) else f" and {upsert}"), reason))
             if field in keys and not terms.allow_empty_key:
                 faults.append((_empty(text), literal(f"{field.name} is part of the key and is empty")))
         for field in map(self.contract.column, terms.required):
             missing = _empty(f"x_{field.slot}")
             faults.append((f"{missing} and {upsert}", literal(f"{field.name} is required and is empty")))
+        for field in order:
+            faults.append(
+                (f"{_empty(f'x_{field.slot}')} and {upsert}", literal(f"{field.name} orders it and is empty"))
+            )
         for name, sql in terms.rules.items():
             broken = f"not {condition(self.contract, f'rule {name}', sql)}"
             faults.append((f"{broken} and {upsert}", literal(f"breaks the rule {name}")))
@@ -100,15 +172,14 @@ class Judge:
     def _verb(self) -> str:
         if FLAG not in self.raw.roles:
             return "'upsert'"
-        words = [word.lower() for word in self.contract.terms.delete_values] or DELETES
-        return f"case when {self._flag()} in ({listed(words)}) then 'delete' else 'upsert' end"
+        return f"case when {self._flag()} in ({listed(delete_words(self.contract))}) then 'delete' else 'upsert' end"
 
     def _first_verdicts(self, styles: Styles) -> str:
         terms, keys = self.contract.terms, self.contract.key_fields
         unkeyed = [_unread(field.slot) for field in keys if field.type != "varchar"]
         unkeyed += [] if terms.allow_empty_key else [_empty(f"x_{field.slot}") for field in keys]
         keyed = f"not {balanced('or', unkeyed or ['false'])}"
-        unread = {field.slot: _unread(field.slot) for field in spellings.open_to_evidence(self.contract)}
+        unread = {field.slot: _unread(field.slot) for field in evidence.open_to_evidence(self.contract)}
         which = "".join(f", case when {test} then '{slot}' end" for slot, test in unread.items())
         unwanted = f"not {condition(self.contract, 'filter', terms.filter, is_rule=False)}" if terms.filter else "false"
         if terms.filter and FLAG in self.raw.roles:
@@ -133,7 +204,7 @@ class Judge:
             f"then concat_ws(' ', ''{which}) end",
         }
         asks_more = styles or terms.rules or terms.filter or FLAG in self.raw.roles or self.forgotten.either != "false"
-        if asks_more or not self.raw.has_values:
+        if asks_more or terms.order_by or not self.raw.has_values:
             return slim_scratch(self.warehouse, columns, self._constants(), f"{self.typed(styles)} as typed")
         return self._beside_plain(columns)
 
@@ -159,7 +230,7 @@ class Judge:
 
     def _count(self, rows: str, *, of_keys: bool = True) -> tuple[dict[str, int], set[str], int]:
         """Counts the records by verdict, names the slots with text that could not be read, and counts spare keys."""
-        keys, claims = ", ".join(self.key_slots), _claims(rows)
+        keys, claims = ", ".join(self.key_slots), repeats.claims(self.contract, rows)
         different = f"(select count(*) from (select distinct {keys} from {claims} as c) as k)"
         if len(self.key_slots) == 1:
             different = f"count(distinct {keys})"  # in one scan; a NULL key only leads to a closer look
@@ -174,16 +245,8 @@ class Judge:
 
     def _overruled(self, rows: str) -> Relation:
         """Stores the verdicts that depend on other rows: repeated keys, and broken records that may be erased."""
-        keys, claims = ", ".join(self.key_slots), _claims(rows)
-        repeated = f"(select {keys} from {claims} as c group by {keys} having count(*) > 1)"
-        alike = f"partition by verdict, verb, {exact_slots(self.contract.columns)}"
         return self.warehouse.scratch(
-            "select seq, 'bad' as verdict, case when copies < claims then 'another record has the same key and "
-            "other values' else 'repeats an earlier record' end as clash "
-            f"from (select seq, count(*) over (partition by {keys}) as claims, count(*) over ({alike}) as copies, "
-            f"row_number() over ({alike} order by seq) as nth "
-            f"from {claims} as c semi join {repeated} as r on {same(self.key_slots, 'c', 'r')}) as ranked "
-            "where copies < claims or nth > 1 "
+            f"{repeats.overruled(self.contract, rows, list(self.raw.readers))} "
             f"union all select seq, 'blocked', null from {rows} as b semi join {rows} as g "
             "on g.verdict = 'erased guess' and g.file is not distinct from b.file "
             "and g.line = b.line where b.verdict = 'bad'"
@@ -199,7 +262,9 @@ class Judge:
         if not any(map(judged.counts.get, verdicts)):
             return f"({good})", self._constants()
         fields, keys = self.contract.columns, ", ".join(self.key_slots)
-        values = [f.slot if f.slot in self.key_slots else f"cast(null as {f.type}) as {f.slot}" for f in fields]
+        kept = {f.slot: f"max(case when verdict = 'dropped' then {f.slot} end)" for f in self.contract.order_fields}
+        kept |= {slot: slot for slot in self.key_slots}
+        values = [f"{kept.get(f.slot, f'cast(null as {f.type})')} as {f.slot}" for f in fields]
         doubtful = f"(select * from {judged.rows} as j where verdict in ({listed(verdicts)}) and keyed)"
         carried = self.warehouse.scratch(
             "select min(seq) as seq, min(case when verdict = 'dropped' then 'drop' else 'carry' end) as verb, "
@@ -217,7 +282,7 @@ class Judge:
             f"{self.forgotten.redacted} as is_redacted "
             f"from {judged.rows} as j where verdict in ('bad', 'guess')"
         )
-        reasons = ", ".join(f"case when {test} then {reason} end" for test, reason in self.faults(judged.styles))
+        reasons = ", ".join(f"case when {test} then {reason} end" for test, reason in self.faults(judged.spelt.styles))
         declared = (
             (column, header) for column, header in self.raw.headers.items() if column in self.raw.roles.values()
         )
@@ -229,15 +294,11 @@ class Judge:
             "else [fault] end as reasons, "
             "case when k.is_redacted then null "
             f"when shape is null then cast(to_json({{{record}}}) as varchar) else text end as record "
-            f"from {self.typed(judged.styles, wanted)} as t join {bad} as b on b.seq = t.seq "
+            f"from {self.typed(judged.spelt.styles, wanted)} as t join {bad} as b on b.seq = t.seq "
             "join (select file, line, array_agg(key_text) as key_texts, bool_or(is_redacted) as is_redacted "
             f"from {bad} group by file, line) as k "
             "on k.file is not distinct from b.file and k.line = b.line"
         )
-
-
-def _claims(rows: str) -> str:
-    return f"(select * from {rows} as j where verdict in ('good', 'bad') and whole and keyed)"
 
 
 def _unread(slot: str) -> str:

@@ -4,9 +4,11 @@ import datetime as dt
 import logging
 import time
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from decimal import Decimal
 from pathlib import Path
 
 from breadcrumbs.deliveries import tables
@@ -14,10 +16,14 @@ from breadcrumbs.deliveries.files import kept, landing
 from breadcrumbs.deliveries.files.control import SUFFIXES, Control, read_control, wrong_totals
 from breadcrumbs.deliveries.files.landing import Arrival
 from breadcrumbs.deliveries.judge import Judge, Judged
+from breadcrumbs.deliveries.misread import earlier_readings
+from breadcrumbs.deliveries.reading import Habits, Reading, standing
 from breadcrumbs.deliveries.refusal import MAX_FILE_BYTES, Refusal
 from breadcrumbs.deliveries.removal.scrub import scrub_delivery
-from breadcrumbs.deliveries.staging.raw import Parts, Raw, raw_files, raw_table
+from breadcrumbs.deliveries.staging.opening import raw_of, sources_of
+from breadcrumbs.deliveries.staging.raw import Raw, reading
 from breadcrumbs.deliveries.tables import TableArrival
+from breadcrumbs.deliveries.trailers.findings import RECORDS, wrong_count
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.sql.text import Relation, literal
 from breadcrumbs.state.history.contract import Contract
@@ -31,6 +37,8 @@ from breadcrumbs.state.ledger.journal import REPEATED, Delivery
 from breadcrumbs.util import clock
 
 log = logging.getLogger(__name__)
+
+MOST_NAMED = 5  # of the trailers, in notes and reasons
 
 
 def load_arrival(
@@ -114,7 +122,7 @@ def _says_the_same(store: Store, tag: Delivery, arrival: TableArrival) -> bool:
     with suppress(Refusal), warehouse.scratch_space():
         with raw_of(store, tag, tag.date, {}) as raw:
             judge = Judge(warehouse, contract, raw, forgotten(store))
-            judged = judge.judge()
+            judged = judge.judge(earlier=Reading.of(tag))
         if not tag.quarantined - tag.erased_quarantined <= judged.counts["bad"] <= tag.quarantined:
             return False
         now, then = judge.incoming(judged)[0], said(store, [tag], store.versions(store.journal.position), store.slots)
@@ -140,7 +148,7 @@ def load(project: ParsedProject, writer: Writer, delivery: Delivery, paths: Mapp
     flushed = disk.submit(kept.flush, paths if is_kept else {})
     disk.shutdown(wait=False)
     try:
-        delivery, found, rejects = _examine(writer, delivery, paths)
+        delivery, found, rejects = _examine(project, writer, delivery, paths)
     except Refusal as refusal:
         delivery, found, rejects = delivery.but(status="refused", reason=str(refusal)), None, None
     read = time.perf_counter()
@@ -162,7 +170,7 @@ def load(project: ParsedProject, writer: Writer, delivery: Delivery, paths: Mapp
 
 
 def _examine(
-    writer: Writer, delivery: Delivery, paths: Mapping[str, Path]
+    project: ParsedProject, writer: Writer, delivery: Delivery, paths: Mapping[str, Path]
 ) -> tuple[Delivery, DeliveryComparison, Relation | None]:
     """Reads the delivery and writes nothing to history, so that a refusal leaves no trace there."""
     store, contract, warehouse = writer.store, writer.store.contract, writer.store.warehouse
@@ -172,19 +180,25 @@ def _examine(
         )
     if (most := warehouse.can.most_columns) and len(contract.columns) > most:
         raise Refusal(f"its contract has {len(contract.columns):,} columns, and this engine loads at most {most}")
-    date, control = delivery.date, _control(writer, delivery, paths)
-    with raw_of(store, delivery, date, paths) as raw:
-        judge = Judge(warehouse, contract, raw, forgotten(store))
-        judged = judge.judge()
-        rejects = judge.quarantined(judged, key_text(store)) if judged.counts["bad"] else None
-    delivery = _counted(delivery, raw, judged).but(replaces=delivery.replaces or control.replaces)
-    if control.rows not in (None, delivery.source):
-        raise Refusal(f"it has {delivery.source:,} records where the sender says {control.rows:,}; it may be cut short")
-    doubts = wrong_totals(warehouse, contract, control, judged.rows)
-    if doubts and not delivery.quarantined:  # otherwise the gap may be in quarantine, and a person decides
-        raise Refusal("; ".join(doubts))
+    origin = writer.tags.get(delivery.replaces or "") if delivery.event == "reloaded" else None
+    thinned = origin if origin and kept.is_thinned(origin) else None  # so the sender's figures no longer hold
+    control = _control(writer, delivery, paths)
+    control = Control(replaces=control.replaces) if thinned else control
+    delivery = delivery.but(replaces=delivery.replaces or control.replaces)
+    others = [one for one in standing(writer.tags.values()) if thinned or one.tag != delivery.replaces]
+    habits, as_before = Habits.of(others), Reading.of(thinned) if thinned and thinned.reading else None
+    raw, judge, judged, rejects = _judge(store, delivery, paths, habits, as_before)
+    if judged.spelt.undecided and (shown := earlier_readings(project, store, others, judged.spelt.undecided)):
+        habits = Habits([*shown, *((one.tag, Reading.of(one)) for one in others)])
+        raw, judge, judged, rejects = _judge(store, delivery, paths, habits, as_before)
+    delivery = _counted(contract, delivery, raw, judged, control)
+    doubts = [*judged.spelt.doubts, *judged.trailers.doubts[:MOST_NAMED]]
+    doubts += [] if thinned else _against_the_sender(store, delivery, raw, judged, control)
     incoming, constants = judge.incoming(judged)
-    found = compare(store, incoming, date, constants, null_keys=contract.terms.allow_empty_key)
+    found = compare(store, incoming, delivery, constants, null_keys=contract.terms.allow_empty_key)
+    if found.outdated:
+        told = f"changes that are older than one already loaded, and change nothing: {found.outdated:,}"
+        delivery = delivery.but(notes=[*delivery.notes, told])
     doubts += _reasons_to_hold(contract, delivery, found) + _rows_lost(writer, delivery)
     if doubts and rejects:
         [top] = warehouse.query(
@@ -195,57 +209,97 @@ def _examine(
     return delivery.but(status="held" if doubts else "loaded", reason="; ".join(doubts)), found, rejects
 
 
+def _judge(
+    store: Store, delivery: Delivery, paths: Mapping[str, Path], habits: Habits, as_before: Reading | None
+) -> tuple[Raw, Judge, Judged, Relation | None]:
+    assert delivery.date
+    with raw_of(store, delivery, delivery.date, paths) as raw:
+        judge = Judge(store.warehouse, store.contract, raw, forgotten(store))
+        judged = judge.judge(habits, as_before)
+        return raw, judge, judged, judge.quarantined(judged, key_text(store)) if judged.counts["bad"] else None
+
+
 def _control(writer: Writer, delivery: Delivery, paths: Mapping[str, Path]) -> Control:
-    control = read_control(next((path for name, path in paths.items() if name.endswith(SUFFIXES)), None))
-    if writer.store.contract.terms.control == "required" and control.rows is None and not control.totals:
-        raise Refusal(f"the contract requires a row count or totals, in {delivery.name}{SUFFIXES[0]}")
+    control = Control()
+    for name, path in sources_of(writer.store.contract, delivery, paths).items():
+        if name.endswith(SUFFIXES):
+            with reading(name) if name not in paths else nullcontext():
+                control = read_control(path)
+            break
     if control.replaces:
         replaced = writer.tags.get(control.replaces)
         if not (replaced and replaced.date == delivery.date and replaced.kind == "delivery"):
             raise Refusal(f"it says that it replaces {control.replaces}, which is not a delivery for {delivery.date}")
-    if delivery.who and control.rows is not None:  # loaded again, from a copy that an erasure may have thinned
-        origin = writer.tags[delivery.replaces or ""]
-        if any("kept_sha256" in file for file in origin.files):
-            return Control(replaces=control.replaces)
     return control
 
 
-@contextmanager
-def raw_of(store: Store, delivery: Delivery, date: dt.date, paths: Mapping[str, Path]) -> Iterator[Raw]:
-    """Opens the records of a delivery as text."""
-    contract, warehouse = store.contract, store.warehouse
-    if contract.terms.from_table and not delivery.files:
-        yield raw_table(warehouse, contract, contract.terms.from_table, delivery.name, date)
-        return
-    for file in delivery.files:
-        if file["bytes"] > MAX_FILE_BYTES:
-            raise Refusal(f"{file['name']} is over the limit of {MAX_FILE_BYTES // 2**30} GiB; send it in parts")
-    data = {name: path for name, path in paths.items() if not name.endswith(SUFFIXES)}
-    if not data:
-        raise Refusal(f"{delivery.name} holds no data files")
-    with raw_files(warehouse, Parts(contract, data, date)) as raw:
-        yield raw
+def _against_the_sender(store: Store, delivery: Delivery, raw: Raw, judged: Judged, control: Control) -> list[str]:
+    """Refuses a delivery that its control file or its trailers contradict, or gives reasons to hold it."""
+    contract, trailers = store.contract, judged.trailers
+    if control.rows is not None and control.rows not in (delivery.records, delivery.records - _size(trailers.doubted)):
+        raise Refusal(wrong_count(delivery.records, f"{control.rows:,}", "the sender"))
+    if trailers.wrong_counts:
+        raise Refusal("; ".join(trailers.wrong_counts[:MOST_NAMED]))
+    doubts = wrong_totals(store.warehouse, contract, control, judged.rows) + trailers.wrong_totals[:MOST_NAMED]
+    if doubts and not delivery.quarantined:  # otherwise the gap may be in quarantine, and a person decides
+        raise Refusal("; ".join(doubts))
+    is_vouched_for = (
+        control.rows is not None or control.totals or (raw.readers and trailers.checked.keys() >= raw.readers.keys())
+    )
+    if contract.terms.control == "required" and not (is_vouched_for or doubts or trailers.doubts):
+        raise Refusal(f"the contract requires a row count or totals, in {delivery.name}{SUFFIXES[0]} or in a trailer")
+    return doubts
 
 
-def _counted(delivery: Delivery, raw: Raw, judged: Judged) -> Delivery:
-    counts = judged.counts
+def _size(lines: Mapping[str, list[int]]) -> int:
+    return sum(map(len, lines.values()))
+
+
+def _counted(contract: Contract, delivery: Delivery, raw: Raw, judged: Judged, control: Control) -> Delivery:
+    counts, trailers = judged.counts, judged.trailers
     notes = [f"not in the contract, and not loaded: {', '.join(raw.undeclared)}"] if raw.undeclared else []
+    if titles := sum(reader.titles for reader in raw.readers.values()):
+        notes.append(f"rows above the header, not loaded: {titles}")
+    notes += [note for reader in raw.readers.values() for note in reader.notes][:MOST_NAMED]
+    notes += [*judged.spelt.notes, *trailers.notes[-MOST_NAMED:]]
+    if counts["trailer"] > min(len(trailers.notes), MOST_NAMED):
+        notes.append(f"trailers and total rows in all: {counts['trailer']:,}")
+    if counts["superseded"]:
+        notes.append(f"changes that a later one to their key supersedes: {counts['superseded']:,}")
+    # A trailer's figure is the delivery's only if every part has it.
+    stated = {
+        name: value
+        for name, value in trailers.control.items()
+        if all(name in trailers.checked.get(file, ()) for file in raw.readers)
+    }
+    stated |= control.totals | ({} if control.rows is None else {RECORDS: Decimal(control.rows)})
+    personal = {field.name.lower() for field in contract.columns if field.pii}
+    how = replace(
+        judged.spelt.reading,
+        trailers=trailers.lines,
+        doubted=trailers.doubted,
+        control={name: format(value, "f") for name, value in stated.items() if name.lower() not in personal},
+        order_by=list(contract.terms.order_by),
+    )
     return delivery.but(
         source=raw.rows - counts["blank"],
         good=counts["good"],
         quarantined=counts["bad"],
-        dropped=counts["dropped"] + counts["blocked"],
+        dropped=sum(counts[verdict] for verdict in ("dropped", "blocked", "trailer", "superseded")),
         blocked=counts["blocked"],
-        notes=notes + ([f"rows above the header, not loaded: {raw.titles}"] if raw.titles else []),
+        trailers=counts["trailer"],
+        superseded=counts["superseded"],
+        notes=notes,
+        reading=how.recorded,
     )
 
 
 def _reasons_to_hold(contract: Contract, delivery: Delivery, found: DeliveryComparison) -> list[str]:
     terms, reasons = contract.terms, []
-    if terms.mode == "snapshot" and not delivery.source and terms.max_deleted < 1:
+    if terms.mode == "snapshot" and not delivery.records and terms.max_deleted < 1:
         reasons.append("it has a header and no records")
     shares = (
-        (delivery.quarantined, delivery.source, "records are quarantined", "max_quarantined", terms.max_quarantined),
+        (delivery.quarantined, delivery.records, "records are quarantined", "max_quarantined", terms.max_quarantined),
         (found.removed, found.before, "keys would be deleted", "max_deleted", terms.max_deleted),
     )
     for part, whole, what, setting, limit in shares:

@@ -6,6 +6,7 @@ from typing import Any
 from breadcrumbs.deliveries.checks import gaps
 from breadcrumbs.deliveries.files.kept import hash_now, hash_of_copy, kept_name
 from breadcrumbs.deliveries.intake import pending
+from breadcrumbs.deliveries.misread import misread
 from breadcrumbs.engines import Row, Warehouse
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.sql.text import Relation
@@ -47,6 +48,7 @@ def reconcile(project: ParsedProject, warehouse: Warehouse) -> Account:
                 account.deliveries.append(_delivery_line(tag))
                 faults = [*found[tag.tag], *_altered_copies(project, tag), *_unsettled(store, tag)]
                 account.gaps.extend(f"{tag.tag}: {fault}" for fault in faults)
+        account.gaps.extend(f"{tag}: {fault}" for tag, fault in misread(project, store))
         _add_dataset(account, store, views[contract.dataset], builds)
     _add_models(account, project, warehouse, builds)
     return account
@@ -54,7 +56,8 @@ def reconcile(project: ParsedProject, warehouse: Warehouse) -> Account:
 
 def _delivery_line(tag: Delivery) -> dict[str, Any]:
     shown = ("tag", "status", *COUNTS, "run_id", "files", "watermark", "read_seconds", "write_seconds", "who", "why")
-    return {name: getattr(tag, name) for name in shown} | {"erased": tag.erased_good + tag.erased_quarantined}
+    erased = tag.erased_good + tag.erased_quarantined
+    return {name: getattr(tag, name) for name in (*shown, "trailers", "superseded", "notes")} | {"erased": erased}
 
 
 def _altered_copies(project: ParsedProject, tag: Delivery) -> list[str]:

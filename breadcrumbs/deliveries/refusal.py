@@ -4,6 +4,11 @@ from breadcrumbs.errors import BreadcrumbsError
 
 MAX_FILE_BYTES = 200 * 2**30
 MAX_WORKBOOK_BYTES = 4 * 2**30  # unpacked
+MAX_SHEET_ROWS = 2**20  # Excel's own
+MAX_ZIP_BYTES = 32 * 2**30  # unpacked
+MAX_ZIP_GROWTH, SMALL_ZIP_BYTES = 200, 64 * 2**20  # times its own size, unless it unpacks to little
+MAX_ZIP_FILES = 10_000
+MAX_HELD_MEMBER_BYTES = 2**30  # a Parquet file or a workbook in a zip, which is read into memory
 MAX_RECORD_BYTES = 4 * 2**20
 MAX_FILE_COLUMNS = 4000
 MAX_BROKEN_RECORDS = 200_000  # with the wrong number of fields; past this the file has another layout

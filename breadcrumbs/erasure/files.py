@@ -3,15 +3,22 @@
 import mmap
 import os
 import re
+import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import IO
 
 from breadcrumbs.declared.settings import read_yaml
 from breadcrumbs.deliveries.files.kept import kept_names, kept_root
+from breadcrumbs.deliveries.files.packing import CHUNK, COMPRESSIONS, is_zip, members, open_bytes
+from breadcrumbs.deliveries.refusal import Refusal
 from breadcrumbs.engines import Warehouse
 from breadcrumbs.erasure.values import pattern
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.state.ledger.journal import Journal
+
+OVERLAP = 2**16  # between the pieces of a stream, so that a value is whole in one
 
 
 def sweep_files(project: ParsedProject, dataset: str, values: Sequence[str], others: Sequence[Path]) -> Iterator[str]:
@@ -36,7 +43,7 @@ def sweep_files(project: ParsedProject, dataset: str, values: Sequence[str], oth
     paths = {path for folder in folders for path in folder.rglob("*") if path.is_file()}
     for path in sorted(path for path in paths if path.resolve() not in (database, Path(f"{database}.wal"))):
         try:
-            if not _holds(path, sought):
+            if not (_holds(path, sought) or (path.is_relative_to(kept_root(project)) and _packs(path, sought))):
                 continue
             if any(path.is_relative_to(cache) for cache in caches):
                 path.unlink()
@@ -44,7 +51,7 @@ def sweep_files(project: ParsedProject, dataset: str, values: Sequence[str], oth
                 path.write_bytes(sought.sub(b" [erased] ", path.read_bytes()))
             else:
                 yield f"{path} holds a value of the subject's"
-        except OSError:
+        except (OSError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile):
             yield f"{path} could not be searched or changed"
 
 
@@ -59,6 +66,27 @@ def _holds(path: Path, sought: re.Pattern[bytes]) -> bool:
         return False
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         return sought.search(content) is not None
+
+
+def _packs(path: Path, sought: re.Pattern[bytes]) -> bool:
+    """Searches the content of a compressed file or a zip."""
+
+    def streams(content: IO[bytes]) -> bool:
+        with content:
+            text = b""
+            while chunk := content.read(CHUNK):
+                if sought.search(text := text[-OVERLAP:] + chunk):
+                    return True
+        return False
+
+    if is_zip(path):
+        try:
+            members(path)
+        except Refusal:  # it may unpack to anything
+            raise OSError from None
+        with zipfile.ZipFile(path) as archive:
+            return any(streams(archive.open(one)) for one in archive.infolist())
+    return path.suffix.lower() in COMPRESSIONS and streams(open_bytes(path))
 
 
 def other_targets(project: ParsedProject, warehouse: Warehouse, dataset: str) -> list[str]:

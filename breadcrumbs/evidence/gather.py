@@ -224,7 +224,7 @@ class Gatherer:
             yield DeliveryEntry(
                 tag=tag.tag,
                 status=tag.status,
-                reason=tag.reason,
+                reason="; ".join(filter(None, [tag.reason, *_of_the_dropped(tag)])),
                 in_force=tag.tag in self.close.tags,
                 files=[File(name=f["name"], bytes=f.get("bytes"), sha256=f.get("sha256")) for f in tag.files],
                 counts=counts,
@@ -242,7 +242,9 @@ class Gatherer:
         return found
 
     def _control(self, tag: journal.Delivery) -> Iterator[tuple[str, str]]:
-        for file in (file for file in tag.files if file["name"].endswith(SUFFIXES)):
+        if not (beside := [file for file in tag.files if file["name"].endswith(SUFFIXES)]):
+            yield from tag.reading.get("control", {}).items()  # from a trailer, or from within a zip
+        for file in beside:
             path = kept_path(self.project, file) if file.get("kept") else None
             if not (path and path.exists() and file_hash(path) == hash_now(file)):
                 self.gaps.append(f"The control file of {tag.tag} is no longer kept as it came, and is not shown.")
@@ -253,6 +255,11 @@ class Gatherer:
                 continue  # the delivery was refused for it
             yield from [] if control.rows is None else [("(records)", str(control.rows))]
             yield from ((name, format(total, "f")) for name, total in control.totals.items())
+
+
+def _of_the_dropped(tag: journal.Delivery) -> Iterator[str]:
+    kinds = {"trailers and total rows, which are not records": tag.trailers, "superseded changes": tag.superseded}
+    yield from (f"of the dropped, {kind}: {count:,}" for kind, count in kinds.items() if count)
 
 
 def _decision(event: journal.Delivery) -> DecisionEntry:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from breadcrumbs.deliveries.files.kept import is_thinned
 from breadcrumbs.deliveries.refusal import Refusal
 from breadcrumbs.questions.conditions import Conditions, constants_in
 from breadcrumbs.questions.reasons import Inquiry
@@ -16,6 +17,7 @@ from breadcrumbs.sql.steps import Expr, Field, Filter, Scan, SortKey
 from breadcrumbs.sql.text import literal, quote
 from breadcrumbs.state.history.keys import forgotten, key_parts
 from breadcrumbs.state.history.mentions import said
+from breadcrumbs.state.history.ordering import outdated
 from breadcrumbs.state.history.store import Store, listed
 from breadcrumbs.state.ledger.builds import Record
 from breadcrumbs.state.ledger.journal import Delivery
@@ -32,7 +34,7 @@ class KeyMention:
     """What one delivery said of one key."""
 
     delivery: Delivery
-    verb: str  # upsert, delete, drop or bad
+    verb: str  # upsert, delete, drop, bad, superseded (in its delivery) or outdated (by an earlier one)
     key: Found
     file: str | None
     line: int | None
@@ -95,9 +97,13 @@ class DeliveredRecords:
         recorded = {tag.recorded_in: n for n, tag in enumerate(self.deliveries) if tag.recorded_in}
         given = [self.deliveries[n] for n in recorded.values()]
         mentions = said(store, given, store.versions(self.position), store.slots)
+        source, verb = f"{mentions} as m", "verb"
+        if late := outdated(store, store.applied(self.record.position), store.versions(self.position)):
+            source += f" left join {late} as o on o.pos = m.pos and o.sk = m.sk"
+            verb = "case when o.sk is null then verb else 'outdated' end"
         rows = (
-            f"select {self._ranked('pos', recorded)} as rank, verb, file, line, {', '.join(store.slots)} "
-            f"from {mentions} as m where verb in ({listed(verbs)})"
+            f"select {self._ranked('m.pos', recorded)} as rank, {verb} as verb, file, line, {', '.join(store.slots)} "
+            f"from {source} where verb in ({listed(verbs)})"
         )
         return self._mentions(self.over(rows), tests)
 
@@ -183,7 +189,7 @@ class DeliveredRecords:
         return [row["reason"] for row in rows]
 
     def in_file(self, delivery: Delivery, tests: Conditions) -> list[KeyMention]:
-        """Reads the kept copy again for the records that were dropped or quarantined."""
+        """Reads the kept copy again for the records that were dropped, superseded or quarantined."""
         from breadcrumbs.deliveries.reread import judged_again
 
         try:
@@ -193,13 +199,16 @@ class DeliveredRecords:
                 self.record.name, f"{delivery.tag} has records that are not in history, and cannot be read"
             )
             return []
-        then = (delivery.dropped - delivery.blocked, delivery.quarantined - delivery.erased_quarantined)
-        if (judged.counts["dropped"], judged.counts["bad"]) != then:
+        then = (delivery.filtered, delivery.quarantined - delivery.erased_quarantined)
+        superseded = judged.counts["superseded"]
+        # An erasure takes superseded changes out of the file, and does not count them.
+        is_alike = superseded == delivery.superseded or (is_thinned(delivery) and superseded < delivery.superseded)
+        if (judged.counts["dropped"], judged.counts["bad"]) != then or not is_alike:
             self.inquiry.gap(self.record.name, f"today's contract judges {delivery.tag} otherwise than its load did")
         rows = (
-            f"select {self.deliveries.index(delivery)} as rank, case when verdict = 'bad' then 'bad' else 'drop' end "
-            f"as verb, file, line, {', '.join(self.store.slots)} from {judged.rows} as j "
-            "where verdict in ('bad', 'dropped')"
+            f"select {self.deliveries.index(delivery)} as rank, case when verdict = 'dropped' then 'drop' "
+            f"else verdict end as verb, file, line, {', '.join(self.store.slots)} from {judged.rows} as j "
+            "where verdict in ('bad', 'dropped') or (verdict = 'superseded' and verb = 'upsert')"
         )
         return self._mentions(self.over(rows), tests)
 

@@ -68,7 +68,7 @@ class DeliveryLoss:
             return []
         tests = self.records.is_key(key)
         said = [*self.records.in_history(tests, ("upsert",)), *self.records.in_quarantine(tests)]
-        read = (one for one in said if one.delivery in self.applied)
+        read = (one for one in said if one.delivery in self.applied and one.verb != "outdated")
         last = max(read, key=lambda one: (one.delivery.date, one.delivery.n), default=None)
         return [reason] if last and last.verb == "bad" and (reason := self._reason(last)) else []
 
@@ -93,7 +93,16 @@ class DeliveryLoss:
         """Gives each key's last mention among the deliveries that the build had, and its last among the others."""
         mentions = self.records.in_history(self.tests, ("upsert",))
         mentions += self.records.in_quarantine(self.key_tests) if self.key_tests else []
-        unseen = [tag for tag in reversed(self.records.deliveries) if self._hides_records(tag)]
+        superseding = [tag for tag in self.records.deliveries if tag.superseded]
+        if superseding and len(self.key_tests) == len(
+            self.tests
+        ):  # history has the key, unless its last change deletes it
+            superseding = [one.delivery for one in self.records.in_history(self.tests, ("delete",))]
+        unseen = [
+            tag
+            for tag in reversed(self.records.deliveries)
+            if self._hides_records(tag) or (tag.superseded and tag in superseding)
+        ]
         unseen.sort(key=lambda tag: tag not in self.current)
         for number, tag in enumerate(unseen):
             if mentions and tag not in self.current:
@@ -109,7 +118,7 @@ class DeliveryLoss:
 
     def _hides_records(self, tag: Delivery) -> bool:
         """Says whether only a delivery's file can show such a record. Quarantine is searched by key alone."""
-        return tag.dropped > tag.blocked or (tag.quarantined > tag.erased_quarantined and not self.key_tests)
+        return tag.filtered > 0 or (tag.quarantined > tag.erased_quarantined and not self.key_tests)
 
     def _reason(self, mention: KeyMention) -> Reason | None:
         tag = mention.delivery
@@ -124,6 +133,16 @@ class DeliveryLoss:
             return self._at(
                 mention, "dropped", f"Its record in {tag.tag} was dropped by the contract's filter {wanted}.{also}"
             )
+        if mention.verb == "superseded":
+            deletes = self.records.in_history(self.records.is_key(mention.key), ("delete",))
+            is_deleted = any(one.delivery == tag and one.verb == "delete" for one in deletes)
+            said = f"Its change in {tag.tag} is superseded by a later one there{', which deletes it' * is_deleted}."
+            return self._at(mention, "deleted" if is_deleted else "dropped", said + also)
+        if mention.verb == "outdated":
+            said = (
+                f"Its change in {tag.tag} is older, by `order_by`, than one that an earlier delivery has for its key."
+            )
+            return self._at(mention, "dropped", said)
         if tag.tag in self.built_from:
             return self._gone(mention)
         if tag.status in ("held", "rejected"):
@@ -147,6 +166,7 @@ class DeliveryLoss:
         """Says what took away a row that the build's deliveries once had."""
         was = f"It was in {mention.delivery.tag}"
         said = self.records.in_history(self.records.is_key(mention.key), ("upsert", "delete", "drop"))
+        said = [one for one in said if one.verb != "outdated"]
         order = {tag.tag: place for place, tag in enumerate(self.applied)}
         last = max(
             (one for one in said if one.delivery.tag in order), key=lambda m: order[m.delivery.tag], default=None

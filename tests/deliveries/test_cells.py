@@ -119,7 +119,7 @@ def test_a_reason_names_its_cause_and_following_it_loads_the_value(box, type_, t
 
 def test_a_value_that_no_setting_allows_still_has_a_cause(box):
     box.declare({"k": "int", "d": "date", "n": "int", "b": "boolean"}, date_format="excel", **LENIENT)
-    box.load(1, "k,d,n,b\n1,2025-02-30,,\n2,45292.5,,\n3,,$5,\n4,,,ja\n5,2025-02-03,,")
-    causes = ["no such day", "time of day", "currency", "none of true"]
+    box.load(1, "k,d,n,b\n1,2025-02-30,,\n2,45292.5,,\n3,,5 kg,\n4,,,ja\n5,2025-02-03,,")
+    causes = ["no such day", "time of day", "a unit", "none of true"]
     assert all(cause in why for cause, (_, [why], _) in zip(causes, box.quarantine(), strict=True))
     assert box.rows() == [(5, dt.date(2025, 2, 3), None, None)]

@@ -53,6 +53,8 @@ SAME = {
     "words.txt": "code|full_name|amount|since\n007|Åse, Jr|1.2345E+03|Jan 31, 2025\nNA||+2 |20250201",
     "quoted.csv": '"code","full_name","amount","since"\n'
     '"007","Åse, Jr","1234.5","2025-01-31"\n"NA","","2","2025-02-01"',
+    "spare_comma.csv": '"code","full_name","amount","since",\n'
+    '"007","Åse, Jr","1234.5","2025-01-31",\n"NA","","2","2025-02-01",\n',
     "packed.csv.gz": gzip.compress(CLEAN.encode()),
     "lines.jsonl": AS_JSON.replace('"1234.50"', "1234.50").replace('"full_name": null, ', "") + "\n\n",
     "lines.ndjson.gz": gzip.compress(AS_JSON.encode()),

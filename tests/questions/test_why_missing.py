@@ -299,3 +299,16 @@ def test_a_wrong_name_gets_the_nearest(studio):
         orders(studio).missing("report", "amont = 1")
     with pytest.raises(UsageError, match="report"):
         studio.missing("reprot", "id = 1")
+
+
+def test_a_superseded_or_outdated_change_is_told_from_one_that_never_came(studio):
+    feed = {"mode": "changes", "delete_column": "op", "order_by": "seq", "max_deleted": 1}
+    studio.source("orders", {"id": "integer", "amount": "integer", "seq": "integer"}, ["id"], **feed)
+    studio.load("orders", 1, "op,seq,id,amount\nI,1,1,10\nU,2,1,11\nI,3,2,20\nD,4,2,\nD,9,3,\nTRAILER,5\n")
+    studio.load("orders", 2, "op,seq,id,amount\nI,8,3,30\n")
+    studio.model("report", "select id, amount from {orders}")
+    studio.run()
+    seen = [only(studio.missing("report", where)) for where in ("amount = 10", "id = 2", "id = 3", "id = 4")]
+    expected = [("dropped", 2), ("deleted", 4), ("dropped", 2), ("never_delivered", None)]
+    assert [(one.kind, one.line) for one in seen] == expected
+    assert "superseded" in seen[0].detail and "older" in seen[2].detail

@@ -1,17 +1,20 @@
 """Reads what a sender says in a small file beside a delivery: its row count, totals, or the tag that it replaces."""
 
-import math
 from decimal import Decimal
 from pathlib import Path
+from zipfile import Path as ZipPath
 
 import pydantic
 import yaml
 
 from breadcrumbs.declared.settings import Strict, validated
 from breadcrumbs.deliveries.refusal import Refusal
+from breadcrumbs.deliveries.trailers.findings import wrong_total
+from breadcrumbs.deliveries.trailers.sums import agrees, summed
 from breadcrumbs.engines import Warehouse
 from breadcrumbs.errors import UsageError
 from breadcrumbs.state.history.contract import Contract
+from breadcrumbs.state.history.types import is_numeric
 
 SUFFIXES = (".control.json", ".control.yml", ".control.yaml")
 
@@ -28,7 +31,7 @@ def control_beside(path: Path) -> Path | None:
     return next((found for suffix in SUFFIXES if (found := path.with_name(path.name + suffix)).is_file()), None)
 
 
-def read_control(path: Path | None) -> Control:
+def read_control(path: Path | ZipPath | None) -> Control:
     if path is None:
         return Control()
     try:
@@ -45,11 +48,9 @@ def wrong_totals(warehouse: Warehouse, contract: Contract, control: Control, jud
     wrong = []
     for name, stated in control.totals.items():
         field = next((field for field in contract.columns if field.name.lower() == name.lower()), None)
-        if field is None or field.type in ("varchar", "boolean", "date", "timestamp"):
+        if field is None or not is_numeric(field.type):
             raise Refusal(f"its control file totals {name}, which is not a declared number")
-        column = f"cast({field.slot} as decimal(38,0))" if field.type == "bigint" else field.slot
-        total = warehouse.value(f"select sum({column}) from {judged} as j where whole") or 0
-        if not (math.isclose(total, stated, rel_tol=1e-12) if field.type == "double" else total == stated):
-            told = "does not add up to what the sender says" if field.pii else None
-            wrong.append(f"{field.name} {told or f'adds up to {total} where the sender says {stated}'}")
+        total = Decimal(str(warehouse.value(f"select sum({summed(field)}) from {judged} as j where whole") or 0))
+        if not agrees(field, total, [stated]):
+            wrong.append(wrong_total(field, total, stated, "the sender"))
     return wrong

@@ -1,19 +1,28 @@
-"""Keeps a fixed copy of each delivered file. A load reads the copy, so the ledger's hash is of the bytes loaded."""
+"""Keeps a fixed copy of each delivered file. A load reads the copy, so the ledger's hash is of the bytes loaded.
+
+A text file is kept compressed, as `NAME.zst`. Every hash is of its content, so it is that of the file as it was sent.
+"""
 
 import atexit
 import datetime as dt
+import hashlib
 import os
 import shutil
 import tempfile
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from breadcrumbs.deliveries.files.control import SUFFIXES
 from breadcrumbs.deliveries.files.landing import file_hash
+from breadcrumbs.deliveries.files.packing import CHUNK, ZSTD, open_bytes
 from breadcrumbs.deliveries.files.remote import remote_at
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.state.ledger.journal import Delivery
+
+BLOCK_BYTES = 4096  # a file takes up this much of a disk, however small
 
 
 def kept_root(project: ParsedProject) -> Path:
@@ -73,18 +82,60 @@ def keep(
     project: ParsedProject, delivery: Delivery, files: Mapping[str, Path]
 ) -> tuple[list[dict[str, Any]], dict[str, Path]]:
     """Copies the files. Returns their descriptions for the ledger, and the copies."""
+    from breadcrumbs.deliveries.readers import TEXT_FORMATS  # brings Arrow
+
     folder = Path(delivery.dataset, f"{delivery.date}_{delivery.n}_{delivery.fingerprint[:12]}")
     described, copies = [], {}
     for name, path in files.items():
-        copy = copies[name] = kept_root(project) / folder / name
+        is_text = path.suffix.lower() in TEXT_FORMATS and not name.endswith(SUFFIXES) and name + ZSTD not in files
+        place = folder / (name + ZSTD if is_text and path.stat().st_size > BLOCK_BYTES else name)
+        copy = copies[name] = kept_root(project) / place
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.unlink(missing_ok=True)  # left by a load that was killed
-        shutil.copyfile(path, copy)
+        kept = _copy(path, copy) | {"kept": place.as_posix()}
         copy.chmod(0o440)
-        kept = {"bytes": copy.stat().st_size, "sha256": file_hash(copy), "kept": (folder / name).as_posix()}
         described.append(describe(name, path) | kept | {"kept_by": project.target})
         save(project, described[-1])
     return described, copies
+
+
+def _copy(path: Path, copy: Path) -> dict[str, Any]:
+    """Writes the copy, and gives the size and hash of what went into it."""
+    digest, size = hashlib.sha256(), 0
+    written = copy.open("wb") if copy.suffix == path.suffix else open_bytes(copy, "w")
+    with path.open("rb") as sent, written, ThreadPoolExecutor(1) as beside:
+        while chunk := sent.read(4 * CHUNK):
+            hashed = beside.submit(digest.update, chunk)
+            written.write(chunk)
+            hashed.result()
+            size += len(chunk)
+    return {"bytes": size, "sha256": digest.hexdigest()}
+
+
+def is_compressed(file: Mapping[str, Any]) -> bool:
+    """Whether we compressed the copy. One that came compressed is kept as it came."""
+    return file["kept"].endswith(file["name"] + ZSTD)
+
+
+def content_hash(file: Mapping[str, Any], copy: Path) -> str:
+    """Hashes what a copy of this file holds."""
+    if not is_compressed(file):
+        return file_hash(copy)
+    digest = hashlib.sha256()
+    try:
+        with open_bytes(copy) as content:
+            while chunk := content.read(CHUNK):
+                digest.update(chunk)
+    except OSError as error:
+        if error.errno:
+            raise
+        return "damaged"
+    return digest.hexdigest()
+
+
+def is_thinned(delivery: Delivery) -> bool:
+    """Whether an erasure has taken records out of its copies."""
+    return any("kept_sha256" in file for file in delivery.files)
 
 
 def kept_files(project: ParsedProject, delivery: Delivery) -> dict[str, Path]:
@@ -106,7 +157,7 @@ def hash_now(file: Mapping[str, Any]) -> str:
 def hash_of_copy(project: ParsedProject, file: Mapping[str, Any]) -> str | None:
     """Hashes a kept copy, or gives None if it is gone."""
     path = kept_path(project, file)
-    found = file_hash(path) if path.exists() else None
+    found = content_hash(file, path) if path.exists() else None
     if remote_at(project, project.settings.kept):
         path.unlink(missing_ok=True)  # all of them together may not fit on this machine
     return found

@@ -1,7 +1,7 @@
-"""Reads CSV and TSV, plain or gzipped. Arrow splits the records; lines, or Python's strict parser, count them."""
+"""Reads CSV and TSV, plain or compressed. Arrow splits the records; lines, or Python's strict parser, count them."""
 
 import csv
-import gzip
+import io
 import itertools
 import re
 from array import array
@@ -16,17 +16,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from breadcrumbs.deliveries.files.packing import CHUNK, COMPRESSIONS, Source, open_bytes
 from breadcrumbs.deliveries.readers.base import Broken, Reader, TextBatch, arrow_reading
 from breadcrumbs.deliveries.refusal import HEADER_SEARCH_ROWS, MAX_BROKEN_RECORDS, MAX_RECORD_BYTES, Refusal, too_long
 
 DELIMITERS = ",;\t|"
-CHUNK = 2**20
+BARE_ENDING = r'(?:[^"\n]*\n){0,10}'  # a trailer need not be quoted as the records are
 
 
-def open_text(path: Path, encoding: str, newline: str | None, mode: str = "r") -> IO[str]:
+def open_text(path: Source, encoding: str, newline: str | None, mode: str = "r") -> IO[str]:
     encoding = "utf-8-sig" if (encoding, mode) == ("utf-8", "r") else encoding
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, f"{mode}t", encoding=encoding, newline=newline)  # type: ignore[return-value]
+    return io.TextIOWrapper(open_bytes(path, mode), encoding=encoding, newline=newline)
 
 
 def bounded_lines(text: IO[str]) -> Iterator[str]:
@@ -42,6 +42,7 @@ class RecordScan:
 
     records: int = 0
     always_quoted: bool = False
+    unended: int = 0  # the last line, if nothing ends it
     ends: np.ndarray | None = None  # each record's last line, where some span several
     misquoted: list[int] = field(default_factory=list)  # lines
 
@@ -57,9 +58,11 @@ class Delimited(Reader):
             raise Refusal("the file is empty: it has not even a header")
         choices = []
         for delimiter in self.terms.delimiter or DELIMITERS:
-            rows = csv.reader(top, delimiter=delimiter)
-            choices += [(row, rows.line_num, delimiter) for row in rows]
-        self.headers, self.header_end, self.delimiter = max(choices, key=lambda choice: self.likeness(choice[0]))
+            parser = csv.reader(top, delimiter=delimiter)
+            rows, ends = zip(*((row, parser.line_num) for row in parser), strict=True)
+            score, place = self.header_among(rows)
+            choices.append((score, rows[place], ends[place], delimiter))
+        _, self.headers, self.header_end, self.delimiter = max(choices, key=lambda choice: choice[0])
         above = csv.reader(top[: self.header_end], delimiter=self.delimiter)
         self.titles = max(sum(any(map(str.strip, row)) for row in above) - 1, 0)
         self.padded = len(self.headers) > 1 and all(name.startswith(" ") for name in self.headers[1:])
@@ -81,22 +84,26 @@ class Delimited(Reader):
     def survey(self) -> RecordScan:
         mark, quoted = f"\\x{ord(self.delimiter):02x}", r'"(?:[^"\n]|"")*"'
         cell = rf'(?:{quoted}|[^"{mark}\n][^{mark}\n]*)?'
-        whole_lines, all_quoted = (rf"^(?:(?:{one}(?:{mark}{one})*)?\n)*$" for one in (cell, quoted))
-        found, line_per_record = RecordScan(always_quoted=_matches(self._header_line, all_quoted)), True
+        whole_lines = rf"^(?:{cell}(?:{mark}{cell})*\n)*$"
+        spare, ending = ("", "") if self.is_literal else (f"{mark}*", BARE_ENDING)
+        all_quoted = rf"^(?:(?:{quoted}(?:{mark}{quoted})*)?{spare}\n)*"
+        found, line_per_record = RecordScan(always_quoted=_matches(self._header_line, f"{all_quoted}$")), True
         with self._below_header() as text:
             while chunk := text.read(CHUNK):
                 chunk += next(bounded_lines(text), "")
-                chunk += "" if chunk.endswith("\n") else "\n"
                 found.records += chunk.count("\n")
+                if not chunk.endswith("\n"):
+                    chunk, found.records = chunk + "\n", found.records + 1
+                    found.unended = self.header_end + found.records
                 line_per_record = line_per_record and ('"' not in chunk or _matches(chunk, whole_lines))
-                found.always_quoted = found.always_quoted and _matches(chunk, all_quoted)
-        return found if line_per_record else self._survey_records(found.records)
+                found.always_quoted = found.always_quoted and _matches(chunk, f"{all_quoted}{ending}$")
+        return found if line_per_record else self._survey_records(found)
 
-    def _survey_records(self, line_count: int) -> RecordScan:
+    def _survey_records(self, lines: RecordScan) -> RecordScan:
         ends, misquoted, bare = array("q"), [], re.compile(rf'"[^"]*"|[{re.escape(self.delimiter)}\n]')
         with self._below_header() as text:
             rows = csv.reader(text, delimiter=self.delimiter, strict=True)
-            while rows.line_num < line_count:
+            while rows.line_num < lines.records:
                 try:
                     ends.extend(rows.line_num for _ in rows)
                 except csv.Error as error:
@@ -109,8 +116,13 @@ class Delimited(Reader):
                     ends.append(start)
                     misquoted.append(start + self.header_end)
         with self._below_header() as text:
-            always_quoted = not bare.sub("", self._header_line) and not bare.sub("", text.read(CHUNK)).partition('"')[0]
-        return RecordScan(len(ends), always_quoted, np.frombuffer(ends, np.int64) + self.header_end, misquoted)
+            top = text.read(CHUNK)
+        records, quote, rest = top.rpartition('"')
+        if not self.is_literal and re.fullmatch(f"{BARE_ENDING}.*", rest) and rest.lstrip(self.delimiter)[:1] == "\n":
+            top = records + quote
+        always_quoted = not bare.sub("", self._header_line) and not bare.sub("", top).partition('"')[0]
+        last_lines = np.frombuffer(ends, np.int64) + self.header_end
+        return RecordScan(len(ends), always_quoted, lines.unended, last_lines, misquoted)
 
     def _lines_of(self, records: np.ndarray) -> np.ndarray:
         """Gives the line on which each record starts. Records are numbered from 0."""
@@ -167,8 +179,8 @@ class Delimited(Reader):
             column_names=names,
             encoding=self.terms.encoding.removesuffix("-sig"),
         )
-        compression = "gzip" if self.path.suffix.lower() == ".gz" else None
-        with arrow_reading(), pa.input_stream(self.path, compression=compression) as stream:
+        source = self.path if isinstance(self.path, Path) else open_bytes(self.path)
+        with arrow_reading(), pa.input_stream(source, COMPRESSIONS.get(self.path.suffix.lower())) as stream:
             try:
                 yield from pyarrow.csv.open_csv(stream, options, layout, convert)
             except pa.ArrowInvalid as error:
@@ -193,7 +205,12 @@ class Delimited(Reader):
                 )
                 continue
             shape = f"has {len(fields)} fields where the header has {len(self.headers)}"
-            yield Broken(line, record, "has text after a closing quote" if line in misquoted else shape, fields)
+            if line in misquoted:
+                yield Broken(line, record, "has text after a closing quote", fields)
+            else:
+                yield Broken(
+                    line, record, shape, fields, len(fields) < len(self.headers) and line != self.survey.unended
+                )
 
     def copy_without(self, lines: Collection[int], target: Path) -> None:
         blank, ends = set(lines), self.survey.ends
@@ -202,7 +219,7 @@ class Delimited(Reader):
         copy_blanking(self.path, target, self.terms.encoding, blank)
 
 
-def copy_blanking(path: Path, target: Path, encoding: str, blank: Collection[int], newline: str = "") -> None:
+def copy_blanking(path: Source, target: Path, encoding: str, blank: Collection[int], newline: str = "") -> None:
     with open_text(path, encoding, newline) as old, open_text(target, encoding, newline, "w") as new:
         new.writelines(
             line[len(line.rstrip("\r\n")) :] or "\n" if n in blank else line for n, line in enumerate(old, 1)

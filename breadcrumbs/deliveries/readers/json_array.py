@@ -1,4 +1,4 @@
-"""Reads one JSON array of objects, plain or gzipped. A record's line is its place in the array."""
+"""Reads one JSON array of objects, plain or compressed. A record's line is its place in the array."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from breadcrumbs.deliveries.files.packing import CHUNK, Source
 from breadcrumbs.deliveries.readers.base import Reader
-from breadcrumbs.deliveries.readers.delimited import CHUNK, open_text
+from breadcrumbs.deliveries.readers.delimited import open_text
 from breadcrumbs.deliveries.readers.json_lines import JsonLines
 from breadcrumbs.deliveries.refusal import MAX_RECORD_BYTES, Refusal, too_long
 from breadcrumbs.state.history.terms import Terms
@@ -20,7 +21,7 @@ NESTING = np.zeros(256, np.int8)
 NESTING[list(b"[{")], NESTING[list(b"]}")] = 1, -1
 
 
-def open_json(path: Path, terms: Terms, wanted: Collection[str]) -> Reader:
+def open_json(path: Source, terms: Terms, wanted: Collection[str]) -> Reader:
     """Opens a `.json` file, which is a name that both arrays and JSON Lines go by."""
     with open_text(path, terms.encoding, "") as text:
         is_array = text.read(CHUNK).lstrip(SPACE).startswith("[")

@@ -1,4 +1,4 @@
-"""Reads JSON Lines, plain or gzipped. The headers are all the names that any line has."""
+"""Reads JSON Lines, plain or compressed. The headers are all the names that any line has."""
 
 import itertools
 import re
@@ -11,10 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from breadcrumbs.deliveries.files.packing import CHUNK
 from breadcrumbs.deliveries.readers.base import BATCH_ROWS, Broken, Reader, TextBatch
-from breadcrumbs.deliveries.readers.delimited import CHUNK, bounded_lines, copy_blanking, open_text
+from breadcrumbs.deliveries.readers.delimited import bounded_lines, copy_blanking, open_text
 from breadcrumbs.deliveries.refusal import MAX_FILE_COLUMNS, Refusal
 from breadcrumbs.sql.text import literal
+from breadcrumbs.state.history.types import is_numeric
 
 IS_OBJECT = "case when json_valid(text) then json_type(text) = 'OBJECT' else false end"
 # A JSON parser passes numbers through a double. In quotes, they keep every digit.
@@ -27,6 +29,7 @@ NAME_AND_VALUE = r'"{}"\s*:\s*"?((?:[^"\\,}}]|\\.)*)'
 class JsonLines(Reader):
     """The reader of JSON Lines files."""
 
+    has_types = True
     no_objects = "no line holds a JSON object; send one whole object on each line, or one array in a .json file"
 
     def _find_headers(self) -> None:
@@ -71,11 +74,19 @@ class JsonLines(Reader):
                 marked = engine.from_arrow(lines).select(f"*, {sound} as sound").to_arrow_table()
                 both = f"json_extract_string(text, {literal(paths)}) as plain, "
                 both += f"json_extract_string({NUMBERS_QUOTED}, {literal(['/0' + path for path in paths])}) as exact"
-                objects = engine.from_arrow(marked.filter(marked["sound"])).select(f"line, {both}")
-                for batch in objects.select(f"line, {values}").to_arrow_table().to_batches():
+                objects = engine.from_arrow(marked.filter(marked["sound"]))
+                self._note_types(objects, paths)
+                for batch in objects.select(f"line, {both}").select(f"line, {values}").to_arrow_table().to_batches():
                     yield TextBatch(batch.column(0), batch.columns[1:])
                 for row in marked.filter(pc.invert(marked["sound"])).to_pylist():
                     yield self._broken(row["line"], row["text"].rstrip("\r\n"))
+
+    def _note_types(self, objects: duckdb.DuckDBPyRelation, paths: list[str]) -> None:
+        if places := [place for place, type_ in self.types.items() if is_numeric(type_)]:
+            kinds = objects.select(f"json_type(text, {literal([paths[place] for place in places])}) as kinds")
+            for (found,) in kinds.distinct().fetchall():
+                self.fractions.update(place for place, kind in zip(places, found, strict=True) if kind == "DOUBLE")
+                self.texts.update(place for place, kind in zip(places, found, strict=True) if kind == "VARCHAR")
 
     def _broken(self, line: int, text: str) -> Broken:
         found = [re.search(NAME_AND_VALUE.format(re.escape(name)), text) for name in self.headers]

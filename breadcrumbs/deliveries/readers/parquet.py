@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from breadcrumbs.deliveries.files.packing import seekable
 from breadcrumbs.deliveries.readers.base import BATCH_ROWS, Reader, TextBatch, arrow_reading
 from breadcrumbs.deliveries.refusal import Refusal
 
@@ -16,10 +17,15 @@ from breadcrumbs.deliveries.refusal import Refusal
 class Parquet(Reader):
     """The reader of Parquet files."""
 
+    has_types = True
+
     def _find_headers(self) -> None:
+        file = seekable(self.path)
         with arrow_reading():
-            self.schema, self.metadata = pq.read_schema(self.path), pq.read_metadata(self.path)
+            self.schema, self.metadata = pq.read_schema(file), pq.read_metadata(file)
         self.headers = self.schema.names
+        for place, kind in enumerate(self.schema.types):
+            (self.fractions if pa.types.is_floating(kind) or pa.types.is_decimal(kind) else self.texts).add(place)
 
     def count(self) -> int:
         return self.metadata.num_rows
@@ -27,7 +33,7 @@ class Parquet(Reader):
     def _batches(self) -> Iterator[tuple[np.ndarray, pa.RecordBatch]]:
         """Yields each batch after the lines of its records."""
         done = 0
-        with arrow_reading(), pq.ParquetFile(self.path) as file:
+        with arrow_reading(), pq.ParquetFile(seekable(self.path)) as file:
             for batch in file.iter_batches(BATCH_ROWS):
                 yield np.arange(done + 1, done + 1 + batch.num_rows), batch
                 done += batch.num_rows

@@ -1,7 +1,7 @@
 """Decodes a workbook's text, in which `_x000D_` stands for a character that XML cannot hold."""
 
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from openpyxl.cell.text import Text
 from openpyxl.reader.excel import ExcelReader
@@ -10,7 +10,7 @@ from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from openpyxl.xml.functions import iterparse
 
 
-def load_workbook(path: Path, *, read_only: bool, data_only: bool) -> Any:
+def load_workbook(path: Path | IO[bytes], *, read_only: bool, data_only: bool) -> Any:
     """Opens a workbook with the escapes in its text as they were written."""
     reader = _EscapeKeepingReader(path, read_only=read_only, data_only=data_only)
     reader.read()

@@ -242,7 +242,7 @@ def _reach_files(
     waiting = landing.parts_of(folder, store.contract.terms.marker).values() if folder.is_dir() else ()
     for path in [*strays, *waiting]:
         try:
-            if not path.name.endswith(landing.SUFFIXES) and erased_lines(store, path)[1]:
+            if not path.name.endswith(landing.SUFFIXES) and erased_lines(store, path):
                 unreached.append(f"{path} holds the key, and is not a loaded delivery's copy")
         except Refusal:
             unreached.append(f"{path} could not be searched")

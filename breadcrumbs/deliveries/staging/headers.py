@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from typing import get_args
 
 from breadcrumbs.deliveries.refusal import MAX_FILE_COLUMNS, Refusal
+from breadcrumbs.deliveries.values.spellings import FALSE, TRUE
 from breadcrumbs.state.history.contract import Contract, plain_name
 from breadcrumbs.state.history.terms import LineageField
 
 FLAG = "flag"  # the role of the column that marks a delete
 DEFAULT_FLAG = "deleted"
+DELETES = (*TRUE, "d", "delete", "deleted")
+UPSERTS = (*FALSE, "", "i", "u", "c", "r", "insert", "update", "upsert", "create")
 UPSTREAM = [f"up{index}" for index in range(len(get_args(LineageField)))]
 
 
@@ -18,8 +21,11 @@ def wanted_names(contract: Contract) -> set[str]:
     return set(map(plain_name, [*names, *(field.formerly.name for field in contract.columns if field.formerly)]))
 
 
-def find_roles(contract: Contract, headers: Sequence[str], date: dt.date) -> dict[str, int]:
-    """Finds the place of each declared column, by its slot, and of any delete flag and upstream lineage."""
+def find_roles(contract: Contract, headers: Sequence[str], date: dt.date) -> tuple[dict[str, int], str]:
+    """Finds the place of each declared column, by its slot, and of any delete flag and upstream lineage.
+
+    A file of deletes needs only the key. If that may be all it has, the text says what any other record would lack.
+    """
     if len(headers) > MAX_FILE_COLUMNS:
         raise Refusal(f"it has more than the limit of {MAX_FILE_COLUMNS:,} columns")
     places: dict[str, list[int]] = {}
@@ -50,9 +56,14 @@ def find_roles(contract: Contract, headers: Sequence[str], date: dt.date) -> dic
         names = [contract.lineage_columns.get(field) for field in get_args(LineageField)]
         roles |= {role: place(name) for role, name in zip(UPSTREAM, names, strict=True) if name}
     found = {role: index for role, index in roles.items() if index is not None}
-    if missing:
-        raise Refusal(_lacking(contract, missing, headers, set(found.values())))
-    return found
+    lacking = _lacking(contract, missing, headers, set(found.values())) if missing else ""
+    if missing and not found.keys() >= {FLAG, *(field.slot for field in contract.key_fields)}:
+        raise Refusal(lacking)
+    return found, lacking
+
+
+def delete_words(contract: Contract) -> Sequence[str]:
+    return [word.lower() for word in contract.terms.delete_values] or DELETES
 
 
 def _lacking(contract: Contract, missing: Sequence[str], headers: Sequence[str], used: set[int]) -> str:

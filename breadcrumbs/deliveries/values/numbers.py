@@ -5,6 +5,7 @@ from breadcrumbs.state.history.types import digits
 
 GAPS = " '\u2019\u00a0\u202f"  # what groups thousands in any convention
 IN_DOUBT = r"[(+-]?[1-9]\d{0,2}[.,]\d{3}[)-]?"  # about one, or about a thousand?
+PROVES_A_POINT = r"[+-]?(\d*\.(\d\d?|\d{4,})|(0\d*|\d{4,})?\.\d+)"  # of the plain numbers
 EXPONENT = r"[+-]?\d+(\.\d*)?[eE][+-]?\d{1,3}"
 # Full-width, Arabic-Indic, Persian, Devanagari, Bengali and Thai.
 OTHER_ZEROS = (0xFF10, 0x0660, 0x06F0, 0x0966, 0x09E6, 0x0E50)
@@ -35,7 +36,8 @@ def shape(mark: str) -> str:
     group = "," if mark == "." else "."
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{group}{GAPS}]\d{{3}})+|[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}})"
     body = rf"(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)"
-    return f"[+\u2212-]?{body}(?:[eE][+-]?\\d{{1,3}})?|{body}-|\\({body}\\)"
+    ends_in_a_digit = rf"(?:{whole}(?:[{mark}]\d+)?|[{mark}]\d+)"  # `12.-` is twelve, with no cents
+    return f"[+\u2212-]?{body}(?:[eE][+-]?\\d{{1,3}})?|{ends_in_a_digit}-|\\({body}\\)"
 
 
 def plain_number(text: str, type_: str) -> str:

@@ -1,6 +1,6 @@
 """Says why a text is not a value of its column's type, and what would let it load. No reason quotes the text."""
 
-from breadcrumbs.deliveries.values import dates, numbers
+from breadcrumbs.deliveries.values import amounts, dates, numbers
 from breadcrumbs.deliveries.values.numbers import matches, trimmed
 from breadcrumbs.deliveries.values.spellings import FALSE, TEMPORAL, TRUE, Style, is_number
 from breadcrumbs.state.history.contract import DeclaredColumn
@@ -35,6 +35,7 @@ def _of_a_number(text: str, kind: str, style: Style | None) -> list[Cause]:
     mark = style.mark if style else None
     doubt = f"{kind}, or its mark could mean decimals or thousands: set `decimal_mark`"
     loses = f"{kind}, or would lose digits as one"
+    number, currency = rf"[ (+-]*[0-9][0-9.,{numbers.GAPS}]*[ )-]*", f"[ (+-]*(?:{amounts.CURRENCY})[ )-]*"
     return [
         *([] if mark else [(matches(text, numbers.IN_DOUBT), doubt)]),
         (
@@ -49,7 +50,15 @@ def _of_a_number(text: str, kind: str, style: Style | None) -> list[Cause]:
             matches(text, numbers.shape("." if mark == "," else ",")),
             f"{kind}: its decimal mark is not the one that the file is read with; set `decimal_mark`",
         ),
-        ("true", f"{kind}: it holds something other than one number, such as a currency or a unit; send the number"),
+        (
+            matches(text, f"(?:{currency})?{number}(?:{currency})?(?:{amounts.EITHER_SIDE})"),
+            f"{kind}: it is marked as a credit or a debit; set `negative` to say which of them is below zero",
+        ),
+        (
+            matches(text, f"{currency}{number}(?:{currency})?|{number}{currency}"),
+            f"{kind}: its column has more than one currency; if another column names it, set `mixed_currencies: true`",
+        ),
+        ("true", f"{kind}: it holds something other than one number and its currency, such as a unit; send the number"),
     ]
 
 

@@ -13,6 +13,7 @@ from breadcrumbs.state.history.types import canonical
 from breadcrumbs.util.digests import digest
 
 MAX_COLUMNS = 2000
+LINE = "line"  # in `order_by`, unless a column has that name
 
 
 def plain_name(header: str) -> str:
@@ -31,6 +32,7 @@ class DeclaredColumn(Column):
     header: str | None = None
     formerly: Formerly | None = None
     format: str | None = None
+    null_values: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,15 @@ class Contract:
     @property
     def key(self) -> tuple[str, ...]:
         return tuple(field.name for field in self.key_fields)
+
+    @property
+    def order_fields(self) -> list[DeclaredColumn]:
+        """The columns of `order_by`."""
+        return [self.column(name) for name in self.terms.order_by[: -1 if self.orders_by_line else None]]
+
+    @property
+    def orders_by_line(self) -> bool:
+        return self.terms.order_by[-1:] == (LINE,) and all(field.name.lower() != LINE for field in self.columns)
 
     @property
     def sk(self) -> str:
@@ -84,7 +95,7 @@ class Contract:
         """A hash of all that decides which of a delivery's records are loaded, and with which values."""
         terms = self.terms.model_dump(exclude={"objectives", "expected", "keep_files_days", "keep_quarantine_days"})
         columns = {f.name.lower(): (f.type, f.source_field, f.header, f.formerly, f.format) for f in self.columns}
-        return digest(terms, columns)
+        return digest(terms, columns, *((f.name.lower(), f.null_values) for f in self.columns if f.null_values))
 
     def column(self, name: str) -> DeclaredColumn:
         for field in self.columns:
@@ -130,8 +141,13 @@ def contract_of(node: Node, dialect: Dialect) -> Contract:
     contract = Contract(node.name, node.relation, fields, terms, node.entry.get("description") or "")
     for name in (*terms.key, *terms.required, *(terms.objectives.filled if terms.objectives else ())):
         contract.column(name)
-    if terms.mode == "snapshot" and (terms.delete_column or terms.delete_values):
-        raise UsageError(f"{place}: `delete_column` and `delete_values` need `mode: changes`.")
+    if terms.mode == "snapshot" and (terms.delete_column or terms.delete_values or terms.order_by):
+        raise UsageError(f"{place}: `delete_column`, `delete_values` and `order_by` need `mode: changes`.")
+    for name in terms.order_by[: -1 if contract.orders_by_line else None]:
+        if name.lower() not in map(str.lower, declared):
+            raise UsageError(f"{place}: `order_by` has {name}. It takes declared columns, and `line` after them.")
+    if terms.from_table and (contract.orders_by_line or terms.trailer):
+        raise UsageError(f"{place}: a table has no lines, so it has no `trailer`, and `order_by` needs columns.")
     return contract
 
 
@@ -139,6 +155,7 @@ def _field(node: Node, name: str, slot: str, dialect: Dialect) -> DeclaredColumn
     entry, place = node.columns[name], f"The contract of {node.name}, column {name}"
     meta: dict[str, Any] = {**meta_of(entry), **(meta_of(entry).get("breadcrumbs") or {})}
     formerly = {"name": meta["formerly"]} if isinstance(meta.get("formerly"), str) else meta.get("formerly")
+    nulls = meta.get("null_values") or []
     try:
         type_ = canonical(entry.get("data_type") or "string")
     except UsageError as error:
@@ -156,4 +173,5 @@ def _field(node: Node, name: str, slot: str, dialect: Dialect) -> DeclaredColumn
         header=meta.get("header"),
         formerly=validated(Formerly, formerly, place) if formerly else None,
         format=meta.get("date_format"),
+        null_values=tuple(map(str, nulls if isinstance(nulls, list) else [nulls])),
     )

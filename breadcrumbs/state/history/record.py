@@ -5,7 +5,6 @@ the slots. The verb is `upsert` or `delete` for a good record, `carry` for a key
 `drop` for a key whose change the contract's filter left out.
 """
 
-import datetime as dt
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -13,6 +12,7 @@ from breadcrumbs.engines import Warehouse
 from breadcrumbs.sql.text import literal
 from breadcrumbs.state.history.difference import changes_in, touched
 from breadcrumbs.state.history.mentions import OMITS, REPEATS, Files, first_load, said, with_origins
+from breadcrumbs.state.history.ordering import behind
 from breadcrumbs.state.history.store import ORIGIN, Store, balanced, count_of, same_values
 from breadcrumbs.state.ledger.journal import Delivery
 
@@ -31,6 +31,7 @@ class DeliveryComparison:
     carried: int
     last_seq: int
     records: int
+    outdated: int = 0  # changes that are older than one in history
 
     @property
     def counts(self) -> dict[str, int]:
@@ -45,9 +46,16 @@ def slim_scratch(warehouse: Warehouse, columns: Mapping[str, str], constants: Ma
 
 
 def compare(
-    store: Store, incoming: str, date: dt.date, constants: Mapping[str, str] | None = None, *, null_keys: bool = True
+    store: Store,
+    incoming: str,
+    delivery: Delivery,
+    constants: Mapping[str, str] | None = None,
+    *,
+    null_keys: bool = True,
 ) -> DeliveryComparison:
     """Compares a delivery with the state at its date. `constants` has SQL for the columns that never vary in it."""
+    date = delivery.date
+    assert date
     warehouse, position = store.warehouse, store.journal.position
     state = store.rows(date, position)
     upsert, sizes = "verb = 'upsert'", "coalesce(max(seq), 0) as last_seq, count(*) as records"
@@ -67,13 +75,21 @@ def compare(
         "deleted": "verb in ('delete', 'drop') and old_sk is not null",
         "carried": "verb = 'carry' and old_sk is not null",
     }
+    if store.contract.order_fields and delivery.reading.get("order_by"):
+        steps = (one for one in store.effective() if one.date and one.date <= date)
+        earlier = [one for one in steps if one.tag != delivery.replaces]
+        late = f"(select seq as late from ({behind(store, incoming, earlier)}) as b)"
+        counted = f"{matched} as m left join {late} as b on b.late = m.seq"
+        tests = {name: f"{test} and late is null" for name, test in tests.items()} | {"outdated": "late is not null"}
+    else:
+        counted = f"{matched} as m"
     [row] = warehouse.query(
         f"select {', '.join(f'{count_of(test)} as {name}' for name, test in tests.items())}, count(old_sk) as found, "
-        f"{sizes}, (select count(*) from {state} as s) as held from {matched} as m"
+        f"{sizes}, (select count(*) from {state} as s) as held from {counted}"
     )
     removed = row["held"] - row["found"] if store.contract.terms.mode == "snapshot" else row["deleted"]
     counts = (row["held"], row["added"], row["changed"], removed, row["carried"], row["last_seq"], row["records"])
-    return DeliveryComparison(incoming, matched, state, *counts)
+    return DeliveryComparison(incoming, matched, state, *counts, row.get("outdated", 0))
 
 
 def record(store: Store, found: DeliveryComparison, delivery: Delivery, position: int, *, extend: bool) -> None:

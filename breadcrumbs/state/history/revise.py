@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from breadcrumbs.sql.text import Relation, literal
 from breadcrumbs.state.history.mentions import Files, said, with_origins
+from breadcrumbs.state.history.ordering import outdated
 from breadcrumbs.state.history.store import OPEN, ORIGIN, Applied, Store, applied, count_of, exact_slots, listed
 from breadcrumbs.state.ledger.journal import Delivery
 
@@ -30,10 +31,11 @@ def revise(store: Store, files: Files, date: dt.date, tags: Sequence[Delivery], 
         f"select value_id, valid_from, coalesce(max(case when valid_to > valid_from then sk end), max(sk)) as sk "
         f"from {known} where {open_to_change} and snapshot not in ({withdrawn}) group by value_id, valid_from"
     )
+    ignored = outdated(store, applied(tags, store.contract.terms.mode), str(known))
     wanted = warehouse.scratch(
         f"select w.*, r.sk as old_sk, coalesce(r.sk, {last_sk} + row_number() over "
         "(order by case when r.sk is null then 0 else 1 end, w.key_id, w.valid_from)) as sk "
-        f"from ({_timeline(store, known, date, steps)}) as w "
+        f"from ({_timeline(store, known, date, steps, ignored)}) as w "
         f"left join ({reusable}) as r on r.value_id = w.value_id and r.valid_from = w.valid_from"
     )
     _open_versions(store, files, wanted, known, [step.delivery for step in steps], position)
@@ -100,7 +102,7 @@ def _versions_of(store: Store, suspects: str, position: int) -> Relation:
     )
 
 
-def _timeline(store: Store, known: Relation, date: dt.date, steps: Sequence[Applied]) -> str:
+def _timeline(store: Store, known: Relation, date: dt.date, steps: Sequence[Applied], ignored: str | None) -> str:
     """Gives SQL for the versions that the known keys should have, from the one that was true the day before."""
     origin = ", ".join(ORIGIN)
     events = (
@@ -108,7 +110,7 @@ def _timeline(store: Store, known: Relation, date: dt.date, steps: Sequence[Appl
         f"where live and valid_from < {literal(date)} and valid_to >= {literal(date)}"
     )
     if steps:
-        events += f" union all {_events(store, known, steps)}"
+        events += f" union all {_events(store, known, steps, ignored)}"
     in_order = "over (partition by key_id order by valid_from)"
     return (
         f"select * from (select key_id, valid_from, value_id, snapshot, {origin}, "
@@ -118,14 +120,17 @@ def _timeline(store: Store, known: Relation, date: dt.date, steps: Sequence[Appl
     )
 
 
-def _events(store: Store, known: Relation, steps: Sequence[Applied]) -> str:
+def _events(store: Store, known: Relation, steps: Sequence[Applied], ignored: str | None) -> str:
     """Gives SQL for what each date finally says of each key. Carrying a key says nothing, so it stays as it was."""
     rows = ", ".join(
         f"({listed([one.recorded_in, one.date, n, one.tag, one.name, place, corrections])})"
         for n, (one, place, corrections) in enumerate(steps)
     )
     dated = f"(values {rows}) as d (pos, valid_from, n, snapshot, name, place, corrections)"
-    mentions = f"{said(store, [step.delivery for step in steps], str(known), ('key_id', 'value_id'))} as said"
+    mentions = said(store, [step.delivery for step in steps], str(known), ("key_id", "value_id"))
+    if ignored:
+        mentions = f"(select m.* from {mentions} as m anti join {ignored} as o on o.pos = m.pos and o.sk = m.sk)"
+    mentions += " as said"
     if store.contract.terms.mode == "snapshot":  # which speaks of a key by leaving it out, too
         key = "ids.key_id"
         source = f"(select distinct key_id from {known}) as ids cross join {dated} left join {mentions} "

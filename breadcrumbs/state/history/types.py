@@ -46,6 +46,10 @@ def digits(type_: str) -> tuple[int, int] | None:
     return None
 
 
+def is_numeric(type_: str) -> bool:
+    return type_ not in ("varchar", "boolean", "date", "timestamp")
+
+
 def widens(old: str, new: str) -> bool:
     """Whether every value of the old type is the same value in the new."""
     before, after = digits(old), digits(new)

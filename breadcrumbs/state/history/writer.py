@@ -43,7 +43,7 @@ class Writer:
         assert delivery.date
         loaded = delivery.status == "loaded"
         dates = [tag.date for tag in self.tags.values() if tag.status == "loaded" and tag.date]
-        extend = loaded and all(date < delivery.date for date in dates)
+        extend = loaded and not found.outdated and all(date < delivery.date for date in dates)
         delivery = delivery.but(recorded_in=self.position, last_sk=self._last_sk, **found.counts)
         record(self.store, found, delivery, self.position, extend=extend)
         self._last_sk += found.last_seq

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from breadcrumbs.engines import Row, Warehouse
 from breadcrumbs.sql.text import Relation, quote_all
@@ -68,6 +68,19 @@ class Delivery:
     previous: int = 0
     known_at: dt.datetime | None = None
 
+    trailers: int = 0  # of the dropped: trailers and total rows, which are not records
+    superseded: int = 0  # of the dropped: changes to a key that a later one in the delivery follows
+    reading: dict[str, Any] = field(default_factory=dict)  # how it was read; formats 1 and 2 do not say
+
+    @property
+    def records(self) -> int:
+        return self.source - self.trailers
+
+    @property
+    def filtered(self) -> int:
+        """The records that the contract's filter dropped."""
+        return self.dropped - self.blocked - self.trailers - self.superseded
+
     def but(self, **changes: Any) -> "Delivery":
         return dataclasses.replace(self, **changes)
 
@@ -76,7 +89,9 @@ class Delivery:
         return self.but(**{"event": event, "in_force": False, "layout": {}, **changes})
 
 
-JSON_FIELDS = ("files", "notes", "layout")
+JSON_FIELDS = ("files", "notes", "layout", "reading")
+ADDED_IN_FORMAT_3 = {"trailers": 0, "superseded": 0, "reading": "{}"}
+UNSHOWN = ("in_force", "layout", "last_sk", "previous", "reading")  # in the view of deliveries
 SQL_TYPES: dict[object, str] = {
     int: "bigint",
     float: "double",
@@ -90,6 +105,7 @@ REPEATED = "repeated"  # the same bytes under another name: remembered, but no n
 CAPTURE, CAPTURED = "capture", "captured"  # the kind of a tracked table's tags, and the event that makes one
 
 _rows_read: WeakKeyDictionary[Warehouse, list[Delivery]] = WeakKeyDictionary()
+_wide: WeakSet[Warehouse] = WeakSet()
 
 
 class Journal:
@@ -154,7 +170,7 @@ def writing(warehouse: Warehouse) -> Iterator[tuple[Journal, int]]:
     """The sole right to write history: the journal as it stands, and the position to write at."""
     with warehouse.turns.sole_writer(), warehouse.scratch_space(), warehouse.transaction():
         journal = Journal.read(warehouse)
-        if not journal.entries:
+        if not journal.entries or _is_narrow(warehouse):
             _create(warehouse)
         position = journal.position + 1
         if not warehouse.can.has_transactions:
@@ -173,15 +189,25 @@ def deliveries_view(warehouse: Warehouse) -> Relation:
     return Relation(warehouse.ledger_schema, "deliveries")
 
 
+def _is_narrow(warehouse: Warehouse) -> bool:
+    """Whether the view of deliveries lacks a column. It is made last, so the log may lack one too."""
+    if warehouse in _wide:
+        return False
+    if is_wide := any(column.name == "superseded" for column in warehouse.columns(deliveries_view(warehouse)) or ()):
+        _wide.add(warehouse)
+    return not is_wide
+
+
 def _create(warehouse: Warehouse) -> None:
     LOG.create(warehouse)
+    LOG.widen(warehouse)
     log = LOG.relation(warehouse)
     counted = (
         f'select distinct l."position", l.known_at from {log} as l '
         f'anti join (select "position", previous from {log} where "position" > previous + 1) as later '
         'on later.previous < l."position" and l."position" < later."position"'
     )
-    shown = quote_all(c.name for c in LOG.columns if c.name not in ("in_force", "layout", "last_sk", "previous"))
+    shown = quote_all(c.name for c in LOG.columns if c.name not in UNSHOWN)
     latest = (
         f'select {shown} from (select *, row_number() over (partition by tag order by "position" desc) as age '
         f"from {log} where event <> '{REPEATED}' "
@@ -192,6 +218,7 @@ def _create(warehouse: Warehouse) -> None:
 
 
 def _entry(row: Row) -> Delivery:
+    row = {**row, **{name: empty for name, empty in ADDED_IN_FORMAT_3.items() if row.get(name) is None}}
     return Delivery(**{**row, **{name: json.loads(row[name]) for name in JSON_FIELDS}})
 
 

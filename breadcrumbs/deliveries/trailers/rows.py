@@ -1,0 +1,176 @@
+"""Describes a row by what it says, beside the records around it: a label, figures, and a record's own details."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from breadcrumbs.deliveries.staging.glance import FileRow, Glance
+from breadcrumbs.deliveries.trailers import words
+from breadcrumbs.deliveries.values import amounts, numbers
+from breadcrumbs.state.history.contract import Contract
+from breadcrumbs.state.history.types import is_numeric
+
+WORD = re.compile(r"[^\W\d_]+")
+WHEN = re.compile(
+    r"\d{4}[/.-]\d\d?[/.-]\d\d?(T\S*)?|\d\d?[/.-]\d\d?[/.-]\d{4}|\d+:\d\d(:\d\d)?|"
+    r"(?<!\d)(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?(?![\d.,])"
+)
+FIGURE = re.compile(r"-?\d(?:[\d.,']*\d)?")
+DECORATED = re.compile(r"[*=#~_/-]{2}|# |©")
+CAPTIONED = re.compile(r"[^\W\d_][^:]{2,40}: +\S")
+NOTHING = re.compile(r"\W*|(?i:all|n/?a|null)")
+LABELS = words.TOTALS | words.COUNTS | words.ENDS
+VOCABULARY = LABELS | words.FILLERS | {*amounts.CODES.lower().split("|")}
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A number in a row, with each value that its text could have."""
+
+    text: str
+    values: frozenset[Decimal]
+    slot: str | None = None  # the column in which it stands
+
+
+def figure(text: str, slot: str | None = None) -> Figure | None:
+    """Reads a text that is one number.
+
+    >>> sorted(map(str, figure("(1.200 €)").values))
+    ['-1.200', '-1200']
+    """
+    number, sides = re.subn(rf" *(?:{amounts.EITHER_SIDE})$", "", re.sub(amounts.CURRENCY, "", text.strip()).strip())
+    for pattern, tidy in amounts.TIDIED:
+        number = re.sub(pattern, tidy, number)
+    if len(number) > 60 or "e" in number.lower():
+        return None
+    marks = [mark for mark in ".," if re.fullmatch(numbers.shape(mark), number, re.ASCII)]
+    signs = ["", "-"] if sides else ["-" if re.search("[(-]", number) else ""]
+    digits = (re.sub(rf"[^\d{mark}]", "", number).replace(",", ".") for mark in marks)
+    return Figure(text, frozenset(Decimal(sign + one) for one in digits for sign in signs), slot) if marks else None
+
+
+@dataclass
+class Described:
+    """A row that may not be a record."""
+
+    file: str
+    row: FileRow
+    is_last: bool = False  # no plain record follows it
+    words: set[str] = field(default_factory=set)  # of its label
+    is_only_label: bool = False  # `Grand total`, and not `Total Fitness`
+    is_shouted: bool = False  # its label is in capitals, or decorated
+    figures: list[Figure] = field(default_factory=list)  # that could be checked
+    details: list[str] = field(default_factory=list)  # what else it says that differs from record to record
+    is_bare: bool = False  # it leaves empty a field that the records fill
+    is_remark: bool = False  # a caption and its text, or the like, where no record has one
+    may_be_remark: bool = False
+
+    @property
+    def counts(self) -> bool:
+        """Whether its label says that it is about the file as a whole, as a count is."""
+        return bool(self.words & (words.COUNTS | words.ENDS))
+
+
+class Describer:
+    """Describes the rows of one file."""
+
+    def __init__(self, contract: Contract, file: str, glance: Glance) -> None:
+        self.file, self.glance = file, glance
+        self.slots = {glance.places[one.slot]: one for one in contract.columns if one.slot in glance.places}
+        self.keys = {glance.places[one.slot] for one in contract.key_fields}
+        called = {row.line for row in glance.labelled}
+        plain = [row for row in glance.last if not row.is_broken and row.line not in called]
+        # The ending is the last record, and all that follows it.
+        size = next((n for n, row in enumerate(reversed(glance.last)) if self._is_plain(row, called)), len(glance.last))
+        self.ending = glance.last[-min(size + 1, 12) :]
+        self.records = [row.fields for row in plain if row.line <= self.ending[0].line and row is not glance.last[-1]]
+        self.records = self.records if self.ending and self._is_plain(self.ending[0], called) else self.records[:-1]
+
+    def _is_plain(self, row: FileRow, called: set[int]) -> bool:
+        filled = [text for text in row.fields if text.strip()]
+        is_lone = len(filled) == 1 and (len(row.fields) > 1 or DECORATED.match(filled[0]))
+        is_keyed = not row.is_broken and all(row.fields[place].strip() for place in self.keys)
+        return is_keyed and not (is_lone or row.line in called or _words(filled[0]) & LABELS)
+
+    def candidates(self) -> list[Described]:
+        """Describes the file's ending, and the rows above it that are called totals."""
+        above = [row for row in self.glance.labelled if row.line < self.ending[0].line]
+        is_followed = len(self.ending) > 1 and not self._is_plain(self.ending[0], set())
+        return [
+            *(self._describe(row, is_last=False) for row in sorted(above, key=lambda row: row.line)),
+            *(self._describe(row, is_last=bool(n) or not is_followed) for n, row in enumerate(self.ending)),
+        ]
+
+    def _others(self, place: int, row: FileRow) -> list[str]:
+        return [fields[place].strip() for fields in self.records if fields is not row.fields and place < len(fields)]
+
+    def _describe(self, row: FileRow, *, is_last: bool) -> Described:
+        found = Described(self.file, row, is_last)
+        filled = {place: text.strip() for place, text in enumerate(row.fields) if text.strip()}
+        empty = (place for place in range(len(self.glance.headers)) if place not in filled)
+        found.is_bare = row.is_broken or any((others := self._others(place, row)) and all(others) for place in empty)
+        labels = {place: label for place, text in filled.items() if (label := self._label(place, text, row))}
+        if not row.is_broken and not filled.keys() & self.slots.keys():  # an object of other names, in JSON
+            names = (_words(self.glance.headers[place]) for place in filled if place < len(self.glance.headers))
+            labels |= {-n: said for n, said in enumerate(names, 1) if said & LABELS}
+        found.words = set().union(*labels.values())
+        found.is_only_label = bool(labels) and found.words <= VOCABULARY
+        for place, text in filled.items():
+            if place in labels:
+                found.is_shouted |= text.isupper() or bool(DECORATED.match(text)) or not text[0].isalnum()
+                found.figures += _figures_in(text, labels[place])
+            else:
+                self._sort(found, place, text)
+        if filled and is_last:
+            self._as_remark(found, min(filled), list(filled.values()))
+        return found
+
+    def _label(self, place: int, text: str, row: FileRow) -> set[str]:
+        said, others = _words(text), self._others(place, row)
+        is_record_type = place == 0 and (row.is_broken or (place not in self.keys and len(set(others)) == 1))
+        if is_record_type and text.lower() in words.RECORD_TYPES and text not in others:
+            return {"trailer"} if text.isalpha() or (not row.is_broken and len(others) > 2) else set()
+        if re.fullmatch(r"\(1 row( affected)?\)", text):
+            return {"rows"}
+        is_label = said & words.TOTALS or (said & LABELS and said <= VOCABULARY)
+        return said if is_label and not any(_words(other) == said for other in others) else set()
+
+    def _sort(self, found: Described, place: int, text: str) -> None:
+        """Takes a field for a figure, for a detail, or for neither."""
+        column, others = None if found.row.is_broken else self.slots.get(place), set(self._others(place, found.row))
+        is_summed = bool(column and is_numeric(column.type) and place not in self.keys)
+        is_own_layout = found.row.is_broken or (found.counts and found.is_only_label)
+        if WHEN.fullmatch(text) and not (is_summed and not is_own_layout):
+            found.details += [] if is_own_layout or others == {text} else [text]
+        elif (number := figure(text, column.slot if column else None)) and (is_own_layout or place not in self.keys):
+            is_constant = others == {text} and not (is_summed or is_own_layout)
+            found.figures += [number] if (column or is_own_layout) and not is_constant else []
+        elif not NOTHING.fullmatch(text) and others != {text}:
+            found.details.append(text)
+
+    def _as_remark(self, found: Described, place: int, texts: Sequence[str]) -> None:
+        others, said = self._others(place, found.row), WORD.findall(texts[0].lower())
+        is_lone = len(set(texts)) == 1 and (found.is_bare or len(self.glance.headers) == 1)
+        if any(map(_is_worded_as_remark, others)) or found.is_only_label:
+            return
+        is_announced = DECORATED.match(texts[0]) or (said[:1] and said[0] in words.REMARKS)
+        if _is_worded_as_remark(texts[0]) and (is_lone or (found.row.is_broken and is_announced)):
+            found.is_remark, found.may_be_remark = found.is_bare, True
+        is_wordy = len(said) >= 3 and all(len(WORD.findall(other)) < 3 for other in others)
+        found.may_be_remark |= found.is_bare and ((is_lone and is_wordy) or bool(words.BALANCES.intersection(said)))
+
+
+def _words(text: str) -> set[str]:
+    return set(WORD.findall(text[:200].casefold()))
+
+
+def _is_worded_as_remark(text: str) -> bool:
+    first, _, rest = text.lower().partition(" ")
+    return bool(DECORATED.match(text) or CAPTIONED.match(text) or (rest and first in words.REMARKS))
+
+
+def _figures_in(label: str, said: set[str]) -> list[Figure]:
+    """Finds the figures in a label, as in `Total: 30.00` or `TRL000002`. That of `Total 2024` is none."""
+    is_claim = said & words.COUNTS or (said & words.TOTALS and re.search(r"[:=]|\d[.,]\d", label))
+    return [one for text in FIGURE.findall(WHEN.sub(" ", label)) if is_claim and (one := figure(text))]
