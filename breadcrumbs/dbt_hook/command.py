@@ -165,9 +165,7 @@ class Command:
     @contextmanager
     def watching(self, watched: Watched, part: Part | None, work: NodeBuild | None = None) -> Iterator[None]:
         guard = self.guard(watched, work)
-        with watch.watching(
-            watch.Watch(watched, part, guard.send, bool(self.request.schema), make_table=guard.make_table)
-        ):
+        with watch.watching(watch.Watch(watched, part, guard.send, self.request.schema, make_table=guard.make_table)):
             yield
 
     def note_writes(self, watched: Watched) -> None:

@@ -13,6 +13,8 @@ from breadcrumbs.sql.steps import Filter, Projection, Query, Reference, Scan, wa
 from breadcrumbs.sql.steps.statements import read_statements
 from breadcrumbs.state.catalog.watched import Part
 
+NOWHERE = "."  # no schema, so that nothing may be written
+
 
 class WouldWrite(Exception):
     """The model's Jinja sends a statement that dbt would not have sent in this run."""
@@ -47,7 +49,7 @@ def refresh_sql(runner: Any, model: Any, manifest: Any, guard: Guard) -> str | N
         return guard.send(part, sql)
 
     try:
-        with watch.watching(watch.Watch(watched, "Jinja", only_queries, confined=True, incremental=False)):
+        with watch.watching(watch.Watch(watched, "Jinja", only_queries, confined=NOWHERE, incremental=False)):
             return runner.compiler.compile_node(whole, manifest, {}, write=False).compiled_code
     except Exception:  # the user's Jinja, in a branch that this run does not take
         return None

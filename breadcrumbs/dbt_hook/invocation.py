@@ -178,6 +178,7 @@ class Invocation(Operations):
             work.refresh_sql = work.record.sql
         elif sql := full_refresh.refresh_sql(runner, model, manifest, self.guard(afresh := Watched())):
             work.watched.environment |= afresh.environment
+            work.watched.called |= afresh.called
             with self.turn:
                 record = work.record.but(
                     sql=replace_tables(sql, self.session.warehouse.dialect, self.session.locations.moved)

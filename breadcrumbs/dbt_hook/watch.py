@@ -32,6 +32,7 @@ CLOCK_METHODS = ("now", "utcnow", "today")
 # The adapter's methods. Any that is not listed makes a model volatile.
 SENDS_SQL = ("execute", "add_query", "get_column_schema_from_query")
 DESCRIBES = ("get_columns_in_relation", "get_missing_columns", "get_relation", "get_pseudocolumns_for_relation")
+ALTERS = ("drop_", "rename_", "truncate_", "create_", "expand_")  # how their names begin
 ONLY_COMPUTES = (
     *("quote", "quote_as_configured", "quote_seed_column", "convert_type", "escape_sql_string", "get_binding_char"),
     *("external_root", "is_ducklake", "is_motherduck", "warn_once"),
@@ -50,7 +51,7 @@ class Watch:
     watched: Watched
     part: Part | None  # None within dbt's own materializations
     send: Send | None  # None where there is no warehouse
-    confined: bool = False  # in a replay, which writes only in its own schema
+    confined: str | None = None  # in a replay, its schema, which is the only one that it writes in
     incremental: bool | None = None  # what `is_incremental()` answers, where dbt is not to be asked
     in_adapter: bool = False
     on_config: Callable[[], None] = lambda: None  # told when Jinja sets the model's config
@@ -111,6 +112,8 @@ def read_name(name: object) -> None:
 def read_variable(name: str) -> None:
     if (watch := current.watch) and watch.part in (None, "materialization"):
         watch.watched.variables.add(name)
+    elif watch:
+        watch.watched.called.add(name)
 
 
 def call_macro(proceed: Proceed, generator: Any, arguments: Arguments, named: Named) -> Any:
@@ -118,6 +121,8 @@ def call_macro(proceed: Proceed, generator: Any, arguments: Arguments, named: Na
     if watch is None or not hasattr(generator.macro, "unique_id"):
         return proceed(*arguments, **named)
     macro = generator.macro
+    if is_users_jinja():
+        watch.watched.called.add(undispatched(macro.name))
     if macro.unique_id == "macro.dbt.is_incremental" and watch.part == "Jinja":
         if watch.send is None or watch.incremental is not None:
             return bool(watch.incremental)
@@ -173,9 +178,13 @@ def _call_adapter(watch: Watch, proceed: Proceed, name: str, arguments: Argument
             named = {**named, "sql": watch.send(part, named["sql"])}
         elif name in DESCRIBES:
             watch.watched.described += [(part, relation) for relation in _described(name, arguments, named)]
-        elif part != "materialization":  # which drops and renames as dbt's own do
+        elif part == "materialization":  # which drops and renames as dbt's own do
+            schemas = {str(one.schema).lower() for one in (*arguments, *named.values()) if getattr(one, "schema", None)}
+            if watch.confined and name.startswith(ALTERS) and schemas - {watch.confined}:
+                return None
+        else:
             note(f"calls adapter.{name}")
-            if watch.confined and name.startswith(("drop_", "rename_", "truncate_", "create_", "expand_")):
+            if watch.confined and name.startswith(ALTERS):
                 return None
             for given in (*arguments, *named.values()):
                 if hasattr(given, "identifier") and (name == "truncate_relation" or not given.is_view):

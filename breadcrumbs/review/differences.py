@@ -83,9 +83,9 @@ class Comparer:
             notes=[note for note, holds in notes.items() if holds],
         )
         is_collated = warehouse.catalog.collations(old) != warehouse.catalog.collations(new)
-        if is_retyped or is_reordered or is_collated or exact.added or exact.removed:
+        if list(_types(before)) != list(_types(after)) or is_collated or exact.added or exact.removed:
             return Compared(found, Change("its rows or columns differ"), ignored)
-        reached = frozenset([*exact.values, *ignored])
+        reached = frozenset([*exact.values, *ignored, *dict(_types(before).items() ^ _types(after).items())])
         return Compared(found, Change("its values differ", reached) if reached else None, ignored)
 
     def _beyond_last_digits(

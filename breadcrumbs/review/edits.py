@@ -11,7 +11,7 @@ from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.sql.steps.binding.mentions import spelling
 from breadcrumbs.sql.steps.replace_tables import replace_tables
 from breadcrumbs.sql.text import Column, Relation, words_in
-from breadcrumbs.state.catalog.code import BRANCHES, SETTINGS, TEMPLATE, UNPROVEN, Codebase, settings_hash
+from breadcrumbs.state.catalog.code import BRANCHES, CALLED, SETTINGS, TEMPLATE, UNPROVEN, Codebase, settings_hash
 from breadcrumbs.state.catalog.locations import Locations
 from breadcrumbs.state.catalog.watched import HOOKS, hook_texts
 from breadcrumbs.state.history.contract import contracts
@@ -133,12 +133,9 @@ class ProjectCode:
 
     def _has_same_template(self, node: Node, old: Record) -> bool:
         """Whether its Jinja is rendered from just what it was. One that can see dbt's graph may read anything."""
-        if TEMPLATE not in old.code or old.code[TEMPLATE] not in self.base.template(node, old.environment).forms:
+        if TEMPLATE not in old.code or old.code[TEMPLATE] not in self.base.template(node, old).forms:
             return False
-        manifest = self.project.manifest
-        inlined = (manifest.nodes[key] for key in manifest.upstream_ids([node.id]))
-        texts = [one.entry.get("raw_code", "") for one in inlined if one == node or one.materialized == "ephemeral"]
-        texts += [text for name in HOOKS for text in hook_texts(node.config, name)]
+        texts = [*self.base.settings.jinja_of(node), old.code.get(CALLED, "")]
         return "graph" not in words_in(" ".join([*texts, *self.base.settings.macros_named(texts).values()]))
 
     def _is_compiled(self, node: Node) -> bool:

@@ -1,14 +1,16 @@
 """Masks a review by the marks of both sides, so that a change cannot show personal data by taking its mark away."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from breadcrumbs.audit.columns import masked_totals
+from breadcrumbs.audit.columns import ColumnDifference, masked_totals
 from breadcrumbs.errors import EngineError
 from breadcrumbs.masking import Mask
 from breadcrumbs.review.bench import Bench
 from breadcrumbs.review.result import ModelReview, MovedRow, MovedValue
 from breadcrumbs.util.results import Rows
+from breadcrumbs.util.secrets import MASK
 
 
 class Masks:
@@ -16,16 +18,15 @@ class Masks:
 
     def __init__(self, bench: Bench, *, is_on: bool) -> None:
         self.bench, self.is_on = bench, is_on
-        self._made: tuple[int, list[Mask]] = 0, []
+        self._made: dict[int, list[Mask]] = {}  # by the count of records that they know
 
     @property
     def _masks(self) -> list[Mask]:
         known, plan = self.bench.known, self.bench.plan
-        if self._made[0] != len(known.records) or not self._made[1]:
-            manifests = {id(side.project): side.project.manifest for side in (plan.after, plan.before)}
-            marked = [known.marked(manifest) for manifest in manifests.values()]
-            self._made = len(known.records), [Mask(lambda one=one: one, is_on=self.is_on) for one in marked]  # type: ignore[misc]
-        return self._made[1]
+        if (count := len(known.records)) not in self._made:
+            manifests = dict.fromkeys(side.project.manifest for side in (plan.after, plan.before))
+            self._made = {count: [Mask(partial(known.marked, one), is_on=self.is_on) for one in manifests]}
+        return self._made[count]
 
     def pii(self, name: str) -> set[str]:
         """Names a model's personal columns, in lower case."""
@@ -39,31 +40,31 @@ class Masks:
     def model(self, found: ModelReview) -> ModelReview:
         if not found.columns:
             return found
-        mask, pii = self._masks[0], self.pii(found.name)
+        pii = self.pii(found.name)
 
         def value(name: str, held: object) -> object:
-            return mask.value(_without_secrets(mask, held), name.lower() in pii)
+            return MASK if name.lower() in pii else self._without_secrets(held)
 
         def cell(one: MovedValue) -> MovedValue:
-            return MovedValue(
-                one.column, *(value(one.column, held) for held in (one.before, one.after, one.difference))
-            )
+            before, after = value(one.column, one.before), value(one.column, one.after)
+            return MovedValue(one.column, before, after, None if MASK in (before, after) else one.difference)
 
         def row(one: MovedRow) -> MovedRow:
             key = {name: value(name, held) for name, held in one.key.items()}
             return replace(one, key=key, values=list(map(cell, one.values)))
 
-        return replace(found, columns=Rows(masked_totals(found.columns, pii)), moved=Rows(map(row, found.moved)))
+        def column(one: ColumnDifference) -> ColumnDifference:
+            return replace(one, before=self._without_secrets(one.before), after=self._without_secrets(one.after))
+
+        columns = Rows(map(column, masked_totals(found.columns, pii)))
+        return replace(found, columns=columns, moved=Rows(map(row, found.moved)))
 
     def without_names(self, value: Any) -> Any:
         for mask in self._masks:
             value = mask.without_names(value)
         return value
 
-
-def _without_secrets(mask: Mask, value: object) -> object:
-    if isinstance(value, dict):
-        return {name: _without_secrets(mask, item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_without_secrets(mask, item) for item in value]
-    return mask.computed(value)
+    def _without_secrets(self, value: Any) -> Any:
+        """Hides a value from the environment that a model has put into its rows."""
+        shown = self._masks[0].text(str(value))
+        return value if value is None or shown == str(value) else shown if isinstance(value, str) else MASK

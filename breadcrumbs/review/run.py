@@ -78,7 +78,7 @@ def _judge(
         after = side_of(WORKING, code, ground, requests[1])
         old = ProjectCode(earlier, warehouse) if earlier else None
         if old:
-            edits, tests = edits_between(old, code), data_tests.edited_between(old, code)
+            edits, tests = edits_between(old, code, ground), data_tests.edited_between(old, code)
             before = side_of(f"The code at {against}", old, ground, requests[0])
         elif any(record.kind != "source" for record in ground.last_built.values()):
             edits, tests = edits_since_last_build(code, ground), data_tests.edited_since_last_build(code, ground)

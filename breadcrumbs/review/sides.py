@@ -65,10 +65,18 @@ def edits_since_last_build(code: ProjectCode, ground: Ground) -> dict[str, Edit]
     return _with_comings_and_goings(found, built, nodes)
 
 
-def edits_between(before: ProjectCode, after: ProjectCode) -> dict[str, Edit]:
+def edits_between(before: ProjectCode, after: ProjectCode, ground: Ground) -> dict[str, Edit]:
     old, new = _nodes(before.project), _nodes(after.project)
-    found = {name: after.edit(new[name], before.as_record(old[name]), before.find) for name in new if name in old}
-    return _with_comings_and_goings(found, old, new)
+
+    def edit(name: str) -> Edit | None:
+        found, last = after.edit(new[name], before.as_record(old[name]), before.find), ground.last_built.get(name)
+        if found is None or found.certain or last is None:
+            return found
+        # Its last build saw which macros and variables it uses.
+        is_other = before.edit(old[name], last, ground.builds.get) or after.edit(new[name], last, ground.builds.get)
+        return found if is_other else None
+
+    return _with_comings_and_goings({name: edit(name) for name in new if name in old}, old, new)
 
 
 def _with_comings_and_goings(

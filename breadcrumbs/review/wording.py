@@ -26,18 +26,14 @@ def figure(value: object, *, signed: bool = False) -> str:
 
 
 def verdict(found: Review) -> str:
-    differing = sum(model.verdict in (DIFFERENT, ADDED, REMOVED) for model in found.models)
+    differing = [model for model in found.models if model.verdict in (DIFFERENT, ADDED, REMOVED)]
     if differing:
-        said = f"Numbers move: {_counted(differing, 'model')} differ{'s' * (differing == 1)}"
-        said += (
-            f", and {_counted(len(found.reports), 'report')} read{'s' * (len(found.reports) == 1)} what moved."
-            if found.reports
-            else "."
-        )
+        moves = any(model.added or model.changed or model.removed for model in differing)
+        said = [f"{'Numbers move' if moves else 'Columns change'} in {_counted(len(differing), 'model')}."]
     else:
-        said = "No number moves." if found.same else "Not shown to be the same: no difference was found."
-    said += f" {_counted(len(found.tests), 'test')} newly fail{'s' * (len(found.tests) == 1)}." if found.tests else ""
-    return said + (f" The review has {_counted(len(found.gaps), 'gap')}." if found.gaps else "")
+        said = ["No number moves." if found.same else "Not shown to be the same, though no difference was found."]
+    counts = {"Reports reached": found.reports, "Tests that newly fail": found.tests, "Gaps": found.gaps}
+    return " ".join([*said, *(f"{what}: {len(items):,}." for what, items in counts.items() if items)])
 
 
 def scope(found: Review) -> str:
@@ -112,7 +108,7 @@ def _what_became_of(column: ColumnDifference, model: ModelReview) -> str:
 
 def _share(column: ColumnDifference) -> str:
     gone, before = minus(column.after, column.before), minus(column.before, 0)
-    return f"{100 * float(gone) / abs(float(before)):+.3g}".replace("e+0", "e") if gone and before else ""
+    return f"{100 * float(gone) / abs(float(before)):+,.2f}" if gone and before else ""
 
 
 def _cell(value: object) -> str:

@@ -14,7 +14,7 @@ from breadcrumbs.declared.survey import Compiled
 from breadcrumbs.engines import Warehouse
 from breadcrumbs.parsed import ParsedProject
 from breadcrumbs.sql.text import words_in
-from breadcrumbs.state.catalog.declared_code import PARTS, DeclaredCode, filled
+from breadcrumbs.state.catalog.declared_code import PARTS, DeclaredCode, among, filled
 from breadcrumbs.state.catalog.locations import Locations
 from breadcrumbs.state.catalog.plain_nodes import PlainNodes
 from breadcrumbs.state.catalog.row_settings import RowSettings
@@ -36,6 +36,7 @@ PORTABLE = "portable"  # its SQL and hooks as in any schema; always keyed, where
 # What a review tells an edit by. No run's decision rests on these.
 SETTINGS = "settings"  # those that decide its rows
 TEMPLATE = "template"  # all that its Jinja is rendered from, where its stored SQL does not show every branch
+CALLED = "called"  # the names of the macros and variables that its Jinja was seen to use
 BRANCHES = "branches"  # the SQL of an incremental model's two
 PROJECT_HOOKS = "project hooks"
 LEFT_OUT = "left out"  # in a trial: what a statement that was not run would have written to
@@ -128,6 +129,7 @@ class Codebase:
                 [list(map(self.as_in_main, texts)) for texts in hooks], secret=watched.hooks_read_environment
             )
         code = {part: found.stored for part, found in parts.items()} | {"start": self.survey.start_settings or ""}
+        code[CALLED] = " ".join(sorted(watched.called))
         code[PORTABLE] = keyed_digest(self.project.key, texts)
         code |= {part: record.code[part] for part in (EXPORTS, LEFT_OUT) if part in record.code}
         return self.confirmed(node, record.but(code=code, code_hash=digest(same_anywhere)), watched)
@@ -148,22 +150,29 @@ class Codebase:
         code[SETTINGS] = settings_hash(self.project, self.settings, node).stored
         offline = self.survey.compiled.get(node.id, Compiled())
         if node.kind in ("model", "snapshot") and (len(offline.branches) != 1 or offline.hooks is None):
-            code[TEMPLATE] = self.template(node, record.environment).stored
+            code[TEMPLATE] = self.template(node, record).stored
         if len(offline.branches) > 1:
             code[BRANCHES] = self.branches(node)
         return code | ({PROJECT_HOOKS: self.project_hooks.stored} if self.project_hooks else {})
 
-    def template(self, node: Node, environment: Iterable[str]) -> Hashed:
-        """Hashes all in the project that a node's Jinja is rendered from, short of dbt's `graph`."""
-        manifest, values = self.project.manifest, {name: self.project.environment.get(name) for name in environment}
-        own = [node]
-        for one in own:
-            parents = (manifest.nodes[key] for key in one.parents if key in manifest.nodes)
-            own += [parent for parent in parents if parent.materialized == "ephemeral" and parent not in own]
-        texts = [[one.entry.get("raw_code"), filled(one.config), filled(one.columns)] for one in own]
-        places = [key_of(one.relation) for one in (node, *manifest.inputs(node))]
-        shared = [self.settings.macros_digest, self.survey.variables, self.survey.dispatch, self.survey.version]
-        return self.declared.hashed([texts, sorted(places), shared, values], secret=bool(values))
+    def template(self, node: Node, record: Record) -> Hashed:
+        """Hashes all in the project that a node's Jinja is rendered from, short of dbt's `graph`.
+
+        Of the macros and variables, those count that it names or was seen to use. Where no build saw that, all do.
+        """
+        manifest, variables = self.project.manifest, self.survey.variables
+        own, macros = self.settings.inlined(node), self.settings.macros_digest
+        if CALLED in record.code:
+            texts = [*self.settings.jinja_of(node), record.code[CALLED]]
+            named = self.settings.macros_named(texts)
+            read = " ".join([*texts, *named.values()])
+            names = [name for name in self.declared.variable_names() if name in read]
+            macros, variables = digest(named), [among(layer, names) for layer in variables]
+        written = [[one.entry.get("raw_code"), filled(one.config), filled(one.columns)] for one in own]
+        places = sorted(key_of(one.relation) for one in (node, *manifest.inputs(node)))
+        values = {name: self.project.environment.get(name) for name in record.environment}
+        shared = [macros, variables, self.survey.dispatch, self.survey.version]
+        return self.declared.hashed([written, places, shared, values], secret=bool(values))
 
     def branches(self, node: Node) -> str:
         """Hashes an incremental model's two queries, whatever their layout, and then the part in which they differ."""

@@ -121,7 +121,7 @@ class DeclaredCode:
         custom = {key: text for name in names for key, text in self._custom_macros.get(name, {}).items()}
         if not custom:
             return None
-        values = [_among(layer, record.variables) for layer in self.survey.variables]
+        values = [among(layer, record.variables) for layer in self.survey.variables]
         environment = {name: self.project.environment.get(name) for name in record.environment}
         readable = [node.entry.get("description"), node.columns, node.meta, node.config.get("tags")]
         return self.hashed(
@@ -168,9 +168,9 @@ def filled(value: Any) -> Any:
     return [filled(item) for item in value] if isinstance(value, list | tuple) else value
 
 
-def _among(variables: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
+def among(variables: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
     """Picks some variables out of a layer, which may also hold them by package."""
-    nested = {name: _among(value, names) for name, value in variables.items() if isinstance(value, Mapping)}
+    nested = {name: among(value, names) for name, value in variables.items() if isinstance(value, Mapping)}
     given = {name: variables[name] for name in names if name in variables}
     return {**{name: found for name, found in nested.items() if found}, **given}
 

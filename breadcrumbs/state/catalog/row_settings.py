@@ -46,6 +46,19 @@ class RowSettings:
         texts = [entries[key]["raw_code"] for key in sorted(entries) if entries[key]["resource_type"] == "operation"]
         return [*texts, *self.macros_named(texts).values()]
 
+    def inlined(self, node: Node) -> list[Node]:
+        """Lists a node, and the ephemeral models that dbt writes into its SQL."""
+        found, nodes = [node], self.manifest.nodes
+        for one in found:
+            parents = (nodes[key] for key in one.parents if key in nodes)
+            found += [parent for parent in parents if parent.materialized == "ephemeral" and parent not in found]
+        return found
+
+    def jinja_of(self, node: Node) -> list[str]:
+        """Gives the texts that are rendered to build a node."""
+        hooks = (text for name in HOOKS for text in hook_texts(node.config, name))
+        return [*(one.entry.get("raw_code") or "" for one in self.inlined(node)), *hooks]
+
     @cached_property
     def macros_digest(self) -> str:
         return digest(self._macros)

@@ -27,6 +27,7 @@ class Watched:
     environment: set[str] = field(default_factory=set)  # variables, by name
     variables: set[str] = field(default_factory=set)  # those that its materialization read
     macros: set[str] = field(default_factory=set)  # those that its materialization called, by name
+    called: set[str] = field(default_factory=set)  # the macros and variables that its Jinja and hooks used, by name
     hooks: dict[str, str] = field(default_factory=dict)  # as rendered, by their own text
     hooks_read_environment: bool = False
     ran: list[tuple[Part, str]] = field(default_factory=list)  # the hooks' SQL as it was sent
