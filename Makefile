@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 BIOME ?= $(firstword $(wildcard build/biome/bin/biome) biome)
 
-.PHONY: demo ui test test-all test-dbt-1.12 lint bench
+.PHONY: demo ui docs test test-all test-dbt-1.12 lint bench
 SOAKS := $(addprefix soak-,edits month oracles projects dbt-1.12 spark spark-cases spark-example)
 .PHONY: soak $(SOAKS)
 
@@ -19,7 +19,7 @@ ui: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist loadgroup -rs -m "not slow and not soak and not postgres $$(command -v java >/dev/null && echo and not spark)"
 
-# The others: Spark, PostgreSQL, browsers, the wheel and the tutorial.
+# The others: Spark, PostgreSQL, browsers, the wheel and the guides.
 test-all: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist loadgroup --no-loadscope-reorder -rs -m "(slow or spark or postgres) and not soak"
 
@@ -40,11 +40,16 @@ lint: $(INSTALLED)
 	@ln -sfn ../../sensors build/names/breadcrumb_sensors
 	@ln -sfn ../../dbt_project build/names/breadcrumb_example
 	PYTHONPATH=build/names $(BIN)/lint-imports --no-cache --no-logo
-	MYPYPATH=build/names $(BIN)/mypy -p breadcrumbs -p breadcrumb_resources -p breadcrumb_sensors -p breadcrumb_assets -p breadcrumb_example -p benchmarks -m dbt_breadcrumbs
+	MYPYPATH=build/names $(BIN)/mypy -p breadcrumbs -p breadcrumb_resources -p breadcrumb_sensors -p breadcrumb_assets -p breadcrumb_example -p benchmarks -m dbt_breadcrumbs -m docs.generate
 	@command -v $(BIOME) >/dev/null || { echo "The explorer's JavaScript was not linted: Biome is missing. Put it on PATH, or run: micromamba create --prefix ./build/biome --channel conda-forge biome=2.4" >&2; exit 1; }
 	$(BIOME) lint --error-on-warnings breadcrumbs/explorer/static
 
-BENCHMARKS ?= load tracing dbt_overhead lineage scoped tracking explain questions close explorer spark postgres
+# Writes the reference pages from the code, and the site into build/site. Any warning fails it.
+docs: $(INSTALLED)
+	$(BIN)/python -m docs.generate
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
+
+BENCHMARKS ?= load tracing dbt_overhead lineage scoped tracking explain questions close review explorer spark postgres
 bench: $(INSTALLED)
 	for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || exit 1; done
 

@@ -1,4 +1,8 @@
-"""Closing and verifying the example, against a plain `dbt build`: `python -m benchmarks.close [ORDER_LINES...]`."""
+"""Closing and verifying the example, against a plain `dbt build`: `python -m benchmarks.close [ORDER_LINES...]`.
+
+Each command is timed once, and the close is not signed. The warehouse may use 1 GB, and the verifier's own DuckDB 4 GB.
+Both spill to disk beyond that.
+"""
 
 import sys
 import tempfile

@@ -2,6 +2,9 @@
 
 `python -m benchmarks.explain` runs TPC-H at scale 1. `python -m benchmarks.explain DIR` takes the deepest path of an
 example project that `breadcrumbs demo DIR --size 10000000` has built.
+
+On TPC-H the cell is a measure in the first row, and the check of the stored tables behind it is left out. Finding the
+cell's rows costs about as much as the query, unless a key narrows it.
 """
 
 import statistics

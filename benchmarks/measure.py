@@ -1,4 +1,7 @@
-"""Timing and reporting. A figure is always a ratio of two things measured in turn, in one run."""
+"""Timing and reporting. A figure is always a ratio of two things measured in turn, in one run.
+
+Unless a benchmark says otherwise, the two take turns and the fastest time of each counts.
+"""
 
 import json
 import resource

@@ -1,4 +1,7 @@
-"""Whole commands on a PostgreSQL server of its own: a release against plain dbt, and a first load against COPY."""
+"""Whole commands on a PostgreSQL server of its own: a release against plain dbt, and a first load against COPY.
+
+The server has 2 GB of shared buffers, and plain dbt builds in another of its databases. The load is timed once.
+"""
 
 import datetime as dt
 import shutil

@@ -1,7 +1,9 @@
 """What the auditor's questions cost on the example, against a plain dbt build of the models on their path.
 
-Ours is the first answer after a release, in a fresh process. Neither side's start-up counts: our clock starts once
-the project is read, and dbt's time is the one that it reports for its nodes.
+Ours is the first answer after a release, in a fresh process. Neither side's start-up counts: our clock starts once the
+project is read, and dbt's time is the one that it reports for its nodes.
+
+The release affects 0.5% of rows, after a close. The fastest of three processes counts.
 """
 
 import datetime as dt

@@ -1,6 +1,9 @@
 """A whole `breadcrumbs run` after a release, against plain, untraced `dbt build --select source:refdata.country+`.
 
 Both sides have the example's models, tests and threads. Plain dbt reads plain tables, which are filled off the clock.
+
+Each has two threads and an engine limit of 4 GB, and `run --verify` follows each kind of release, except at 40M lines.
+The affected rows lie all over the tables, so a patch reads each input and the old table once: that is its floor.
 """
 
 import datetime as dt

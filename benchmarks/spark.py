@@ -1,4 +1,9 @@
-"""Tracing, loading and whole runs on a local Spark server with Delta: `python -m benchmarks.spark [ROWS...]`."""
+"""Tracing, loading and whole runs on a local Spark server with Delta: `python -m benchmarks.spark [ROWS...]`.
+
+The server has 10 GB, and each side is timed once. These are the floors: each mention of a Delta table starts a job of
+about 0.15 s, and a commit takes 0.2 to 0.9 s; a capsule on each row makes a write 3.5 times slower; and a patch's keys
+lie in every file, so its `MERGE` passes over none.
+"""
 
 import datetime as dt
 import os

@@ -1,4 +1,8 @@
-"""What tracing costs in the warehouse, on TPC-H at scale 1: `python -m benchmarks.tracing [queries|writes|union]`."""
+"""What tracing costs in the warehouse, on TPC-H at scale 1: `python -m benchmarks.tracing [queries|writes|union]`.
+
+Each result is stored in a table. Q13 is the worst: DuckDB aggregates before its outer join only if there is a single
+aggregate, and telling matched rows from unmatched ones takes a second.
+"""
 
 import statistics
 import sys

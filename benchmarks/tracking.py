@@ -1,6 +1,9 @@
 """A whole `breadcrumbs run` over a tracked table, against plain `dbt build` of the same project without us.
 
 `python -m benchmarks.tracking [duckdb|postgres|delta|memory] [ROWS]`
+
+The project is a view, a join as large as the source, two aggregates and four tests. Each day 0.3% of the rows are
+updated, 0.1% deleted and 0.1% inserted, all over the table. `run --verify` follows.
 """
 
 import resource

@@ -39,9 +39,20 @@ def build_defs(
 ) -> dg.Definitions:
     """Defines all that Dagster needs for a dbt project that `breadcrumbs init` has prepared.
 
-    Every job, sensor and resource starts with `name`, so `dg.Definitions.merge` can add it to a team's own. A second
-    project or target in one code location needs its own `name`, and a `key_prefix` if its asset keys would be the same.
-    `select` and `exclude` are dbt's. `resources` replace ours by key.
+    - `name` replaces `breadcrumbs` in the names of jobs, sensors, the schedule and resources. A second project or
+      target in one code location needs its own, and a `key_prefix` if its asset keys would be the same.
+    - `key_prefix` goes before every asset key, except a source's own where it has no contract.
+    - `dagster_dbt_translator` gives keys, groups, owners, tags, dependencies and automation conditions, as in
+      dagster-dbt. By default they follow `meta.dagster`. Partitions are refused.
+    - `select` and `exclude` are dbt's. A model brings the sources that it reads, and all its tests. A pandas asset goes
+      with its first input. Other models are never built, and hold back those after them.
+    - `resources` replace ours by key: `breadcrumbs`, a `breadcrumb_resources.project.ProjectResource`, and
+      `breadcrumbs_io_manager`.
+
+    `breadcrumb_assets.component.BreadcrumbsComponent` is the same as a component in a `defs.yaml`. It takes all of
+    these but `resources`, with dagster-dbt's `translation` and `translation_settings` in place of a translator.
+    `breadcrumbs run` knows none of them: it records its runs under the default keys, and the status sensor shows the
+    result under yours.
     """
     # A run from the command line does without these.
     from breadcrumb_assets.consumers import consumer_specs

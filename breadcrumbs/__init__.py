@@ -1,7 +1,13 @@
-"""Prove where every reported number of a dbt project came from. `breadcrumbs.open` is the way in from Python.
+"""Prove where every reported number of a dbt project came from.
 
+>>> import breadcrumbs
 >>> project = breadcrumbs.open("path/to/dbt", target="prod")  # doctest: +SKIP
->>> project.why_changed("revenue", "amount", where="month = 9", since="september").causes.to_pandas()  # doctest: +SKIP
+>>> moved = project.why_changed("revenue", "amount", "month = '2025-09'", since="september")  # doctest: +SKIP
+>>> moved.causes.to_pandas()  # doctest: +SKIP
+
+Each command that reads or closes is a method of the same name. Its result is typed, shows itself as tables in a
+notebook, and gives the command's JSON with `to_dict()`. A method raises where the command prints an error. It does not
+raise for a difference or a gap, so read `same`, `intact` and `complete`.
 """
 
 from pathlib import Path

@@ -24,7 +24,7 @@ SETTINGS = """\
 track: true              # keep the history of sources, incremental models and dbt snapshots; or a dbt selector
 # capsule_storage: shared  # each capsule once, and a model's name is a view; or `inline`: on every row
 # select: tag:pilot      # a dbt selector of the models to trace; by default all
-# src_set: consulted     # or `fed`: name only the snapshots whose rows went into a row
+# src_set: consulted     # or `fed`: name only the versions whose rows went into a row
 # landing: landing       # where deliveries arrive, in a folder for each dataset
 # ledger_schema: ledger
 # vars: {}               # dbt variables for `breadcrumbs run`

@@ -1,4 +1,8 @@
-"""Holds what we need of Dagster that its public interface does not offer. Read it again when Dagster is upgraded."""
+"""Holds what we need of Dagster that its public interface does not offer. Read it again when Dagster is upgraded.
+
+Elsewhere we also rest on the event tags `dagster/data_version`, `dagster/code_version` and `dagster/input_*`, and on
+the fields of asset records, to show a skipped asset as in sync; and on `DagsterDbtTranslator.get_asset_spec`.
+"""
 
 import socket
 from dataclasses import dataclass

@@ -27,7 +27,13 @@ from breadcrumbs.state.history.contract import find_contract
 @command()
 @csv_option("the counts of each delivery")
 def reconcile(project: Project, as_csv: bool) -> Output:
-    """Account for every record, from landing to each model. Exits 1 on any gap."""
+    """Account for every record, from its file to each model.
+
+    \f
+    It counts everything again, and exits 1 on any gap: a file not loaded, an unsettled refusal, counts that disagree
+    with stored rows, a kept copy that is altered or gone, or a model that is behind its inputs or has other rows than
+    its build left.
+    """
     account = project.reconcile()
     counts = ["tag", "status", *accounts.COUNTS, "erased"]
     if as_csv:
@@ -51,7 +57,49 @@ def reconcile(project: Project, as_csv: bool) -> Output:
 @click.option("--dry-run", is_flag=True, help="Say what it would do, and do nothing.")
 @signed
 def erase(project: Project, dry_run: bool, **options: Any) -> Output:
-    """Remove one subject's values everywhere, for good, and record that it was done."""
+    """Remove one person's values everywhere, for good.
+
+    It clears the key from history, quarantine, kept files, closes and all that was derived, blocks it from later loads,
+    and lists the copies that it could not reach. It is refused if a sealed figure would move.
+
+    \f
+    The JSON is `{id, closes: [{close, table, added, changed, removed, figures: [{column, before, after}]}], unreached,
+    also_in, …}`, or `{closes, refused, dry_run}` if nothing was done.
+
+    It works on one dataset's key. `also_in` names other datasets that hold some of the same values. It never writes to
+    a source's own table, so delete the subject there first. Lines in files are left blank, so the others keep their
+    numbers, and counts still reconcile. On DuckDB the database is then copied afresh, which needs as much free space
+    again.
+
+    `--redact` is refused where the key is itself personal. The subject's lines in files go whole, so such a file cannot
+    be reloaded. The rebuild goes past a test that a blanked column fails, and later runs stop at it.
+
+    `ledger.erasures` keeps who, why and a hash of the key, keyed by `BREADCRUMBS_KEY` or by `erasure.key` among the
+    kept files. A machine without that key loads nothing of the dataset. If it is lost for good, set the rows' `digest`
+    to NULL, and erase those subjects again.
+
+    | Copy | What happens |
+    |---|---|
+    | A close or a replay | Each table is computed again without the subject, if its SQL gives its stored rows |
+    | A table there that does not | Only the subject's own rows go, or it is left and listed |
+    | A tracked model whose key is the subject's | The rows are deleted, also from its captures |
+    | One with a key of its own | What came from the dataset alone becomes NULL. Mixed values are listed |
+    | One that lacks the key | Cells that hold the subject's values, numbers apart, become NULL. It is listed |
+    | Stored test failures, dbt's `target/` and log | Emptied, deleted and masked |
+    | Untracked incremental models, hooks' copies, the ledger's SQL, Dagster's files | Listed in `unreached` |
+
+    A table of a close may lose the one row that has the subject's key, if no amount in it comes from another dataset,
+    and rows made from the subject's alone. Anything more needs `--change-closes`, as does a table that a hook wrote to.
+    The close gets an `erased` entry with new checksums, and stays approved, with a gap for each changed table until it
+    is signed again. A table that had already broken its seal keeps that fault.
+
+    Every table is then searched for values that no other key has: text of three characters or more, numbers of five or
+    more, and dates in `pii` columns. That does not find a value that was hashed or cut up outside lineage, or a
+    compressed one.
+
+    If it is killed, the next command that writes finishes it. Plain dbt does not. Until then `status` says so,
+    `ledger.erasure_steps` holds the subject's values, and a close may fail `--verify`.
+    """
     order = ErasureOrder(**options)
     if not dry_run:
         with suppress(BreadcrumbsError):  # what stays in the backlog is searched there
@@ -94,7 +142,11 @@ def _moved(move: Move) -> Iterator[dict[str, object]]:
 @click.option("--cut", "add", type=Date(), multiple=True, help="A date to hold pointers for.")
 @click.option("--remove", type=Date(), multiple=True, help="A date to stop holding.")
 def pin(project: Project, dataset: str, add: tuple[dt.date, ...], remove: tuple[dt.date, ...]) -> Output:
-    """Choose the cuts that a dataset's PIT holds beside the current one, and make it again."""
+    """Keep an earlier date in a dataset's point-in-time table.
+
+    \f
+    Builds keep those dates up to date. The JSON is `{dataset, cuts}`.
+    """
     contract = find_contract(project.manifest, dataset)
     with sole_builder(project), project.warehouse() as warehouse:
         if Locations.read(project, warehouse).own_schema:

@@ -26,7 +26,23 @@ full_option = click.option("--full", is_flag=True, help="Compute every row of ev
 @click.option("--verify", is_flag=True, help="Then hold every model against a full rebuild in a scratch schema.")
 @click.option("--wait", is_flag=True, help="End only once Dagster has the run, as a container or a CI job should.")
 def run(project: Project, cut: dt.date | None, full: bool, verify: bool, wait: bool) -> Output:
-    """Load what is pending, and build what is affected."""
+    """Load what is pending, and build what it reaches.
+
+    Each model is skipped, patched or rebuilt, and then holds what a full rebuild would give.
+
+    \f
+    The JSON is that of [`plan`](#plan), with a `run_id`. A second `run` on one machine waits for the first. A changed seed is
+    loaded into a new table, and `on-run-start` and `on-run-end` run only when something is built or tested.
+
+    `--verify` exits 1 on a difference, which leaves the model stale, and on any model that it could not verify. It
+    takes a dbt snapshot as it stands. A difference in the last digits of a floating-point sum is reported, and is no
+    failure.
+
+    A process that `run` leaves behind shows the run in Dagster some seconds later. If that is killed, the next `run` or
+    sensor tick starts another, and a half-shown run is shown again under another id, with the ledger's in the tag
+    `breadcrumbs/run_id`. It waits unasked as a container's first process, where `kept` is a bucket, and the first time.
+    A run with nothing to do starts no Dagster run.
+    """
     report = running.run(project, cut, full=full, wait=wait)
     if not verify:
         return Output(report, run_text(report), report.ok)
@@ -58,7 +74,12 @@ def run(project: Project, cut: dt.date | None, full: bool, verify: bool, wait: b
 def plan(
     project: Project, cut: dt.date | None, full: bool, files: list[tuple[str, Path]], date: dt.date | None
 ) -> Output:
-    """Say what `run` would do, and why. Nothing is written."""
+    """Say what `run` would do, and why. Nothing is written.
+
+    \f
+    It cannot know what a model will come out as, so a run may do less, or turn a patch into a rebuild. After any edit,
+    a model whose Jinja asks the warehouse is listed as `rebuilt`, and the run skips it if its SQL comes out the same.
+    """
     report = project.plan(cut=cut, full=full, files=files, date=date)
     caveat = "Nothing was written. A run may do less, where a model's inputs come out the same."
     return Output(report, f"{run_text(report)}\n{caveat}", report.ok)
@@ -90,11 +111,19 @@ def _counted(model: dict[str, Any]) -> str:
 
 @command()
 def status(project: Project) -> Output:
-    """Show the cut, the snapshots in force, held deliveries, stale and drifted models, and failing tests."""
+    """Say whether anything needs attention. Exits 1 if so.
+
+    It shows the cut, the tags in force, held deliveries, stale and drifted models, failing tests, and the closes that
+    later changes reach.
+
+    \f
+    Each test has the verdict and the count that dbt would give. One that fails holds back what is built from its model.
+    Changed closes leave out those that are restated, and one of over a million rows is computed only by `closes`.
+    """
     found = project.status()
     parts = [
         f"Cut: {found.cut}",
-        table([{"dataset": name, "snapshot in force": tag} for name, tag in found.snapshots.items()]),
+        table([{"dataset": name, "version in force": tag} for name, tag in found.snapshots.items()]),
     ]
     if found.held or found.refused:
         parts.append(table([*found.held, *found.refused], ("tag", "status", "reason")))
@@ -117,7 +146,7 @@ def status(project: Project) -> Output:
         parts.append(f"Stale, until `breadcrumbs run`:\n{table(found.stale)}")
     else:
         parts.append(
-            "No model is stale." if found.drifted or unchecked else "Every model is verified for these snapshots."
+            "No model is stale." if found.drifted or unchecked else "Every model is verified for these versions."
         )
     return Output(found, "\n\n".join(parts), found.ok)
 

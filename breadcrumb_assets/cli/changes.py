@@ -28,7 +28,43 @@ SIDE = "a close, a replay's schema, a dbt target, a run id or `current`"
 @answer_options
 @csv_option("the causes")
 def why_changed(project: Project, *, strict: bool, as_csv: bool, **asked: Any) -> Output:
-    """Say why one cell differs from an earlier side: which source rows, which code, and by how much."""
+    """Say why one cell moved: which source rows, which code, and by how much.
+
+    \f
+    A *cause* is a changed source cell, or a source row that came or went, that reaches the cell. Applied alone to the
+    earlier data, the causes must give the later value. They are not the fewest that would: changes that cancel out are
+    listed. The row may be on one side only. Without a key, an edit shows as one row removed and one added.
+
+    Rows that came or went together and that a join pairs, such as a journal's header and its lines, are one *item*.
+    Items are applied in turn: what went, what changed, then what came. So their amounts add up, and a new line counts
+    at the new rate. Over 1,000 causes get no amounts.
+
+    `changed_models` are those whose compiled SQL behind this column differs. One that differs only in the cut that it
+    reads is in `dated_models`. `withdrawn` lists deliveries that only the earlier side had.
+
+    The `bridge` of a sum or a count adds up exactly to `after - before`, with a missing row or a NULL as zero:
+
+    | Line | Amount |
+    |---|---|
+    | With `models` | What the later SQL does to the earlier data |
+    | One dataset | What its changes do alone |
+    | Several datasets | What is left, which they did together, as when a price and a rate both move |
+    | `drifted` | What an incremental model did beyond its full refresh. There is a gap |
+    | `rounding` | The last digits of a floating-point sum, below one part in 10¹² |
+    | None of these | Not explained. There is a gap |
+
+    An average, or a ratio of two sums or counts, has a `numerator` and a `denominator`, each with such a bridge. The
+    numerator moves first. A masked cell has no bridge.
+
+    These are gaps too:
+
+    - An untracked source or a seed has changed, and the earlier side has no copy of it. A close has one.
+    - The rows of a Python or opaque model changed, or those of a model that keeps history on purpose.
+    - A model is stale or volatile, or its Jinja or hooks read other tables.
+    - A subject has been erased since, or a close's copy of an input no longer matches its seal.
+    - A past run must be computed again, and an order leaves rows tied, or a column was dropped or retyped.
+    - The changed rows could not be narrowed. All changes to the columns that the cell reads are then listed.
+    """
     with for_csv(project, as_csv) as held:
         found = held.why_changed(**asked)
         ok = is_ok(found.gaps, stale=found.stale, strict=strict)

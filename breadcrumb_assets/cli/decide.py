@@ -15,7 +15,7 @@ SHOWN = ("tag", "status", "source", "good", "quarantined", "dropped", "reason", 
 
 
 def signed(function: Callable[..., Output]) -> Callable[..., Output]:
-    who = click.option("--who", default=getpass.getuser, metavar="NAME", help="Default: your login.")
+    who = click.option("--who", default=getpass.getuser, metavar="NAME", help="Who decides it. Default: your login.")
     return who(click.option("--why", default="", metavar="TEXT", help="For the record.")(function))
 
 
@@ -37,7 +37,11 @@ def _decide(decision: Callable[..., Delivery], project: Project, **arguments: An
 @click.argument("tag")
 @signed
 def accept(project: Project, **arguments: str) -> Output:
-    """Load a held delivery."""
+    """Load a held delivery.
+
+    \f
+    The JSON is `{tag, status, who, why, restated}`.
+    """
     return _decide(deliveries.accept, project, **arguments)
 
 
@@ -61,5 +65,5 @@ def withdraw(project: Project, **arguments: str) -> Output:
 @click.argument("tag")
 @signed
 def reload(project: Project, **arguments: str) -> Output:
-    """Load a delivery's kept copy again under today's contract, as a correction."""
+    """Load a delivery's kept copy again, under today's contract."""
     return _decide(deliveries.reload, project, **arguments)

@@ -42,11 +42,14 @@ def deliver(
 @command(open_project=lambda *place: None)
 @click.argument("file", type=click.Path(exists=True, path_type=Path))
 @click.option("--dataset", metavar="SOURCE.TABLE", help="Default: raw, and the file's name.")
-@click.option("--delimiter")
-@click.option("--encoding")
-@click.option("--sheet")
+@click.option("--delimiter", help="Between fields, if it cannot be told from the file.")
+@click.option("--encoding", help="Of a text file, such as cp1252.")
+@click.option("--sheet", help="Of a workbook with several.")
 def contract(project: None, file: Path, dataset: str | None, **reading: str | None) -> Output:
-    """Draft a contract from a sample file, as a dbt sources file."""
+    """Draft a contract from a sample file.
+
+    It prints a dbt sources file. Check its key and its types before you use it.
+    """
     from breadcrumbs.deliveries.draft import draft
 
     table = re.sub(r"[\W\d_]+", "_", file.name.partition(".")[0]).strip("_").lower() or "data"

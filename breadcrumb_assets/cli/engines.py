@@ -18,7 +18,14 @@ log = logging.getLogger("breadcrumbs")
 
 
 @command(open_project=lambda directory, target: directory or find_project_dir())
-@click.option("--port", type=click.IntRange(1, 65535), default=10000, envvar="SPARK_THRIFT_PORT", show_default=True)
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65535),
+    default=10000,
+    envvar="SPARK_THRIFT_PORT",
+    show_default=True,
+    help="The port to listen on, or SPARK_THRIFT_PORT.",
+)
 @click.option("--conf", multiple=True, metavar="NAME=VALUE", help="A Spark setting, such as spark.driver.memory=8g.")
 @click.option("--delta", is_flag=True, help="Keep tables as Delta. Its jars are fetched with Maven, the first time.")
 @click.option(
@@ -27,7 +34,15 @@ log = logging.getLogger("breadcrumbs")
     help="A folder of Delta's jars, in place of Maven. It implies --delta.",
 )
 def spark(directory: Path, port: int, conf: tuple[str, ...], delta: bool = False, jars: Path | None = None) -> Output:
-    """Run a local Spark server until Ctrl-C. Its tables are kept in .breadcrumbs/spark."""
+    """Run a local Spark server until Ctrl-C.
+
+    It needs Java 17, and Maven the first time. It serves on loopback with no login, and keeps its tables in
+    .breadcrumbs/spark.
+
+    \f
+    Maven fetches Delta 4.4, which runs on pyspark 4.0 to 4.2, through your own mirror and login. It also fetches
+    `org.apache.hive:hive-llap-common:2.3.10`, unless `--jars` has it: without that, Spark 4's Thrift server may hang.
+    """
     if not all("=" in setting for setting in conf):
         raise UsageError("--conf takes NAME=VALUE.")
     folder, failed = directory / ".breadcrumbs" / "spark", False
@@ -48,7 +63,7 @@ def spark(directory: Path, port: int, conf: tuple[str, ...], delta: bool = False
 @command()
 @click.option("--only", metavar="TEXT", default="", help="Run the cases whose names hold this.")
 def conformance(project: Project, only: str) -> Output:
-    """Test the target's engine, in schemas that are made for it and dropped afterwards."""
+    """Test the target's engine, in schemas that are dropped afterwards."""
     from breadcrumbs.conformance.suite import run_suite
 
     outcomes = run_suite(project, only)

@@ -27,7 +27,44 @@ Json = Mapping[str, Any]
 @click.option("--strict", is_flag=True, help="Exit 1 unless the answer is complete.")
 @csv_option("the source cells and counted rows")
 def explain(project: Project, *, strict: bool, as_csv: bool, **asked: Any) -> Output:
-    """Show how one cell was calculated, and the source cells that made it."""
+    """Show how one cell was calculated, down to its source cells.
+
+    \f
+    Source cells are those whose values made the result, each once. Columns that only chose the row are context: the
+    lines that start with `·`. A cell's `snapshot`, `file` and `line` are those of the delivery that brought that row,
+    and `in_force` is the tag that the build read. A source without a contract has no file or line, and with no key its
+    `key` is the whole row. A seed has lines while its file is the one that was loaded.
+
+    | Step | Inputs |
+    |---|---|
+    | `case`, `if`, `coalesce` | The conditions that were tried, and the branch that was taken |
+    | `sum`, `avg`, `count(x)` and the like | The group's rows that pass `filter (where)` and are not NULL |
+    | `count(*)`, `exists` | Rows, not cells: they are in `source_rows` |
+    | `min`, `max`, `arg_max`, ordered `first` | The rows that tie for it, with the rest as context |
+    | Group key, `distinct`, `union`, rollup, pivot | Every row of the group, subtotal or heading |
+    | `union all` | The row's own branch |
+    | `intersect`, `except` | The equal rows of both sides; the right of `except` as context |
+    | Window aggregate, `rank`, `lag` | Its frame; the partition's ordering cells; the cell that was taken |
+    | Subquery, outer join | The rows that satisfied it, if any |
+
+    Each value is computed again, in dbt's time zone, and held against the stored one. These are gaps:
+
+    - A volatile function, opaque SQL or Python; Jinja or hooks that read other tables.
+    - An order that leaves rows tied, under a limit, `distinct on`, `row_number`, `lag` or a `rows` frame; `any_value`.
+    - A stale or failed model. Its value, SQL and run are shown without lineage.
+    - A table behind the cell that no longer holds what was built.
+
+    The first explanation after a build checks each table behind the cell, which costs about one run of its query. A
+    model is held against its SQL, a seed against its file, and a close against its checksum. Later ones only hash the
+    rows. An edit goes unseen in a column that comes out otherwise each time, such as `now()`, and in a seed's column
+    that only dbt can parse. An edit to history shows only through a stored model made from it.
+
+    A row of an incremental model or a dbt snapshot is explained by the run that wrote it, on that run's inputs. It has
+    a gap if those can no longer be had, as after an erasure or a change to a seed or an untracked source; if the value
+    came from the model's own table, or from dbt's materialization, as `dbt_valid_from` does; if a merge may have kept
+    an earlier value; or if that run's SQL does not give the row. A watermark is followed where the rows of that time
+    are still stored, or where it keeps or drops whole groups.
+    """
     with for_csv(project, as_csv) as held:
         found = held.explain(**asked)
         if as_csv:

@@ -40,7 +40,13 @@ as_now_option = click.option(
 @click.argument("tag")
 @csv_option("the counts of each model")
 def impact(project: Project, tag: str, as_csv: bool) -> Output:
-    """Count, for each model, the rows that used a snapshot and those that it changed, and say who consumes them."""
+    """Count the rows of each model that a delivery or capture changed.
+
+    \f
+    `rows_used` are those whose capsule names the tag now. The other counts are of the run that first used it, and are
+    shared with the tags that were new in the same run. A count is empty for a view, and for a table too large to
+    compare.
+    """
     found = project.impact(tag)
     counts = ("rows_used", "rows_added", "rows_changed", "rows_removed")
     columns = ("name", "action", *counts, "reason")
@@ -68,7 +74,30 @@ def impact(project: Project, tag: str, as_csv: bool) -> Output:
 def replay(
     project: Project, cut: dt.date, known_at: dt.datetime | None, as_now: tuple[str, ...], schema: str, strict: bool
 ) -> Output:
-    """Build the models as they stood at a cut, as SCHEMA.<model>. The current tables are not touched."""
+    """Build the models as they stood at an earlier date, in a schema of their own.
+
+    \f
+    Later data is never shown under an earlier date. The cut stands for the end of its day in UTC, or for `--known-at`
+    if that is earlier. What has no past refuses the command, unless `--as-now` names it.
+
+    | It | Enters |
+    |---|---|
+    | A source with a contract, or with SCD2 columns | At the cut |
+    | A tracked source | As the target's last run by then captured it |
+    | An untracked Delta table | At the version of that moment, while that can be read |
+    | Any other source | As it is, if a run saw the same fingerprint by then. A declared one is no proof |
+    | A dbt snapshot or an incremental model | As it stood after the build that read those same inputs |
+    | An incremental model with no such state | Built like a table, if it equals its own full refresh today |
+
+    A replay uses today's code and seeds, and runs no tests, `on-run-start` or `on-run-end`. A hook's statement that
+    would change anything but its model's table is left out. It is not `exact` where:
+
+    - a model's code is not shown to be that of the last build by then. `edited` lists those;
+    - something was read `--as-now`;
+    - a model is volatile, or its source was written to during its build;
+    - a model compiles differently in the replay's schema;
+    - `on-run-start` sets or defines something.
+    """
     found = project.replay(cut=cut, schema=schema, known_at=known_at, as_now=as_now)
     warnings = [f"Not exact: {warning}" for warning in found.warnings]
     parts = [table(found.models, ("name", "row_count")), table([{"snapshot": tag} for tag in found.tags]), *warnings]
@@ -89,7 +118,25 @@ def replay(
 @strict_option("a model is not exact. Nothing is then sealed")
 @pii_option
 def close(project: Project, name: str, verify: bool, strict: bool, show_pii: bool, **order: Any) -> Output:
-    """Seal what is reported now, or an earlier cut, in the schema close_<NAME>."""
+    """Seal what is reported now, or an earlier date.
+
+    Without --cut it brings the project up to date, and copies the models as they stand to the schema close_<NAME>. With
+    --cut it seals a replay. A failing dbt test refuses it.
+
+    \f
+    Views are stored as tables, and an incremental model as it stood, with its drift. The entry in `ledger.closes` has
+    the tags, the SQL, the variables, a checksum of each table, the tests' verdicts, waivers and who sealed it. A waived
+    test holds back none of the current models either. The seal is a SHA-256 of that entry and the seal before it.
+    Anyone can compute it, so only a signature shows who stands behind a close.
+
+    It is refused while, for a date up to the cut, a file waits to be loaded, a delivery is held, the newest whole file
+    or any file of changes was refused, or a dataset lacks the delivery that its contract's `expected` asks for.
+
+    A close can be restated once. The evidence of the new one shows how each reported table differs: counts, totals, the
+    SQL, and the cells of the first 100 rows that differ. The first 20 cells are explained, each with up to 50 causes.
+
+    A close of format 1 sealed no column types, and its checksums take an infinite `timestamptz` for NULL.
+    """
     if verify:
         found = project.close(name, verify=True, show_pii=show_pii)
         last, signed = found.entries[-1], signature_lines(found.signatures, found.erased_since, approved=found.approved)

@@ -11,7 +11,11 @@ from breadcrumbs.project import Project
 @click.argument("query")
 @csv_option("the rows")
 def sql(project: Project, query: str, as_csv: bool) -> Output:
-    """Run a read-only query in the warehouse's own dialect."""
+    """Run a read-only query. Its rows are not masked.
+
+    \f
+    The query is in the warehouse's own dialect. The JSON is `[{column: value}]`.
+    """
     if as_csv:
         with project.holding() as held:
             stream = held.stream(query)

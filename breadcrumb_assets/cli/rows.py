@@ -31,7 +31,33 @@ schema_option = click.option("--schema", metavar="NAME", help="A close or a repl
 @answer_options
 @csv_option("the reasons")
 def why_missing(project: Project, *, strict: bool, as_csv: bool, **asked: Any) -> Output:
-    """Say where a row that a model lacks was lost: in a delivery, at a filter or in a join."""
+    """Say where a row was lost: in a delivery, at a filter or in a join.
+
+    A total that is too low is not a missing row: ask about the row that it should have added.
+
+    \f
+    | `kind` | The row |
+    |---|---|
+    | `never_delivered` | Is in no delivery, capture or seed |
+    | `unknown` | Is not in a source that keeps no history, so nobody can tell whether it ever was |
+    | `quarantined` | Broke a rule, or could not be split. The reason has the file, the line and the rule |
+    | `dropped` | Was left out by the contract's `filter` |
+    | `held` | Is in a delivery that is held, or was rejected |
+    | `deleted` | Was there, and a later delivery, capture or withdrawal took it |
+    | `after_cut` | Is in a delivery dated after the cut, or one that a close did not know yet |
+    | `erased` | Has a key that was erased |
+    | `filtered` | Fails `predicate` with its `values`. That may be a limit, or your own predicate in a near match |
+    | `unmatched` | Finds no partner in a join, an `exists` or an `in`. `key` was sought in `dataset` |
+    | `stale` | Is one step down, and no run has brought it further. It may need `drift --repair` |
+
+    Each alternative of an `or` or an `in (...)` is answered on its own, up to 50. The rows that got furthest come
+    first. Where a step lost many, `rows` counts them and three are named. To search dropped or quarantined records, up
+    to ten deliveries are read again from their kept copies.
+
+    It is not complete where the way leads through Python, opaque or volatile SQL; where the predicate says nothing of
+    input rows, as `total = 7` alone does; where the model is stale; or where the row could be in a refused or unloaded
+    file, in a quarantined record with no readable key, among erased subjects, or deleted from a source without history.
+    """
     found = project.why_missing(**asked)
     ok, headline = is_ok(found.gaps, stale=False, strict=strict), _headline(found)
     if as_csv:
@@ -67,7 +93,19 @@ def _row(reason: Reason, with_detail: bool) -> dict[str, object]:
 @answer_options
 @csv_option("the rows")
 def follow(project: Project, *, strict: bool, as_csv: bool, **asked: Any) -> Output:
-    """List the rows of every model that rest on some source rows, and the reports and people who use them."""
+    """Show where some source rows went, and who reads the result.
+
+    \f
+    It lists each model's rows whose explanation cites a chosen row, as a value or as context. That takes in every row
+    of a window's partition, every row that passed an anti join on the dataset, and all that is made from a limit's
+    result. It follows the rows as they are at the cut.
+
+    `columns` are those made from the dataset's, or chosen by them. A report is listed if it shows one of those,
+    whichever rows it shows. Reports and people are today's, also in a close.
+
+    A model's `count` is null, with a gap, from a Python, opaque or stale model on. So it is where Jinja or hooks read a
+    reached table, and for a model that keeps history and differs from its full refresh.
+    """
     with for_csv(project, as_csv) as held:
         found = held.follow(**asked)
         ok = is_ok(found.gaps, stale=found.stale, strict=strict)

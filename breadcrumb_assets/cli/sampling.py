@@ -30,7 +30,16 @@ from breadcrumbs.questions.sample import SOURCE_COLUMNS
 def sample(
     opener: partial[Project], model: str, schema: str, *, show_pii: bool, strict: bool, as_csv: bool, **draw: Any
 ) -> Output:
-    """Draw rows for an auditor, each with the source rows, files and lines that it rests on."""
+    """Draw rows for an auditor, each with its source rows.
+
+    \f
+    It draws up to 1,000 rows, without replacement. The same seed gives the same rows on any engine, and a larger size
+    adds to them. A row with no weight is never drawn, and is counted in `weightless`. Equal rows each list the sources
+    of all.
+
+    From a zip, `--where` is DuckDB's SQL, a seed's rows have no line, and a translated model that divides decimals has
+    a gap.
+    """
     draw |= {"limit": None} if as_csv else {}
     if schema.lower().endswith(".zip"):  # which needs no project
         with sampling.side_in_evidence(schema, show_pii=show_pii) as side:

@@ -21,10 +21,13 @@ from breadcrumbs.project import Project
 
 
 @command()
-@click.option("--port", type=click.IntRange(1, 65535), default=3000, show_default=True)
+@click.option("--port", type=click.IntRange(1, 65535), default=3000, show_default=True, help="The port to listen on.")
 @click.option("--host", default="127.0.0.1", show_default=True, help="Dagster has no login: keep it on loopback.")
 def ui(project: Project, port: int, host: str) -> Output:
-    """Open Dagster on the project, with its sensors and schedule on. Runs until Ctrl-C."""
+    """Open Dagster on the project, with its sensors on.
+
+    It runs until Ctrl-C. Without DAGSTER_HOME, runs are kept in .breadcrumbs/dagster, with usage reporting off.
+    """
     project.for_loading()  # so that a fault in the project is told here, in plain words
     _require_free(host, port)
     try:
@@ -56,13 +59,32 @@ def _require_free(host: str, port: int) -> None:
 
 @command(lambda directory, target: partial(initialised_project, directory, target))
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path), required=False)
-@click.option("--port", type=click.IntRange(1, 65535), default=3100, show_default=True)
+@click.option("--port", type=click.IntRange(1, 65535), default=3100, show_default=True, help="The port to listen on.")
 @signers_option
 @click.option("--show-pii", is_flag=True, help="Show columns marked `pii`, those made from them, and quarantined text.")
 def explore(opener: partial[Project], file: Path | None, port: int, signers: Path | None, show_pii: bool) -> Output:
-    """Browse the tables in a web page, and click any cell to see its source cells. Runs until Ctrl-C.
+    """Browse the tables in a web page, and click any cell to explain it.
 
-    With FILE, a zip of evidence, it shows that close, and needs no project.
+    It runs until Ctrl-C. With FILE, a zip of evidence, it shows that close, and needs no project.
+
+    \f
+    It has pages for tables, explanations, why a number changed, missing rows, where a row went, closes, lineage and
+    deliveries. It is read-only, needs no internet, listens on loopback only, and takes names and values, never SQL. On
+    DuckDB it gives way to a run within a second.
+
+    The address holds what is shown, so it can be sent. A page whose data has moved says so, and is never continued or
+    exported from another build. The name of an export says if it is stale or incomplete. While dbt cannot parse the
+    project, the last version that it could parse is used.
+
+    | Filter | Means |
+    |---|---|
+    | `osl` | Contains it, in any letter case. When asking why a row is missing, equals it |
+    | `= 5`, `!= 5`, `> 1,000`, `=null` | A comparison. As in SQL, NULL meets only `=null` |
+    | `>= 2025-09`, `> 9:00`, `> 5 days` | A date, a time or an interval, compared as finely as it is typed |
+    | `='a '`, `"<b"` | Quotes keep spaces, and a first character that would be an operator |
+
+    A masked column cannot be sorted or searched by. No personal value goes into an address, even with `--show-pii`, so
+    a link to a row of such a table works only with the same `.breadcrumbs/work`.
     """
     from breadcrumbs.evidence.verify import open_evidence
     from breadcrumbs.explorer.server import make_app, make_evidence_app
@@ -88,12 +110,15 @@ def _serve(app: Any, port: int) -> Output:
 @command()
 @click.option("--show-pii", is_flag=True, help="Give personal data to the assistant, and let `where` read it.")
 def mcp(project: Project, show_pii: bool) -> Output:
-    """Answer an assistant's read-only questions, over standard input and output.
+    """Answer an assistant's read-only questions, over MCP.
 
-    It speaks the Model Context Protocol, and needs the extra `mcp`. Its tools are models, status, closes,
-    verify_close, explain, why_changed, why_missing, follow, compare, blast, impact, reconcile and coverage. Answers
-    are masked, come in pages of up to 100, and carry their gaps. No tool writes or takes SQL, and a `where` may read
-    only its model's unmasked columns.
+    It speaks the Model Context Protocol on standard input and output, and needs the extra `mcp`.
+
+    \f
+    Its tools are `models`, `status`, `closes`, `verify_close`, `explain`, `why_changed`, `why_missing`, `follow`,
+    `compare`, `blast`, `impact`, `reconcile` and `coverage`, on one target. Answers are masked, come in pages of up to
+    100, and carry their gaps. No tool writes or takes SQL. A `where` may hold only its model's unmasked columns,
+    constants, comparisons, arithmetic, casts, `lower`, `upper`, `coalesce`, `abs` and `round`.
     """
     if not importlib.util.find_spec("mcp"):
         raise UsageError("`breadcrumbs mcp` needs more packages: pip install 'data-breadcrumbs[mcp]'")

@@ -22,7 +22,22 @@ from breadcrumbs.project import Project
     help="An SSH private key, or the public key of one that your agent has.",
 )
 def sign(project: Project, close: str, role: Any, key: Path) -> Output:
-    """Sign a close with an SSH key, after checking that it is intact."""
+    """Sign a close with an SSH key.
+
+    A close is approved once a preparer and a different approver, both in the setting `signers`, have signed it.
+
+    \f
+    It needs `ssh-keygen`, of OpenSSH 8.9 or later, which alone reads the key, and a target that may write to the
+    ledger. Hardware keys and certificates have not been tried. It refuses:
+
+    - a close whose tables or ledger have changed;
+    - a key that is not listed, or has expired;
+    - an approver who is the preparer, or is not among the `approvers` both now and at the first signature;
+    - the second signature, if the close has changed since the first. The first signer then signs again.
+
+    Nothing proves when a signature was made, so a key must be allowed on the day that it is checked. When you replace a
+    key, leave the old one listed, or sign again.
+    """
     found = project.sign(close, role=role, key=key)
     said = f"{found.signer or 'You'} signed '{found.close}' as {role}, with the key {found.fingerprint}."
     if found.signer is None:
@@ -32,7 +47,15 @@ def sign(project: Project, close: str, role: Any, key: Path) -> Output:
 
 @command()
 def closes(project: Project) -> Output:
-    """List the closes: which are approved, which are restated, and which would now have other figures."""
+    """List the closes, and say which would now have other figures.
+
+    \f
+    It runs the sealed SQL on the sources as they are now known for the close's cut, which may take as long as a build.
+    So a later month's file, or a correction that no report reads, does not count. A table that is updated in place has
+    no reporting dates, so any change to it that reaches a report counts. Behind a model that is more than its SQL
+    (Python, a dbt snapshot, hooks, volatile SQL, drift), reports are listed as `unknown`, and `changed_since` is true.
+    It checks signatures, but only `close --verify` reads the sealed rows.
+    """
     found = project.closes()
     rows = [
         {"name": one.name, "cut": one.cut, "approved": "yes" if one.approved else "no", "restates": one.restates}

@@ -19,7 +19,16 @@ SAMPLE = "select business_key, name, country_name, trace from integration.int_cu
 @click.argument("directory", required=False, type=click.Path(path_type=Path))
 @click.option("--size", type=click.IntRange(1_000, 100_000_000), default=example.DEFAULT_SIZE, help="Order lines.")
 def demo(given: tuple[Path | None, str | None], directory: Path | None, size: int) -> Output:
-    """Write the example project and its deliveries to DIRECTORY (default: breadcrumbs-demo), and run it."""
+    """Write the example project, and run it.
+
+    It goes into DIRECTORY, by default breadcrumbs-demo.
+
+    \f
+    The example is a kitchenware wholesaler. Customers, orders and reference data arrive as files, and credit notes are
+    a table that a loader updates in place. That table's first capture has the made-up date 2025-09-01, so that
+    September can be closed. Its targets are `duckdb`, `postgres` (from the usual `PG…` variables), `spark` and
+    `databricks`. On Spark, set `SPARK_FILE_FORMAT=delta` for its incremental model and its dbt snapshot.
+    """
     directory = directory or (given[0] if given[0] and given[0] != Path() else example.DEFAULT_DIR)
     if not example.is_example(directory):
         example.write_example(directory, size, given[1])
@@ -51,20 +60,32 @@ def demo(given: tuple[Path | None, str | None], directory: Path | None, size: in
 @command(open_project=dbt_project)
 @click.option("--macros", is_flag=True, help="Also copy in the macros for tracing by hand, and the generic tests.")
 def init(project: Project, macros: bool) -> Output:
-    """Prepare an existing dbt project. No model is changed."""
+    """Prepare an existing dbt project. No model is changed.
+
+    It adds breadcrumbs.yml, landing/ and .breadcrumbs/.
+
+    \f
+    The JSON is `{created}`.
+    """
     created = adoption.initialise(project, example.TEMPLATE if macros else None)
     names = [str(path.relative_to(project.dir)) for path in created]
     done = "\n".join(f"Added {name}" for name in names) or "The project was prepared already."
-    supported = "On DuckDB, PostgreSQL, Spark and Databricks, `breadcrumbs run` now gives every model its capsule."
     tracked = (
-        f"\n`track: true` in {FILE_NAME} has it keep the history of sources, incremental models and dbt snapshots, "
-        "which takes a copy of each. Give a dbt selector there to track only some."
+        f"`track: true` in {FILE_NAME} has it keep the history of sources, incremental models and dbt snapshots, "
+        "which takes a copy of each. Give a dbt selector there to track only some.\n"
     )
-    return Output({"created": names}, f"{done}\n{supported}{tracked * (FILE_NAME in names)}")
+    then = "Next: `breadcrumbs run` builds as dbt would, on DuckDB, PostgreSQL, Spark and Databricks."
+    return Output({"created": names}, f"{done}\n{tracked * (FILE_NAME in names)}{then}")
 
 
 @command()
 def remove(project: Project) -> Output:
-    """Take the product out of a project, so that plain dbt builds it. History and the ledger stay."""
+    """Take the product out of a project. History and the ledger stay.
+
+    \f
+    It drops the capsule from incremental models and dbt snapshots, makes each shared table a plain one, and renames
+    `breadcrumbs.yml`. Each source view stays at its last cut, and a source with `history` is read whole again. On
+    Delta, dropping a column switches on column mapping, which old clients may not read. The JSON is `{done}`.
+    """
     done = adoption.remove(project)
     return Output({"done": done}, "\n".join([*done, "Next: `dbt build` makes the models again without capsules."]))

@@ -11,7 +11,7 @@ from breadcrumbs.project import Project
 @strict_option("a model is opaque, volatile, traced by hand or not built")
 @csv_option("the models")
 def coverage(project: Project, strict: bool, as_csv: bool) -> Output:
-    """List each model as exact or opaque, and how it stores its capsules, with the reasons."""
+    """Say which models are traced exactly, and why the others are not."""
     found = project.coverage()
     models = found.models
     sound = all(model["status"] in ("exact", "untraced") and not model["volatile"] for model in models)
@@ -31,6 +31,6 @@ def coverage(project: Project, strict: bool, as_csv: bool) -> Output:
 @click.argument("model")
 @pii_option
 def preview(project: Project, model: str, show_pii: bool) -> Output:
-    """Print the SQL that MODEL would be built with. Nothing is written."""
+    """Print the SQL that MODEL would be built with."""
     found = project.preview(model, show_pii=show_pii)
     return Output(found, found.traced_sql)

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any, Literal
 
+from pydantic import Field
+
 from breadcrumbs.declared.config import ProjectConfig
 from breadcrumbs.declared.manifest import Node
 from breadcrumbs.declared.settings import Meaning, Names, Storage, Strict, validated
@@ -16,40 +18,87 @@ METRIC_VIEW = "metric_view"  # its body is YAML, and it can be read only by its 
 class Track(Strict):
     """How a tracked table's rows are told apart, and which column moves whenever one is written."""
 
-    key: Names = ()
-    cursor: str | None = None
+    key: Names = Field(
+        default=(),
+        description="Pairs a row with its next version. It may repeat, or be NULL. Default: a model's `unique_key`, a"
+        " dbt `unique` test (also on a staging model that keeps every row) or a primary key. With none, "
+        "whole rows are added and removed.",
+    )
+    cursor: str | None = Field(
+        default=None,
+        description="A column that changes whenever a row is written. With a key, only those two are then compared, "
+        "and deletes are still found. An update that does not move it goes unseen until `close` or `run "
+        "--verify`, which compare every column.",
+    )
 
 
 class ModelOptions(Strict):
     """A model's `meta.breadcrumbs`."""
 
-    trace: bool | Literal["manual"] = True
-    trace_column: str = TRACE
-    src_set: Meaning | None = None
-    capsule_storage: Storage | None = None
-    rollup: dict[str, Any] | None = None
-    consumers: list[Any] = []  # read by lineage
-    track: bool | Track | None = None
+    trace: bool | Literal["manual"] = Field(
+        default=True, description="`false` for no capsule, or `manual` to write it with the macros."
+    )
+    trace_column: str = Field(
+        default=TRACE, description="The capsule's name, for a model that has its own column `trace`."
+    )
+    src_set: Meaning | None = Field(default=None, description="Overrides the setting.")
+    capsule_storage: Storage | None = Field(
+        default=None, description="Overrides the setting. Choose `inline` for a table that another program writes to."
+    )
+    rollup: dict[str, Any] | None = Field(
+        default=None,
+        description="`{key: order_id, max_keys: 100}` has the last grouping add `source_keys` (its first keys, "
+        "sorted), `source_keys_cut`, `source_count` and `source_run_ids`. `keys_as`, `cut_as`, `count_as`"
+        " and `runs_as` rename them. `key` may be a list, or name its table.",
+    )
+    consumers: list[Any] = Field(
+        default=[],
+        description="Who reads it: each a `name`, `email` and `use_case`. Exposures, metrics and saved queries take "
+        "it too.",
+    )
+    track: bool | Track | None = Field(
+        default=None, description="Overrides the setting `track`: `true`, `false`, or how to track it."
+    )
 
 
 class Validity(Strict):
-    """The columns of a source that is already an SCD2 or dual SCD2 table."""
+    """The columns of a source that is already an SCD2 table. It is read at the cut through a view, and is not copied.
 
-    valid_from: str
-    valid_to: str
-    known_from: str | None = None
-    known_to: str | None = None
-    surrogate_key: str | None = None
-    key: list[str] | str | None = None  # the business key: the columns that the versions of one row share
-    end: Literal["exclusive", "inclusive"] = "exclusive"
+    The rows are those in force at the end of the cut's day, in UTC where a value has a zone. The columns may be dates,
+    timestamps or ISO text. A version that starts and ends at midnight is read as whole days. For Fivetran's history
+    mode, give `_fivetran_start`, `_fivetran_end` and `end: inclusive`.
+    """
+
+    valid_from: str = Field(description="When a row version begins.")
+    valid_to: str = Field(description="When it ends. NULL or far in the future is open.")
+    known_from: str | None = Field(default=None, description="When it was recorded.")
+    known_to: str | None = Field(default=None, description="When it was superseded.")
+    surrogate_key: str | None = Field(default=None, description="A column to leave out of `*`.")
+    key: list[str] | str | None = Field(
+        default=None,
+        description="What the versions of one row share. Two at the cut are an error. Default: the source's `unique` "
+        "tests or primary key, less the columns above. With none, or `[]`, overlaps are not checked.",
+    )
+    end: Literal["exclusive", "inclusive"] = Field(
+        default="exclusive",
+        description="An inclusive end covers the day if it is a date, 23:59:59, 23:59:59.997, or 23:59:59.999 or "
+        "later.",
+    )
 
 
 class SourceOptions(Strict):
     """The `meta.breadcrumbs` of a source without a contract."""
 
-    fingerprint: str | None = None  # an aggregate over the table that changes whenever its rows do
-    history: Validity | None = None
-    track: bool | Track | None = None
+    fingerprint: str | None = Field(
+        default=None,
+        description="An aggregate that changes whenever the rows do, such as `max(updated_at)`, to spare the scan of "
+        "every value. An update that does not move it goes unseen until `close` or `run --verify`. dbt's "
+        "`loaded_at_field` is not used, since it shows freshness and not sameness.",
+    )
+    history: Validity | None = Field(default=None, description="Its own SCD2 columns.")
+    track: bool | Track | None = Field(
+        default=None, description="Overrides the setting `track`: `true`, `false`, or how to track it."
+    )
 
 
 def model_options(node: Node) -> ModelOptions:

@@ -21,7 +21,11 @@ HINT = re.compile("date|varchar|string|text|boolean|timestamp", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Cell:
-    """Names one stored value: a model, a column, and a way to find the row."""
+    """Names one stored value: a model, a column, and a way to find the row.
+
+    A program that shows tables names a row by its values, never by its place. It selects `row_token_sql` with each row,
+    and gives that as `row`. If the table has been rebuilt since its `generation`, `Rebuilt` is raised.
+    """
 
     model: str
     column: str

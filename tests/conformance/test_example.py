@@ -6,8 +6,8 @@ import pytest
 
 from breadcrumb_assets import example
 from tests.s3 import new_bucket, s3  # noqa: F401
-from tests.shipping.manual import run_page
-from tests.support import ROOT, Folder
+from tests.shipping.manual import ON_ANY_ENGINE, run_page
+from tests.support import Folder
 
 pytestmark = [pytest.mark.spark, pytest.mark.soak]
 
@@ -64,6 +64,7 @@ def test_a_new_container_finds_nothing_to_load_or_build(folder, first_runs, tmp_
     assert {model["action"] for model in report["models"]} == {"skipped"}
 
 
-def test_the_tutorial(folder, first_runs, monkeypatch):
+def test_the_guides(folder, first_runs, monkeypatch):
     monkeypatch.setenv("DBT_TARGET", "spark")
-    run_page(ROOT / "docs/tutorial.md", folder)
+    for page in ON_ANY_ENGINE:
+        run_page(page, folder, same_output=False)

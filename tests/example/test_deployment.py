@@ -142,9 +142,10 @@ def test_a_held_file_fails_an_alert_once_and_leaves_the_pit_as_it_was(shop, daem
 
 
 def test_the_manuals_failure_sensor_tells_a_person(daemon):
-    [example] = re.findall(r"```python\n(@dg.run_failure_sensor.*?)```", (ROOT / "docs/dagster.md").read_text(), re.S)
+    guide = (ROOT / "docs/guides/run-in-production.md").read_text()
+    [example] = re.findall(r"(@dg.run_failure_sensor.*?)\ndefs = ", guide, re.S)
     told, [run] = [], daemon.instance.get_runs(dg.RunsFilter(job_name="breadcrumbs_alert"))
-    exec(example, scope := {"dg": dg, "send_to_chat": told.append})
+    exec(example, scope := {"dg": dg, "print": lambda *parts: told.append("\n".join(parts))})
     [failure] = daemon.instance.all_logs(run.run_id, of_type=dg.DagsterEventType.RUN_FAILURE)
     context = dg.build_run_status_sensor_context("tell", failure.dagster_event, daemon.instance, run)
     scope["tell_someone"](context.for_run_failure())

@@ -107,11 +107,11 @@ def test_pip_needs_no_constraints_and_no_parser_that_must_be_built(tmp_path, whe
 
 
 def test_the_manuals_line_keeps_the_latest_dbt(tmp_path, wheel):
-    [line] = re.findall(r"^echo .* uv pip install .*", (ROOT / "docs/adopting.md").read_text(), re.MULTILINE)
+    [line] = re.findall(r"^echo .* uv pip install .*", (ROOT / "docs/reference/dbt.md").read_text(), re.MULTILINE)
     call(UV, "venv", "--python", sys.executable, cwd=tmp_path)
     (tmp_path / "parser.txt").write_text("dbt-core-experimental-parser==2.0.0a4")
     call(UV, "pip", "install", "-p", ".venv", "--overrides", "parser.txt", "dbt-core==1.12.8", cwd=tmp_path)
-    call("sh", "-c", line.replace(" uv ", f" '{UV}' ").removesuffix(".") + f"-p .venv '{wheel}'", cwd=tmp_path)
+    call("sh", "-c", line.replace(" uv ", f" '{UV}' ").replace('"$SOURCE"', f"-p .venv '{wheel}'"), cwd=tmp_path)
     assert "dbt-core==1.12.8" in call(UV, "pip", "freeze", "-p", ".venv", cwd=tmp_path)
     team = Folder.new(tmp_path / "team", {"breadcrumbs.yml": {}, "models/one.sql": "select 1 as n"})
     call(tmp_path / ".venv/bin/dbt", "run", "--no-send-anonymous-usage-stats", cwd=team.dir)

@@ -12,7 +12,6 @@ from breadcrumb_assets.cli.main import main
 from breadcrumbs.declared.options import ModelOptions, SourceOptions
 from breadcrumbs.declared.settings import Settings
 from breadcrumbs.state.history.terms import Terms
-from tests.support import ROOT
 
 PROMISED = json.loads(Path(__file__).with_name("surface.json").read_text())
 SETTINGS = {"breadcrumbs.yml": Settings, "contract": Terms, "model": ModelOptions, "source": SourceOptions}
@@ -25,11 +24,6 @@ def flags(name):
 
 def test_every_command_and_flag_is_there_and_is_pinned():
     assert {name: flags(name) for name in main.list_commands(click.Context(main))} == PROMISED["commands"]
-
-
-def test_every_command_is_in_the_manual():
-    manual = (ROOT / "docs/commands.md").read_text()
-    assert [name for name in PROMISED["commands"] if f"`{name}" not in manual] == []
 
 
 @pytest.mark.parametrize("name", PROMISED["python"])

@@ -1,4 +1,9 @@
-"""Calls the two Databricks APIs that we use, statements and files, with the care that a network needs."""
+"""Calls the two Databricks APIs that we use, statements and files, with the care that a network needs.
+
+A slow statement is polled, a throttled request is sent again, and a truncated result is an error. A write whose answer
+is lost is not sent again, since the API cannot tell a repeat. A statement may have 16 MiB. The API has no session, so a
+`set` does not reach the next statement.
+"""
 
 import io
 import json

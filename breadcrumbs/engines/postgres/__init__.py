@@ -1,4 +1,14 @@
-"""PostgreSQL: its connection, the translation of our SQL, its locks, and what hangs on its tables."""
+"""PostgreSQL: its connection, the translation of our SQL, its locks, and what hangs on its tables.
+
+Our connection runs beside dbt's, so it must never wait on dbt's locks. What a model's Jinja ran is committed before the
+build if it queried the model or a shared parent, so a `set local` there does not reach the model. A shared parent
+becomes an ordinary table if a post-hook names it, or SQL needs its `ctid` or a `tablesample`.
+
+A capsule moves rows to other pages, so `ctid` values and `repeatable` samples may differ from plain dbt's. Opaque SQL
+fails to build if it selects an input's `trace`, or names a surrogate key or a system column beside a `*`. `json`, `xml`
+and `point` have no equality, and are compared as text. `infinity` and dates BC are shown as text, and fail a Python
+step. A tracked column of a user's own type is stored as text, so that the type can still be dropped.
+"""
 
 from breadcrumbs.engines.capabilities import Capabilities
 

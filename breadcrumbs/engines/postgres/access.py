@@ -1,4 +1,8 @@
-"""Keeps what hangs on a relation when it is replaced, and keeps a policy from cutting an answer short."""
+"""Keeps what hangs on a relation when it is replaced, and keeps a policy from cutting an answer short.
+
+A foreign key of another table that the new rows break is kept as `not valid`, with a warning. If one of the table's own
+policies or constraints would no longer hold, it is not replaced.
+"""
 
 import logging
 from collections.abc import Sequence

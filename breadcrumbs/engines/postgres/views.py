@@ -1,4 +1,8 @@
-"""Keeps the views that read a relation, which PostgreSQL drops with it."""
+"""Keeps the views that read a relation, which PostgreSQL drops with it.
+
+They are made again with their grants, comments, triggers and rules, and a materialized one is filled anew. One that no
+longer fits is named in a warning. If dbt is killed before then, a user's views stay dropped, as with plain dbt.
+"""
 
 import logging
 from collections.abc import Iterable

@@ -2,6 +2,11 @@
 
 A lease is a view that names its holder, since the catalog lets only one client create a name. The holder beats in a
 view of its own. A waiter that sees no beat for a while takes the lease, so no two clocks need agree.
+
+Each statement that adds to the ledger or stores a model's rows also reads the lease, and fails if that is another's.
+Some cannot: those that replace a view or drop a table, a seed, a Python model, a hook, and one that had already begun.
+Without `file_format: delta`, dbt-spark drops a table before it builds it, so a refused writer leaves it missing until
+the next run.
 """
 
 import itertools
