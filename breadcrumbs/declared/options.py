@@ -21,8 +21,8 @@ class Track(Strict):
     key: Names = Field(
         default=(),
         description="Pairs a row with its next version. It may repeat, or be NULL. Default: a model's `unique_key`, a"
-        " dbt `unique` test (also on a staging model that keeps every row) or a primary key. With none, "
-        "whole rows are added and removed.",
+        " dbt `unique` test or a primary key. A test on a staging model that keeps every row counts from the "
+        "second capture. With none, whole rows are added and removed.",
     )
     cursor: str | None = Field(
         default=None,
