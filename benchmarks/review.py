@@ -1,4 +1,4 @@
-"""Reviewing an edit of the example, against one plain `dbt build` of it: `python -m benchmarks.review [ORDER_LINES...]`.
+"""Reviewing an edit of the example, against one plain `dbt build`: `python -m benchmarks.review [ORDER_LINES...]`.
 
 Plain dbt builds the same models and tests, untraced, from plain tables that are filled off the clock. Building both
 sides of a change that way would take twice its time. Each review is the whole command, after a new edit, so it includes

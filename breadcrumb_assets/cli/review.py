@@ -3,17 +3,20 @@
 import datetime as dt
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from breadcrumb_assets.cli.common import Date, Output, command, pii_option, table
 from breadcrumb_assets.cli.spreadsheet import csv_option, write_records
-from breadcrumbs.audit import compare as comparing
 from breadcrumbs.lineage import gate
 from breadcrumbs.lineage.render import notice_line
 from breadcrumbs.project import Project
 from breadcrumbs.review import wording
 from breadcrumbs.review.result import Review
+
+if TYPE_CHECKING:
+    from breadcrumbs.audit.compare import Comparison, ModelComparison
 
 
 @command()
@@ -94,19 +97,21 @@ def compare(project: Project, a: str, b: str, show_pii: bool, as_csv: bool) -> O
     return Output(found, comparison_text(found), found.same)
 
 
-def comparison_text(found: comparing.Comparison) -> str:
+def comparison_text(found: "Comparison") -> str:
+    from breadcrumbs.audit.compare import LAST_DIGITS
+
     rows = [
         {"model": model.name, "verdict": model.verdict, "what differs": list(_details(model))} for model in found.models
     ]
     ending = "The rows are the same." if found.same else "The rows differ, or could not all be compared."
     if left_out := [model.name for model in found.models if model.verdict == "unknown"]:
         ending += f" Not shown to be the same: {', '.join(left_out)}."
-    if rounded := [model.name for model in found.models if model.verdict == comparing.LAST_DIGITS]:
+    if rounded := [model.name for model in found.models if model.verdict == LAST_DIGITS]:
         ending += f" The last digits of floating-point numbers are left out of that, in {', '.join(rounded)}."
     return "\n\n".join([f"A is {found.a}, B is {found.b}.\n{table(rows)}", ending, *found.warnings])
 
 
-def _details(model: comparing.ModelComparison) -> Iterator[str]:
+def _details(model: "ModelComparison") -> Iterator[str]:
     for what, sides in (("snapshot", model.snapshots), ("step", model.steps), ("column", model.layout)):
         yield from (f"{what} only in {side[-1].upper()}: {item}" for side, items in sides.items() for item in items)
     if rows := model.rows:

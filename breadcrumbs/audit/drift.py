@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from breadcrumbs.audit.schemas import scratch_schema
+from breadcrumbs.audit.schemas import scratch_schemas
 from breadcrumbs.declared.manifest import Manifest, Node
 from breadcrumbs.declared.options import may_drift
 from breadcrumbs.engines import Row, Warehouse, connect, sole_builder
@@ -86,7 +86,7 @@ class _DriftCheck:
     def of(self, nodes: Sequence[Node]) -> list[Drift]:
         found: dict[str, Drift] = {}
         for layer in _layers(self.project.manifest, nodes):
-            with scratch_schema(self.project, "drift") as scratch, sole_builder(self.project):
+            with scratch_schemas(self.project, ["drift"]) as [scratch], sole_builder(self.project):
                 found |= {one.name: one for one in self._of_layer(layer, scratch)}
         return [found[node.name] for node in nodes]
 

@@ -1,7 +1,7 @@
 """Checks, empties and drops the schema of a replay."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import product
 
@@ -59,18 +59,20 @@ def _scratch_name(project: ParsedProject, purpose: str, target: str) -> str:
 
 
 @contextmanager
-def scratch_schema(project: ParsedProject, purpose: str) -> Iterator[str]:
-    """Gives an empty schema, and drops it afterwards. Its name is the same each time, so a kill leaves one at most."""
-    schema = _scratch_name(project, purpose, project.target)
+def scratch_schemas(project: ParsedProject, purposes: Sequence[str]) -> Iterator[list[str]]:
+    """Gives empty schemas, and drops them afterwards. A purpose always has one name, so kills do not pile them up."""
+    schemas = [_scratch_name(project, purpose, project.target) for purpose in purposes]
 
     def drop() -> None:
         with connect(project) as warehouse:
-            empty_schema(warehouse, schema)
-            warehouse.drop_schema(schema)
+            for schema in schemas:
+                if purposes != REVIEW_SIDES:  # of whose tables the ledger has no record
+                    empty_schema(warehouse, schema)
+                warehouse.drop_schema(schema)
 
-    with project.lock(purpose):
+    with project.lock(purposes[0]):
         drop()
         try:
-            yield schema
+            yield schemas
         finally:
             drop()

@@ -5,7 +5,7 @@ import dataclasses
 from breadcrumbs.audit.compare import LAST_DIGITS, Comparison, ModelComparison, compare_model
 from breadcrumbs.audit.past import Past
 from breadcrumbs.audit.replay import replay
-from breadcrumbs.audit.schemas import scratch_schema
+from breadcrumbs.audit.schemas import scratch_schemas
 from breadcrumbs.audit.sides import ComparedSide, open_sides
 from breadcrumbs.declared.manifest import Manifest, Node
 from breadcrumbs.declared.options import may_drift
@@ -37,7 +37,7 @@ def verify_run(project: ParsedProject, run_id: str) -> Comparison:
     # No rebuild gives the rows of a model that keeps history on purpose. Its readers are held against it as it stands.
     kept = (node for node in project.manifest.built if _keeps_history_on_purpose(node))
     past = Past(models={n.id: one.but(history="") for n in kept if (one := builds.get(n.relation)) and one.finished})
-    with scratch_schema(project, "verify") as schema:
+    with scratch_schemas(project, ["verify"]) as [schema]:
         try:
             replay(project, run.cut, schema, run.started_at, past=past)
         except BreadcrumbsError as error:

@@ -130,6 +130,9 @@ class Surveyor(OfflineCompiler):
         with nodes.relocate(self.config, self.manifest, self.locations, Request()):
             self._compile_all()
         self.survey.environment = sorted(self.environment)
+        own = (node for node in self.manifest.nodes.values() if node.package_name == self.config.project_name)
+        models = (node for node in own if node.resource_type == "model" and node.language == "sql")
+        self.survey.model_files = [node.original_file_path for node in models]
         return self.survey
 
     def _compile_all(self) -> None:

@@ -24,8 +24,11 @@ log = logging.getLogger(__name__)
 
 VERSION = 2  # of fingerprints: raise it when they cover more, or when the same SQL gets another capsule
 SUFFIXES = (".sql", ".yml", ".yaml", ".py", ".csv", ".md", ".jinja", ".jinja2", ".j2", ".js")
+JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
 PARSE_ERROR = re.compile("(Compilation|Parsing) Error(?!.*Env var required)", re.DOTALL)  # one that only an edit mends
-PROGRAM = "from breadcrumbs.dbt_hook.compile_offline import main; main()"
+# dbt's import makes many lasting objects, which the collector would search again and again.
+PROGRAM = "import atexit, gc; gc.set_threshold(100_000); atexit.register(gc.freeze); "
+PROGRAM += "from breadcrumbs.dbt_hook.compile_offline import main; main()"
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,8 @@ class Survey:
     parsed_environment: list[str] = field(default_factory=list)  # the variables read while parsing
     environment: list[str] = field(default_factory=list)  # and while compiling
     folders: list[str] = field(default_factory=list)  # where dbt looks for files
+    model_files: list[str] = field(default_factory=list)  # the SQL files of the project's own models
+    rest_state: str = ""  # as `files_state`, of all other files
     files_state: str = ""
     settings_state: str = ""
 
@@ -128,18 +133,45 @@ def _take(project: ProjectConfig) -> Survey:
     folder.mkdir(exist_ok=True)
     write_whole(folder / "began", "")
     # dbt's partial parse misses a macro that is passed as a value, and keeps the paths of a folder that was copied.
-    run_dbt(project, ["parse", "--quiet", "--no-partial-parse"], folder, program=PROGRAM)
+    if not _parsed_in_part(project, folder):
+        run_dbt(project, ["parse", "--quiet", "--no-partial-parse"], folder, program=PROGRAM)
     survey = _survey(json.loads((folder / "survey.json").read_bytes()))
     files, began = project_files(project, survey), (folder / "began").stat().st_ctime_ns
     contents = [(os.path.relpath(path, project.dir), _content(path)) for path in files if path.name != "profiles.yml"]
     state, survey.settings_state = files_state(project, survey), _settings_state(project, survey)
+    rest = files_state(project, survey, survey.model_files)
     if all(path.stat().st_ctime_ns <= began for path in files):  # otherwise dbt may have read an earlier version
-        survey.files_state = state
+        survey.files_state, survey.rest_state = state, rest
         survey.fingerprint = keyed_digest(project.key, contents, survey.settings_state)
     (project.work_dir / "survey.json").unlink(missing_ok=True)
     (folder / "manifest.json").replace(project.work_dir / "manifest.json")
     write_whole(project.work_dir / "survey.json", to_json(survey))
     return survey
+
+
+def _parsed_in_part(project: ProjectConfig, folder: Path) -> bool:
+    """Has dbt parse only the edited models, if no other file has changed. That counts if only their SQL is new."""
+    last, manifest = last_survey(project), project.work_dir / "manifest.json"
+    if not (last and manifest.exists() and last.rest_state == files_state(project, last, last.model_files)):
+        return False
+    if last.settings_state != _settings_state(project, last):
+        return False
+    before = json.loads(manifest.read_bytes())
+    was = {entry["original_file_path"]: entry.get("raw_code") or "" for entry in before["nodes"].values()}
+    for name in last.model_files:  # with other Jinja it would seldom count, and the time would be lost
+        path = project.dir / name
+        if not path.is_file() or JINJA.findall(was.get(name, "")) != JINJA.findall(path.read_text("utf-8", "replace")):
+            return False
+    run_dbt(project, ["parse", "--quiet", "--partial-parse"], folder, program=PROGRAM)
+    return _without_sql(before) == _without_sql(json.loads((folder / "manifest.json").read_bytes()))
+
+
+def _without_sql(data: Mapping[str, Any]) -> dict[str, Any]:
+    parts = {name: part for name, part in data.items() if name != "metadata" and isinstance(part, dict)}
+    for entry in (entry for part in parts.values() for entry in part.values() if isinstance(entry, dict)):
+        for name in ("created_at", *(("raw_code", "checksum") if entry.get("resource_type") == "model" else ())):
+            entry.pop(name, None)
+    return parts
 
 
 def _survey(stored: Mapping[str, Any]) -> Survey:
@@ -161,9 +193,10 @@ def project_files(project: ProjectConfig, survey: Survey) -> list[Path]:
     return sorted(path for path in {*beside, *in_folders()} if path.name != ".user.yml" and path.is_file())
 
 
-def files_state(project: ProjectConfig, survey: Survey) -> str:
-    """Changes whenever a file does: no program can set a file's ctime."""
-    stats = ((str(path), path.stat()) for path in project_files(project, survey))
+def files_state(project: ProjectConfig, survey: Survey, but: Sequence[str] = ()) -> str:
+    """Changes whenever a file does, but for those named: no program can set a file's ctime."""
+    left_out = {project.dir / name for name in but}
+    stats = ((str(path), path.stat()) for path in project_files(project, survey) if path not in left_out)
     return digest([(name, stat.st_ino, stat.st_size, stat.st_ctime_ns) for name, stat in stats])
 
 

@@ -25,9 +25,10 @@ NO_REF = "Leave --against out to compare with the code last built."
 class Checkout(ParsedProject):
     """The project's code at a commit, with the working tree's target, environment and data."""
 
-    def __init__(self, directory: Path, working: ParsedProject, commit: str, gaps: list[str]) -> None:
+    def __init__(self, directory: Path, working: ParsedProject, ref: str, commit: str, gaps: list[str]) -> None:
         super().__init__(directory, working.target)
-        self.home, self.commit, self.gaps = working.home, commit, gaps
+        self.home, self.ref, self.commit, self.gaps = working.home, ref, commit, gaps
+        self.label = f"The code at {ref}"
         self.profile, self.environment, self.secrets = working.profile, working.environment, working.secrets
         (self.dir / FILE_NAME).touch()  # without which dbt would run unconfined
         kept = {name: getattr(working.settings, name) for name in ("ledger_schema", "main_target")}
@@ -51,7 +52,7 @@ def checked_out(project: ParsedProject, ref: str) -> Iterator[Checkout]:
             raise UsageError(f"At {ref} there is no dbt project in {project.dir}. Name a later ref. {NO_REF}")
         tree.write_code(project.dir)
         _install_packages(tree, project, directory, ref)
-        yield Checkout(directory, project, commit, [*tree.gaps, *_profile_gaps(tree, project)])
+        yield Checkout(directory, project, ref, commit, [*tree.gaps, *_profile_gaps(tree, project)])
     finally:
         rmtree(folder, ignore_errors=True)
 

@@ -9,6 +9,7 @@ from breadcrumbs.lineage.blast import Notice
 from breadcrumbs.util.results import Result, Rows
 
 SAME, DIFFERENT, UNKNOWN, ADDED, REMOVED = "same", "different", "unknown", "added", "removed"
+WORKING = "The working tree's code"
 EXACT = Context(prec=200)
 
 

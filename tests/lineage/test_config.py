@@ -67,3 +67,14 @@ def test_a_file_that_is_no_manifest_is_refused(tmp_path, text):
     (path := tmp_path / "manifest.json").write_text(text)
     with pytest.raises(UsageError, match="is not a dbt manifest"):
         read_compiled_manifest(path)
+
+
+@pytest.mark.parametrize("config", [{"on_schema_change": "sync_all_columns"}, {"a_packages_own_setting": False}])
+def test_a_setting_counts_unless_it_is_known_to_change_no_row(config):
+    assert kinds(graph(), graph(**config)) == ["changed"]
+    assert kinds(graph(), graph(grants={"select": ["finance"]}, on_schema_change="ignore")) == []
+
+
+def test_a_contracts_terms_count_where_they_decide_rows():
+    assert kinds(graph(), graph(terms={"filter": "is_test = 0"})) == ["changed"]
+    assert kinds(graph(), graph(terms={"expected": "daily"})) == []

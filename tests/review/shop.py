@@ -19,6 +19,10 @@ select n, n % 4, (array['NO', 'SE', 'DK'])[n % 3 + 1], nullif(n, 7) * 10.5, time
 from generate_series(1, 12) as s(n);
 create table raw.customers (id int, email text, credit int);
 insert into raw.customers select n, 'zq' || n || '@x', 7700 + n from generate_series(0, 3) as s(n)"""
+LOADER = (
+    "update raw.orders set amount = amount + 100 where id = 2",  # which the incremental model misses
+    "update raw.customers set credit = credit + 5 where id = 2",
+)
 KEYS = {
     "stg_orders": "id",
     "priced": "id",
@@ -32,7 +36,6 @@ KEYS = {
     "trimmed": "id",
 }
 PII = {"config": {"meta": {"pii": True}}}
-LOG = "insert into audit.log values ('{{ this.name }}')"
 
 
 def unique(model, column, **more):
@@ -93,7 +96,7 @@ FILES = {
     "snapshots/versions.sql": """
         {% snapshot versions %} {{ config(unique_key='id', strategy='check', check_cols=['country']) }}
         select id, country from {{ source('raw', 'orders') }} {% endsnapshot %}""",
-    "tests/no_large_revenue.sql": "select * from {{ ref('revenue') }} where revenue > 5000",
+    "tests/no_large_revenue.sql": "select * from {{ ref('revenue') }} where revenue > 3000",
 }
 UNSTEADY = ("stamped", "versions")
 
@@ -102,13 +105,17 @@ class Shop(Folder):
     connection = None  # of PostgreSQL
 
     @classmethod
-    def built(cls, root, new_database=None):
+    def built(cls, root, new_database=None, *, closed=True):
+        """Builds and closes it. The loader then moves its data, and it is built again and committed."""
         connection = new_database and new_database()
         settings = {"models": {"+materialized": "table"}, "vars": {"last_id": 11}}
         shop = cls.new(root / "repository/dbt", FILES, connection, **settings)
         shop.connection, shop.new_database = connection, new_database
         shop.plain_sql(TABLES, "create schema audit; create table audit.log (name text)")
         shop.link_package()
+        if closed:
+            shop.cli("close", "september")
+        shop.plain_sql(*LOADER)
         shop.run()
         shop.git("init", "-q", "-b", "main", "..")
         shop.commit()
@@ -166,7 +173,7 @@ class Shop(Folder):
         files = (path for path in self.dir.parent.rglob("*") if path.is_file() and ".breadcrumbs" not in path.parts)
         return found | {path: path.read_bytes() for path in files if ".duckdb" not in path.name}
 
-    def by_plain_dbt(self, root, *statements):
+    def by_plain_dbt(self, root, loaded=LOADER):
         """Builds the files as they are now from nothing, without us. Gives each table's names and rows."""
         left_out = shutil.ignore_patterns(".*", "*.duckdb", "breadcrumbs.yml", "dbt_packages")
         shutil.copytree(self.dir.parent, root, ignore=left_out)
@@ -175,7 +182,7 @@ class Shop(Folder):
             plain.connection = self.new_database()
             plain.write({"profiles.yml": {"shop": {"target": "dev", "outputs": {"dev": plain.connection}}}})
         plain.link_package()
-        plain.plain_sql(TABLES, *statements)
+        plain.plain_sql(TABLES, *loaded)
         plain.dbt("build", "--exclude", "resource_type:test")
         listed = (
             "select table_schema, table_name from information_schema.tables where table_schema in ('main', 'public')"

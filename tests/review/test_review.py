@@ -10,18 +10,16 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.review.shop import EDITS, LOG, TABLES, Shop, assert_agrees
+from tests.review.shop import EDITS, LOADER, TABLES, Shop, assert_agrees
 from tests.servers import wait_for
 from tests.support import ROOT, contract
 
-BASES = pytest.mark.parametrize("base", [(), ("--against", "main")], ids=["last built", "ref"])
-LOADER = (
-    "update raw.orders set amount = amount + 100 where id = 2",  # which the incremental model misses
-    "update raw.customers set credit = credit + 5 where id = 2",
-)
-INTRUDER = f"""{{{{ config(schema='elsewhere', grants={{'select': ['public']}}, pre_hook="{LOG}", post_hook=[
-    "delete from {{{{ ref('priced') }}}}", "update raw.orders set amount = 0", "grant select on raw.orders to public"]) }}}}
-    select id from {{{{ ref('priced') }}}}"""
+REF = ("--against", "main")
+BASES = pytest.mark.parametrize("base", [(), REF], ids=["last built", "ref"])
+INTRUDER = """{{ config(
+    schema='elsewhere', grants={'select': ['public']}, pre_hook="insert into audit.log values ('x')", post_hook=[
+    "delete from {{ ref('priced') }}", "update raw.orders set amount = 0", "grant select on raw.orders to public"]) }}
+    select id from {{ ref('priced') }}"""
 OWN_MATERIALIZATION = """{% materialization sweeping, default %}
     {% call statement('main') %} create table {{ this }} as {{ sql }}; delete from raw.customers {% endcall %}
     {% do adapter.drop_relation(adapter.get_relation(this.database, 'audit', 'log')) %}
@@ -64,21 +62,22 @@ def check_nothing_gets_out(shop):
     assert "swept has a statement that writes to raw.customers" in gaps and "on-run-end hooks changed" in gaps
 
 
-def test_every_kind_of_edit_at_once_is_as_plain_dbt_finds_it(shop, as_committed, tmp_path):
-    check_every_edit_at_once(shop, as_committed, tmp_path, [(), ("--against", "main")])
+@pytest.mark.parametrize("base", [pytest.param((), marks=pytest.mark.soak), REF], ids=["last built", "ref"])
+def test_every_kind_of_edit_at_once_is_as_plain_dbt_finds_it(shop, as_committed, tmp_path, base):
+    check_every_edit_at_once(shop, as_committed, tmp_path, [base])
 
 
 def test_hooks_grants_and_schemas_of_the_reviewed_code_reach_nothing_real(shop):
     check_nothing_gets_out(shop)
 
 
-def test_comments_layout_and_grants_build_nothing(shop):
+@pytest.mark.parametrize("base", [(), pytest.param(REF, marks=pytest.mark.soak)], ids=["last built", "ref"])
+def test_comments_layout_and_grants_build_nothing(shop, base):
     shop.edit("models/priced.sql", "select o.id,", "-- Prices.\nselect /* each */ o.id ,\n")
     shop.edit("models/history.sql", "select id,", "{# Orders. #} select -- all\n id,")
     shop.edit("models/units.sql", "select", "{{ config(tags=['a'], grants={'select': ['x']}, alias='u') }} select")
-    found = shop.review(expect=0)
+    found = shop.review(*base, expect=0)
     assert (found["same"], found["models"], found["built"], found["gaps"]) == (True, [], [], [])
-    assert shop.json("review", "--against", "main")["built"] == []
 
 
 def test_only_what_a_difference_reaches_is_built_and_only_its_readers_are_told(shop):
@@ -109,6 +108,7 @@ def test_what_cannot_be_observed_is_never_the_same(shop):
     assert sorted(gap.split()[0] for gap in found["gaps"]) == ["history", "units", "versions"] and not found["same"]
 
 
+@pytest.mark.soak
 def test_a_side_that_does_not_compile_or_build_is_named(shop):
     for text in ("select * from {{ ref('nowhere') }}", "select nothing from {{ ref('priced') }}"):
         shop.write({"models/units.sql": text})
@@ -120,37 +120,42 @@ def test_a_side_that_does_not_compile_or_build_is_named(shop):
     assert shop.state() == state
 
 
-def check_data_that_has_moved(shop, folder):
-    before = shop.by_plain_dbt(folder / "then")
-    shop.cli("close", "september")
-    shop.plain_sql(*LOADER)
-    shop.run()
-    later = shop.by_plain_dbt(folder / "now", *LOADER)
-    for name in ("a view", "columns"):
+def test_on_a_close_both_sides_read_its_data(shop):
+    shop.edit("models/revenue.sql", "sum(amount)", "sum(amount) + 1")
+    revenue = shop.review("--on", "september")["by_name"]["revenue"]["columns"][1]
+    assert (revenue["before"], revenue["after"]) == (1883, 1886)  # it is 400 more now
+    assert "no close" in shop.cli("review", "--on", "october", expect=2).err
+
+
+def check_on_a_close(shop, folder, base):
+    """The code last built is other than the close's, too."""
+    shop.edit("models/revenue.sql", "sum(amount)", "sum(amount) - 5")
+    shop.run(), shop.commit()
+    before = shop.by_plain_dbt(folder / "then", ())
+    for name in ("a view", "columns", "a seed", "a hook"):
         EDITS[name][0](shop)
-    after = shop.by_plain_dbt(folder / "then, edited")
-    assert_agrees(shop.review("--on", "september", "--show-pii"), before, after)
-    return later
-
-
-def test_on_a_close_both_sides_read_its_data(own_shop, tmp_path):
-    check_data_that_has_moved(own_shop, tmp_path)
+    found = shop.review("--on", "september", "--show-pii", *base)
+    assert_agrees(found, before, shop.by_plain_dbt(folder / "then, edited", ()))
+    assert found["gaps"] == []
 
 
 @pytest.mark.soak
 @BASES
-def test_neither_drift_nor_a_later_load_is_blamed_on_the_code(own_shop, tmp_path, base):
-    check_data_that_has_moved(own_shop, tmp_path)
-    assert "no close" in own_shop.cli("review", "--on", "october", expect=2).err
-    on_close = own_shop.review("--on", "september", "--show-pii", *base)
-    assert on_close["by_name"]["history"]["columns"][1]["before"] == 745.5 and on_close["gaps"] == []
-    # The tracked table is read as last captured, and the other as it is now.
+def test_a_close_is_as_plain_dbt_finds_it(own_shop, tmp_path, base):
+    check_on_a_close(own_shop, tmp_path, base)
+
+
+@pytest.mark.soak
+@BASES
+def test_a_later_load_is_not_blamed_on_the_code(own_shop, tmp_path, base):
+    """The tracked table is read as it was last captured, and the other as it is now."""
     own_shop.plain_sql("delete from raw.orders where id > 8", untracked := "delete from raw.customers where id = 3")
+    before = own_shop.by_plain_dbt(tmp_path / "before", [*LOADER, untracked])
+    for name in ("a view", "columns"):
+        EDITS[name][0](own_shop)
     state, found = own_shop.state(), own_shop.review("--show-pii", *base)
     assert own_shop.state() == state and found["gaps"] == []
-    after = own_shop.by_plain_dbt(tmp_path / "after", *LOADER, untracked)
-    own_shop.undo_edits()
-    assert_agrees(found, own_shop.by_plain_dbt(tmp_path / "before", *LOADER, untracked), after)
+    assert_agrees(found, before, own_shop.by_plain_dbt(tmp_path / "after", [*LOADER, untracked]))
 
 
 @pytest.mark.soak
@@ -172,13 +177,13 @@ def test_a_ref_is_compared_where_nothing_or_the_later_code_is_built(own_shop, tm
     before = own_shop.by_plain_dbt(tmp_path / "before")
     EDITS["a seed"][0](own_shop), EDITS["a renamed model"][0](own_shop), EDITS["an incremental model"][0](own_shop)
     after = own_shop.by_plain_dbt(tmp_path / "after")
-    own_shop.edit("tests/no_large_revenue.sql", "5000", "50000")
+    own_shop.edit("tests/no_large_revenue.sql", "3000", "50000")
     own_shop.dbt("build", "--full-refresh")
     own_shop.run()
     assert own_shop.review(expect=0)["models"] == []
     assert_agrees(own_shop.review("--against", "main", "--show-pii"), before, after)
     (own_shop.dir / "warehouse.duckdb").unlink()
-    own_shop.plain_sql(TABLES)
+    own_shop.plain_sql(TABLES, *LOADER)
     assert "Nothing is built" in own_shop.cli("review", expect=2).err
     assert_agrees(own_shop.review("--against", "main", "--show-pii"), before, after)
 
@@ -266,17 +271,24 @@ def test_the_guides_recipe_comments_on_a_pull_request(shop, tmp_path):
 
 
 @pytest.mark.postgres
-def test_on_postgres(postgres, tmp_path):
-    shop = Shop.built(tmp_path, postgres.new_database)
-    check_every_edit_at_once(shop, shop.by_plain_dbt(tmp_path / "before"), tmp_path, [()])
+def test_nothing_gets_out_on_postgres(postgres, tmp_path):
+    check_nothing_gets_out(Shop.built(tmp_path, postgres.new_database, closed=False))
 
 
 @pytest.mark.postgres
 @pytest.mark.soak
-def test_the_rest_on_postgres(postgres, tmp_path):
+def test_on_postgres_it_is_as_plain_dbt_finds_it(postgres, tmp_path):
     shop = Shop.built(tmp_path, postgres.new_database)
-    check_every_edit_at_once(shop, shop.by_plain_dbt(tmp_path / "before"), tmp_path, [("--against", "main")])
+    check_every_edit_at_once(shop, shop.by_plain_dbt(tmp_path / "before"), tmp_path, [(), REF])
     shop.undo_edits()
-    check_nothing_gets_out(shop)
-    shop.undo_edits()
-    check_data_that_has_moved(shop, tmp_path)
+    check_on_a_close(shop, tmp_path, ())
+
+
+def test_compare_gives_the_same_columns(shop):
+    models = {model["name"]: model for model in shop.json("compare", "september", "current", expect=1)["models"]}
+    told = {
+        name: [[c[key] for key in ("name", "changed", "before", "after")] for c in models[name]["columns"]]
+        for name in models
+    }
+    assert told["revenue"] == [["country", 0, None, None], ["revenue", 1, 1883, 2283], ["orders", 0, 10, 10]]
+    assert told["units"][1] == ["units", 0, 10, 10] and told["people"][2] == ["credit", 1, "***", "***"]
