@@ -149,6 +149,11 @@ def long_history(folder: Path, rows: int) -> None:
         pairs.append((timed_load(old, number, file), timed_load(young, number, file)))
     late, early = (statistics.median(times) for times in zip(*pairs, strict=True))
     report(f"{rows:,} rows, deliveries 196-200 / 2-6", late, early, at_most=1.5)
+    sent, kept = (
+        sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / MIB
+        for folder in (old.landing, old.dir / old.settings.kept)
+    )
+    report("bytes of the kept copies / of the files as sent", kept, sent, at_most=0.5, unit="MiB")
     with duckdb.connect(old.dir / "warehouse.duckdb") as engine:
         report_bytes({kind: stored_bytes(engine, [f"src.item__{kind}"]) for kind in TABLES})
 

@@ -13,8 +13,8 @@ from breadcrumbs.state.history.store import count_of, listed
 
 # A header that ends in one of these names a code, however much its values look like numbers.
 CODE_HEADER = re.compile(
-    r"(code|(^| )(account|acct|gl|ledger|konto|cost cent(er|re)|zip|postcode|plz|phone|telephone|mobile|fax|iban|bic|"
-    r"sku|ean|upc|gtin|isbn|cusip|ssn|card|routing)( ?(no|nr|num|number|nummer))?)$"
+    r"(code|konto|(^| )(account|acct|gl|ledger|konto|cost cent(er|re)|zip|postcode|plz|phone|telephone|mobile|fax|"
+    r"iban|bic|sku|ean|upc|gtin|isbn|cusip|ssn|card|routing)( ?(id|no|nr|num|number|nummer))?)$"
 )
 MOST_DECIMALS = 18
 

@@ -83,7 +83,7 @@ class Judge:
         if not raw.readers:  # nothing has glanced at a table's text
             troubled |= {field.slot for field in self.contract.columns if spellings.is_number(field)} - raw.typed
         is_literal = bool(earlier and earlier.is_literal and habits is None)
-        typed = self.typed(spellings.stated_styles(self.contract))
+        typed = partial(self.typed, spellings.stated_styles(self.contract))
         looked = evidence.look(self.warehouse, self.contract, typed, troubled, is_literal=is_literal)
         for glance in raw.glances.values():
             plain |= {f"{slot}_{'a' if proves else 'both'}": 1 for slot, proves in glance.points.items()}
@@ -97,7 +97,7 @@ class Judge:
             return stated_trailers(self.contract, stated, self.raw.glances, sums)
         if stated is False:
             return Trailers()
-        return recognise(self.contract, self.raw.glances, sums, is_usual=habits.has_trailers)
+        return recognise(self.contract, self.raw.glances, sums, habits.with_trailers)
 
     def _apart(self, rows: str, trailers: Trailers) -> str:
         """Sets the trailers apart from the records, and adds the column `clash`."""

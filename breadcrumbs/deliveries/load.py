@@ -5,7 +5,6 @@ import logging
 import time
 import uuid
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from decimal import Decimal
@@ -64,8 +63,8 @@ def load_arrival(
         files, paths = kept.keep(project, delivery, paths)
         if landing.fingerprint([file["sha256"] for file in files]) != arrival.fingerprint:
             log.info("%s changed while it was copied, and waits for the next run.", arrival.name)
-            for file in files:
-                kept.remove(project, file)
+            for copy in paths.values():
+                copy.unlink()
             return None
     watermark = max((dt.datetime.fromisoformat(file["modified"]) for file in files), default=None)
     return load(project, writer, delivery.but(files=[file | listing for file in files], watermark=watermark), paths)
@@ -143,25 +142,24 @@ def begin(writer: Writer, date: dt.date | None, run_id: str) -> Delivery:
 
 
 def load(project: ParsedProject, writer: Writer, delivery: Delivery, paths: Mapping[str, Path]) -> Delivery:
-    started, disk = time.perf_counter(), ThreadPoolExecutor(1)
-    is_kept = not writer.rehearsing and any("kept" in file for file in delivery.files)
-    flushed = disk.submit(kept.flush, paths if is_kept else {})
-    disk.shutdown(wait=False)
-    try:
-        delivery, found, rejects = _examine(project, writer, delivery, paths)
-    except Refusal as refusal:
-        delivery, found, rejects = delivery.but(status="refused", reason=str(refusal)), None, None
-    read = time.perf_counter()
-    if rejects:
-        copied = {name: name for name in (*ORIGIN, "reasons", "record", "key_texts")}
-        writer.store.append("rejects", writer.position, {"snapshot": literal(delivery.tag), **copied}, str(rejects))
-    if found:
-        writer.enter(delivery, found)
-    else:
-        writer.note(delivery)
+    started = time.perf_counter()
+    copied_now = [file for file in delivery.files if "kept" in file and delivery.event != "reloaded"]
+    with kept.storing(project, copied_now, paths):
+        try:
+            delivery, found, rejects = _examine(project, writer, delivery, paths)
+        except Refusal as refusal:
+            delivery, found, rejects = delivery.but(status="refused", reason=str(refusal)), None, None
+        read = time.perf_counter()
+        if rejects:
+            copied = {name: name for name in (*ORIGIN, "reasons", "record", "key_texts")}
+            values = {"snapshot": literal(delivery.tag), **copied}
+            writer.store.append("rejects", writer.position, values, str(rejects))
+        if found:
+            writer.enter(delivery, found)
+        else:
+            writer.note(delivery)
     gone = forgotten(writer.store)
     may_hold_erased = delivery.blocked or gone.blanked or (delivery.status == "refused" and gone.either != "false")
-    flushed.result()
     if may_hold_erased and not writer.rehearsing:
         files, missed = scrub_delivery(project, writer.store, delivery)
         writer.amend(delivery.tag, files=files, notes=[*delivery.notes, *missed])
@@ -248,7 +246,7 @@ def _against_the_sender(store: Store, delivery: Delivery, raw: Raw, judged: Judg
     )
     if contract.terms.control == "required" and not (is_vouched_for or doubts or trailers.doubts):
         raise Refusal(f"the contract requires a row count or totals, in {delivery.name}{SUFFIXES[0]} or in a trailer")
-    return doubts
+    return doubts + ([trailers.missing] if trailers.missing and not is_vouched_for else [])
 
 
 def _size(lines: Mapping[str, list[int]]) -> int:

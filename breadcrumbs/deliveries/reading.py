@@ -43,14 +43,14 @@ class Habits:
         self.sides: dict[str, dict[str, str]] = {}  # column -> side -> tag
         self.currencies: dict[str, dict[str, str]] = {}
         self.assumed: dict[str, str] = {}  # column -> tag
-        self.has_trailers = False
+        self.with_trailers = 0  # how many of the latest in a row
         for tag, reading in readings:
             for known, shown in ((self.sides, reading.sides), (self.currencies, reading.currencies)):
                 for column, value in shown.items():
                     if value != EITHER:
                         known.setdefault(column, {})[value] = tag
             self.assumed |= dict.fromkeys(reading.assumed, tag)
-            self.has_trailers |= bool(reading.trailers)
+            self.with_trailers = self.with_trailers + 1 if reading.trailers else 0
 
     @classmethod
     def of(cls, tags: Iterable[Delivery], but: str | None = None) -> "Habits":

@@ -5,6 +5,7 @@ from breadcrumbs.errors import BreadcrumbsError
 MAX_FILE_BYTES = 200 * 2**30
 MAX_WORKBOOK_BYTES = 4 * 2**30  # unpacked
 MAX_SHEET_ROWS = 2**20  # Excel's own
+MAX_MERGED_CELLS = 10_000_000  # an erasure's copy of the sheet has each of them in memory
 MAX_ZIP_BYTES = 32 * 2**30  # unpacked
 MAX_ZIP_GROWTH, SMALL_ZIP_BYTES = 200, 64 * 2**20  # times its own size, unless it unpacks to little
 MAX_ZIP_FILES = 10_000

@@ -55,6 +55,8 @@ SAME = {
     '"007","Åse, Jr","1234.5","2025-01-31"\n"NA","","2","2025-02-01"',
     "spare_comma.csv": '"code","full_name","amount","since",\n'
     '"007","Åse, Jr","1234.5","2025-01-31",\n"NA","","2","2025-02-01",\n',
+    "records_end_in_commas.csv": CLEAN.replace("31\n", "31,\n").replace("01\n", "01,\n"),
+    "header_ends_in_a_comma.csv": CLEAN.replace("since", "since,"),
     "packed.csv.gz": gzip.compress(CLEAN.encode()),
     "lines.jsonl": AS_JSON.replace('"1234.50"', "1234.50").replace('"full_name": null, ', "") + "\n\n",
     "lines.ndjson.gz": gzip.compress(AS_JSON.encode()),
@@ -72,6 +74,11 @@ def test_every_way_of_saving_gives_the_same_rows(box, name):
     assert (done.status, done.source, done.good) == ("loaded", 2, 2), (done.reason, box.quarantine())
     assert box.rows() == ROWS
     assert ("above the header" in str(done.notes)) == (name in ("titled.csv", "european.csv", "book.xlsx"))
+
+
+def test_where_records_end_in_a_delimiter_one_with_a_value_there_is_broken(box):
+    done = box.declare(**LENIENT).load(1, "k,v\na,1,\nb,2,\nc,Smith, J\nd,4,\n")
+    assert (done.good, [(line, text) for line, _, text in box.quarantine()]) == (3, [(4, "c,Smith, J")])
 
 
 def test_the_contract_can_state_how_a_file_is_written(box):

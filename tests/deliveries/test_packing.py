@@ -70,6 +70,7 @@ def test_a_kept_copy_is_compressed_and_keeps_the_hash_of_what_was_sent(box):
     [file], [copy] = done.files, kept_files(box.project, done).values()
     assert (file["sha256"], file["bytes"]) == (hashlib.sha256(LARGE.encode()).hexdigest(), len(LARGE))
     assert copy.stat().st_size < len(LARGE) / 4 and is_intact(box.project, file) and len(swept(box)) == 1
+    assert list(copy.parent.iterdir()) == [copy]
     erase(box.project, box.warehouse, box.dataset, ["kim"], "steward", "request")
     twin = box.project.landing / box.dataset / done.name
     assert open_bytes(copy).read() == twin.read_bytes() == LARGE.replace("kim,Secret", "").encode()

@@ -50,6 +50,8 @@ def test_records_that_only_look_like_totals_load(box):
         THREE + "c,Total,45",
         THREE + "c,Cy,30",
         THREE + "zz,,",
+        THREE + "c,,30",
+        THREE + "T,AT&T,2",
         "k,name,v\na,Ann,10\nTotal,Paris,10\nb,Bo,20",
         "k,name,v\nrow 1,,10\nrow 2,,20\nrow 3,,2",
         "k,name,v\na,,10\nb,,20\nTotal Fitness,,45",
@@ -62,7 +64,15 @@ def test_records_that_only_look_like_totals_load(box):
 
 
 @pytest.mark.parametrize(
-    "content", [TWO + "Total,45", "k,v\na,10\nTotal,10", "k,v\nTotal,30\na,10\nb,20", "k,v\na,1.25\nb,2.5\nKokku,3.75"]
+    "content",
+    [
+        TWO + "Total,45",
+        "k,v\na,10\nTotal,10",
+        "k,v\nTotal,30\na,10\nb,20",
+        TWO + "Subtotal,31\nc,1",
+        TWO + "T,2",
+        "k,v\na,1.25\nb,2.5\nKokku,3.75",
+    ],
 )
 def test_a_doubtful_row_holds_the_file_and_the_setting_loads_it(box, content):
     held = box.declare(NARROW, max_quarantined=1).load(1, content)
@@ -74,8 +84,18 @@ def test_a_doubtful_row_holds_the_file_and_the_setting_loads_it(box, content):
 def test_subtotals_are_not_records_and_one_that_is_wrong_holds_the_file(box):
     content = "k,v\na,5\nNorth total,5\nb,10\nc,20\nSouth total,30\nd,1\ne,2\nWest total,{}\nGrand total,38"
     done = box.declare(NARROW).load(1, content.format(3))
-    assert (done.status, done.good, done.trailers, done.reading["control"]) == ("loaded", 5, 4, {"v": "38.00"})
+    assert (done.status, done.good, done.trailers, done.reading["control"]) == ("loaded", 5, 4, {"v": "38"})
     assert "line 9" in box.load(2, content.format(4)).reason
+
+
+def test_a_file_that_lacks_the_usual_trailer_is_held(box):
+    box.declare(NARROW)
+    for number in (1, 2, 3):
+        box.load(number, TWO + "***END***\n" + " , \n" * 50)
+    held = box.load(4, TWO)
+    assert held.status == "held" and "may be cut short" in held.reason
+    box.decide("accept", held.tag)
+    assert box.load(5, TWO).status == "loaded"
 
 
 def test_a_described_trailer_must_be_there_and_agree(box):

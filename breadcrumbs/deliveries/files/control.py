@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 from pathlib import Path
-from zipfile import Path as ZipPath
+from typing import Protocol
 
 import pydantic
 import yaml
@@ -27,11 +27,20 @@ class Control(Strict):
     replaces: str | None = None
 
 
+class Readable(Protocol):
+    """A file on disk or in a zip."""
+
+    @property
+    def name(self) -> str: ...
+
+    def read_bytes(self) -> bytes: ...
+
+
 def control_beside(path: Path) -> Path | None:
     return next((found for suffix in SUFFIXES if (found := path.with_name(path.name + suffix)).is_file()), None)
 
 
-def read_control(path: Path | ZipPath | None) -> Control:
+def read_control(path: Readable | None) -> Control:
     if path is None:
         return Control()
     try:

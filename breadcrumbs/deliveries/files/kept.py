@@ -9,8 +9,9 @@ import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -81,7 +82,7 @@ def describe(name: str, path: Path) -> dict[str, Any]:
 def keep(
     project: ParsedProject, delivery: Delivery, files: Mapping[str, Path]
 ) -> tuple[list[dict[str, Any]], dict[str, Path]]:
-    """Copies the files. Returns their descriptions for the ledger, and the copies."""
+    """Copies the files. Returns their descriptions for the ledger, and plain copies that are for `storing`."""
     from breadcrumbs.deliveries.readers import TEXT_FORMATS  # brings Arrow
 
     folder = Path(delivery.dataset, f"{delivery.date}_{delivery.n}_{delivery.fingerprint[:12]}")
@@ -89,27 +90,43 @@ def keep(
     for name, path in files.items():
         is_text = path.suffix.lower() in TEXT_FORMATS and not name.endswith(SUFFIXES) and name + ZSTD not in files
         place = folder / (name + ZSTD if is_text and path.stat().st_size > BLOCK_BYTES else name)
-        copy = copies[name] = kept_root(project) / place
+        copy = copies[name] = kept_root(project) / folder / name
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.unlink(missing_ok=True)  # left by a load that was killed
-        kept = _copy(path, copy) | {"kept": place.as_posix()}
+        shutil.copyfile(path, copy)
         copy.chmod(0o440)
+        kept = {"bytes": copy.stat().st_size, "sha256": file_hash(copy), "kept": place.as_posix()}
         described.append(describe(name, path) | kept | {"kept_by": project.target})
-        save(project, described[-1])
     return described, copies
 
 
-def _copy(path: Path, copy: Path) -> dict[str, Any]:
-    """Writes the copy, and gives the size and hash of what went into it."""
-    digest, size = hashlib.sha256(), 0
-    written = copy.open("wb") if copy.suffix == path.suffix else open_bytes(copy, "w")
-    with path.open("rb") as sent, written, ThreadPoolExecutor(1) as beside:
-        while chunk := sent.read(4 * CHUNK):
-            hashed = beside.submit(digest.update, chunk)
-            written.write(chunk)
-            hashed.result()
-            size += len(chunk)
-    return {"bytes": size, "sha256": digest.hexdigest()}
+@contextmanager
+def storing(project: ParsedProject, files: Sequence[Mapping[str, Any]], copies: Mapping[str, Path]) -> Iterator[None]:
+    """Compresses new copies and forces them to disk, while the load reads them.
+
+    The ledger must not name one that a power cut could still take.
+    """
+    places = {copies[file["name"]]: kept_root(project).parent / kept_name(project, file) for file in files}
+    try:
+        with ThreadPoolExecutor(1) as beside:
+            stored = [beside.submit(_store, copy, place) for copy, place in places.items()]
+            yield
+        for one, file in zip(stored, files, strict=True):
+            one.result()
+            save(project, file)
+    finally:
+        for copy in places.keys() - places.values():
+            copy.unlink()
+
+
+def _store(copy: Path, place: Path) -> None:
+    if place != copy:
+        place.unlink(missing_ok=True)
+        with copy.open("rb") as plain, open_bytes(place, "w") as compressed:
+            shutil.copyfileobj(plain, compressed, 4 * CHUNK)
+        place.chmod(0o440)
+    with place.open("rb") as file:
+        os.fsync(file.fileno())
 
 
 def is_compressed(file: Mapping[str, Any]) -> bool:
@@ -140,13 +157,6 @@ def is_thinned(delivery: Delivery) -> bool:
 
 def kept_files(project: ParsedProject, delivery: Delivery) -> dict[str, Path]:
     return {file["name"]: kept_path(project, file) for file in delivery.files if file.get("kept")}
-
-
-def flush(paths: Mapping[str, Path]) -> None:
-    """Forces the copies to disk, since the ledger must not name one that a power cut could still take."""
-    for path in paths.values():
-        with path.open("rb") as file:
-            os.fsync(file.fileno())
 
 
 def hash_now(file: Mapping[str, Any]) -> str:

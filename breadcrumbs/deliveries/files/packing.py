@@ -6,24 +6,51 @@ import re
 import shutil
 import zipfile
 from collections.abc import Mapping
-from pathlib import Path
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
 from typing import IO
 
 from breadcrumbs.deliveries import refusal
 from breadcrumbs.deliveries.files.landing import NOT_DATA
 from breadcrumbs.deliveries.refusal import Refusal
 
-Source = Path | zipfile.Path
 ZSTD, ZIP = ".zst", ".zip"
 COMPRESSIONS = {".gz": "gzip", ZSTD: "zstd"}
 METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
+LOCKED = 0x61  # the flags of a file that is encrypted or patched
 CHUNK = 2**20
+
+
+@dataclass(frozen=True)
+class Member:
+    """A file in a zip. `zipfile.Path` would do, but that it never returns from some malformed names."""
+
+    archive: zipfile.ZipFile
+    info: zipfile.ZipInfo
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.info.filename).name
+
+    @property
+    def suffix(self) -> str:
+        return PurePosixPath(self.name).suffix
+
+    def read_bytes(self) -> bytes:
+        if self.info.file_size > refusal.MAX_HELD_MEMBER_BYTES:
+            raise Refusal(
+                f"it is over the limit of {refusal.MAX_HELD_MEMBER_BYTES // 2**30} GiB in a zip; send it bare"
+            )
+        return self.archive.read(self.info)
+
+
+Source = Path | Member
 
 
 def open_bytes(path: Source, mode: str = "r") -> IO[bytes]:
     """Opens a file's content, through the compression that its name gives."""
-    if isinstance(path, zipfile.Path):
-        return path.open("rb")
+    if isinstance(path, Member):
+        return path.archive.open(path.info)
     if path.suffix.lower() == ZSTD:
         import pyarrow as pa
 
@@ -34,26 +61,20 @@ def open_bytes(path: Source, mode: str = "r") -> IO[bytes]:
 
 def seekable(path: Source) -> Path | io.BytesIO:
     """Gives what a reader that jumps about in its file can open."""
-    if isinstance(path, Path):
-        return path
-    if path.root.getinfo(path.at).file_size > refusal.MAX_HELD_MEMBER_BYTES:
-        raise Refusal(
-            f"it is over the limit of {refusal.MAX_HELD_MEMBER_BYTES // 2**30} GiB in a zip; send it as it is"
-        )
-    return io.BytesIO(path.read_bytes())
+    return path if isinstance(path, Path) else io.BytesIO(path.read_bytes())
 
 
 def is_zip(path: Source) -> bool:
     return path.suffix.lower() == ZIP
 
 
-def members(path: Path, marker: str | None = None) -> dict[str, zipfile.Path]:
+def members(path: Path, marker: str | None = None) -> dict[str, Member]:
     """Lists a zip's files by name, without those that a folder of parts would ignore too."""
     try:
         archive = zipfile.ZipFile(path)
-    except (zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
+    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
         raise refusal.damaged(error) from None
-    files = [one for one in archive.infolist() if not one.is_dir()]
+    files = [one for one in archive.infolist() if one.filename and not one.is_dir()]
     size = sum(one.file_size for one in files)  # reading stops at the stated size, so it cannot be understated
     if len(files) > refusal.MAX_ZIP_FILES:
         raise Refusal(f"it holds more than the limit of {refusal.MAX_ZIP_FILES:,} files")
@@ -66,13 +87,15 @@ def members(path: Path, marker: str | None = None) -> dict[str, zipfile.Path]:
     if len({one.filename for one in data}) < len(data):
         raise Refusal("it holds two files of one name")
     for one in data:
-        if one.flag_bits & 1:
+        if not 0 <= one.header_offset < path.stat().st_size:
+            raise Refusal("it is damaged or cut short")
+        if one.flag_bits & LOCKED:
             raise Refusal("it has a password; send it without")
         if one.compress_type not in METHODS:
             raise Refusal("it is packed by a method that is not read; zip it with the usual one, deflate")
         if one.filename.lower().endswith((ZIP, *COMPRESSIONS)):
             raise Refusal(f"{one.filename} is packed a second time; zip the files themselves")
-    return {name: zipfile.Path(archive, name) for name in sorted(one.filename for one in data)}
+    return {one.filename: Member(archive, one) for one in sorted(data, key=lambda one: one.filename)}
 
 
 def _is_ignored(name: str) -> bool:

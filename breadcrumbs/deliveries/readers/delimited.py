@@ -66,7 +66,14 @@ class Delimited(Reader):
         above = csv.reader(top[: self.header_end], delimiter=self.delimiter)
         self.titles = max(sum(any(map(str.strip, row)) for row in above) - 1, 0)
         self.padded = len(self.headers) > 1 and all(name.startswith(" ") for name in self.headers[1:])
+        below = list(csv.reader(top[self.header_end :], delimiter=self.delimiter))
+        self._spare = _spare_fields(self.headers, [row for row in below if any(row)])
         self._header_line = top[self.header_end - 1].rstrip("\n") + "\n"
+
+    @property
+    def _width(self) -> int:
+        """The number of fields that a record has."""
+        return len(self.headers) + (0 if self.is_literal else self._spare)
 
     def _open(self) -> IO[str]:
         return open_text(self.path, self.terms.encoding, None)
@@ -146,7 +153,13 @@ class Delimited(Reader):
             if self.survey.misquoted:
                 sound = ~np.isin(lines, self.survey.misquoted)
                 batch, lines = batch.filter(pa.array(sound)), lines[sound]
-            yield TextBatch(pa.array(lines), list(map(_unpadded, batch.columns)) if self.padded else batch.columns)
+            columns = list(map(_unpadded, batch.columns)) if self.padded else batch.columns
+            if self._width > len(self.headers) and pc.any(is_long := pc.not_equal(columns[-1], "")).as_py():
+                is_long = is_long.fill_null(False).to_numpy(zero_copy_only=False)
+                for line, row in zip(lines[is_long].tolist(), batch.filter(is_long).to_pylist(), strict=True):
+                    yield self._misshapen(line, self.delimiter.join(fields := [v or "" for v in row.values()]), fields)
+                columns, lines = [column.filter(~is_long) for column in columns], lines[~is_long]
+            yield TextBatch(pa.array(lines), [*columns, pa.nulls(len(lines), pa.string())][: len(self.headers)])
         starts = self._lines_of(np.array(list(skipped), np.int64)).tolist()
         yield from self._broken(dict(zip(starts, skipped.values(), strict=True)))
 
@@ -157,7 +170,7 @@ class Delimited(Reader):
             skipped[row.number - self.header_end - 1] = row.text
             return "skip" if len(skipped) <= MAX_BROKEN_RECORDS else "error"
 
-        names = [f"f{index}" for index in range(len(self.headers))]
+        names = [f"f{index}" for index in range(self._width)]
         # In a file that quotes every field, "" is the only way to leave one empty.
         convert = pyarrow.csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()),
@@ -204,13 +217,17 @@ class Delimited(Reader):
                     pa.array([line]), [pa.array([field.strip(" ") or None], pa.string()) for field in fields]
                 )
                 continue
-            shape = f"has {len(fields)} fields where the header has {len(self.headers)}"
-            if line in misquoted:
-                yield Broken(line, record, "has text after a closing quote", fields)
-            else:
-                yield Broken(
-                    line, record, shape, fields, len(fields) < len(self.headers) and line != self.survey.unended
-                )
+            is_misquoted = line in misquoted
+            yield (
+                Broken(line, record, "has text after a closing quote", fields)
+                if is_misquoted
+                else self._misshapen(line, record, fields)
+            )
+
+    def _misshapen(self, line: int, record: str, fields: list[str]) -> Broken:
+        reason = f"has {len(fields)} fields where the header has {len(self.headers)}"
+        reason += ", and the other records end in a delimiter" if self._width > len(self.headers) else ""
+        return Broken(line, record, reason, fields, len(fields) < len(self.headers) and line != self.survey.unended)
 
     def copy_without(self, lines: Collection[int], target: Path) -> None:
         blank, ends = set(lines), self.survey.ends
@@ -224,6 +241,14 @@ def copy_blanking(path: Source, target: Path, encoding: str, blank: Collection[i
         new.writelines(
             line[len(line.rstrip("\r\n")) :] or "\n" if n in blank else line for n, line in enumerate(old, 1)
         )
+
+
+def _spare_fields(headers: list[str], rows: list[list[str]]) -> int:
+    """Gives 1 if the records end in a delimiter that the header lacks, -1 if it is the other way round, or else 0."""
+    rows = rows[: max(len(rows) - 2, 2)]  # the last may be trailers
+    if len(rows) > 1 and all(len(row) == len(headers) + 1 and not row[-1] for row in rows):
+        return 1
+    return -1 if rows and not headers[-1] and all(len(row) == len(headers) - 1 for row in rows) else 0
 
 
 def _unpadded(column: pa.Array) -> pa.Array:

@@ -8,7 +8,7 @@ from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
 from breadcrumbs.deliveries.files.packing import CHUNK
-from breadcrumbs.deliveries.refusal import MAX_SHEET_ROWS, Refusal
+from breadcrumbs.deliveries.refusal import MAX_MERGED_CELLS, MAX_SHEET_ROWS, Refusal
 
 ROW_TAG = re.compile(rb"<(?:\w+:)?row[\s/>]")
 
@@ -54,11 +54,13 @@ class Sheet:
                     filled = (cell for cell in cells if cell["value"] not in (None, "") or cell["is_computed"])
                     found = {cell["column"] - 1: self._cell(cell) for cell in filled}
                     yield (last := number), found, cells[-1]["column"] if cells else 0
-            except (IndexError, ValueError):
+            except (IndexError, TypeError, ValueError):
                 raise Refusal(
                     f"the sheet {self._sheet.title} has a damaged cell; open it in Excel and save it again"
                 ) from None
         self.merged = [one.bounds for one in parser.merged_cells.mergeCell] if parser.merged_cells else []
+        if sum((right - left + 1) * (bottom - top + 1) for left, top, right, bottom in self.merged) > MAX_MERGED_CELLS:
+            raise Refusal(f"the sheet {self._sheet.title} merges more than the limit of {MAX_MERGED_CELLS:,} cells")
 
     def _cell(self, cell: dict[str, Any]) -> Cell:
         if (style := cell["style_id"]) not in self._formats:

@@ -119,7 +119,7 @@ class Workbook(Reader):
         """Gives a merged cell's value to all of its cells in these columns, in rows that have a value of their own."""
         lines, filled = [line for line, cells in self._rows.items() if cells], set[tuple[int, int]]()
         for left, top, right, bottom in self._merged:
-            if not (left and top and (cell := self._rows.get(top, {}).get(left - 1))):
+            if not (cell := self._rows.get(top, {}).get(left - 1)):
                 continue
             if top == bottom and len(self._rows[top]) == 1:  # a heading or a note across the table
                 continue

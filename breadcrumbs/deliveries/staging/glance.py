@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from breadcrumbs.deliveries.readers.base import Broken, TextBatch
-from breadcrumbs.deliveries.trailers.words import TOTAL_WORD
+from breadcrumbs.deliveries.trailers.words import HOLDS_TOTAL, TOTAL_WORD
 from breadcrumbs.deliveries.values.numbers import PROVES_A_POINT
 from breadcrumbs.state.history.contract import Contract
 from breadcrumbs.state.history.types import INTEGER_DIGITS, is_numeric
@@ -55,22 +56,31 @@ class Glance:
         self.labelled += labelled[: MOST_LABELLED - len(self.labelled)]
 
     def _last_of(self, batch: TextBatch) -> list[FileRow]:
-        places = pa.array(range(max(len(batch.lines) - LAST_ROWS, 0), len(batch.lines)), pa.int64())
-        if batch.columns and batch.columns[0].take(places).null_count:  # a sheet may end in any number of empty rows
-            places = pc.indices_nonzero(reduce(pc.or_, map(pc.is_valid, batch.columns)))[-LAST_ROWS:]
-        return _rows(batch, places)
+        rows = _rows(batch, pa.array(range(max(len(batch.lines) - LAST_ROWS, 0), len(batch.lines)), pa.int64()))
+        if not batch.columns or all(any(map(str.strip, row.fields)) for row in rows):
+            return rows
+        # A file may end in any number of blank rows.
+        filled = reduce(pc.or_kleene, (pc.match_substring_regex(column, r"\S") for column in batch.columns))
+        return _rows(batch, pc.indices_nonzero(filled)[-LAST_ROWS:])
 
     def _labelled_in(self, batch: TextBatch) -> list[FileRow]:
         """Finds the rows that have a word for a total in their key, or anywhere if they lack a key."""
         keys = [batch.columns[place] for place in self._keys]
-        # Ids that are numbers sort below any word, which is far quicker to see than a pattern.
-        found = [pc.match_substring_regex(key, TOTAL_WORD) for key in keys if (pc.max(key).as_py() or "") >= "A"]
+        found = [pc.match_substring_regex(key, TOTAL_WORD) for key in keys if _may_have_total(key)]
         if any(key.null_count for key in keys):
             keyless = reduce(pc.or_, map(pc.is_null, keys))
             found += [pc.match_substring_regex(pc.if_else(keyless, one, None), TOTAL_WORD) for one in batch.columns]
         if not found or len(self.labelled) == MOST_LABELLED:
             return []
         return _rows(batch, pc.indices_nonzero(reduce(pc.or_kleene, found))[:MOST_LABELLED])
+
+
+def _may_have_total(column: pa.Array) -> bool:
+    """Searches all of a column's bytes at once, which is far quicker than a search of each value."""
+    if not (content := column.buffers()[2]) or np.frombuffer(content, np.uint8).max() < ord("A"):
+        return False
+    whole = pa.LargeStringArray.from_buffers(1, pa.py_buffer(np.array([0, content.size], np.int64)), content)
+    return _any(pc.match_substring_regex(whole, HOLDS_TOTAL))
 
 
 def _rows(batch: TextBatch, places: pa.Array) -> list[FileRow]:

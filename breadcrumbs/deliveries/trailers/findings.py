@@ -19,6 +19,7 @@ class Trailers:
     control: dict[str, Decimal] = field(default_factory=dict)  # those figures, for all files together
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # reasons to hold the delivery
+    missing: str = ""  # another, unless a control file vouches for it
     wrong_counts: list[str] = field(default_factory=list)
     wrong_totals: list[str] = field(default_factory=list)
 

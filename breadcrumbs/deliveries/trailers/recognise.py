@@ -17,6 +17,7 @@ from breadcrumbs.deliveries.trailers.sums import Between, Summer, Sums, agrees
 from breadcrumbs.state.history.contract import Contract, DeclaredColumn
 from breadcrumbs.state.history.types import digits, is_numeric
 
+HABIT = 3  # deliveries in a row
 Verdict = Literal["record", "trailer", "doubt"]
 
 
@@ -35,8 +36,17 @@ class Match:
         return bool(self.agreed.keys() - {RECORDS})
 
 
-def recognise(contract: Contract, glances: Mapping[str, Glance], sums: Summer, *, is_usual: bool) -> Trailers:
-    """Finds a delivery's trailers. `is_usual` says that earlier deliveries had some."""
+def recognise(contract: Contract, glances: Mapping[str, Glance], sums: Summer, before: int) -> Trailers:
+    """Finds a delivery's trailers. `before` is how many of the latest deliveries in a row had one."""
+    found = _find(contract, glances, sums, is_usual=before > 0)
+    if before and glances and not (found.lines or found.doubted):
+        found.notes.append("it has no trailer or total row, and the delivery before it had one")
+        if before >= HABIT:
+            found.missing = f"the last {before:,} deliveries had a trailer, and this has none; it may be cut short"
+    return found
+
+
+def _find(contract: Contract, glances: Mapping[str, Glance], sums: Summer, *, is_usual: bool) -> Trailers:
     found = Trailers()
     rows = {name: Describer(contract, name, one).candidates() if one.last else [] for name, one in glances.items()}
     rows = {name: [row for row in some if _is_worth_adding_up(row)] for name, some in rows.items()}
@@ -114,23 +124,26 @@ class Weighing:
             is_placed = figure.slot in self.columns and not row.counts
             is_count = records.count in figure.values and RECORDS not in match.agreed and bool(row.words)
             slots = [figure.slot] if figure.slot and is_placed else list(self.columns)
-            sums = [slot for slot in slots if self._is_sum(figure, slot, records, is_placed=is_placed)]
+            found = {slot: self._as_sum(figure, slot, records, is_placed=is_placed) for slot in slots}
+            sums = {slot: value for slot, value in found.items() if value is not None}
             slot = next((slot for slot in sums if self.columns[slot].name not in match.agreed), None)
             if is_count and (row.counts or not slot):
                 match.agreed[RECORDS] = Decimal(records.count)
             elif slot:
-                match.agreed[self.columns[slot].name] = records.totals.get(slot, Decimal(0))
+                match.agreed[self.columns[slot].name] = sums[slot]
                 match.addends = max(match.addends, records.addends.get(slot, 0))
             elif not sums:
                 match.others.append(figure)
         return match
 
-    def _is_sum(self, figure: Figure, slot: str, records: Sums, *, is_placed: bool) -> bool:
+    def _as_sum(self, figure: Figure, slot: str, records: Sums, *, is_placed: bool) -> Decimal | None:
+        """Gives the figure's value that is the sum of a column, if it has one."""
         column, values = self.columns[slot], set(figure.values)
         if not is_placed and figure.text.isdigit() and figure.text.startswith("0"):  # a fixed width has no decimal mark
             values |= {one.scaleb(-(digits(column.type) or (0, 0))[1]) for one in values}
         has_values = records.addends.get(slot) or is_placed or not records.count
-        return bool(has_values) and agrees(column, records.totals.get(slot, Decimal(0)), values)
+        total = records.totals.get(slot, Decimal(0))
+        return next((value for value in sorted(values) if has_values and agrees(column, total, [value])), None)
 
     def enter(self, found: Trailers, row: Described, verdict: Verdict, match: Match) -> None:
         where = f"line {row.row.line} of {row.file}"
@@ -171,6 +184,12 @@ def _verdict(row: Described, match: Match, *, could_be_record: bool, has_totals:
         return "trailer"
     if not row.words:
         return _of_unlabelled(row, match, could_be_record=could_be_record)
+    if row.is_letter:
+        is_all_agreed = match.agreed and not (match.others or row.details)
+        is_sure = is_all_agreed and match.has_sum and RECORDS in match.agreed
+        return (
+            "trailer" if is_sure else "doubt" if could_be_record and (is_all_agreed or match.addends > 1) else "record"
+        )
     is_proved = match.has_sum or (RECORDS in match.agreed and row.counts)
     is_end = row.is_last and row.is_only_label
     if not could_be_record:
@@ -193,7 +212,8 @@ def _verdict(row: Described, match: Match, *, could_be_record: bool, has_totals:
         is_sure = row.is_shouted and row.counts if is_plain_word and is_lone else row.is_bare or is_lone
         return "trailer" if is_sure else "doubt"
     if row.is_only_label:
-        return "doubt" if row.is_last or row.is_bare or has_totals else "record"
+        is_name = len(row.words) == 1 and row.words <= words.NAMES
+        return "doubt" if row.is_last or row.is_bare or has_totals or not is_name else "record"
     return "doubt" if has_totals or (row.is_last and row.is_bare) or match.addends > 1 else "record"
 
 
@@ -203,6 +223,7 @@ def _of_unlabelled(row: Described, match: Match, *, could_be_record: bool) -> Ve
         if not could_be_record and not row.details and match.addends > (1 if row.row.is_broken else 0):
             return "trailer"
         is_long = any(len(value.normalize().as_tuple().digits) > 2 for value in match.agreed.values())
-        if match.addends > 1 and (_is_named(row) or row.is_bare) and (row.is_bare or is_long or match.addends > 2):
+        is_unlike = _is_named(row) or row.is_bare or not row.details
+        if match.addends > 1 and is_unlike and (is_long or match.addends > 2 or (row.is_bare and _is_named(row))):
             return "doubt" if could_be_record else "trailer"
     return "doubt" if row.may_be_remark and could_be_record else "record"

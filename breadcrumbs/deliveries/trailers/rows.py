@@ -1,5 +1,6 @@
 """Describes a row by what it says, beside the records around it: a label, figures, and a record's own details."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from breadcrumbs.deliveries.values import amounts, numbers
 from breadcrumbs.state.history.contract import Contract
 from breadcrumbs.state.history.types import is_numeric
 
+LONGEST_ENDING = 12  # rows
 WORD = re.compile(r"[^\W\d_]+")
 WHEN = re.compile(
     r"\d{4}[/.-]\d\d?[/.-]\d\d?(T\S*)?|\d\d?[/.-]\d\d?[/.-]\d{4}|\d+:\d\d(:\d\d)?|"
@@ -19,6 +21,7 @@ WHEN = re.compile(
 FIGURE = re.compile(r"-?\d(?:[\d.,']*\d)?")
 DECORATED = re.compile(r"[*=#~_/-]{2}|# |©")
 CAPTIONED = re.compile(r"[^\W\d_][^:]{2,40}: +\S")
+OF_A_GROUP = re.compile(r"(?i)(sub-? ?total\b|totals? (for|of) |totals? ?:)")
 NOTHING = re.compile(r"\W*|(?i:all|n/?a|null)")
 LABELS = words.TOTALS | words.COUNTS | words.ENDS
 VOCABULARY = LABELS | words.FILLERS | {*amounts.CODES.lower().split("|")}
@@ -59,6 +62,7 @@ class Described:
     is_last: bool = False  # no plain record follows it
     words: set[str] = field(default_factory=set)  # of its label
     is_only_label: bool = False  # `Grand total`, and not `Total Fitness`
+    is_letter: bool = False  # its label is a `T` or the like, which could as well be a key
     is_shouted: bool = False  # its label is in capitals, or decorated
     figures: list[Figure] = field(default_factory=list)  # that could be checked
     details: list[str] = field(default_factory=list)  # what else it says that differs from record to record
@@ -79,27 +83,28 @@ class Describer:
         self.file, self.glance = file, glance
         self.slots = {glance.places[one.slot]: one for one in contract.columns if one.slot in glance.places}
         self.keys = {glance.places[one.slot] for one in contract.key_fields}
-        called = {row.line for row in glance.labelled}
-        plain = [row for row in glance.last if not row.is_broken and row.line not in called]
-        # The ending is the last record, and all that follows it.
-        size = next((n for n, row in enumerate(reversed(glance.last)) if self._is_plain(row, called)), len(glance.last))
-        self.ending = glance.last[-min(size + 1, 12) :]
-        self.records = [row.fields for row in plain if row.line <= self.ending[0].line and row is not glance.last[-1]]
-        self.records = self.records if self.ending and self._is_plain(self.ending[0], called) else self.records[:-1]
+        self.called = {row.line for row in glance.labelled}
+        # The ending is the last row that looks like any record, and all that follows it.
+        unusual = len(list(itertools.takewhile(lambda row: not self._is_plain(row), reversed(glance.last))))
+        self.ending = glance.last[-min(unusual + 1, LONGEST_ENDING) :]
+        # The very last may be a total in disguise, so it does not show what records are like.
+        usual = glance.last[: -max(unusual, 1)] if unusual < LONGEST_ENDING else glance.last[:-1]
+        self.records = [row.fields for row in usual if not row.is_broken and row.line not in self.called]
 
-    def _is_plain(self, row: FileRow, called: set[int]) -> bool:
+    def _is_plain(self, row: FileRow) -> bool:
         filled = [text for text in row.fields if text.strip()]
         is_lone = len(filled) == 1 and (len(row.fields) > 1 or DECORATED.match(filled[0]))
         is_keyed = not row.is_broken and all(row.fields[place].strip() for place in self.keys)
-        return is_keyed and not (is_lone or row.line in called or _words(filled[0]) & LABELS)
+        return is_keyed and not (is_lone or row.line in self.called or _is_all_label(_words(filled[0])))
 
     def candidates(self) -> list[Described]:
         """Describes the file's ending, and the rows above it that are called totals."""
-        above = [row for row in self.glance.labelled if row.line < self.ending[0].line]
-        is_followed = len(self.ending) > 1 and not self._is_plain(self.ending[0], set())
+        above = sorted(
+            (row for row in self.glance.labelled if row.line < self.ending[0].line), key=lambda row: row.line
+        )
         return [
-            *(self._describe(row, is_last=False) for row in sorted(above, key=lambda row: row.line)),
-            *(self._describe(row, is_last=bool(n) or not is_followed) for n, row in enumerate(self.ending)),
+            *(self._describe(row, is_last=False) for row in above),
+            *(self._describe(row, is_last=True) for row in self.ending),
         ]
 
     def _others(self, place: int, row: FileRow) -> list[str]:
@@ -114,12 +119,17 @@ class Describer:
         if not row.is_broken and not filled.keys() & self.slots.keys():  # an object of other names, in JSON
             names = (_words(self.glance.headers[place]) for place in filled if place < len(self.glance.headers))
             labels |= {-n: said for n, said in enumerate(names, 1) if said & LABELS}
+        first = filled.get(0, "")
+        if is_last and not labels and first.lower() in words.RECORD_TYPES and first not in self._others(0, row):
+            found.is_letter = first.isupper() or row.is_broken
+            labels |= {0: {"trailer"}} if found.is_letter else {}
         found.words = set().union(*labels.values())
-        found.is_only_label = bool(labels) and found.words <= VOCABULARY
+        is_of_a_group = any(OF_A_GROUP.match(filled.get(place, "")) for place in labels)
+        found.is_only_label = bool(labels) and (found.words <= VOCABULARY or is_of_a_group)
         for place, text in filled.items():
             if place in labels:
                 found.is_shouted |= text.isupper() or bool(DECORATED.match(text)) or not text[0].isalnum()
-                found.figures += _figures_in(text, labels[place])
+                found.figures += [] if found.is_letter else _figures_in(text, labels[place])
             else:
                 self._sort(found, place, text)
         if filled and is_last:
@@ -133,7 +143,7 @@ class Describer:
             return {"trailer"} if text.isalpha() or (not row.is_broken and len(others) > 2) else set()
         if re.fullmatch(r"\(1 row( affected)?\)", text):
             return {"rows"}
-        is_label = said & words.TOTALS or (said & LABELS and said <= VOCABULARY)
+        is_label = said & words.TOTALS or _is_all_label(said)
         return said if is_label and not any(_words(other) == said for other in others) else set()
 
     def _sort(self, found: Described, place: int, text: str) -> None:
@@ -158,16 +168,26 @@ class Describer:
         if _is_worded_as_remark(texts[0]) and (is_lone or (found.row.is_broken and is_announced)):
             found.is_remark, found.may_be_remark = found.is_bare, True
         is_wordy = len(said) >= 3 and all(len(WORD.findall(other)) < 3 for other in others)
-        found.may_be_remark |= found.is_bare and ((is_lone and is_wordy) or bool(words.BALANCES.intersection(said)))
+        is_balance = any((label := _words(text)) and label <= words.BALANCES and len(text) > 5 for text in texts)
+        if (is_lone and is_wordy and found.is_bare) or is_balance:
+            # No record that was cut short has words where a number or a date belongs.
+            is_misplaced = (
+                place in self.slots and self.slots[place].type != "varchar" and not re.match(r"\W*\d", texts[0])
+            )
+            found.is_remark, found.may_be_remark = found.is_remark or is_misplaced, True
 
 
 def _words(text: str) -> set[str]:
     return set(WORD.findall(text[:200].casefold()))
 
 
+def _is_all_label(said: set[str]) -> bool:
+    return bool(said & LABELS) and said <= VOCABULARY
+
+
 def _is_worded_as_remark(text: str) -> bool:
     first, _, rest = text.lower().partition(" ")
-    return bool(DECORATED.match(text) or CAPTIONED.match(text) or (rest and first in words.REMARKS))
+    return bool(DECORATED.match(text) or CAPTIONED.match(text) or (" " in rest and first in words.REMARKS))
 
 
 def _figures_in(label: str, said: set[str]) -> list[Figure]:

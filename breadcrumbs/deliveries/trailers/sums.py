@@ -9,6 +9,7 @@ from breadcrumbs.engines import Warehouse
 from breadcrumbs.sql.text import literal
 from breadcrumbs.state.history.contract import DeclaredColumn
 from breadcrumbs.state.history.store import count_of, listed
+from breadcrumbs.state.history.types import digits
 
 Lines = Mapping[str, Sequence[int]]  # by file
 LAST_LINE = 2**62
@@ -42,6 +43,14 @@ def summed(column: DeclaredColumn) -> str:
     return f"cast({column.slot} as decimal(38,0))" if column.type == "bigint" else column.slot
 
 
+def _bounded(column: DeclaredColumn) -> str:
+    """Leaves out a value so large that the sum could overflow, since any file's last row may have its column summed."""
+    if column.type == "double":
+        return f"case when abs({column.slot}) < 1e290 then {column.slot} end"
+    size = digits(column.type)
+    return f"try_cast({column.slot} as decimal(30,{min(size[1], 18)}))" if size and sum(size) > 30 else summed(column)
+
+
 def agrees(column: DeclaredColumn, total: Decimal, stated: Iterable[Decimal]) -> bool:
     is_rough = column.type == "double"
     return any(math.isclose(total, one, rel_tol=1e-12, abs_tol=1e-9) if is_rough else total == one for one in stated)
@@ -71,7 +80,7 @@ def sums_between(
     blocks = {name: next_line([*some, LAST_LINE]) for name, some in lines.items()}
     by_file = f"case file {' '.join(f'when {literal(name)} then {sql}' for name, sql in blocks.items())} end"
     block = next(iter(blocks.values())) if single else by_file
-    values = "".join(f", case when whole then {summed(one)} end as {one.slot}" for one in columns)
+    values = "".join(f", case when whole then {_bounded(one)} end as {one.slot}" for one in columns)
     totals = "".join(
         f", sum({one.slot}) as {one.slot}, {count_of(f'{one.slot} <> 0')} as n_{one.slot}" for one in columns
     )

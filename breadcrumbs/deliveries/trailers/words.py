@@ -8,16 +8,19 @@ def _words(text: str) -> frozenset[str]:
 TOTALS = _words(
     "total totals subtotal subtotals grandtotal sum summe gesamt gesamtsumme gesamtergebnis gesamtbetrag insgesamt "
     "zwischensumme endsumme totaal subtotaal eindtotaal totale totali totaux totales totalt somme soma suma summa "
-    "razem celkem yhteensä összesen toplam итого всего 合計 合计 总计 總計 総計 小計 小计 합계 المجموع"
+    "\u03c3 razem celkem yhteensä összesen toplam итого всего 合計 合计 总计 總計 総計 小計 小计 합계 المجموع"
 )
-COUNTS = _words("trailer trl trlr records rows lines count items entries recordcount rowcount anzahl")
-ENDS = _words("footer eof end ende endoffile")
+COUNTS = _words("trailer footer trl trlr records rows lines count items entries recordcount rowcount anzahl")
+ENDS = _words("eof end ende endoffile")
 FILLERS = _words(
     "grand sub of file report data all amount amounts general général geral for the number no affected selected "
-    "control batch overall statement period record row line item transactions in der datei sous"
+    "control batch overall statement period record row line item transactions in der datei sous "
+    "january february march april may june july august september october november december month year day q net gross"
 )
 RECORD_TYPES = _words("t tr z 9 99 999")  # where a file's first field says what kind of row it is
 REMARKS = _words("generated exported created printed prepared copyright confidential source note page")
-BALANCES = _words("balance saldo solde kontostand endsaldo")
+BALANCES = _words("balance saldo solde kontostand endsaldo closing neuer")
+NAMES = _words("total sum suma summa soma somme totale")  # which a record may have, too
 
-TOTAL_WORD = f"(?i)(?:^|[^a-z])(?:{'|'.join(sorted(TOTALS))})(?:[^a-z]|$)"
+HOLDS_TOTAL = f"(?i:{'|'.join(sorted(TOTALS))})"
+TOTAL_WORD = f"(?:^|[^A-Za-z]){HOLDS_TOTAL}(?:[^A-Za-z]|$)"

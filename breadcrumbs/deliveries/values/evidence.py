@@ -1,6 +1,6 @@
 """Chooses each column's style: from what its file proves, and else from what the dataset's deliveries have proved."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,6 +13,7 @@ from breadcrumbs.state.history.contract import Contract, DeclaredColumn
 from breadcrumbs.state.history.store import count_of
 from breadcrumbs.state.history.types import digits
 
+AT_ONCE = 120  # columns in one query, which an engine limits
 Seen = Mapping[str, Any]  # by `<slot>_<test>`: how many texts met a test of `_tests`, or what was found in them
 
 
@@ -33,10 +34,19 @@ def open_to_evidence(contract: Contract) -> list[DeclaredColumn]:
     return [f for f in contract.columns if is_number(f) or (f.type in ("date", "timestamp") and f.slot not in stated)]
 
 
-def look(warehouse: Warehouse, contract: Contract, typed: str, slots: Collection[str], *, is_literal: bool) -> Seen:
+def look(
+    warehouse: Warehouse, contract: Contract, typed: Callable[[], str], slots: Collection[str], *, is_literal: bool
+) -> Seen:
     """Tests the texts of some columns. `typed` has each `x_<slot>`, and its value in the stated or the plain style."""
-    if not (fields := [field for field in open_to_evidence(contract) if field.slot in slots]):
-        return {}
+    fields, seen = [field for field in open_to_evidence(contract) if field.slot in slots], dict[str, Any]()
+    for start in range(0, len(fields), AT_ONCE):
+        seen |= _look(warehouse, contract, typed(), fields[start : start + AT_ONCE], is_literal=is_literal)
+    return seen
+
+
+def _look(
+    warehouse: Warehouse, contract: Contract, typed: str, fields: list[DeclaredColumn], *, is_literal: bool
+) -> Seen:
     texts, items = [], dict[str, str]()
     for one in fields:
         text, slot = f"x_{one.slot}", one.slot
