@@ -1,5 +1,6 @@
 """What the commands for the auditor's questions share: their options, and how they word values, pages and gaps."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,8 @@ from breadcrumbs.rows import Gap
 
 if TYPE_CHECKING:
     from breadcrumbs.evidence.approval import Signature
+
+MOST_KEY_PARTS = 5
 
 
 def answer_options(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -65,6 +68,14 @@ def shown(value: object) -> str:
     if isinstance(value, Mapping):
         return ", ".join(f"{name} = {shown(item)}" for name, item in value.items())
     return "empty" if value is None else format(value, "f") if isinstance(value, Decimal) else printable(str(value))
+
+
+def short_key(key: Mapping[str, object]) -> str:
+    """Shortens a long key, which a source without one has: its whole row. JSON and CSV have all of it."""
+    if len(key) <= MOST_KEY_PARTS:
+        return shown(key)
+    first = dict(itertools.islice(key.items(), MOST_KEY_PARTS - 1))
+    return f"{shown(first)} and {len(key) - len(first)} more"
 
 
 def printable(text: str) -> str:

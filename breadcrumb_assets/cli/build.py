@@ -11,6 +11,7 @@ from breadcrumb_assets import running
 from breadcrumb_assets.cli.common import Date, Output, command, table
 from breadcrumbs import deliveries
 from breadcrumbs.api.reports import DELIVERY, RunReport
+from breadcrumbs.declared.clean_targets import warn_if_cleaned
 from breadcrumbs.deliveries.tables import is_from_table
 from breadcrumbs.project import Project
 from breadcrumbs.runs.compare.drift import COUNTS, in_words
@@ -31,8 +32,9 @@ def run(project: Project, cut: dt.date | None, full: bool, verify: bool, wait: b
     Each model is skipped, patched or rebuilt, and then holds what a full rebuild would give.
 
     \f
-    The JSON is that of [`plan`](#plan), with a `run_id`. A second `run` on one machine waits for the first. A changed seed is
-    loaded into a new table, and `on-run-start` and `on-run-end` run only when something is built or tested.
+    The JSON is that of [`plan`](#plan), with a `run_id`. A second `run` on one machine waits for the first. A
+    changed seed is loaded into a new table, and `on-run-start` and `on-run-end` run only when something is built or
+    tested.
 
     `--verify` exits 1 on a difference, which leaves the model stale, and on any model that it could not verify. It
     takes a dbt snapshot as it stands. A difference in the last digits of a floating-point sum is reported, and is no
@@ -44,6 +46,7 @@ def run(project: Project, cut: dt.date | None, full: bool, verify: bool, wait: b
     A run with nothing to do starts no Dagster run.
     """
     report = running.run(project, cut, full=full, wait=wait)
+    warn_if_cleaned(project)
     if not verify:
         return Output(report, run_text(report), report.ok)
     from breadcrumb_assets.cli.review import comparison_text

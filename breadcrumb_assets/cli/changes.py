@@ -5,7 +5,16 @@ from typing import Any
 
 import click
 
-from breadcrumb_assets.cli.answers import answer_options, counted, gap_lines, is_ok, page_note, page_options, shown
+from breadcrumb_assets.cli.answers import (
+    answer_options,
+    counted,
+    gap_lines,
+    is_ok,
+    page_note,
+    page_options,
+    short_key,
+    shown,
+)
 from breadcrumb_assets.cli.common import Output, command, table
 from breadcrumb_assets.cli.spreadsheet import csv_option, for_csv, write_records
 from breadcrumbs.api.answers import WhyChanged
@@ -119,14 +128,14 @@ def _bridge_table(found: WhyChanged, title: str, figure: WhyChanged | RatioPart)
 
 
 def _item_row(item: CauseItem) -> dict[str, object]:
-    named = {"item": item.number, "dataset": item.dataset, "key": shown(item.key)}
+    named = {"item": item.number, "dataset": item.dataset, "key": short_key(item.key)}
     return named | {"changes": item.causes, "amount": item.amount}
 
 
 def _row(cause: Cause, withdrawn: list[str]) -> dict[str, object]:
     before, after = ("" if v is None and not cause.column else shown(v) for v in (cause.before, cause.after))
     what = f"{cause.column} changed" if cause.column else cause.change
-    named: dict[str, object] = {"dataset": cause.dataset, "key": shown(cause.key), "change": what}
+    named: dict[str, object] = {"dataset": cause.dataset, "key": short_key(cause.key), "change": what}
     named |= {"before": before, "after": after}
     named |= {"item": cause.item, "amount": cause.amount} if cause.item else {}
     if cause.change == "removed" and cause.before_snapshot in withdrawn:

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from breadcrumb_assets.cli.answers import counted, gap_lines, is_ok, page_options, printable
+from breadcrumb_assets.cli.answers import counted, gap_lines, is_ok, page_options, printable, short_key
 from breadcrumb_assets.cli.common import Output, command, pii_option, table
 from breadcrumb_assets.cli.spreadsheet import csv_option, for_csv, write_records
 from breadcrumbs.api.answers import Explained
@@ -118,7 +118,7 @@ def _tree(
 
 def _headline(node: Json) -> str:
     if source := node["source"]:
-        key = ", ".join(f"{name} = {_value(value)}" for name, value in source["key"].items())
+        key = short_key(source["key"])
         what = f".{source['column']} = {_value(source['value'])}" if source["column"] else " row"
         return f"{source['dataset']}{what}  ({key})"
     if node["kind"] == "no_match":
@@ -139,7 +139,7 @@ def _listing(cells: Page[Any], noun: str, complete: bool) -> Iterator[str]:
         heading += f" (--offset {last} for more)" if page and last < count else ""
     yield heading
     if page:
-        yield table(page, ("dataset", "key", "column", "value", "snapshot", "file", "line"))
+        yield table([cell | {"key": short_key(cell["key"])} for cell in page], CELL_COLUMNS)
 
 
 def _value(value: object) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from breadcrumb_assets.cli.answers import answer_options, counted, gap_lines, is_ok, shown
+from breadcrumb_assets.cli.answers import answer_options, counted, gap_lines, is_ok, short_key, shown
 from breadcrumb_assets.cli.common import Output, command, initialised_project, table
 from breadcrumb_assets.cli.spreadsheet import csv_option, write_csv
 from breadcrumbs.api import sampling
@@ -53,7 +53,7 @@ def sample(
     parts = ["\n".join(_notes(found))]
     for number, one in enumerate(found.rows, 1):
         more = f"\n{len(one.sources):,} of {one.source_count:,} shown. Use --limit, or --csv for all."
-        sources = table([source | {"key": shown(source["key"])} for source in one.sources])
+        sources = table([source | {"key": short_key(source["key"])} for source in one.sources])
         parts.append(f"{number}. {shown(one.row)}\n{sources}{more * (len(one.sources) < one.source_count)}")
     return Output(found, "\n\n".join(parts), ok)
 

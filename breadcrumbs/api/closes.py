@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, Self, overload
 from breadcrumbs.api import arguments
 from breadcrumbs.api.arguments import Date, Instant, Names
 from breadcrumbs.api.hold import Holder, reads
+from breadcrumbs.declared.clean_targets import warn_if_cleaned
 from breadcrumbs.engines import connect
 from breadcrumbs.errors import BreadcrumbsError, UsageError
 from breadcrumbs.util.results import Rows
@@ -86,6 +87,7 @@ class Closes(Writer):
         order = CloseOrder(name, getpass.getuser() if who is None else who, why, *when, *named, strict, restates)
         entry = close(self._for_writing(), order)
         with self.holding() as now:
+            warn_if_cleaned(now)
             return sealed(now.hold, entry, show_pii)
 
     @reads

@@ -97,7 +97,10 @@ def find_row(fetcher: Fetcher, table: Table, cell: Cell) -> tuple[Scan, Found]:
         raise PredicateFailed(table.name, error) from None
     if len(found) != 1:
         count = fetcher.warehouse.run(f"select count(*) as n from {matching} as matching")[0]["n"] if found else 0
-        problem = f"{count:,} rows of {table.name}. Narrow it to one" if found else f"no row of {table.name}"
+        if found and not cell.where:
+            raise UsageError(f'That matches {count:,} rows of {table.name}. Choose one, as with --where "id = 7".')
+        none = f"no row of {table.name}. `why-missing` says why"
+        problem = f"{count:,} rows of {table.name}. Narrow it to one" if found else none
         raise UsageError(f"--where matches {problem}.")
     return scan, found[0]
 
