@@ -1,4 +1,7 @@
-"""Parses one sheet of a workbook into the cells that hold something. openpyxl's own rows fill in every gap."""
+"""Parses one sheet of a workbook into the cells that hold something. openpyxl's own rows fill in every gap.
+
+python-calamine parses faster, but gives neither formats nor formulas: `007` is 7, and an unsaved result is empty.
+"""
 
 import re
 from collections.abc import Iterator
