@@ -40,6 +40,13 @@ def misread(project: ParsedProject, store: Store) -> Iterator[tuple[str, str]]:
     """Gives the tag of each such delivery that has a say in history, and what to do about it."""
     loaded = standing(store.journal.tags(store.contract.dataset).values())
     looks = {one.tag: look for one in loaded if (look := _second_look(project, store, one))}
+    if unseen := [one.tag for one in loaded if one.files and not one.reading and one.tag not in looks]:
+        log.warning(
+            "Warning: %d deliveries of an earlier release, such as %s, cannot be read again to compare them with "
+            "today's rules.",
+            len(unseen),
+            unseen[-1],
+        )
     readings = {one.tag: Reading(**looks[one.tag].reading) if one.tag in looks else Reading.of(one) for one in loaded}
     habits, counting = Habits(readings.items()), {one.tag for one in store.effective()}
     has_commas = store.contract.terms.decimal_mark == "," or set(habits.proved(MARKS)) == {COMMA}
@@ -78,8 +85,7 @@ def _second_look(project: ParsedProject, store: Store, delivery: Delivery) -> Se
     try:
         with store.warehouse.scratch_space():
             look = _compare(project, store, delivery)
-    except Refusal as refusal:
-        log.warning("Warning: %s is not compared with today's rules, since %s.", delivery.tag, refusal)
+    except Refusal:
         return None
     write_whole(memo, json.dumps(vars(look)))
     return look

@@ -38,6 +38,7 @@ def test_a_file_that_its_trailer_contradicts_is_not_loaded(box):
         ("TRAILER,3", "refused", "2 records where line 4"),
         ("Total,,35", "refused", "v adds up to 30.00"),
         ("TRAILER,2,35.00", "held", "v adds up to 30.00"),
+        ("Total amount due: 35.00", "held", "v adds up to 30.00"),
         ("3,Cy,x\nTotal,,35", "held", "v adds up to 30.00"),
     ):
         done = box.load(1, NUMBERED + ending)
@@ -71,6 +72,7 @@ def test_records_that_only_look_like_totals_load(box):
         "k,v\nTotal,30\na,10\nb,20",
         TWO + "Subtotal,31\nc,1",
         TWO + "T,2",
+        TWO + "TRAILER,2\nc,1",
         "k,v\na,1.25\nb,2.5\nKokku,3.75",
     ],
 )

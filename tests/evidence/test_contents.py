@@ -94,6 +94,14 @@ def test_the_page_has_files_totals_quarantine_and_decisions(shop):
     assert late.tag in after and late.tag not in page and "select sum(pay)" in after
 
 
+def test_the_page_has_a_trailers_figures_and_says_why_it_was_dropped(shop):
+    shop.load("staff", 2, "id,name,pay\n1,A,700\n2,B,77\nTRAILER,2,777")
+    seal(shop)
+    page = members(out := written(shop))["index.html"].decode()
+    assert page.count(">777<") >= 2 and "(records)" in page and "which are not records: 1" in page
+    assert verify_evidence(out).intact
+
+
 def test_without_data_it_holds_no_personal_value(shop):
     shop.load("staff", 2, f"4,{SUBJECT} III,5")
     shop.model("listed", f"select count(*) filter (name = '{SUBJECT}') as n from {{staff}}")

@@ -35,6 +35,10 @@ class Match:
     def has_sum(self) -> bool:
         return bool(self.agreed.keys() - {RECORDS})
 
+    def proves(self, row: Described) -> bool:
+        """Whether a figure is what the row's label says that it is."""
+        return self.has_sum or (RECORDS in self.agreed and row.counts)
+
 
 def recognise(contract: Contract, glances: Mapping[str, Glance], sums: Summer, before: int) -> Trailers:
     """Finds a delivery's trailers. `before` is how many of the latest deliveries in a row had one."""
@@ -159,9 +163,15 @@ class Weighing:
         for name, value in match.agreed.items() if match.is_whole or match.records == self.in_all else ():
             for file in [row.file] if match.is_whole else self.in_file:
                 found.vouch(file, name, value if file == row.file else 0)
-        if match.others and not row.is_remark:
+        if match.others and row.words:
             is_count, told = self._fault(row, match, where, is_quoted=True)
-            faults = found.doubts if match.agreed else found.wrong_counts if is_count else found.wrong_totals
+            faults = (
+                found.doubts
+                if match.agreed or row.is_remark
+                else found.wrong_counts
+                if is_count
+                else found.wrong_totals
+            )
             faults.append(f"{told}. If the file is whole, {SETTING}")
 
     def _fault(self, row: Described, match: Match, where: str, *, is_quoted: bool) -> tuple[bool, str]:
@@ -180,36 +190,44 @@ class Weighing:
 
 
 def _verdict(row: Described, match: Match, *, could_be_record: bool, has_totals: bool, is_usual: bool) -> Verdict:
+    """`could_be_record` says that it has the file's shape and a key. A `record` that has not is in quarantine."""
     if row.is_remark and not match.has_sum:
         return "trailer"
     if not row.words:
         return _of_unlabelled(row, match, could_be_record=could_be_record)
     if row.is_letter:
-        is_all_agreed = match.agreed and not (match.others or row.details)
-        is_sure = is_all_agreed and match.has_sum and RECORDS in match.agreed
-        return (
-            "trailer" if is_sure else "doubt" if could_be_record and (is_all_agreed or match.addends > 1) else "record"
-        )
-    is_proved = match.has_sum or (RECORDS in match.agreed and row.counts)
-    is_end = row.is_last and row.is_only_label
+        is_all_agreed = bool(match.agreed) and not (match.others or row.details)
+        if is_all_agreed and match.has_sum and RECORDS in match.agreed:
+            return "trailer"
+        return "doubt" if could_be_record and (is_all_agreed or match.addends > 1) else "record"
     if not could_be_record:
-        if is_proved and (match.addends > 1 or not row.details or row.counts):
-            return "trailer"
-        if row.details and not (is_end and row.counts and row.is_shouted):
-            return "record"  # which is in quarantine
-        return "trailer" if is_end else "doubt" if row.is_only_label else "record"
+        return _of_misfit(row, match)
     if row.details:
-        is_suspect = (match.has_sum and match.addends > 1) or (is_end and row.counts and row.is_shouted)
+        is_suspect = match.addends > 1 or (row.is_ending and row.counts and row.is_shouted)
         return "doubt" if is_suspect else "record"
-    if is_proved and not match.others:
-        is_no_chance = match.addends > 1 or is_usual or (row.counts and (row.is_shouted or match.records.count > 1))
-        if row.is_bare or (has_totals and match.has_sum) or (is_end and is_no_chance):
+    return _of_lookalike(row, match, has_totals=has_totals, is_usual=is_usual)
+
+
+def _of_misfit(row: Described, match: Match) -> Verdict:
+    """Judges a labelled row that has the wrong shape or no key, as a damaged record may have too."""
+    if match.proves(row) and (match.addends > 1 or not row.details or row.counts):
+        return "trailer"
+    if row.details and not (row.is_ending and row.counts and row.is_shouted):
+        return "record"
+    return "trailer" if row.is_ending else "doubt" if row.is_only_label else "record"
+
+
+def _of_lookalike(row: Described, match: Match, *, has_totals: bool, is_usual: bool) -> Verdict:
+    """Judges a row of a label and figures that would load as a record."""
+    is_announced = row.counts and row.is_shouted
+    if match.proves(row) and not match.others:
+        is_no_chance = match.addends > 1 or is_usual or is_announced or (row.counts and match.records.count > 1)
+        if row.is_bare or (has_totals and match.has_sum) or (row.is_ending and is_no_chance):
             return "trailer"
-        return "doubt" if match.addends > 1 or is_end else "record"
-    if is_end and not row.figures:
-        is_plain_word = row.words <= words.TOTALS | words.COUNTS | words.ENDS and len(row.words) == 1
+        return "doubt" if match.addends > 1 or row.is_ending or is_announced else "record"
+    if row.is_ending and not row.figures:
         is_lone = sum(bool(text.strip()) for text in row.row.fields) == 1
-        is_sure = row.is_shouted and row.counts if is_plain_word and is_lone else row.is_bare or is_lone
+        is_sure = is_announced if is_lone and len(row.words) == 1 else row.is_bare or is_lone
         return "trailer" if is_sure else "doubt"
     if row.is_only_label:
         is_name = len(row.words) == 1 and row.words <= words.NAMES

@@ -22,6 +22,7 @@ FIGURE = re.compile(r"-?\d(?:[\d.,']*\d)?")
 DECORATED = re.compile(r"[*=#~_/-]{2}|# |©")
 CAPTIONED = re.compile(r"[^\W\d_][^:]{2,40}: +\S")
 OF_A_GROUP = re.compile(r"(?i)(sub-? ?total\b|totals? (for|of) |totals? ?:)")
+BALANCE = re.compile(r"(?i)((closing|ending|final|end|neuer) ?)?(balance|saldo|solde|kontostand):?")
 NOTHING = re.compile(r"\W*|(?i:all|n/?a|null)")
 LABELS = words.TOTALS | words.COUNTS | words.ENDS
 VOCABULARY = LABELS | words.FILLERS | {*amounts.CODES.lower().split("|")}
@@ -69,6 +70,10 @@ class Described:
     is_bare: bool = False  # it leaves empty a field that the records fill
     is_remark: bool = False  # a caption and its text, or the like, where no record has one
     may_be_remark: bool = False
+
+    @property
+    def is_ending(self) -> bool:
+        return self.is_last and self.is_only_label
 
     @property
     def counts(self) -> bool:
@@ -168,7 +173,10 @@ class Describer:
         if _is_worded_as_remark(texts[0]) and (is_lone or (found.row.is_broken and is_announced)):
             found.is_remark, found.may_be_remark = found.is_bare, True
         is_wordy = len(said) >= 3 and all(len(WORD.findall(other)) < 3 for other in others)
-        is_balance = any((label := _words(text)) and label <= words.BALANCES and len(text) > 5 for text in texts)
+        is_balance = any(
+            BALANCE.fullmatch(text.strip()) and text.strip() not in self._others(at, found.row)
+            for at, text in enumerate(found.row.fields)
+        )
         if (is_lone and is_wordy and found.is_bare) or is_balance:
             # No record that was cut short has words where a number or a date belongs.
             is_misplaced = (

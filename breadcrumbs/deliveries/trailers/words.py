@@ -19,8 +19,7 @@ FILLERS = _words(
 )
 RECORD_TYPES = _words("t tr z 9 99 999")  # where a file's first field says what kind of row it is
 REMARKS = _words("generated exported created printed prepared copyright confidential source note page")
-BALANCES = _words("balance saldo solde kontostand endsaldo closing neuer")
-NAMES = _words("total sum suma summa soma somme totale")  # which a record may have, too
+NAMES = _words("total sum suma summa soma somme totale trailer")  # which a record may have, too
 
-HOLDS_TOTAL = f"(?i:{'|'.join(sorted(TOTALS))})"
+HOLDS_TOTAL = f"(?i:{'|'.join(sorted(TOTALS))}|trailer)"
 TOTAL_WORD = f"(?:^|[^A-Za-z]){HOLDS_TOTAL}(?:[^A-Za-z]|$)"
