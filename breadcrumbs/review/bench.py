@@ -163,15 +163,16 @@ class Bench(ExitStack):
         side.tables[name] = found
         if found.relation.schema != side.request.schema:
             session.builds.add(found.but(run_id=session.run.run_id, shared=False))
-            if node := side.project.manifest.built_named(name):
+            if node := self.plan.after.nodes.get(name):
                 session.locations.defer(node, found.relation)
 
     def _build_elsewhere(self, side: Side, session: Session, nodes: Sequence[Node]) -> None:
         for node in (node for node in nodes if node.kind == "snapshot" and node.name in self.ground.tables):
             copy_rows(session, node, self.ground.tables[node.name].but(history=""))  # its past, which dbt adds to
         # Jinja may read any table by its name.
-        others = (self.plan.readable(side) | self.plan.readable(self.plan.after)) - self.plan.apart
-        self.provide({side: others - {node.name for node in nodes}})
+        plan = self.plan
+        others = (plan.readable(side) | plan.readable(plan.after)) - plan.apart - plan.undecided
+        self.provide({side: others})
         self.session(side, [*others, *(read for node in nodes for read in side.inputs[node.name])])
         if nodes[0].kind == "python":
             from breadcrumbs.runs.nodes.pandas_frames import build_frame

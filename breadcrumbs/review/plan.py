@@ -19,6 +19,7 @@ class Plan:
     before: Side
     after: Side
     apart: set[str] = field(default_factory=set)  # each side has its own table of these, and both share any other
+    undecided: set[str] = field(default_factory=set)  # an edit may yet turn out to reach these
     moved: set[str] = field(default_factory=set)  # sources that are no longer as the ground's models read them
 
     def downstream(self, names: Iterable[str]) -> list[str]:

@@ -39,14 +39,11 @@ def build_recorded(session: Session, ledger: Builds, last: Record, inputs: Mappi
     try:
         warehouse.replace_table(record.relation, Native(f"(\n{plain_sql(session.builds.query(record))}\n)"))
         made = described(session, record).columns
-        # A contract gives the table other types than its query has. So does an incremental model's past, which is left.
+        # A contract gives the table other types than its query has.
         if made != last.columns and last.materialized == "table":
             casts = ", ".join(f"cast({quote(c.name)} as {c.type}) as {quote(c.name)}" for c in last.columns)
-            query, record = (
-                f"select {casts} from {record.relation}",
-                record.but(relation=record.relation.suffixed("__c")),
-            )
-            warehouse.replace_table(record.relation, query)
+            rows = warehouse.scratch(f"select {casts} from {record.relation}", lasting=True)
+            warehouse.replace_table(record.relation, f"select * from {rows}")
     except EngineError:
         return "its recorded SQL fails on this data"
     return session.builds.add(session.verified(described(session, record)))

@@ -1,7 +1,8 @@
 """Goes from the edited models downstream, and builds and compares each that a difference can reach."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from breadcrumbs.errors import EngineError
 from breadcrumbs.review import gaps
@@ -30,30 +31,36 @@ class Walk:
         self.models: dict[str, ModelReview] = {}
         self.changes: dict[str, Change] = {}  # what a reader can see of each that differs
         self.gaps: list[str] = []
+        self._noisy: set[str] = set()  # not reached, but built on each side, and volatile or made from such
 
     def run(self) -> None:
         waiting = self.plan.downstream(self.edits)
         self.bench.hold_sources(waiting)
         while waiting:
             ready = [name for name in waiting if not self._inputs(name).intersection(waiting)] or waiting
-            due = [name for name in ready if name in self.edits or self._is_reached(name)]
-            # Starting dbt costs more than most builds, so it gets all that is left at once.
-            if any(map(self._needs_dbt, due)):
+            due = list(filter(self._is_due, ready))
+            if self._need_dbt(due):  # starting it costs more than most builds, so it gets all that is left at once
                 due, ready = [name for name in waiting if name in due or name not in ready], waiting
+            waiting = [name for name in waiting if name not in ready]
             self.plan.apart.update(due)
+            self.plan.undecided = set(waiting)
             self.bench.provide(dict.fromkeys(self.sides, due))
             for name in ready:
-                self._compare(name) if name in due else self._pass_over(name)
-            waiting = [name for name in waiting if name not in ready]
+                if name in due and self._is_due(name):
+                    self._compare(name)
+                else:
+                    self._pass_over(name)
 
     def _inputs(self, name: str) -> set[str]:
         return {read for side in self.sides for read in side.inputs.get(name, ())}
 
-    def _needs_dbt(self, name: str) -> bool:
-        node = self.plan.after.nodes.get(name)
-        if node is None or node.kind in ("source", "python"):
-            return False
-        return not plain_sql_of(self.bench.session(self.plan.after, ()), node)
+    def _need_dbt(self, names: Sequence[str]) -> bool:
+        after = self.plan.after
+        nodes = [node for node in map(after.nodes.get, names) if node and node.kind not in ("source", "python")]
+        return bool(nodes) and not all(map(partial(plain_sql_of, self.bench.session(after, ())), nodes))
+
+    def _is_due(self, name: str) -> bool:
+        return name in self.edits or self._is_reached(name)
 
     def _is_reached(self, name: str) -> bool:
         """Whether what differs in its inputs can change a model whose own code is the same."""
@@ -78,6 +85,9 @@ class Walk:
         is_near = not self._inputs(name).isdisjoint(self.changes)
         reason = "it reads no column that differs" if is_near else "its code and its inputs are the same"
         self.models[name] = ModelReview(name, SAME, 0, 0, 0, reason=reason)
+        record = self.plan.after.tables.get(name) if name in self.plan.apart else None
+        if record and (record.unrepeatable or self._inputs(name) & self._noisy):
+            self._noisy.add(name)
 
     def _compare(self, name: str) -> None:
         before, after = (side.tables.get(name) for side in self.sides)
@@ -91,6 +101,8 @@ class Walk:
             edit = edit if after.keeps_history or "hooks" in after.code else None
         causes = sorted(self._inputs(name).intersection(self.changes))
         doubts = list(gaps.of_model(self.bench, found, edit, bool(causes)))
+        if noisy := sorted(self._inputs(name) & self._noisy):
+            doubts.append(f"{name} reads {', '.join(noisy)}, which may differ from run to run whatever the code.")
         follows = f"it reads {', '.join(causes)}" if causes else "its code and its inputs are the same"
         self.models[name] = replace(
             found.review,

@@ -136,6 +136,18 @@ def test_no_answer_holds_one(shop):
     assert leaks({"zip": members_of(shop.dir / "full.zip")}, *SECRET) == []
 
 
+def test_no_review_holds_one(shop):
+    edits = {"shops": ("select *", "select * replace (email || 'y' as email)"), "salted": ("as a,", "as a, plain,")}
+    for name, (old, new) in edits.items():
+        shop.edit(f"models/{name}.sql", old, new)
+    said = [shop.say("review", form, expect=1).out for form in ("--json", "--markdown")]
+    shown = shop.cli("review", "--show-pii", "--json", expect=1).out.lower()
+    for name, (old, new) in edits.items():
+        shop.edit(f"models/{name}.sql", new, old)
+    assert all("keyless" in text for text in said) and leaks(shop.said, *PERSONAL, *SECRET) == []
+    assert "zqmail" in shown and leaks({"shown": shown}, *SECRET) == []
+
+
 def test_show_pii_shows_personal_values_and_no_secret(shop):
     asking = [
         one for one in WITH_CSV if one[0] in ("explain", "why-changed", "why-missing", "follow", "compare", "blast")

@@ -17,5 +17,5 @@ def shop(built_shop):
 
 @pytest.fixture
 def own_shop(tmp_path):
-    """One whose data and ledger a test may change too."""
-    return Shop.built(tmp_path)
+    """One whose data and ledger a test may change too. It has no close."""
+    return Shop.built(tmp_path, closed=False)

@@ -141,8 +141,8 @@ def check_on_a_close(shop, folder, base):
 
 @pytest.mark.soak
 @BASES
-def test_a_close_is_as_plain_dbt_finds_it(own_shop, tmp_path, base):
-    check_on_a_close(own_shop, tmp_path, base)
+def test_a_close_is_as_plain_dbt_finds_it(tmp_path, base):
+    check_on_a_close(Shop.built(tmp_path), tmp_path, base)
 
 
 @pytest.mark.soak
@@ -169,7 +169,7 @@ def test_each_edit_alone_is_as_plain_dbt_finds_it_and_is_seen_by_the_gate(shop, 
         assert_agrees(found, as_committed, after)
         assert edited(found) == names
     seen = {change["id"].split(".")[0] for change in shop.json("check-change", expect=None)["changes"]}
-    assert seen == ({"large"} if name == "an ephemeral model" else names)
+    assert seen - {"stamped"} == ({"large"} if name == "an ephemeral model" else names)
 
 
 @pytest.mark.soak
@@ -214,12 +214,17 @@ def test_a_sources_contract_and_a_pandas_asset(own_shop, base):
     own_shop.write({"breadcrumbs.yml": {"track": True, "settle_seconds": 0, "python_assets": assets}})
     own_shop.write({"doubled.py": "def doubled(fx):\n    return fx.assign(rate=fx.rate * 2)\n"})
     own_shop.write({"models/fx.sql": "select code, rate from {{ source('bank', 'fx') }}"})
+    own_shop.write({"models/fx_total.sql": "select sum(rate) as rate from {{ source('made', 'doubled') }}"})
+    own_shop.write(
+        {"models/made.yml": {"sources": [{"name": "made", "schema": "main", "tables": [{"name": "doubled"}]}]}}
+    )
     own_shop.deliver("bank.fx", "2025-01-31", "code,rate\nNOK,10\nSEK,11\n")
     own_shop.run()
     own_shop.commit()
     own_shop.edit("doubled.py", "* 2", "* 3")
-    rate = own_shop.review(*base)["by_name"]["doubled"]["columns"][1]
-    assert (rate["before"], rate["after"]) == (42, 63)
+    models = own_shop.review(*base)["by_name"]
+    for rate in (models["doubled"]["columns"][1], models["fx_total"]["columns"][0]):
+        assert (rate["before"], rate["after"]) == (42, 63)
     own_shop.undo_edits()
     declare({"code": "string", "rate": "integer"}, filter="rate > 10")
     found = own_shop.review(*base)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from breadcrumbs.declared.manifest import Node
 from breadcrumbs.declared.options import ModelOptions
+from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.runs.nodes.node_build import NodeBuild
 from breadcrumbs.runs.nodes.record_inputs import Inputs
 from breadcrumbs.runs.nodes.stamp_capsules import Stamper
@@ -17,6 +18,8 @@ from breadcrumbs.state.ledger.builds import Record, key_of
 
 def draft_record(session: Session, node: Node, options: ModelOptions, compiled_sql: str | None, reason: str) -> Record:
     """Gives the record of a build that is about to begin."""
+    if session.request.trial and session.relation(node).schema != session.request.schema:
+        raise BreadcrumbsError(f"A trial reads {node.name} where it is stored, and so must not build it.")
     old = session.record(node)
     stored_whole = session.request.sealed and node.materialized == "view"
     capsule = options.trace_column if options.trace and node.kind != "seed" else None
