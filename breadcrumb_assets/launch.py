@@ -129,7 +129,9 @@ def _bug(error: Any) -> str | None:
     while error.cause and error.cls_name.startswith("Dagster"):
         error = error.cause
     if error.cls_name in INTERRUPTIONS:
-        raise BreadcrumbsError("Dagster was interrupted while it was told of the run.")
+        raise BreadcrumbsError(
+            "Dagster was interrupted while it was told of the run. The next `breadcrumbs run` tells it again."
+        )
     expected = {kind.__name__ for kind in (dg.Failure, BreadcrumbsError, *BreadcrumbsError.__subclasses__())}
     if error.cls_name in (*expected, "DagsterAssetCheckFailedError"):
         return None

@@ -65,7 +65,10 @@ def _pit_spec(keys: Keys, source: Node) -> dg.AssetSpec:
 def _spec(keys: Keys, node: Node) -> dg.AssetSpec:
     spec = keys.dbt_spec(node)
     if spec.partitions_def:
-        raise UsageError(f"The translator gives {node.name} partitions. A build is of one cut, and has none.")
+        raise UsageError(
+            f"The translator gives {node.name} partitions. A build is of one cut, and has none."
+            " Have it give none to our assets."
+        )
     folder = node.entry["fqn"][1] if len(node.entry["fqn"]) > 2 else f"{node.kind}s"
     group = "sources" if node.kind == "source" else re.sub(r"\W", "_", folder)
     written = None if keys.is_translated else node.entry.get("description")  # dagster-dbt would add the SQL

@@ -50,6 +50,7 @@ def _hand_over(project: Project, wait: bool) -> None:
         return
     # A container ends with its first process, and a project that keeps its files in a bucket may have no lasting disk.
     if wait or os.getpid() == 1 or is_url(project.settings.kept) or is_new(dagster_home(project)):
+        log.info("Recording the run in Dagster, which takes a while in a project with many tests.")
         catch_up(project)
         return
     with suppress(FileNotFoundError):

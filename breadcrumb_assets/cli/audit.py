@@ -150,7 +150,10 @@ def pin(project: Project, dataset: str, add: tuple[dt.date, ...], remove: tuple[
     contract = find_contract(project.manifest, dataset)
     with sole_builder(project), project.warehouse() as warehouse:
         if Locations.read(project, warehouse).own_schema:
-            raise UsageError(f"The PIT belongs to this database's main target, which {project.target} is not.")
+            raise UsageError(
+                f"The PIT belongs to this database's main target, which {project.target} is not."
+                " Give that one in --target."
+            )
         cuts = history.keep_cuts(warehouse, contract, add, remove)
     others = f" and {', '.join(map(str, cuts))}" if cuts else ""
     return Output({"dataset": dataset, "cuts": cuts}, f"{contract.pit.label} holds the current cut{others}.")

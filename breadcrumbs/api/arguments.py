@@ -29,7 +29,7 @@ def names(value: Names) -> tuple[str, ...]:
 
 def existing(path: str | Path) -> Path:
     if not (found := Path(path).expanduser()).exists():
-        raise UsageError(f"There is no file {path}.")
+        raise UsageError(f"There is no file {path}. Check the path.")
     return found
 
 

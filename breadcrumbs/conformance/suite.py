@@ -49,7 +49,7 @@ def sandboxes(like: Project) -> Iterator[Callable[[], Sandbox]]:
 def run_suite(project: Project, only: str = "") -> list[dict[str, Any]]:
     chosen = [case for case in CASES if only.replace(" ", "_") in case.__name__]
     if not chosen:
-        raise UsageError(f"No case has '{only}' in its name.")
+        raise UsageError(f"No case has '{only}' in its name. Leave out --only to run them all.")
     with sandboxes(project) as sandbox:
         return [_outcome(case, sandbox()) for case in chosen]
 

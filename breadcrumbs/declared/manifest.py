@@ -236,11 +236,14 @@ class Manifest:
             if len(matches) == 1:
                 return matches[0]
             if matches:
-                raise UsageError(f"'{name}' could be any of {', '.join(node.id for node in matches)}.")
+                raise UsageError(
+                    f"'{name}' could be any of {', '.join(node.id for node in matches)}. Give one of those."
+                )
         raise unknown("model or dataset", name, [node.name for node in self.nodes.values()])
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
     names = sorted(known)
     offered = difflib.get_close_matches(name, names, n=3) or (names if len(names) <= 5 else [])
-    return UsageError(f"There is no {kind} '{name}'." + (f" Did you mean {' or '.join(offered)}?" if offered else ""))
+    some = f" Give one such as {', '.join(names[:3])}." * bool(names)
+    return UsageError(f"There is no {kind} '{name}'." + (f" Did you mean {' or '.join(offered)}?" if offered else some))

@@ -1,5 +1,6 @@
 """Reads `breadcrumbs.yml`. Every setting is optional; the file's presence is what turns the product on."""
 
+import difflib
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -172,7 +173,16 @@ def validated(kind: type[Parsed], values: object, place: str) -> Parsed:
         faults = "; ".join(
             f"{'.'.join(map(str, fault['loc'])) or 'all of it'}: {fault['msg']}" for fault in error.errors()
         )
-        raise UsageError(f"{place}: {faults}") from None
+        raise UsageError(f"{place}: {faults}{_nearest(kind, error)}") from None
+
+
+def _nearest(kind: type[pydantic.BaseModel], error: pydantic.ValidationError) -> str:
+    """Offers the settings that are spelt most like those that are not known."""
+    typed = (
+        str(fault["loc"][0]) for fault in error.errors() if fault["type"] == "extra_forbidden" and not fault["loc"][1:]
+    )
+    near = [name for one in typed for name in difflib.get_close_matches(one, list(kind.model_fields), n=1)]
+    return f". Did you mean {' and '.join(near)}?" if near else ""
 
 
 def read_yaml(path: Path) -> Any:

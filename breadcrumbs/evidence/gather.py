@@ -114,7 +114,10 @@ class Gatherer:
         """The deliveries, captures and decisions as they were known at the close."""
         run, known = find_run(self.warehouse, self.close.run_id), journal.Journal.read(self.warehouse)
         if run is None:
-            raise BreadcrumbsError(f"The ledger has lost the run {self.close.run_id}, which built this close.")
+            raise BreadcrumbsError(
+                f"The ledger has lost the run {self.close.run_id}, which built this close."
+                " Restore the ledger from a backup."
+            )
         datasets = {record.name for record in self._sources}
         events = (
             one for one in known.of(None, run.position) if one.dataset in datasets and one.event != journal.REPEATED
@@ -140,7 +143,9 @@ class Gatherer:
     def _record(self, table: str) -> Record:
         record = self.builds.get(Relation(self.close.schema, table, self.project.manifest.catalog))
         if record is None:
-            raise BreadcrumbsError(f"The ledger has lost the build of {self.close.schema}.{table}.")
+            raise BreadcrumbsError(
+                f"The ledger has lost the build of {self.close.schema}.{table}. Restore the ledger from a backup."
+            )
         return record
 
     def _table(self, name: str, reports: list[str] | None, then: dict[str, Any] | None, in_full: bool) -> TableEntry:

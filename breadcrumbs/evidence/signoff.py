@@ -82,7 +82,10 @@ def signers_of(project: ParsedProject) -> Path | None:
     if project.settings.signers is None:
         return None
     if not (path := project.dir / Path(project.settings.signers).expanduser()).is_file():
-        raise UsageError(f"The setting `signers` names {path}, and there is no such file.")
+        raise UsageError(
+            f"The setting `signers` names {path}, and there is no such file."
+            " Create it, or mend the path in breadcrumbs.yml."
+        )
     return path
 
 

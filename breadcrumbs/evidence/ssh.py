@@ -31,7 +31,10 @@ def sign(statement: bytes, key: Path) -> str:
     with _file(statement) as path:  # standard input stays free for the passphrase
         done = subprocess.run([_program(), "-q", "-Y", "sign", "-n", NAMESPACE, "-f", key.absolute(), path], stdout=2)
         if done.returncode:
-            raise BreadcrumbsError(f"Nothing was signed, since ssh-keygen could not sign with {key}.")
+            raise BreadcrumbsError(
+                f"Nothing was signed, since ssh-keygen could not sign with {key}."
+                " Give a private key, or the public key of one that your agent has."
+            )
         return path.with_suffix(".sig").read_text(encoding="ascii")
 
 
@@ -69,7 +72,9 @@ def _keygen(*arguments: str | Path, given: bytes = b"") -> "subprocess.Completed
 def _program() -> str:
     if program := shutil.which("ssh-keygen"):
         return program
-    raise UsageError("Signatures need ssh-keygen, of OpenSSH 8.9 or later, and it was not found.")
+    raise UsageError(
+        "Signatures need ssh-keygen, of OpenSSH 8.9 or later, and it was not found. Install OpenSSH's client."
+    )
 
 
 @contextmanager

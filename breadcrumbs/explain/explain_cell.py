@@ -53,7 +53,9 @@ def _open(workspace: Workspace, cell: Cell) -> Explanation:
     shown = builds if record.finished else workspace.builds(f"action not in ({listed(UNFINISHED)})")
     built, table = shown.get(record.relation), shown.table(record.relation)
     if built is None or table is None:
-        raise BreadcrumbsError(f"{record.name} has no rows to explain: {stale or record.reason}.")
+        raise BreadcrumbsError(
+            f"{record.name} has no rows to explain: {stale or record.reason}. Run `breadcrumbs run` first."
+        )
     several_runs = any(one.keeps_history for one in builds_behind(builds, record))
     recorded = RecordedOrigins(State(workspace, builds), several_runs=several_runs)
     if built.keeps_history and not stale:

@@ -53,7 +53,10 @@ class Sheet:
     def searchable(self, name: str) -> Column:
         """Finds a column to sort or search by. Refuses a masked one, since that would give its values away."""
         if name.lower() in self.masked:
-            raise UsageError(f"{name} is masked, so {self.record.name} cannot be sorted or searched by it.")
+            raise UsageError(
+                f"{name} is masked, so {self.record.name} cannot be sorted or searched by it."
+                " Start the explorer with --show-pii for that."
+            )
         return column_named(self.record, name)
 
     def predicate(self, warehouse: Warehouse, typed: Mapping[str, str], bare: str = CONTAINS) -> str:

@@ -148,7 +148,10 @@ class Tools:
     @staticmethod
     def _own(project: Project, *sides: str) -> Sequence[str]:
         if other := next((name for name in sides if name != project.target and name in project.profile.targets), None):
-            raise UsageError(f"This server answers about the target '{project.target}' alone, and not '{other}'.")
+            raise UsageError(
+                f"This server answers about the target '{project.target}' alone, and not '{other}'."
+                " Start another with that --target."
+            )
         return sides
 
 

@@ -81,7 +81,7 @@ def find_side(workspace: Workspace, name: str = CURRENT, label: str | None = Non
     run = next(run for run in runs if run["run_id"] == found[0])
     seq = warehouse.value(f"select max(seq) from {BUILDS.relation(warehouse)} where run_id = {literal(run['run_id'])}")
     if seq is None:
-        raise UsageError(f"The run {name} recorded no model.")
+        raise UsageError(f"The run {name} recorded no model. Give another run, or a close.")
     return Side(name, State(workspace, builds, seq), run["replay_schema"], run["run_id"])
 
 

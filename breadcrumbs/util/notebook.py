@@ -39,7 +39,8 @@ def table(names: Sequence[str], rows: Sequence[Mapping[str, Any]], count: int | 
 
 def text(value: Any) -> str:
     if dataclasses.is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        named = ((field.name, getattr(value, field.name)) for field in dataclasses.fields(value))
+        value = {name: item for name, item in named if item is not False and item not in (None, [], ())}
     if isinstance(value, Mapping):
         return ", ".join(f"{name} = {text(item)}" for name, item in value.items())
     if isinstance(value, list | tuple):
@@ -55,4 +56,6 @@ def _data(value: Any) -> str:
 
 def _cell(value: Any) -> str:
     said = text(value)
-    return escape(said if len(said) <= MOST_CHARACTERS else f"{said[:MOST_CHARACTERS]}…")
+    if len(said) <= MOST_CHARACTERS:
+        return escape(said)
+    return f"<details><summary>{escape(said[:60])}…</summary>{escape(said)}</details>"

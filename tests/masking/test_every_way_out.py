@@ -63,7 +63,20 @@ FILES = {
         {% if is_incremental() %} where code not in (select code from {{ this }}) {% endif %}""",
     "tests/casts.sql": "from {{ ref('shops') }} where cast(if(email like '%test%', email, null) as int) = 1",
 }
-NO_VALUES = {"mcp", "demo", "init", "remove", "ui", "explore", "spark", "conformance", "contract", "deliver", "pin", "sign"}
+NO_VALUES = {
+    "mcp",
+    "demo",
+    "init",
+    "remove",
+    "ui",
+    "explore",
+    "spark",
+    "conformance",
+    "contract",
+    "deliver",
+    "pin",
+    "sign",
+}
 GIVE_ROWS = {"sql"}
 TAG, SEVEN = "crm.shops@2025-02-28#1", ("--where", "code = '7'")
 WITH_CSV = [

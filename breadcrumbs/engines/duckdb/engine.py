@@ -192,7 +192,11 @@ def turn_lock(project: ProjectConfig, path: Path) -> FileLock:
 
 def when_free(project: ProjectConfig, path: Path, open_: Callable[[], Opened], patience: float | None = None) -> Opened:
     """Calls `open_` until no other program has the file. Without `patience`, in seconds, it waits for ever."""
-    busy, started, told = BusyError(f"Another program has {path.name} open."), time.monotonic(), False
+    busy, started, told = (
+        BusyError(f"Another program has {path.name} open. Close it there, and try again."),
+        time.monotonic(),
+        False,
+    )
     try:
         # Whoever waits holds this, so a stream of readers cannot starve a writer.
         turn = turn_lock(project, path).acquire(-1 if patience is None else patience)

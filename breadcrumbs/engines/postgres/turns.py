@@ -75,7 +75,7 @@ class PostgresTurns(Turns):
         started, told = time.monotonic(), False
         while not self.connection.first_column(f"select {locking}")[0]:
             if self._patience is not None and time.monotonic() - started > self._patience:
-                raise BusyError("Another writer has the warehouse.")
+                raise BusyError("Another writer has the warehouse. Try again when it has ended.")
             if not told:
                 log.info("Waiting for another writer.")
                 told = True

@@ -32,7 +32,7 @@ DEPENDENCY = "<dependency><groupId>io.delta</groupId><artifactId>{}</artifactId>
 def jars_in(folder: Path) -> list[Path]:
     jars = sorted(folder.resolve().glob("*.jar"))
     if not any("delta-spark" in jar.name for jar in jars):
-        raise UsageError(f"{folder} holds no delta-spark jar.")
+        raise UsageError(f"{folder} holds no delta-spark jar. Put it there, or give --delta to have Maven fetch it.")
     return jars
 
 

@@ -152,7 +152,7 @@ def _take(warehouse: Warehouse, lease: Lease, here: str, expiry: float, patience
         if where == here or time.monotonic() - quiet_since > expiry:
             leftovers += _expire(warehouse, other)
         elif time.monotonic() - began > patience:
-            raise BusyError(f"{where} is still writing.")
+            raise BusyError(f"{where} is still writing. Try again when it has ended.")
         else:
             time.sleep(min(1, expiry / BEATS))
 

@@ -60,7 +60,9 @@ def with_rollup(query: Query, meta: Mapping[str, Any], inputs: Mapping[str, Prov
     """Gives the query with the roll-up's four columns after its own."""
     rollup = Rollup.read(meta)
     if query.output is None:
-        raise BreadcrumbsError(f"`rollup` needs SQL that can be followed, and this has {query.opaque}.")
+        raise BreadcrumbsError(
+            f"`rollup` needs SQL that can be followed, and this has {query.opaque}. Change that, or remove `rollup`."
+        )
     if taken := {name.lower() for name in rollup.columns} & {name.lower() for name in query.columns}:
         raise UsageError(
             f"The model already has a column {min(taken)}. Name the roll-up's with `keys_as` and the like."
