@@ -20,7 +20,7 @@ from benchmarks.scoped import BIN, plain_twin
 from breadcrumb_assets.example import write_example
 
 MART = Path("models/marts/revenue_by_country.sql")
-ROUNDS = 3
+ROUNDS = 2
 AMOUNT = "sum(line_amount_usd) as revenue_usd"
 BUILT = ["revenue_by_country", "country_overview"]
 # What takes the amount's place, the review's options, what it must build, and the target.

@@ -26,7 +26,7 @@ class Changes(Lineage, Writer):
         """
         from breadcrumbs.review.run import review
 
-        return review(self._for_writing(), against=against, on=on, show_pii=show_pii)
+        return review(self.afresh(), against=against, on=on, show_pii=show_pii)
 
     @reads
     def check_change(

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 VERSION = 2  # of fingerprints: raise it when they cover more, or when the same SQL gets another capsule
 SUFFIXES = (".sql", ".yml", ".yaml", ".py", ".csv", ".md", ".jinja", ".jinja2", ".j2", ".js")
 JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
+PARSE = ("parse", "--quiet", "--log-level-file", "none")
 PARSE_ERROR = re.compile("(Compilation|Parsing) Error(?!.*Env var required)", re.DOTALL)  # one that only an edit mends
 # dbt's import makes many lasting objects, which the collector would search again and again.
 PROGRAM = "import atexit, gc; gc.set_threshold(100_000); atexit.register(gc.freeze); "
@@ -134,7 +135,7 @@ def _take(project: ProjectConfig) -> Survey:
     write_whole(folder / "began", "")
     # dbt's partial parse misses a macro that is passed as a value, and keeps the paths of a folder that was copied.
     if not _parsed_in_part(project, folder):
-        run_dbt(project, ["parse", "--quiet", "--no-partial-parse"], folder, program=PROGRAM)
+        run_dbt(project, [*PARSE, "--no-partial-parse"], folder, program=PROGRAM)
     survey = _survey(json.loads((folder / "survey.json").read_bytes()))
     files, began = project_files(project, survey), (folder / "began").stat().st_ctime_ns
     contents = [(os.path.relpath(path, project.dir), _content(path)) for path in files if path.name != "profiles.yml"]
@@ -162,7 +163,7 @@ def _parsed_in_part(project: ProjectConfig, folder: Path) -> bool:
         path = project.dir / name
         if not path.is_file() or JINJA.findall(was.get(name, "")) != JINJA.findall(path.read_text("utf-8", "replace")):
             return False
-    run_dbt(project, ["parse", "--quiet", "--partial-parse"], folder, program=PROGRAM)
+    run_dbt(project, [*PARSE, "--partial-parse"], folder, program=PROGRAM)
     return _without_sql(before) == _without_sql(json.loads((folder / "manifest.json").read_bytes()))
 
 

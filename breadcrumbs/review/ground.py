@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from breadcrumbs.audit.close import chain_named
 from breadcrumbs.engines import Warehouse
+from breadcrumbs.errors import BreadcrumbsError
 from breadcrumbs.lineage.graph import Graph
 from breadcrumbs.lineage.stored_graphs import stored_graph, versions
 from breadcrumbs.parsed import ParsedProject
@@ -14,6 +15,7 @@ from breadcrumbs.sql.text import literal
 from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.catalog.code import UNPROVEN
 from breadcrumbs.state.ledger.builds import Record
+from breadcrumbs.state.ledger.erasures import unfinished
 from breadcrumbs.state.ledger.runs import RUNS, find_run, last_run
 from breadcrumbs.util import clock
 
@@ -40,6 +42,8 @@ class Ground:
 
 
 def read_ground(project: ParsedProject, warehouse: Warehouse, on: str | None) -> Ground:
+    if unfinished(warehouse):
+        raise BreadcrumbsError("An erasure is under way. If it was interrupted, `breadcrumbs run` finishes it.")
     session = Session(project, warehouse, Request(), writes=False)
     close = None if on is None else chain_named(warehouse, on)[0]
     graph = stored_graph(warehouse, project.target, clock.today())

@@ -26,7 +26,9 @@ def review(
         with ThreadPoolExecutor() as pool:  # dbt's parse is most of a small review, so all else goes on beside it
             parsing = [pool.submit(_parse, label, side) for label, side in sides.items()]
             from breadcrumbs.review.findings import find
+            from breadcrumbs.sql.steps import parse
 
+            parse("select 1", project.adapter, lambda _: None)  # loads the parser
             held.enter_context(sole_builder(project))
             with project.lock("dbt"):  # the dbt of a review that was killed may still be at work
                 schemas = held.enter_context(scratch_schemas(project, REVIEW_SIDES))

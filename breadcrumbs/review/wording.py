@@ -1,6 +1,6 @@
 """Puts a review's findings into words, for a terminal and for a pull request alike."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from decimal import Decimal
 
 from breadcrumbs.audit.columns import ColumnDifference
@@ -32,7 +32,11 @@ def verdict(found: Review) -> str:
         said = [f"{'Numbers move' if moves else 'Columns change'} in {_counted(len(differing), 'model')}."]
     else:
         said = ["No number moves." if found.same else "Not shown to be the same, though no difference was found."]
-    counts = {"Reports reached": found.reports, "Tests that newly fail": found.tests, "Gaps": found.gaps}
+    counts: dict[str, Sized] = {
+        "Reports reached": found.reports,
+        "Tests that newly fail": found.tests,
+        "Gaps": found.gaps,
+    }
     return " ".join([*said, *(f"{what}: {len(items):,}." for what, items in counts.items() if items)])
 
 
