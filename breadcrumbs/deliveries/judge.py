@@ -25,6 +25,7 @@ from breadcrumbs.engines import Warehouse
 from breadcrumbs.sql.text import Relation, literal
 from breadcrumbs.state.history.contract import Contract, DeclaredColumn
 from breadcrumbs.state.history.keys import Forgotten
+from breadcrumbs.state.history.ordering import cannot_be_sorted
 from breadcrumbs.state.history.record import slim_scratch
 from breadcrumbs.state.history.store import balanced, listed, same
 
@@ -63,7 +64,11 @@ class Judge:
             counts, _, spare = self._count(rows := self._first_verdicts(spelt.styles))
         if (seen := sum(counts[verdict] for verdict in VERDICTS)) != self.raw.rows:
             raise Refusal(f"{self.raw.rows:,} rows were counted but {seen:,} were read; check its quotes and line ends")
-        trailers = Trailers(earlier.trailers, earlier.doubted) if earlier else self._trailers(rows, habits or Habits())
+        trailers = (
+            Trailers(earlier.trailers, earlier.doubted, closes=not earlier.is_unclosed)
+            if earlier
+            else self._trailers(rows, habits or Habits())
+        )
         rows = self._apart(rows, trailers)
         if trailers.lines or trailers.doubted:
             counts, _, spare = self._count(rows)
@@ -156,6 +161,9 @@ class Judge:
             faults.append(
                 (f"{_empty(f'x_{field.slot}')} and {upsert}", literal(f"{field.name} orders it and is empty"))
             )
+            if field.type == "varchar":
+                why = f"{field.name} orders it, and would sort wrongly as text: declare it a timestamp or a number"
+                faults.append((cannot_be_sorted(f"x_{field.slot}"), literal(why)))
         for name, sql in terms.rules.items():
             broken = f"not {condition(self.contract, f'rule {name}', sql)}"
             faults.append((f"{broken} and {upsert}", literal(f"breaks the rule {name}")))

@@ -14,6 +14,7 @@ from breadcrumbs.deliveries import tables
 from breadcrumbs.deliveries.files import kept, landing
 from breadcrumbs.deliveries.files.control import SUFFIXES, Control, read_control, wrong_totals
 from breadcrumbs.deliveries.files.landing import Arrival
+from breadcrumbs.deliveries.files.packing import lacking_parts
 from breadcrumbs.deliveries.judge import Judge, Judged
 from breadcrumbs.deliveries.misread import earlier_readings
 from breadcrumbs.deliveries.reading import Habits, Reading, standing
@@ -190,7 +191,7 @@ def _examine(
         habits = Habits([*shown, *((one.tag, Reading.of(one)) for one in others)])
         raw, judge, judged, rejects = _judge(store, delivery, paths, habits, as_before)
     delivery = _counted(contract, delivery, raw, judged, control)
-    doubts = [*judged.spelt.doubts, *judged.trailers.doubts[:MOST_NAMED]]
+    doubts = [*lacking_parts(raw.readers), *judged.spelt.doubts, *judged.trailers.doubts[:MOST_NAMED]]
     doubts += [] if thinned else _against_the_sender(store, delivery, raw, judged, control)
     incoming, constants = judge.incoming(judged)
     found = compare(store, incoming, delivery, constants, null_keys=contract.terms.allow_empty_key)
@@ -275,6 +276,7 @@ def _counted(contract: Contract, delivery: Delivery, raw: Raw, judged: Judged, c
     how = replace(
         judged.spelt.reading,
         trailers=trailers.lines,
+        is_unclosed=bool(trailers.lines) and not trailers.closes,
         doubted=trailers.doubted,
         control={name: format(value, "f") for name, value in stated.items() if name.lower() not in personal},
         order_by=list(contract.terms.order_by),

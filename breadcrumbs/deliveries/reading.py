@@ -23,6 +23,7 @@ class Reading:
     currencies: dict[str, str] = field(default_factory=dict)  # by column; `either` where there were several
     is_contrary: bool = False  # it was held for differing from earlier deliveries in those
     trailers: dict[str, list[int]] = field(default_factory=dict)  # lines, by file
+    is_unclosed: bool = False  # none of those ends its file or totals it
     doubted: dict[str, list[int]] = field(default_factory=dict)  # lines that are in quarantine as possible trailers
     control: dict[str, str] = field(default_factory=dict)  # the sender's count and totals that it was held against
     order_by: list[str] = field(default_factory=list)
@@ -50,7 +51,7 @@ class Habits:
                     if value != EITHER:
                         known.setdefault(column, {})[value] = tag
             self.assumed |= dict.fromkeys(reading.assumed, tag)
-            self.with_trailers = self.with_trailers + 1 if reading.trailers else 0
+            self.with_trailers = self.with_trailers + 1 if reading.trailers and not reading.is_unclosed else 0
 
     @classmethod
     def of(cls, tags: Iterable[Delivery], but: str | None = None) -> "Habits":

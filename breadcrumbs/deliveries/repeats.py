@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from breadcrumbs.sql.text import literal
 from breadcrumbs.state.history.contract import Contract
-from breadcrumbs.state.history.ordering import has_order, order_terms
+from breadcrumbs.state.history.ordering import cannot_be_sorted, has_order, order_terms
 from breadcrumbs.state.history.store import count_of, exact_slots, same
 
 OTHER_VALUES = "another record has the same key and other values"
@@ -32,10 +32,12 @@ def overruled(contract: Contract, rows: str, files: Sequence[str]) -> str:
             f"as claims, {copies} from {rivals}) as ranked where copies < claims or nth > 1"
         )
     terms = [*order_terms(contract), *([*_file_order(files), "line"] if contract.orders_by_line else [])]
+    unsorted = (cannot_be_sorted(field.slot) for field in contract.order_fields if field.type == "varchar")
+    unordered = " or ".join([f"not {has_order(contract)}", *unsorted])
     ranked = (
         f"select seq, verdict, rank() over (partition by {keys} order by {', '.join(f'{one} desc' for one in terms)}) "
         f"as age, count(*) over (partition by {', '.join([keys, *terms])}) as tied, {copies}, "
-        f"{count_of(f'not {has_order(contract)}')} over (partition by {keys}) as unordered from {rivals}"
+        f"{count_of(unordered)} over (partition by {keys}) as unordered from {rivals}"
     )
     is_tie = "false" if contract.orders_by_line else "copies < tied"
     is_spare = "age > 1" if contract.orders_by_line else "age > 1 or nth > 1"

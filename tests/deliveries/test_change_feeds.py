@@ -48,6 +48,25 @@ def test_an_older_change_undoes_nothing_until_the_newer_is_withdrawn(box):
     assert (box.rows(), box.failed_checks()) == ([(n, 1, "9") for n in (1, 2, 3, 4)], [])
 
 
+def test_text_orders_as_a_position_or_a_time_and_else_asks_for_a_type(box):
+    sound = [
+        ("0/9FFFFFF", "0/10000000"),
+        ("1/FFFFFFFF", "2/0"),
+        ("0000001A", "00000020"),
+        ("bin.000003:999", "bin.000003:1000"),
+        ("0-9-99", "0-10-1"),
+        ("9" * 50, "1" + "0" * 50),
+        ("2025-01-01T10:00:00Z", "2025-01-01 10:00:00.123456789+00:00"),
+    ]
+    unsound = [("1.9", "1.10"), ("31/01/2025", "01/02/2025"), ("2025-01-01T10:00+02:00", "2025-01-01T09:00Z")]
+    box.declare(COLUMNS | {"seq": "string"}, order_by="seq", **FEED)
+    both = (f"U,{new},{n},2\nU,{old},{n},1" for n, (old, new) in enumerate(sound + unsound))
+    assert box.load(1, "\n".join(["op,seq,id,v", *both])).quarantined == 2 * len(unsound)
+    assert "declare it a timestamp" in box.quarantine()[0][1][0]
+    box.load(2, "\n".join(["op,seq,id,v", *(f"U,{old},{n},1" for n, (old, _) in enumerate(sound))]))
+    assert box.rows() == [(n, 2, new) for n, (_, new) in enumerate(sound)]
+
+
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(1, 20))])
 def test_each_date_has_the_newest_change_of_the_files_up_to_it_in_any_order_of_arrival(box, seed):
     chance, files = random.Random(seed), [(number, []) for number in (1, 2, 2, 3, 4)]

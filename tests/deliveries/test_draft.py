@@ -39,6 +39,7 @@ def test_every_fixture_loads_under_its_draft(box, name):
         (",code,rate\n0,EUR,4.250\n1,USD,3.500\n", {"code": "string", "rate": "decimal(18,6)"}),
         ("land,rate\nNA,1.1\nDE,N/A\nFR,NA\n", {"land": "string", "rate": "decimal(18,6)"}),
         ("Account,Balance\n4000,10.00\n4010,20.00\nTotal,30.00", {"account": "string", "balance": "decimal(18,2)"}),
+        ("H,20250101,BANK\nid,v\n1,5\n2,6\n3,7\n", {"id": "bigint", "v": "bigint"}),
         ("a;b\n1,5;1.200\n2,5;3.400\n", {"a": "decimal(18,6)", "b": "decimal(18,6)"}),
         ('k,n,on\na,"$1,200",01/02/2025\na,$5 DR,', {"k": "string", "n": "decimal(18,6)", "on": "string"}),
     ],

@@ -22,6 +22,7 @@ OTHERS = (
     spelling.test_an_amount_whose_currency_or_sign_is_in_doubt_names_the_setting,
     trailers.test_subtotals_are_not_records_and_one_that_is_wrong_holds_the_file,
     feeds.test_changes_that_cannot_be_ordered_are_quarantined_with_the_setting,
+    feeds.test_text_orders_as_a_position_or_a_time_and_else_asks_for_a_type,
     feeds.test_a_delete_needs_only_its_key_and_an_upsert_needs_all,
     earlier.test_stating_the_mark_does_not_hide_what_was_loaded_with_the_other,
 )

@@ -28,6 +28,13 @@ def swept(box):
     return [found for found in sweep_files(box.project, box.dataset, ["Secret"], []) if "/kept/" in found]
 
 
+def test_a_zip_that_lacks_one_of_its_numbered_parts_is_held(box):
+    parts = {f"item-0000{n}-of-00003.csv": f"k,v\n{n},x" for n in range(3)}
+    assert box.declare(**LENIENT).load(1, zipped(parts), "a.zip").status == "loaded"
+    parts.popitem()
+    assert "parts of 3, and it has 2" in box.load(2, zipped(parts), "a.zip").reason
+
+
 def test_a_zip_of_one_file_or_of_parts_loads_and_is_erased_from(box):
     box.declare(**LENIENT)
     one = box.load(1, zipped({"a.csv": "k,v\nkim,Secret", "__MACOSX/._a.csv": b"\0\5", "x/": ""}), "a.ZIP")

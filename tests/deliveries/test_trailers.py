@@ -18,6 +18,8 @@ NUMBERED = "k,name,v\n1,Ann,10\n2,Bo,20\n"
     [
         (NARROW, TWO, {"Total,30.00": "v", "TRAILER,2": "(records)", "***END OF FILE***": "", ",30": "v"}),
         (NARROW, TWO, {"\nGesamt:,€30\n\nEOF\n": "v", "(2 rows affected)": "(records)", "合計,30": "v"}),
+        (NARROW, TWO, {"-----,---\n,30\n=====,===": "v"}),
+        (WIDE, THREE, {"9,2,30": "(records) v", "Grand Total,(all),30": "v"}),
         (WIDE, THREE, {"File Creation Time: 0115202408:30,,": "", "T,20250101,2,0003000": "(records) v"}),
         (BY_ID, NUMBERED, {",Grand total,30\nChecked by the night shift,,": "v", "TRL000002": "(records)"}),
     ],
@@ -57,6 +59,9 @@ def test_records_that_only_look_like_totals_load(box):
         "k,name,v\nrow 1,,10\nrow 2,,20\nrow 3,,2",
         "k,name,v\na,,10\nb,,20\nTotal Fitness,,45",
         "k,name,v\nRe: a,x,1\nRe: b,,",
+        "k,name,v\nALL,Allstate,31\nBA,Boeing,10\nNET,Cloudflare,20",
+        "k,name,v\nAnn,,10\nBob,,20\nCat,,30",
+        "k,name,v\n7,2,10\n8,2,20\n9,2,30",
     ]
     box.declare(WIDE, max_deleted=1)
     for number, content in enumerate(files, 1):
@@ -73,7 +78,11 @@ def test_records_that_only_look_like_totals_load(box):
         TWO + "Subtotal,31\nc,1",
         TWO + "T,2",
         TWO + "TRAILER,2\nc,1",
-        "k,v\na,1.25\nb,2.5\nKokku,3.75",
+        "k,v\na,1.25\nb,2.5\nCyfanswm,3.75",
+        TWO + "All,30",
+        "k,v\nA1,10\nA2,20\nCyfanswm,30",
+        "k,v\nAll,30\na,10\nb,20",
+        TWO + "North,30\nc,1\nd,3\nSouth,4\nOverall,34",
     ],
 )
 def test_a_doubtful_row_holds_the_file_and_the_setting_loads_it(box, content):
@@ -98,6 +107,20 @@ def test_a_file_that_lacks_the_usual_trailer_is_held(box):
     assert held.status == "held" and "may be cut short" in held.reason
     box.decide("accept", held.tag)
     assert box.load(5, TWO).status == "loaded"
+
+
+def test_a_rule_or_a_subtotal_does_not_stand_in_for_the_usual_trailer(box):
+    cut = "k,v\n-,----\na,10\nb,20\nSubtotal,30\nc,1\nd,2\nSubtotal,3\ne,4\n"
+    box.declare(NARROW)
+    assert [box.load(number, cut + "Total,37").good for number in (1, 2, 3)] == [5] * 3
+    assert "may be cut short" in box.load(4, cut).reason
+
+
+def test_a_total_beside_an_average_is_doubted_and_one_in_a_field_of_its_own_is_checked(box):
+    box.declare(NARROW | {"price": "decimal(9,2)"}, max_quarantined=1)
+    assert box.load(1, "k,v,price\na,10.25,2\nb,20.5,4\nPortfolio,30.75,3").status == "held"
+    lines = '{"k": "a", "v": 10, "price": 1}\n{"k": "b", "v": 20, "price": 2}\n{"total": %d}'
+    assert [box.load(2, lines % total, "a.jsonl").status for total in (31, 30)] == ["refused", "loaded"]
 
 
 def test_a_described_trailer_must_be_there_and_agree(box):

@@ -5,7 +5,7 @@ import io
 import re
 import shutil
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -19,6 +19,7 @@ COMPRESSIONS = {".gz": "gzip", ZSTD: "zstd"}
 METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 LOCKED = 0x61  # the flags of a file that is encrypted or patched
 CHUNK = 2**20
+NUMBERED = re.compile(r"(?i)(\d{1,6})[-_ ]?of[-_ ]?(\d{1,5})(?!\d)[^/]*$")
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,13 @@ def unzipped(paths: Mapping[str, Path], marker: str | None = None) -> dict[str, 
         except Refusal as error:
             raise Refusal(f"{name}: {error}") from None
     return found
+
+
+def lacking_parts(names: Collection[str]) -> list[str]:
+    """Gives a reason to hold a zip or folder that has fewer parts than their names say, as `1-of-3` does."""
+    parts = [(int(found[1]), int(found[2])) for name in names if "/" in name and (found := NUMBERED.search(name))]
+    counts = ((of, len({n for n, whole in parts if whole == of})) for of in sorted({of for _, of in parts}))
+    return [f"its files are named as parts of {of:,}, and it has {n:,} of them" for of, n in counts if n < of]
 
 
 def copy_replacing(path: Path, target: Path, replaced: Mapping[str, Path]) -> None:

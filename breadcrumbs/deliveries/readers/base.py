@@ -103,7 +103,9 @@ def _header_by_shape(rows: Sequence[Sequence[str]]) -> tuple[tuple[int, int], in
         return (0, int(any(cells))), next((place for place, filled in enumerate(cells) if filled), 0)
     width = max(widths, key=lambda width: (widths[width], width))
     fullest = max(len(filled) for row, filled in zip(rows, cells, strict=True) if len(row) == width)
-    place = next(place for place, filled in enumerate(cells) if len(filled) >= fullest)
+    full = [place for place, filled in enumerate(cells) if len(filled) >= fullest]
+    # A sender's opening record, as `H,20250101,BANK`, has a shape of its own and a value.
+    place = next(n for n in full if len(rows[n]) == width or not any(map(VALUE.fullmatch, cells[n])))
     is_record = any(map(VALUE.fullmatch, cells[place]))
     words = [n for n in range(place) if 2 * len(cells[n]) >= fullest and not any(map(VALUE.fullmatch, cells[n]))]
     unnamed_index = [n for n in words if len(rows[n]) == width and not rows[n][0].strip() and rows[n][-1].strip()]

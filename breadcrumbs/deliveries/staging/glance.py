@@ -30,11 +30,12 @@ class FileRow:
 
 
 class Glance:
-    """One file's last rows, its rows that are called totals, and its plain numbers' decimal points."""
+    """One file's first and last rows, its rows that are called totals, and its plain numbers' decimal points."""
 
     def __init__(self, contract: Contract, headers: Sequence[str], places: Mapping[str, int]) -> None:
         """`places` has the field number of each slot."""
         self.headers, self.places = headers, places
+        self.first: list[FileRow] = []  # the one below the header, unless it is broken
         self.last: list[FileRow] = []  # that are not blank, in order
         self.labelled: list[FileRow] = []
         self.points: dict[str, bool] = {}  # slots with a point, and whether some value proves that it is decimal
@@ -48,6 +49,7 @@ class Glance:
             labelled = rows if re.search(TOTAL_WORD, item.text[:200]) else []
         else:
             rows, labelled = self._last_of(item), self._labelled_in(item)
+            self.first = self.first or _rows(item, pa.array(range(min(len(item.lines), 1)), pa.int64()))
             for slot in (slot for slot in self._decimals if not self.points.get(slot)):
                 if _any(pc.match_substring(column := item.columns[self.places[slot]], ".")):
                     self.points[slot] = _any(pc.match_substring_regex(column, f"^(?:{PROVES_A_POINT})$"))

@@ -15,6 +15,7 @@ class Trailers:
 
     lines: dict[str, list[int]] = field(default_factory=dict)  # by file
     doubted: dict[str, list[int]] = field(default_factory=dict)
+    closes: bool = False  # one of the `lines` ends its file or totals it, which a subtotal or a rule does not
     checked: dict[str, set[str]] = field(default_factory=dict)  # by file: what was found to agree for all of it
     control: dict[str, Decimal] = field(default_factory=dict)  # those figures, for all files together
     notes: list[str] = field(default_factory=list)
@@ -23,7 +24,8 @@ class Trailers:
     wrong_counts: list[str] = field(default_factory=list)
     wrong_totals: list[str] = field(default_factory=list)
 
-    def add(self, file: str, line: int, agreed: list[str]) -> None:
+    def add(self, file: str, line: int, agreed: list[str], *, is_closing: bool = True) -> None:
+        self.closes |= is_closing
         self.lines.setdefault(file, []).append(line)
         names = " and ".join("the count" if name == RECORDS else f"the total of {name}" for name in agreed)
         checked = f"the records agree with {names}" if agreed else "nothing was checked against it"

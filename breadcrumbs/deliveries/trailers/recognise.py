@@ -43,7 +43,7 @@ class Match:
 def recognise(contract: Contract, glances: Mapping[str, Glance], sums: Summer, before: int) -> Trailers:
     """Finds a delivery's trailers. `before` is how many of the latest deliveries in a row had one."""
     found = _find(contract, glances, sums, is_usual=before > 0)
-    if before and glances and not (found.lines or found.doubted):
+    if before and glances and not (found.closes or found.doubted):
         found.notes.append("it has no trailer or total row, and the delivery before it had one")
         if before >= HABIT:
             found.missing = f"the last {before:,} deliveries had a trailer, and this has none; it may be cut short"
@@ -77,7 +77,7 @@ def _find(contract: Contract, glances: Mapping[str, Glance], sums: Summer, *, is
 
 
 def _is_worth_adding_up(row: Described) -> bool:
-    if row.words or row.may_be_remark:
+    if row.words or row.may_be_remark or row.is_rule or (row.says_all and row.figures):
         return True
     return row.is_last and bool(row.figures) and (row.is_bare or _is_named(row) or not row.details)
 
@@ -88,12 +88,17 @@ def _is_named(row: Described) -> bool:
     return bool(WORD.search(text)) and not any(map(str.isdigit, text)) and (len(text) > 2 or not text.isascii())
 
 
+def _is_long(value: Decimal) -> bool:
+    """Whether it has too many digits to agree by chance."""
+    return len(value.normalize().as_tuple().digits) > 2
+
+
 class Weighing:
     """Holds the rows that may be trailers against the sums of the records."""
 
     def __init__(self, columns: Sequence[DeclaredColumn], between: Between, rows: Sequence[Described]) -> None:
         self.columns, self.between = {one.slot: one for one in columns}, between
-        apart = {(row.file, row.row.line, True) for row in rows if row.words or row.may_be_remark}
+        apart = {(row.file, row.row.line, True) for row in rows if row.words or row.may_be_remark or row.is_rule}
         self.in_file: dict[str, Sums] = {}
         for place, sums in between.items():
             if place not in apart:
@@ -114,13 +119,31 @@ class Weighing:
             matches = (self._match(row, *scope) for scope in scopes if scope[0].count or scope[0] is above)
             match = max(matches, key=lambda one: (one.has_sum or row.counts) * len(one.agreed))
             verdict = _verdict(row, match, could_be_record=own.keyed > 0, has_totals=has_totals, is_usual=is_usual)
+            if verdict == "record" and self._is_half(row, above if row.is_last else self.in_file.get(file, Sums())):
+                verdict = "doubt"
             if has_ended and row.may_be_remark and not row.figures and (row.is_bare or row.is_remark):
                 verdict = "trailer"
             if verdict == "record":
                 above, in_group = above + own, in_group + own
+            elif row.is_rule:
+                yield row, verdict, Match(above, is_whole=False)
             else:
                 in_group, has_ended = Sums(), has_ended or (verdict == "trailer" and row.is_last and bool(match.agreed))
                 yield row, verdict, match
+
+    def _is_half(self, row: Described, records: Sums) -> bool:
+        """Whether the rows hold its figure twice: as records and subtotals above it, or as itself and those below."""
+        if row.words or not (row.says_all or (row.is_last and _is_named(row))):
+            return False
+        return any(
+            (row.says_all or _is_long(value))
+            and records.addends.get(one.slot, 0) > 2 + row.is_last
+            and agrees(self.columns[one.slot], records.totals[one.slot], [2 * value])
+            for one in row.figures
+            if one.slot in self.columns
+            for value in one.values
+            if value
+        )
 
     def _match(self, row: Described, records: Sums, is_whole: bool) -> Match:
         match = Match(records, is_whole)
@@ -159,7 +182,8 @@ class Weighing:
                 f"{SETTING}"
             )
             return
-        found.add(row.file, row.row.line, list(match.agreed))
+        is_closing = not row.is_rule and (row.is_last or match.is_whole)
+        found.add(row.file, row.row.line, list(match.agreed), is_closing=is_closing)
         for name, value in match.agreed.items() if match.is_whole or match.records == self.in_all else ():
             for file in [row.file] if match.is_whole else self.in_file:
                 found.vouch(file, name, value if file == row.file else 0)
@@ -191,7 +215,7 @@ class Weighing:
 
 def _verdict(row: Described, match: Match, *, could_be_record: bool, has_totals: bool, is_usual: bool) -> Verdict:
     """`could_be_record` says that it has the file's shape and a key. A `record` that has not is in quarantine."""
-    if row.is_remark and not match.has_sum:
+    if row.is_rule or (row.is_remark and not match.has_sum):
         return "trailer"
     if not row.words:
         return _of_unlabelled(row, match, could_be_record=could_be_record)
@@ -237,11 +261,12 @@ def _of_lookalike(row: Described, match: Match, *, has_totals: bool, is_usual: b
 
 def _of_unlabelled(row: Described, match: Match, *, could_be_record: bool) -> Verdict:
     """Judges the last row by arithmetic alone, which small numbers may satisfy by chance."""
-    if match.has_sum and not match.others and match.is_whole:
-        if not could_be_record and not row.details and match.addends > (1 if row.row.is_broken else 0):
+    if match.has_sum and match.is_whole:
+        if not (could_be_record or match.others or row.details) and match.addends > (1 if row.row.is_broken else 0):
             return "trailer"
-        is_long = any(len(value.normalize().as_tuple().digits) > 2 for value in match.agreed.values())
+        is_long = any(map(_is_long, match.agreed.values()))
         is_unlike = _is_named(row) or row.is_bare or not row.details
-        if match.addends > 1 and is_unlike and (is_long or match.addends > 2 or (row.is_bare and _is_named(row))):
-            return "doubt" if could_be_record else "trailer"
+        is_small_and_odd = not match.others and (match.addends > 2 or (row.is_bare and _is_named(row)))
+        if match.addends > 1 and (row.says_all or (is_unlike and (is_long or is_small_and_odd))):
+            return "doubt" if could_be_record or match.others else "trailer"  # beside sums it may have an average
     return "doubt" if row.may_be_remark and could_be_record else "record"

@@ -14,6 +14,7 @@ from breadcrumbs.state.history.types import is_numeric
 
 LONGEST_ENDING = 12  # rows
 WORD = re.compile(r"[^\W\d_]+")
+DIGIT = re.compile(r"\d")
 WHEN = re.compile(
     r"\d{4}[/.-]\d\d?[/.-]\d\d?(T\S*)?|\d\d?[/.-]\d\d?[/.-]\d{4}|\d+:\d\d(:\d\d)?|"
     r"(?<!\d)(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?(?![\d.,])"
@@ -24,6 +25,8 @@ CAPTIONED = re.compile(r"[^\W\d_][^:]{2,40}: +\S")
 OF_A_GROUP = re.compile(r"(?i)(sub-? ?total\b|totals? (for|of) |totals? ?:)")
 BALANCE = re.compile(r"(?i)((closing|ending|final|end|neuer) ?)?(balance|saldo|solde|kontostand):?")
 NOTHING = re.compile(r"\W*|(?i:all|n/?a|null)")
+OF_ALL = re.compile(r"(?i)\(?all\b.*")
+RULE = re.compile(r"[-=_ ]+")
 LABELS = words.TOTALS | words.COUNTS | words.ENDS
 VOCABULARY = LABELS | words.FILLERS | {*amounts.CODES.lower().split("|")}
 
@@ -70,6 +73,8 @@ class Described:
     is_bare: bool = False  # it leaves empty a field that the records fill
     is_remark: bool = False  # a caption and its text, or the like, where no record has one
     may_be_remark: bool = False
+    is_rule: bool = False  # a line of dashes, as under a header or above a total
+    says_all: bool = False  # its key is a word such as `All`, or no word, or lacks the digits that the others have
 
     @property
     def is_ending(self) -> bool:
@@ -100,13 +105,13 @@ class Describer:
         filled = [text for text in row.fields if text.strip()]
         is_lone = len(filled) == 1 and (len(row.fields) > 1 or DECORATED.match(filled[0]))
         is_keyed = not row.is_broken and all(row.fields[place].strip() for place in self.keys)
-        return is_keyed and not (is_lone or row.line in self.called or _is_all_label(_words(filled[0])))
+        is_apart = is_lone or row.line in self.called or _is_rule(row)
+        return is_keyed and not (is_apart or _is_all_label(_words(filled[0])))
 
     def candidates(self) -> list[Described]:
-        """Describes the file's ending, and the rows above it that are called totals."""
-        above = sorted(
-            (row for row in self.glance.labelled if row.line < self.ending[0].line), key=lambda row: row.line
-        )
+        """Describes the file's first row, its ending, and the rows between that are called totals."""
+        rows = {row.line: row for row in (*self.glance.first, *self.glance.labelled)}
+        above = [rows[line] for line in sorted(rows) if line < self.ending[0].line]
         return [
             *(self._describe(row, is_last=False) for row in above),
             *(self._describe(row, is_last=True) for row in self.ending),
@@ -116,6 +121,8 @@ class Describer:
         return [fields[place].strip() for fields in self.records if fields is not row.fields and place < len(fields)]
 
     def _describe(self, row: FileRow, *, is_last: bool) -> Described:
+        if _is_rule(row):
+            return Described(self.file, row, is_last, is_rule=True)
         found = Described(self.file, row, is_last)
         filled = {place: text.strip() for place, text in enumerate(row.fields) if text.strip()}
         empty = (place for place in range(len(self.glance.headers)) if place not in filled)
@@ -124,9 +131,12 @@ class Describer:
         if not row.is_broken and not filled.keys() & self.slots.keys():  # an object of other names, in JSON
             names = (_words(self.glance.headers[place]) for place in filled if place < len(self.glance.headers))
             labels |= {-n: said for n, said in enumerate(names, 1) if said & LABELS}
+        labels = labels if is_last or row.line in self.called else {}
         first = filled.get(0, "")
         if is_last and not labels and first.lower() in words.RECORD_TYPES and first not in self._others(0, row):
-            found.is_letter = first.isupper() or row.is_broken
+            others = self._others(0, row)
+            is_among_words = first.isdigit() and bool(others) and not any(map(DIGIT.search, others))
+            found.is_letter = first.isupper() or row.is_broken or is_among_words
             labels |= {0: {"trailer"}} if found.is_letter else {}
         found.words = set().union(*labels.values())
         is_of_a_group = any(OF_A_GROUP.match(filled.get(place, "")) for place in labels)
@@ -137,9 +147,16 @@ class Describer:
                 found.figures += [] if found.is_letter else _figures_in(text, labels[place])
             else:
                 self._sort(found, place, text)
+        found.says_all = any(self._says_all(place, filled.get(place, ""), row) for place in {0, *self.keys})
         if filled and is_last:
             self._as_remark(found, min(filled), list(filled.values()))
         return found
+
+    def _says_all(self, place: int, text: str, row: FileRow) -> bool:
+        others, said = self._others(place, row), _words(text)
+        if not text or DIGIT.search(text) or others.count(text) > 1:
+            return False
+        return not said or bool(said & words.WHOLES) or (bool(others) and all(map(DIGIT.search, others)))
 
     def _label(self, place: int, text: str, row: FileRow) -> set[str]:
         said, others = _words(text), self._others(place, row)
@@ -155,13 +172,14 @@ class Describer:
         """Takes a field for a figure, for a detail, or for neither."""
         column, others = None if found.row.is_broken else self.slots.get(place), set(self._others(place, found.row))
         is_summed = bool(column and is_numeric(column.type) and place not in self.keys)
-        is_own_layout = found.row.is_broken or (found.counts and found.is_only_label)
+        is_new_field = bool(found.words and others) and not (column or any(others))  # as `{"total": 30}` has
+        is_own_layout = found.row.is_broken or (found.is_only_label and (found.counts or is_new_field))
         if WHEN.fullmatch(text) and not (is_summed and not is_own_layout):
             found.details += [] if is_own_layout or others == {text} else [text]
         elif (number := figure(text, column.slot if column else None)) and (is_own_layout or place not in self.keys):
             is_constant = others == {text} and not (is_summed or is_own_layout)
             found.figures += [number] if (column or is_own_layout) and not is_constant else []
-        elif not NOTHING.fullmatch(text) and others != {text}:
+        elif not (NOTHING.fullmatch(text) or (found.words and OF_ALL.fullmatch(text))) and others != {text}:
             found.details.append(text)
 
     def _as_remark(self, found: Described, place: int, texts: Sequence[str]) -> None:
@@ -187,6 +205,12 @@ class Describer:
 
 def _words(text: str) -> set[str]:
     return set(WORD.findall(text[:200].casefold()))
+
+
+def _is_rule(row: FileRow) -> bool:
+    """A lone `---` may be a value, where a file has one column."""
+    marks = [text for text in row.fields if text.strip()]
+    return len(marks) > 1 and all(map(RULE.fullmatch, marks)) and any(len(text.strip()) > 2 for text in marks)
 
 
 def _is_all_label(said: set[str]) -> bool:

@@ -10,6 +10,12 @@ TOTALS = _words(
     "zwischensumme endsumme totaal subtotaal eindtotaal totale totali totaux totales totalt somme soma suma summa "
     "\u03c3 razem celkem yhteensä összesen toplam итого всего 合計 合计 总计 總計 総計 小計 小计 합계 المجموع"
 )
+# These are a total's label only where the arithmetic agrees, and even then they may be a record's name.
+WHOLES = _words(
+    "all overall net combined aggregate together consolidated cumulative result tot ttl alle alles ergebnis zusammen "
+    "tous tout ensemble cumul todos todas tutti alla alt kokku kopā viso ukupno skupaj spolu ogółem jumlah tổng "
+    "σύνολο разом усього 計 总和 全体 总额 계 총계 الإجمالي"
+)
 COUNTS = _words("trailer footer trl trlr records rows lines count items entries recordcount rowcount anzahl")
 ENDS = _words("eof end ende endoffile")
 FILLERS = _words(

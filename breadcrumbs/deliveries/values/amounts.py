@@ -28,8 +28,11 @@ SAME_AS = {
 SIDES = {"credit": "(?:CR|Cr|cr|C)[.]?", "debit": "(?:DR|Dr|dr|DB|D)[.]?"}
 EITHER_SIDE = "|".join(SIDES.values())
 SPACE, DASH = "[ \u00a0\u202f]", "[\u2013\u2014\u2212-]"
-ONE_NUMBER = f"[^0-9]*[0-9][0-9.,{GAPS}]*[^0-9]*"
+THIN_SPACES = "\u2007\u2009\u200a"
+BLANKS = f"[\\s\u00a0\u202f{THIN_SPACES}]+"
+ONE_NUMBER = f"[^0-9]*[0-9][0-9.,{GAPS}{THIN_SPACES}]*[^0-9]*"
 TIDIED = (
+    (f"[{THIN_SPACES}]", " "),
     ("[\u2013\u2212\u25b2\u25b3]", "-"),
     (f"{SPACE}*-{SPACE}*", "-"),
     (f"[(]{SPACE}+", "("),
@@ -42,7 +45,7 @@ TIDIED = (
 
 def bare(text: str, negative: str | None) -> str:
     """Gives SQL for an amount as a number is written. Any other text stays as it is, or stays no number."""
-    number = trimmed(without(trimmed(text), CURRENCY))
+    number = without(without(trimmed(text), CURRENCY), f"^{BLANKS}|{BLANKS}$")
     if negative:
         sign = f"case when {matches(number, f'.*[0-9 ]{SIDES[negative]}')} then '-' else '' end"
         number = f"({sign} || {without(number, f'{SPACE}*(?:{EITHER_SIDE})$')})"

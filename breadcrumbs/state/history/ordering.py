@@ -5,21 +5,42 @@ Such a change is stored like any other and has no say in the timeline. So it has
 
 from collections.abc import Sequence
 
+from breadcrumbs.sql.text import literal
 from breadcrumbs.state.history.contract import Contract
 from breadcrumbs.state.history.mentions import said
 from breadcrumbs.state.history.store import Applied, Store, balanced, count_of, listed
 from breadcrumbs.state.ledger.journal import Delivery
 
+MOMENT = r"^\d{4}[/.-]\d\d[/.-]\d\d([T ]\d\d:\d\d(:\d\d([.]\d+)?)? ?(Z|UTC|[+]00(:?00)?)?)?$"
+# Whether `1.10` follows `1.9`, or `01/02` follows `31/01`, depends on a type that text does not have.
+NEEDS_A_TYPE = (
+    r"^-\d|^\d+[.,]\d+$|[T ]\d\d?:\d\d|:\d\d ?[AaPp][Mm]$|^\d\d?/\d\d?/(\d\d){1,2}$|^\d\d?[.]\d\d?[.](19|20)\d\d$|"
+    r"^\d\d[.-]\d\d[.-](\d\d){1,2}$|^\d\d?[ -][A-Za-z]{3,9}[ -]\d\d|^[A-Za-z]{3,9} \d\d?,? \d{4}"
+)
+WIDEST = 64  # characters of one part of a position
+
 
 def order_terms(contract: Contract, prefix: str = "") -> list[str]:
-    """Gives SQL for what changes are sorted by. Text that is all digits sorts as a number."""
+    """Gives SQL for what changes are sorted by."""
     slots = ((prefix + field.slot, field.type == "varchar") for field in contract.order_fields)
-    return [
-        f"case when regexp_matches({slot}, '^[0-9]{{1,40}}$') then lpad({slot}, 40, '0') else {slot} end"
-        if text
-        else slot
-        for slot, text in slots
-    ]
+    return [_sortable(slot) if is_text else slot for slot, is_text in slots]
+
+
+def _sortable(text: str) -> str:
+    """Sorts text as a time in UTC, or as a log's position: by up to three parts, each a number in any base."""
+    part = "[0-9A-Za-z]+"
+    first, last = (f"coalesce(regexp_extract({text}, '({one})', 1), '')" for one in (f"^{part}", f"{part}$"))
+    middle = f"regexp_replace({text}, '^{part}|{part}$|[^0-9A-Za-z]', '', 'g')"
+    padded = " || ".join(f"lpad({one}, {WIDEST}, '0')" for one in (first, middle, last))
+    return (
+        f"case when regexp_matches({text}, '^[0-9A-Za-z]{{1,{WIDEST}}}$') then lpad({text}, {WIDEST}, '0') "
+        f"when regexp_matches({text}, {literal(MOMENT)}) then rpad(regexp_replace({text}, '[^0-9]', '', 'g'), 30, '0') "
+        f"else {padded} || {text} end"
+    )
+
+
+def cannot_be_sorted(text: str) -> str:
+    return f"(regexp_matches({text}, {literal(NEEDS_A_TYPE)}) and not regexp_matches({text}, {literal(MOMENT)}))"
 
 
 def has_order(contract: Contract, prefix: str = "") -> str:
