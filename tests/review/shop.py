@@ -191,6 +191,10 @@ class Shop(Folder):
         return {name: plain.plain_sql(f"select * from {schema}.{name}") for schema, name in tables}
 
 
+def _kind(value):
+    return value.as_tuple().exponent if isinstance(value, Decimal) else type(value)
+
+
 def expected(name, before, after):
     """Works out one model's verdict, counts and columns, row by row."""
     old, new = ([dict(zip(side[0], row, strict=True)) for row in side[1]] if side else [] for side in (before, after))
@@ -214,7 +218,7 @@ def expected(name, before, after):
         for key in {row[place] for row in went}:
             both = [[row for row in side.elements() if row[place] == key] for side in (went, came)]
             pairs += [(both[0][0], both[1][0])] if list(map(len, both)) == [1, 1] else []
-    types = [{c: {type(row[c]) for row in rows} - {type(None)} for c in shared} for rows in (old, new)]
+    types = [{c: {_kind(row[c]) for row in rows} - {type(None)} for c in shared} for rows in (old, new)]
     is_same = not (went or came) and names[0] == names[1] and types[0] == types[1]
     return {
         "verdict": "added" if not before else "removed" if not after else "same" if is_same else "different",

@@ -67,6 +67,7 @@ def test_every_kind_of_edit_at_once_is_as_plain_dbt_finds_it(shop, as_committed,
     check_every_edit_at_once(shop, as_committed, tmp_path, [base])
 
 
+@pytest.mark.soak
 def test_hooks_grants_and_schemas_of_the_reviewed_code_reach_nothing_real(shop):
     check_nothing_gets_out(shop)
 
@@ -258,6 +259,15 @@ def check_a_kill(shop):
 @pytest.mark.soak
 def test_a_kill_leaves_only_scratch_schemas_which_the_next_review_drops(shop):
     check_a_kill(shop)
+
+
+@pytest.mark.soak
+def test_an_erasure_drops_what_a_killed_review_left(own_shop):
+    left = "ledger__review_after_dev"
+    own_shop.plain_sql(f"create schema {left}", f"create table {left}.copy as select * from raw.customers")
+    own_shop.plain_sql("delete from raw.orders where id = 12")
+    own_shop.cli("erase", "raw.orders", "--key", "12", "--why", "asked", expect=None)
+    assert (left,) not in own_shop.state()["schemas"]
 
 
 @pytest.mark.slow
