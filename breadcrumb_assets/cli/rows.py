@@ -41,7 +41,7 @@ def why_missing(project: Project, *, strict: bool, as_csv: bool, **asked: Any) -
     | `never_delivered` | Is in no delivery, capture or seed |
     | `unknown` | Is not in a source that keeps no history, so nobody can tell whether it ever was |
     | `quarantined` | Broke a rule, or could not be split. The reason has the file, the line and the rule |
-    | `dropped` | Was left out by the contract's `filter` |
+    | `dropped` | Was left out by the contract's `filter`, superseded by a later change, or taken for a trailer |
     | `held` | Is in a delivery that is held, or was rejected |
     | `deleted` | Was there, and a later delivery, capture or withdrawal took it |
     | `after_cut` | Is in a delivery dated after the cut, or one that a close did not know yet |

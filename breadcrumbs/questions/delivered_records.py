@@ -189,7 +189,7 @@ class DeliveredRecords:
         return [row["reason"] for row in rows]
 
     def in_file(self, delivery: Delivery, tests: Conditions) -> list[KeyMention]:
-        """Reads the kept copy again for the records that were dropped, superseded or quarantined."""
+        """Reads the kept copy again for the records that were dropped, superseded or quarantined, and trailers."""
         from breadcrumbs.deliveries.reread import judged_again
 
         try:
@@ -208,7 +208,7 @@ class DeliveredRecords:
         rows = (
             f"select {self.deliveries.index(delivery)} as rank, case when verdict = 'dropped' then 'drop' "
             f"else verdict end as verb, file, line, {', '.join(self.store.slots)} from {judged.rows} as j "
-            "where verdict in ('bad', 'dropped') or (verdict = 'superseded' and verb = 'upsert')"
+            "where verdict in ('bad', 'dropped', 'trailer') or (verdict = 'superseded' and verb = 'upsert')"
         )
         return self._mentions(self.over(rows), tests)
 

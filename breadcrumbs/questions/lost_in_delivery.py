@@ -94,14 +94,15 @@ class DeliveryLoss:
         mentions = self.records.in_history(self.tests, ("upsert",))
         mentions += self.records.in_quarantine(self.key_tests) if self.key_tests else []
         superseding = [tag for tag in self.records.deliveries if tag.superseded]
-        if superseding and len(self.key_tests) == len(
-            self.tests
-        ):  # history has the key, unless its last change deletes it
+        # History has the key, unless its last change deletes it.
+        if superseding and len(self.key_tests) == len(self.tests):
             superseding = [one.delivery for one in self.records.in_history(self.tests, ("delete",))]
+        # A sender's every file may have a trailer, so only the newest in force is read for that.
+        closed = [tag for tag in self.records.deliveries if tag.trailers and tag in self.current][-1:]
         unseen = [
             tag
             for tag in reversed(self.records.deliveries)
-            if self._hides_records(tag) or (tag.superseded and tag in superseding)
+            if self._hides_records(tag) or tag in closed or (tag.superseded and tag in superseding)
         ]
         unseen.sort(key=lambda tag: tag not in self.current)
         for number, tag in enumerate(unseen):
@@ -133,6 +134,9 @@ class DeliveryLoss:
             return self._at(
                 mention, "dropped", f"Its record in {tag.tag} was dropped by the contract's filter {wanted}.{also}"
             )
+        if mention.verb == "trailer":
+            said = f"Its row in {tag.tag} was taken for a trailer or a total. If it is a record, set `trailer`."
+            return self._at(mention, "dropped", said + also)
         if mention.verb == "superseded":
             deletes = self.records.in_history(self.records.is_key(mention.key), ("delete",))
             is_deleted = any(one.delivery == tag and one.verb == "delete" for one in deletes)

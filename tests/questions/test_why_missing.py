@@ -312,3 +312,12 @@ def test_a_superseded_or_outdated_change_is_told_from_one_that_never_came(studio
     expected = [("dropped", 2), ("deleted", 4), ("dropped", 2), ("never_delivered", None)]
     assert [(one.kind, one.line) for one in seen] == expected
     assert "superseded" in seen[0].detail and "older" in seen[2].detail
+
+
+def test_a_row_that_was_taken_for_a_total_is_not_called_undelivered(studio):
+    studio.source("orders", {"code": "string", "amount": "integer"}, ["code"])
+    studio.load("orders", 1, "code,amount\nA,10\nB,20\nTotal,30\n")
+    studio.model("report", "select code, amount from {orders}")
+    studio.run()
+    total, other = (only(studio.missing("report", f"code = '{code}'")) for code in ("Total", "C"))
+    assert (total.kind, total.line, other.kind) == ("dropped", 4, "never_delivered") and "trailer" in total.detail
