@@ -33,19 +33,18 @@ def review(project: Project, against: str | None, on: str | None, as_markdown: b
     edit can reach is built. Exits 1 if a row differs, a test newly fails, or something could not be compared: each
     such gap is named, and the verdict is then never `same`.
 
-    \b
-    - The data is that of the last build. Nothing is loaded or captured.
-      A source that is not tracked is copied as it is now, if a build reads it.
-    - An incremental model is compared as its full refresh, and a dbt snapshot
-      as its next build. One that no edit reaches is read as it stands.
-    - A model's hooks run on its scratch table. Grants, foreign keys, statements
-      that write elsewhere, on-run-start and on-run-end are left out.
-    - The reviewed code runs with your credentials. Python, and a function that
-      a query calls, can write wherever those can.
-    - A contract's filter and rules act on later deliveries, and a metric is
-      computed by whoever queries it. A change to either is a gap.
-    - Other builds of the target wait. After a kill, the next review or erasure
-      drops the scratch schemas.
+    \f
+    - The data is that of the last build. Nothing is loaded or captured. A source that is not tracked is copied as it is
+      now, if a build reads it.
+    - An incremental model is compared as its full refresh, and a dbt snapshot as its next build. One that no edit
+      reaches is read as it stands.
+    - A model's hooks run on its scratch table. Grants, foreign keys, statements that write elsewhere, on-run-start and
+      on-run-end are left out.
+    - The reviewed code runs with your credentials. Python, and a function that a query calls, can write wherever those
+      can.
+    - A contract's filter and rules act on later deliveries, and a metric is computed by whoever queries it. A change to
+      either is a gap.
+    - Other builds of the target wait. After a kill, the next review or erasure drops the scratch schemas.
     """
     from breadcrumbs.review.markdown import markdown
 
@@ -76,7 +75,24 @@ def _review_text(found: Review) -> Iterator[str]:
 @click.option("--as-of", type=Date(), help="Compare with the stored graph that held on this date.")
 @pii_option
 def check_change(project: Project, against: Path | None, as_of: dt.date | None, show_pii: bool) -> Output:
-    """Report how the project's lineage has changed, in Markdown. Exits 1 if a break reaches a consumer unapproved."""
+    """Say whom a change of lineage would break. Nothing is built.
+
+    It compares the working project with a stored graph or a manifest, and prints Markdown. It exits 1 if a breaking
+    change reaches a consumer without an entry in the setting `approvals`. Whether any number moves is for `review` to
+    say.
+
+    \f
+    | Kind | Changes |
+    |---|---|
+    | Breaking | A column, table, metric, report or consumer is removed, or a declared `data_type` changes. A model that a report reads is moved, or becomes ephemeral |
+    | Changed | A column is computed differently, rows are chosen or sorted differently, or a seed, a contract, a pandas function or config that can change rows is edited |
+    | Additive | Anything new |
+
+    Layout, aliases and CTEs make no difference. A rewrite that gives the same rows another way may count as changed, as
+    may Jinja that reads the clock, and an incremental model that was built only once. A variable that only a hook reads
+    is missed. It is not complete where a change passes through SQL that cannot be followed, or the stored graph is of
+    format 1.
+    """
     verdict = project.check_change(against=against, as_of=as_of, show_pii=show_pii)
     return Output(verdict, gate.report(verdict), verdict.passed)
 
@@ -87,7 +103,24 @@ def check_change(project: Project, against: Path | None, as_of: dt.date | None, 
 @pii_option
 @csv_option("the verdict on each model")
 def compare(project: Project, a: str, b: str, show_pii: bool, as_csv: bool) -> Output:
-    """Compare A and B, each a schema, a close, a dbt target, a run id or `current`. Exits 1 unless the rows agree."""
+    """Compare the rows of two builds. Exits 1 unless they agree.
+
+    A and B are each a schema, a close, a dbt target, a run id or `current`.
+
+    \f
+    | Verdict | Means |
+    |---|---|
+    | `same` | The same tags, steps and rows |
+    | `other snapshots, same rows`, `other steps, same rows` | Other inputs, or a refactor, made no difference |
+    | `different` | With the counts, the first ten keys, and each column's changed values and totals |
+    | `unknown` | The rows are no longer stored, or cannot be compared |
+    | `only in A`, `only in B` | |
+
+    It compares what is stored, so `warnings` names the models of `current` that are stale or edited. Two runs whose
+    rows have been replaced are compared from the ledger, whose counts take in rows that have the same values by other
+    steps; where that could be all, the verdict is `unknown`. Two targets are compared by hashes, with numbers to nine
+    decimals.
+    """
     found = project.compare(a, b, show_pii=show_pii)
     if as_csv:
         rows = ({**vars(model), "differences": "\n".join(_details(model))} for model in found.models)

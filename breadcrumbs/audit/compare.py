@@ -54,7 +54,7 @@ def compare(project: ParsedProject, a: str, b: str, *, show_pii: bool = False) -
         models = [compare_model(name, first, second, show_pii=show_pii) for name in names]
         warnings = [warning for side in (first, second) for warning in _behind(side)]
     if not models:
-        raise BreadcrumbsError(f"Neither {a} nor {b} has a model to compare.")
+        raise BreadcrumbsError(f"Neither {a} nor {b} has a model to compare. Run `breadcrumbs run` first.")
     return Comparison(a, b, all(model.verdict in AGREE for model in models), Rows(models), warnings)
 
 

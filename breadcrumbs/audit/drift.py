@@ -51,7 +51,9 @@ def drifting(manifest: Manifest, name: str | None = None) -> list[Node]:
         return list(filter(may_drift, manifest.built))
     node = manifest.find(name)
     if node.materialized != "incremental":
-        raise UsageError(f"{node.name} is not an incremental model, so it cannot drift.")
+        raise UsageError(
+            f"{node.name} is not an incremental model, so it cannot drift. Give no name to check all that can."
+        )
     return [node] if may_drift(node) else []
 
 

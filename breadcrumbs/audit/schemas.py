@@ -22,12 +22,12 @@ def require_free(project: ParsedProject, warehouse: Warehouse, schema: str) -> N
     if not re.fullmatch(r"[a-z_][a-z0-9_]{0,99}", schema):
         raise UsageError(f"'{schema}' will not do as a schema: use letters, digits and _, starting with a letter.")
     if close := sealed_in(warehouse, schema):
-        raise UsageError(f"{schema} holds the close '{close.name}', which is sealed.")
+        raise UsageError(f"{schema} holds the close '{close.name}', which is sealed. Give another name.")
     own = {node.relation.schema.lower() for node in project.manifest.nodes.values()}
     own |= {warehouse.ledger_schema.lower(), captures_schema(warehouse).lower()}
     occupied = warehouse.names(Relation(schema, "", project.manifest.catalog))
     if schema in own or (occupied and not last_run(warehouse, project.target, schema)):
-        raise UsageError(f"The schema {schema} is in use. A replay needs one of its own.")
+        raise UsageError(f"The schema {schema} is in use. A replay needs one of its own. Give another name.")
 
 
 def others_views(warehouse: Warehouse, schema: str) -> list[SavedView]:

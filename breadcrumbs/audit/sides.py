@@ -67,7 +67,10 @@ def _side(project: ParsedProject, warehouse: Warehouse, name: str) -> ComparedSi
     runs = runs_named(warehouse, name)
     if len(runs) == 1:
         return _of_run(project, warehouse, builds, name, runs[0], as_now=False)
-    raise UsageError(f"'{name}' is not `current`, a dbt target, a close, a schema with tables, or the id of one run.")
+    raise UsageError(
+        f"'{name}' is not `current`, a dbt target, a close, a schema with tables, or the id of one run."
+        " `breadcrumbs closes` lists the closes."
+    )
 
 
 def _of_run(

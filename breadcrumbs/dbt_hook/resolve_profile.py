@@ -45,7 +45,9 @@ def resolve(flags: Mapping[str, Any]) -> Profile:
     declared = renderer.render_value(load_raw_project(str(flags["project_dir"])).get("profile"))
     name, profiles = DbtProfile.pick_profile_name(flags.get("profile"), declared), read_profile(str(folder))
     if not isinstance(profiles.get(name), dict):
-        raise UsageError(f"The dbt profile '{name}' is not in {folder / 'profiles.yml'}.")
+        raise UsageError(
+            f"The dbt profile '{name}' is not in {folder / 'profiles.yml'}. Add it there, or set DBT_PROFILES_DIR."
+        )
     targets = list(profiles[name].get("outputs") or ())
     if flags.get("target") and flags["target"] not in targets:
         raise unknown("dbt target", flags["target"], targets)

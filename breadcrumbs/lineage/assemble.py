@@ -48,7 +48,7 @@ def working_graph(project: ParsedProject) -> Graph:
 
 def read_compiled_manifest(path: Path) -> Manifest:
     """Reads the manifest of another version of the project. Refuses one that lacks a model's compiled SQL."""
-    refusal = UsageError(f"{path} is not a dbt manifest.")
+    refusal = UsageError(f"{path} is not a dbt manifest. Give the target/manifest.json that `dbt compile` writes.")
     try:
         data = json.loads(path.read_bytes())
     except ValueError:

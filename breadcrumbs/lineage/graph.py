@@ -108,7 +108,7 @@ class Graph:
         """Finds a vertex by its id in any letter case, by an ending that only it has, or with a schema in front."""
         matches = self._matches(name)
         if len(matches) > 1:
-            raise UsageError(f"'{name}' could be any of {', '.join(sorted(matches))}.")
+            raise UsageError(f"'{name}' could be any of {', '.join(sorted(matches))}. Give one of those.")
         if not matches:
             raise unknown("column, table, metric or report", name, self.vertices)
         return self.vertices[matches[0]]

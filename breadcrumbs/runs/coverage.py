@@ -64,7 +64,10 @@ def traced_sql(project: ParsedProject, name: str, *, show_pii: bool = False) -> 
     """Gives the model's SQL as dbt compiles it now, and as it would be run."""
     node = project.manifest.find(name)
     if node not in project.manifest.built or node.entry.get("language") != "sql":
-        raise UsageError(f"{node.name} is not a SQL model that is built as a table or a view.")
+        raise UsageError(
+            f"{node.name} is not a SQL model that is built as a table or a view."
+            " `breadcrumbs coverage` lists the models."
+        )
     sql = compile_project(project, node.id)["nodes"][node.id]["compiled_code"]
     with connect(project, read_only=True) as warehouse:
         session = Session(project, warehouse, Request(scoped=False), writes=False)
@@ -72,7 +75,9 @@ def traced_sql(project: ParsedProject, name: str, *, show_pii: bool = False) -> 
         if unbuilt := [
             read.name for read in project.manifest.inputs(node) if not getattr(session.record(read), "columns", ())
         ]:
-            raise UsageError(f"{node.name} reads {', '.join(unbuilt)}, which must be built first.")
+            raise UsageError(
+                f"{node.name} reads {', '.join(unbuilt)}, which must be built first. `breadcrumbs run` does that."
+            )
         options = model_options(node)
         work = NodeBuild(node, options, Decision("rebuilt", ""), None, draft_record(session, node, options, sql, ""))
         work.watched.environment |= set(project.survey.environment)

@@ -105,7 +105,7 @@ class Session:
         """Raises if a later run has begun. dbt may outlive the run that started it, and must not undo that one."""
         newest = last_run(self.warehouse, self.run.target, self.request.schema)
         if newest and newest.run_id != self.run.run_id:
-            raise BreadcrumbsError(f"The run {newest.run_id} has moved the pin since this one began.")
+            raise BreadcrumbsError(f"The run {newest.run_id} has moved the pin since this one began. Run again.")
 
     def save(self) -> None:
         if self.writes:

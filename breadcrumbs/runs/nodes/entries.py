@@ -61,7 +61,9 @@ def close_build(session: Session, work: NodeBuild, record: Record) -> NodeBuild:
         told = "; ".join(f"{check} fails on {rows:,} rows" for check, rows in faults.items())
         work.old = work.record
         fail_build(session, work, told)
-        raise UnsoundError(f"The capsules of {record.name} are not sound: {told}.")
+        raise UnsoundError(
+            f"The capsules of {record.name} are not sound: {told}. `breadcrumbs run --full` computes them again."
+        )
     session.builds.add(work.record)
     return work
 
