@@ -84,8 +84,10 @@ def check_change(project: Project, against: Path | None, as_of: dt.date | None, 
     \f
     | Kind | Changes |
     |---|---|
-    | Breaking | A column, table, metric, report or consumer is removed, or a declared `data_type` changes. A model that a report reads is moved, or becomes ephemeral |
-    | Changed | A column is computed differently, rows are chosen or sorted differently, or a seed, a contract, a pandas function or config that can change rows is edited |
+    | Breaking | A column, table, metric, report or consumer is removed, or a declared `data_type` changes |
+    | Breaking | A model that a report or a consumer reads is moved, or becomes ephemeral |
+    | Changed | A column is computed differently, or rows are chosen or sorted differently |
+    | Changed | A seed, a contract, a pandas function, or config that can change rows is edited |
     | Additive | Anything new |
 
     Layout, aliases and CTEs make no difference. A rewrite that gives the same rows another way may count as changed, as
