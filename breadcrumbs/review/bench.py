@@ -9,6 +9,7 @@ from breadcrumbs.declared.manifest import Node
 from breadcrumbs.declared.options import is_in_place
 from breadcrumbs.engines import Warehouse, connect
 from breadcrumbs.errors import BreadcrumbsError, EngineError
+from breadcrumbs.masking.build_errors import withheld
 from breadcrumbs.review.plan import Plan
 from breadcrumbs.review.recorded import build_recorded
 from breadcrumbs.review.sides import Side
@@ -91,6 +92,20 @@ class Bench(ExitStack):
         self.let_go()
         return run_nodes(side.project, side.request, verb, entries)
 
+    def told(self, side: Side, error: str) -> str:
+        """Words a failure. A build masks it by its own side's marks, which the change may have taken away."""
+        marked = {name for name, record in self.ground.last_built.items() if record.pii}
+        marked |= {name for one in (self.plan.before, self.plan.after) for name, node in one.nodes.items() if node.pii}
+        near = side.project.manifest.near_pii
+        if all(name in side.nodes and side.nodes[name].id in near for name in marked):
+            return error
+        failed = [name for name in side.nodes if f"\n{name}: " in f"\n{error}"]
+        return ": ".join([*failed, withheld("An error")])
+
+    def _not_built(self, side: Side, error: str) -> BreadcrumbsError:
+        said = f"{side.label} does not build, so nothing was compared. Mend it and review again."
+        return BreadcrumbsError(f"{said}\n{self.told(side, error)}")
+
     def _build(self, side: Side, names: Sequence[str]) -> None:
         """Builds in turn all that needs no dbt, then all that dbt can, then a pandas asset, until nothing is left."""
         waiting = list(names)
@@ -146,7 +161,7 @@ class Bench(ExitStack):
                 raise EngineError(fail_build(session, work, str(error), may_quote=True)) from None
             builder.finish(work)
         except BreadcrumbsError as error:
-            raise _not_built(side, f"{node.name}: {error}") from None
+            raise self._not_built(side, f"{node.name}: {error}") from None
         self._note(side, session, [node])
 
     def _take_recorded(self, side: Side, session: Session, name: str) -> None:
@@ -182,15 +197,15 @@ class Bench(ExitStack):
             try:
                 build_frame(side.project, side.request, nodes[0])
             except BreadcrumbsError as error:
-                raise _not_built(side, str(error)) from None
+                raise self._not_built(side, str(error)) from None
         elif failure := self.run_dbt(side, "build", [node.entry for node in nodes]).error:
-            raise _not_built(side, failure)
+            raise self._not_built(side, failure)
         self._note(side, self.session(side, ()), nodes)
 
     def _note(self, side: Side, session: Session, nodes: Iterable[Node]) -> None:
         for node in nodes:
             if not (session.is_done(node) and (record := session.record(node))):
-                raise _not_built(side, f"{node.name}: dbt left it out.")
+                raise self._not_built(side, f"{node.name}: dbt left it out.")
             side.tables[node.name] = self.known.records[record.key] = record
             self.built[node.name] = None
 
@@ -201,7 +216,3 @@ def plain_sql_of(session: Session, node: Node) -> str | None:
     if not (compiled and compiled.branches) or session.project.settings.select or why_only_dbt(session):
         return None
     return None if session.code.plain.why_not(node.entry) else compiled.branches[0]
-
-
-def _not_built(side: Side, error: str) -> BreadcrumbsError:
-    return BreadcrumbsError(f"{side.label} does not build, so nothing was compared. Mend it and review again.\n{error}")

@@ -97,6 +97,7 @@ def _run(bench: Bench, side: Side, tests: Sequence[Entry]) -> dict[str, Result]:
     if left := [test for test in tests if test["unique_id"] not in results]:
         outcome = bench.run_dbt(side, "test", left)
         if any(outcome.results.get(test["unique_id"], {}).get("status") not in SEVERITY for test in left):
-            raise BreadcrumbsError(f"{side.label} has tests that dbt did not run. Mend them.\n{outcome.error}")
+            error = bench.told(side, outcome.error or "")
+            raise BreadcrumbsError(f"{side.label} has tests that dbt did not run. Mend them.\n{error}")
         results |= outcome.results
     return results

@@ -14,7 +14,7 @@ from breadcrumbs.runs.compare.last_digits import beyond_last_digits
 from breadcrumbs.runs.compare.row_keys import first_key, row_key
 from breadcrumbs.runs.compare.unsteady_columns import stamps, sums
 from breadcrumbs.sql.analysis.changes import NET, Change
-from breadcrumbs.sql.sameness import INTEGER, sort_keys
+from breadcrumbs.sql.sameness import FLOAT, INTEGER, exact_columns, sort_keys
 from breadcrumbs.sql.text import Column, quote
 from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.ledger.builds import Record
@@ -22,6 +22,7 @@ from breadcrumbs.util.results import Rows
 
 Key = Sequence[str]
 MOST_MOVED = 10
+HALF_A_CENT = 0.005
 PAIRED, SIZE = "breadcrumbs_paired", "breadcrumbs_size"
 
 
@@ -32,6 +33,7 @@ class Compared:
     review: ModelReview
     change: Change | None
     ignored: Sequence[str] = ()  # columns that only say when a row was written
+    blurred: Sequence[str] = ()  # sums so large that the last digits, which were left out, would show in a report
 
 
 def on_one_side(warehouse: Warehouse, before: Record | None, after: Record | None) -> Compared:
@@ -66,14 +68,21 @@ class Comparer:
         values = {**rows.values, **dict.fromkeys(ignored)} if key or rows.is_empty else None
         listed = column_differences(*totals, values, came_or_went=bool(rows.added or rows.removed))
         is_reordered = not is_retyped and list(_types(before)) != list(_types(after))
+        was = {column.name.lower(): column.name for column in before.columns}
+        respelt = [
+            f"{was[name]} is now {c.name}" for c in after.columns if was.get(name := c.name.lower(), c.name) != c.name
+        ]
+        is_reshaped = is_retyped or is_reordered or bool(respelt)
+        blurred = _blurred(warehouse, exact, columns) if rows.is_empty and not exact.is_empty else []
         notes = {
             "Differences in the last digits of floating-point sums are left out.": rows is not exact,
             "Its columns come in another order.": is_reordered,
+            f"A column's name has another case: {', '.join(respelt)}.": respelt,
             "It has no known key, so a changed row counts as removed and added.": not (key or rows.is_empty),
         }
         found = replace(
             found,
-            verdict=DIFFERENT if is_retyped or not rows.is_empty else SAME,
+            verdict=DIFFERENT if is_reshaped or not rows.is_empty else SAME,
             added=rows.added,
             changed=rows.changed,
             removed=rows.removed,
@@ -83,10 +92,10 @@ class Comparer:
             notes=[note for note, holds in notes.items() if holds],
         )
         is_collated = warehouse.catalog.collations(old) != warehouse.catalog.collations(new)
-        if list(_types(before)) != list(_types(after)) or is_collated or exact.added or exact.removed:
-            return Compared(found, Change("its rows or columns differ"), ignored)
+        if respelt or list(_types(before)) != list(_types(after)) or is_collated or exact.added or exact.removed:
+            return Compared(found, Change("its rows or columns differ"), ignored, blurred)
         reached = frozenset([*exact.values, *ignored, *dict(_types(before).items() ^ _types(after).items())])
-        return Compared(found, Change("its values differ", reached) if reached else None, ignored)
+        return Compared(found, Change("its values differ", reached) if reached else None, ignored, blurred)
 
     def _beyond_last_digits(
         self, warehouse: Warehouse, exact: Difference, of: Sequence[Record], columns: Sequence[Column], key: Key
@@ -117,6 +126,17 @@ class Comparer:
             ):
                 return key
         return ()
+
+
+def _blurred(warehouse: Warehouse, found: Difference, columns: Sequence[Column]) -> list[str]:
+    """Names the floating-point columns that moved by half a cent, in rows that are equal in all the others."""
+    floats = [column for column in columns if FLOAT.fullmatch(column.type)]
+    rest = exact_columns([column for column in columns if column not in floats])
+    moves = ", ".join(f"abs(sum({NET} * cast({quote(c.name)} as double))) as c{n}" for n, c in enumerate(floats))
+    most = ", ".join(f"max(c{n}) >= {HALF_A_CENT} as c{n}" for n in range(len(floats)))
+    grouped = f"select {moves} from {found.rows}" + (f" group by {rest}" if rest else "")
+    [shows] = warehouse.query(f"select {most} from ({grouped}) as moves")
+    return [column.name for n, column in enumerate(floats) if shows[f"c{n}"]]
 
 
 def _version_key(node: Node, columns: Sequence[Column]) -> tuple[str, ...]:

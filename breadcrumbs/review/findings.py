@@ -54,7 +54,10 @@ def _judge(project: ParsedProject, earlier: Checkout | None, on: str | None, sch
             before = side_last_built(after, ground, edits, requests[0])
         else:
             raise UsageError(f"Nothing is built on {project.target} yet. Run `breadcrumbs run`, or give --against REF.")
-        doubts = [*(earlier.gaps if earlier else ()), *gaps.of_project(old, code, ground)]
+        doubts = [
+            *(earlier.gaps if earlier else gaps.of_last_build(ground, edits)),
+            *gaps.of_project(old, code, ground),
+        ]
     return _Judged(Plan(ground, before, after), edits, tests, doubts)
 
 

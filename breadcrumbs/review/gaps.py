@@ -8,7 +8,9 @@ from breadcrumbs.review.differences import Compared
 from breadcrumbs.review.edits import Edit, ProjectCode
 from breadcrumbs.review.ground import Ground
 from breadcrumbs.review.result import DIFFERENT, SAME
+from breadcrumbs.sql.steps.binding.mentions import spelling
 from breadcrumbs.state.catalog.code import LEFT_OUT, OVERWRITTEN, PROJECT_HOOKS, SETTINGS
+from breadcrumbs.state.ledger.builds import Record
 
 HOOKS_CHANGED = "The on-run-start or on-run-end hooks changed. A review runs none, so what they do was not compared."
 NOT_STARTED = "The on-run-start hooks were not run, and may set or define something that the compared models use."
@@ -26,6 +28,16 @@ def of_project(before: ProjectCode | None, after: ProjectCode, ground: Ground) -
             yield "An earlier release built this last, and kept too little to tell every edit by. Give --against REF."
     if then - {*(now.forms if now else [None])}:
         yield HOOKS_CHANGED
+
+
+def of_last_build(ground: Ground, edits: Mapping[str, Edit]) -> Iterator[str]:
+    """Yields the gap of a build that failed or took only a part: its edits are on both sides, yet not in all tables."""
+    records = (one for name, one in ground.last_built.items() if one.finished or name not in edits)
+    if behind := sorted(one.name for one in records if one.kind != "source" and ground.builds.behind(one)):
+        yield (
+            f"The last build failed at or left out {', '.join(behind)}. What the code built so far will move there "
+            "was not compared. Give --against REF."
+        )
 
 
 def of_sources(bench: Bench, edits: Mapping[str, Edit], read: set[str]) -> Iterator[str]:
@@ -49,6 +61,15 @@ def of_model(bench: Bench, found: Compared, edit: Edit | None, is_reached: bool)
             f"{name} could not be built as it was, since {bench.doubts[name]}. Its stored table stood in, which may "
             "differ for other reasons than code. Give --against REF."
         )
+    if found.blurred:
+        yield (
+            f"{name}: {', '.join(found.blurred)} moved by half a cent or more, which in so large a floating-point sum "
+            "may be only the order of its terms. A decimal type would tell."
+        )
+    if any(
+        _quotes(side.request.schema, side.tables.get(name), bench.known.dialect) for side in (plan.before, plan.after)
+    ):
+        yield f"{name} has its own schema's name as a text. That is another in a review, so its rows may be too."
     if found.ignored:
         yield f"{name}: {', '.join(found.ignored)} was not compared, since it is made from the clock or chance."
     elif found.review.verdict in (SAME, DIFFERENT):
@@ -74,6 +95,12 @@ def of_model(bench: Bench, found: Compared, edit: Edit | None, is_reached: bool)
         yield f"{name} keeps history on purpose, and was compared as built from nothing."
     elif node.materialized == "incremental" and len(records) == 2 and is_same and edit and edit.later:
         yield f"{name} has the same full refresh, but {edit.reason}. What its incremental runs do was not compared."
+
+
+def _quotes(schema: str | None, record: Record | None, dialect: str) -> bool:
+    """Whether its SQL has the schema's name in a string, as `'{{ this }}'` gives."""
+    sql = (record and record.sql) or ""
+    return bool(schema and schema in sql and any(schema in word and "'" in word for word in spelling(sql, dialect)))
 
 
 def _writer(code: Mapping[str, str]) -> str:

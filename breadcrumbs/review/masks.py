@@ -4,13 +4,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from breadcrumbs.audit.columns import ColumnDifference, masked_totals
+from breadcrumbs.audit.columns import NUMBER, ColumnDifference, masked_totals
 from breadcrumbs.errors import EngineError
 from breadcrumbs.masking import Mask
 from breadcrumbs.review.bench import Bench
-from breadcrumbs.review.result import ModelReview, MovedRow, MovedValue
+from breadcrumbs.review.result import REMOVED, ModelReview, MovedRow, MovedValue
 from breadcrumbs.util.results import Rows
-from breadcrumbs.util.secrets import MASK
+from breadcrumbs.util.secrets import MASK, variables_in
 
 
 class Masks:
@@ -40,21 +40,25 @@ class Masks:
     def model(self, found: ModelReview) -> ModelReview:
         if not found.columns:
             return found
-        pii = self.pii(found.name)
+        pii, unknown = self.pii(found.name), self._may_hold_old_secrets(found)
 
         def value(name: str, held: object) -> object:
             return MASK if name.lower() in pii else self._without_secrets(held)
 
+        def earlier(name: str, held: object) -> object:
+            return MASK if name in unknown and held is not None else value(name, held)
+
         def cell(one: MovedValue) -> MovedValue:
-            before, after = value(one.column, one.before), value(one.column, one.after)
+            before, after = earlier(one.column, one.before), value(one.column, one.after)
             return MovedValue(one.column, before, after, None if MASK in (before, after) else one.difference)
 
         def row(one: MovedRow) -> MovedRow:
-            key = {name: value(name, held) for name, held in one.key.items()}
+            key = {name: (earlier if one.change == REMOVED else value)(name, held) for name, held in one.key.items()}
             return replace(one, key=key, values=list(map(cell, one.values)))
 
         def column(one: ColumnDifference) -> ColumnDifference:
-            return replace(one, before=self._without_secrets(one.before), after=self._without_secrets(one.after))
+            before = MASK if one.name in unknown and one.before is not None else self._without_secrets(one.before)
+            return replace(one, before=before, after=self._without_secrets(one.after))
 
         columns = Rows(map(column, masked_totals(found.columns, pii)))
         return replace(found, columns=columns, moved=Rows(map(row, found.moved)))
@@ -63,6 +67,18 @@ class Masks:
         for mask in self._masks:
             value = mask.without_names(value)
         return value
+
+    def _may_hold_old_secrets(self, found: ModelReview) -> set[str]:
+        """Names the columns where the earlier side may show what a variable held then, which cannot be searched for."""
+        plan = self.bench.plan
+        records = (plan.table(plan.before, name) or plan.ground.tables.get(name) for name in plan.before.inputs)
+        holders = [one.name for one in records if one and variables_in(one.sql)]
+        if not (holders and found.name in plan.downstream(holders)):
+            return set()
+        later: list[tuple[str, object]] = [(one.name, one.after) for one in found.columns]
+        later += [(one.column, one.after) for row in found.moved for one in row.values]
+        texts = {one.name for one in found.columns if not NUMBER.fullmatch(one.type_before or "")}
+        return texts | {name for name, held in later if self._without_secrets(held) == MASK}
 
     def _without_secrets(self, value: Any) -> Any:
         """Hides a value from the environment that a model has put into its rows."""

@@ -10,7 +10,7 @@ from breadcrumbs.lineage.gate import differences
 from breadcrumbs.lineage.graph import TABLES, Graph
 from breadcrumbs.lineage.tables import TableGraph
 from breadcrumbs.review.plan import Plan
-from breadcrumbs.review.result import SAME, ModelReview
+from breadcrumbs.review.result import DIFFERENT, SAME, ModelReview
 from breadcrumbs.review.sides import Side
 
 COMPUTED = ("measure", "metric", "mart")  # by whoever queries them, so no table shows their numbers
@@ -66,10 +66,11 @@ def _readers_of(graphs: Sequence[Graph], models: Iterable[ModelReview], others: 
 
 
 def _differing(model: ModelReview) -> list[str] | None:
-    """Names the columns that differ, or gives None where rows came or went, or it is not known."""
+    """Names the columns that differ, or gives None where rows came or went, or no one column is known to."""
     if model.added != 0 or model.removed != 0:
         return None
-    return [column.name for column in model.columns if column.differs or column.changed is None]
+    names = [column.name for column in model.columns if column.differs or column.changed is None]
+    return None if model.verdict == DIFFERENT and not names else names
 
 
 def _in_graph(graph: Graph, starts: Mapping[str, list[str] | None]) -> Iterator[str]:

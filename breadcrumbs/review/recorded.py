@@ -53,7 +53,9 @@ def _why_not(session: Session, last: Record, inputs: Mapping[str, Record | None]
     sql = last.refresh_sql if last.materialized == "incremental" else last.sql
     if not sql or last.materialized not in ("table", "view", "incremental"):
         return "no query on record gives its rows"
-    if last.code.keys() & {"hooks", "materialization"} or last.side_inputs:
+    # The ledger keeps no header, so the working tree's is the only sign of one.
+    has_header = any(node.name == last.name and node.config.get("sql_header") for node in session.manifest.built)
+    if last.code.keys() & {"hooks", "materialization"} or last.side_inputs or has_header:
         return "it ran more than its query"
     if variables_in(sql):
         return "its query held a value from the environment, which is another now"

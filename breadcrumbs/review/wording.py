@@ -57,7 +57,7 @@ def summary(models: Sequence[ModelReview]) -> Table:
     return [
         {"model": model.name, "verdict": model.verdict}
         | {name: figure(getattr(model, name)) for name in ("added", "changed", "removed")}
-        | {"why": model.reason}
+        | {"why": _why(model)}
         for model in models
     ]
 
@@ -100,6 +100,12 @@ def tests(found: Review) -> Table:
         {"test": test.name, "on": ", ".join(test.models), "status": test.status, "rows": figure(test.failures)}
         for test in found.tests
     ]
+
+
+def _why(model: ModelReview) -> str:
+    """Adds the notes of a model that has no figures to put them by."""
+    is_bare = model.notes and not (columns(model) or model.moved)
+    return " ".join([f"{model.reason}.", *model.notes]) if is_bare else model.reason
 
 
 def _what_became_of(column: ColumnDifference, model: ModelReview) -> str:

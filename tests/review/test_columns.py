@@ -10,6 +10,7 @@ from breadcrumbs.declared.manifest import Manifest, Node
 from breadcrumbs.engines.duckdb.engine import DuckDBWarehouse
 from breadcrumbs.review.differences import Comparer
 from breadcrumbs.review.sides import Side
+from breadcrumbs.review.wording import summary
 from breadcrumbs.sql.text import Relation
 from breadcrumbs.state.catalog.builds import Builds
 from breadcrumbs.state.ledger.builds import Record
@@ -46,6 +47,20 @@ def test_the_last_digits_of_a_sum_are_no_difference_but_those_of_another_number_
     summed = compared(warehouse, before, after, "select id, sum(x) as x from main.s group by id").review
     assert (summed.changed, [row.key for row in summed.moved]) == (1, [{"id": 2}]) and "last digits" in summed.notes[0]
     assert compared(warehouse, before, after, "select id, x from main.s").review.changed == 2
+
+
+@pytest.mark.parametrize(("more", "blurred"), [(0.001, []), (0.04, ["x"])])
+def test_last_digits_that_would_show_in_a_report_are_named(warehouse, more, blurred):
+    before, after = (f"from (values (1, 2.6e12 + {n}), (2, 2.6e12 - {n})) as t(id, x)" for n in (0, more))
+    found = compared(warehouse, before, after, "select id, sum(x) as x from main.s group by id")
+    assert (found.review.changed, found.blurred) == (0, blurred)
+
+
+@pytest.mark.parametrize(("after", "said"), [("2 as n, 1 as id", "another order"), ("1 as id, 2 as N", "n is now N")])
+def test_the_order_and_the_case_of_columns_are_a_difference_and_are_told(warehouse, after, said):
+    found = compared(warehouse, "select 1 as id, 2 as n", f"select {after}")
+    assert (found.review.verdict, found.review.changed, found.change.columns) == ("different", 0, None)
+    assert said in summary([found.review])[0]["why"]
 
 
 def test_a_retyped_column_differs_and_its_equal_values_do_not(warehouse):
