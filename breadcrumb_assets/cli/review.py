@@ -44,6 +44,8 @@ def review(project: Project, against: str | None, on: str | None, as_markdown: b
       can.
     - A contract's filter and rules act on later deliveries, and a metric is computed by whoever queries it. A change to
       either is a gap.
+    - So is a build that left models behind, and a floating-point sum that moves by half a cent or more. Another order
+      or letter case of columns is a difference. A table that only moves is none: `check-change` tells of that.
     - Other builds of the target wait. After a kill, the next review or erasure drops the scratch schemas.
     """
     from breadcrumbs.review.markdown import markdown

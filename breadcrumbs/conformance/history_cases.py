@@ -64,11 +64,11 @@ def files_of_changes_add_up_unless_one_replaces_another(box: Sandbox) -> None:
     box.declare(
         {"a": "string", "b": "string", "v": "int"}, key=["a", "b"], allow_empty_key=True, mode="changes", **LENIENT
     )
-    box.load(1, "a,b,v\n4,56,1\n45,6,2\np,,3")
+    box.load(1, "a,b,v\n4,56,1\n45,6,2\np,,7")
     afternoon = box.load(1, "a,b,v,_deleted\n4,56,,true\np,,4,")
     expect("both files", box.rows(), [("45", "6", 2), ("p", None, 4)])
     box.load(1, "a,b,v\n45,6,5", replaces=afternoon.tag)
-    expect("after a replacement", box.rows(), [("4", "56", 1), ("45", "6", 5), ("p", None, 3)])
+    expect("after a replacement", box.rows(), [("4", "56", 1), ("45", "6", 5), ("p", None, 7)])
 
 
 def a_bare_header_is_held_until_a_person_decides(box: Sandbox) -> None:

@@ -10,6 +10,7 @@ from breadcrumbs.sql.steps import plain_sql
 from breadcrumbs.sql.steps.replace_tables import replace_tables
 from breadcrumbs.sql.text import Relation, quote
 from breadcrumbs.state.catalog.builds import Builds
+from breadcrumbs.state.catalog.code import HEADER
 from breadcrumbs.state.ledger.builds import Record
 from breadcrumbs.util.secrets import variables_in
 
@@ -53,9 +54,9 @@ def _why_not(session: Session, last: Record, inputs: Mapping[str, Record | None]
     sql = last.refresh_sql if last.materialized == "incremental" else last.sql
     if not sql or last.materialized not in ("table", "view", "incremental"):
         return "no query on record gives its rows"
-    # The ledger keeps no header, so the working tree's is the only sign of one.
+    # A record of an earlier format has no mark of a header, so the working tree's counts too.
     has_header = any(node.name == last.name and node.config.get("sql_header") for node in session.manifest.built)
-    if last.code.keys() & {"hooks", "materialization"} or last.side_inputs or has_header:
+    if last.code.keys() & {"hooks", "materialization", HEADER} or last.side_inputs or has_header:
         return "it ran more than its query"
     if variables_in(sql):
         return "its query held a value from the environment, which is another now"

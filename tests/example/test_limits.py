@@ -50,7 +50,7 @@ def unmarked_uses(source):
         "events",
         "manifest",
     }
-    unmarked -= {"nodes", "owners", "asset_selection"}
+    unmarked -= {"graph", "nodes", "owners", "asset_selection"}
     found = set()
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Attribute) and node.attr in unmarked:

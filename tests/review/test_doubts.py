@@ -59,3 +59,16 @@ def test_an_error_quotes_no_value_whose_mark_the_change_takes_away(shop, config)
     shop.edit("models/people.sql", "select id, email,", f"{config} select id, cast(email as int) as email,")
     said = shop.cli("review", expect=1)
     assert "people: An error, whose words are withheld" in said.err and "zq" not in said.out + said.err
+
+
+def test_a_header_that_is_removed_is_not_left_out_of_the_earlier_side(tmp_path):
+    header = "{{ config(sql_header='set variable q = 5;') }} "
+    query = "select coalesce(getvariable('q'), 0) * n as n from {{ source('raw', 'counts') }}"
+    sources = {"sources": [{"name": "raw", "tables": [{"name": "counts"}]}]}
+    files = {"breadcrumbs.yml": {}, "models/raw.yml": sources, "models/headed.sql": header + query}
+    folder = Folder.new(tmp_path, files, models={"+materialized": "table"})
+    folder.execute("create schema raw", "create table raw.counts as select 1 as n")
+    folder.run()
+    folder.execute("update raw.counts set n = 2")
+    folder.edit("models/headed.sql", header, "")
+    assert "could not be built as it was" in " ".join(folder.json("review", expect=1)["gaps"])

@@ -39,6 +39,7 @@ TEMPLATE = "template"  # all that its Jinja is rendered from, where its stored S
 CALLED = "called"  # the names of the macros and variables that its Jinja was seen to use
 BRANCHES = "branches"  # the SQL of an incremental model's two
 PROJECT_HOOKS = "project hooks"
+HEADER = "header"  # it ran a `sql_header`, of which the ledger has no text
 LEFT_OUT = "left out"  # in a trial: what a statement that was not run would have written to
 
 
@@ -148,6 +149,7 @@ class Codebase:
         """Gives the record's code with what a review tells an edit by."""
         code = {part: text for part, text in record.code.items() if part not in (TEMPLATE, BRANCHES, PROJECT_HOOKS)}
         code[SETTINGS] = settings_hash(self.project, self.settings, node).stored
+        code |= {HEADER: "yes"} if node.config.get("sql_header") else {}
         offline = self.survey.compiled.get(node.id, Compiled())
         if node.kind in ("model", "snapshot") and (len(offline.branches) != 1 or offline.hooks is None):
             code[TEMPLATE] = self.template(node, record).stored

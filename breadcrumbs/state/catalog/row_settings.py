@@ -4,6 +4,7 @@ A setting counts unless it is known to change no row, so one that a package or a
 """
 
 import hashlib
+import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -99,7 +100,7 @@ class RowSettings:
         waiting = list(texts)
         while waiting:
             text = waiting.pop()
-            named = {key: code for key, (name, code) in self._macros.items() if key not in found and name in text}
+            named = {key: code for key, (name, code) in self._macros.items() if key not in found and _has(text, name)}
             found |= named
             waiting += named.values()
         return dict(sorted(found.items()))
@@ -113,3 +114,12 @@ class RowSettings:
             for key, package, name, one in macros
             if package not in DBT_PACKAGES
         }
+
+
+def _has(text: str, name: str) -> bool:
+    """Whether a text has the name, alone or between underscores, as dbt's dispatch writes one.
+
+    >>> _has("default__m()", "m"), _has("materialization_table", "m")
+    (True, False)
+    """
+    return name in text and re.search(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", text) is not None
