@@ -1,6 +1,5 @@
 """Prove where every reported number of a dbt project came from.
 
->>> import breadcrumbs
 >>> project = breadcrumbs.open("path/to/dbt", target="prod")  # doctest: +SKIP
 >>> moved = project.why_changed("revenue", "amount", "month = '2025-09'", since="september")  # doctest: +SKIP
 >>> moved.causes.to_pandas()  # doctest: +SKIP
