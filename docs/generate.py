@@ -126,8 +126,8 @@ def _python() -> Iterator[str]:
     for name, method in METHODS.items():
         yield from _function(f"### {name}", method)
     yield "## Rows and frames"
-    for kind in (results.Result, results.Table, results.Rows, results.Page):
-        yield from _class(kind)
+    for base in (results.Result, results.Table, results.Rows, results.Page):
+        yield from _class(base)
     yield "## Results"
     waiting = [kind for method in METHODS.values() for kind in _classes_in(_hints(method)["return"])]
     for kind in waiting:  # which grows as it is read
