@@ -33,7 +33,7 @@ class ModelComparison:
     layout: dict[str, list[str]] = field(default_factory=dict)  # the columns, with their types
     rows: RowDifference | None = None
     note: str = ""
-    columns: list[ColumnDifference] = field(default_factory=list)  # where both sides still have their rows
+    columns: Rows[ColumnDifference] = field(default_factory=Rows)  # where both sides still have their rows
 
 
 @dataclass(frozen=True)
@@ -106,8 +106,8 @@ def compare_model(
         if found:
             keys = [mask.row(key, mask.columns(record)) for key in found.keys]
             found = mask.without_names(replace(found, keys=keys))
-    sameness = not snapshots, same_steps, same_rows
-    return ModelComparison(name, verdict, *sameness, snapshots, steps, layout, found, note, columns)
+    sameness, listed = (not snapshots, same_steps, same_rows), Rows(columns, ColumnDifference)
+    return ModelComparison(name, verdict, *sameness, snapshots, steps, layout, found, note, listed)
 
 
 def _columns(name: str, a: ComparedSide, b: ComparedSide, found: RowDifference) -> list[ColumnDifference]:

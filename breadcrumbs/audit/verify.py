@@ -86,7 +86,7 @@ def _verified(
     found = compare_model(name, current, rebuilt, with_routes=not unrepeatable)
     if rebuilt.models[name].copy_of:
         return dataclasses.replace(found, note="it keeps history on purpose, and was taken as it stands")
-    if found.rows and not found.columns and _differs_in_last_digits(name, current, rebuilt, not unrepeatable):
+    if found.rows and not found.layout and _differs_in_last_digits(name, current, rebuilt, not unrepeatable):
         return dataclasses.replace(found, verdict=LAST_DIGITS)
     if unrepeatable and not found.same_rows:
         note = (
