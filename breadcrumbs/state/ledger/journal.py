@@ -126,9 +126,7 @@ class Journal:
         last = known[-1].position if known else 0
         if up_to is None or up_to > last:
             later = f'where "position" > {last} order by "position", "date", n'
-            warehouse.memory.recall(
-                LOG.name, "caught up", lambda: known.extend(map(_entry, LOG.read(warehouse, later)))
-            )
+            warehouse.memory.recall(LOG.name, "caught up", lambda: known.extend(_entries(warehouse, later)))
         return cls(_unbroken_chain(known))
 
     @property
@@ -215,6 +213,13 @@ def _create(warehouse: Warehouse) -> None:
     )
     warehouse.replace_view(commits(warehouse), counted)
     warehouse.replace_view(deliveries_view(warehouse), latest)
+
+
+def _entries(warehouse: Warehouse, clauses: str) -> list[Delivery]:
+    rows = LOG.read(warehouse, clauses)
+    if rows and rows[-1].get("reading") is not None:  # its writer had widened the view first
+        _wide.add(warehouse)
+    return list(map(_entry, rows))
 
 
 def _entry(row: Row) -> Delivery:
