@@ -161,3 +161,9 @@ def test_no_reason_or_note_quotes_a_personal_figure(box):
     wrong, right = box.load(1, "k,pay\n1,7111\nTotal,7222"), box.load(2, "k,pay\n1,7111\nTotal,7111")
     told = str([wrong.reason, right.notes, right.reading])
     assert (wrong.status, right.status) == ("refused", "loaded") and "7111" not in told and "7222" not in told
+
+
+def test_a_keyless_copy_of_the_only_record_is_a_total_only_where_the_sender_writes_those(box):
+    box.declare(NARROW, max_quarantined=1, max_deleted=1)
+    first, _, usual = (box.load(n, text) for n, text in enumerate(("k,v\na,10\n,10", TWO + ",30", "k,v\na,7\n,7"), 1))
+    assert [(one.quarantined, one.trailers) for one in (first, usual)] == [(1, 0), (0, 1)]

@@ -218,7 +218,7 @@ def _verdict(row: Described, match: Match, *, could_be_record: bool, has_totals:
     if row.is_rule or (row.is_remark and not match.has_sum):
         return "trailer"
     if not row.words:
-        return _of_unlabelled(row, match, could_be_record=could_be_record)
+        return _of_unlabelled(row, match, could_be_record=could_be_record, is_usual=is_usual)
     if row.is_letter:
         is_all_agreed = bool(match.agreed) and not (match.others or row.details)
         if is_all_agreed and match.has_sum and RECORDS in match.agreed:
@@ -259,10 +259,12 @@ def _of_lookalike(row: Described, match: Match, *, has_totals: bool, is_usual: b
     return "doubt" if has_totals or (row.is_last and row.is_bare) or match.addends > 1 else "record"
 
 
-def _of_unlabelled(row: Described, match: Match, *, could_be_record: bool) -> Verdict:
+def _of_unlabelled(row: Described, match: Match, *, could_be_record: bool, is_usual: bool) -> Verdict:
     """Judges the last row by arithmetic alone, which small numbers may satisfy by chance."""
     if match.has_sum and match.is_whole:
-        if not (could_be_record or match.others or row.details) and match.addends > (1 if row.row.is_broken else 0):
+        # A row that repeats the only record may as well be one that lost its key.
+        is_proven = match.addends > (0 if is_usual and not row.row.is_broken else 1)
+        if is_proven and not (could_be_record or match.others or row.details):
             return "trailer"
         is_long = any(map(_is_long, match.agreed.values()))
         is_unlike = _is_named(row) or row.is_bare or not row.details
